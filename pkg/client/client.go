@@ -1,0 +1,160 @@
+// Package client sends one streaming request to an LLM server and times the reply.
+//
+// It takes nothing on trust: only chunks that carry output move the clock, and a
+// reply succeeds only if it ends with a finish reason and has no error event.
+// Each request has a connection to itself, also on HTTP/2, as separate users would.
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// Options configures a [Client].
+type Options struct {
+	// URL is the whole endpoint, such as http://127.0.0.1:8000/v1/chat/completions.
+	URL   string
+	API   API // Chat if empty
+	Model string
+	// Header goes with every request. Credentials belong here.
+	Header http.Header
+	// ExtraBody is merged into every request, object by object. A nil value removes a field.
+	ExtraBody map[string]any
+	// IgnoreEOS asks for replies of full length. Servers that do not know the field may refuse it.
+	IgnoreEOS bool
+	// MaxCompletionTokens names the chat output limit as OpenAI's reasoning models require.
+	MaxCompletionTokens bool
+	// Timeout bounds a whole request. Zero means no bound.
+	Timeout time.Duration
+	// NoReuse closes each connection after one request, for servers that
+	// close a connection which they promised to keep.
+	NoReuse bool
+	// Protocols selects the HTTP versions. Nil means HTTP/1.1, or HTTP/2 where TLS offers it.
+	Protocols *http.Protocols
+	TLS       *tls.Config
+	// Dial replaces the TCP dialer and turns proxies off.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Client is safe for concurrent use.
+type Client struct {
+	opts     Options
+	dialect  dialect
+	template *http.Request
+	pool     *pool
+}
+
+// New checks the options. It makes no connection.
+func New(opts Options) (*Client, error) {
+	if opts.API == "" {
+		opts.API = Chat
+	}
+	d, ok := dialects[opts.API]
+	if !ok {
+		return nil, fmt.Errorf("unknown API %q; try %q", opts.API, Chat)
+	}
+	u, err := url.Parse(opts.URL)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		// The URL is not quoted, because it may hold a password.
+		return nil, errors.New("the URL must look like http://127.0.0.1:8000/v1/chat/completions")
+	}
+	req := &http.Request{Method: http.MethodPost, URL: u, Header: http.Header{
+		"Content-Type": {"application/json"},
+		"User-Agent":   {"loadtest"},
+	}}
+	if opts.API == Anthropic {
+		req.Header.Set("Anthropic-Version", "2023-06-01")
+	}
+	if u.User != nil {
+		password, _ := u.User.Password()
+		req.SetBasicAuth(u.User.Username(), password)
+	}
+	for name, values := range opts.Header {
+		req.Header[http.CanonicalHeaderKey(name)] = values
+	}
+	req.Host = req.Header.Get("Host")
+	return &Client{opts: opts, dialect: d, template: req, pool: newPool(u, opts)}, nil
+}
+
+// Connect opens connections until n are idle, so that the first requests do not pay for them.
+func (c *Client) Connect(ctx context.Context, n int) error {
+	if c.opts.NoReuse {
+		return nil
+	}
+	return c.pool.fill(ctx, n)
+}
+
+// Close closes the idle connections. The client can still be used.
+func (c *Client) Close() { c.pool.closeIdle() }
+
+const (
+	// staleWindow is how soon a kept connection must fail for the fault to be the connection's.
+	staleWindow = 500 * time.Millisecond
+	// linger is how long a stream may stay open after its last event.
+	linger = 250 * time.Millisecond
+)
+
+var errTimeout = errors.New("request timed out")
+
+// Do sends the request and reads the reply to its end. A failure is in [Result.Err].
+func (c *Client) Do(ctx context.Context, p *Payload) Result {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	s := newStream(c.dialect, p)
+	if c.opts.Timeout > 0 {
+		defer time.AfterFunc(c.opts.Timeout, func() { cancel(errTimeout) }).Stop()
+	}
+	s.Sent = time.Now()
+
+	conn, resp, err := c.send(ctx, p, &s.Result)
+	if err == nil {
+		if resp.StatusCode == http.StatusOK {
+			err = s.read(resp.Body, conn.socket, func() *time.Timer {
+				return time.AfterFunc(linger, func() { cancel(nil) })
+			})
+		} else {
+			err = statusError(resp)
+		}
+		_ = resp.Body.Close()
+		s.End = time.Now()
+		c.pool.put(conn, !c.opts.NoReuse)
+	} else {
+		s.End = time.Now()
+	}
+	s.finish(ctx, err)
+	return s.Result
+}
+
+func (c *Client) send(ctx context.Context, p *Payload, r *Result) (*conn, *http.Response, error) {
+	for conn := c.pool.take(); ; conn = nil {
+		kept := conn != nil
+		if !kept {
+			var err error
+			began := time.Now()
+			conn, err = c.pool.dial(ctx)
+			r.Connect += time.Since(began)
+			if err != nil {
+				return nil, nil, dialError(err)
+			}
+		}
+		req := c.template.WithContext(ctx)
+		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(p.body)), int64(len(p.body))
+		resp, err := conn.RoundTrip(req)
+		if err == nil {
+			return conn, resp, nil
+		}
+		c.pool.put(conn, false)
+		if !kept || ctx.Err() != nil || time.Since(r.Sent) > staleWindow {
+			return nil, nil, err
+		}
+		r.Resent = true
+	}
+}

@@ -1,0 +1,151 @@
+package client
+
+import (
+	"bytes"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// Error says why a request failed.
+type Error struct {
+	// Kind is one of the constants below, or "http_" and the status.
+	Kind   string
+	Status int // the HTTP status, if it was not 200
+	// Message may hold the server's own words, so clean it before showing it.
+	Message string
+}
+
+func (e *Error) Error() string { return e.Kind + ": " + e.Message }
+
+// The kinds of failure.
+const (
+	KindConnect         = "connect"          // no connection could be made
+	KindTLS             = "tls"              // the handshake or the certificate failed
+	KindClientResources = "client_resources" // this machine ran out of files or ports
+	KindTimeout         = "timeout"
+	KindCancelled       = "cancelled"    // the caller's context ended
+	KindReset           = "reset"        // the connection broke
+	KindTruncated       = "truncated"    // a clean end with no finish reason
+	KindErrorEvent      = "error_event"  // an error under status 200
+	KindMalformed       = "malformed"    // an event that is not JSON
+	KindTooLarge        = "too_large"    // an event over 16 MB
+	KindEndless         = "endless"      // a reply far past its token limit
+	KindNotStreamed     = "not_streamed" // status 200, but no stream
+	KindHTML            = "html_page"    // a web page, usually a gateway's
+	KindRedirect        = "redirect"     // never followed, so that credentials stay put
+	KindUnauthorized    = "unauthorized" // 401 or 403
+	KindRateLimited     = "rate_limited" // 429
+)
+
+const (
+	maxErrorBody = 64 << 10
+	maxMessage   = 4 << 10
+)
+
+func dialError(err error) *Error {
+	var (
+		errno  syscall.Errno
+		cert   *tls.CertificateVerificationError
+		record tls.RecordHeaderError
+		dns    *net.DNSError
+	)
+	switch {
+	case errors.As(err, &errno) && outOfResources(errno):
+		return &Error{Kind: KindClientResources, Message: errno.Error()}
+	case errors.As(err, &cert), errors.As(err, &record), strings.Contains(err.Error(), "tls: "):
+		return &Error{Kind: KindTLS, Message: err.Error()}
+	case errors.As(err, &dns):
+		return &Error{Kind: KindConnect, Message: dns.Err}
+	}
+	return &Error{Kind: KindConnect, Message: rootCause(err)}
+}
+
+func outOfResources(errno syscall.Errno) bool {
+	switch errno {
+	case syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL, syscall.EADDRINUSE, syscall.ENOBUFS,
+		10024, 10048, 10055: // Winsock's numbers for the same
+		return true
+	}
+	return false
+}
+
+// rootCause leaves out the addresses, whose ports would make equal faults look different.
+func rootCause(err error) string {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err.Error()
+}
+
+func statusError(resp *http.Response) *Error {
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
+	code := resp.StatusCode
+	e := &Error{Kind: "http_" + strconv.Itoa(code), Status: code, Message: serverMessage(body)}
+	switch {
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		e.Kind = KindUnauthorized
+	case code == http.StatusTooManyRequests:
+		e.Kind = KindRateLimited
+	case code >= 300 && code < 400:
+		e.Kind, e.Message = KindRedirect, "redirected"
+		if to, err := resp.Location(); err == nil {
+			e.Message += " to " + to.Scheme + "://" + to.Host + to.EscapedPath()
+		}
+	case isHTML(body):
+		e.Kind, e.Message = KindHTML, "status "+strconv.Itoa(code)+": "+e.Message
+	}
+	if e.Message == "" {
+		e.Message = http.StatusText(code)
+	}
+	return e
+}
+
+// bodyError names a body that came under status 200 but is no stream.
+func bodyError(start []byte, rest io.Reader) *Error {
+	body, _ := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), rest), maxErrorBody))
+	var e event
+	switch {
+	case isHTML(body):
+		return &Error{Kind: KindHTML, Message: serverMessage(body)}
+	case e.openAI(body) == nil && e.failed:
+		return &Error{Kind: KindErrorEvent, Message: serverMessage(body)}
+	}
+	return &Error{Kind: KindNotStreamed, Message: "the reply is not a stream of this API: " + excerpt(body)}
+}
+
+func isHTML(body []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(body), []byte("<")) }
+
+// serverMessage finds the server's own words in any of the error shapes in use.
+func serverMessage(body []byte) string {
+	if isHTML(body) {
+		if title := regexp.MustCompile(`(?is)<title>(.*?)</title>`).FindSubmatch(body); title != nil {
+			return "an HTML page: " + excerpt(title[1])
+		}
+		return "an HTML page"
+	}
+	var v any
+	if len(body) > maxErrorBody || json.Unmarshal(body, &v) != nil {
+		return excerpt(body)
+	}
+	for _, key := range []string{"response", "error", "detail", "message"} {
+		if o, ok := v.(object); ok && o[key] != nil {
+			v = o[key]
+		}
+	}
+	if text, ok := v.(string); ok {
+		return excerpt([]byte(text))
+	}
+	return excerpt(body)
+}
+
+func excerpt(b []byte) string {
+	return strings.ToValidUTF8(string(bytes.TrimSpace(b[:min(len(b), maxMessage)])), "")
+}

@@ -1,0 +1,152 @@
+package client
+
+import (
+	"strings"
+	"time"
+
+	"github.com/go-faster/jx"
+)
+
+func chatBody(r Request, o *Options) object {
+	limit := "max_tokens"
+	if o.MaxCompletionTokens {
+		limit = "max_completion_tokens"
+	}
+	return object{"messages": r.Messages, limit: r.MaxTokens, "stream_options": object{"include_usage": true}}
+}
+
+func completionsBody(r Request, _ *Options) object {
+	parts := make([]string, len(r.Messages))
+	for i, m := range r.Messages {
+		parts[i] = m.Content
+	}
+	return object{"prompt": strings.Join(parts, "\n"), "max_tokens": r.MaxTokens, "stream_options": object{"include_usage": true}}
+}
+
+// openAI parses a chunk of the chat or the completions API.
+func (e *event) openAI(data []byte) error {
+	var timed counts
+	err := e.root(data, func(key []byte) error {
+		switch string(key) {
+		case "choices":
+			return e.array(e.choice)
+		case "usage":
+			return e.usage()
+		case "timings":
+			return e.llamaTimings(&timed)
+		case "metrics":
+			return e.vllmMetrics()
+		case "error":
+			return e.errorField()
+		case "object":
+			s, err := e.word()
+			e.failed = e.failed || string(s) == "error"
+			return err
+		}
+		return e.dec.Skip()
+	})
+	if !e.counts.output.set {
+		e.counts.update(timed)
+	}
+	e.failed = e.failed || e.finish == "error" || e.finish == "abort"
+	return err
+}
+
+func (e *event) choice() error {
+	return e.object(func(key []byte) error {
+		switch string(key) {
+		case "delta":
+			return e.delta()
+		case "text":
+			return e.appendString(&e.text)
+		case "finish_reason":
+			return e.finishReason()
+		}
+		return e.dec.Skip()
+	})
+}
+
+// delta also reads Ollama's native message, which has the same shape.
+func (e *event) delta() error {
+	return e.object(func(key []byte) error {
+		switch string(key) {
+		case "content", "refusal":
+			return e.appendString(&e.text)
+		case "reasoning", "reasoning_content", "thinking":
+			return e.nonEmpty(&e.reasoning)
+		case "tool_calls":
+			return e.array(func() error { return e.only("function", e.toolCall) })
+		case "function_call":
+			return e.toolCall()
+		}
+		return e.dec.Skip()
+	})
+}
+
+func (e *event) toolCall() error {
+	return e.object(func(key []byte) error {
+		if string(key) == "name" || string(key) == "arguments" {
+			return e.nonEmpty(&e.tool)
+		}
+		return e.dec.Skip()
+	})
+}
+
+// usage reads the counts of chat, completions and Responses.
+func (e *event) usage() error {
+	if e.dec.Next() != jx.Object {
+		return e.dec.Skip()
+	}
+	c := &e.counts
+	err := e.object(func(key []byte) error {
+		switch string(key) {
+		case "prompt_tokens", "input_tokens":
+			return e.count(&c.prompt)
+		case "completion_tokens", "output_tokens":
+			return e.count(&c.output)
+		case "reasoning_tokens":
+			return e.count(&c.reasoning)
+		case "prompt_tokens_details", "input_tokens_details":
+			return e.only("cached_tokens", func() error { return e.count(&c.cached) })
+		case "completion_tokens_details", "output_tokens_details":
+			return e.only("reasoning_tokens", func() error { return e.count(&c.reasoning) })
+		}
+		return e.dec.Skip()
+	})
+	if c.prompt.set && c.prompt.n == 0 && c.output.n == 0 {
+		*c = counts{} // Ollama puts a placeholder of zeros on every chunk
+	}
+	return err
+}
+
+func (e *event) llamaTimings(c *counts) error {
+	return e.object(func(key []byte) error {
+		switch string(key) {
+		case "cache_n":
+			return e.count(&c.cached)
+		case "prompt_n":
+			return e.count(&c.fresh)
+		case "predicted_n":
+			return e.count(&c.output)
+		case "prompt_ms":
+			return e.duration(&e.times.Prefill, time.Millisecond)
+		case "predicted_ms":
+			return e.duration(&e.times.Decode, time.Millisecond)
+		}
+		return e.dec.Skip()
+	})
+}
+
+func (e *event) vllmMetrics() error {
+	return e.object(func(key []byte) error {
+		switch string(key) {
+		case "queue_time_ms":
+			return e.duration(&e.times.Queue, time.Millisecond)
+		case "time_to_first_token_ms": // counted from scheduling, so without the queue
+			return e.duration(&e.times.Prefill, time.Millisecond)
+		case "generation_time_ms":
+			return e.duration(&e.times.Decode, time.Millisecond)
+		}
+		return e.dec.Skip()
+	})
+}

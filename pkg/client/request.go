@@ -1,0 +1,125 @@
+package client
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+)
+
+// API is a wire protocol.
+type API string
+
+// The supported protocols.
+const (
+	Chat        API = "chat"        // OpenAI /v1/chat/completions
+	Completions API = "completions" // OpenAI /v1/completions
+	Ollama      API = "ollama"      // Ollama /api/chat
+	Anthropic   API = "anthropic"   // Anthropic /v1/messages
+	Responses   API = "responses"   // OpenAI /v1/responses
+)
+
+type object = map[string]any
+
+// A dialect is all that differs between APIs.
+type dialect struct {
+	body   func(Request, *Options) object
+	parse  func(*event, []byte) error
+	ndjson bool
+}
+
+var dialects = map[API]dialect{
+	Chat:        {body: chatBody, parse: (*event).openAI},
+	Completions: {body: completionsBody, parse: (*event).openAI},
+	Ollama:      {body: ollamaBody, parse: (*event).ollama, ndjson: true},
+	Anthropic:   {body: anthropicBody, parse: (*event).anthropic},
+	Responses:   {body: responsesBody, parse: (*event).responses},
+}
+
+// Message is one turn of a conversation.
+type Message struct {
+	Role    string `json:"role"`
+	Content string `json:"content"`
+}
+
+// Request says what to ask for.
+type Request struct {
+	Messages  []Message
+	MaxTokens int
+	// Fields are merged into the body before [Options.ExtraBody]. They can
+	// carry tools, or replace "messages" with ones that hold images.
+	Fields map[string]any
+	// KeepText collects the answer in [Result.Text].
+	KeepText bool
+}
+
+// Payload is an encoded request, ready to be sent.
+type Payload struct {
+	body      []byte
+	maxTokens int
+	keepText  bool
+}
+
+// MaxTokens is the output limit that the body names, after extra fields were merged.
+func (p *Payload) MaxTokens() int { return p.maxTokens }
+
+// Prepare encodes a request. It is apart from [Client.Do] so that encoding is never timed.
+func (c *Client) Prepare(r Request) (*Payload, error) {
+	if r.MaxTokens < 1 {
+		return nil, fmt.Errorf("MaxTokens is %d; it must be at least 1", r.MaxTokens)
+	}
+	body := c.dialect.body(r, &c.opts)
+	body["model"], body["stream"] = c.opts.Model, true
+	if c.opts.IgnoreEOS {
+		body["ignore_eos"] = true
+	}
+	for _, extra := range []object{r.Fields, c.opts.ExtraBody} {
+		// Servers disagree on which of two limits wins, so only one is sent.
+		if extra["max_tokens"] != nil || extra["max_completion_tokens"] != nil {
+			delete(body, "max_tokens")
+			delete(body, "max_completion_tokens")
+		}
+		merge(body, extra)
+	}
+	data, err := json.Marshal(body)
+	if err != nil {
+		return nil, fmt.Errorf("encode the request: %w", err)
+	}
+	return &Payload{body: data, maxTokens: outputLimit(body, r.MaxTokens), keepText: r.KeepText}, nil
+}
+
+func merge(into, from object) {
+	for key, value := range from {
+		old, wasObject := into[key].(object)
+		add, isObject := value.(object)
+		switch {
+		case value == nil:
+			delete(into, key)
+		case wasObject && isObject:
+			old = maps.Clone(old) // it may be the caller's
+			merge(old, add)
+			into[key] = old
+		default:
+			into[key] = value
+		}
+	}
+}
+
+func outputLimit(body object, fallback int) int {
+	options, _ := body["options"].(object)
+	for _, v := range []any{options["num_predict"], body["max_tokens"], body["max_completion_tokens"], body["max_output_tokens"]} {
+		var n int
+		switch v := v.(type) {
+		case int:
+			n = v
+		case float64:
+			n = int(v)
+		case json.Number:
+			f, _ := v.Float64()
+			n = int(f)
+		}
+		if n > 0 {
+			return n
+		}
+	}
+	return fallback
+}

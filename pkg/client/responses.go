@@ -1,0 +1,67 @@
+package client
+
+import "cmp"
+
+func responsesBody(r Request, _ *Options) object {
+	return object{"input": r.Messages, "max_output_tokens": r.MaxTokens}
+}
+
+func (e *event) responses(data []byte) error {
+	// The type may come after the delta, so the delta is classed at the end.
+	var isText, isReasoning, isTool, isNewItem, named bool
+	err := e.root(data, func(key []byte) error {
+		switch string(key) {
+		case "type":
+			s, err := e.word()
+			switch string(s) {
+			case "response.output_text.delta", "response.refusal.delta":
+				isText = true
+			case "response.reasoning_text.delta":
+				isReasoning = true
+			case "response.reasoning_summary_text.delta":
+				isReasoning, e.summary = true, true
+			case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
+				isTool = true
+			case "response.output_item.added":
+				isNewItem = true
+			case "response.completed", "response.incomplete":
+				e.final = true
+			case "response.failed", "error":
+				e.failed = true
+			}
+			return err
+		case "delta":
+			return e.appendString(&e.text)
+		case "item":
+			return e.only("name", func() error { return e.nonEmpty(&named) })
+		case "response":
+			return e.response()
+		case "error":
+			return e.errorField()
+		}
+		return e.dec.Skip()
+	})
+	e.reasoning = isReasoning && len(e.text) > 0
+	e.tool = isTool && len(e.text) > 0 || isNewItem && named
+	if !isText {
+		e.text = e.text[:0]
+	}
+	if e.final {
+		e.finish = cmp.Or(e.finish, "completed")
+	}
+	return err
+}
+
+func (e *event) response() error {
+	return e.object(func(key []byte) error {
+		switch string(key) {
+		case "usage":
+			return e.usage()
+		case "incomplete_details":
+			return e.only("reason", e.finishReason)
+		case "error":
+			return e.errorField()
+		}
+		return e.dec.Skip()
+	})
+}

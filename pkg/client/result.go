@@ -1,0 +1,45 @@
+package client
+
+import "time"
+
+// Result is what one request observed. Output means non-empty text, reasoning or a tool call.
+type Result struct {
+	Sent        time.Time // handed to the transport
+	First       time.Time // arrival of the first output; zero if there was none
+	FirstAnswer time.Time // arrival of the first output that is not reasoning
+	Last        time.Time // arrival of the last output
+	End         time.Time // the stream closed or failed
+
+	// Connect is the time spent opening a connection; zero if one was kept.
+	Connect time.Duration
+	// ReadLag is the longest that a chunk lay in the kernel before it was read.
+	// It is zero where the kernel does not stamp arrivals.
+	ReadLag time.Duration
+	// Resent says that a kept connection had just been closed by the server, so
+	// the request went once more on a new one. The clock kept running.
+	Resent bool
+
+	Chunks   int             // chunks that carried output
+	Gaps     []time.Duration // between consecutive output chunks
+	Reasoned bool            // some of the output was reasoning
+	Text     string          // the answer, if [Request.KeepText] was set
+	Finish   string          // the server's finish reason
+	Usage    Usage
+	Server   ServerTimes
+	Err      *Error // nil on success
+}
+
+// Usage holds the server's own token counts. Nil means that it sent none.
+type Usage struct {
+	Prompt *int // cached tokens included
+	Output *int // reasoning included
+	Cached *int
+	// Hidden counts output tokens of reasoning that was never streamed.
+	// It is -1 if there were some but their number is unknown.
+	Hidden int
+}
+
+// ServerTimes holds the server's own timings. Zero means that it sent none.
+type ServerTimes struct {
+	Queue, Load, Prefill, Decode, Total time.Duration
+}

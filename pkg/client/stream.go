@@ -1,0 +1,287 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+)
+
+const (
+	maxEvent = 16 << 20
+	// A reply is endless once it has this many chunks beyond twice its token
+	// limit, or this many bytes beyond 16 KB a token, which leaves room for logprobs.
+	spareChunks = 1024
+	spareBytes  = 64 << 20
+)
+
+// stream cuts a reply into events and builds the result from them.
+type stream struct {
+	Result
+	dialect dialect
+	payload *Payload
+	event   event
+
+	now      time.Time // arrival of the bytes being parsed
+	started  bool      // an event was seen
+	isError  bool      // the current server-sent event is named "error"
+	partial  []byte    // data lines that are not yet a whole event
+	final    bool
+	summary  bool
+	withheld bool
+	counts   counts
+	text     []byte
+}
+
+func newStream(d dialect, p *Payload) *stream {
+	return &stream{dialect: d, payload: p}
+}
+
+// read consumes the body. It calls onFinal after the last event, to bound the wait for the body's end.
+func (s *stream) read(body io.Reader, sock *socket, onFinal func() *time.Timer) error {
+	buf := make([]byte, 0, 1024)
+	budget := spareBytes + 16<<10*int64(s.payload.maxTokens)
+	var lingering *time.Timer
+	defer func() {
+		if lingering != nil {
+			lingering.Stop()
+		}
+	}()
+	for {
+		if len(buf) == cap(buf) {
+			buf = slices.Grow(buf, len(buf))
+		}
+		n, readErr := body.Read(buf[len(buf):cap(buf)])
+		s.stamp(sock)
+		rest, err := s.lines(buf[:len(buf)+n], len(buf))
+		if errors.Is(err, errNotAStream) {
+			return bodyError(rest, body)
+		} else if err != nil {
+			return err
+		}
+		if len(rest) < len(buf)+n {
+			copy(buf[:len(rest)], rest)
+		}
+		buf = buf[:len(rest)]
+
+		switch budget -= int64(n); {
+		case len(buf)+len(s.partial) > maxEvent:
+			return &Error{Kind: KindTooLarge, Message: "one event is over the limit of 16 MB"}
+		case budget < 0 || s.Chunks > 2*s.payload.maxTokens+spareChunks:
+			return &Error{Kind: KindEndless, Message: fmt.Sprintf("the reply ran far past its limit of %d tokens", s.payload.maxTokens)}
+		case errors.Is(readErr, io.EOF):
+			return s.lastLine(buf)
+		case readErr != nil:
+			return readErr
+		case s.final && lingering == nil:
+			lingering = onFinal()
+		}
+	}
+}
+
+// stamp notes when the bytes just read arrived.
+func (s *stream) stamp(sock *socket) {
+	now := time.Now()
+	lag := sock.age(now)
+	// The kernel's stamp is wall-clock time, so a step of that clock must not get in.
+	if lag < 0 || lag > now.Sub(s.Sent) {
+		lag = 0
+	}
+	s.ReadLag = max(s.ReadLag, lag)
+	if at := now.Add(-lag); at.After(s.now) {
+		s.now = at
+	}
+}
+
+var errNotAStream = errors.New("not a stream")
+
+// lines handles each whole line of buf, which has no line end before from, and returns the rest.
+func (s *stream) lines(buf []byte, from int) ([]byte, error) {
+	for {
+		i := bytes.IndexByte(buf[from:], '\n')
+		if i < 0 {
+			return buf, nil
+		}
+		if err := s.line(buf[:from+i]); err != nil {
+			return buf, err
+		}
+		buf, from = buf[from+i+1:], 0
+	}
+}
+
+// lastLine handles what is left when the body ends without a line end.
+func (s *stream) lastLine(line []byte) error {
+	err := s.line(line)
+	if errors.Is(err, errNotAStream) {
+		return bodyError(line, bytes.NewReader(nil))
+	}
+	if e := (*Error)(nil); len(s.partial) > 0 || errors.As(err, &e) && e.Kind == KindMalformed {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+func (s *stream) line(line []byte) error {
+	if !s.started {
+		line = bytes.TrimPrefix(line, []byte("\ufeff"))
+	}
+	line = bytes.TrimSpace(line)
+	if len(line) == 0 {
+		data := s.partial
+		s.partial = nil
+		defer func() { s.isError = false }()
+		if data == nil {
+			return nil
+		}
+		return s.handle(data)
+	}
+	if s.dialect.ndjson {
+		if !s.started && line[0] != '{' {
+			return errNotAStream
+		}
+		return s.handle(line)
+	}
+
+	name, value, _ := bytes.Cut(line, []byte(":"))
+	value = bytes.TrimLeft(value, " ")
+	switch string(name) {
+	case "data":
+		return s.data(value)
+	case "event":
+		s.isError = string(value) == "error"
+	case "error": // older llama-server
+		return &Error{Kind: KindErrorEvent, Message: serverMessage(value)}
+	case "", "id", "retry":
+	default:
+		if !s.started {
+			return errNotAStream
+		}
+		if line[0] == '{' { // an error written into the stream without its framing
+			return s.handle(line)
+		}
+	}
+	return nil
+}
+
+// data acts on a data line at once if it is a whole event, as it nearly always is,
+// and otherwise keeps it until the blank line that ends the event.
+func (s *stream) data(value []byte) error {
+	s.started = true
+	if len(value) == 0 {
+		return nil
+	}
+	if s.partial == nil {
+		if string(value) == "[DONE]" {
+			s.final = true
+			return nil
+		}
+		if s.dialect.parse(&s.event, value) == nil {
+			return s.apply(value)
+		}
+	}
+	s.partial = append(append(s.partial, value...), '\n')
+	return nil
+}
+
+func (s *stream) handle(data []byte) error {
+	s.started = true
+	if err := s.dialect.parse(&s.event, data); err != nil && !s.isError {
+		return &Error{Kind: KindMalformed, Message: "an event is not valid JSON: " + excerpt(data)}
+	}
+	return s.apply(data)
+}
+
+func (s *stream) apply(data []byte) error {
+	e := &s.event
+	if e.failed || s.isError {
+		return &Error{Kind: KindErrorEvent, Message: serverMessage(data)}
+	}
+	answer := len(e.text) > 0 || e.tool
+	if answer || e.reasoning {
+		s.output(answer)
+	}
+	if s.payload.keepText {
+		s.text = append(s.text, e.text...)
+	}
+	if e.counts != (counts{}) {
+		s.counts.update(e.counts)
+	}
+	if e.times != (ServerTimes{}) {
+		s.Server = e.times
+	}
+	s.Finish = cmp.Or(e.finish, s.Finish)
+	if e.final {
+		s.final, s.Finish = true, cmp.Or(s.Finish, "stop")
+	}
+	s.Reasoned = s.Reasoned || e.reasoning
+	s.summary = s.summary || e.summary
+	s.withheld = s.withheld || e.withheld
+	return nil
+}
+
+func (s *stream) output(answer bool) {
+	if s.Chunks == 0 {
+		s.First = s.now
+		s.Gaps = make([]time.Duration, 0, min(s.payload.maxTokens, 256))
+	} else {
+		s.Gaps = append(s.Gaps, s.now.Sub(s.Last))
+	}
+	if answer && s.FirstAnswer.IsZero() {
+		s.FirstAnswer = s.now
+	}
+	s.Last = s.now
+	s.Chunks++
+}
+
+// finish settles the outcome, given how reading ended.
+func (s *stream) finish(ctx context.Context, err error) {
+	s.Text, s.Usage = string(s.text), s.usage()
+	var named *Error
+	isNamed := errors.As(err, &named)
+	switch {
+	case isNamed && (ctx.Err() == nil || named.Kind != KindConnect):
+		s.Err = named
+	case s.Finish != "":
+		// The reply is whole, however the connection ended.
+	case errors.Is(context.Cause(ctx), errTimeout) && !s.final:
+		s.Err = &Error{Kind: KindTimeout, Message: "no output within the time limit"}
+		if s.Chunks > 0 {
+			s.Err.Message = "the reply began but did not finish within the time limit"
+		}
+	case ctx.Err() != nil && !s.final:
+		s.Err = &Error{Kind: KindCancelled, Message: "cancelled"}
+	case err == nil || s.final:
+		s.Err = &Error{Kind: KindTruncated, Message: "the stream ended without a finish reason"}
+	default:
+		s.Err = &Error{Kind: KindReset, Message: "the connection broke: " + rootCause(err)}
+	}
+}
+
+func (s *stream) usage() Usage {
+	c := s.counts
+	if !c.prompt.set && c.fresh.set {
+		c.prompt = count{c.fresh.n + c.written.n + c.cached.n, true}
+	}
+	if c.output.n == 0 && s.Chunks > 0 {
+		c.output.set = false // output came, so this zero is a placeholder
+	}
+	u := Usage{Prompt: c.prompt.pointer(), Output: c.output.pointer(), Cached: c.cached.pointer()}
+	switch {
+	case s.withheld || s.summary && c.reasoning.n > 0:
+		u.Hidden = -1
+	case !s.Reasoned:
+		u.Hidden = c.reasoning.n
+	}
+	return u
+}
+
+func (c count) pointer() *int {
+	if !c.set {
+		return nil
+	}
+	return &c.n
+}
