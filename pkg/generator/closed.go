@@ -1,0 +1,74 @@
+package generator
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// Closed runs workers that each send a request as soon as their last one has ended.
+type Closed struct {
+	Workers int
+	// Stagger spreads the workers' starts. Zero puts them 1 ms apart and all
+	// within a second, so that the client does not queue behind itself.
+	Stagger time.Duration
+	// MaxRate, if positive, limits the requests a second. A job is due only
+	// after this wait, which is therefore not latency.
+	MaxRate float64
+}
+
+// Run takes jobs from next until it returns nil or ctx ends, and then waits for
+// those in flight. It never calls next concurrently.
+func (c Closed) Run(ctx context.Context, next func() Job) {
+	limiter := rate.NewLimiter(rate.Inf, 1)
+	if c.MaxRate > 0 {
+		limiter = rate.NewLimiter(rate.Limit(c.MaxRate), 1)
+	}
+	// supply ends when the jobs run out, to free the workers that wait for one.
+	supply, exhausted := context.WithCancel(ctx)
+	defer exhausted()
+	var mu sync.Mutex
+	take := func() (job Job) {
+		if limiter.Wait(supply) != nil {
+			return nil
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if supply.Err() == nil {
+			job = next()
+		}
+		if job == nil {
+			exhausted()
+		}
+		return job
+	}
+	work := func() {
+		for job := take(); job != nil; job = take() {
+			for {
+				var pause time.Duration
+				if job, pause = job.Send(time.Now(), 0); job == nil {
+					break
+				}
+				if !sleepUntil(ctx, time.Now().Add(pause)) || limiter.Wait(ctx) != nil {
+					return
+				}
+			}
+		}
+	}
+
+	spread := c.Stagger
+	if spread == 0 {
+		spread = min(time.Duration(c.Workers)*time.Millisecond, time.Second)
+	}
+	var wg sync.WaitGroup
+	start := time.Now()
+	for i := range c.Workers {
+		if !sleepUntil(supply, start.Add(spread/time.Duration(c.Workers)*time.Duration(i))) {
+			break
+		}
+		wg.Go(work)
+	}
+	wg.Wait()
+}
