@@ -1,0 +1,184 @@
+// Package slo judges requests against service-level objectives.
+//
+// An objective such as "ttft<200ms@p95" is judged on exact values, never on a
+// histogram. Requests that failed count against it, so shedding load cannot
+// help, and each verdict says whether the sample was large enough to support it.
+package slo
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Metric is what an objective limits.
+type Metric string
+
+// The metrics.
+const (
+	TTFT   Metric = "ttft"
+	TTFA   Metric = "ttfa" // time to the first answer token, after any reasoning
+	ITL    Metric = "itl"
+	E2E    Metric = "e2e"
+	Gap    Metric = "gap" // a request's longest gap
+	TPS    Metric = "tps" // decode tokens a second
+	Errors Metric = "errors"
+)
+
+// Objective is a parsed SLO.
+type Objective struct {
+	Metric Metric
+	// Limit is the time to stay under. For TPS it is the matching ITL; Errors has none.
+	Limit stats.Time
+	// Target is the share of requests that must meet the limit, from 0 to 1.
+	Target float64
+	text   string
+}
+
+// String returns the objective in a form that [Parse] reads.
+func (o Objective) String() string { return o.text }
+
+const number = `([0-9]+\.?[0-9]*|\.[0-9]+)`
+
+var syntax = regexp.MustCompile(`^([a-z0-9]+) *([<>]=?) *` + number + ` *([a-zµ%]*) *(?:@ *p? *` + number + `)?$`)
+
+var units = map[string]time.Duration{
+	"us": time.Microsecond, "µs": time.Microsecond, "ms": time.Millisecond, "s": time.Second, "m": time.Minute,
+}
+
+// Parse reads an objective: "ttft<200ms@p95", "tps>30" or "errors<1%". The percentile defaults to 95.
+func Parse(text string) (Objective, error) {
+	bad := func(problem, example string) (Objective, error) {
+		return Objective{}, fmt.Errorf("the SLO %q %s; try %q", text, problem, example)
+	}
+	parts := syntax.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	if parts == nil {
+		return bad("is not a metric, a limit and a percentile", "ttft<200ms@p95")
+	}
+	metric, op, unit, percentile := Metric(parts[1]), parts[2], parts[4], parts[5]
+	if metric == "tpot" {
+		metric = ITL
+	}
+	value, _ := strconv.ParseFloat(parts[3], 64)
+	o := Objective{Metric: metric, text: string(metric) + op + decimal(value) + unit}
+
+	var limit float64
+	switch metric {
+	case Errors:
+		if op != "<" || unit != "%" || percentile != "" || value < 1e-6 || value >= 100 {
+			return bad("needs a percentage above 0 and below 100, and no percentile", "errors<1%")
+		}
+		o.Target = 1 - value/100
+		return o, nil
+	case TPS:
+		if op != ">" || unit != "" || value == 0 {
+			return bad("needs > and a number of tokens a second", "tps>30@p95")
+		}
+		limit = 1e9 / value
+	case TTFT, TTFA, ITL, E2E, Gap:
+		example := string(metric) + "<200ms@p95"
+		if op != "<" {
+			return bad("needs <", example)
+		}
+		if units[unit] == 0 {
+			return bad("needs a unit of time (us, ms, s or m)", example)
+		}
+		limit = value * float64(units[unit])
+	default:
+		return bad("names no metric (ttft, ttfa, itl, e2e, gap, tps or errors)", "ttft<200ms@p95")
+	}
+	if limit < 1 || limit > 1e15 {
+		return bad("has a limit out of range", "ttft<200ms@p95")
+	}
+	p := 95.0
+	if percentile != "" {
+		p, _ = strconv.ParseFloat(percentile, 64)
+	}
+	// Under 1 is refused because @0.95 is far likelier to mean p95 than p0.95.
+	if p < 1 || p > 100 {
+		return bad("needs a percentile from 1 to 100", o.text+"@p95")
+	}
+	o.Limit, o.Target = stats.Time(math.Round(limit)), p/100
+	o.text += "@p" + decimal(p)
+	return o, nil
+}
+
+func decimal(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
+
+type judgement int
+
+const (
+	unjudged judgement = iota
+	hit
+	miss
+)
+
+// judge also returns the request's value as a share of the limit, at most 1.
+func (o Objective) judge(r *stats.Record) (j judgement, closeness float64) {
+	switch {
+	case r.Outcome == stats.Failed || r.Outcome == stats.Unsent:
+		return miss, 1
+	case r.Outcome == stats.Cancelled:
+		return o.judgeCancelled(r)
+	case o.Metric == Errors:
+		return hit, 0
+	case r.First == nil || o.Metric == TTFA && r.Reasoned && r.Answer == nil:
+		return miss, 1 // the user got nothing
+	}
+	return o.compare(o.value(r))
+}
+
+// judgeCancelled looks only at requests that had the whole limit to run in.
+// Judging the younger ones that were quick would favour the quick.
+func (o Objective) judgeCancelled(r *stats.Record) (judgement, float64) {
+	if o.Metric == Errors || o.Metric == ITL || o.Metric == TPS || r.End-r.Due < o.Limit {
+		return unjudged, 0
+	}
+	value, ok := o.value(r)
+	switch {
+	case o.Metric == Gap && r.Last != nil && r.End-*r.Last >= o.Limit:
+		return miss, 1
+	case o.Metric == E2E || o.Metric != Gap && !ok:
+		return miss, 1
+	}
+	return o.compare(value, ok)
+}
+
+func (o Objective) compare(value stats.Time, ok bool) (judgement, float64) {
+	switch {
+	case !ok:
+		return unjudged, 0
+	case value < o.Limit:
+		return hit, float64(value) / float64(o.Limit)
+	}
+	return miss, 1
+}
+
+func (o Objective) value(r *stats.Record) (stats.Time, bool) {
+	switch o.Metric {
+	case TTFT:
+		return r.TTFT()
+	case TTFA:
+		return r.TTFA()
+	case E2E:
+		return r.E2E()
+	case Gap:
+		return r.LongestGap()
+	}
+	return r.ITL()
+}
+
+// Good reports whether a request succeeded and missed no limit: whether it counts as goodput.
+func Good(objectives []Objective, r *stats.Record) bool {
+	for _, o := range objectives {
+		if j, _ := o.judge(r); j == miss {
+			return false
+		}
+	}
+	return r.Outcome == stats.OK
+}

@@ -1,0 +1,141 @@
+package slo
+
+import (
+	"math"
+	"sort"
+
+	"gonum.org/v1/gonum/mathext"
+
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Result is the verdict on one objective.
+type Result struct {
+	Objective string `json:"objective"`
+	// Attainment is the share of judged requests that met the limit. With none judged, it and Met are nil.
+	Attainment *float64 `json:"attainment"`
+	Judged     int      `json:"judged"`
+	Unjudged   int      `json:"unjudged"`
+	Met        *bool    `json:"met"`
+	// Conclusive says that a one-sided 95% bound lies on the verdict's side of the target.
+	Conclusive bool `json:"conclusive"`
+	// Effective is the number of independent requests that the sample is worth.
+	Effective float64 `json:"effective_requests"`
+	// Needed is about how many requests in all would make the verdict conclusive,
+	// if attainment stayed the same. It is nil if it already is, or if no number would.
+	Needed *int `json:"requests_needed"`
+}
+
+// Tracker counts the records of one level against one objective, in any order
+// and in bounded memory. It is not safe for concurrent use.
+type Tracker struct {
+	// Repeated makes conclusions stay valid when the caller looks again and
+	// again and stops at the first. They then need about twice the requests.
+	Repeated bool
+
+	objective              Objective
+	start                  stats.Time
+	hits, misses, unjudged int
+	closeness, missed      stats.Series
+}
+
+// NewTracker starts a level whose requests are due at or after start.
+func NewTracker(o Objective, start stats.Time) *Tracker {
+	return &Tracker{objective: o, start: start}
+}
+
+// Add judges one record.
+func (t *Tracker) Add(r *stats.Record) {
+	j, closeness := t.objective.judge(r)
+	missed := 0.0
+	switch j {
+	case unjudged:
+		t.unjudged++
+		return
+	case hit:
+		t.hits++
+	case miss:
+		t.misses++
+		missed = 1
+	}
+	t.closeness.Add(r.Due-t.start, closeness)
+	t.missed.Add(r.Due-t.start, missed)
+}
+
+// Result gives the verdict so far. If the backlog is growing, later requests
+// will fare worse, so the objective is never conclusively met.
+func (t *Tracker) Result(backlogGrowing bool) Result {
+	n := float64(t.hits + t.misses)
+	res := Result{Objective: t.objective.String(), Judged: int(n), Unjudged: t.unjudged}
+	if n == 0 {
+		return res
+	}
+	share := float64(t.hits) / n
+	const rounding = 1e-12
+	met := share >= t.objective.Target-rounding
+	if t.objective.Metric == Errors {
+		met = share > t.objective.Target+rounding // exactly 1% is not under 1%
+	}
+	res.Attainment, res.Met = &share, &met
+
+	perIndependent := t.correlation()
+	res.Effective = n / perIndependent
+	if met && backlogGrowing {
+		return res
+	}
+	settled := func(requests float64) bool { return t.settled(share, requests/perIndependent, met) }
+	if res.Conclusive = settled(n); !res.Conclusive {
+		const most = 100_000_000
+		if more := sort.Search(most, func(i int) bool { return settled(n + float64(i)) }); more < most {
+			res.Needed = new(int(n) + more)
+		}
+	}
+	return res
+}
+
+// correlation estimates how many requests are worth one independent one.
+//
+// Misses alone cannot tell: a queue may show none for hundreds of requests and
+// then a run of them. The latencies swing all along, so they are asked too.
+// Swings that are tiny beside the limit will not bring a miss, and are discounted.
+func (t *Tracker) correlation() float64 {
+	const (
+		tinySwing = 0.05
+		// A short sample has seen only the calmer stretches of a queue.
+		caution = 1.5
+	)
+	excess := func(s *stats.Series, floor float64) float64 {
+		single, longRun := s.Variance()
+		return (caution*longRun - single) / (single + floor)
+	}
+	return 1 + max(0, excess(&t.closeness, tinySwing*tinySwing), excess(&t.missed, 1e-12))
+}
+
+const alpha = 0.05
+
+// settled reports whether a share seen in n independent requests rules out the other side of the target.
+func (t *Tracker) settled(share, n float64, met bool) bool {
+	target := t.objective.Target
+	if !met { // the same question, asked of the misses
+		share, target = 1-share, 1-target
+	}
+	switch {
+	case target <= 0:
+		return true // one miss refutes p100
+	case share <= target:
+		return false
+	case t.Repeated:
+		return evidence(share*n, n, target) >= 1/alpha
+	}
+	// The exact binomial tail, extended to counts that are not whole.
+	return mathext.RegIncBeta(share*n, (1-share)*n+1, target) <= alpha
+}
+
+// evidence is the likelihood of k successes in n, averaged over all rates above
+// the target, against their likelihood at the target. If the true rate is not
+// above it, the chance that this ever reaches 1/alpha is at most alpha (Ville's inequality).
+func evidence(k, n, target float64) float64 {
+	above := mathext.RegIncBeta(n-k+1, k+1, 1-target)
+	logRatio := mathext.Lbeta(k+1, n-k+1) - k*math.Log(target) - (n-k)*math.Log1p(-target)
+	return math.Exp(logRatio) * above / (1 - target)
+}

@@ -1,0 +1,233 @@
+package stats
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Figures are the results of one level of load.
+type Figures struct {
+	// Duration is the seconds from the first due to the last end.
+	Duration float64      `json:"duration_s"`
+	Requests Requests     `json:"requests"`
+	Errors   []ErrorGroup `json:"errors"`
+	Tokens   Tokens       `json:"tokens"`
+
+	TTFT Summary `json:"ttft_ms"`
+	// TTFA is the time to the first answer token. It is set only if some reply had reasoning.
+	TTFA      *Summary `json:"ttfa_ms,omitempty"`
+	ITL       Summary  `json:"itl_ms"`
+	E2E       Summary  `json:"e2e_ms"`
+	Gap       Summary  `json:"gap_ms"`
+	DecodeTPS Summary  `json:"decode_tps"` // 1000 / ITL, so p95 is the slow tail
+	SendLag   Summary  `json:"send_lag_ms"`
+	ReadLag   Summary  `json:"read_lag_ms"`
+	Connect   Summary  `json:"connect_ms"` // of the requests that had to connect
+
+	Throughput Throughput `json:"throughput"`
+	Goodput    *float64   `json:"goodput_per_s"`
+	Steady     Steady     `json:"steady"`
+	Little     Little     `json:"little"`
+}
+
+// Requests counts requests by outcome. Sent is OK + Failed + Cancelled.
+type Requests struct {
+	Sent      int `json:"sent"`
+	OK        int `json:"ok"`
+	Failed    int `json:"failed"`
+	Cancelled int `json:"cancelled"`
+	Unsent    int `json:"unsent"`
+	Empty     int `json:"empty"`  // of OK: no output at all
+	Resent    int `json:"resent"` // of Sent: went again because a kept connection had closed
+}
+
+// ErrorGroup counts the failures of one kind.
+type ErrorGroup struct {
+	Kind    string `json:"kind"`
+	Count   int    `json:"count"`
+	Example string `json:"example"`
+}
+
+// Tokens are totals over successful requests. Nil means that the server gave no count.
+type Tokens struct {
+	Prompt *int `json:"prompt"`
+	Output int  `json:"output"`
+	Cached *int `json:"cached"`
+	// Source of Output: "usage", "chunks" or "mixed".
+	Source string `json:"source"`
+}
+
+// Throughput is successful work over the whole level, ramp-up and drain included.
+type Throughput struct {
+	Requests     *float64 `json:"requests_per_s"`
+	OutputTokens *float64 `json:"output_tokens_per_s"`
+}
+
+// Steady is the same over the inner window. It is nil if that is too short.
+type Steady struct {
+	Throughput
+	Goodput *float64 `json:"goodput_per_s"`
+}
+
+// Accumulator gathers the records of one level, in any order. It is not safe for concurrent use.
+type Accumulator struct {
+	// Good, if set, says which successful requests count as goodput.
+	Good func(*Record) bool
+
+	TTFT, ITL, E2E Histogram
+	// Gaps are not in the records, so the caller adds those of successful requests.
+	Gaps Histogram
+
+	ttfa, sendLag, readLag, connect Histogram
+
+	requests          Requests
+	errors            []ErrorGroup
+	tokens            Tokens
+	noUsage, good     int
+	reasoned          bool
+	tpsSum            float64
+	firstDue, lastDue Time
+	lastEnd           Time
+	timeline          timeline
+}
+
+// NewAccumulator starts a level whose requests are due at or after start.
+func NewAccumulator(start Time) *Accumulator {
+	return &Accumulator{timeline: timeline{origin: start}}
+}
+
+// Add counts one record.
+func (a *Accumulator) Add(r *Record) {
+	if a.requests.Sent+a.requests.Unsent == 0 {
+		a.firstDue, a.lastDue, a.lastEnd = r.Due, r.Due, r.End
+	}
+	a.firstDue, a.lastDue, a.lastEnd = min(a.firstDue, r.Due), max(a.lastDue, r.Due), max(a.lastEnd, r.End)
+
+	good := false
+	switch r.Outcome {
+	case OK:
+		good = a.Good != nil && a.Good(r)
+		a.addSuccess(r, good)
+	case Failed:
+		a.requests.Failed++
+		a.addError(r)
+	case Cancelled:
+		a.requests.Cancelled++
+	case Unsent:
+		a.requests.Unsent++
+	}
+	if r.Outcome != Unsent {
+		a.requests.Sent++
+		addIf(&a.sendLag)(r.SendLag())
+		addIf(&a.connect)(r.Connect, r.Connect > 0)
+		addIf(&a.readLag)(r.ReadLag, r.ReadLag > 0)
+	}
+	if r.Resent {
+		a.requests.Resent++
+	}
+	a.timeline.add(r, good)
+}
+
+func addIf(h *Histogram) func(Time, bool) {
+	return func(t Time, ok bool) {
+		if ok {
+			h.Add(t)
+		}
+	}
+}
+
+func (a *Accumulator) addSuccess(r *Record, good bool) {
+	a.requests.OK++
+	if r.First == nil {
+		a.requests.Empty++
+	}
+	if good {
+		a.good++
+	}
+	if r.NoUsage {
+		a.noUsage++
+	}
+	a.reasoned = a.reasoned || r.Reasoned
+	addIf(&a.TTFT)(r.TTFT())
+	addIf(&a.ttfa)(r.TTFA())
+	addIf(&a.E2E)(r.E2E())
+	if itl, ok := r.ITL(); ok {
+		a.ITL.Add(itl)
+		a.tpsSum += 1 / itl.Seconds()
+	}
+	a.tokens.Output += r.OutputTokens
+	a.tokens.Prompt = plus(a.tokens.Prompt, r.PromptTokens)
+	a.tokens.Cached = plus(a.tokens.Cached, r.CachedTokens)
+}
+
+func plus(total, n *int) *int {
+	switch {
+	case n == nil:
+		return total
+	case total == nil:
+		return new(*n)
+	}
+	return new(*total + *n)
+}
+
+func (a *Accumulator) addError(r *Record) {
+	kind := "unknown"
+	if r.ErrorKind != nil {
+		kind = *r.ErrorKind
+	}
+	i := slices.IndexFunc(a.errors, func(g ErrorGroup) bool { return g.Kind == kind })
+	if i < 0 {
+		i, a.errors = len(a.errors), append(a.errors, ErrorGroup{Kind: kind, Example: r.Error})
+	}
+	a.errors[i].Count++
+}
+
+// Figures derives the results from the records so far.
+func (a *Accumulator) Figures() Figures {
+	f := Figures{
+		Duration: (a.lastEnd - a.firstDue).Seconds(),
+		Requests: a.requests, Errors: append([]ErrorGroup{}, a.errors...), Tokens: a.tokens,
+		TTFT: a.TTFT.Summary(), ITL: a.ITL.Summary(), E2E: a.E2E.Summary(), Gap: a.Gaps.Summary(),
+		SendLag: a.sendLag.Summary(), ReadLag: a.readLag.Summary(), Connect: a.connect.Summary(),
+	}
+	slices.SortStableFunc(f.Errors, func(x, y ErrorGroup) int { return cmp.Compare(y.Count, x.Count) })
+	f.DecodeTPS = speeds(f.ITL, a.tpsSum)
+	if a.reasoned {
+		f.TTFA = new(a.ttfa.Summary())
+	}
+	switch a.noUsage {
+	case 0:
+		f.Tokens.Source = "usage"
+	case a.requests.OK:
+		f.Tokens.Source = "chunks"
+	default:
+		f.Tokens.Source = "mixed"
+	}
+	if f.Duration > 0 {
+		f.Throughput = Throughput{new(float64(a.requests.OK) / f.Duration), new(float64(a.tokens.Output) / f.Duration)}
+		f.Goodput = new(float64(a.good) / f.Duration)
+	}
+	f.Steady, f.Little = a.inner()
+	if a.Good == nil {
+		f.Goodput, f.Steady.Goodput = nil, nil
+	}
+	return f
+}
+
+// speeds turns ITLs into tokens a second. A reply that came in one read has no finite speed.
+func speeds(itl Summary, sum float64) Summary {
+	invert := func(ms *float64) *float64 {
+		if ms == nil || *ms == 0 {
+			return nil
+		}
+		return new(1000 / *ms)
+	}
+	s := Summary{
+		Count: itl.Count, Min: invert(itl.Max), Max: invert(itl.Min),
+		P50: invert(itl.P50), P90: invert(itl.P90), P95: invert(itl.P95), P99: invert(itl.P99),
+	}
+	if s.Max != nil {
+		s.Mean = new(sum / float64(itl.Count))
+	}
+	return s
+}

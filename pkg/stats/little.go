@@ -1,0 +1,113 @@
+package stats
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/stat"
+)
+
+// Little is the check of L = λ × W on the inner window. Over a whole run the
+// law is mere arithmetic; on the window it fails when the backlog grows.
+type Little struct {
+	InSystem    *float64 `json:"in_system"`    // L: time average of the requests in the system
+	ArrivalRate *float64 `json:"arrival_rate"` // λ, a second
+	MeanTime    *float64 `json:"mean_time_s"`  // W: each arrival followed to its end
+	Verdict     string   `json:"verdict"`
+}
+
+// The verdicts of the check.
+const (
+	Holds    = "holds"
+	Violated = "violated"
+	TooShort = "too_short"
+)
+
+const (
+	minArrivals = 30
+	minStays    = 3   // a window must last this many typical requests
+	tolerance   = 1.1 // λW may exceed L by this factor
+	segments    = 8
+	noiseLimit  = 2.0 // standard errors
+)
+
+// inner measures from one median E2E after the first due to the last due.
+func (a *Accumulator) inner() (Steady, Little) {
+	median, ok := a.E2E.Percentile(50)
+	if !ok {
+		return Steady{}, Little{Verdict: TooShort}
+	}
+	lo, hi, ok := a.window(median)
+	if !ok {
+		return Steady{}, a.overload(median)
+	}
+	w := a.timeline.span(lo, hi)
+	rate := func(what int) *float64 { return new(w.amount[what] / w.seconds) }
+	verdict := Holds
+	if a.timeline.growing(lo, hi) {
+		verdict = Violated
+	}
+	return Steady{Throughput{rate(successes), rate(tokens)}, rate(goods)}, w.little(verdict)
+}
+
+func (a *Accumulator) window(stay Time) (lo, hi int, ok bool) {
+	lo, hi = a.timeline.edges(a.firstDue+stay, a.lastDue)
+	ok = hi > lo && a.lastDue-a.firstDue-stay >= minStays*stay && a.timeline.span(lo, hi).arrivals >= minArrivals
+	return lo, hi, ok
+}
+
+// overload catches a backlog so large that the median E2E leaves no window.
+// The first requests met no backlog, so their time in the system sets one instead.
+func (a *Accumulator) overload(median Time) Little {
+	var early timeBin
+	enough := max(3, (a.requests.Sent+a.requests.Unsent)/50)
+	for i := 0; i < len(a.timeline.all) && early.arrivals < enough; i++ {
+		early.merge(&a.timeline.all[i])
+	}
+	stay := Time(early.stay / float64(early.arrivals) * 1e9)
+	if lo, hi, ok := a.window(stay); ok && median > 2*stay && a.timeline.growing(lo, hi) && a.timeline.stillRising(lo, hi) {
+		return a.timeline.span(lo, hi).little(Violated)
+	}
+	return Little{Verdict: TooShort}
+}
+
+func (s span) inSystem() float64 { return s.amount[occupancy] / s.seconds }
+
+func (s span) little(verdict string) Little {
+	return Little{new(s.inSystem()), new(float64(s.arrivals) / s.seconds), new(s.stay / float64(s.arrivals)), verdict}
+}
+
+// growing reports whether λW exceeds L, by enough and beyond noise.
+func (t *timeline) growing(lo, hi int) bool {
+	if hi-lo < segments {
+		return false
+	}
+	// In a stable queue the excess of one segment is paid back in the next.
+	// In a growing one every segment adds to it.
+	var excess, inSystem [segments]float64
+	for i := range segments {
+		s := t.span(lo+(hi-lo)*i/segments, lo+(hi-lo)*(i+1)/segments)
+		excess[i], inSystem[i] = s.stay-s.amount[occupancy], s.inSystem()
+	}
+	w := t.span(lo, hi)
+	if w.stay > tolerance*w.amount[occupancy] && positive(excess[:]) {
+		return true
+	}
+	// Cancelling cuts W short, and λW then cannot show the growth. L still does.
+	var rises [segments - 1]float64
+	for i := range rises {
+		rises[i] = inSystem[i+1] - inSystem[i]
+	}
+	return w.cut > 0 && inSystem[segments-1] > tolerance*w.inSystem() && positive(rises[:])
+}
+
+// stillRising tells a backlog from a ramp-up that has levelled off: it compares the last two quarters.
+func (t *timeline) stillRising(lo, hi int) bool {
+	middle, late := (lo+hi)/2, (lo+3*hi)/4
+	return t.span(late, hi).inSystem() > tolerance*t.span(middle, late).inSystem()
+}
+
+// positive reports whether the mean is above zero beyond noise.
+func positive(xs []float64) bool {
+	mean, sd := stat.MeanStdDev(xs, nil)
+	return mean > noiseLimit*sd/math.Sqrt(float64(len(xs)))
+}

@@ -1,0 +1,147 @@
+// Package stats turns a record per request into the figures of a load test.
+//
+// It does no I/O and reads no clock, and its memory does not grow with the
+// number of records. Latencies count from when a request was due, only
+// successful requests enter them, and a figure that cannot be had is nil, never zero.
+package stats
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+)
+
+// Time is a duration, or an instant counted from the start of the run.
+// In JSON it is milliseconds, and comes back exact to the nanosecond.
+type Time time.Duration
+
+// Ms is t in milliseconds.
+func (t Time) Ms() float64 { return float64(t) / 1e6 }
+
+// Seconds is t in seconds.
+func (t Time) Seconds() float64 { return float64(t) / 1e9 }
+
+// MarshalJSON writes milliseconds.
+func (t Time) MarshalJSON() ([]byte, error) {
+	return strconv.AppendFloat(make([]byte, 0, 20), t.Ms(), 'f', -1, 64), nil
+}
+
+// UnmarshalJSON reads milliseconds.
+func (t *Time) UnmarshalJSON(data []byte) error {
+	if string(data) == "null" {
+		return nil
+	}
+	ms, err := strconv.ParseFloat(string(data), 64)
+	if err != nil || math.Abs(ms) > 1e12 {
+		return fmt.Errorf("%.40s is not a time in milliseconds", data)
+	}
+	*t = Time(math.Round(ms * 1e6))
+	return nil
+}
+
+// Outcome says how a request ended.
+type Outcome string
+
+// The outcomes.
+const (
+	OK        Outcome = "ok"
+	Failed    Outcome = "failed"
+	Cancelled Outcome = "cancelled" // by the tester, while in flight
+	Unsent    Outcome = "unsent"    // fell due but never left
+)
+
+// Record is all that is kept of one request.
+type Record struct {
+	Level int    `json:"level"`
+	Seq   int    `json:"seq"`
+	Class string `json:"class,omitempty"`
+	Turn  int    `json:"turn,omitempty"` // from 1, in a conversation
+
+	Due   Time  `json:"due_ms"`   // the schedule wanted it sent
+	Sent  *Time `json:"sent_ms"`  // it was handed to the transport
+	First *Time `json:"first_ms"` // the first output arrived
+	Last  *Time `json:"last_ms"`  // the last output arrived
+	End   Time  `json:"end_ms"`   // the stream closed, or the request was given up
+	// Answer is when the first output that is not reasoning arrived. It is set only after reasoning.
+	Answer   *Time `json:"answer_ms,omitempty"`
+	Reasoned bool  `json:"reasoned,omitempty"`
+
+	Connect Time `json:"connect_ms"`
+	Held    Time `json:"held_ms,omitempty"`     // the part of the send lag that a cap caused
+	ReadLag Time `json:"read_lag_ms,omitempty"` // the longest that a chunk waited to be read
+	Resent  bool `json:"resent,omitempty"`
+
+	Outcome   Outcome `json:"outcome"`
+	ErrorKind *string `json:"error_kind"`
+	Error     string  `json:"error,omitempty"`
+
+	PromptTokens *int `json:"prompt_tokens"`
+	OutputTokens int  `json:"output_tokens"`
+	CachedTokens *int `json:"cached_tokens"`
+	// NoUsage says that OutputTokens counts chunks, because the server gave no count.
+	NoUsage bool `json:"no_usage,omitempty"`
+	// HiddenTokens of the output were never streamed; -1 if their number is unknown.
+	HiddenTokens int `json:"hidden_tokens,omitempty"`
+	AskedPrompt  int `json:"asked_prompt_tokens,omitempty"`
+	AskedOutput  int `json:"asked_output_tokens,omitempty"`
+	// Shared says that the prompt repeats an earlier prefix on purpose.
+	Shared bool `json:"shared_prefix,omitempty"`
+
+	Chunks int         `json:"chunks"`
+	MaxGap *Time       `json:"max_gap_ms"`
+	Server ServerTimes `json:"server,omitzero"`
+
+	Prompt string `json:"prompt,omitempty"` // only on request
+	Reply  string `json:"reply,omitempty"`
+}
+
+// ServerTimes are the server's own timings of a request, where it sent them.
+type ServerTimes struct {
+	Queue   Time `json:"queue_ms,omitempty"`
+	Load    Time `json:"load_ms,omitempty"`
+	Prefill Time `json:"prefill_ms,omitempty"`
+	Decode  Time `json:"decode_ms,omitempty"`
+	Total   Time `json:"total_ms,omitempty"`
+}
+
+func (r *Record) since(t *Time) (Time, bool) {
+	if t == nil {
+		return 0, false
+	}
+	return *t - r.Due, true
+}
+
+// TTFT is the time from due to the first output.
+func (r *Record) TTFT() (Time, bool) { return r.since(r.First) }
+
+// TTFA is the time from due to the first output that is not reasoning.
+func (r *Record) TTFA() (Time, bool) {
+	if r.Reasoned {
+		return r.since(r.Answer)
+	}
+	return r.TTFT()
+}
+
+// E2E is the time from due to the last output.
+func (r *Record) E2E() (Time, bool) { return r.since(r.Last) }
+
+// SendLag is the time from due to sent.
+func (r *Record) SendLag() (Time, bool) { return r.since(r.Sent) }
+
+// ITL is the mean time from one streamed token to the next.
+func (r *Record) ITL() (Time, bool) {
+	n := r.OutputTokens - r.HiddenTokens
+	if r.First == nil || r.Last == nil || r.Chunks < 2 || r.HiddenTokens < 0 || n < 2 {
+		return 0, false
+	}
+	return (*r.Last - *r.First) / Time(n-1), true
+}
+
+// LongestGap is the longest time between two consecutive output chunks.
+func (r *Record) LongestGap() (Time, bool) {
+	if r.MaxGap == nil {
+		return 0, false
+	}
+	return *r.MaxGap, true
+}

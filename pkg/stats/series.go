@@ -1,0 +1,52 @@
+package stats
+
+// Series keeps a value per request, in due order and in bounded memory.
+// Neighbours in a queue wait alike, so n requests say less than n independent
+// ones would; a series measures how much less. The zero value is ready to use.
+type Series struct {
+	bins[seriesBin, *seriesBin]
+	total seriesBin
+}
+
+type seriesBin struct{ n, sum, squares float64 }
+
+func (b *seriesBin) merge(o *seriesBin) {
+	b.n, b.sum, b.squares = b.n+o.n, b.sum+o.sum, b.squares+o.squares
+}
+
+// Add records the value of a request that was due so long after the level began.
+func (s *Series) Add(offset Time, value float64) {
+	one := seriesBin{1, value, value * value}
+	s.at(offset).merge(&one)
+	s.total.merge(&one)
+}
+
+// Variance returns the variance of single values, and their long-run variance:
+// n times the variance of their mean. The two are equal for independent values.
+func (s *Series) Variance() (single, longRun float64) {
+	n := s.total.n
+	if n < 2 {
+		return 0, 0
+	}
+	mean := s.total.sum / n
+	single = max(0, s.total.squares/n-mean*mean)
+
+	// Batch means. Few, long batches catch slow swings, which matter most in a queue.
+	target := min(max(n/30, 8), 20)
+	var batch seriesBin
+	var seen, batches, squares float64
+	for i := range s.all {
+		batch.merge(&s.all[i])
+		seen += s.all[i].n
+		if batch.n > 0 && (seen >= (batches+1)*n/target || seen == n) {
+			residual := batch.sum - batch.n*mean
+			squares += residual * residual
+			batches++
+			batch = seriesBin{}
+		}
+	}
+	if batches < 2 {
+		return single, single * n // all were due at once, and may be one observation
+	}
+	return single, squares / n * batches / (batches - 1)
+}

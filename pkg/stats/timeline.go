@@ -1,0 +1,137 @@
+package stats
+
+// bins cuts time into at most maxBins equal parts, and doubles their width when it outgrows them.
+type bins[T any, P interface {
+	*T
+	merge(*T)
+}] struct {
+	width Time
+	all   []T
+}
+
+const maxBins = 2048
+
+// at returns the bin of an offset. It is valid until the next call.
+func (b *bins[T, P]) at(offset Time) *T {
+	offset, b.width = max(offset, 0), max(b.width, 1e5)
+	for offset/b.width >= maxBins {
+		for i := range b.all {
+			bin := b.all[i]
+			b.all[i] = *new(T)
+			P(&b.all[i/2]).merge(&bin)
+		}
+		b.all, b.width = b.all[:(len(b.all)+1)/2], b.width*2
+	}
+	i := int(offset / b.width)
+	if i >= len(b.all) {
+		b.all = append(b.all, make([]T, i+1-len(b.all))...)
+	}
+	return &b.all[i]
+}
+
+// A ramp is a sum of straight lines in time. Summed over the bins before t,
+// ramps give how much of something had happened by t. That spreads a request
+// over its whole life while touching only the bins of its two ends.
+type ramp struct{ slope, base float64 }
+
+func (r *ramp) merge(o ramp)         { r.slope, r.base = r.slope+o.slope, r.base+o.base }
+func (r *ramp) at(t float64) float64 { return r.base + r.slope*t }
+
+// The quantities that are spread over time.
+const (
+	occupancy = iota // request-seconds in the system
+	tokens
+	successes
+	goods
+	spreadCount
+)
+
+type timeBin struct {
+	// Of the requests due in this bin:
+	arrivals, cut int     // cut: not followed to their end
+	stay          float64 // seconds in the system
+	spread        [spreadCount]ramp
+}
+
+func (b *timeBin) merge(o *timeBin) {
+	b.arrivals += o.arrivals
+	b.cut += o.cut
+	b.stay += o.stay
+	for i := range b.spread {
+		b.spread[i].merge(o.spread[i])
+	}
+}
+
+type timeline struct {
+	origin Time
+	bins[timeBin, *timeBin]
+}
+
+func (t *timeline) add(r *Record, good bool) {
+	stay := (r.End - r.Due).Seconds()
+	bin := t.at(r.Due - t.origin)
+	bin.arrivals++
+	bin.stay += stay
+	if r.Outcome == Cancelled || r.Outcome == Unsent {
+		bin.cut++
+	}
+	t.spread(occupancy, stay, r.Due, r.End)
+
+	from, to := r.End, r.End
+	if r.First != nil && r.Last != nil {
+		from, to = *r.First, *r.Last
+	}
+	switch r.Outcome {
+	case OK:
+		t.spread(tokens, float64(r.OutputTokens), from, to)
+		t.spread(successes, 1, from, to)
+		if good {
+			t.spread(goods, 1, from, to)
+		}
+	case Cancelled:
+		// The server did this work inside the window, though we did not wait for the rest.
+		t.spread(tokens, float64(r.OutputTokens), from, to)
+		t.spread(successes, min(1, float64(r.OutputTokens)/float64(max(r.AskedOutput, 1))), from, to)
+	}
+}
+
+func (t *timeline) spread(what int, amount float64, from, to Time) {
+	from, to = max(from-t.origin, 0), max(to-t.origin, 0)
+	if to-from < 1e5 { // so steep a ramp would cost the sums their precision
+		t.at(from).spread[what].base += amount
+		return
+	}
+	slope := amount / (to - from).Seconds()
+	t.at(from).spread[what].merge(ramp{slope, -slope * from.Seconds()})
+	t.at(to).spread[what].merge(ramp{-slope, slope * to.Seconds()})
+}
+
+// A span sums what happened between two edges of bins.
+type span struct {
+	seconds       float64
+	arrivals, cut int
+	stay          float64
+	amount        [spreadCount]float64
+}
+
+// span covers the bins from lo up to, but not including, hi.
+func (t *timeline) span(lo, hi int) span {
+	var before, within timeBin
+	for i := range min(hi, len(t.all)) {
+		if i < lo {
+			before.merge(&t.all[i])
+		} else {
+			within.merge(&t.all[i])
+		}
+	}
+	s := span{seconds: (Time(hi-lo) * t.width).Seconds(), arrivals: within.arrivals, cut: within.cut, stay: within.stay}
+	for i := range s.amount {
+		s.amount[i] = max(0, before.spread[i].slope*s.seconds+within.spread[i].at((Time(hi)*t.width).Seconds()))
+	}
+	return s
+}
+
+// edges returns the whole bins between two instants.
+func (t *timeline) edges(from, to Time) (lo, hi int) {
+	return int((from - t.origin + t.width - 1) / t.width), int((to - t.origin) / t.width)
+}
