@@ -1,0 +1,119 @@
+// Package cli has a file for each command: parse, call, print.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/loadtest/loadtest/internal/exit"
+	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/target"
+)
+
+// App is the command's view of the world.
+type App struct {
+	Stdout, Stderr io.Writer
+	Getenv         func(string) string
+	// Dial is set by tests that run in virtual time.
+	Dial target.Dialer
+
+	args []string
+	// started says that the command line was understood, so later errors are not usage errors.
+	started bool
+}
+
+// Run carries out a command line and returns its exit code.
+func (a App) Run(ctx context.Context, args []string) int {
+	a.args = joinOptionalValues(args)
+	root := a.rootCommand()
+	root.AddCommand(a.reportCommand(), a.serveCommand(), a.versionCommand())
+	root.SetArgs(append([]string{}, a.args...))
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(flagError)
+	root.SetUsageFunc(usage)
+
+	err := root.ExecuteContext(ctx)
+	if signal, ok := errors.AsType[Signal](context.Cause(ctx)); ok {
+		if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, errReported) {
+			a.complain(err)
+		}
+		return 128 + int(signal)
+	}
+	if err != nil && !a.started {
+		err = exit.With(exit.Usage, err)
+	}
+	if err != nil && !errors.Is(err, errReported) {
+		a.complain(err)
+	}
+	return exit.Code(err)
+}
+
+// errReported ends a command whose output has already said what is wrong.
+var errReported = errors.New("reported")
+
+func (a *App) complain(err error) {
+	for line := range strings.Lines(err.Error()) {
+		_, _ = fmt.Fprintln(a.Stderr, "loadtest:", plain.Line(line))
+	}
+}
+
+// action marks the point at which the command line has been accepted.
+func (a *App) action(run func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		a.started = true
+		return run(cmd, args)
+	}
+}
+
+func flagError(cmd *cobra.Command, err error) error {
+	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		if bad.GetFlag().Value.Type() == "value" || bad.GetFlag().Value.Type() == "list" {
+			return fmt.Errorf("--%s: %w", bad.GetFlag().Name, bad.Unwrap())
+		}
+		return fmt.Errorf("--%s: %q is not a valid %s; try --%[1]s=%[4]s", bad.GetFlag().Name, bad.GetValue(), bad.GetFlag().Value.Type(), bad.GetFlag().DefValue)
+	}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		name := unknown.GetSpecifiedName()
+		if unknown.GetSpecifiedShortnames() != "" {
+			return fmt.Errorf("unknown flag %q; long flags take two dashes, as in --rate 2/s; see %s --help", "-"+name, cmd.CommandPath())
+		}
+		var names []string
+		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+		if nearest, edits := plain.Nearest(name, names); edits <= 2 {
+			return fmt.Errorf("unknown flag %q; did you mean --%s?", "--"+name, nearest)
+		}
+		return fmt.Errorf("unknown flag %q; see %s --help", "--"+name, cmd.CommandPath())
+	}
+	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+}
+
+// noArgs explains a stray word.
+func noArgs(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	for _, name := range []string{"header", "extra-body"} {
+		if cmd.Flags().Changed(name) { // the word may be the rest of a secret, so it is not shown
+			return fmt.Errorf(`there is a stray word; put the value of --%s in quotes, as in --header "X-Team: search"`, name)
+		}
+	}
+	var names []string
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+	word, hint := target.RedactURL(args[0]), "see "+cmd.CommandPath()+" --help"
+	if nearest, edits := plain.Nearest(word, names); edits <= 2 {
+		hint = "did you mean loadtest " + nearest + "?"
+	} else if strings.ContainsAny(word, ":/") {
+		hint = "a server goes after --url, and a scenario after loadtest run"
+	}
+	return fmt.Errorf("%q is neither a command nor a flag; %s", word, hint)
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/loadtest/loadtest/internal/diagnose"
+	"github.com/loadtest/loadtest/internal/exit"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
+)
+
+func (a *App) reportCommand() *cobra.Command {
+	var slos []string
+	out := &output{App: a}
+	cmd := &cobra.Command{
+		Use:     "report RUN...",
+		Short:   "Show saved runs, or judge them against another SLO",
+		Example: `  loadtest report results/np1-20261225-101500 --slo "ttft<500ms@p99"`,
+		Args:    needRuns,
+		RunE: a.action(func(_ *cobra.Command, paths []string) error {
+			saved, err := openRuns(paths, slos)
+			if err != nil {
+				return err
+			}
+			if err := out.check(saved[0].Label); err != nil {
+				return err
+			}
+			if err := out.show(saved...); err != nil {
+				return err
+			}
+			return out.judge(saved...)
+		}),
+	}
+	judging := scenario.NewFlags("Judging")
+	judging.Var(scenario.List(&slos, scenario.Objective), "slo", "judge against this `SLO` in place of the saved ones; repeatable")
+	addFlags(cmd, judging, out.flags(false))
+	return cmd
+}
+
+func needRuns(_ *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return errors.New("name a saved run: a folder such as results/run-20261225-101500")
+	}
+	return nil
+}
+
+// openRuns reads saved runs, and counts their records again where the saved figures will not do.
+func openRuns(paths, slos []string) ([]*results.Saved, error) {
+	saved := make([]*results.Saved, len(paths))
+	for i, path := range paths {
+		s, err := results.Read(path)
+		if err == nil && (slos != nil || s.Unfinished()) {
+			if slos != nil {
+				s.Method.SLOs = slos
+			}
+			err = s.Recount()
+			diagnose.Annotate(s.Run)
+		}
+		if err != nil {
+			return nil, exit.With(exit.Usage, err)
+		}
+		saved[i] = s
+	}
+	return saved, nil
+}

@@ -1,0 +1,207 @@
+// Package diagnose says what a level's figures mean, and when they should not be trusted.
+package diagnose
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Annotate writes the warnings of every level whose figures were just counted.
+func Annotate(run *results.Run) {
+	for _, level := range run.Levels {
+		level.Warnings = []results.Warning{}
+		for _, c := range checks {
+			if message := c.check(&run.Method, level); message != "" {
+				level.Warnings = append(level.Warnings, results.Warning{Code: c.code, Message: message})
+			}
+		}
+	}
+}
+
+// ClientLimited is the code of the warning that the client, not the server, shaped the figures.
+const ClientLimited = "client_limited"
+
+var checks = []struct {
+	code  string
+	check func(*results.Method, *results.Level) string
+}{
+	{ClientLimited, clientLimited},
+	{"backlog", backlog},
+	{"shedding", shedding},
+	{"cap_binding", capBinding},
+	{"concurrency_not_reached", concurrencyNotReached},
+	{"censored", censored},
+	{"prompt_truncated", promptTruncated},
+	{"prompt_length", promptLength},
+	{"cache_hits", cacheHits},
+	{"short_output", shortOutput},
+	{"empty_replies", emptyReplies},
+	{"no_usage", noUsage},
+	{"resent", resent},
+	{"opening_burst", openingBurst},
+	{"few_samples", fewSamples},
+}
+
+func when(condition bool, format string, args ...any) string {
+	if !condition {
+		return ""
+	}
+	return fmt.Sprintf(format, args...)
+}
+
+func value(p *float64) float64 {
+	if p == nil {
+		return 0
+	}
+	return *p
+}
+
+func share(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }
+
+// clientLimited sets the client's own delays against the latency that they would distort.
+func clientLimited(_ *results.Method, l *results.Level) string {
+	const remedy = "Give the client more CPU or less load; loadtest selftest finds this machine's limit."
+	if l.Stopped == results.StoppedResources {
+		return "The client ran out of files or ports."
+	}
+	if l.TTFT.Count == 0 {
+		return ""
+	}
+	for _, p := range []struct {
+		name                   string
+		floor                  float64 // ms; plain timers are late by a millisecond or so
+		ttft, lag, stall, read *float64
+	}{
+		{"p50", 2, l.TTFT.P50, l.Signs.OwnLag.P50, l.Stall.P50, l.ReadLag.P50},
+		{"p95", 5, l.TTFT.P95, l.Signs.OwnLag.P95, l.Stall.P95, nil},
+		{"p99", 10, l.TTFT.P99, l.Signs.OwnLag.P99, l.Stall.P99, nil},
+	} {
+		limit := max(p.floor, value(p.ttft)/10)
+		if lag := value(p.lag); lag > limit {
+			return fmt.Sprintf("The client sent late: %s at %s, inside a TTFT of %s. %s", plain.Ms(lag), p.name, plain.Ms(*p.ttft), remedy)
+		}
+		// The kernel's stamps stay true until a second chunk lands on an unread one.
+		if l.ReadLag.Count > 0 {
+			limit = max(limit, value(l.ITL.P50))
+		}
+		// Read lag is each request's longest, so it is a sign only if the process stalled as well.
+		if late := max(value(p.stall), min(value(p.read), value(l.Stall.P99))); late > limit {
+			return fmt.Sprintf("The client read late: %s at %s, against a TTFT of %s. %s", plain.Ms(late), p.name, plain.Ms(*p.ttft), remedy)
+		}
+	}
+	return ""
+}
+
+func backlog(_ *results.Method, l *results.Level) string {
+	return when(l.Little.Verdict == stats.Violated,
+		"The backlog was growing, so this load is more than the server can take, and a longer run would show worse latencies.")
+}
+
+func shedding(_ *results.Method, l *results.Level) string {
+	failed := share(l.Requests.Failed, l.Requests.Sent)
+	return when(l.Little.Verdict == stats.Holds && failed > 0.05,
+		"Little's law holds, but %s of requests failed: a server that turns load away also has no backlog.", plain.Percent(failed))
+}
+
+func capBinding(_ *results.Method, l *results.Level) string {
+	return when(l.Load.Mode == results.Open && l.Load.Concurrency != nil && (l.Signs.Held > 0 || l.Requests.Unsent > 0),
+		"The --concurrency cap held back %s for up to %s, and %d were never sent. That wait counts as latency.",
+		plain.Counted(l.Signs.Held, "request"), plain.Ms(l.Signs.LongestHeld.Ms()), l.Requests.Unsent)
+}
+
+func concurrencyNotReached(m *results.Method, l *results.Level) string {
+	thinks := slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.ThinkTime > 0 })
+	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || thinks || l.Requests.Sent == 0 {
+		return ""
+	}
+	set, reached, why := *l.Load.Concurrency, float64(l.PeakInFlight), ""
+	if l.Little.InSystem != nil {
+		reached = *l.Little.InSystem
+	}
+	switch {
+	case l.Load.MaxRate > 0:
+		why = ", because of --max-rate"
+	case l.Requests.Sent < set:
+		why = ", because there were fewer requests than users"
+	}
+	return when(reached > 0 && reached < 0.9*float64(set), "Only %s of the %d users had a request in flight%s.", plain.Number(reached), set, why)
+}
+
+func censored(_ *results.Method, l *results.Level) string {
+	r := l.Requests
+	return when(l.Signs.Censored > 0, "Percentiles leave out %s that failed, were cancelled or were not sent. Had those been slow, p%v would be higher.",
+		plain.Counted(r.Failed+r.Cancelled+r.Unsent, "request"), l.Signs.Censored)
+}
+
+func promptTruncated(m *results.Method, l *results.Level) string {
+	context := when(m.Server.Context > 0, " of %s", plain.Counted(m.Server.Context, "token"))
+	return when(l.Signs.Cut > 0, "The server cut %s, so TTFT is for shorter ones. Raise its context%s, or shorten the prompts.",
+		plain.Counted(l.Signs.Cut, "prompt"), context)
+}
+
+func promptLength(_ *results.Method, l *results.Level) string {
+	asked, got := value(l.Lengths.Prompt.Asked), value(l.Lengths.Prompt.Mean)
+	return when(asked > 0 && got > 0 && l.Signs.Cut == 0 && math.Abs(got-asked) > max(3, 0.02*asked),
+		"Prompts averaged %s tokens by the server's count, not the %s asked. The chat template counts too, and sets the least.",
+		plain.Number(got), plain.Number(asked))
+}
+
+func cacheHits(_ *results.Method, l *results.Level) string {
+	if l.Tokens.Prompt == nil {
+		return ""
+	}
+	stray := share(l.Signs.StrayCached, *l.Tokens.Prompt)
+	return when(stray > 0.05, "The server's cache supplied %s of prompt tokens that were not meant to be shared, which lowers TTFT.", plain.Percent(stray))
+}
+
+func shortOutput(m *results.Method, l *results.Level) string {
+	asked, got := value(l.Lengths.Output.Asked), value(l.Lengths.Output.Mean)
+	return when(share(l.Signs.Short, l.Requests.OK) > 0.05 && !m.NaturalLength,
+		"%d of %d replies ended early: %s tokens on average, of the %s asked. E2E and throughput are for the shorter replies.",
+		l.Signs.Short, l.Requests.OK, plain.Number(got), plain.Number(asked))
+}
+
+func emptyReplies(_ *results.Method, l *results.Level) string {
+	return when(l.Requests.Empty > 0, "%d of %d replies had no output. They have no latency, and miss every latency SLO.", l.Requests.Empty, l.Requests.OK)
+}
+
+func noUsage(_ *results.Method, l *results.Level) string {
+	return when(l.Signs.NoUsage > 0,
+		"The server gave no token count for %d of %d replies, so chunks were counted. If a chunk holds several tokens, ITL is too high and throughput too low.",
+		l.Signs.NoUsage, l.Requests.OK)
+}
+
+func resent(_ *results.Method, l *results.Level) string {
+	return when(l.Requests.Resent > 0, "The server closed a kept connection under %s, which went again on a new one with the clock running.",
+		plain.Counted(l.Requests.Resent, "request"))
+}
+
+func openingBurst(_ *results.Method, l *results.Level) string {
+	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || *l.Load.Concurrency == 1 {
+		return ""
+	}
+	later := l.Signs.LaterTTFT
+	for _, p := range []struct {
+		name       string
+		all, later *float64
+	}{{"p50", l.TTFT.P50, later.P50}, {"p95", l.TTFT.P95, later.P95}, {"p99", l.TTFT.P99, later.P99}} {
+		if p.later != nil && *p.all > 1.25**p.later+1 {
+			return fmt.Sprintf("The users starting together set TTFT %s: it is %s, and %s without their first requests. Run longer, or use --stagger.",
+				p.name, plain.Ms(*p.all), plain.Ms(*p.later))
+		}
+	}
+	return when(later.Count == 0 && l.TTFT.Count > 1, "Every request was part of the opening burst. Send more requests than there are users.")
+}
+
+func fewSamples(_ *results.Method, l *results.Level) string {
+	n, which := l.TTFT.Count, "p99 is"
+	if n < 20 {
+		which = "p95 and p99 are"
+	}
+	return when(n > 0 && n < 100, "With %s, %s only the slowest one. A p99 needs 100, and 299 to bound it with confidence.", plain.Counted(n, "sample"), which)
+}

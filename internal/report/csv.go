@@ -1,0 +1,159 @@
+package report
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// columns are dotted JSON keys. Scripts depend on their order, so new ones go last.
+var columns = strings.Fields(`label method.started_at method.model method.api method.url method.simulated interrupted
+load.mode load.concurrency load.rate duration_s
+requests.sent requests.ok requests.failed requests.cancelled requests.unsent
+tokens.prompt tokens.output tokens.cached tokens.source
+ttft_ms.p50 ttft_ms.p90 ttft_ms.p95 ttft_ms.p99 ttft_ms.mean ttft_ms.max
+itl_ms.p50 itl_ms.p90 itl_ms.p95 itl_ms.p99 itl_ms.mean itl_ms.max
+e2e_ms.p50 e2e_ms.p90 e2e_ms.p95 e2e_ms.p99 e2e_ms.mean e2e_ms.max
+gap_ms.p50 gap_ms.p95 gap_ms.p99 gap_ms.max decode_tps.p50 decode_tps.p95 decode_tps.p99
+send_lag_ms.p50 send_lag_ms.p95 send_lag_ms.p99
+throughput.requests_per_s throughput.output_tokens_per_s goodput_per_s
+steady.requests_per_s steady.output_tokens_per_s steady.goodput_per_s
+slos.objective slos.attainment slos.met slos.conclusive
+little.in_system little.arrival_rate little.mean_time_s little.verdict warnings.code diagnosis.cause`)
+
+// generic turns a value into what decoding its JSON would give.
+func generic(v any) (map[string]any, error) {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return nil, err
+	}
+	var fields map[string]any
+	return fields, json.Unmarshal(data, &fields)
+}
+
+// cell follows a dotted key. The values under a list are joined with semicolons.
+func cell(v any, key string) string {
+	switch v := v.(type) {
+	case map[string]any:
+		first, rest, _ := strings.Cut(key, ".")
+		return cell(v[first], rest)
+	case []any:
+		parts := make([]string, len(v))
+		for i, item := range v {
+			parts[i] = cell(item, key)
+		}
+		return strings.Join(parts, ";")
+	case string:
+		return inert(v)
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64)
+	case bool:
+		return strconv.FormatBool(v)
+	}
+	return ""
+}
+
+// inert keeps a spreadsheet from running text as a formula.
+func inert(text string) string {
+	if trimmed := strings.TrimSpace(text); trimmed != "" && strings.ContainsRune("=+-@", rune(trimmed[0])) {
+		return "'" + text
+	}
+	return text
+}
+
+// CSV writes a header, and a row for each level.
+func CSV(w io.Writer, runs ...*results.Run) error { return writeRows(w, columns, true, runs) }
+
+func writeRows(w io.Writer, header []string, withHeader bool, runs []*results.Run) error {
+	var rows [][]string
+	if withHeader {
+		rows = append(rows, header)
+	}
+	for _, run := range runs {
+		for _, level := range run.Levels {
+			fields, err := generic(struct {
+				*results.Level
+				Label       string         `json:"label"`
+				Interrupted bool           `json:"interrupted"`
+				Method      results.Method `json:"method"`
+			}{level, run.Label, run.Interrupted, run.Method})
+			if err != nil {
+				return err
+			}
+			row := make([]string, len(header))
+			for i, key := range header {
+				row[i] = cell(fields, key)
+			}
+			rows = append(rows, row)
+		}
+	}
+	return csv.NewWriter(w).WriteAll(rows)
+}
+
+// ErrForeignCSV marks a file that rows cannot be added to.
+var ErrForeignCSV = errors.New("its header is not loadtest's; name another file, as in --csv=new.csv")
+
+// CheckCSV returns the header of the file that rows would be appended to; nil if it has none yet.
+func CheckCSV(path string) ([]string, error) {
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot append rows: %w; name another file, as in --csv=new.csv", err)
+	}
+	defer func() { _ = f.Close() }()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, err
+	}
+	line, _ := bufio.NewReader(io.LimitReader(f, 64<<10)).ReadString('\n')
+	if line = strings.TrimPrefix(line, "\ufeff"); line == "" {
+		return nil, nil
+	}
+	// Another version's header has fewer columns or more, but starts the same.
+	const fewest = 10
+	header, _ := csv.NewReader(strings.NewReader(line)).Read()
+	if shared := min(len(header), len(columns)); shared < fewest || !slices.Equal(header[:shared], columns[:shared]) {
+		return nil, fmt.Errorf("cannot append to %q: %w", path, ErrForeignCSV)
+	}
+	return header, nil
+}
+
+// AppendCSV adds a row for each level to a file, under its own header if it has one.
+func AppendCSV(path string, runs ...*results.Run) error {
+	header, err := CheckCSV(path)
+	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(path), 0o777)); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	var rows bytes.Buffer // written in one piece, so that runs sharing a file do not interleave
+	if header == nil {
+		err = CSV(&rows, runs...)
+	} else {
+		var last [1]byte
+		size, _ := f.Seek(0, io.SeekEnd)
+		if _, err := f.ReadAt(last[:], size-1); err == nil && last[0] != '\n' {
+			rows.WriteByte('\n')
+		}
+		err = writeRows(&rows, header, false, runs)
+	}
+	if err == nil {
+		_, err = f.Write(rows.Bytes())
+	}
+	return cmp.Or(err, f.Close())
+}

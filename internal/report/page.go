@@ -1,0 +1,128 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/loadtest/loadtest/internal/plain"
+)
+
+const (
+	pageWidth = 80
+	margin    = 12 // the width of a field's name
+)
+
+// Page builds terminal text that fits 80 columns. All that it is given is
+// cleaned, since a saved run can hold anything.
+type Page struct{ strings.Builder }
+
+func width(s string) int { return utf8.RuneCountInString(s) }
+
+func pad(s string, n int) string { return s + strings.Repeat(" ", max(0, n-width(s))) }
+
+// Print writes the page.
+func (p *Page) Print(w io.Writer) error {
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
+// Blank starts a new block.
+func (p *Page) Blank() {
+	if p.Len() > 0 && !strings.HasSuffix(p.String(), "\n\n") {
+		p.WriteByte('\n')
+	}
+}
+
+// Text writes a wrapped paragraph.
+func (p *Page) Text(format string, args ...any) {
+	p.wrap("", "", strings.Fields(plain.Line(fmt.Sprintf(format, args...))), "")
+}
+
+// Field writes a name and, beside it, wrapped text. Empty text writes nothing.
+func (p *Page) Field(name, text string) {
+	if text != "" {
+		p.wrap(pad(plain.Line(name)+" ", margin), pad("", margin), strings.Fields(plain.Line(text)), "")
+	}
+}
+
+// Command writes a shell command so that it can still be pasted.
+func (p *Page) Command(name, command string) {
+	var words []string
+	quotes := 0
+	for word := range strings.SplitSeq(plain.Line(command), " ") {
+		last := len(words) - 1
+		isValue := last >= 0 && strings.HasPrefix(words[last], "-") && !strings.Contains(words[last], " ") && !strings.HasPrefix(word, "-")
+		if quotes%2 == 1 || isValue {
+			words[last] += " " + word
+		} else {
+			words = append(words, word)
+		}
+		quotes += strings.Count(word, "'") - strings.Count(word, `'\''`)
+	}
+	p.wrap(pad(name, margin), pad("", margin), words, ` \`)
+}
+
+// wrap never breaks a word, so that a path or a URL can be copied.
+func (p *Page) wrap(first, indent string, words []string, continued string) {
+	line, empty := first, true
+	for _, word := range words {
+		if !empty && width(line)+1+width(word)+len(continued) > pageWidth {
+			p.WriteString(line + continued + "\n")
+			line, empty = indent, true
+		}
+		if !empty {
+			line += " "
+		}
+		line, empty = line+word, false
+	}
+	p.WriteString(line + "\n")
+}
+
+// Table is rows of cells under a header.
+type Table struct {
+	// Groups, if set, has a title for the column at which each group of columns starts.
+	Groups map[int]string
+	Header []string
+	Rows   [][]string
+	// Text is the number of leading columns that hold text, and align left. The first always does.
+	Text int
+}
+
+// Table writes a table, as loosely as fits. If need be, the first column is cut.
+func (p *Page) Table(t Table) {
+	rows := append([][]string{t.Header}, t.Rows...)
+	widths, total := make([]int, len(t.Header)), 0
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], width(plain.Line(cell)))
+		}
+	}
+	for _, w := range widths {
+		total += w
+	}
+	gap := min(max((pageWidth-total)/max(1, len(widths)-1), 1), 3)
+	widths[0] = min(widths[0], max(8, pageWidth-total+widths[0]-gap*(len(widths)-1)))
+
+	if t.Groups != nil {
+		line, at := "", 0
+		for i, w := range widths {
+			if title := t.Groups[i]; title != "" {
+				line = pad(line, at+max(0, w-width(t.Header[i]))) + title
+			}
+			at += w + gap
+		}
+		p.WriteString(line + "\n")
+	}
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cell = plain.Cut(plain.Line(cell), widths[i])
+			if cells[i] = pad("", widths[i]-width(cell)) + cell; i < max(1, t.Text) {
+				cells[i] = pad(cell, widths[i])
+			}
+		}
+		p.WriteString(strings.TrimRight(strings.Join(cells, pad("", gap)), " ") + "\n")
+	}
+}

@@ -1,0 +1,136 @@
+package results
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Saved is a run on disk.
+type Saved struct {
+	*Run
+	Dir string
+}
+
+// Read opens a run by its folder, or by one of its files.
+func Read(path string) (*Saved, error) {
+	file := filepath.Join(path, RunFile)
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		if file = path; filepath.Base(path) == RecordsFile {
+			file = filepath.Join(filepath.Dir(path), RunFile)
+		}
+	}
+	s := &Saved{Run: new(Run), Dir: filepath.Dir(file)}
+	if err := ReadDocument(file, "run", s.Run); err != nil {
+		return nil, err
+	}
+	if slices.Contains(s.Levels, nil) {
+		return nil, fmt.Errorf("%s is damaged: a level is null", file)
+	}
+	return s, nil
+}
+
+// ReadDocument reads a JSON document of the given kind, in a format that this version knows.
+func ReadDocument(file, kind string, into any) error {
+	f, err := os.Open(file)
+	if err != nil {
+		return fmt.Errorf("no saved %s at %q (%w); give the path that loadtest printed when it saved one", kind, file, errors.Unwrap(err))
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, 256<<20))
+	if err != nil {
+		return err
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	var head struct {
+		Kind   string
+		Format int
+	}
+	switch err = json.Unmarshal(data, &head); {
+	case err != nil:
+		return fmt.Errorf("%s is damaged, or is not a saved %s: %w", file, kind, err)
+	case head.Kind != kind || head.Format < 1:
+		return fmt.Errorf("%s is not a saved %s: its kind is %q and its format %d", file, kind, head.Kind, head.Format)
+	case head.Format > Format:
+		return fmt.Errorf("%s has format %d, and this loadtest reads up to %d; install a newer one", file, head.Format, Format)
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("%s is damaged: %w", file, err)
+	}
+	return nil
+}
+
+// Records calls visit with each record, in the order saved.
+func (s *Saved) Records(visit func(*stats.Record)) error {
+	path := filepath.Join(s.Dir, RecordsFile)
+	f, err := os.Open(path)
+	if err != nil {
+		return fmt.Errorf("this needs the run's records: %w", err)
+	}
+	defer func() { _ = f.Close() }()
+	counts := make([]int, len(s.Levels))
+	lines := bufio.NewScanner(f)
+	lines.Buffer(make([]byte, 64<<10), 256<<20)
+	var broken error
+	for n := 1; lines.Scan(); n++ {
+		if broken != nil {
+			return broken
+		}
+		r := new(stats.Record)
+		switch err := json.Unmarshal(lines.Bytes(), r); {
+		case len(bytes.TrimSpace(lines.Bytes())) == 0:
+		case err != nil:
+			broken = fmt.Errorf("%s:%d is damaged: %w", path, n, err)
+		case r.Level < 0 || r.Level >= len(counts) || r.End < r.Due ||
+			!slices.Contains([]stats.Outcome{stats.OK, stats.Failed, stats.Cancelled, stats.Unsent}, r.Outcome):
+			return fmt.Errorf("%s:%d is not a record of this run", path, n)
+		default:
+			counts[r.Level]++
+			visit(r)
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	// A killed run may leave half of its last line.
+	if broken != nil && !s.Interrupted {
+		return broken
+	}
+	for i, level := range s.Levels {
+		if want := level.Requests.Sent + level.Requests.Unsent; level.Stopped != "" && counts[i] != want {
+			return fmt.Errorf("%s has %d records of level %d, but the run made %d; the file is incomplete", path, counts[i], i, want)
+		}
+	}
+	return nil
+}
+
+// Unfinished reports whether some level was still running when run.json was last written.
+func (s *Saved) Unfinished() bool {
+	return slices.ContainsFunc(s.Levels, func(l *Level) bool { return l.Stopped == "" })
+}
+
+// Recount works out every level's figures again from the records, against the SLOs in Method.
+func (s *Saved) Recount() error {
+	tallies := make([]*Tally, len(s.Levels))
+	for i, level := range s.Levels {
+		var err error
+		if tallies[i], err = NewTally(&s.Method, level); err != nil {
+			return err
+		}
+	}
+	if err := s.Records(func(r *stats.Record) { tallies[r.Level].Add(r) }); err != nil {
+		return err
+	}
+	for _, t := range tallies {
+		t.Fill()
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+// Package results is the saved run: its shape, how records become its figures, and its files.
+package results
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/loadtest/loadtest/pkg/slo"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Format is the version of the JSON documents. Adding a key does not change it.
+const Format = 1
+
+// Run is run.json.
+type Run struct {
+	Kind   string `json:"kind"`
+	Format int    `json:"format"`
+	Label  string `json:"label"`
+	// Interrupted is true on disk until the run has ended, so that a killed run says so.
+	Interrupted bool `json:"interrupted"`
+	// Error says why the run could not go on.
+	Error  string   `json:"error,omitempty"`
+	Method Method   `json:"method"`
+	Levels []*Level `json:"levels"`
+}
+
+// Method is how a run was measured.
+type Method struct {
+	URL       string            `json:"url"`
+	API       string            `json:"api"`
+	Model     string            `json:"model"`
+	Simulated bool              `json:"simulated"`
+	Seed      uint64            `json:"seed"`
+	StartedAt time.Time         `json:"started_at"`
+	Command   string            `json:"command"`
+	Version   string            `json:"version"`
+	Server    Server            `json:"server"`
+	Workload  []Class           `json:"workload"`
+	ExtraBody json.RawMessage   `json:"extra_body,omitempty"`
+	IgnoreEOS bool              `json:"ignore_eos"`
+	SLOs      []string          `json:"slos"`
+	Notes     map[string]string `json:"notes"`
+	// NaturalLength says that replies were meant to end by themselves.
+	NaturalLength bool `json:"natural_length,omitempty"`
+	// Calibrated says that prompt lengths were set by the server's own counts.
+	Calibrated     bool `json:"calibrated"`
+	TemplateTokens int  `json:"template_tokens"`
+}
+
+// Server is what the server told of itself.
+type Server struct {
+	Kind         string `json:"kind"`
+	Version      string `json:"version,omitempty"`
+	Quantization string `json:"quantization,omitempty"`
+	Context      int    `json:"context,omitempty"`
+	Slots        int    `json:"slots,omitempty"`
+}
+
+// Class describes one kind of request, in the terms of the flags.
+type Class struct {
+	Name         string     `json:"name,omitempty"`
+	Weight       float64    `json:"weight,omitempty"`
+	PromptTokens string     `json:"prompt_tokens,omitempty"`
+	OutputTokens string     `json:"output_tokens,omitempty"`
+	PrefixTokens int        `json:"prefix_tokens,omitempty"`
+	Prefixes     int        `json:"prefixes,omitempty"`
+	Turns        string     `json:"turns,omitempty"`
+	ThinkTime    stats.Time `json:"think_time_ms,omitempty"`
+}
+
+// The modes of load.
+const (
+	Closed = "closed"
+	Open   = "open"
+)
+
+// Load is what a level asked for.
+type Load struct {
+	Mode string `json:"mode"`
+	// Concurrency is the workers of a closed loop, or the cap of an open one.
+	Concurrency *int     `json:"concurrency"`
+	Rate        *float64 `json:"rate"`
+	Arrivals    string   `json:"arrivals,omitempty"`
+	MaxRate     float64  `json:"max_rate,omitempty"`
+}
+
+// Level is one load and its results.
+type Level struct {
+	Load Load `json:"load"`
+	Derived
+	Warnings []Warning `json:"warnings"`
+	Observed
+}
+
+// Derived is all that follows from a level's records.
+type Derived struct {
+	Group
+	Lengths Lengths `json:"lengths"`
+	// Signs are for the warnings to draw on.
+	Signs Signs `json:"-"`
+}
+
+// Group is the figures and verdicts of a set of requests.
+type Group struct {
+	stats.Figures
+	SLOs []slo.Result `json:"slos"`
+}
+
+// Observed is what only the run itself could see.
+type Observed struct {
+	Start stats.Time `json:"start_ms"`
+	// Stopped is why sending ended; empty while it goes on.
+	Stopped      string `json:"stopped"`
+	PeakInFlight int    `json:"peak_in_flight"`
+	// Stall is how late this process was for a timer that it set every 10 ms.
+	Stall stats.Summary `json:"client_stall_ms"`
+	// Gaps is a stats.Histogram, kept encoded because that is far smaller.
+	Gaps json.RawMessage `json:"gap_histogram"`
+}
+
+// The reasons for a level to stop sending.
+const (
+	StoppedRequests    = "requests"
+	StoppedDuration    = "duration"
+	StoppedInterrupted = "interrupted"
+	StoppedFailing     = "failing"
+	StoppedInFlight    = "max_in_flight"
+	StoppedResources   = "client_resources"
+	StoppedInput       = "bad_input"
+)
+
+// Warning says why a figure may mislead.
+type Warning struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// Lengths sets what was asked against what was obtained, over successful requests.
+type Lengths struct {
+	Prompt      Length   `json:"prompt"`
+	Output      Length   `json:"output"`
+	CachedShare *float64 `json:"cached_share"`
+}
+
+// Length is in tokens. Asked is a mean.
+type Length struct {
+	Asked *float64 `json:"asked"`
+	Mean  *float64 `json:"mean"`
+	Min   *int     `json:"min"`
+	Max   *int     `json:"max"`
+}

@@ -1,0 +1,69 @@
+package results
+
+import (
+	"fmt"
+
+	"github.com/loadtest/loadtest/pkg/slo"
+)
+
+// Outcome is how a whole run came out.
+type Outcome int
+
+// The outcomes, in rising order of precedence.
+const (
+	Passed Outcome = iota
+	Undecided
+	Missed
+	Unmeasured
+)
+
+// assumedErrors is the share of failures at which a run with no SLO fails.
+const assumedErrors = 0.05
+
+// Verdicts lists the level's SLO results.
+func (l *Level) Verdicts() []slo.Result { return l.SLOs }
+
+// Verdict gives the outcome of the run and, unless it passed, the reason.
+func (r *Run) Verdict() (outcome Outcome, reason string) {
+	worse := func(o Outcome, format string, args ...any) {
+		if o > outcome {
+			outcome, reason = o, fmt.Sprintf(format, args...)
+		}
+	}
+	if r.Error != "" {
+		worse(Unmeasured, "%s", r.Error)
+	}
+	if len(r.Levels) == 0 {
+		worse(Unmeasured, "no request was measured")
+	}
+	for _, l := range r.Levels {
+		n, verdicts := l.Requests, l.Verdicts()
+		if n.OK == 0 {
+			worse(Unmeasured, "no request succeeded at %s", l.Load)
+		}
+		if bad := n.Failed + n.Unsent; len(verdicts) == 0 && float64(bad) >= assumedErrors*float64(n.OK+bad) {
+			worse(Missed, "%d of %d requests failed or were not sent at %s; with no --slo, errors<5%% is assumed", bad, n.OK+bad, l.Load)
+		}
+		for _, v := range verdicts {
+			switch {
+			case v.Met == nil:
+				worse(Unmeasured, "no request could be judged against %s at %s", v.Objective, l.Load)
+			case !*v.Met:
+				worse(Missed, "%s was missed at %s", v.Objective, l.Load)
+			}
+		}
+	}
+	return outcome, reason
+}
+
+func (l Load) String() string {
+	switch {
+	case l.Rate != nil && l.Concurrency != nil:
+		return fmt.Sprintf("rate %.4g/s, cap %d", *l.Rate, *l.Concurrency)
+	case l.Rate != nil:
+		return fmt.Sprintf("rate %.6g/s", *l.Rate)
+	case l.Concurrency != nil:
+		return fmt.Sprintf("concurrency %d", *l.Concurrency)
+	}
+	return l.Mode
+}

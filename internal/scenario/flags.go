@@ -1,0 +1,112 @@
+package scenario
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/sim"
+	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/pkg/client"
+	"github.com/loadtest/loadtest/pkg/generator"
+)
+
+// NewFlags starts a group of flags, whose name heads it in the help.
+func NewFlags(name string) *pflag.FlagSet {
+	f := pflag.NewFlagSet(name, pflag.ContinueOnError)
+	f.SortFlags = false
+	return f
+}
+
+// ServerFlags say where the server is.
+func (s *Scenario) ServerFlags() *pflag.FlagSet {
+	f, t := NewFlags("Server"), &s.Target
+	// Flags that may hold secrets stay plain strings, because a parse error here would quote them.
+	f.StringVar(&t.URL, "url", "", "the server's `URL` (default: LOADTEST_URL, else Ollama's address)")
+	f.VarPF(One(&s.Sim, "", optional(sim.Parse)), "sim", "", "use the simulator, with a `PRESET`: quick, m1-pro, m1-pro,slots=4").NoOptDefVal = sim.DefaultPreset
+	f.StringVar(&s.Model, "model", "", "the model's `NAME` (default: the server's only one)")
+	f.Var(One(&s.API, "", Choice(client.Chat, client.Completions, client.Ollama, client.Anthropic, client.Responses)),
+		"api", "the `API`: chat, completions, ollama, anthropic or responses (default: ollama on Ollama, else chat)")
+	f.StringVar(&t.KeyEnv, "api-key-env", "", "the `NAME` of the variable that holds the key (default LOADTEST_API_KEY)")
+	f.StringArrayVar(&t.Headers, "header", nil, "a `HEADER` to send, as \"Name: value\"; repeatable")
+	f.StringVar(&t.ExtraBody, "extra-body", "", "`JSON` to merge into each request")
+	f.VarPF(One(&s.IgnoreEOS, "", optional(truth)), "ignore-eos", "", "a `BOOL`: force replies to full length (default: where the server is known to obey)").NoOptDefVal = "true"
+	f.Var(One(&s.Timeout, "5m", Duration), "timeout", "the `TIME` allowed for each request")
+	f.StringVar(&t.CACert, "ca-cert", "", "trust the certificates in this PEM `FILE`")
+	f.BoolVar(&t.Insecure, "insecure", false, "do not check the server's certificate")
+	f.StringVar(&t.HTTP, "http", "", "force an HTTP `VERSION`: 1.1 or 2")
+	return f
+}
+
+// LoadFlags say how much load to send, and for how long.
+func (s *Scenario) LoadFlags() *pflag.FlagSet {
+	f := NewFlags("Load")
+	f.VarP(List(&s.Concurrency, Whole(1, 8)), "concurrency", "c", "closed loop of `N` users; a list is a sweep; with --rate, a cap (default 1,2,4,8)")
+	f.Var(List(&s.Rates, generator.ParseRate), "rate", "open loop at a `RATE` such as 2/s or 120/m; a list is a sweep")
+	f.VarP(One(&s.Limit.Requests, "", Whole(1, 100)), "requests", "n", "stop each level after `N` requests")
+	f.VarP(One(&s.Limit.Duration, "", Duration), "duration", "d", "stop each level after this `TIME` (default: at least 30s and 100 requests, at most 5m)")
+	f.Var(One(&s.MaxRate, "", generator.ParseRate), "max-rate", "keep a closed loop under this `RATE`")
+	f.Var(One(&s.Stagger, "", durationOrZero), "stagger", "start the users over this `TIME` (default: 1ms apart)")
+	return f
+}
+
+// PacingFlags hold for every level, whoever chooses its load.
+func (s *Scenario) PacingFlags() *pflag.FlagSet {
+	f := NewFlags("Pacing")
+	f.Var(One(&s.Arrivals, "poisson", parseArrivals), "arrivals", "an open loop's `PATTERN`: poisson, even or gamma:CV")
+	f.Var(One(&s.WarmUp, "", optional(countOrDuration)), "warmup", "warm up for a `COUNT` or a time; 0 for none (default: 3 brief requests)")
+	f.Var(One(&s.Grace, "", optional(durationOrZero)), "grace", "the `TIME` to wait for stragglers (default: the timeout)")
+	f.Var(One(&s.MaxInFlight, "20000", Whole(1, 20000)), "max-in-flight", "give up at `N` requests in flight")
+	f.Var(One(&s.Seed, "1", seed), "seed", "the `SEED` of arrivals and lengths")
+	return f
+}
+
+// Flags describe a class of requests.
+func (c *Class) Flags() *pflag.FlagSet {
+	f := NewFlags("Requests")
+	f.Var(One(&c.Prompt, "128", workload.ParseLength), "prompt-tokens", "the prompt's `LENGTH`: 128, 64..512 or 512~100")
+	f.Var(One(&c.Output, "128", workload.ParseLength), "output-tokens", "the reply's `LENGTH`")
+	f.Var(One(&c.PrefixTokens, "", Whole(0, 1000)), "prefix-tokens", "add a shared system prompt of `N` tokens")
+	f.Var(One(&c.Prefixes, "1", Whole(1, 4)), "prefixes", "draw it from a pool of `N`")
+	f.Var(One(&c.Turns, "1", turns), "turns", "hold conversations of `N` turns; a range works too")
+	f.Var(One(&c.Think, "", durationOrZero), "think-time", "pause for this `TIME` between turns")
+	f.Var(List(&c.SLOs, Objective), "slo", "an `SLO` such as \"ttft<200ms@p95\", \"tps>30\" or \"errors<1%\"; repeatable")
+	return f
+}
+
+func turns(text string) (workload.Length, error) {
+	l, err := workload.ParseLength(text)
+	if err != nil || l.Mean() > 1000 {
+		return l, fmt.Errorf("%q is not a number of turns from 1 to 1000; try 4 or 2..8", text)
+	}
+	return l, nil
+}
+
+// SaveFlags name the run and say where it goes.
+func (s *Scenario) SaveFlags() *pflag.FlagSet {
+	f := NewFlags("Saving")
+	f.Var(One(&s.Label, "run", label), "label", "the run's `NAME`")
+	f.Var(&value{"value", "", s.addNote}, "note", "record a `KEY=VALUE`, such as gpu=H100; repeatable")
+	f.StringVar(&s.Out, "out", "", "save in this `DIR` (default results/LABEL-TIME)")
+	f.BoolVar(&s.NoSave, "no-save", false, "save nothing")
+	f.BoolVar(&s.SaveText, "save-text", false, "save prompts and replies too")
+	return f
+}
+
+func label(text string) (string, error) {
+	if plain.Line(text) == "" {
+		return "", fmt.Errorf("%q is empty; try baseline", text)
+	}
+	return plain.Line(text), nil
+}
+
+func (s *Scenario) addNote(text string) error {
+	key, value, ok := strings.Cut(text, "=")
+	if key = strings.TrimSpace(key); !ok || key == "" {
+		return fmt.Errorf("%q is not KEY=VALUE; try gpu=H100", text)
+	}
+	s.Notes[key] = value
+	return nil
+}

@@ -1,0 +1,135 @@
+package scenario
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/loadtest/loadtest/pkg/slo"
+)
+
+// value makes a flag of a function.
+type value struct {
+	kind, text string
+	set        func(string) error
+}
+
+func (v *value) Set(text string) error { return v.set(text) }
+func (v *value) String() string        { return v.text }
+func (v *value) Type() string          { return v.kind }
+
+// One makes a flag that parses into a variable. The default is shown in the help.
+func One[T any](to *T, shownDefault string, parse func(string) (T, error)) pflag.Value {
+	return &value{"value", shownDefault, func(text string) (err error) {
+		*to, err = parse(text)
+		return err
+	}}
+}
+
+// List makes a flag that takes a comma-separated list, and may be repeated.
+func List[T any](to *[]T, parse func(string) (T, error)) pflag.Value {
+	return &value{"list", "", func(text string) error {
+		for part := range strings.SplitSeq(text, ",") {
+			v, err := parse(strings.TrimSpace(part))
+			if err != nil {
+				return err
+			}
+			*to = append(*to, v)
+		}
+		return nil
+	}}
+}
+
+func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
+	return func(text string) (*T, error) {
+		v, err := parse(text)
+		return &v, err
+	}
+}
+
+// Whole parses a whole number of at least low.
+func Whole(low, example int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < low || n > 1e9 {
+			return 0, fmt.Errorf("%q is not a whole number from %d to a billion; try %d", text, low, example)
+		}
+		return n, nil
+	}
+}
+
+// Positive parses a number above zero.
+func Positive(example string) func(string) (float64, error) {
+	return func(text string) (float64, error) {
+		v, err := strconv.ParseFloat(text, 64)
+		if err != nil || !(v >= 1e-9 && v <= 1e9) {
+			return 0, fmt.Errorf("%q is not a positive number; try %s", text, example)
+		}
+		return v, nil
+	}
+}
+
+// Choice parses one of a few words.
+func Choice[T ~string](choices ...T) func(string) (T, error) {
+	return func(text string) (T, error) {
+		if word := T(strings.ToLower(text)); slices.Contains(choices, word) {
+			return word, nil
+		}
+		return "", fmt.Errorf("%q is not known; try one of %v", text, choices)
+	}
+}
+
+// Duration parses a time above zero.
+func Duration(text string) (time.Duration, error) {
+	d, err := durationOrZero(text)
+	if err == nil && d == 0 {
+		err = fmt.Errorf("%q is no time at all; try 30s or 5m", text)
+	}
+	return d, err
+}
+
+func durationOrZero(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	if err != nil || d < 0 || d > 10_000*time.Hour {
+		return 0, fmt.Errorf("%q is not a time with a unit; try 30s or 5m", text)
+	}
+	return d, nil
+}
+
+// Objective parses an SLO into its standard spelling.
+func Objective(text string) (string, error) {
+	o, err := slo.Parse(text)
+	return o.String(), err
+}
+
+func truth(text string) (bool, error) {
+	v, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, fmt.Errorf("%q is neither true nor false", text)
+	}
+	return v, nil
+}
+
+func countOrDuration(text string) (Limit, error) {
+	if n, err := Whole(0, 0)(text); err == nil {
+		return Limit{Requests: n}, nil
+	}
+	d, err := durationOrZero(text)
+	if err != nil {
+		return Limit{}, fmt.Errorf("%q is neither a count nor a time; try 10 or 30s", text)
+	}
+	return Limit{Duration: d}, nil
+}
+
+func seed(text string) (uint64, error) {
+	// Larger ones would not survive JSON readers that use floating point.
+	n, err := strconv.ParseUint(text, 10, 53)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a whole number of at most 15 digits; try 1", text)
+	}
+	return n, nil
+}

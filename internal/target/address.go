@@ -1,0 +1,87 @@
+package target
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// routes lists each API's path under the base. Chat comes before completions, whose path is its tail.
+var routes = []struct {
+	api  client.API
+	path string
+}{
+	{client.Chat, "/chat/completions"},
+	{client.Completions, "/completions"},
+	{client.Anthropic, "/messages"},
+	{client.Responses, "/responses"},
+	{client.Ollama, "/api/chat"},
+}
+
+var versioned = regexp.MustCompile(`/v\d[^/]*(/|$)`)
+
+// ParseURL reads an address with or without its scheme.
+func ParseURL(text string) (*url.URL, error) {
+	full := strings.TrimSpace(text)
+	if !strings.Contains(full, "://") {
+		full = "http://" + full
+	}
+	u, err := url.Parse(full)
+	if err == nil && !strings.Contains(text, "://") && u.Port() == "443" {
+		u.Scheme = "https"
+	}
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" || !validPort(u) ||
+		strings.Contains(u.Path+u.Fragment, "@") && u.User == nil && !strings.Contains(u.Path, "/@") {
+		return nil, fmt.Errorf("%q is not a server's URL; try http://127.0.0.1:8000", RedactURL(text))
+	}
+	u.Fragment = ""
+	return u, nil
+}
+
+func validPort(u *url.URL) bool {
+	port, err := strconv.Atoi(cmp.Or(u.Port(), "80"))
+	return err == nil && port > 0 && port < 1<<16 && !strings.HasSuffix(u.Host, ":")
+}
+
+// splitPath finds the base, under which /models and the OpenAI routes lie, and the API that a full path names.
+func splitPath(path string) (base string, api client.API) {
+	base = strings.TrimRight(path, "/")
+	for _, route := range routes {
+		if rest, ok := strings.CutSuffix(base, route.path); ok {
+			if route.api == client.Ollama {
+				rest += "/v1"
+			}
+			return rest, route.api
+		}
+	}
+	if !versioned.MatchString(base) {
+		base += "/v1"
+	}
+	return base, ""
+}
+
+// defaultURL reads OLLAMA_HOST as Ollama does: the port may be left out, and it may be an address to listen on.
+func defaultURL(getenv func(string) string) string {
+	if u := getenv("LOADTEST_URL"); u != "" {
+		return u
+	}
+	host := strings.Trim(getenv("OLLAMA_HOST"), `"' `)
+	if strings.Contains(host, "://") {
+		return strings.Replace(host, "://0.0.0.0", "://127.0.0.1", 1)
+	}
+	host, path, _ := strings.Cut(host, "/")
+	name, port, err := net.SplitHostPort(host)
+	if err != nil {
+		name, port = strings.Trim(host, "[]"), "11434"
+	}
+	if name == "" || net.ParseIP(name).IsUnspecified() {
+		name = "127.0.0.1"
+	}
+	return strings.TrimSuffix("http://"+net.JoinHostPort(name, port)+"/"+path, "/")
+}

@@ -1,0 +1,266 @@
+// Package target says where the server is and how to reach it, and keeps its credentials out of all else.
+package target
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// Options are the user's settings, as typed.
+type Options struct {
+	URL       string
+	KeyEnv    string
+	Headers   []string
+	ExtraBody string
+	CACert    string
+	Insecure  bool
+	HTTP      string // "1.1", "2", or empty to negotiate
+}
+
+// Dialer opens connections.
+type Dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Target is one server.
+type Target struct {
+	// API is the one that the URL's path names, if it names one.
+	API client.API
+	// HasKey says that some credential is being sent.
+	HasKey bool
+
+	url     *url.URL
+	base    string
+	options client.Options
+	http    *http.Client
+	secrets []string
+}
+
+// vendorKeys names the variable that may go to each host, and to no other.
+var vendorKeys = map[string]string{
+	"api.openai.com":    "OPENAI_API_KEY",
+	"api.anthropic.com": "ANTHROPIC_API_KEY",
+	"openrouter.ai":     "OPENROUTER_API_KEY",
+}
+
+// New checks the options. It makes no connection. dial is nil outside tests.
+func New(o Options, getenv func(string) string, dial Dialer) (*Target, error) {
+	u, err := ParseURL(cmp.Or(o.URL, defaultURL(getenv)))
+	if err != nil {
+		return nil, err
+	}
+	t := &Target{url: u, options: client.Options{Header: http.Header{}, Dial: dial}}
+	t.base, t.API = splitPath(u.Path)
+	if err := errors.Join(t.setCredentials(o, getenv), t.setExtraBody(o.ExtraBody), t.setTransport(o)); err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		DialContext: dial, TLSClientConfig: t.options.TLS.Clone(), Protocols: t.options.Protocols, ForceAttemptHTTP2: true,
+		DisableKeepAlives: true, // an idle connection would hold one of the server's threads
+	}
+	if dial == nil {
+		transport.Proxy = http.ProxyFromEnvironment
+	}
+	t.http = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return t, nil
+}
+
+var headerSyntax = regexp.MustCompile(`^\s*([\w!#$%&'*+.^|~-]+)\s*[:=]\s*([^\x00-\x1f\x7f]*?)\s*$`)
+
+func cutHeader(text string) (name, value string, ok bool) {
+	parts := headerSyntax.FindStringSubmatch(text)
+	if parts == nil {
+		return "", "", false
+	}
+	return parts[1], parts[2], true
+}
+
+func (t *Target) setCredentials(o Options, getenv func(string) string) error {
+	header := t.options.Header
+	key := getenv(cmp.Or(o.KeyEnv, "LOADTEST_API_KEY"))
+	if key == "" && o.KeyEnv != "" {
+		// The name is shown only if it looks like one, since people paste the key itself here.
+		name := "that --api-key-env names"
+		if regexp.MustCompile(`^[A-Z_][A-Z_]{0,30}[A-Z_0-9]{0,3}$`).MatchString(o.KeyEnv) {
+			name = fmt.Sprintf("%q", o.KeyEnv)
+		}
+		return fmt.Errorf("the variable %s is empty; export the key and give the variable's name, as in --api-key-env MY_KEY", name)
+	}
+	if name := vendorKeys[t.Host()]; key == "" && name != "" && t.url.Scheme == "https" {
+		key = getenv(name)
+	}
+	if key = strings.TrimSpace(key); key != "" {
+		if _, _, ok := cutHeader("K:" + key); !ok {
+			return errors.New("the API key has a line break or control code in it; export it again")
+		}
+		if t.Host() == "api.anthropic.com" {
+			header.Set("X-Api-Key", key)
+			header.Set("Anthropic-Version", "2023-06-01")
+		} else {
+			header.Set("Authorization", "Bearer "+key)
+		}
+		t.remember(key)
+	}
+	if user := t.url.User; user != nil {
+		password, _ := user.Password()
+		basic := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+		header.Set("Authorization", "Basic "+basic)
+		t.remember(cmp.Or(password, user.Username()), basic)
+		t.url.User = nil
+	}
+	t.rememberQuery(t.url)
+	for _, text := range o.Headers {
+		name, value, ok := cutHeader(text)
+		if !ok {
+			return errors.New(`a --header is not a name and a value on one line; try --header "X-Team: search"`)
+		}
+		header.Set(name, value)
+		// The short value of an ordinary header, such as "true", would garble messages if hidden.
+		if words := strings.Fields(value); len(words) > 0 && (secretName.MatchString(name) || len(value) >= 12) {
+			t.remember(value, words[len(words)-1])
+		}
+	}
+	t.HasKey = len(t.secrets) > 0 || key != ""
+	return nil
+}
+
+func (t *Target) rememberQuery(u *url.URL) {
+	for name, values := range u.Query() {
+		if name != "api-version" {
+			t.remember(values...)
+		}
+	}
+}
+
+func (t *Target) setExtraBody(text string) error {
+	if text == "" {
+		return nil
+	}
+	decode := func() (fields map[string]any) {
+		dec := json.NewDecoder(strings.NewReader(text))
+		dec.UseNumber()
+		_ = dec.Decode(&fields) // checked below
+		return fields
+	}
+	fields := decode()
+	if fields == nil || !json.Valid([]byte(text)) {
+		return fmt.Errorf(`--extra-body %q is not a JSON object; try '{"temperature": 0}'`, RedactJSON(text))
+	}
+	if stream, set := fields["stream"]; set && stream != true {
+		return errors.New(`--extra-body cannot turn "stream" off, since a reply in one piece has no first token; leave it out`)
+	}
+	if n := fields["n"]; n != nil && n != json.Number("1") {
+		return errors.New(`--extra-body cannot set "n" above 1, since interleaved replies have no ITL; raise --concurrency instead`)
+	}
+	t.options.ExtraBody = fields
+	t.remember(takeSecrets(decode(), false)...)
+	return nil
+}
+
+func (t *Target) setTransport(o Options) error {
+	if o.HTTP != "" {
+		if o.HTTP != "1.1" && o.HTTP != "2" {
+			return fmt.Errorf("--http %q is not a version; try 1.1 or 2", o.HTTP)
+		}
+		t.options.Protocols = new(http.Protocols)
+		t.options.Protocols.SetHTTP1(o.HTTP == "1.1")
+		t.options.Protocols.SetHTTP2(o.HTTP == "2")
+		t.options.Protocols.SetUnencryptedHTTP2(o.HTTP == "2")
+	}
+	t.options.TLS = &tls.Config{InsecureSkipVerify: o.Insecure}
+	if o.CACert == "" {
+		return nil
+	}
+	pem, err := os.ReadFile(o.CACert)
+	if err != nil {
+		return fmt.Errorf("--ca-cert: %w; give the path of a PEM file", err)
+	}
+	t.options.TLS.RootCAs = x509.NewCertPool()
+	if !t.options.TLS.RootCAs.AppendCertsFromPEM(pem) {
+		return fmt.Errorf("--ca-cert %q holds no certificate; give a PEM file, which has a BEGIN CERTIFICATE line", o.CACert)
+	}
+	return nil
+}
+
+// Host is the server's host name.
+func (t *Target) Host() string { return strings.ToLower(t.url.Hostname()) }
+
+// String is the URL without its secrets.
+func (t *Target) String() string { return RedactURL(t.url.String()) }
+
+func (t *Target) at(path string) string {
+	u := *t.url
+	u.Path, u.RawPath = path, ""
+	return u.String()
+}
+
+// Base gives the URL of an OpenAI-style route, such as "/models".
+func (t *Target) Base(route string) string { return t.at(t.base + route) }
+
+// Root gives the URL of a route beside /v1, such as "/metrics".
+func (t *Target) Root(route string) string { return t.at(strings.TrimSuffix(t.base, "/v1") + route) }
+
+// ClientOptions returns what a client needs to reach the server on an API.
+func (t *Target) ClientOptions(api client.API) client.Options {
+	o := t.options
+	o.API, o.Header = api, o.Header.Clone()
+	for _, route := range routes {
+		if route.api == api {
+			o.URL = t.Base(route.path)
+			if api == client.Ollama {
+				o.URL = t.Root(route.path)
+			}
+		}
+	}
+	if key, ok := strings.CutPrefix(o.Header.Get("Authorization"), "Bearer "); ok && api == client.Anthropic && o.Header.Get("X-Api-Key") == "" {
+		o.Header.Set("X-Api-Key", key) // servers of this API read one header or the other
+	}
+	return o
+}
+
+// Reply is the answer to a [Target.Call].
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// Call makes a request outside the load: a GET, or a POST if there is a body.
+// Credentials go with it only to the server's own scheme, host and port.
+func (t *Target) Call(ctx context.Context, address string, body []byte) (Reply, error) {
+	method := http.MethodGet
+	if body != nil {
+		method = http.MethodPost
+	}
+	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err != nil {
+		return Reply{}, errors.New("bad URL")
+	}
+	if req.URL.Scheme == t.url.Scheme && req.URL.Host == t.url.Host {
+		req.Header = t.options.Header.Clone()
+		req.Host = cmp.Or(req.Header.Get("Host"), req.Host)
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("User-Agent", cmp.Or(req.Header.Get("User-Agent"), "loadtest"))
+	resp, err := t.http.Do(req)
+	if err != nil {
+		return Reply{}, errors.Unwrap(err) // the wrapper quotes the URL
+	}
+	defer func() { _ = resp.Body.Close() }()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, 16<<20))
+	return Reply{resp.StatusCode, resp.Header, data}, err
+}

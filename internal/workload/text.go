@@ -1,0 +1,114 @@
+package workload
+
+import (
+	"math"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// vocabulary has common words of equal length. Real tokenizers make one token
+// of each, and one that counts characters also finds them all alike.
+var vocabulary = strings.Fields(`that with they this from have what were when your said will each them
+then many some into more like time make than been made over down only find long very just most know back
+much good used same look also came come work word must does part even well such here take help away went
+tell name home give line read last left next both show want form food keep feet land side once life took
+four head kind live page need hand high year soon ever hard near best sure knew told hear room city play five`)
+
+// instruction keeps a real model writing, on servers that cannot be told to ignore the end of its reply.
+const instruction = "\n\nWrite a very long story that uses all of those words."
+
+// stream makes the random numbers of one purpose and one request.
+func stream(keys ...uint64) *rand.Rand {
+	var h uint64
+	for _, k := range keys { // SplitMix64's mixer, since neighbouring seeds must not give related streams
+		h = (h ^ k) + 0x9e3779b97f4a7c15
+		h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
+		h = (h ^ h>>27) * 0x94d049bb133111eb
+		h ^= h >> 31
+	}
+	return rand.New(rand.NewPCG(h, ^h*0x9e3779b97f4a7c15))
+}
+
+// words deals n words from one shuffle of the vocabulary after another, so that
+// the length in tokens is steady even where some words take more than one.
+func words(rng *rand.Rand, n int) string {
+	var text strings.Builder
+	text.Grow(5 * n)
+	deck := append(make([]string, 0, 128), vocabulary...)
+	for i := range n {
+		next := i % len(deck)
+		pick := next + rng.IntN(len(deck)-next)
+		deck[next], deck[pick] = deck[pick], deck[next]
+		if i > 0 {
+			text.WriteByte(' ')
+		}
+		text.WriteString(deck[next])
+	}
+	return text.String()
+}
+
+// Scale converts tokens to words for one model and API.
+type Scale struct {
+	Calibrated  bool    `json:"calibrated"`
+	PerWord     float64 `json:"tokens_per_word"`
+	Template    float64 `json:"template_tokens"` // around a lone user message
+	instruction float64
+	system      float64 // added by a system message; negative if it replaces a built-in one
+}
+
+// Guess is the scale for a server that does not count.
+var Guess = Scale{PerWord: 1, instruction: 12}
+
+// Calibrate learns the scale from the server's count of a few short prompts.
+// count returns 0 if the server gives none.
+func Calibrate(salt uint64, withSystem bool, count func([]client.Message) (int, error)) (Scale, error) {
+	const few = 8
+	rng := stream(salt, forCalibration)
+	// The same words in another order each time, since some servers leave a cached prefix uncounted.
+	deck := strings.Fields(words(rng, few))
+	short := func() string {
+		deck = append(deck[1:], deck[0])
+		return strings.Join(deck, " ")
+	}
+	probes := [][]client.Message{
+		{user(short())},
+		{user(short() + " " + words(rng, len(vocabulary)))},
+		{user(short() + instruction)},
+	}
+	if withSystem {
+		probes = append(probes, []client.Message{{Role: "system", Content: short()}, user(short())})
+	}
+	var counts [4]float64
+	for i, messages := range probes {
+		n, err := count(messages)
+		if err != nil || n == 0 {
+			return Guess, err
+		}
+		counts[i] = float64(n)
+	}
+	s := Scale{Calibrated: true, PerWord: (counts[1] - counts[0]) / float64(len(vocabulary)), instruction: counts[2] - counts[0]}
+	if s.PerWord < 0.5 || s.PerWord > 8 {
+		return Guess, nil // whatever it counts, it is not tokens
+	}
+	s.Template = counts[0] - few*s.PerWord
+	if withSystem {
+		s.system = counts[3] - counts[0] - few*s.PerWord
+	}
+	return s, nil
+}
+
+func user(text string) client.Message { return client.Message{Role: "user", Content: text} }
+
+func (s Scale) words(tokens float64) int { return max(1, int(math.Round(tokens/s.PerWord))) }
+
+// prompt writes a user's message of so many tokens. The random words come
+// first, so that no two prompts share a prefix.
+func (s Scale) prompt(rng *rand.Rand, tokens float64) string {
+	const fewest = 8
+	if n := s.words(tokens - s.instruction); n >= fewest {
+		return words(rng, n) + instruction
+	}
+	return words(rng, s.words(tokens))
+}
