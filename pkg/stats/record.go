@@ -87,6 +87,8 @@ type Record struct {
 	AskedOutput  int `json:"asked_output_tokens,omitempty"`
 	// Shared says that the prompt repeats an earlier prefix on purpose.
 	Shared bool `json:"shared_prefix,omitempty"`
+	// PromptCut says that the server dropped part of the prompt.
+	PromptCut bool `json:"prompt_cut,omitempty"`
 
 	Chunks int         `json:"chunks"`
 	MaxGap *Time       `json:"max_gap_ms"`
