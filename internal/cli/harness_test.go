@@ -135,7 +135,7 @@ func oneLine(text string) string { return strings.Join(strings.Fields(text), " "
 
 // asked is a chat request as a mock sees it.
 type asked struct {
-	Header    http.Header
+	Headers   http.Header
 	Body      map[string]any
 	Prompt    string
 	MaxTokens int
@@ -167,7 +167,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
-	a := asked{Header: r.Header, At: time.Now()}
+	a := asked{Headers: r.Header, At: time.Now()}
 	body, _ := io.ReadAll(r.Body)
 	_ = json.Unmarshal(body, &a.Body)
 	limit, _ := a.Body["max_tokens"].(float64)

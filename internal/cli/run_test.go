@@ -220,7 +220,7 @@ func TestExtraBodyKeepsItsTypes(t *testing.T) {
 		r.json(0, "-c 1 -n 1 --warmup 0 --header X-Team=search --extra-body", `{"temperature":0.5,"logprobs":true,"stop":["a"],"user":"7"}`)
 		assert.Subset(r, m.log[0].Body, map[string]any{"temperature": 0.5, "logprobs": true, "stop": []any{"a"}, "user": "7"})
 		assert.NotContains(r, m.log[0].Body, "ignore_eos", "this server is not known to take it")
-		assert.Equal(r, "search", m.log[0].Header.Get("X-Team"))
+		assert.Equal(r, "search", m.log[0].Headers.Get("X-Team"))
 	})
 }
 

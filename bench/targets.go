@@ -1,0 +1,115 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/reference"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+const (
+	openRate, openRequests  = 200, 4000
+	streams, closedRequests = 500, 1000
+)
+
+var (
+	standard = reference.Script{TTFT: 50 * time.Millisecond, Gap: 20 * time.Millisecond}
+	short    = reference.Script{TTFT: 5 * time.Millisecond, Gap: time.Millisecond}
+)
+
+func benchmarks() []benchmark {
+	list := []benchmark{
+		{"loadtest/open", openLoop}, {"loadtest/closed", closedLoop}, {"loadtest/busy", busyCore}, {"loadtest/starved", starved},
+		{"loadtest/lag", sendLag}, {"loadtest/streams", manyStreams}, {"loadtest/million", million},
+		{"loadtest/throughput", throughput}, {"loadtest/long-prompts", longPrompts},
+	}
+	for _, rate := range []int{400, 800, 1200, 1600} {
+		list = append(list, benchmark{fmt.Sprint("saturation/", rate), func() []figure {
+			o := runOurs(standard, fmt.Sprintf("--rate %d -d 8s", rate), nil)
+			p50, p99, itl := o.errors()
+			return []figure{
+				plainly("streams", float64(o.Peak)), plainly("TTFT p50 error, ms", p50), plainly("TTFT p99 error, ms", p99), plainly("ITL error, %", itl),
+				plainly("the server's TTFT p99, ms", o.TTFT99), plainly("CPU, s", o.cpu.Seconds()), plainly("warned client_limited", o.warned()),
+			}
+		}})
+	}
+	return list
+}
+
+func openLoop() []figure {
+	var tenths [10]stats.Histogram
+	o := runOurs(standard, fmt.Sprintf("--rate %d -n %d", openRate, openRequests), func(r *stats.Record) {
+		ttft, _ := r.TTFT()
+		tenths[r.Seq*10/openRequests].Add(ttft)
+	})
+	p50, p99, itl := o.errors()
+	return []figure{
+		within("TTFT p50 error, ms", p50, 0.5), within("TTFT p99 error, ms", p99, 2), within("ITL error, %", itl, 0.5),
+		plainly("rate delivered, /s", o.Rate), within("launch to first contact, ms", o.launch(), 50),
+		within("last tenth minus middle, ms", *tenths[9].Summary().P50-*tenths[5].Summary().P50, 0.5),
+		within("warned client_limited", o.warned(), 0.5),
+	}
+}
+
+func closedLoop() []figure {
+	bare := try(standard, func(url, _ string) []string { return []string{must(os.Executable()), "-bare", url} }, nil)
+	check(bare.err)
+	o := runOurs(standard, fmt.Sprintf("-c %d -n %d", streams, closedRequests), nil)
+	p50, p99, _ := o.errors()
+	return []figure{
+		plainly("TTFT p50 error, ms", p50), plainly("TTFT p99 error, ms", p99),
+		plainly("CPU, s", o.cpu.Seconds()), plainly("a bare reader's CPU, s", bare.cpu.Seconds()),
+		within("CPU over the bare reader's", o.cpu.Seconds()/bare.cpu.Seconds(), 1.3), within("memory, MB", o.memory, 64),
+	}
+}
+
+func busyCore() []figure {
+	defer busy(3)()
+	o := runOurs(standard, "-c 50 -n 400", nil)
+	p50, p99, _ := o.errors()
+	return []figure{plainly("TTFT p50 error, ms", p50), within("TTFT p99 error, ms", p99, 2), plainly("warned client_limited", o.warned())}
+}
+
+func starved() []figure {
+	defer busy(20)()
+	o := runOurs(standard, "--rate 200 -d 4s", nil)
+	_, p99, _ := o.errors()
+	return []figure{plainly("TTFT p99 error, ms", p99), {"warned client_limited", o.warned(), 0.5, 1}}
+}
+
+func sendLag() []figure {
+	o := runOurs(short, "--rate 2000 -d 10s --prompt-tokens 16 --output-tokens 4", nil)
+	return []figure{within("send lag p95, ms", *o.level.SendLag.P95, 0.5), within("send lag p99, ms", *o.level.SendLag.P99, 2)}
+}
+
+func manyStreams() []figure {
+	o := runOurs(reference.Script{TTFT: standard.TTFT, Gap: 500 * time.Millisecond}, "-c 10000 -n 20000 --output-tokens 16", nil)
+	return []figure{{"streams at once", float64(o.Peak), 9999, 10000}, within("memory, MB", o.memory, 450)}
+}
+
+func million() []figure {
+	run := func(n int) ours {
+		return runOurs(reference.Script{}, fmt.Sprint("-c 64 --prompt-tokens 16 --output-tokens 2 --slo ttft<1s -n ", n), nil)
+	}
+	few, many := run(10_000), run(1_000_000)
+	return []figure{
+		plainly("memory at 10,000 requests, MB", few.memory), plainly("memory at 1,000,000, MB", many.memory),
+		within("ratio", many.memory/few.memory, 1.25), within("connections of 64 users", float64(many.Connections), 80),
+		plainly("requests a second", many.Rate),
+	}
+}
+
+func throughput() []figure {
+	o := runOurs(standard, "-c 1000 -n 3000", nil)
+	return []figure{within("throughput error, %", 100*(*o.level.Throughput.OutputTokens/o.Throughput-1), 1)}
+}
+
+func longPrompts() []figure {
+	o := runOurs(standard, "-c 64 -n 256 --prompt-tokens 100000 --stagger 2600ms", nil)
+	p50, p99, _ := o.errors()
+	return []figure{plainly("TTFT p50 error, ms", p50), within("TTFT p99 error, ms", p99, 2)}
+}

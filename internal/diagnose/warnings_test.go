@@ -1,0 +1,38 @@
+package diagnose
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+func summary(p50, p99 float64) stats.Summary {
+	return stats.Summary{Count: 1000, P50: &p50, P95: &p50, P99: &p99}
+}
+
+func TestClientLimitedWeighsLagAgainstLatency(t *testing.T) {
+	for name, c := range map[string]struct {
+		ttft, lag, stall float64
+		stamps           bool
+		want             string
+	}{
+		"punctual":                    {50, 0.2, 1, true, ""},
+		"late sends":                  {80, 30, 1, true, "sent late: 30.0 ms at p99"},
+		"the same in a slow TTFT":     {5000, 30, 30, false, ""},
+		"a stall that stamps survive": {50, 0.2, 15, true, ""},
+		"the same with a plain clock": {50, 0.2, 15, false, "read late: 15.0 ms at p99"},
+		"a stall longer than the ITL": {50, 0.2, 60, true, "read late: 60.0 ms at p99"},
+	} {
+		l := new(results.Level)
+		l.TTFT, l.ITL, l.Signs.OwnLag, l.Stall = summary(c.ttft, c.ttft), summary(20, 20), summary(0.1, c.lag), summary(0.5, c.stall)
+		if c.stamps {
+			l.ReadLag = summary(0.3, c.stall)
+		}
+		message := clientLimited(nil, l)
+		assert.Contains(t, message, c.want, name)
+		assert.Equal(t, c.want == "", message == "", name)
+	}
+}

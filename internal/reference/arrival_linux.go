@@ -1,0 +1,40 @@
+package reference
+
+import (
+	"cmp"
+	"io"
+	"net"
+	"syscall"
+	"time"
+	"unsafe"
+)
+
+// arrivals notes when the kernel received what was last read, or this server's own delay would pass for the client's error.
+type arrivals struct {
+	raw     syscall.RawConn
+	arrived time.Time
+}
+
+func stamped(c net.Conn) *arrivals {
+	raw, _ := c.(*net.TCPConn).SyscallConn() // fails only for a nil connection
+	_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1) })
+	return &arrivals{raw: raw}
+}
+
+func (a *arrivals) Read(p []byte) (n int, err error) {
+	var control [64]byte
+	var size int
+	waitErr := a.raw.Read(func(fd uintptr) bool {
+		n, size, _, _, err = syscall.Recvmsg(int(fd), p, control[:], 0)
+		return err != syscall.EAGAIN
+	})
+	if err = cmp.Or(waitErr, err); err != nil || n == 0 {
+		return 0, cmp.Or(err, io.EOF)
+	}
+	a.arrived = time.Now()
+	if messages, _ := syscall.ParseSocketControlMessage(control[:size]); len(messages) == 1 {
+		stamp := (*syscall.Timespec)(unsafe.Pointer(&messages[0].Data[0]))
+		a.arrived = a.arrived.Add(time.Duration(stamp.Nano() - a.arrived.UnixNano()))
+	}
+	return n, nil
+}

@@ -1,0 +1,188 @@
+// Package reference is a server with scripted timing that keeps its own record
+// of each request: the truth that a load tester's figures are held against.
+// It shares no timing or statistics with the client.
+package reference
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Script is the timing of every reply.
+type Script struct{ TTFT, Gap time.Duration }
+
+// Truth is the server's record since it was last asked, of requests for more than one token.
+// Times are in milliseconds, from a request's arrival to the writing of its chunks.
+type Truth struct {
+	Requests, Tokens int
+	Connections      int
+	Peak             int
+	TTFT50, TTFT99   float64
+	ITL50            float64
+	// Rate is arrivals a second, and Throughput is tokens a second from the first arrival to the last token.
+	Rate, Throughput float64
+	FirstContact     time.Time
+}
+
+type server struct {
+	Script
+	mu                  sync.Mutex
+	truth               Truth
+	active              int
+	ttft, itl           []float64
+	first, latest, last time.Time
+}
+
+// serve answers until the listener is closed.
+func serve(l net.Listener, script Script) {
+	s := &server{Script: script}
+	for {
+		c, err := l.Accept()
+		if err != nil {
+			return
+		}
+		go s.converse(c)
+	}
+}
+
+// converse speaks HTTP/1.1 by hand, so that a chunk is one write at a known time.
+func (s *server) converse(c net.Conn) {
+	defer func() { _ = c.Close() }()
+	in := stamped(c)
+	reader := bufio.NewReader(in)
+	for fresh := true; ; fresh = false {
+		req, err := http.ReadRequest(reader)
+		if err != nil {
+			return
+		}
+		body, err := io.ReadAll(io.LimitReader(req.Body, 64<<20))
+		if err != nil {
+			return
+		}
+		s.mu.Lock()
+		if fresh {
+			s.truth.Connections++
+		}
+		s.truth.FirstContact = cmp.Or(s.truth.FirstContact, in.arrived)
+		s.mu.Unlock()
+		switch req.URL.Path {
+		case "/v1/chat/completions", "/v1/completions":
+			err = s.generate(c, body, in.arrived, strings.Contains(req.URL.Path, "chat"))
+		case "/v1/models", "/health":
+			err = respond(c, "200 OK", json.RawMessage(`{"object":"list","data":[{"id":"reference","object":"model"}]}`))
+		case "/truth":
+			err = respond(c, "200 OK", s.takeTruth())
+		default:
+			err = respond(c, "404 Not Found", nil)
+		}
+		if err != nil || req.Close {
+			return
+		}
+	}
+}
+
+func respond(w io.Writer, status string, v any) error {
+	body, _ := json.Marshal(v)
+	_, err := fmt.Fprintf(w, "HTTP/1.1 %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", status, len(body), body)
+	return err
+}
+
+const header = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+
+func chunk(data string) string { return fmt.Sprintf("%x\r\ndata: %s\n\n\r\n", len(data)+8, data) }
+
+// event is about as long as vLLM's.
+func event(rest string) string {
+	return chunk(`{"id":"chatcmpl-0123456789abcdef0123456789abcdef","object":"chat.completion.chunk","created":1800000000,"model":"reference",` + rest + "}")
+}
+
+// limit finds the output limit without decoding the prompt, which for a long one would delay other streams.
+func limit(body []byte) (n int) {
+	for _, key := range []string{`"max_tokens":`, `"max_completion_tokens":`} {
+		if _, rest, ok := bytes.Cut(body, []byte(key)); ok && n == 0 {
+			_, _ = fmt.Sscanf(string(rest[:min(len(rest), 12)]), "%d", &n)
+		}
+	}
+	return cmp.Or(n, 128)
+}
+
+func (s *server) generate(c net.Conn, body []byte, arrived time.Time, chat bool) error {
+	tokens, text, empty := limit(body), `"text":" word"`, `"text":""`
+	if chat {
+		text, empty = `"delta":{"content":" word"}`, `"delta":{}`
+	}
+	token := []byte(event(`"choices":[{"index":0,` + text + `,"logprobs":null,"finish_reason":null}]`))
+	prompt := bytes.Count(body, []byte(" ")) + 1
+	s.count(1)
+	defer s.count(-1)
+
+	var first, last time.Time
+	for i := range tokens {
+		out := token
+		if i == 0 {
+			out = append([]byte(header), token...)
+		}
+		time.Sleep(time.Until(arrived.Add(s.TTFT + time.Duration(i)*s.Gap)))
+		if last = time.Now(); i == 0 {
+			first = last
+		}
+		if _, err := c.Write(out); err != nil {
+			return err
+		}
+	}
+	if tokens > 1 {
+		s.record(arrived, first, last, tokens)
+	}
+	_, err := io.WriteString(c, event(`"choices":[{"index":0,`+empty+`,"finish_reason":"length"}]`)+
+		event(fmt.Sprintf(`"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}`, prompt, tokens, prompt+tokens))+
+		chunk("[DONE]")+"0\r\n\r\n")
+	return err
+}
+
+func (s *server) count(change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.active += change
+	s.truth.Peak = max(s.truth.Peak, s.active)
+}
+
+func (s *server) record(arrived, first, last time.Time, tokens int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ttft = append(s.ttft, first.Sub(arrived).Seconds()*1000)
+	s.itl = append(s.itl, last.Sub(first).Seconds()*1000/float64(tokens-1))
+	s.truth.Tokens += tokens
+	if s.first.IsZero() || arrived.Before(s.first) {
+		s.first = arrived
+	}
+	if arrived.After(s.latest) {
+		s.latest = arrived
+	}
+	s.last = last
+}
+
+func (s *server) takeTruth() Truth {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.truth
+	if t.Requests = len(s.ttft); t.Requests > 0 {
+		slices.Sort(s.ttft)
+		slices.Sort(s.itl)
+		rank := func(percent int) int { return (percent*t.Requests+99)/100 - 1 }
+		t.TTFT50, t.TTFT99, t.ITL50 = s.ttft[rank(50)], s.ttft[rank(99)], s.itl[rank(50)]
+		t.Throughput = float64(t.Tokens) / max(s.last.Sub(s.first).Seconds(), 1e-9)
+		t.Rate = float64(t.Requests-1) / max(s.latest.Sub(s.first).Seconds(), 1e-9)
+	}
+	s.truth, s.ttft, s.itl, s.first = Truth{}, nil, nil, time.Time{}
+	return t
+}

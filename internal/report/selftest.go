@@ -1,0 +1,39 @@
+package report
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/selftest"
+)
+
+// Selftest writes the instrument's error at each load.
+func Selftest(w io.Writer, r *selftest.Report) error {
+	var p Page
+	p.Text("Our figures minus a reference server's own record, with a TTFT of %v and 128 tokens %v apart.", selftest.Script.TTFT, selftest.Script.Gap)
+	p.Blank()
+	signed := func(v float64) string { return fmt.Sprintf("%+.2f ms", v) }
+	t := Table{Header: []string{"Rate", "Streams", "TTFT p50", "TTFT p99", "ITL", "Send lag p99", "Trust"}}
+	for _, s := range r.Steps {
+		t.Rows = append(t.Rows, []string{
+			plain.Number(s.Rate) + "/s", plain.Count(s.Streams), or(s.TTFT50, signed), or(s.TTFT99, signed),
+			or(s.ITL, func(v float64) string { return fmt.Sprintf("%+.2f%%", 100*v) }), ms(s.SendLag),
+			map[bool]string{true: "yes", false: "no"}[s.Trustworthy],
+		})
+	}
+	p.Table(t)
+	p.Blank()
+	bounds := fmt.Sprintf("TTFT within %v ms at p50 and %v ms at p99, and ITL within %v%%", selftest.MedianTolerance, selftest.TailTolerance, 100*selftest.ITLTolerance)
+	if r.Highest == nil {
+		p.Text("No load gave %s. Stop other work on this machine, and try again.", bounds)
+		return p.Print(w)
+	}
+	p.Text("Trust this machine up to %s requests a second, or %s at once: %s. %s",
+		plain.Number(r.Highest.Rate), plain.Counted(r.Highest.Streams, "stream"), bounds, map[string]string{
+			"client":    "The reference server ran here too, so against a remote server the limit is likely higher.",
+			"reference": "The reference server gave out first, so the client's limit may be higher.",
+			"none":      "No higher load was tried.",
+		}[r.Limit])
+	return p.Print(w)
+}
