@@ -79,7 +79,7 @@ func TestAServerThatShedsLoadIsNotGivenUp(t *testing.T) {
 func (r *rig) failDials(after time.Duration, errno syscall.Errno, breakOpen bool) {
 	dial, deadline := r.dial, time.Now().Add(after)
 	r.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-		if time.Now().After(deadline) {
+		if !time.Now().Before(deadline) {
 			return nil, os.NewSyscallError("connect", errno)
 		}
 		c, err := dial(ctx, network, address)

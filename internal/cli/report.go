@@ -53,7 +53,7 @@ func openRuns(paths, slos []string) ([]*results.Saved, error) {
 		s, err := results.Read(path)
 		if err == nil && (slos != nil || s.Unfinished()) {
 			if slos != nil {
-				s.Method.SLOs = slos
+				s.SetSLOs(slos)
 			}
 			err = s.Recount()
 			diagnose.Annotate(s.Run)

@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/loadtest/loadtest/internal/exit"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/scenarios"
 )
 
 func (a *App) rootCommand() *cobra.Command {
@@ -31,7 +34,46 @@ func (a *App) rootCommand() *cobra.Command {
 			return a.measure(cmd.Context(), s, out, (*runner.Runner).Sweep)
 		}),
 	}
-	addFlags(cmd, s.LoadFlags(), s.Flags(), s.ServerFlags(), s.PacingFlags(), out.flags(true), s.SaveFlags())
+	addRunFlags(cmd, s, out)
+	return cmd
+}
+
+func addRunFlags(cmd *cobra.Command, s *scenario.Scenario, out *output) {
+	addFlags(cmd, s.LoadFlags(), s.Flags(), s.TraceFlags(), s.ServerFlags(), s.PacingFlags(), out.flags(true), s.SaveFlags())
+}
+
+func (a *App) runCommand() *cobra.Command {
+	s, out := scenario.New(), &output{App: a}
+	var show bool
+	cmd := &cobra.Command{
+		Use:   "run SCENARIO",
+		Short: "Run a scenario: a YAML file, or a built-in one such as chat",
+		Long:  "Run a scenario: a YAML file whose keys are the flags below, or a built-in one.\nFlags override it.\n\n" + scenarios.List(),
+		Example: `  loadtest run chat --sim
+  loadtest run rag --show > mine.yaml
+  loadtest run mine.yaml --rate 4/s`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("name a YAML file, or one of: " + strings.Join(scenarios.Names(), ", "))
+			}
+			return noArgs(cmd, args[1:])
+		},
+		RunE: a.action(func(cmd *cobra.Command, args []string) error {
+			file, err := scenario.Find(args[0])
+			if err == nil && show {
+				_, err = a.Stdout.Write(file.Text)
+				return err
+			} else if err == nil {
+				err = s.Load(file, cmd.Flags())
+			}
+			if err != nil {
+				return exit.With(exit.Usage, err)
+			}
+			return a.measure(cmd.Context(), s, out, (*runner.Runner).Sweep)
+		}),
+	}
+	addRunFlags(cmd, s, out)
+	cmd.Flags().BoolVar(&show, "show", false, "print the scenario and stop")
 	return cmd
 }
 
@@ -67,7 +109,7 @@ func quietIfInterrupted(ctx context.Context, err error) error {
 }
 
 func (a *App) env(quiet bool) (env runner.Env, closeView func()) {
-	env = runner.Env{Getenv: a.Getenv, Dial: a.Dial, Command: a.command(), Version: version()}
+	env = runner.Env{Getenv: a.Getenv, Dial: a.Dial, Command: a.command(), Version: version(), Say: func(string) {}}
 	if quiet {
 		return env, func() {}
 	}

@@ -37,6 +37,7 @@ var checks = []struct {
 	{"concurrency_not_reached", concurrencyNotReached},
 	{"censored", censored},
 	{"prompt_truncated", promptTruncated},
+	{"rows_changed", rowsChanged},
 	{"prompt_length", promptLength},
 	{"cache_hits", cacheHits},
 	{"short_output", shortOutput},
@@ -115,7 +116,7 @@ func capBinding(_ *results.Method, l *results.Level) string {
 }
 
 func concurrencyNotReached(m *results.Method, l *results.Level) string {
-	thinks := slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.ThinkTime > 0 })
+	thinks := slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.ThinkTime > 0 || c.File != "" && l.Turns != nil })
 	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || thinks || l.Requests.Sent == 0 {
 		return ""
 	}
@@ -144,6 +145,14 @@ func promptTruncated(m *results.Method, l *results.Level) string {
 		plain.Counted(l.Signs.Cut, "prompt"), context)
 }
 
+func rowsChanged(_ *results.Method, l *results.Level) string {
+	if l.Load.Trace == nil {
+		return when(l.Skipped > 0, "%s of the data set had no human turn, and could not be sent.", plain.Counted(l.Skipped, "row"))
+	}
+	return when(l.Skipped+l.Lengths.Clipped > 0, "Some rows of the trace were longer than the context: %s were clipped and %s skipped, so the load was lighter than the trace's.",
+		plain.Count(l.Lengths.Clipped), plain.Count(l.Skipped))
+}
+
 func promptLength(_ *results.Method, l *results.Level) string {
 	asked, got := value(l.Lengths.Prompt.Asked), value(l.Lengths.Prompt.Mean)
 	return when(asked > 0 && got > 0 && l.Signs.Cut == 0 && math.Abs(got-asked) > max(3, 0.02*asked),
@@ -151,12 +160,13 @@ func promptLength(_ *results.Method, l *results.Level) string {
 		plain.Number(got), plain.Number(asked))
 }
 
-func cacheHits(_ *results.Method, l *results.Level) string {
+func cacheHits(m *results.Method, l *results.Level) string {
 	if l.Tokens.Prompt == nil {
 		return ""
 	}
 	stray := share(l.Signs.StrayCached, *l.Tokens.Prompt)
-	return when(stray > 0.05, "The server's cache supplied %s of prompt tokens that were not meant to be shared, which lowers TTFT.", plain.Percent(stray))
+	return when(stray > 0.05, "The server's cache supplied %s of prompt tokens that were not meant to be shared, which lowers TTFT.%s", plain.Percent(stray),
+		when(slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.Unique != "" }), " If an earlier run sent the same file, add --unique always."))
 }
 
 func shortOutput(m *results.Method, l *results.Level) string {

@@ -110,13 +110,13 @@ func (s *Server) unreachable(err error) error {
 	return fmt.Errorf("nothing answers at %s (%s); start the server, name another with --url, or try the simulator with --sim", s.target, strings.TrimSpace(cause))
 }
 
-type ollamaModels struct {
-	Models []struct {
-		Name    string
-		Context int `json:"context_length"`
-		Details struct {
-			Quantization string `json:"quantization_level"`
-		}
+type ollamaModels struct{ Models []ollamaModel }
+
+type ollamaModel struct {
+	Name    string
+	Context int `json:"context_length"`
+	Details struct {
+		Quantization string `json:"quantization_level"`
 	}
 }
 

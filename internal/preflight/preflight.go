@@ -3,6 +3,7 @@ package preflight
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -216,4 +217,24 @@ func (s *Server) Reachable(ctx context.Context) bool {
 	defer cancel()
 	reply, err := s.target.Call(ctx, s.target.Base("/models"), nil)
 	return err == nil && reply.Status != http.StatusBadGateway
+}
+
+// CanUnload reports whether Unload works on this server.
+func (s *Server) CanUnload() bool { return s.Kind == Ollama || s.Kind == Simulator }
+
+// Unload drops the model from memory, and waits until it is gone.
+func (s *Server) Unload(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	body, _ := json.Marshal(map[string]any{"model": s.Options.Model, "keep_alive": 0})
+	_, err := s.target.Call(ctx, s.target.Root("/api/generate"), body)
+	// Ollama says that it has unloaded before it has.
+	for ; err == nil; err = ctx.Err() {
+		var loaded ollamaModels
+		if s.get(ctx, "/api/ps", &loaded) && !slices.ContainsFunc(loaded.Models, func(m ollamaModel) bool { return m.Name == s.Options.Model }) {
+			return nil
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	return fmt.Errorf("the server did not unload its model (%w); stop whatever else is using it", err)
 }

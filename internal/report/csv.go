@@ -32,7 +32,8 @@ send_lag_ms.p50 send_lag_ms.p95 send_lag_ms.p99
 throughput.requests_per_s throughput.output_tokens_per_s goodput_per_s
 steady.requests_per_s steady.output_tokens_per_s steady.goodput_per_s
 slos.objective slos.attainment slos.met slos.conclusive
-little.in_system little.arrival_rate little.mean_time_s little.verdict warnings.code diagnosis.cause`)
+little.in_system little.arrival_rate little.mean_time_s little.verdict warnings.code diagnosis.cause
+lengths.cached_share cost.per_million_output_tokens`)
 
 // generic turns a value into what decoding its JSON would give.
 func generic(v any) (map[string]any, error) {

@@ -124,6 +124,31 @@ func sweepTable(levels []*results.Level) Table {
 	return groupTable("Rate", names, groups)
 }
 
+// partTables break a level down by class, stage and turn.
+func partTables(l *results.Level) (tables []Table) {
+	for i, parts := range [][]results.Part{l.Classes, l.Stages} {
+		var names []string
+		var groups []*results.Group
+		for _, part := range parts {
+			names, groups = append(names, part.Name), append(groups, &part.Group)
+		}
+		if names != nil {
+			tables = append(tables, groupTable([]string{"Class", "Stage"}[i], names, groups))
+		}
+	}
+	turns := Table{Header: []string{"Turn", "requests", "TTFT p50", "TTFT p95", "prompt", "cached"}}
+	for _, t := range l.Turns {
+		turns.Rows = append(turns.Rows, []string{
+			fmt.Sprint(t.Turn) + when(t.Turn == results.MaxTurn, "+"), plain.Count(t.TTFT.Count), ms(t.TTFT.P50),
+			tail(t.TTFT, t.TTFT.P95, 20, ms), number(t.PromptTokens), or(t.CachedShare, plain.Percent),
+		})
+	}
+	if turns.Rows != nil {
+		tables = append(tables, turns)
+	}
+	return tables
+}
+
 func shortLoad(l results.Load) string {
 	if l.Rate == nil {
 		return or(l.Concurrency, plain.Count)
@@ -185,9 +210,17 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 	add("Throughput", when(full, "%s", join("; ", rates(l.Throughput), when(l.Steady.Requests != nil, "steady %s", rates(l.Steady.Throughput)))))
 	add("Goodput", when(l.Goodput != nil, "%s req/s", number(l.Goodput)))
 	add("Tokens", when(full, "%s", lengths(l)))
+	if c := l.Cost; c != nil {
+		add("Cost", number(&c.Output)+" per million output tokens"+when(c.Total != nil, "; %s counting the prompts too", number(c.Total)))
+	}
 	add("Little", when(full || l.Little.Verdict == stats.Violated, "%s", little(l.Little)))
 	for _, v := range l.Verdicts() {
 		add("SLO", verdict(v, l.Little.Verdict == stats.Violated))
+	}
+	for _, stage := range l.Stages {
+		for _, v := range stage.SLOs {
+			add("By stage", when(v.Attainment != nil, "%s: %s within %s", stage.Name, or(v.Attainment, plain.Percent), v.Objective))
+		}
 	}
 	for _, e := range l.Errors {
 		add("Errors", fmt.Sprintf("%s × %s: %s", plain.Count(e.Count), e.Kind, e.Example))
@@ -202,8 +235,9 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 
 func class(c results.Class) string {
 	return when(c.Name != "", "%s (weight %v): ", c.Name, c.Weight) + join(", ",
+		c.File, when(c.TitleLines > 0, "%s above its header left out", plain.Counted(c.TitleLines, "line")),
 		when(c.PromptTokens != "", "%s tokens in", c.PromptTokens),
-		when(c.OutputTokens != "", "%s out", c.OutputTokens),
+		when(c.OutputTokens != "", "%s tokens out", c.OutputTokens),
 		when(c.PrefixTokens > 0, "%d more in a shared prefix (pool of %d)", c.PrefixTokens, c.Prefixes),
 		when(c.Turns != "", "%s turns", c.Turns),
 		when(c.ThinkTime > 0, "%s between them", plain.Ms(c.ThinkTime.Ms())))

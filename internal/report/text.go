@@ -15,16 +15,15 @@ func Text(w io.Writer, run *results.Run, dir string) error {
 	p.Text("%s", title(run))
 	sweep := len(run.Levels) > 1
 	if sweep {
-		p.Blank()
 		p.figures(sweepTable(run.Levels))
 	}
 	for _, l := range run.Levels {
 		p.Blank()
 		p.Text("%s", outcome(l))
 		if !sweep {
-			p.Blank()
-			p.figures(metricTable(l))
-			p.Blank()
+			p.figures(append([]Table{metricTable(l)}, partTables(l)...)...)
+		} else if parts := partTables(l); parts != nil {
+			p.figures(parts...)
 		}
 		p.facts(levelFacts(l, !sweep))
 	}
@@ -55,11 +54,15 @@ func (t Table) marked() bool {
 	return slices.ContainsFunc(t.Rows, func(row []string) bool { return strings.Contains(strings.Join(row[1:], ""), "*") })
 }
 
-func (p *Page) figures(t Table) {
-	p.Table(t)
-	if t.marked() {
+func (p *Page) figures(tables ...Table) {
+	for _, t := range tables {
+		p.Blank()
+		p.Table(t)
+	}
+	if slices.ContainsFunc(tables, Table.marked) {
 		p.Text(tailNote)
 	}
+	p.Blank()
 }
 
 // Warnings writes the warnings in full. In a sweep, each kind is told once, for the last level that had it.

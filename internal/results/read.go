@@ -117,6 +117,14 @@ func (s *Saved) Unfinished() bool {
 	return slices.ContainsFunc(s.Levels, func(l *Level) bool { return l.Stopped == "" })
 }
 
+// SetSLOs replaces all the objectives, those of classes too. Recount then judges them.
+func (s *Saved) SetSLOs(slos []string) {
+	s.Method.SLOs = slos
+	for i := range s.Method.Workload {
+		s.Method.Workload[i].SLOs = nil
+	}
+}
+
 // Recount works out every level's figures again from the records, against the SLOs in Method.
 func (s *Saved) Recount() error {
 	tallies := make([]*Tally, len(s.Levels))

@@ -27,20 +27,21 @@ type Run struct {
 
 // Method is how a run was measured.
 type Method struct {
-	URL       string            `json:"url"`
-	API       string            `json:"api"`
-	Model     string            `json:"model"`
-	Simulated bool              `json:"simulated"`
-	Seed      uint64            `json:"seed"`
-	StartedAt time.Time         `json:"started_at"`
-	Command   string            `json:"command"`
-	Version   string            `json:"version"`
-	Server    Server            `json:"server"`
-	Workload  []Class           `json:"workload"`
-	ExtraBody json.RawMessage   `json:"extra_body,omitempty"`
-	IgnoreEOS bool              `json:"ignore_eos"`
-	SLOs      []string          `json:"slos"`
-	Notes     map[string]string `json:"notes"`
+	URL         string            `json:"url"`
+	API         string            `json:"api"`
+	Model       string            `json:"model"`
+	Simulated   bool              `json:"simulated"`
+	Seed        uint64            `json:"seed"`
+	StartedAt   time.Time         `json:"started_at"`
+	Command     string            `json:"command"`
+	Version     string            `json:"version"`
+	Server      Server            `json:"server"`
+	Workload    []Class           `json:"workload"`
+	ExtraBody   json.RawMessage   `json:"extra_body,omitempty"`
+	IgnoreEOS   bool              `json:"ignore_eos"`
+	SLOs        []string          `json:"slos"`
+	Notes       map[string]string `json:"notes"`
+	CostPerHour float64           `json:"cost_per_hour,omitempty"`
 	// NaturalLength says that replies were meant to end by themselves.
 	NaturalLength bool `json:"natural_length,omitempty"`
 	// Calibrated says that prompt lengths were set by the server's own counts.
@@ -67,6 +68,13 @@ type Class struct {
 	Prefixes     int        `json:"prefixes,omitempty"`
 	Turns        string     `json:"turns,omitempty"`
 	ThinkTime    stats.Time `json:"think_time_ms,omitempty"`
+	// File is the name of a data set or trace, and Digest a hash of what its first rows ask for.
+	File   string `json:"file,omitempty"`
+	Digest string `json:"digest,omitempty"`
+	// TitleLines were above the file's header, and were not read as rows.
+	TitleLines int      `json:"title_lines,omitempty"`
+	Unique     string   `json:"unique,omitempty"`
+	SLOs       []string `json:"slos,omitempty"`
 }
 
 // The modes of load.
@@ -83,6 +91,25 @@ type Load struct {
 	Rate        *float64 `json:"rate"`
 	Arrivals    string   `json:"arrivals,omitempty"`
 	MaxRate     float64  `json:"max_rate,omitempty"`
+	// An open loop has a Rate, Stages or a Trace.
+	Stages []Stage `json:"stages,omitempty"`
+	Trace  *Trace  `json:"trace,omitempty"`
+}
+
+// Stage is a stretch of an open loop, whose rate moves evenly from Rate to EndRate.
+type Stage struct {
+	Name     string     `json:"name"`
+	Duration stats.Time `json:"duration_ms"`
+	Rate     float64    `json:"rate"`
+	EndRate  float64    `json:"end_rate"`
+}
+
+// Trace is how a trace was replayed.
+type Trace struct {
+	Speed   float64    `json:"speed"`
+	From    stats.Time `json:"from_ms"`
+	To      stats.Time `json:"to_ms,omitempty"`
+	TooLong string     `json:"too_long"`
 }
 
 // Level is one load and its results.
@@ -97,8 +124,36 @@ type Level struct {
 type Derived struct {
 	Group
 	Lengths Lengths `json:"lengths"`
+	Cost    *Cost   `json:"cost,omitempty"`
+	Classes []Part  `json:"classes,omitempty"`
+	Stages  []Part  `json:"stages,omitempty"`
+	Turns   []Turn  `json:"turns,omitempty"`
 	// Signs are for the warnings to draw on.
 	Signs Signs `json:"-"`
+}
+
+// Part is the share of a level that belongs to one class or stage.
+type Part struct {
+	Name string `json:"name"`
+	Group
+}
+
+// Turn is the figures of one turn of the conversations.
+type Turn struct {
+	// Turn counts from 1. Turn MaxTurn stands for all later ones too.
+	Turn         int           `json:"turn"`
+	TTFT         stats.Summary `json:"ttft_ms"`
+	PromptTokens *float64      `json:"mean_prompt_tokens"`
+	CachedShare  *float64      `json:"cached_share"`
+}
+
+// MaxTurn bounds the turns that are told apart.
+const MaxTurn = 20
+
+// Cost is the price of a million tokens at the level's throughput, in the currency of Method.CostPerHour.
+type Cost struct {
+	Output float64  `json:"per_million_output_tokens"`
+	Total  *float64 `json:"per_million_tokens"` // prompt and output together
 }
 
 // Group is the figures and verdicts of a set of requests.
@@ -113,6 +168,8 @@ type Observed struct {
 	// Stopped is why sending ended; empty while it goes on.
 	Stopped      string `json:"stopped"`
 	PeakInFlight int    `json:"peak_in_flight"`
+	// Skipped counts rows of a file that were not sent: too long for the context, or with nothing to send.
+	Skipped int `json:"rows_skipped"`
 	// Stall is how late this process was for a timer that it set every 10 ms.
 	Stall stats.Summary `json:"client_stall_ms"`
 	// Gaps is a stats.Histogram, kept encoded because that is far smaller.
@@ -123,6 +180,7 @@ type Observed struct {
 const (
 	StoppedRequests    = "requests"
 	StoppedDuration    = "duration"
+	StoppedTraceEnd    = "trace_end"
 	StoppedInterrupted = "interrupted"
 	StoppedFailing     = "failing"
 	StoppedInFlight    = "max_in_flight"
@@ -141,6 +199,8 @@ type Lengths struct {
 	Prompt      Length   `json:"prompt"`
 	Output      Length   `json:"output"`
 	CachedShare *float64 `json:"cached_share"`
+	// Clipped counts the requests, successful or not, that were shortened to fit the context.
+	Clipped int `json:"clipped"`
 }
 
 // Length is in tokens. Asked is a mean.

@@ -7,20 +7,50 @@ import (
 
 // Tally turns the records of one level into its figures. A live run and a saved one go through the same code.
 type Tally struct {
-	level *Level
-	all   *group
-	signs signCounter
+	method *Method
+	level  *Level
+	all    *group
+	signs  signCounter
+
+	classes map[string]*group
+	stages  []*group
+	turns   []turnCounter
 
 	prompt, output, askedPrompt, askedOutput spread
+	clipped                                  int
 }
 
 // NewTally starts counting for a level whose Load and Start are set.
 func NewTally(m *Method, level *Level) (*Tally, error) {
-	objectives, err := parseAll(m.SLOs)
+	shared, err := parseAll(m.SLOs)
 	if err != nil {
 		return nil, err
 	}
-	t := &Tally{level: level, all: newGroup(objectives, level.Start), signs: signCounter{method: m, load: level.Load}}
+	t := &Tally{method: m, level: level, signs: signCounter{method: m, load: level.Load}, classes: map[string]*group{}}
+	// Goodput needs both the run's objectives and those of the request's class.
+	own, judged := map[string][]slo.Objective{}, len(shared) > 0
+	for _, class := range m.Workload {
+		if own[class.Name], err = parseAll(class.SLOs); err != nil {
+			return nil, err
+		}
+		judged = judged || len(class.SLOs) > 0
+	}
+	start := func(objectives []slo.Objective) *group {
+		g := newGroup(objectives, level.Start)
+		if judged {
+			g.Good = func(r *stats.Record) bool { return slo.Good(shared, r) && slo.Good(own[r.Class], r) }
+		}
+		return g
+	}
+	t.all = start(shared)
+	for name, objectives := range own {
+		if name != "" {
+			t.classes[name] = start(objectives)
+		}
+	}
+	for range level.Load.Stages {
+		t.stages = append(t.stages, start(shared))
+	}
 	if level.Gaps != nil {
 		err = t.all.Gaps.UnmarshalJSON(level.Gaps)
 	}
@@ -42,8 +72,21 @@ func parseAll(texts []string) ([]slo.Objective, error) {
 func (t *Tally) Add(r *stats.Record) {
 	t.all.add(r)
 	t.signs.add(r)
+	if class := t.classes[r.Class]; class != nil {
+		class.add(r)
+	}
+	if r.Stage > 0 && r.Stage <= len(t.stages) {
+		t.stages[r.Stage-1].add(r)
+	}
+	if r.Clipped {
+		t.clipped++
+	}
 	if r.Outcome != stats.OK {
 		return
+	}
+	if turn := min(r.Turn, MaxTurn); turn > 0 {
+		t.turns = append(t.turns, make([]turnCounter, max(0, turn-len(t.turns)))...)
+		t.turns[turn-1].add(r)
 	}
 	t.output.add(r.OutputTokens)
 	t.askedOutput.add(r.AskedOutput)
@@ -59,78 +102,45 @@ func (t *Tally) Add(r *stats.Record) {
 func (t *Tally) AddGap(gap stats.Time) { t.all.Gaps.Add(gap) }
 
 // Verdicts judges the records so far.
-func (t *Tally) Verdicts() []slo.Result { return t.all.verdicts(false) }
+func (t *Tally) Verdicts() []slo.Result {
+	var l Level
+	l.SLOs = t.all.verdicts(false)
+	for _, class := range t.method.Workload {
+		if g := t.classes[class.Name]; g != nil {
+			l.Classes = append(l.Classes, Part{class.Name, Group{SLOs: g.verdicts(false)}})
+		}
+	}
+	return l.Verdicts()
+}
 
 // Fill writes the figures into the level.
 func (t *Tally) Fill() {
-	d := Derived{Group: t.all.result(), Signs: t.signs.result(t.all.Accumulator)}
-	d.Lengths = Lengths{Prompt: t.prompt.length(t.askedPrompt), Output: t.output.length(t.askedOutput)}
+	d := Derived{Group: t.all.result(false), Signs: t.signs.result(t.all.Accumulator)}
+	d.Lengths = Lengths{Prompt: t.prompt.length(t.askedPrompt), Output: t.output.length(t.askedOutput), Clipped: t.clipped}
 	if t.askedPrompt.count != t.prompt.count && t.prompt.count > 0 {
 		d.Lengths.Prompt.Asked = nil // a mean over only some requests would not compare
 	}
 	if d.Tokens.Cached != nil && t.prompt.sum > 0 {
 		d.Lengths.CachedShare = new(float64(*d.Tokens.Cached) / float64(t.prompt.sum))
 	}
+	if price := t.method.CostPerHour * d.Duration / 3600 * 1e6; price > 0 && d.Tokens.Output > 0 {
+		d.Cost = &Cost{Output: price / float64(d.Tokens.Output)}
+		if d.Tokens.Prompt != nil {
+			d.Cost.Total = new(price / float64(d.Tokens.Output+*d.Tokens.Prompt))
+		}
+	}
+	growing := d.Little.Verdict == stats.Violated
+	for _, class := range t.method.Workload {
+		if g := t.classes[class.Name]; g != nil {
+			d.Classes = append(d.Classes, Part{class.Name, g.result(growing)})
+		}
+	}
+	for i, g := range t.stages {
+		d.Stages = append(d.Stages, Part{t.level.Load.Stages[i].Name, g.result(growing)})
+	}
+	for i := range t.turns {
+		d.Turns = append(d.Turns, t.turns[i].result(i+1))
+	}
 	t.level.Derived = d
 	t.level.Gaps, _ = t.all.Gaps.MarshalJSON() // compressing into memory cannot fail
-}
-
-type group struct {
-	*stats.Accumulator
-	trackers []*slo.Tracker
-}
-
-func newGroup(objectives []slo.Objective, start stats.Time) *group {
-	g := &group{Accumulator: stats.NewAccumulator(start)}
-	for _, o := range objectives {
-		g.trackers = append(g.trackers, slo.NewTracker(o, start))
-	}
-	if len(objectives) > 0 {
-		g.Good = func(r *stats.Record) bool { return slo.Good(objectives, r) }
-	}
-	return g
-}
-
-func (g *group) add(r *stats.Record) {
-	g.Add(r)
-	for _, t := range g.trackers {
-		t.Add(r)
-	}
-}
-
-func (g *group) verdicts(growing bool) []slo.Result {
-	verdicts := make([]slo.Result, len(g.trackers))
-	for i, t := range g.trackers {
-		verdicts[i] = t.Result(growing)
-	}
-	return verdicts
-}
-
-func (g *group) result() Group {
-	f := g.Figures()
-	return Group{f, g.verdicts(f.Little.Verdict == stats.Violated)}
-}
-
-type spread struct{ count, sum, low, high int }
-
-func (s *spread) add(n int) {
-	if s.count == 0 {
-		s.low = n
-	}
-	*s = spread{s.count + 1, s.sum + n, min(s.low, n), max(s.high, n)}
-}
-
-func (s spread) mean() *float64 {
-	if s.count == 0 {
-		return nil
-	}
-	return new(float64(s.sum) / float64(s.count))
-}
-
-func (s spread) length(asked spread) Length {
-	l := Length{Asked: asked.mean(), Mean: s.mean()}
-	if s.count > 0 {
-		l.Min, l.Max = &s.low, &s.high
-	}
-	return l
 }

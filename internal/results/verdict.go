@@ -2,6 +2,7 @@ package results
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/loadtest/loadtest/pkg/slo"
 )
@@ -20,8 +21,17 @@ const (
 // assumedErrors is the share of failures at which a run with no SLO fails.
 const assumedErrors = 0.05
 
-// Verdicts lists the level's SLO results.
-func (l *Level) Verdicts() []slo.Result { return l.SLOs }
+// Verdicts lists the level's SLO results, and then those of its classes, whose names lead their objectives.
+func (l *Level) Verdicts() []slo.Result {
+	verdicts := slices.Clone(l.SLOs)
+	for _, class := range l.Classes {
+		for _, v := range class.SLOs {
+			v.Objective = class.Name + ": " + v.Objective
+			verdicts = append(verdicts, v)
+		}
+	}
+	return verdicts
+}
 
 // Verdict gives the outcome of the run and, unless it passed, the reason.
 func (r *Run) Verdict() (outcome Outcome, reason string) {
@@ -57,13 +67,19 @@ func (r *Run) Verdict() (outcome Outcome, reason string) {
 }
 
 func (l Load) String() string {
+	var text string
 	switch {
-	case l.Rate != nil && l.Concurrency != nil:
-		return fmt.Sprintf("rate %.4g/s, cap %d", *l.Rate, *l.Concurrency)
 	case l.Rate != nil:
-		return fmt.Sprintf("rate %.6g/s", *l.Rate)
+		text = fmt.Sprintf("rate %.6g/s", *l.Rate)
+	case l.Trace != nil:
+		text = fmt.Sprintf("trace at speed %v", l.Trace.Speed)
+	case l.Stages != nil:
+		text = "staged load"
 	case l.Concurrency != nil:
 		return fmt.Sprintf("concurrency %d", *l.Concurrency)
 	}
-	return l.Mode
+	if l.Concurrency != nil {
+		text += fmt.Sprintf(", cap %d", *l.Concurrency)
+	}
+	return text
 }

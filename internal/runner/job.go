@@ -19,7 +19,9 @@ type job struct {
 	item      workload.Item
 	seq, turn int
 	history   []client.Message
+	news      int // where this turn's messages start in the history
 	payload   *client.Payload
+	stage     int
 	// lastPrompt is the server's count of the turn before.
 	lastPrompt int
 }
@@ -34,7 +36,8 @@ func (j *job) turnsLeft() int { return len(j.item.Turns) - j.turn - 1 }
 
 func (j *job) prepare() (err error) {
 	turn := j.item.Turns[j.turn]
-	j.history = append(j.history, turn.Messages...)
+	j.news = len(j.history)
+	j.history = append(j.history, turn.Messages()...)
 	j.payload, err = j.client.Prepare(client.Request{
 		Messages: j.history, MaxTokens: turn.Output, Fields: turn.Fields, KeepText: j.turnsLeft() > 0 || j.scenario.SaveText,
 	})
@@ -51,7 +54,7 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 	res := j.client.Do(j.flight, j.payload)
 	rec := j.record(due)
 	rec.Held = stats.Time(held)
-	j.Fill(rec, &res)
+	j.fill(rec, &res)
 	j.addPrompt(rec, &res)
 	j.mu.Lock()
 	delete(j.inFlight, j.seq)
@@ -69,10 +72,10 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 	j.history = append(j.history, client.Message{Role: "assistant", Content: res.Text})
 	j.seq, j.turn = j.seq+1, j.turn+1
 	if err := j.prepare(); err != nil {
-		j.fail(results.StoppedInput, err)
+		j.abort(results.StoppedInput, err)
 		return nil, 0
 	}
-	return j, j.item.Think
+	return j, j.item.Turns[j.turn].Pause
 }
 
 func (j *job) onFailure(e *client.Error) {
@@ -99,8 +102,11 @@ func (j *job) Drop(due time.Time) {
 func (j *job) record(due time.Time) *stats.Record {
 	turn := j.item.Turns[j.turn]
 	rec := &stats.Record{
-		Level: j.index, Seq: j.seq, Class: j.item.Class, Due: j.at(due),
-		AskedPrompt: turn.Prompt, AskedOutput: j.payload.MaxTokens(), Shared: turn.Shared,
+		Level: j.index, Seq: j.seq, Class: j.item.Class, Stage: j.stage, Due: j.at(due),
+		AskedPrompt: turn.Prompt, AskedOutput: turn.Output, Shared: turn.Shared, Clipped: turn.Clipped,
+	}
+	if j.payload != nil {
+		rec.AskedOutput = j.payload.MaxTokens()
 	}
 	if j.item.Conversation {
 		rec.Turn = j.turn + 1
@@ -108,8 +114,8 @@ func (j *job) record(due time.Time) *stats.Record {
 	return rec
 }
 
-// Fill copies what the client saw into a record.
-func (r *Runner) Fill(rec *stats.Record, res *client.Result) {
+// fill copies what the client saw into a record.
+func (r *Runner) fill(rec *stats.Record, res *client.Result) {
 	at := func(t time.Time) *stats.Time {
 		if t.IsZero() {
 			return nil
@@ -152,7 +158,7 @@ func (r *Runner) Fill(rec *stats.Record, res *client.Result) {
 func (j *job) addPrompt(rec *stats.Record, res *client.Result) {
 	if j.scenario.SaveText {
 		var prompt []string
-		for _, m := range j.item.Turns[j.turn].Messages {
+		for _, m := range j.history[j.news:] {
 			prompt = append(prompt, m.Content)
 		}
 		rec.Prompt, rec.Reply = j.Target.Hide(strings.Join(prompt, "\n")), j.Target.Hide(res.Text)

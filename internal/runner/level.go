@@ -40,6 +40,7 @@ type level struct {
 	mu        sync.Mutex
 	inFlight  map[int]time.Time // due times, by seq
 	peak      int
+	skipped   int
 	unstarted int    // requests that are planned but not yet sent or dropped
 	exhausted string // why no more are planned, once none are
 	stopped   string
@@ -86,6 +87,7 @@ func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level
 		l.stopped, l.err = results.StoppedInterrupted, ctx.Err()
 	}
 	l.result.Stopped, l.result.PeakInFlight, l.result.Stall = l.stopped, l.peak, stall()
+	l.result.Skipped = l.skipped
 	tally.Fill()
 	diagnose.Annotate(r.Run)
 	c.writer.Checkpoint(r.Run)
@@ -103,7 +105,7 @@ func (r *Runner) makeReady(ctx context.Context, load results.Load) error {
 		r.abandoned = false
 	}
 	const most = 2000 // a guess must not be what exhausts the server
-	need := most
+	need := 16
 	if load.Rate != nil {
 		need = min(most, 2+int(1.2**load.Rate*r.typical.Seconds()))
 	}
@@ -117,7 +119,8 @@ func (r *Runner) makeReady(ctx context.Context, load results.Load) error {
 
 func (l *level) generate() {
 	defer close(l.finished)
-	supply := l.newSupply()
+	supply := &supply{level: l, source: l.Workload.Source(l.Seed, l.Load.Trace != nil)}
+	defer supply.source.Close()
 	if end := supply.deadline(); end > 0 {
 		defer time.AfterFunc(end, func() {
 			l.windDown(results.StoppedDuration)
@@ -138,6 +141,7 @@ func (l *level) generate() {
 	}
 	l.windDown(results.StoppedDuration)
 	l.grace.Stop()
+	l.skipped = supply.source.Skipped
 }
 
 func (l *level) overflow() {
@@ -161,20 +165,18 @@ func (l *level) windDown(reason string) {
 	}
 }
 
-// fail stops sending, for a reason that also ends the run.
-func (l *level) fail(reason string, err error) {
+// setError notes a reason to stop that also ends the run.
+func (l *level) setError(reason string, err error) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	if l.err == nil {
 		l.stopped, l.err = reason, err
 	}
-	l.mu.Unlock()
-	l.windDown(reason)
-	l.stopSending()
 }
 
-// abort also cancels what is in flight.
+// abort stops sending, and cancels what is in flight.
 func (l *level) abort(reason string, err error) {
-	l.fail(reason, err)
+	l.setError(reason, err)
 	l.cancelRest()
 }
 

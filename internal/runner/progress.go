@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -87,6 +86,9 @@ func (c *collector) progress() Progress {
 		p.Rate, p.TokenRate = float64(len(c.recent.records()))/seconds, float64(tokens)/seconds
 	}
 	p.Left = c.left(p.Elapsed, p.OK+p.Failed)
+	if span := c.Workload.Span; c.Load.Trace != nil && span > 0 && (p.Left < 0 || p.Left > span-p.Elapsed) {
+		p.Left = max(0, span-p.Elapsed)
+	}
 	return p
 }
 
@@ -96,13 +98,13 @@ func (p Plan) left(elapsed time.Duration, done int) time.Duration {
 	}
 	toDeadline := max(0, p.deadline()-elapsed)
 	switch {
-	case p.Limit.Requests == 0 && p.Limit != scenario.Limit{}:
+	case p.Limit.Requests == 0 && p.deadline() > 0 && !p.byDefault():
 		return toDeadline
-	case done == 0:
+	case done == 0 || p.Limit.Requests == 0 && p.deadline() == 0:
 		return -1
-	case p.Limit.Requests == 0:
+	case p.byDefault():
 		return min(toDeadline, max(leastDuration-elapsed, until(leastRequests)))
-	case p.Limit.Duration > 0:
+	case p.deadline() > 0:
 		return min(toDeadline, until(p.Limit.Requests))
 	}
 	return until(p.Limit.Requests)

@@ -2,11 +2,10 @@
 package runner
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"net"
 	"slices"
@@ -28,7 +27,7 @@ type Env struct {
 	Getenv  func(string) string
 	Command string
 	Version string
-	// Say and Progress tell the user what is going on. Either may be nil.
+	// Say and Progress tell the user what is going on. Progress may be nil.
 	Say      func(string)
 	Progress func(Progress)
 	// Dial is set by tests that run in virtual time. It also turns off all that needs a real clock.
@@ -37,14 +36,14 @@ type Env struct {
 
 // Runner holds a run that is under way.
 type Runner struct {
-	Run    *results.Run
-	Server *preflight.Server
-	Target *target.Target
+	Run      *results.Run
+	Server   *preflight.Server
+	Target   *target.Target
+	Workload *workload.Workload
 
 	scenario *scenario.Scenario
 	env      Env
 	client   *client.Client
-	workload *workload.Workload
 	store    *results.Writer
 	stopSim  func()
 
@@ -56,9 +55,6 @@ type Runner struct {
 
 // Start checks the scenario and the server. It sends no load. The caller must call Finish.
 func Start(ctx context.Context, s *scenario.Scenario, env Env) (*Runner, error) {
-	if env.Say == nil {
-		env.Say = func(string) {}
-	}
 	r := &Runner{scenario: s, env: env, stopSim: func() {}}
 	if err := r.start(ctx); err != nil {
 		r.release()
@@ -89,16 +85,9 @@ func (r *Runner) start(ctx context.Context) (err error) {
 	if r.Target, err = target.New(options, r.env.Getenv, r.env.Dial); err != nil {
 		return exit.With(exit.Usage, err)
 	}
-	r.workload = &workload.Workload{Salt: rand.Uint64()}
-	wishes := preflight.Wishes{Model: s.Model, API: s.API, IgnoreEOS: s.IgnoreEOS, Timeout: s.Timeout, Salt: r.workload.Salt}
-	for _, c := range s.Classes() {
-		r.workload.Classes = append(r.workload.Classes, c.Class)
-		wishes.WithSystem = wishes.WithSystem || c.PrefixTokens > 0
-	}
-	if r.Server, err = preflight.Check(ctx, r.Target, wishes, r.env.Say); err != nil {
+	if err := r.meetServer(ctx); err != nil {
 		return err
 	}
-	r.workload.Scale = r.Server.Scale
 	if r.client, err = client.New(r.Server.Options); err != nil {
 		return err
 	}
@@ -108,6 +97,31 @@ func (r *Runner) start(ctx context.Context) (err error) {
 		r.store, err = results.Create(s.Out, r.Run)
 	}
 	return err
+}
+
+// meetServer checks the user's files, and then fits the workload to the server.
+func (r *Runner) meetServer(ctx context.Context) (err error) {
+	s, w := r.scenario, &workload.Workload{Salt: rand.Uint64()}
+	r.Workload = w
+	wishes := preflight.Wishes{Model: s.Model, API: s.API, IgnoreEOS: s.IgnoreEOS, Timeout: s.Timeout, Salt: w.Salt}
+	for _, c := range s.Classes() {
+		w.Classes = append(w.Classes, c.Class)
+		wishes.WithSystem = wishes.WithSystem || c.PrefixTokens > 0
+	}
+	if s.Trace.Path != "" {
+		w.Trace = &s.Trace
+	}
+	if err := w.Check(); err != nil {
+		return exit.With(exit.Usage, err)
+	}
+	rich := slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.Rich })
+	wishes.Portable = rich || slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.Fields })
+	if r.Server, err = preflight.Check(ctx, r.Target, wishes, r.env.Say); err != nil {
+		return err
+	}
+	w.Scale, w.Context, w.API = r.Server.Scale, cmp.Or(s.Context, r.Server.Context), r.Server.Options.API
+	w.CacheSalt = r.Server.Kind == preflight.VLLM
+	return exit.With(exit.Usage, w.Carries(rich))
 }
 
 func (r *Runner) startSim() (url string, err error) {
@@ -134,42 +148,10 @@ func (r *Runner) checkOpenFiles() error {
 	if r.scenario.Sim != nil {
 		need *= 2 // both ends are in this process
 	}
-	if limit := openFileLimit(); len(r.scenario.Rates) == 0 && r.env.Dial == nil && uint64(need+spare) > limit {
+	if limit := openFileLimit(); !r.scenario.Open() && r.env.Dial == nil && uint64(need+spare) > limit {
 		return fmt.Errorf("this client may open only %d files, and that concurrency needs about %d; raise the limit with ulimit -n %[2]d", limit, need+spare)
 	}
 	return nil
-}
-
-func (r *Runner) method() results.Method {
-	s, options := r.scenario, r.Server.Options
-	m := results.Method{
-		URL: r.Target.String(), API: string(options.API), Model: r.Target.Clean(options.Model),
-		Simulated: r.Server.Kind == preflight.Simulator, Seed: s.Seed, StartedAt: r.origin.UTC(),
-		Command: r.Target.Hide(r.env.Command), Version: r.env.Version, Server: r.Server.Server,
-		IgnoreEOS: options.IgnoreEOS, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS, SLOs: s.SLOs, Notes: map[string]string{},
-		Calibrated: r.Server.Scale.Calibrated, TemplateTokens: max(0, int(math.Round(r.Server.Scale.Template))),
-	}
-	if s.Target.ExtraBody != "" {
-		m.ExtraBody = json.RawMessage(target.RedactJSON(s.Target.ExtraBody))
-	}
-	for key, value := range s.Notes {
-		m.Notes[key] = r.Target.Hide(value)
-	}
-	for _, c := range s.Classes() {
-		m.Workload = append(m.Workload, describe(c))
-	}
-	return m
-}
-
-func describe(c scenario.Class) results.Class {
-	d := results.Class{Name: c.Name, PromptTokens: c.Prompt.String(), OutputTokens: c.Output.String()}
-	if c.PrefixTokens > 0 {
-		d.PrefixTokens, d.Prefixes = c.PrefixTokens, c.Prefixes
-	}
-	if c.Turns.Mean() > 1 {
-		d.Turns, d.ThinkTime = c.Turns.String(), stats.Time(c.Think)
-	}
-	return d
 }
 
 // Sweep warms up and runs each of the scenario's levels.
@@ -194,27 +176,40 @@ func (r *Runner) WarmUp(ctx context.Context, load results.Load) error {
 	}
 	r.env.Say("warming up")
 	if limit != nil {
-		_, err := r.run(ctx, Plan{Load: load, Limit: *limit, Seed: ^r.scenario.Seed}, false)
-		if ctx.Err() == nil && exit.Code(err) != exit.Usage {
-			return nil // the measured level will show what is wrong
+		if load.Mode == results.Open && load.Rate == nil { // a trace or stages must not be used up
+			load = r.scenario.ClosedLoad(1)
 		}
-		return err
+		_, err := r.run(ctx, Plan{Load: load, Limit: *limit, Seed: ^r.scenario.Seed}, false)
+		if r.Server.Reachable(ctx) {
+			return nil // the measured level will show whatever else is wrong
+		}
+		return cmp.Or(ctx.Err(), err)
 	}
-	for _, turn := range r.workload.WarmUp() {
-		payload, err := r.client.Prepare(client.Request{Messages: turn.Messages, MaxTokens: turn.Output})
+	for _, request := range r.Workload.WarmUp() {
+		// One stalled request must not hold up the start for a whole timeout.
+		try, cancel := context.WithTimeout(ctx, 30*time.Second+100*r.Server.Quickest)
+		rec, err := r.Single(try, request)
+		cancel()
 		if err != nil {
 			return err
 		}
-		// One stalled request must not hold up the start for a whole timeout.
-		try, cancel := context.WithTimeout(ctx, 30*time.Second+100*r.Server.Quickest)
-		res := r.client.Do(try, payload)
-		cancel()
-		if res.Err == nil && res.Chunks > 1 {
-			perToken := res.Last.Sub(res.First) / time.Duration(res.Chunks-1)
-			r.typical = res.First.Sub(res.Sent) + perToken*time.Duration(r.scenario.Output.Mean())
+		if itl, ok := rec.ITL(); ok {
+			r.typical = time.Duration(*rec.First - rec.Due + itl*stats.Time(r.scenario.OutputLength().Mean()))
 		}
 	}
 	return ctx.Err()
+}
+
+// Single sends one request, outside any level.
+func (r *Runner) Single(ctx context.Context, request client.Request) (*stats.Record, error) {
+	payload, err := r.client.Prepare(request)
+	if err != nil {
+		return nil, err
+	}
+	res := r.client.Do(ctx, payload)
+	rec := &stats.Record{Due: r.at(res.Sent)}
+	r.fill(rec, &res)
+	return rec, nil
 }
 
 // Finish saves the run. cause is what ended it early, if anything did.
@@ -230,6 +225,9 @@ func (r *Runner) Finish(ctx context.Context, cause error) error {
 func (r *Runner) release() {
 	if r.client != nil {
 		r.client.Close()
+	}
+	if r.Workload != nil {
+		r.Workload.Close()
 	}
 	r.stopSim()
 }

@@ -2,6 +2,8 @@ package runner
 
 import (
 	"cmp"
+	"errors"
+	"io"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
@@ -17,6 +19,36 @@ const (
 	mostDuration  = 5 * time.Minute
 )
 
+// byDefault reports whether those limits apply. A trace and stages have their own end.
+func (p Plan) byDefault() bool {
+	return p.Limit == scenario.Limit{} && p.Load.Trace == nil && p.Load.Stages == nil
+}
+
+// deadline is when sending ends at the latest; 0 if only a count or the trace ends it.
+func (p Plan) deadline() time.Duration {
+	if p.byDefault() {
+		return mostDuration
+	}
+	var staged time.Duration
+	for _, s := range p.Load.Stages {
+		staged += time.Duration(s.Duration)
+	}
+	if staged > 0 && p.Limit.Duration > 0 {
+		return min(staged, p.Limit.Duration)
+	}
+	return cmp.Or(staged, p.Limit.Duration)
+}
+
+// stageAt counts from 1, and is 0 without stages.
+func (p Plan) stageAt(offset time.Duration) int {
+	for i, s := range p.Load.Stages {
+		if offset -= time.Duration(s.Duration); offset < 0 {
+			return i + 1
+		}
+	}
+	return 0
+}
+
 // supply builds a level's requests until its limit is reached.
 type supply struct {
 	*level
@@ -24,53 +56,50 @@ type supply struct {
 	planned int
 }
 
-func (l *level) newSupply() *supply { return &supply{level: l, source: l.workload.Source(l.Seed)} }
-
-// deadline is when sending ends at the latest; 0 if only a count ends it.
-func (p Plan) deadline() time.Duration {
-	if p.Limit == (scenario.Limit{}) {
-		return mostDuration
-	}
-	return p.Limit.Duration
-}
-
-// reached says why no request may arrive at this offset, if none may.
-func (s *supply) reached(offset time.Duration) string {
+// reached reports whether no request may arrive at this offset, and if so ends the supply.
+func (s *supply) reached(offset time.Duration) bool {
 	switch {
 	case s.Limit.Requests > 0 && s.planned >= s.Limit.Requests:
-		return results.StoppedRequests
-	case s.deadline() > 0 && offset >= s.deadline(),
-		s.Limit == scenario.Limit{} && offset >= leastDuration && s.planned >= leastRequests:
-		return results.StoppedDuration
+		s.end(results.StoppedRequests)
+	case s.deadline() > 0 && offset >= s.deadline(), s.byDefault() && offset >= leastDuration && s.planned >= leastRequests:
+		s.end(results.StoppedDuration)
+	default:
+		return false
 	}
-	return ""
+	return true
 }
 
-// next builds the arrival at an offset, or returns nil if the level is over.
-func (s *supply) next(offset time.Duration) generator.Job {
-	if reason := s.reached(offset); reason != "" {
-		s.end(reason)
-		return nil
+// next builds the arrival at an offset, unless a trace gives its own. It returns nil if the level is over.
+func (s *supply) next(offset time.Duration) (time.Duration, generator.Job) {
+	if s.reached(offset) {
+		return 0, nil
 	}
 	item, err := s.source.Next()
+	if s.Load.Trace != nil {
+		if offset = item.At; errors.Is(err, io.EOF) && errors.Unwrap(err) == nil {
+			s.end(results.StoppedTraceEnd)
+			return 0, nil
+		} else if err == nil && s.reached(offset) {
+			return 0, nil
+		}
+	}
 	if s.Limit.Requests > 0 {
 		item.Turns = item.Turns[:min(len(item.Turns), s.Limit.Requests-s.planned)]
 	}
-	j := &job{level: s.level, item: item, seq: s.planned}
-	if err == nil {
+	j := &job{level: s.level, item: item, seq: s.planned, stage: s.stageAt(offset)}
+	// Once sending has ended, an arrival can only be dropped, and needs no text.
+	if err == nil && s.sending.Err() == nil {
 		err = j.prepare()
 	}
 	if err != nil {
-		s.fail(results.StoppedInput, err)
-		return nil
+		s.setError(results.StoppedInput, err)
+		s.end(results.StoppedInput)
+		return 0, nil
 	}
 	s.planned += len(item.Turns)
 	s.plan(len(item.Turns))
-	// Known now, so that the wait for stragglers starts when the last request does.
-	if reason := s.reached(0); reason != "" {
-		s.end(reason)
-	}
-	return j
+	s.reached(0) // known now, so that the wait for stragglers starts when the last request does
+	return offset, j
 }
 
 func (s *supply) end(reason string) {
@@ -80,12 +109,24 @@ func (s *supply) end(reason string) {
 	s.plan(0)
 }
 
-func (s *supply) closed() generator.Job { return s.next(time.Since(s.began)) }
+func (s *supply) closed() generator.Job {
+	_, job := s.next(time.Since(s.began))
+	return job
+}
 
 func (s *supply) open(yield func(time.Duration, generator.Job) bool) {
-	for offset := range s.scenario.Arrivals.Schedule(*s.Load.Rate, s.Seed) {
-		if job := s.next(offset); job == nil || !yield(offset, job) {
-			return
+	more := func(offset time.Duration) bool {
+		at, job := s.next(offset)
+		return job != nil && yield(at, job)
+	}
+	switch arrivals := s.scenario.Arrivals; {
+	case s.Load.Trace != nil:
+		for more(0) {
+			continue
 		}
+	case s.Load.Stages != nil:
+		arrivals.Staged(s.Load.Stages, s.Seed)(more)
+	default:
+		arrivals.Schedule(*s.Load.Rate, s.Seed)(more)
 	}
 }

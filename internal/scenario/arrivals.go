@@ -3,10 +3,12 @@ package scenario
 import (
 	"fmt"
 	"iter"
+	"math"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/generator"
 )
 
@@ -41,4 +43,32 @@ func (a Arrivals) Schedule(rate float64, seed uint64) iter.Seq[time.Duration] {
 		return generator.Gamma(rate, a.cv, seed)
 	}
 	return generator.Poisson(rate, seed)
+}
+
+// Staged bends a schedule to the stages' rates: a unit of it passes whenever one arrival is expected.
+func (a Arrivals) Staged(stages []results.Stage, seed uint64) iter.Seq[time.Duration] {
+	return func(yield func(time.Duration) bool) {
+		var began time.Duration
+		var before float64 // arrivals expected in the stages that are over
+		left := stages
+		for unit := range a.Schedule(1, seed) {
+			for ; len(left) > 0; left = left[1:] {
+				expected := (left[0].Rate + left[0].EndRate) / 2 * left[0].Duration.Seconds()
+				if unit.Seconds() < before+expected {
+					break
+				}
+				began, before = began+time.Duration(left[0].Duration), before+expected
+			}
+			if len(left) == 0 {
+				return
+			}
+			// Solve rate × t + slope × t² / 2 = n, in the form that also holds without a slope.
+			s, n := left[0], unit.Seconds()-before
+			slope := (s.EndRate - s.Rate) / s.Duration.Seconds()
+			t := 2 * n / max(s.Rate+math.Sqrt(max(0, s.Rate*s.Rate+2*slope*n)), 1e-12)
+			if !yield(began + time.Duration(math.Round(t*1e9))) {
+				return
+			}
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -52,6 +53,29 @@ func (s *Scenario) LoadFlags() *pflag.FlagSet {
 	return f
 }
 
+// TraceFlags replay a trace.
+func (s *Scenario) TraceFlags() *pflag.FlagSet {
+	f, t := NewFlags("Replay"), &s.Trace
+	f.StringVar(&t.Path, "trace", "", "replay a `FILE`: Azure, Mooncake or a saved requests.jsonl")
+	f.Var(One(&t.Speed, "1", Positive("2")), "speed", "replay it `X` times as fast")
+	f.Var(&value{"value", "", s.setWindow}, "window", "replay only a `SPAN` of it, such as 10m..20m")
+	f.Var(One(&t.TooLong, workload.Clip, Choice(workload.Clip, workload.Skip, workload.Send)), "too-long", "the `POLICY` for rows over the context: clip, skip or send")
+	f.Var(One(&s.Context, "", Whole(32, 4096)), "context", "the context in `TOKENS`, if the server does not tell it")
+	f.Var(One(&t.BlockSize, "512", Whole(1, 512)), "block-size", "the `TOKENS` that each of hash_ids stands for")
+	return f
+}
+
+func (s *Scenario) setWindow(text string) error {
+	from, to, isSpan := strings.Cut(text, "..")
+	var fromErr, toErr error
+	s.Trace.From, fromErr = durationOrZero(cmp.Or(from, "0"))
+	s.Trace.To, toErr = durationOrZero(cmp.Or(to, "0"))
+	if !isSpan || fromErr != nil || toErr != nil || to != "" && s.Trace.To <= s.Trace.From {
+		return fmt.Errorf("%q is not a span of time; try 10m..20m, ..5m or 1h..", text) //nolint:staticcheck // the dots are syntax
+	}
+	return nil
+}
+
 // PacingFlags hold for every level, whoever chooses its load.
 func (s *Scenario) PacingFlags() *pflag.FlagSet {
 	f := NewFlags("Pacing")
@@ -66,12 +90,16 @@ func (s *Scenario) PacingFlags() *pflag.FlagSet {
 // Flags describe a class of requests.
 func (c *Class) Flags() *pflag.FlagSet {
 	f := NewFlags("Requests")
-	f.Var(One(&c.Prompt, "128", workload.ParseLength), "prompt-tokens", "the prompt's `LENGTH`: 128, 64..512 or 512~100")
-	f.Var(One(&c.Output, "128", workload.ParseLength), "output-tokens", "the reply's `LENGTH`")
+	f.Var(One(&c.Prompt, "128", optional(workload.ParseLength)), "prompt-tokens", "the prompt's `LENGTH`: 128, 64..512 or 512~100")
+	f.Var(One(&c.Output, "128", optional(workload.ParseLength)), "output-tokens", "the reply's `LENGTH`")
 	f.Var(One(&c.PrefixTokens, "", Whole(0, 1000)), "prefix-tokens", "add a shared system prompt of `N` tokens")
 	f.Var(One(&c.Prefixes, "1", Whole(1, 4)), "prefixes", "draw it from a pool of `N`")
-	f.Var(One(&c.Turns, "1", turns), "turns", "hold conversations of `N` turns; a range works too")
-	f.Var(One(&c.Think, "", durationOrZero), "think-time", "pause for this `TIME` between turns")
+	f.Var(One(&c.Turns, "1", optional(turns)), "turns", "hold conversations of `N` turns; a range works too")
+	f.Var(One(&c.Think, "", optional(durationOrZero)), "think-time", "pause for this `TIME` between turns")
+	f.StringVar(&c.Dataset, "dataset", c.Dataset, "take prompts from a `FILE`: text, CSV, JSON Lines or ShareGPT")
+	f.StringVar(&c.Column, "column", c.Column, "the `NAME` of the file's field that holds the prompt")
+	f.Var(One(&c.Unique, workload.Repeats, Choice(workload.Repeats, workload.Always, workload.Never)),
+		"unique", "`WHEN` to mark a file's prompts so that they miss the prefix cache: repeats, always or never")
 	f.Var(List(&c.SLOs, Objective), "slo", "an `SLO` such as \"ttft<200ms@p95\", \"tps>30\" or \"errors<1%\"; repeatable")
 	return f
 }
@@ -89,6 +117,7 @@ func (s *Scenario) SaveFlags() *pflag.FlagSet {
 	f := NewFlags("Saving")
 	f.Var(One(&s.Label, "run", label), "label", "the run's `NAME`")
 	f.Var(&value{"value", "", s.addNote}, "note", "record a `KEY=VALUE`, such as gpu=H100; repeatable")
+	f.Var(One(&s.CostPerHour, "", Positive("2.50")), "cost-per-hour", "the server's `PRICE`, to report the cost of a million tokens")
 	f.StringVar(&s.Out, "out", "", "save in this `DIR` (default results/LABEL-TIME)")
 	f.BoolVar(&s.NoSave, "no-save", false, "save nothing")
 	f.BoolVar(&s.SaveText, "save-text", false, "save prompts and replies too")

@@ -4,6 +4,7 @@ package scenario
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
@@ -11,6 +12,7 @@ import (
 	"github.com/loadtest/loadtest/internal/target"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
+	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // Scenario says what to measure and how.
@@ -24,6 +26,9 @@ type Scenario struct {
 
 	Concurrency []int
 	Rates       []float64
+	Stages      []results.Stage
+	Trace       workload.Trace
+	Context     int
 	Arrivals    Arrivals
 	MaxRate     float64
 	Stagger     time.Duration
@@ -32,8 +37,11 @@ type Scenario struct {
 	Grace       *time.Duration
 	MaxInFlight int
 
+	// Class describes all requests, unless there is a Mix. Its SLOs hold for all of them either way.
 	Class
-	Seed uint64
+	Mix         []Class
+	Seed        uint64
+	CostPerHour float64
 
 	Label    string
 	Notes    map[string]string
@@ -58,32 +66,46 @@ type Limit struct {
 func New() *Scenario {
 	return &Scenario{
 		Timeout: 5 * time.Minute, Arrivals: Arrivals{kind: "poisson"}, MaxInFlight: 20_000,
+		Trace: workload.Trace{Speed: 1, BlockSize: 512, TooLong: workload.Clip},
 		Class: Class{Class: workload.Default, SLOs: []string{}}, Seed: 1, Label: "run", Notes: map[string]string{},
 	}
 }
 
+type rule struct {
+	broken bool
+	text   string
+}
+
+// Open reports whether the load is an open loop.
+func (s *Scenario) Open() bool { return len(s.Rates) > 0 || len(s.Stages) > 0 || s.Trace.Path != "" }
+
 // Validate finds settings that contradict each other.
 func (s *Scenario) Validate() error {
-	open := len(s.Rates) > 0
-	for _, rule := range []struct {
-		broken bool
-		text   string
-	}{
+	traced := s.Trace.Path != ""
+	rules := []rule{
 		{s.Sim != nil && s.Target.URL != "", "--sim and --url both name the server; leave out one"},
 		{s.NoSave && s.Out != "", "--out and --no-save contradict each other; leave out one"},
-		{open && s.MaxRate > 0, "--max-rate is for closed loops; in an open loop, lower --rate"},
-		{open && s.Stagger > 0, "--stagger is for closed loops; leave it out, or use --concurrency without --rate"},
-		{!open && s.Arrivals.kind != "poisson", "--arrivals shapes an open loop; add a rate, as in --rate 2/s"},
+		{s.Open() && s.MaxRate > 0, "--max-rate is for closed loops; in an open loop, lower --rate"},
+		{s.Open() && s.Stagger > 0, "--stagger is for closed loops; leave it out, or use --concurrency without --rate"},
+		{len(s.Rates)+len(s.Stages) == 0 && s.Arrivals.kind != "poisson", "--arrivals shapes an open loop; add a rate, as in --rate 2/s"},
 		{len(s.Rates) > 1 && len(s.Concurrency) > 1, "only one of --rate and --concurrency may be a list; try --rate 1,2,4 --concurrency 8"},
-		{s.Prefixes > 1 && s.PrefixTokens == 0, "--prefixes needs their length; add --prefix-tokens 1000"},
-	} {
-		if rule.broken {
-			return errors.New(rule.text)
-		}
+		{len(s.Rates) > 0 && len(s.Stages) > 0, "rate and stages both set the load; leave out one"},
+		{traced && len(s.Rates)+len(s.Stages) > 0, "a trace has its own times; leave out the rate, and scale it with --speed 2"},
+		{traced && (s.Dataset != "" || s.Mix != nil || s.Turns != nil || s.PrefixTokens > 0 || s.Prompt != nil),
+			"a trace has its own requests; leave out --dataset, --prompt-tokens, --prefix-tokens, --turns and classes"},
+		{!traced && s.Trace != New().Trace, "--speed, --window, --block-size and --too-long are for a trace; add --trace FILE"},
+		{len(s.Concurrency) > 0 && slices.Max(s.Concurrency) > s.MaxInFlight,
+			fmt.Sprintf("that --concurrency is over the limit of %d requests in flight; if memory allows, raise --max-in-flight", s.MaxInFlight)},
 	}
-	for _, c := range s.Concurrency {
-		if c > s.MaxInFlight {
-			return fmt.Errorf(`--concurrency "%d" is over the limit of %d requests in flight; if memory allows, add --max-in-flight %[1]d`, c, s.MaxInFlight)
+	for _, c := range s.Classes() {
+		rules = append(rules,
+			rule{c.Prefixes > 1 && c.PrefixTokens == 0, "--prefixes needs their length; add --prefix-tokens 1000"},
+			rule{c.Think != nil && c.Turns == nil && c.Dataset == "" && s.Mix == nil, "--think-time is the pause between turns; add --turns 4"},
+			rule{c.Column != "" && c.Dataset == "" && !traced, "--column names a field of a file; add --dataset FILE"})
+	}
+	for _, r := range rules {
+		if r.broken {
+			return errors.New(r.text)
 		}
 	}
 	return nil
@@ -91,7 +113,13 @@ func (s *Scenario) Validate() error {
 
 // Loads lists the levels to run.
 func (s *Scenario) Loads() (loads []results.Load) {
-	if len(s.Rates) == 0 {
+	var open []results.Load
+	switch t := s.Trace; {
+	case t.Path != "":
+		open = append(open, results.Load{Mode: results.Open, Trace: &results.Trace{Speed: t.Speed, From: stats.Time(t.From), To: stats.Time(t.To), TooLong: t.TooLong}})
+	case len(s.Stages) > 0:
+		open = append(open, results.Load{Mode: results.Open, Stages: s.Stages, Arrivals: s.Arrivals.String()})
+	case len(s.Rates) == 0:
 		workers := s.Concurrency
 		if len(workers) == 0 {
 			workers = []int{1, 2, 4, 8}
@@ -101,7 +129,9 @@ func (s *Scenario) Loads() (loads []results.Load) {
 		}
 	}
 	for _, rate := range s.Rates {
-		load := s.OpenLoad(rate)
+		open = append(open, s.OpenLoad(rate))
+	}
+	for _, load := range open {
 		if len(s.Concurrency) == 0 {
 			loads = append(loads, load)
 		}
@@ -124,4 +154,9 @@ func (s *Scenario) OpenLoad(rate float64) results.Load {
 }
 
 // Classes lists the kinds of request.
-func (s *Scenario) Classes() []Class { return []Class{s.Class} }
+func (s *Scenario) Classes() []Class {
+	if s.Mix != nil {
+		return s.Mix
+	}
+	return []Class{{Class: s.Class.Class}}
+}

@@ -62,6 +62,15 @@ func Whole(low, example int) func(string) (int, error) {
 	}
 }
 
+// Tokens parses one fixed length.
+func Tokens(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > 1e7 {
+		return 0, fmt.Errorf("%q is not a number of tokens from 1 to 10000000; try 128", text)
+	}
+	return n, nil
+}
+
 // Positive parses a number above zero.
 func Positive(example string) func(string) (float64, error) {
 	return func(text string) (float64, error) {

@@ -51,9 +51,9 @@ func words(rng *rand.Rand, n int) string {
 
 // Scale converts tokens to words for one model and API.
 type Scale struct {
-	Calibrated  bool    `json:"calibrated"`
-	PerWord     float64 `json:"tokens_per_word"`
-	Template    float64 `json:"template_tokens"` // around a lone user message
+	Calibrated  bool
+	PerWord     float64
+	Template    float64 // around a lone user message
 	instruction float64
 	system      float64 // added by a system message; negative if it replaces a built-in one
 }
@@ -106,9 +106,13 @@ func (s Scale) words(tokens float64) int { return max(1, int(math.Round(tokens/s
 // prompt writes a user's message of so many tokens. The random words come
 // first, so that no two prompts share a prefix.
 func (s Scale) prompt(rng *rand.Rand, tokens float64) string {
+	return s.fill(tokens, func(n int) string { return words(rng, n) })
+}
+
+func (s Scale) fill(tokens float64, write func(words int) string) string {
 	const fewest = 8
 	if n := s.words(tokens - s.instruction); n >= fewest {
-		return words(rng, n) + instruction
+		return write(n) + instruction
 	}
-	return words(rng, s.words(tokens))
+	return write(s.words(tokens))
 }

@@ -2,6 +2,7 @@
 package workload
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/loadtest/loadtest/pkg/client"
@@ -12,32 +13,59 @@ type Class struct {
 	Name   string
 	Weight float64
 
-	Prompt, Output Length
+	// These lengths are nil unless the user set them. Output and Turns then override a data set's own.
+	Prompt, Output, Turns *Length
+	Think                 *time.Duration
 	// PrefixTokens is the length of a shared system prompt, which comes on top of Prompt.
 	PrefixTokens, Prefixes int
-	Turns                  Length
-	Think                  time.Duration
+
+	Dataset, Column string
+	// Unique says which passes over a data set get a mark that defeats the prefix cache.
+	Unique string
 }
 
+// The choices of Class.Unique.
+const (
+	Repeats = "repeats"
+	Always  = "always"
+	Never   = "never"
+)
+
 // Default is the class that flags start from.
-var Default = Class{Weight: 1, Prompt: Fixed(128), Output: Fixed(128), Prefixes: 1, Turns: Fixed(1)}
+var Default = Class{Weight: 1, Prefixes: 1, Unique: Repeats}
+
+func orFixed(l *Length, n int) Length {
+	if l == nil {
+		return Fixed(n)
+	}
+	return *l
+}
+
+// PromptLength is the length of a synthetic prompt.
+func (c *Class) PromptLength() Length { return orFixed(c.Prompt, 128) }
+
+// OutputLength is the length of a reply, where no file gives one.
+func (c *Class) OutputLength() Length { return orFixed(c.Output, 128) }
 
 // Item is one arrival: a request, or a conversation.
 type Item struct {
 	Class string
-	Turns []Turn
-	Think time.Duration
+	At    time.Duration // in a trace
 	// Conversation is also set if this one happens to have a single turn.
 	Conversation bool
+	Turns        []Turn
 }
 
 // Turn is one request. Its messages follow the earlier turns and their replies.
 type Turn struct {
-	Messages []client.Message
+	// Messages writes the text, which is put off since not every arrival gets sent.
+	Messages func() []client.Message
 	Fields   map[string]any
 	Prompt   int // the tokens that the whole prompt should have; 0 if unknown
 	Output   int
-	Shared   bool // it repeats a prefix on purpose
+	Pause    time.Duration // since the reply before
+	Shared   bool          // it repeats a prefix on purpose
+	Clipped  bool          // it was shortened to fit the context
 }
 
 // The purposes that have random streams of their own.
@@ -46,93 +74,90 @@ const (
 	forText
 	forPrefixes
 	forCalibration
+	forBlocks
+	forMarks
+	forWarmUp
 )
 
 // Workload makes the requests of one run.
 type Workload struct {
 	Classes []Class
-	Scale   Scale
+	Trace   *Trace
 	// Salt makes the text differ from that of every other run, whatever the seed.
 	Salt uint64
 
-	sources uint64
+	// Check sets these: what is known of each class's file, and how long a trace takes, if that is known.
+	Files []FileInfo
+	Span  time.Duration
+
+	// These come from the server. Context is 0 if unknown.
+	Scale   Scale
+	Context int
+	API     client.API
+	// CacheSalt says that the server keeps a separate prefix cache for each value of cache_salt.
+	CacheSalt bool
+
+	datasets []*dataset
+	sources  uint64
 }
 
-// Source yields the arrivals of one level, without end.
-type Source struct {
-	*Workload
-	id, seed, index uint64
+// Check reads the start of each file. It must be called first.
+func (w *Workload) Check() (err error) {
+	w.Files, w.datasets = make([]FileInfo, len(w.Classes)), make([]*dataset, len(w.Classes))
+	if w.Trace != nil {
+		w.Files[0], w.Span, err = w.Trace.check(w.Classes[0].Column)
+		return err
+	}
+	for i := range w.Classes {
+		if w.Classes[i].Dataset != "" && err == nil {
+			w.datasets[i] = newDataset(&w.Classes[i])
+			w.Files[i], err = w.datasets[i].check()
+		}
+	}
+	return err
 }
 
-// Source starts a level. Its lengths follow the seed; its text is new.
-func (w *Workload) Source(seed uint64) *Source {
+// Carries returns an error if the API cannot carry tools or media.
+func (w *Workload) Carries(rich bool) error {
+	if rich && w.API != client.Chat {
+		return fmt.Errorf("the file has tools or media in OpenAI's form, which the %q API cannot carry; use --api chat", w.API)
+	}
+	return nil
+}
+
+// Close closes the files.
+func (w *Workload) Close() {
+	for _, d := range w.datasets {
+		if d != nil {
+			d.close()
+		}
+	}
+}
+
+// prefix returns one of a class's system prompts.
+func (w *Workload) prefix(class, which int) string {
+	return words(stream(w.Salt, forPrefixes, uint64(class), uint64(which)), w.Scale.words(float64(w.Classes[class].PrefixTokens)))
+}
+
+// Prompt writes a new prompt of so many tokens, outside any level.
+func (w *Workload) Prompt(tokens int) []client.Message {
 	w.sources++
-	return &Source{Workload: w, id: w.sources, seed: seed}
-}
-
-// Next returns the next arrival.
-func (s *Source) Next() (Item, error) {
-	s.index++
-	lengths, text := stream(s.seed, forLengths, s.index), stream(s.Salt, forText, s.id, s.index)
-	which := s.pick(lengths.Float64())
-	class := &s.Classes[which]
-	item := Item{Class: class.Name, Think: class.Think, Conversation: class.Turns.Mean() > 1, Turns: make([]Turn, class.Turns.draw(lengths))}
-	for i := range item.Turns {
-		tokens := class.Prompt.draw(lengths)
-		turn := Turn{Output: class.Output.draw(lengths), Shared: i > 0}
-		room := float64(tokens)
-		if i == 0 {
-			turn.Prompt = tokens + class.PrefixTokens
-			room -= s.Scale.Template
-		}
-		if i == 0 && class.PrefixTokens > 0 {
-			prefix, size := s.prefix(which, lengths.IntN(class.Prefixes))
-			turn.Messages, turn.Shared = []client.Message{prefix}, true
-			room += float64(class.PrefixTokens) - size
-		}
-		turn.Messages = append(turn.Messages, user(s.Scale.prompt(text, room)))
-		item.Turns[i] = turn
-	}
-	return item, nil
-}
-
-func (w *Workload) pick(draw float64) int {
-	total := 0.0
-	for _, c := range w.Classes {
-		total += c.Weight
-	}
-	for i, c := range w.Classes {
-		if draw -= c.Weight / total; draw < 0 {
-			return i
-		}
-	}
-	return len(w.Classes) - 1
-}
-
-// prefix returns one of a class's system prompts, and the tokens that it adds.
-func (w *Workload) prefix(class, which int) (client.Message, float64) {
-	n := w.Scale.words(float64(w.Classes[class].PrefixTokens))
-	text := words(stream(w.Salt, forPrefixes, uint64(class), uint64(which)), n)
-	return client.Message{Role: "system", Content: text}, float64(n)*w.Scale.PerWord + w.Scale.system
+	return []client.Message{user(w.Scale.prompt(stream(w.Salt, forWarmUp, w.sources), float64(tokens)-w.Scale.Template))}
 }
 
 // WarmUp returns a few brief requests, and one for each shared prefix, which a server in service would have cached.
-func (w *Workload) WarmUp() (turns []Turn) {
-	const few, mostPrefixes, output = 3, 64, 16
-	w.sources++
-	text := stream(w.Salt, forText, w.sources)
+func (w *Workload) WarmUp() (requests []client.Request) {
+	const few, mostPrefixes, longest, output = 3, 64, 256, 16
 	for i, class := range w.Classes {
 		for p := 0; class.PrefixTokens > 0 && p < min(class.Prefixes, mostPrefixes); p++ {
-			prefix, _ := w.prefix(i, p)
-			turns = append(turns, Turn{Messages: []client.Message{prefix, user(words(text, 8))}, Output: 1})
+			requests = append(requests, client.Request{Messages: withSystem(w.Prompt(16), w.prefix(i, p)), MaxTokens: 1})
 		}
 	}
+	class := w.Classes[0]
 	for range few {
-		class := w.Classes[0]
-		turns = append(turns, Turn{
-			Messages: []client.Message{user(w.Scale.prompt(text, min(class.Prompt.Mean(), 512)-w.Scale.Template))},
-			Output:   min(int(class.Output.Mean()), output),
+		requests = append(requests, client.Request{
+			Messages: w.Prompt(min(int(class.PromptLength().Mean()), longest)), MaxTokens: min(int(class.OutputLength().Mean()), output),
 		})
 	}
-	return turns
+	return requests
 }

@@ -12,7 +12,7 @@ func anthropicBody(r Request, _ *Options) object {
 			turns = append(turns, m)
 		}
 	}
-	body := object{"messages": turns, "max_tokens": r.MaxTokens}
+	body := object{"messages": wire(turns), "max_tokens": r.MaxTokens}
 	if system != nil {
 		body["system"] = strings.Join(system, "\n")
 	}

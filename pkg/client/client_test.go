@@ -55,7 +55,7 @@ func open(t *testing.T, opts Options) (*Client, *Payload) {
 	c, err := New(opts)
 	require.NoError(t, err)
 	t.Cleanup(c.Close)
-	p, err := c.Prepare(Request{Messages: []Message{{"user", "hi"}}, MaxTokens: 8})
+	p, err := c.Prepare(Request{Messages: []Message{{Role: "user", Content: "hi"}}, MaxTokens: 8})
 	require.NoError(t, err)
 	return c, p
 }
@@ -197,7 +197,7 @@ func TestBodies(t *testing.T) {
 	} {
 		c.opts.URL, c.opts.Model = testnet.URL, "m"
 		client, _ := open(t, c.opts)
-		p, err := client.Prepare(Request{Messages: []Message{{"system", "s"}, {"user", "u"}}, MaxTokens: 8})
+		p, err := client.Prepare(Request{Messages: []Message{{Role: "system", Content: "s"}, {Role: "user", Content: "u"}}, MaxTokens: 8})
 		require.NoError(t, err)
 		assert.JSONEq(t, `{"model":"m","stream":true,`+c.want+`}`, string(p.body))
 		assert.Equal(t, c.limit, p.MaxTokens())

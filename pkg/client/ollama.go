@@ -8,7 +8,7 @@ import (
 )
 
 func ollamaBody(r Request, _ *Options) object {
-	return object{"messages": r.Messages, "options": object{"num_predict": r.MaxTokens}}
+	return object{"messages": wire(r.Messages), "options": object{"num_predict": r.MaxTokens}}
 }
 
 func (e *event) ollama(data []byte) error {

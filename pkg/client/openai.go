@@ -12,7 +12,7 @@ func chatBody(r Request, o *Options) object {
 	if o.MaxCompletionTokens {
 		limit = "max_completion_tokens"
 	}
-	return object{"messages": r.Messages, limit: r.MaxTokens, "stream_options": object{"include_usage": true}}
+	return object{"messages": wire(r.Messages), limit: r.MaxTokens, "stream_options": object{"include_usage": true}}
 }
 
 func completionsBody(r Request, _ *Options) object {

@@ -41,6 +41,8 @@ func newPool(u *url.URL, opts Options) *pool {
 		TLSClientConfig:    opts.TLS.Clone(),
 		Protocols:          opts.Protocols,
 		ForceAttemptHTTP2:  true,
+		ReadBufferSize:     2 << 10, // many chunks, at half the memory of the default
+		WriteBufferSize:    2 << 10,
 		DisableCompression: true, // a compressor would hold chunks back
 	}
 	dial := opts.Dial

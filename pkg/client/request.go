@@ -39,14 +39,25 @@ var dialects = map[API]dialect{
 type Message struct {
 	Role    string `json:"role"`
 	Content string `json:"content"`
+	// Whole, if set, is sent in place of the two, for a message with images or tool calls.
+	Whole map[string]any `json:"-"`
+}
+
+func wire(messages []Message) []any {
+	list := make([]any, len(messages))
+	for i := range messages {
+		if list[i] = &messages[i]; messages[i].Whole != nil {
+			list[i] = messages[i].Whole
+		}
+	}
+	return list
 }
 
 // Request says what to ask for.
 type Request struct {
 	Messages  []Message
 	MaxTokens int
-	// Fields are merged into the body before [Options.ExtraBody]. They can
-	// carry tools, or replace "messages" with ones that hold images.
+	// Fields, such as tools, are merged into the body before [Options.ExtraBody].
 	Fields map[string]any
 	// KeepText collects the answer in [Result.Text].
 	KeepText bool

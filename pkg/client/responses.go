@@ -3,7 +3,7 @@ package client
 import "cmp"
 
 func responsesBody(r Request, _ *Options) object {
-	return object{"input": r.Messages, "max_output_tokens": r.MaxTokens}
+	return object{"input": wire(r.Messages), "max_output_tokens": r.MaxTokens}
 }
 
 func (e *event) responses(data []byte) error {

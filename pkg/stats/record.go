@@ -56,7 +56,8 @@ type Record struct {
 	Level int    `json:"level"`
 	Seq   int    `json:"seq"`
 	Class string `json:"class,omitempty"`
-	Turn  int    `json:"turn,omitempty"` // from 1, in a conversation
+	Stage int    `json:"stage,omitempty"` // from 1, in a staged load
+	Turn  int    `json:"turn,omitempty"`  // from 1, in a conversation
 
 	Due   Time  `json:"due_ms"`   // the schedule wanted it sent
 	Sent  *Time `json:"sent_ms"`  // it was handed to the transport
@@ -87,6 +88,8 @@ type Record struct {
 	AskedOutput  int `json:"asked_output_tokens,omitempty"`
 	// Shared says that the prompt repeats an earlier prefix on purpose.
 	Shared bool `json:"shared_prefix,omitempty"`
+	// Clipped says that the tester shortened the request to fit the context.
+	Clipped bool `json:"clipped,omitempty"`
 	// PromptCut says that the server dropped part of the prompt.
 	PromptCut bool `json:"prompt_cut,omitempty"`
 

@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/loadtest/loadtest/internal/probe"
+	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/runner"
+	"github.com/loadtest/loadtest/internal/scenario"
+)
+
+func (a *App) probeCommand() *cobra.Command {
+	s, o := scenario.New(), probe.Options{Prompt: 80, Long: 1420, Output: 64, Repeats: 5}
+	s.NoSave = true
+	var asJSON, quiet bool
+	cmd := &cobra.Command{
+		Use:     "probe",
+		Short:   "Time one request at a time: warm, long prompt, cached and cold",
+		Example: "  loadtest probe\n  loadtest probe --sim=m1-pro --cold",
+		Args:    noArgs,
+		RunE: a.action(func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			env, closeView := a.env(quiet)
+			defer closeView()
+			r, err := runner.Start(ctx, s, env)
+			if err != nil {
+				return quietIfInterrupted(ctx, err)
+			}
+			found, err := probe.Run(ctx, r, o, env.Say)
+			_ = r.Finish(ctx, nil) // nothing is saved
+			closeView()
+			switch {
+			case found == nil || len(found.Conditions) == 0:
+				return err
+			case asJSON:
+				return cmp.Or(err, results.Encode(a.Stdout, found))
+			}
+			return cmp.Or(err, report.Probe(a.Stdout, found))
+		}),
+	}
+	f := scenario.NewFlags("Probe")
+	f.VarP(scenario.One(&o.Repeats, "5", scenario.Whole(1, 5)), "requests", "n", "repeat each condition `N` times")
+	f.Var(scenario.One(&o.Prompt, "80", scenario.Tokens), "prompt-tokens", "the usual prompt's `LENGTH`")
+	f.Var(scenario.One(&o.Long, "1420", scenario.Tokens), "long-tokens", "the long prompt's `LENGTH`")
+	f.Var(scenario.One(&o.Output, "64", scenario.Tokens), "output-tokens", "the reply's `LENGTH`")
+	f.BoolVar(&o.Cold, "cold", false, "also unload the model and time its loading (Ollama and the simulator)")
+	f.BoolVar(&asJSON, "json", false, "print JSON in place of the table")
+	f.BoolVarP(&quiet, "quiet", "q", false, "show no progress")
+	addFlags(cmd, f, s.ServerFlags())
+	return cmd
+}

@@ -1,0 +1,65 @@
+package runner
+
+import (
+	"cmp"
+	"encoding/json"
+	"math"
+	"path/filepath"
+
+	"github.com/loadtest/loadtest/internal/preflight"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/internal/target"
+	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// method records how the run is measured, without its secrets.
+func (r *Runner) method() results.Method {
+	s, options := r.scenario, r.Server.Options
+	m := results.Method{
+		URL: r.Target.String(), API: string(options.API), Model: r.Target.Clean(options.Model),
+		Simulated: r.Server.Kind == preflight.Simulator, Seed: s.Seed, StartedAt: r.origin.UTC(),
+		Command: r.Target.Hide(r.env.Command), Version: r.env.Version, Server: r.Server.Server,
+		IgnoreEOS: options.IgnoreEOS, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS, CostPerHour: s.CostPerHour, SLOs: s.SLOs, Notes: map[string]string{},
+		Calibrated: r.Server.Scale.Calibrated, TemplateTokens: max(0, int(math.Round(r.Server.Scale.Template))),
+	}
+	if s.Target.ExtraBody != "" {
+		m.ExtraBody = json.RawMessage(target.RedactJSON(s.Target.ExtraBody))
+	}
+	for key, value := range s.Notes {
+		m.Notes[key] = r.Target.Hide(value)
+	}
+	for i, c := range s.Classes() {
+		m.Workload = append(m.Workload, describe(c, cmp.Or(s.Trace.Path, c.Dataset), r.Workload.Files[i]))
+	}
+	return m
+}
+
+func describe(c scenario.Class, file string, info workload.FileInfo) results.Class {
+	d := results.Class{Name: c.Name, Digest: info.Digest, TitleLines: info.Skipped, SLOs: c.SLOs}
+	if c.Name != "" {
+		d.Weight = c.Weight
+	}
+	if file != "" {
+		d.File = filepath.Base(file)
+	} else {
+		d.PromptTokens = c.PromptLength().String()
+	}
+	if c.Dataset != "" {
+		d.Unique = c.Unique
+	}
+	if file == "" || c.Output != nil {
+		d.OutputTokens = c.OutputLength().String()
+	}
+	if c.PrefixTokens > 0 {
+		d.PrefixTokens, d.Prefixes = c.PrefixTokens, c.Prefixes
+	}
+	if c.Turns != nil {
+		d.Turns = c.Turns.String()
+	}
+	if c.Think != nil {
+		d.ThinkTime = stats.Time(*c.Think)
+	}
+	return d
+}

@@ -1,0 +1,44 @@
+package scenario
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/textfile"
+	"github.com/loadtest/loadtest/scenarios"
+)
+
+// File is the text of a scenario.
+type File struct {
+	Name string
+	Text []byte
+}
+
+const maxFile = 1 << 20
+
+// Find reads a file or, if there is none of that name, a built-in scenario.
+func Find(name string) (File, error) {
+	if info, err := os.Stat(name); err != nil || info.IsDir() {
+		// The path that a built-in one has in the repository works anywhere.
+		short := strings.TrimSuffix(strings.TrimPrefix(filepath.ToSlash(name), "scenarios/"), ".yaml")
+		if text, ok := scenarios.Read(short); ok && short+".yaml" != name {
+			return File{short, text}, nil
+		}
+		return File{}, fmt.Errorf("%q is neither a file nor a built-in scenario; try one of: %s", name, strings.Join(scenarios.Names(), ", "))
+	}
+	f, err := textfile.Open(name)
+	if err != nil {
+		return File{}, err
+	}
+	defer func() { _ = f.Close() }()
+	text, err := io.ReadAll(io.LimitReader(f, maxFile+1))
+	if err != nil {
+		return File{}, fmt.Errorf("%s: %w", name, err)
+	} else if len(text) > maxFile {
+		return File{}, fmt.Errorf("%s is over the limit of 1 MB for a scenario; prompts go in a file named by --dataset", name)
+	}
+	return File{name, text}, nil
+}

@@ -1,0 +1,31 @@
+package workload
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"hash"
+	"time"
+)
+
+// digest sums up the first rows of a file.
+type digest struct {
+	hash.Hash
+	rows int
+}
+
+func newDigest() *digest { return &digest{Hash: sha256.New()} }
+
+func (d *digest) add(at time.Duration, e entry) {
+	if d.rows++; d.rows > 1000 {
+		return
+	}
+	for _, t := range e.turns {
+		_, _ = fmt.Fprintln(d, at, t.prompt, t.output)
+		for _, m := range t.messages {
+			_, _ = fmt.Fprintf(d, "%s %q\n", m.Role, m.Content)
+		}
+	}
+}
+
+func (d *digest) String() string { return hex.EncodeToString(d.Sum(nil)[:6]) }

@@ -1,0 +1,180 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// Source yields the arrivals of one level. Only a trace's ever ends.
+type Source struct {
+	*Workload
+	// Skipped counts rows that were passed over: too long for the context, or with nothing to send.
+	Skipped int
+
+	id, seed, index uint64
+	replaying       bool
+	trace           *traceReader
+}
+
+// Source starts a level. Its lengths follow the seed, its text is new, and a data set goes on where it was.
+// Without replay, as in a warm-up, a trace is left alone.
+func (w *Workload) Source(seed uint64, replay bool) *Source {
+	w.sources++
+	return &Source{Workload: w, id: w.sources, seed: seed, replaying: replay}
+}
+
+// Close closes the trace.
+func (s *Source) Close() {
+	if s.trace != nil && s.trace.reader != nil {
+		s.trace.reader.Close()
+	}
+}
+
+// Next returns the next arrival, or io.EOF.
+func (s *Source) Next() (Item, error) {
+	s.index++
+	lengths := stream(s.seed, forLengths, s.index)
+	if s.replaying {
+		return s.replay(lengths)
+	}
+	which := s.pick(lengths.Float64())
+	class, d := &s.Classes[which], s.datasets[which]
+	if d == nil {
+		turns := orFixed(class.Turns, 1)
+		item := s.item(which, entry{turns: make([]entryTurn, turns.draw(lengths))}, lengths, "")
+		item.Conversation = turns.Mean() > 1
+		return item, nil
+	}
+
+	before := d.empty
+	e, err := d.next()
+	if s.Skipped += d.empty - before; err != nil {
+		return Item{}, err
+	}
+	if class.Turns != nil {
+		e.turns = e.turns[:min(len(e.turns), class.Turns.draw(lengths))]
+	}
+	// One mark for a whole pass keeps whatever the file's own rows share.
+	var mark string
+	if class.Unique == Always || class.Unique == Repeats && d.pass > 0 {
+		mark = words(stream(s.Salt, forMarks, uint64(which), uint64(d.pass)), 5)
+	}
+	item := s.item(which, e, lengths, mark)
+	item.Turns[0].Shared = item.Turns[0].Shared || class.Unique == Never
+	return item, d.reader.Wrap(s.Carries(e.rich))
+}
+
+func (w *Workload) pick(draw float64) int {
+	total := 0.0
+	for _, c := range w.Classes {
+		total += c.Weight
+	}
+	for i, c := range w.Classes {
+		if draw -= c.Weight / total; draw < 0 {
+			return i
+		}
+	}
+	return len(w.Classes) - 1
+}
+
+// item fills in, from the class, whatever an entry leaves open.
+func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item {
+	class, index := &s.Classes[which], s.index
+	item := Item{Class: class.Name, Conversation: len(e.turns) > 1}
+	for i, t := range e.turns {
+		tokens := cmp.Or(t.prompt, class.PromptLength().draw(lengths))
+		turn := Turn{Fields: t.fields, Output: class.OutputLength().draw(lengths), Shared: i > 0}
+		if class.Output == nil {
+			turn.Output = cmp.Or(t.output, turn.Output)
+		}
+		if pause := cmp.Or(class.Think, t.delay); pause != nil {
+			turn.Pause = *pause
+		}
+		// The text of a user's file is the same in every run, so the run is told apart for the cache.
+		if s.CacheSalt && class.Dataset != "" && class.Unique != Never && class.PrefixTokens == 0 {
+			turn.Fields = map[string]any{"cache_salt": fmt.Sprintf("%x", s.Salt)}
+			maps.Copy(turn.Fields, t.fields)
+		}
+
+		room, prefix := float64(tokens), -1
+		synthetic := len(t.messages) == 0 || t.prompt > 0
+		if i == 0 {
+			room -= s.Scale.Template
+		}
+		if i == 0 && class.PrefixTokens > 0 {
+			prefix, turn.Shared = lengths.IntN(class.Prefixes), true
+			room += float64(class.PrefixTokens) - float64(s.Scale.words(float64(class.PrefixTokens)))*s.Scale.PerWord - s.Scale.system
+		}
+		if i == 0 && len(t.messages) == 0 {
+			turn.Prompt = tokens + class.PrefixTokens
+		}
+		turn.Messages = func() []client.Message {
+			messages := t.messages
+			if synthetic {
+				messages = append(messages, user(s.Scale.prompt(stream(s.Salt, forText, s.id, index, uint64(i)), room)))
+			} else if i == 0 && mark != "" {
+				messages = prepend(messages, mark)
+			}
+			if prefix >= 0 {
+				messages = withSystem(messages, s.prefix(which, prefix))
+			}
+			return messages
+		}
+		item.Turns = append(item.Turns, turn)
+	}
+	return item
+}
+
+// replay makes the next row of the trace a request. A row is always the whole request: no history is added to it.
+func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
+	if s.trace == nil {
+		if s.trace, err = openTrace(*s.Trace, s.Classes[0].Column); err != nil {
+			return Item{}, err
+		}
+	}
+	for {
+		row, err := s.trace.next()
+		if err != nil {
+			return Item{}, err
+		}
+		t := &row.turns[0]
+		if output := s.Classes[0].Output; output != nil {
+			t.output = int(output.Mean())
+		}
+		// A little is kept free, since a prompt may come out a few tokens long.
+		room := s.Context - 8 - s.Classes[0].PrefixTokens
+		tooLong := s.Context > 0 && t.prompt > 0 && t.prompt+t.output > room && s.Trace.TooLong != Send
+		if tooLong && s.Trace.TooLong == Skip {
+			s.Skipped++
+			continue
+		} else if tooLong {
+			t.output = max(1, min(t.output, max(room/2, room-t.prompt)))
+			t.prompt = max(1, min(t.prompt, room-t.output))
+		}
+		item := s.item(0, row.entry, lengths, "")
+		item.At, item.Turns[0].Clipped = row.at, tooLong
+		if row.blocks != nil {
+			item.Turns[0].Shared = true
+			item.Turns[0].Messages = func() []client.Message { return s.fromBlocks(row.blocks, t.prompt) }
+		}
+		return item, s.trace.reader.Wrap(s.Carries(row.rich))
+	}
+}
+
+// fromBlocks gives each block id its own text, so that rows share exactly the prefixes that the trace's did.
+func (s *Source) fromBlocks(ids []int, tokens int) []client.Message {
+	return []client.Message{user(s.Scale.fill(float64(tokens)-s.Scale.Template, func(n int) string {
+		var blocks []string
+		for i := 0; n > 0; i++ {
+			size := min(n, s.Scale.words(float64(s.Trace.BlockSize)))
+			blocks = append(blocks, words(stream(s.Salt, forBlocks, s.id, uint64(ids[min(i, len(ids)-1)])), size))
+			n -= size
+		}
+		return strings.Join(blocks, " ")
+	}))}
+}
