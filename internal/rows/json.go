@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -104,7 +105,7 @@ func (v Value) blank() bool {
 	if v.raw == nil {
 		return v.text == ""
 	}
-	return v.raw.Type() == jx.Null || v.raw.Type() == jx.String && len(v.raw) < 64 && strings.TrimSpace(v.String()) == ""
+	return v.raw[0] == 'n' || v.raw[0] == '"' && len(bytes.TrimSpace(v.raw[1:])) == 1
 }
 
 // Text returns a cell's text or a JSON string.
@@ -112,7 +113,7 @@ func (v Value) Text() (string, bool) {
 	if v.raw == nil {
 		return v.text, true
 	}
-	if v.raw.Type() != jx.String {
+	if v.raw[0] != '"' {
 		return "", false
 	}
 	s, err := jx.DecodeBytes(v.raw).Str()
@@ -145,6 +146,7 @@ func element(d *jx.Decoder) (Value, error) {
 // Object returns the members of an object.
 func (v Value) Object() (row Row, ok bool) {
 	d, ok := v.structure(jx.Object)
+	row = make(Row, 0, 4)
 	ok = ok && d.Obj(func(d *jx.Decoder, name string) error {
 		member, err := element(d)
 		row = append(row, Field{name, Key(name), member})

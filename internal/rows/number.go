@@ -28,10 +28,10 @@ func (f Field) decimal() string {
 
 // Count reads a whole number that is not negative.
 func (f Field) Count() (int, error) {
-	text := f.String()
-	if n, err := strconv.Atoi(text); err == nil && n >= 0 {
+	if n, err := strconv.Atoi(f.text + string(f.raw)); err == nil && n >= 0 {
 		return n, nil
 	}
+	text := f.String()
 	if decimal := f.decimal(); oneGroup.MatchString(decimal) && f.raw == nil {
 		return 0, fmt.Errorf("%s %q could be thousands or a fraction; write it without separators", f.Name, text)
 	} else if v, err := strconv.ParseFloat(decimal, 64); err == nil && v >= 0 && v < 1e15 && v == math.Trunc(v) {

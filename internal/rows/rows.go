@@ -49,9 +49,9 @@ type Field struct {
 // Get finds the first of the keys that has a value which is neither null nor blank.
 func (r Row) Get(keys ...string) (Field, bool) {
 	for _, key := range keys {
-		for _, f := range r {
-			if f.Key == key && !f.blank() {
-				return f, true
+		for i := range r {
+			if r[i].Key == key && !r[i].blank() {
+				return r[i], true
 			}
 		}
 	}

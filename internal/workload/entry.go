@@ -48,19 +48,26 @@ func (l layout) knows(key string) bool {
 }
 
 func (l layout) entry(row rows.Row) (e entry, err error) {
+	if len(row) == 1 && row[0].Key == rows.Line && l.column == "" { // a line of text, of which there may be millions
+		if text, ok := row[0].Text(); ok && strings.TrimSpace(text) != "" {
+			return entry{turns: []entryTurn{{messages: []client.Message{user(text)}}}}, nil
+		}
+	}
 	if f, ok := row.Get("sessionid"); ok {
 		e.session = f.String()
 	}
 	body, isBatch := row.Get("body")
 	talk, isTalk := row.Get("conversations", "conversation")
 	turns, hasTurns := row.Get("turns")
-	_, isList := talk.List()
+	if isTalk {
+		_, isTalk = talk.List()
+	}
 	switch {
 	case l.column != "":
 		err = l.addTurn(&e, row)
 	case isBatch:
 		err = l.addBatch(&e, row, body)
-	case isTalk && isList:
+	case isTalk:
 		err = e.addShareGPT(talk)
 	case hasTurns:
 		err = l.addTurns(&e, turns)
@@ -113,9 +120,9 @@ func (l layout) addTurn(e *entry, row rows.Row) (err error) {
 			err = fmt.Errorf("the row has no prompt (its fields: %s); fill it in, or name its field with --column", row.Names())
 		}
 	}
-	for name, key := range map[string]string{"tools": "tools", "tool_choice": "toolchoice"} {
-		if f, ok := row.Get(key); ok {
-			t.setField(name, f.JSON())
+	for _, names := range [][2]string{{"tools", "tools"}, {"toolchoice", "tool_choice"}} {
+		if f, ok := row.Get(names[0]); ok {
+			t.setField(names[1], f.JSON())
 			e.rich = true
 		}
 	}

@@ -87,8 +87,9 @@ func textPart(text string) any { return map[string]any{"type": "text", "text": t
 
 // media turns AIPerf's images and audio into parts of a message.
 func (l layout) media(row rows.Row) (parts []any, err error) {
-	for _, kind := range []string{"image", "audio"} {
-		f, ok := row.Get(kind, kind+"s")
+	for _, keys := range [][]string{{"image", "images"}, {"audio", "audios"}} {
+		kind := keys[0]
+		f, ok := row.Get(keys...)
 		if !ok {
 			continue
 		}
