@@ -16,8 +16,8 @@ import (
 // output is how the commands that end in a run show it.
 type output struct {
 	*App
-	csv                 string
-	json, noFail, quiet bool
+	csv                           string
+	json, markdown, noFail, quiet bool
 }
 
 const csvByLabel = "results/LABEL.csv"
@@ -27,6 +27,7 @@ func (o *output) flags(live bool) *pflag.FlagSet {
 	f.StringVar(&o.csv, "csv", "", "append a row per level to `FILE` (by default "+csvByLabel+"; - prints it)")
 	f.Lookup("csv").NoOptDefVal = csvByLabel
 	f.BoolVar(&o.json, "json", false, "print run.json in place of the table")
+	f.BoolVar(&o.markdown, "markdown", false, "print the table as Markdown")
 	f.BoolVar(&o.noFail, "no-fail", false, "exit 0 even if an SLO is missed")
 	if live {
 		f.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress")
@@ -36,8 +37,8 @@ func (o *output) flags(live bool) *pflag.FlagSet {
 
 // check finds, before any load, what would keep the results from being written.
 func (o *output) check(label string) error {
-	if o.json && o.csv == "-" {
-		return exit.Errorf(exit.Usage, "--json and --csv - would both print; send the rows to a file, as in --csv=rows.csv")
+	if o.json && o.markdown || (o.json || o.markdown) && o.csv == "-" {
+		return exit.Errorf(exit.Usage, "two of --json, --markdown and --csv - would both print; choose one, and get the other from loadtest report")
 	}
 	if o.csv == csvByLabel {
 		o.csv = filepath.Join("results", results.FileName(label)+".csv")
@@ -75,7 +76,7 @@ func (o *output) show(saved ...*results.Saved) error {
 			if i > 0 {
 				_, _ = fmt.Fprintln(o.Stdout)
 			}
-			errs = append(errs, report.Text(o.Stdout, s.Run, s.Dir))
+			errs = append(errs, report.Text(o.Stdout, s.Run, s.Dir, o.markdown))
 		}
 	}
 	return errors.Join(errs...)

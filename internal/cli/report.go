@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 
 func (a *App) reportCommand() *cobra.Command {
 	var slos []string
+	var chain int
 	out := &output{App: a}
 	cmd := &cobra.Command{
 		Use:     "report RUN...",
@@ -20,7 +22,15 @@ func (a *App) reportCommand() *cobra.Command {
 		Example: `  loadtest report results/np1-20261225-101500 --slo "ttft<500ms@p99"`,
 		Args:    needRuns,
 		RunE: a.action(func(_ *cobra.Command, paths []string) error {
-			saved, err := openRuns(paths, slos)
+			var change func(*results.Saved)
+			if slos != nil || chain > 0 {
+				change = func(s *results.Saved) {
+					if s.Method.Chain = cmp.Or(chain, s.Method.Chain); slos != nil {
+						s.SetSLOs(slos)
+					}
+				}
+			}
+			saved, err := openRuns(paths, change)
 			if err != nil {
 				return err
 			}
@@ -35,6 +45,7 @@ func (a *App) reportCommand() *cobra.Command {
 	}
 	judging := scenario.NewFlags("Judging")
 	judging.Var(scenario.List(&slos, scenario.Objective), "slo", "judge against this `SLO` in place of the saved ones; repeatable")
+	judging.Var(scenario.One(&chain, "", scenario.Whole(1, 20)), "chain", "report the chance that one of `N` calls in a row is slow")
 	addFlags(cmd, judging, out.flags(false))
 	return cmd
 }
@@ -47,16 +58,17 @@ func needRuns(_ *cobra.Command, args []string) error {
 }
 
 // openRuns reads saved runs, and counts their records again where the saved figures will not do.
-func openRuns(paths, slos []string) ([]*results.Saved, error) {
+func openRuns(paths []string, change func(*results.Saved)) ([]*results.Saved, error) {
 	saved := make([]*results.Saved, len(paths))
 	for i, path := range paths {
 		s, err := results.Read(path)
-		if err == nil && (slos != nil || s.Unfinished()) {
-			if slos != nil {
-				s.SetSLOs(slos)
+		if err == nil && (change != nil || s.Unfinished()) {
+			if change != nil {
+				change(s)
 			}
-			err = s.Recount()
-			diagnose.Annotate(s.Run)
+			if err = s.Recount(); err == nil {
+				diagnose.Annotate(s.Run)
+			}
 		}
 		if err != nil {
 			return nil, exit.With(exit.Usage, err)

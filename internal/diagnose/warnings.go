@@ -1,4 +1,3 @@
-// Package diagnose says what a level's figures mean, and when they should not be trusted.
 package diagnose
 
 import (
@@ -11,16 +10,14 @@ import (
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// Annotate writes the warnings of every level whose figures were just counted.
-func Annotate(run *results.Run) {
-	for _, level := range run.Levels {
-		level.Warnings = []results.Warning{}
-		for _, c := range checks {
-			if message := c.check(&run.Method, level); message != "" {
-				level.Warnings = append(level.Warnings, results.Warning{Code: c.code, Message: message})
-			}
+func warnings(m *results.Method, l *results.Level) []results.Warning {
+	found := []results.Warning{}
+	for _, c := range checks {
+		if message := c.check(m, l); message != "" {
+			found = append(found, results.Warning{Code: c.code, Message: message})
 		}
 	}
+	return found
 }
 
 // ClientLimited is the code of the warning that the client, not the server, shaped the figures.
@@ -33,6 +30,7 @@ var checks = []struct {
 	{ClientLimited, clientLimited},
 	{"backlog", backlog},
 	{"shedding", shedding},
+	{"server_mismatch", serverMismatch},
 	{"cap_binding", capBinding},
 	{"concurrency_not_reached", concurrencyNotReached},
 	{"censored", censored},
@@ -107,6 +105,18 @@ func shedding(_ *results.Method, l *results.Level) string {
 	failed := share(l.Requests.Failed, l.Requests.Sent)
 	return when(l.Little.Verdict == stats.Holds && failed > 0.05,
 		"Little's law holds, but %s of requests failed: a server that turns load away also has no backlog.", plain.Percent(failed))
+}
+
+func serverMismatch(_ *results.Method, l *results.Level) string {
+	ours, theirs := value(l.Little.InSystem), l.Little.ServerInSystem
+	if theirs == nil || l.Server.Samples < 10 || l.Signs.Held > 0 || math.Abs(*theirs-ours) < 0.5+0.15*ours+3*l.Server.Noise {
+		return ""
+	}
+	why := "the rest are in the network, a gateway, another replica or the server's front end"
+	if *theirs > ours {
+		why = "something else is using it"
+	}
+	return fmt.Sprintf("We had %s requests in the system and the server counted %s: %s.", plain.Number(ours), plain.Number(*theirs), why)
 }
 
 func capBinding(_ *results.Method, l *results.Level) string {

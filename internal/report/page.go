@@ -16,7 +16,10 @@ const (
 
 // Page builds terminal text that fits 80 columns. All that it is given is
 // cleaned, since a saved run can hold anything.
-type Page struct{ strings.Builder }
+type Page struct {
+	strings.Builder
+	lastField string
+}
 
 func width(s string) int { return utf8.RuneCountInString(s) }
 
@@ -30,10 +33,14 @@ func (p *Page) Print(w io.Writer) error {
 
 // Blank starts a new block.
 func (p *Page) Blank() {
+	p.lastField = ""
 	if p.Len() > 0 && !strings.HasSuffix(p.String(), "\n\n") {
 		p.WriteByte('\n')
 	}
 }
+
+// Heading writes a title.
+func (p *Page) Heading(text string) { p.Text("%s", text) }
 
 // Text writes a wrapped paragraph.
 func (p *Page) Text(format string, args ...any) {
@@ -42,9 +49,12 @@ func (p *Page) Text(format string, args ...any) {
 
 // Field writes a name and, beside it, wrapped text. Empty text writes nothing.
 func (p *Page) Field(name, text string) {
-	if text != "" {
-		p.wrap(pad(plain.Line(name)+" ", margin), pad("", margin), strings.Fields(plain.Line(text)), "")
+	if text == "" {
+		return
 	}
+	first := when(name != p.lastField, "%s ", plain.Line(name))
+	p.lastField = name
+	p.wrap(pad(first, margin), pad("", margin), strings.Fields(plain.Line(text)), "")
 }
 
 // Command writes a shell command so that it can still be pasted.

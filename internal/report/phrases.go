@@ -181,7 +181,8 @@ func little(l stats.Little) string {
 	if l.InSystem == nil || l.ArrivalRate == nil || l.MeanTime == nil {
 		return "not checked: the run is too short"
 	}
-	return fmt.Sprintf("%s: L %s, λ %s/s, W %s", l.Verdict, number(l.InSystem), number(l.ArrivalRate), plain.Ms(*l.MeanTime*1000))
+	return fmt.Sprintf("%s: L %s, λ %s/s, W %s", l.Verdict, number(l.InSystem), number(l.ArrivalRate), plain.Ms(*l.MeanTime*1000)) +
+		when(l.ServerInSystem != nil, "; the server's own L %s", number(l.ServerInSystem))
 }
 
 func lengths(l *results.Level) string {
@@ -214,6 +215,10 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 		add("Cost", number(&c.Output)+" per million output tokens"+when(c.Total != nil, "; %s counting the prompts too", number(c.Total)))
 	}
 	add("Little", when(full || l.Little.Verdict == stats.Violated, "%s", little(l.Little)))
+	if s := l.Server; s != nil && full {
+		add("Its metrics", join(", ", number(&s.Running)+" running", number(&s.Waiting)+" waiting",
+			when(s.PeakKV != nil, "KV cache up to %s", or(s.PeakKV, plain.Percent)), when(s.PrefixHits != nil, "%s prefix hits", or(s.PrefixHits, plain.Percent))))
+	}
 	for _, v := range l.Verdicts() {
 		add("SLO", verdict(v, l.Little.Verdict == stats.Violated))
 	}
@@ -225,12 +230,24 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 	for _, e := range l.Errors {
 		add("Errors", fmt.Sprintf("%s × %s: %s", plain.Count(e.Count), e.Kind, e.Example))
 	}
+	add("Diagnosis", diagnosis(l.Diagnosis))
+	for _, sentence := range l.Diagnosis.Arithmetic {
+		add("Diagnosis", sentence)
+	}
 	var codes []string
 	for _, w := range l.Warnings {
 		codes = append(codes, w.Code)
 	}
 	add("Warnings", strings.Join(codes, ", "))
 	return facts
+}
+
+func diagnosis(d results.Diagnosis) string {
+	cause := map[string]string{
+		"none": "No bottleneck.", "queueing": "Queueing.", "batching": "Batching.", "prefill": "Long prefill.",
+		"cold_start": "Cold start.", "errors": "Errors.", "client": "Limited client.", "unknown": "Unclear.",
+	}[d.Cause]
+	return join(" ", cause, d.Evidence, when(d.Knee, "This is the knee: beyond it, latency rises faster than throughput."))
 }
 
 func class(c results.Class) string {
@@ -277,5 +294,8 @@ func headline(run *results.Run) string {
 		results.Missed:     "FAIL: " + reason + ".",
 		results.Unmeasured: "NOT MEASURED: " + reason + ".",
 	}[result]
+	if c := run.Capacity; c != nil {
+		text = join(" ", when(result != results.Passed, "%s", text), capacityAnswer(c))
+	}
 	return join(" ", when(run.Interrupted, "INTERRUPTED: these figures cover only part of the run."), text)
 }

@@ -41,11 +41,11 @@ func Probe(w io.Writer, r *probe.Report) error {
 	}
 	var p Page
 	p.Text("%s", title(&results.Run{Label: "probe", Method: r.Method}))
-	p.figures(t)
+	figures(&p, t)
 	for _, warning := range r.Warnings {
 		p.Field("Warning", warning.Message)
 	}
-	p.facts(methodFacts(&r.Method))
+	facts(&p, methodFacts(&r.Method))
 	p.Command("Repeat", r.Method.Command)
 	return p.Print(w)
 }

@@ -9,44 +9,60 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-// Text writes a run for a terminal. dir is where it is saved, if it is.
-func Text(w io.Writer, run *results.Run, dir string) error {
-	var p Page
-	p.Text("%s", title(run))
-	sweep := len(run.Levels) > 1
-	if sweep {
-		p.figures(sweepTable(run.Levels))
+// Text writes a run for a terminal, or as Markdown. dir is where it is saved, if it is.
+func Text(w io.Writer, run *results.Run, dir string, markdown bool) error {
+	d := newDocument(markdown)
+	d.Heading(title(run))
+	levels, sweep := run.Levels, len(run.Levels) > 1
+	if run.Capacity != nil {
+		figures(d, trialTable(run))
+		levels, sweep = bracketLevels(run), true
+	} else if sweep {
+		figures(d, sweepTable(levels))
 	}
-	for _, l := range run.Levels {
-		p.Blank()
-		p.Text("%s", outcome(l))
+	for _, l := range levels {
+		d.Blank()
+		d.Text("%s", outcome(l))
 		if !sweep {
-			p.figures(append([]Table{metricTable(l)}, partTables(l)...)...)
+			figures(d, append([]Table{metricTable(l)}, partTables(l)...)...)
 		} else if parts := partTables(l); parts != nil {
-			p.figures(parts...)
+			figures(d, parts...)
 		}
-		p.facts(levelFacts(l, !sweep))
+		facts(d, levelFacts(l, !sweep))
 	}
-	p.Blank()
-	if sweep {
-		p.Field("Tokens", lengths(run.Levels[len(run.Levels)-1]))
+	d.Blank()
+	if sweep && len(levels) > 0 {
+		d.Field("Tokens", lengths(levels[len(levels)-1]))
 	}
-	p.facts(methodFacts(&run.Method))
-	p.Command("Repeat", run.Method.Command)
-	p.Field("Saved", dir)
+	facts(d, methodFacts(&run.Method))
+	d.Field("Saved", dir)
+	d.Command("Repeat", run.Method.Command)
 	if text := headline(run); text != "" {
-		p.Blank()
-		p.Text("%s", text)
+		d.Blank()
+		d.Text("%s", text)
 	}
-	return p.Print(w)
+	return d.Print(w)
 }
 
-func (p *Page) facts(facts []fact) {
-	for i, f := range facts {
-		if i > 0 && facts[i-1].Name == f.Name {
-			f.Name = ""
+// bracketLevels are the trials on each side of a search's answer or, without any, the last.
+func bracketLevels(run *results.Run) (levels []*results.Level) {
+	for _, verdicts := range [][]string{{results.TrialMet}, {results.TrialMissed, results.TrialBacklog}} {
+		for _, t := range slices.Backward(run.Capacity.Trials) {
+			if slices.Contains(verdicts, t.Verdict) && t.Level >= 0 && t.Level < len(run.Levels) {
+				levels = append(levels, run.Levels[t.Level])
+				break
+			}
 		}
-		p.Field(f.Name, f.Text)
+	}
+	if levels == nil {
+		return run.Levels[max(0, len(run.Levels)-1):]
+	}
+	return levels
+}
+
+func facts(d document, list []fact) {
+	for _, f := range list {
+		d.Field(f.Name, f.Text)
 	}
 }
 
@@ -54,28 +70,32 @@ func (t Table) marked() bool {
 	return slices.ContainsFunc(t.Rows, func(row []string) bool { return strings.Contains(strings.Join(row[1:], ""), "*") })
 }
 
-func (p *Page) figures(tables ...Table) {
+func figures(d document, tables ...Table) {
 	for _, t := range tables {
-		p.Blank()
-		p.Table(t)
+		d.Blank()
+		d.Table(t)
 	}
 	if slices.ContainsFunc(tables, Table.marked) {
-		p.Text(tailNote)
+		d.Text(tailNote)
 	}
-	p.Blank()
+	d.Blank()
 }
 
-// Warnings writes the warnings in full. In a sweep, each kind is told once, for the last level that had it.
+// Warnings writes the warnings in full. Each kind is told once, for the last level that had it.
 func Warnings(w io.Writer, run *results.Run) {
-	var p Page
+	levels := run.Levels
+	if run.Capacity != nil {
+		levels = bracketLevels(run)
+	}
 	told := map[string]bool{}
-	for _, l := range slices.Backward(run.Levels) {
+	for _, l := range slices.Backward(levels) {
 		for _, warning := range l.Warnings {
 			if !told[warning.Code] {
+				var p Page
 				p.Field("warning:", warning.Code+when(len(run.Levels) > 1, " at %s", l.Load)+": "+warning.Message)
+				_ = p.Print(w)
 			}
 			told[warning.Code] = true
 		}
 	}
-	_ = p.Print(w)
 }

@@ -119,7 +119,8 @@ func (s *Saved) Unfinished() bool {
 
 // SetSLOs replaces all the objectives, those of classes too. Recount then judges them.
 func (s *Saved) SetSLOs(slos []string) {
-	s.Method.SLOs = slos
+	// A search's answer, and where --settle stopped, were for the old ones.
+	s.Method.SLOs, s.Method.Settle, s.Capacity = slos, false, nil
 	for i := range s.Method.Workload {
 		s.Method.Workload[i].SLOs = nil
 	}

@@ -20,9 +20,10 @@ type Run struct {
 	// Interrupted is true on disk until the run has ended, so that a killed run says so.
 	Interrupted bool `json:"interrupted"`
 	// Error says why the run could not go on.
-	Error  string   `json:"error,omitempty"`
-	Method Method   `json:"method"`
-	Levels []*Level `json:"levels"`
+	Error    string    `json:"error,omitempty"`
+	Method   Method    `json:"method"`
+	Levels   []*Level  `json:"levels"`
+	Capacity *Capacity `json:"capacity,omitempty"`
 }
 
 // Method is how a run was measured.
@@ -42,6 +43,10 @@ type Method struct {
 	SLOs        []string          `json:"slos"`
 	Notes       map[string]string `json:"notes"`
 	CostPerHour float64           `json:"cost_per_hour,omitempty"`
+	Chain       int               `json:"chain,omitempty"`
+	Settle      bool              `json:"settle,omitempty"`
+	// WarmITL is the ITL of the warm-up's lone requests.
+	WarmITL float64 `json:"warm_itl_ms,omitempty"`
 	// NaturalLength says that replies were meant to end by themselves.
 	NaturalLength bool `json:"natural_length,omitempty"`
 	// Calibrated says that prompt lengths were set by the server's own counts.
@@ -116,19 +121,21 @@ type Trace struct {
 type Level struct {
 	Load Load `json:"load"`
 	Derived
-	Warnings []Warning `json:"warnings"`
+	Diagnosis Diagnosis `json:"diagnosis"`
+	Warnings  []Warning `json:"warnings"`
 	Observed
 }
 
 // Derived is all that follows from a level's records.
 type Derived struct {
 	Group
-	Lengths Lengths `json:"lengths"`
-	Cost    *Cost   `json:"cost,omitempty"`
-	Classes []Part  `json:"classes,omitempty"`
-	Stages  []Part  `json:"stages,omitempty"`
-	Turns   []Turn  `json:"turns,omitempty"`
-	// Signs are for the warnings to draw on.
+	Lengths Lengths     `json:"lengths"`
+	Cost    *Cost       `json:"cost,omitempty"`
+	Classes []Part      `json:"classes,omitempty"`
+	Stages  []Part      `json:"stages,omitempty"`
+	Turns   []Turn      `json:"turns,omitempty"`
+	Server  *ServerView `json:"server,omitempty"`
+	// Signs are for the warnings and the diagnosis to draw on.
 	Signs Signs `json:"-"`
 }
 
@@ -171,7 +178,8 @@ type Observed struct {
 	// Skipped counts rows of a file that were not sent: too long for the context, or with nothing to send.
 	Skipped int `json:"rows_skipped"`
 	// Stall is how late this process was for a timer that it set every 10 ms.
-	Stall stats.Summary `json:"client_stall_ms"`
+	Stall   stats.Summary `json:"client_stall_ms"`
+	Samples []Sample      `json:"server_series,omitempty"`
 	// Gaps is a stats.Histogram, kept encoded because that is far smaller.
 	Gaps json.RawMessage `json:"gap_histogram"`
 }
@@ -181,12 +189,26 @@ const (
 	StoppedRequests    = "requests"
 	StoppedDuration    = "duration"
 	StoppedTraceEnd    = "trace_end"
+	StoppedSettled     = "settled"
+	StoppedBudget      = "budget"
 	StoppedInterrupted = "interrupted"
 	StoppedFailing     = "failing"
 	StoppedInFlight    = "max_in_flight"
 	StoppedResources   = "client_resources"
 	StoppedInput       = "bad_input"
 )
+
+// Diagnosis says what sets a level's latency.
+type Diagnosis struct {
+	Cause    string `json:"cause"`
+	Evidence string `json:"evidence"`
+	// Streams is the most that decoded at once. If others were waiting meanwhile, it is also Slots.
+	Streams int  `json:"streams"`
+	Slots   *int `json:"slots"`
+	// Knee marks the level of a sweep beyond which latency rises faster than throughput.
+	Knee       bool     `json:"knee"`
+	Arithmetic []string `json:"arithmetic,omitempty"`
+}
 
 // Warning says why a figure may mislead.
 type Warning struct {

@@ -17,17 +17,20 @@ type Signs struct {
 	LaterTTFT stats.Summary
 	// Censored is the lowest printed percentile that requests without a latency could move, or 0.
 	Censored float64
+	Flow     Flow
 }
 
 type signCounter struct {
 	method *Method
 	load   Load
 	Signs
+	flow              flowCounter
 	missing           int
 	ownLag, laterTTFT stats.Histogram
 }
 
 func (c *signCounter) add(r *stats.Record) {
+	c.flow.add(r)
 	if lag, ok := r.SendLag(); ok {
 		c.ownLag.Add(lag - r.Held)
 	}
@@ -59,6 +62,7 @@ func (c *signCounter) add(r *stats.Record) {
 
 func (c *signCounter) result(a *stats.Accumulator) Signs {
 	s := c.Signs
+	s.Flow = c.flow.result()
 	s.OwnLag, s.LaterTTFT = c.ownLag.Summary(), c.laterTTFT.Summary()
 	for _, p := range []float64{99, 95, 50} {
 		if c.moves(&a.TTFT, p) || c.moves(&a.E2E, p) {

@@ -1,6 +1,9 @@
 package results
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -115,6 +118,12 @@ func (t *Tally) Verdicts() []slo.Result {
 
 // Fill writes the figures into the level.
 func (t *Tally) Fill() {
+	// A level that --settle could not settle was looked at many times, and must not be called conclusive on one more look.
+	for _, g := range append(slices.Collect(maps.Values(t.classes)), t.all) {
+		for _, tracker := range g.trackers {
+			tracker.Repeated = t.method.Settle && t.level.Stopped != StoppedSettled
+		}
+	}
 	d := Derived{Group: t.all.result(false), Signs: t.signs.result(t.all.Accumulator)}
 	d.Lengths = Lengths{Prompt: t.prompt.length(t.askedPrompt), Output: t.output.length(t.askedOutput), Clipped: t.clipped}
 	if t.askedPrompt.count != t.prompt.count && t.prompt.count > 0 {
@@ -128,6 +137,9 @@ func (t *Tally) Fill() {
 		if d.Tokens.Prompt != nil {
 			d.Cost.Total = new(price / float64(d.Tokens.Output+*d.Tokens.Prompt))
 		}
+	}
+	if d.Server = viewOf(t.level.Samples, d.Little); d.Server != nil && d.Little.Window != nil {
+		d.Little.ServerInSystem = new(d.Server.Running + d.Server.Waiting)
 	}
 	growing := d.Little.Verdict == stats.Violated
 	for _, class := range t.method.Workload {

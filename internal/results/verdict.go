@@ -43,6 +43,11 @@ func (r *Run) Verdict() (outcome Outcome, reason string) {
 	if r.Error != "" {
 		worse(Unmeasured, "%s", r.Error)
 	}
+	if r.Capacity != nil { // its trials are meant to miss
+		o, why := r.Capacity.verdict()
+		worse(o, "%s", why)
+		return outcome, reason
+	}
 	if len(r.Levels) == 0 {
 		worse(Unmeasured, "no request was measured")
 	}
@@ -58,6 +63,8 @@ func (r *Run) Verdict() (outcome Outcome, reason string) {
 			switch {
 			case v.Met == nil:
 				worse(Unmeasured, "no request could be judged against %s at %s", v.Objective, l.Load)
+			case r.Method.Settle && !v.Conclusive && l.Stopped != StoppedSettled:
+				worse(Undecided, "%s was still not conclusive at the limit of %s; raise --duration or --requests", v.Objective, l.Load)
 			case !*v.Met:
 				worse(Missed, "%s was missed at %s", v.Objective, l.Load)
 			}

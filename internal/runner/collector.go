@@ -22,6 +22,9 @@ type collector struct {
 	tally  *results.Tally
 	writer *results.Writer
 	recent recent
+	// unwatched records wait for earlier requests to end.
+	unwatched []*stats.Record
+	settled   bool
 	// streak is the failures since the last success.
 	streak struct {
 		count          int
@@ -37,11 +40,16 @@ func (c *collector) collect() {
 		select {
 		case f, more := <-c.finished:
 			if !more {
+				c.release(true)
 				return
 			}
-			c.add(f)
+			// With few in flight, looking at once saves sending a slow request for nothing.
+			if c.add(f); len(c.unwatched) < 8 {
+				c.release(false)
+			}
 		case <-ticker.C:
 			c.writer.Flush()
+			c.release(false)
 			c.stopIfFailing()
 			if c.env.Progress != nil {
 				c.env.Progress(c.progress())
@@ -54,6 +62,9 @@ func (c *collector) add(f finished) {
 	c.tally.Add(f.Record)
 	c.writer.Add(f.Record)
 	c.recent.add(f.Record)
+	if c.Watch != nil && !c.settled {
+		c.unwatched = append(c.unwatched, f.Record)
+	}
 	switch s := &c.streak; f.Outcome {
 	case stats.OK:
 		for _, gap := range f.gaps {

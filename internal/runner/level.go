@@ -22,6 +22,14 @@ type Plan struct {
 	Seed  uint64
 	// Of is the number of levels in all, if that is known.
 	Of int
+
+	// Watch, if set, gets the records in due order, and stops the sending by returning true.
+	Watch func(*stats.Record) bool
+	// Within, if set, is when everything is cancelled.
+	Within time.Duration
+	// These are the scenario's unless set.
+	InFlight int
+	Stagger  time.Duration
 }
 
 // level is a plan being carried out. The generator's goroutines send, and one goroutine collects.
@@ -55,14 +63,20 @@ func (r *Runner) Level(ctx context.Context, p Plan) (*results.Level, error) {
 }
 
 func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level, error) {
-	if err := r.makeReady(ctx, p.Load); err != nil {
-		return nil, err
+	p.InFlight, p.Stagger = min(cmp.Or(p.InFlight, r.scenario.MaxInFlight), r.scenario.MaxInFlight), cmp.Or(p.Stagger, r.scenario.Stagger)
+	allowed, cancel := ctx, context.CancelFunc(func() {})
+	if p.Within > 0 {
+		allowed, cancel = context.WithTimeout(ctx, p.Within)
+	}
+	defer cancel()
+	if r.makeReady(allowed, p.Load); ctx.Err() != nil {
+		return nil, ctx.Err()
 	}
 	l := &level{
 		Runner: r, Plan: p, index: len(r.Run.Levels), finished: make(chan finished, 1024), inFlight: map[int]time.Time{},
 		result: &results.Level{Load: p.Load, Warnings: []results.Warning{}},
 	}
-	l.flight, l.cancelRest = context.WithCancel(ctx)
+	l.flight, l.cancelRest = context.WithCancel(allowed)
 	defer l.cancelRest()
 	l.sending, l.stopSending = context.WithCancel(l.flight)
 
@@ -78,16 +92,20 @@ func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level
 		r.store.Checkpoint(r.Run)
 		c.writer = r.store
 	}
-	stall := r.watchStalls()
+	stall, samples := r.watchStalls(), r.scraper.Watch(ctx)
 	l.began = time.Now()
 	go l.generate()
 	c.collect()
 
 	if ctx.Err() != nil {
 		l.stopped, l.err = results.StoppedInterrupted, ctx.Err()
+	} else if allowed.Err() != nil {
+		l.stopped = results.StoppedBudget
+	} else if c.settled && l.err == nil {
+		l.stopped = results.StoppedSettled
 	}
 	l.result.Stopped, l.result.PeakInFlight, l.result.Stall = l.stopped, l.peak, stall()
-	l.result.Skipped = l.skipped
+	l.result.Skipped, l.result.Samples = l.skipped, samples()
 	tally.Fill()
 	diagnose.Annotate(r.Run)
 	c.writer.Checkpoint(r.Run)
@@ -98,7 +116,7 @@ func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level
 }
 
 // makeReady lets the last level's backlog clear, and opens connections before the clock starts.
-func (r *Runner) makeReady(ctx context.Context, load results.Load) error {
+func (r *Runner) makeReady(ctx context.Context, load results.Load) {
 	if r.abandoned {
 		r.env.Say("waiting for the server to go idle")
 		r.Server.AwaitIdle(ctx)
@@ -114,7 +132,6 @@ func (r *Runner) makeReady(ctx context.Context, load results.Load) error {
 	}
 	// If connecting fails, the requests will fail too, and be counted.
 	_ = r.client.Connect(ctx, min(need, int(min(openFileLimit(), 1<<30)/2)))
-	return ctx.Err()
 }
 
 func (l *level) generate() {
@@ -131,9 +148,9 @@ func (l *level) generate() {
 		}).Stop()
 	}
 	if l.Load.Mode == results.Closed {
-		generator.Closed{Workers: *l.Load.Concurrency, Stagger: l.scenario.Stagger, MaxRate: l.Load.MaxRate}.Run(l.sending, supply.closed)
+		generator.Closed{Workers: *l.Load.Concurrency, Stagger: l.Stagger, MaxRate: l.Load.MaxRate}.Run(l.sending, supply.closed)
 	} else {
-		open := generator.Open{Duration: supply.deadline(), Limit: l.scenario.MaxInFlight, OnLimit: l.overflow, PlainTimers: l.env.Dial != nil}
+		open := generator.Open{Duration: supply.deadline(), Limit: l.InFlight, OnLimit: l.overflow, PlainTimers: l.env.Dial != nil}
 		if l.Load.Concurrency != nil {
 			open.Cap = *l.Load.Concurrency
 		}
@@ -147,7 +164,7 @@ func (l *level) generate() {
 func (l *level) overflow() {
 	l.abort(results.StoppedInFlight, fmt.Errorf(
 		"stopped at the limit of %s in flight: the server is far behind; lower --rate, or raise --max-in-flight",
-		plain.Counted(l.scenario.MaxInFlight, "request")))
+		plain.Counted(l.InFlight, "request")))
 }
 
 // windDown notes why sending ended, and starts the wait for stragglers.

@@ -21,7 +21,7 @@ func (r *Runner) method() results.Method {
 		URL: r.Target.String(), API: string(options.API), Model: r.Target.Clean(options.Model),
 		Simulated: r.Server.Kind == preflight.Simulator, Seed: s.Seed, StartedAt: r.origin.UTC(),
 		Command: r.Target.Hide(r.env.Command), Version: r.env.Version, Server: r.Server.Server,
-		IgnoreEOS: options.IgnoreEOS, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS, CostPerHour: s.CostPerHour, SLOs: s.SLOs, Notes: map[string]string{},
+		IgnoreEOS: options.IgnoreEOS, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS, CostPerHour: s.CostPerHour, Chain: s.Chain, Settle: s.Settle, SLOs: s.SLOs, Notes: map[string]string{},
 		Calibrated: r.Server.Scale.Calibrated, TemplateTokens: max(0, int(math.Round(r.Server.Scale.Template))),
 	}
 	if s.Target.ExtraBody != "" {

@@ -15,6 +15,8 @@ import (
 	"github.com/loadtest/loadtest/internal/preflight"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/internal/scrape"
+	"github.com/loadtest/loadtest/internal/settle"
 	"github.com/loadtest/loadtest/internal/sim"
 	"github.com/loadtest/loadtest/internal/target"
 	"github.com/loadtest/loadtest/internal/workload"
@@ -46,6 +48,7 @@ type Runner struct {
 	client   *client.Client
 	store    *results.Writer
 	stopSim  func()
+	scraper  scrape.Scraper
 
 	origin time.Time
 	// typical is about how long a request takes, and abandoned says that the server may still be busy with some.
@@ -85,6 +88,14 @@ func (r *Runner) start(ctx context.Context) (err error) {
 	if r.Target, err = target.New(options, r.env.Getenv, r.env.Dial); err != nil {
 		return exit.With(exit.Usage, err)
 	}
+	if s.MetricsURL != "" && s.MetricsURL != "off" {
+		u, err := target.ParseURL(s.MetricsURL)
+		if err != nil {
+			return exit.Errorf(exit.Usage, "--metrics-url: %w/metrics", err)
+		}
+		u.Path = cmp.Or(u.Path, "/metrics")
+		r.scraper.URL = u.String()
+	}
 	if err := r.meetServer(ctx); err != nil {
 		return err
 	}
@@ -92,6 +103,10 @@ func (r *Runner) start(ctx context.Context) (err error) {
 		return err
 	}
 	r.origin = time.Now()
+	r.scraper.Target, r.scraper.Model, r.scraper.Origin = r.Target, r.Server.Options.Model, r.origin
+	if s.MetricsURL == "" && r.Server.Kind != preflight.Ollama && r.Server.Kind != preflight.Hosted {
+		r.scraper.URL = r.Target.Root("/metrics")
+	}
 	r.Run = &results.Run{Kind: "run", Format: results.Format, Label: r.Target.Hide(s.Label), Method: r.method(), Levels: []*results.Level{}}
 	if !s.NoSave {
 		r.store, err = results.Create(s.Out, r.Run)
@@ -161,7 +176,18 @@ func (r *Runner) Sweep(ctx context.Context) error {
 		return err
 	}
 	for _, load := range loads {
-		if _, err := r.Level(ctx, Plan{Load: load, Limit: r.scenario.Limit, Seed: r.scenario.Seed, Of: len(loads)}); err != nil {
+		p := Plan{Load: load, Limit: r.scenario.Limit, Seed: r.scenario.Seed, Of: len(loads)}
+		if r.scenario.Settle {
+			judge, err := settle.New(&r.Run.Method, load.Mode == results.Open)
+			if err != nil {
+				return err
+			}
+			p.Limit = cmp.Or(p.Limit, scenario.Limit{Duration: mostDuration})
+			p.Watch = func(rec *stats.Record) bool {
+				return rec.Outcome != stats.Cancelled && judge.Add(rec) && judge.State().Settled
+			}
+		}
+		if _, err := r.Level(ctx, p); err != nil {
 			return err
 		}
 	}
@@ -194,6 +220,7 @@ func (r *Runner) WarmUp(ctx context.Context, load results.Load) error {
 			return err
 		}
 		if itl, ok := rec.ITL(); ok {
+			r.Run.Method.WarmITL = min(cmp.Or(r.Run.Method.WarmITL, itl.Ms()), itl.Ms())
 			r.typical = time.Duration(*rec.First - rec.Due + itl*stats.Time(r.scenario.OutputLength().Mean()))
 		}
 	}

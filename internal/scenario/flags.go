@@ -35,6 +35,7 @@ func (s *Scenario) ServerFlags() *pflag.FlagSet {
 	f.StringVar(&t.ExtraBody, "extra-body", "", "`JSON` to merge into each request")
 	f.VarPF(One(&s.IgnoreEOS, "", optional(truth)), "ignore-eos", "", "a `BOOL`: force replies to full length (default: where the server is known to obey)").NoOptDefVal = "true"
 	f.Var(One(&s.Timeout, "5m", Duration), "timeout", "the `TIME` allowed for each request")
+	f.StringVar(&s.MetricsURL, "metrics-url", "", "the `URL` of the server's metrics, or off (default: its /metrics)")
 	f.StringVar(&t.CACert, "ca-cert", "", "trust the certificates in this PEM `FILE`")
 	f.BoolVar(&t.Insecure, "insecure", false, "do not check the server's certificate")
 	f.StringVar(&t.HTTP, "http", "", "force an HTTP `VERSION`: 1.1 or 2")
@@ -48,6 +49,7 @@ func (s *Scenario) LoadFlags() *pflag.FlagSet {
 	f.Var(List(&s.Rates, generator.ParseRate), "rate", "open loop at a `RATE` such as 2/s or 120/m; a list is a sweep")
 	f.VarP(One(&s.Limit.Requests, "", Whole(1, 100)), "requests", "n", "stop each level after `N` requests")
 	f.VarP(One(&s.Limit.Duration, "", Duration), "duration", "d", "stop each level after this `TIME` (default: at least 30s and 100 requests, at most 5m)")
+	f.BoolVar(&s.Settle, "settle", false, "stop each level once every SLO is conclusive; exit 4 if its limit comes first")
 	f.Var(One(&s.MaxRate, "", generator.ParseRate), "max-rate", "keep a closed loop under this `RATE`")
 	f.Var(One(&s.Stagger, "", durationOrZero), "stagger", "start the users over this `TIME` (default: 1ms apart)")
 	return f
@@ -118,6 +120,7 @@ func (s *Scenario) SaveFlags() *pflag.FlagSet {
 	f.Var(One(&s.Label, "run", label), "label", "the run's `NAME`")
 	f.Var(&value{"value", "", s.addNote}, "note", "record a `KEY=VALUE`, such as gpu=H100; repeatable")
 	f.Var(One(&s.CostPerHour, "", Positive("2.50")), "cost-per-hour", "the server's `PRICE`, to report the cost of a million tokens")
+	f.Var(One(&s.Chain, "", Whole(1, 20)), "chain", "report the chance that one of `N` calls in a row is slow")
 	f.StringVar(&s.Out, "out", "", "save in this `DIR` (default results/LABEL-TIME)")
 	f.BoolVar(&s.NoSave, "no-save", false, "save nothing")
 	f.BoolVar(&s.SaveText, "save-text", false, "save prompts and replies too")

@@ -17,12 +17,13 @@ import (
 
 // Scenario says what to measure and how.
 type Scenario struct {
-	Target    target.Options
-	Sim       *sim.Config
-	Model     string
-	API       client.API
-	IgnoreEOS *bool
-	Timeout   time.Duration
+	Target     target.Options
+	Sim        *sim.Config
+	Model      string
+	API        client.API
+	IgnoreEOS  *bool
+	Timeout    time.Duration
+	MetricsURL string
 
 	Concurrency []int
 	Rates       []float64
@@ -36,12 +37,16 @@ type Scenario struct {
 	WarmUp      *Limit // nil for the default
 	Grace       *time.Duration
 	MaxInFlight int
+	Settle      bool
+	// Searching says that a capacity search chooses the loads.
+	Searching bool
 
 	// Class describes all requests, unless there is a Mix. Its SLOs hold for all of them either way.
 	Class
 	Mix         []Class
 	Seed        uint64
 	CostPerHour float64
+	Chain       int
 
 	Label    string
 	Notes    map[string]string
@@ -79,6 +84,11 @@ type rule struct {
 // Open reports whether the load is an open loop.
 func (s *Scenario) Open() bool { return len(s.Rates) > 0 || len(s.Stages) > 0 || s.Trace.Path != "" }
 
+// HasSLOs reports whether there is anything to judge.
+func (s *Scenario) HasSLOs() bool {
+	return len(s.SLOs) > 0 || slices.ContainsFunc(s.Mix, func(c Class) bool { return len(c.SLOs) > 0 })
+}
+
 // Validate finds settings that contradict each other.
 func (s *Scenario) Validate() error {
 	traced := s.Trace.Path != ""
@@ -87,12 +97,14 @@ func (s *Scenario) Validate() error {
 		{s.NoSave && s.Out != "", "--out and --no-save contradict each other; leave out one"},
 		{s.Open() && s.MaxRate > 0, "--max-rate is for closed loops; in an open loop, lower --rate"},
 		{s.Open() && s.Stagger > 0, "--stagger is for closed loops; leave it out, or use --concurrency without --rate"},
-		{len(s.Rates)+len(s.Stages) == 0 && s.Arrivals.kind != "poisson", "--arrivals shapes an open loop; add a rate, as in --rate 2/s"},
+		{len(s.Rates)+len(s.Stages) == 0 && !s.Searching && s.Arrivals.kind != "poisson", "--arrivals shapes an open loop; add a rate, as in --rate 2/s"},
 		{len(s.Rates) > 1 && len(s.Concurrency) > 1, "only one of --rate and --concurrency may be a list; try --rate 1,2,4 --concurrency 8"},
 		{len(s.Rates) > 0 && len(s.Stages) > 0, "rate and stages both set the load; leave out one"},
 		{traced && len(s.Rates)+len(s.Stages) > 0, "a trace has its own times; leave out the rate, and scale it with --speed 2"},
 		{traced && (s.Dataset != "" || s.Mix != nil || s.Turns != nil || s.PrefixTokens > 0 || s.Prompt != nil),
 			"a trace has its own requests; leave out --dataset, --prompt-tokens, --prefix-tokens, --turns and classes"},
+		{s.Settle && !s.HasSLOs(), `--settle waits for a verdict; add an SLO, as in --slo "ttft<200ms@p95"`},
+		{s.Settle && (traced || s.Stages != nil), "--settle needs a steady load; use --rate or --concurrency"},
 		{!traced && s.Trace != New().Trace, "--speed, --window, --block-size and --too-long are for a trace; add --trace FILE"},
 		{len(s.Concurrency) > 0 && slices.Max(s.Concurrency) > s.MaxInFlight,
 			fmt.Sprintf("that --concurrency is over the limit of %d requests in flight; if memory allows, raise --max-in-flight", s.MaxInFlight)},

@@ -40,8 +40,23 @@ type loader struct {
 
 // Load fills the scenario from a file. flags are bound to it, and those already set win over the file.
 func (s *Scenario) Load(file File, flags *pflag.FlagSet) error {
-	l := loader{file, map[string]bool{}}
-	flags.Visit(func(f *pflag.Flag) {
+	return s.load(loader{file, map[string]bool{}}, flags)
+}
+
+// LoadWorkload is like Load, but passes over the keys that set the load.
+func (s *Scenario) LoadWorkload(file File, flags *pflag.FlagSet) error {
+	l, all := loader{file, map[string]bool{"stages": true}}, NewFlags("")
+	all.AddFlagSet(flags)
+	all.AddFlagSet(New().LoadFlags())
+	return s.load(l, all)
+}
+
+func (s *Scenario) load(l loader, flags *pflag.FlagSet) error {
+	file := l.File
+	flags.VisitAll(func(f *pflag.Flag) {
+		if !f.Changed {
+			return
+		}
 		l.overridden[f.Name] = f.Name != "note" && f.Name != "header" // these add to the file's
 		for _, o := range overrides {
 			for key := range strings.FieldsSeq(o.keys) {

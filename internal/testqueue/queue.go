@@ -10,7 +10,7 @@ import (
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// Queue is a first-come, first-served server with Poisson arrivals.
+// Queue is a first-come, first-served server.
 type Queue struct {
 	Slots   int
 	Service float64 // mean seconds in a slot, of which the first tenth is prefill
@@ -21,26 +21,47 @@ type Queue struct {
 // Capacity is the highest rate that the queue can sustain.
 func (q Queue) Capacity() float64 { return float64(q.Slots) / q.Service }
 
-// Records yields the requests of an endless run that starts empty, in due order.
+// Records yields the requests of an endless Poisson run that starts empty, in due order.
 func (q Queue) Records(rate float64, seed uint64) iter.Seq[*stats.Record] {
+	return q.serve(seed, func(rng *rand.Rand, due, _ float64) float64 { return due + rng.ExpFloat64()/rate })
+}
+
+// Closed does the same for users who start over so many seconds, and each send again as their reply ends.
+func (q Queue) Closed(users int, stagger float64, seed uint64) iter.Seq[*stats.Record] {
+	ready := make([]float64, users)
+	for i := range ready {
+		ready[i] = stagger * float64(i) / float64(users)
+	}
+	return q.serve(seed, func(_ *rand.Rand, _, end float64) float64 {
+		replaceFirst(ready, end)
+		return ready[0]
+	})
+}
+
+func replaceFirst(sorted []float64, v float64) {
+	i, _ := slices.BinarySearch(sorted[1:], v)
+	copy(sorted, sorted[1:i+1])
+	sorted[i] = v
+}
+
+func (q Queue) serve(seed uint64, nextDue func(rng *rand.Rand, due, end float64) float64) iter.Seq[*stats.Record] {
 	return func(yield func(*stats.Record) bool) {
 		rng := rand.New(rand.NewPCG(seed*0x9e3779b97f4a7c15, seed+1))
-		free := make([]float64, q.Slots) // sorted
-		at := func(seconds float64) *stats.Time { return new(stats.Time(math.Round(seconds * 1e9))) }
-		for seq, due := 0, 0.0; ; seq, due = seq+1, due+rng.ExpFloat64()/rate {
+		free := make([]float64, q.Slots)
+		for seq, due := 0, 0.0; ; seq++ {
 			first := max(due, free[0]) + 0.1*q.Service
 			length := 1 - q.Spread + q.Spread*rng.ExpFloat64()
 			end := first + 0.9*q.Service*length
-			i, _ := slices.BinarySearch(free[1:], end)
-			copy(free, free[1:i+1])
-			free[i] = end
+			replaceFirst(free, end)
 			tokens := 1 + max(1, int(math.Round(99*length)))
+			at := &[3]stats.Time{stats.Time(math.Round(due * 1e9)), stats.Time(math.Round(first * 1e9)), stats.Time(math.Round(end * 1e9))}
 			if !yield(&stats.Record{
-				Seq: seq, Due: *at(due), Sent: at(due), First: at(first), Last: at(end), End: *at(end),
+				Seq: seq, Due: at[0], Sent: &at[0], First: &at[1], Last: &at[2], End: at[2],
 				Outcome: stats.OK, OutputTokens: tokens, Chunks: tokens,
 			}) {
 				return
 			}
+			due = nextDue(rng, due, end)
 		}
 	}
 }

@@ -13,6 +13,9 @@ type Little struct {
 	ArrivalRate *float64 `json:"arrival_rate"` // λ, a second
 	MeanTime    *float64 `json:"mean_time_s"`  // W: each arrival followed to its end
 	Verdict     string   `json:"verdict"`
+	Window      *[2]Time `json:"window_ms"`
+	// ServerInSystem is the server's own count of L, for a caller that knows it to fill in.
+	ServerInSystem *float64 `json:"server_in_system"`
 }
 
 // The verdicts of the check.
@@ -46,7 +49,7 @@ func (a *Accumulator) inner() (Steady, Little) {
 	if a.timeline.growing(lo, hi) {
 		verdict = Violated
 	}
-	return Steady{Throughput{rate(successes), rate(tokens)}, rate(goods)}, w.little(verdict)
+	return Steady{Throughput{rate(successes), rate(tokens)}, rate(goods)}, a.timeline.little(lo, hi, verdict)
 }
 
 func (a *Accumulator) window(stay Time) (lo, hi int, ok bool) {
@@ -65,15 +68,19 @@ func (a *Accumulator) overload(median Time) Little {
 	}
 	stay := Time(early.stay / float64(early.arrivals) * 1e9)
 	if lo, hi, ok := a.window(stay); ok && median > 2*stay && a.timeline.growing(lo, hi) && a.timeline.stillRising(lo, hi) {
-		return a.timeline.span(lo, hi).little(Violated)
+		return a.timeline.little(lo, hi, Violated)
 	}
 	return Little{Verdict: TooShort}
 }
 
 func (s span) inSystem() float64 { return s.amount[occupancy] / s.seconds }
 
-func (s span) little(verdict string) Little {
-	return Little{new(s.inSystem()), new(float64(s.arrivals) / s.seconds), new(s.stay / float64(s.arrivals)), verdict}
+func (t *timeline) little(lo, hi int, verdict string) Little {
+	s := t.span(lo, hi)
+	return Little{
+		InSystem: new(s.inSystem()), ArrivalRate: new(float64(s.arrivals) / s.seconds), MeanTime: new(s.stay / float64(s.arrivals)),
+		Verdict: verdict, Window: &[2]Time{t.origin + Time(lo)*t.width, t.origin + Time(hi)*t.width},
+	}
 }
 
 // growing reports whether λW exceeds L, by enough and beyond noise.

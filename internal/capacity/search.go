@@ -1,0 +1,288 @@
+// Package capacity finds the highest load that meets the SLOs.
+//
+// Each trial stops as soon as it is conclusive, which is quick far from the
+// boundary and takes forever on it. So the search estimates where the boundary
+// is from all trials so far, and then proves a load on each side of it.
+package capacity
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/diagnose"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/settle"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Trial is one level to run: an open loop at Rate, or a closed one of Users.
+type Trial struct {
+	Rate  float64
+	Users int
+	// It ends after so many requests, with so many in flight, or when Watch returns true.
+	Requests, InFlight int
+	Watch              func(*stats.Record) bool
+	// Within is the time after which all must be cancelled.
+	Within  time.Duration
+	Stagger time.Duration
+}
+
+// Search describes a search.
+type Search struct {
+	Method *results.Method
+	// Run runs a level, and returns when the server has drained.
+	Run func(Trial) (*results.Level, error)
+	// Left is the time left in the budget.
+	Left       func() time.Duration
+	ByUsers    bool
+	MostUsers  int
+	TargetRate float64
+}
+
+// A point is a trial's load and what came of it.
+type point struct {
+	load float64
+	settle.State
+	level *results.Level
+}
+
+type search struct {
+	Search
+	result    *results.Capacity
+	points    []point
+	low, high *point
+	stay      float64 // seconds that a lone request takes
+	patience  int     // requests after which a trial is left undecided
+}
+
+// The search ends when high / low is at most this.
+const (
+	ratePrecision = 1.2
+	userPrecision = 1.05
+)
+
+// Find runs the search. With an error, it still returns the bracket so far.
+func (s Search) Find() (*results.Capacity, error) {
+	f := &search{Search: s, patience: 1500, result: &results.Capacity{By: "rate", Outcome: results.OutOfTime, Trials: []results.Trial{}}}
+	if s.ByUsers {
+		f.result.By = "concurrency"
+	}
+	load, err := f.scout()
+	for ; err == nil && f.result.Outcome == results.OutOfTime && s.Left() > 0; load = f.next() {
+		err = f.try(load)
+	}
+	f.conclude()
+	return f.result, err
+}
+
+// run runs one trial under a judge, ignoring its first skip records, and notes it.
+func (s *search) run(t Trial, skip int, enough func(settle.State) bool) (point, error) {
+	judge, err := settle.New(s.Method, t.Rate > 0)
+	if err != nil {
+		return point{}, err
+	}
+	p, stopped := point{load: t.Rate + float64(t.Users)}, false
+	t.Within = s.Left()
+	t.Watch = func(r *stats.Record) bool {
+		if skip--; !stopped && skip < 0 && r.Outcome != stats.Cancelled && judge.Add(r) {
+			stopped = enough(judge.State())
+		}
+		return stopped
+	}
+	if p.level, err = s.Run(t); p.level == nil {
+		return p, err
+	}
+	switch p.State = judge.State(); p.level.Stopped {
+	case results.StoppedInFlight:
+		p.Met, p.Backlog = false, settle.Growing
+	case results.StoppedFailing:
+		p.Met, p.Missed = false, true
+	}
+	trial := results.Trial{Level: len(s.result.Trials), Verdict: results.TrialUndecided}
+	switch {
+	case p.Missed:
+		trial.Verdict = results.TrialMissed
+	case p.Backlog == settle.Growing:
+		trial.Verdict, p.Binding = results.TrialBacklog, results.TrialBacklog
+	case p.Met:
+		trial.Verdict = results.TrialMet
+	}
+	s.result.Trials = append(s.result.Trials, trial)
+	return p, err
+}
+
+func (p point) failed() bool { return p.Missed || p.Backlog == settle.Growing }
+
+// try runs a trial that counts towards the bracket.
+func (s *search) try(load float64) error {
+	t, skip := Trial{Rate: load, Requests: s.patience + int(20*load*s.stay), InFlight: 200 + int(8*load*s.stay)}, 0
+	if s.ByUsers {
+		// Users who all start at once are not the load that is asked about.
+		skip = int(load)
+		t = Trial{Users: skip, Requests: s.patience + 10*skip, Stagger: time.Duration(s.stay * float64(time.Second))}
+	}
+	p, err := s.run(t, skip, func(state settle.State) bool { return state.Met || point{State: state}.failed() })
+	if p.level == nil {
+		return err
+	}
+	limited := slices.ContainsFunc(p.level.Warnings, func(w results.Warning) bool { return w.Code == diagnose.ClientLimited })
+	switch {
+	case limited && p.failed() || p.level.Stopped == results.StoppedResources:
+		s.result.Outcome = results.ClientGaveOut
+		return nil
+	case err != nil:
+		return err
+	case p.failed():
+		s.high, p.Excess = &p, max(p.Excess, 0.1)
+		if !p.Missed {
+			p.Excess = max(p.Excess, 2)
+		}
+	case p.Met:
+		s.low = &p
+	case p.Binding == "" && s.Left() > 0:
+		s.result.Outcome = results.NothingJudged
+	default:
+		s.patience += s.patience / 2
+		if !s.ByUsers && p.Backlog != settle.Steady {
+			p.Excess = max(p.Excess, 0) // about at the server's limit, whatever the SLOs say
+		}
+	}
+	s.points = append(s.points, p)
+	s.checkEnd(p)
+	return nil
+}
+
+func (s *search) checkEnd(p point) {
+	const aloneBelow, queuedFrom = 0.05, 20
+	switch {
+	case s.low != nil && s.high != nil && s.narrow():
+		s.result.Outcome = results.Found
+	case p.failed() && (s.ByUsers && p.load == 1 || !s.ByUsers && p.load*s.stay < aloneBelow):
+		s.result.Outcome = results.MissedAlone
+	case p.Met && s.ByUsers && s.high == nil && (int(p.load) >= s.MostUsers || *p.level.E2E.Mean > queuedFrom*1000*s.stay):
+		s.result.Outcome = results.Unbounded
+	}
+}
+
+func (s *search) narrow() bool {
+	ratio := s.high.load / s.low.load
+	if !s.ByUsers {
+		return ratio <= ratePrecision*1.001
+	}
+	// A whole number of users may sit exactly on the boundary, where no sample decides.
+	const stubborn = 3000
+	return s.high.load-s.low.load <= 1 || ratio <= userPrecision || s.patience > stubborn && (ratio <= ratePrecision || s.high.load-s.low.load <= 2)
+}
+
+// boundary estimates the load at which the excess of misses crosses zero.
+// It is 0 if no trial lies on one of the sides.
+func (s *search) boundary() (load float64, lowest, highest float64) {
+	type block struct{ x, y, weight float64 }
+	var blocks []block
+	sorted := slices.SortedFunc(slices.Values(s.points), func(a, b point) int { return cmp.Compare(a.load, b.load) })
+	// Misses can only rise with the load, so neighbours that say otherwise are pooled.
+	for _, p := range sorted {
+		b := block{math.Log(p.load), max(p.Excess, -3), float64(p.Requests + 1)}
+		for n := len(blocks) - 1; n >= 0 && (blocks[n].y > b.y || blocks[n].x == b.x); n-- {
+			a, total := blocks[n], blocks[n].weight+b.weight
+			b, blocks = block{(a.x*a.weight + b.x*b.weight) / total, (a.y*a.weight + b.y*b.weight) / total, total}, blocks[:n]
+		}
+		blocks = append(blocks, b)
+	}
+	if i := slices.IndexFunc(blocks, func(b block) bool { return b.y >= 0 }); i > 0 {
+		a, b := blocks[i-1], blocks[i]
+		load = math.Exp(a.x + (b.x-a.x)*a.y/(a.y-b.y))
+	}
+	return load, sorted[0].load, sorted[len(sorted)-1].load
+}
+
+// next chooses the load to try.
+func (s *search) next() float64 {
+	if len(s.points) == 0 {
+		return 0 // the search has ended
+	}
+	low, high := 0.0, math.Inf(1)
+	if s.low != nil {
+		low = s.low.load
+	}
+	if s.high != nil {
+		high = s.high.load
+	}
+	precision, step := ratePrecision, 1.4
+	if s.ByUsers {
+		precision, step = userPrecision, 2
+	}
+	load, lowest, highest := s.boundary()
+	switch last := s.points[len(s.points)-1]; {
+	case load == 0 && (last.Excess >= 0 || s.high != nil) && s.low == nil:
+		load = lowest / 2
+	case load == 0 && s.high == nil:
+		load = highest * step
+	case load <= low || load >= high:
+		load = math.Sqrt(max(low, high/4) * min(high, 4*low+load))
+	case load/low > high/load: // the lower side is the less sure
+		load = min(load/math.Sqrt(precision), max(high/precision, load/precision))
+	default:
+		load = max(load*math.Sqrt(precision), min(low*precision, load*precision))
+	}
+	if s.ByUsers {
+		return min(max(math.Round(load), low+1), high-1, float64(s.MostUsers))
+	}
+	// Three digits, rounded towards the middle of the bracket.
+	unit := math.Pow(10, math.Floor(math.Log10(load))-2)
+	if load/low > high/load {
+		return math.Ceil(load/unit) / (1 / unit)
+	}
+	return math.Floor(load/unit) / (1 / unit)
+}
+
+func (s *search) conclude() {
+	r := s.result
+	if s.high != nil {
+		r.High, r.Binding = &s.high.load, s.high.Binding
+	}
+	if r.Outcome == results.OutOfTime {
+		r.Needed = new(s.timeNeeded())
+	}
+	if s.low == nil {
+		return
+	}
+	r.Low, r.Rate = &s.low.load, &s.low.load
+	rates := s.low.level.Steady.Throughput
+	if rates.Requests == nil {
+		rates = s.low.level.Throughput
+	}
+	if load, _, _ := s.boundary(); s.ByUsers {
+		r.Concurrency, r.Rate, r.OutputTokens = new(int(s.low.load)), rates.Requests, rates.OutputTokens
+	} else {
+		if s.high != nil && load > 0 {
+			r.Rate = new(min(max(load, s.low.load), s.high.load))
+		}
+		// A short trial's own rate is noisy, so tokens are scaled from those of an arrival.
+		l := s.low.level
+		arrivals := l.Requests.OK
+		if len(l.Turns) > 0 {
+			arrivals = l.Turns[0].TTFT.Count
+		}
+		r.OutputTokens = new(*r.Rate * float64(l.Tokens.Output) / float64(max(1, arrivals)))
+	}
+	if s.TargetRate > 0 && r.Rate != nil {
+		r.TargetRate, r.Replicas = s.TargetRate, new(int(math.Ceil(s.TargetRate / *r.Rate)))
+	}
+}
+
+// timeNeeded guesses the seconds that the rest of the search would take.
+func (s *search) timeNeeded() float64 {
+	rate, trials := s.result.PeakRate*0.7, 5.0
+	if len(s.points) > 0 && !s.ByUsers {
+		rate = s.points[len(s.points)-1].load
+	}
+	if s.low != nil && s.high != nil {
+		trials = 1 + max(0, math.Log2(math.Log(s.high.load/s.low.load)/math.Log(ratePrecision)))
+	}
+	// A request that has not ended yet took at least the time so far.
+	stay := max(s.stay, 1e-3)
+	return math.Ceil(trials * (float64(s.patience)/cmp.Or(rate, 1/stay) + 10*stay))
+}

@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/loadtest/loadtest/internal/capacity"
+	"github.com/loadtest/loadtest/internal/exit"
+	"github.com/loadtest/loadtest/internal/runner"
+	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/pkg/generator"
+)
+
+func (a *App) capacityCommand() *cobra.Command {
+	s, out := scenario.New(), &output{App: a}
+	var search capacity.Search
+	by, budget := "rate", 10*time.Minute
+	cmd := &cobra.Command{
+		Use:   "capacity [SCENARIO]",
+		Short: "Find the highest load that meets the SLOs",
+		Long:  "Find the highest load at which every SLO is met and the backlog does not grow.\nA scenario gives the requests and the SLOs; its load is ignored.",
+		Example: `  loadtest capacity --slo "ttft<500ms@p95" --target-rate 100/s
+  loadtest capacity --by concurrency --slo "itl<50ms,ttft<1s"
+  loadtest capacity rag --budget 30m`,
+		Args: func(cmd *cobra.Command, args []string) error { return noArgs(cmd, args[min(1, len(args)):]) },
+		RunE: a.action(func(cmd *cobra.Command, args []string) error {
+			deadline := time.Now().Add(budget)
+			for _, name := range args {
+				file, err := scenario.Find(name)
+				if err == nil {
+					err = s.LoadWorkload(file, cmd.Flags())
+				}
+				if err != nil {
+					return exit.With(exit.Usage, err)
+				}
+			}
+			if !s.HasSLOs() {
+				return exit.With(exit.Usage, errors.New(`a capacity is that of an SLO; add one, as in --slo "ttft<500ms@p95"`))
+			}
+			s.Searching, search.ByUsers = true, by == "concurrency"
+			return a.measure(cmd.Context(), s, out, func(r *runner.Runner, ctx context.Context) error { return r.Search(ctx, search, deadline) })
+		}),
+	}
+	f := scenario.NewFlags("Search")
+	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` to search: rate or concurrency")
+	f.Var(scenario.One(&budget, "10m", scenario.Duration), "budget", "the `TIME` allowed for the whole search")
+	f.Var(scenario.One(&search.TargetRate, "", generator.ParseRate), "target-rate", "work out the replicas that this `RATE` needs")
+	addFlags(cmd, f, s.Flags(), s.ServerFlags(), s.PacingFlags(), out.flags(true), s.SaveFlags())
+	return cmd
+}

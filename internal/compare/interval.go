@@ -1,0 +1,155 @@
+package compare
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/loadtest/loadtest/pkg/slo"
+)
+
+// bounded is a value with its lower and upper confidence bounds.
+type bounded struct{ low, value, high float64 }
+
+// estimate is the ratio of two values, either of which may be missing.
+type estimate struct {
+	base, next *float64
+	bounded
+}
+
+// ratio combines the two sides' bounds on the log scale, each side's distance counting as its own error.
+func ratio(a, b *bounded) (e estimate) {
+	e.bounded = bounded{0, math.NaN(), math.Inf(1)}
+	if a != nil {
+		e.base = &a.value
+	}
+	if b != nil {
+		e.next = &b.value
+	}
+	switch {
+	case a == nil || b == nil:
+	case a.value == 0 || b.value == 0:
+		e.bounded = bounded{b.low / a.high, b.value / a.value, b.high / a.low}
+	default:
+		r := b.value / a.value
+		e.bounded = bounded{
+			r / math.Exp(math.Hypot(math.Log(b.value/b.low), math.Log(a.high/a.value))), r,
+			r * math.Exp(math.Hypot(math.Log(b.high/b.value), math.Log(a.value/a.low))),
+		}
+	}
+	return e
+}
+
+// shareBounds are Clopper and Pearson's, for k of n independent requests.
+func shareBounds(k, n, alpha float64) *bounded {
+	b := &bounded{0, k / n, 1}
+	if k > 0 {
+		b.low = distuv.Beta{Alpha: k, Beta: n - k + 1}.Quantile(alpha)
+	}
+	if k < n {
+		b.high = distuv.Beta{Alpha: k + 1, Beta: n - k}.Quantile(1 - alpha)
+	}
+	return b
+}
+
+// percentile bounds the share of requests below the percentile, and reads those shares off the histogram.
+// The upper bound takes the given share of requests to be missing and slower than all.
+func (s *sample) percentile(q int, missing, alpha float64) *bounded {
+	quantile := quantiles[q]
+	h := &s.histograms[quantile.metric]
+	if h.Count() == 0 {
+		return nil
+	}
+	// A tail has too few requests to show its own correlation, so the median's is a floor.
+	n := float64(h.Count()) / max(correlation(&s.above[q]), correlation(&s.above[3*quantile.metric]))
+	share := shareBounds(quantile.p/100*n, n, alpha)
+	at := func(share float64) float64 {
+		t, _ := h.Percentile(100 * share)
+		return t.Ms()
+	}
+	b := &bounded{at(share.low), at(share.value), at(share.high / (1 - missing))}
+	// Too small a sample may have seen nothing on one side of the true percentile.
+	if math.Pow(share.value, n) > alpha || share.high/(1-missing) > 1 {
+		b.high = math.Inf(1)
+	}
+	if math.Pow(1-share.value, n) > alpha {
+		b.low = 0
+	}
+	return b
+}
+
+// percentileRatio never lets requests that only the new run lost make it look faster.
+func percentileRatio(a, b *sample, q int, alpha float64) estimate {
+	lost := func(s *sample) float64 {
+		return 1 - s.ok/max(1, s.ok+s.bad+float64(s.Requests.Cancelled))
+	}
+	return ratio(a.percentile(q, 0, alpha), b.percentile(q, min(max(0, lost(b)-lost(a)), 0.999), alpha))
+}
+
+func throughputRatio(a, b *sample, alpha float64) estimate {
+	// Steady rates leave out ramp-up and drain, whose weight depends on a run's length.
+	steady := a.Steady.OutputTokens != nil && b.Steady.OutputTokens != nil
+	side := func(s *sample) *bounded {
+		rate := s.Throughput.OutputTokens
+		if steady {
+			rate = s.Steady.OutputTokens
+		}
+		if rate == nil || s.tokens == 0 {
+			return nil
+		}
+		if s.ok < 8 {
+			return &bounded{0, *rate, math.Inf(1)}
+		}
+		single, longRun := s.residual.Variance()
+		spread := math.Exp(distuv.StudentsT{Sigma: 1, Nu: 7}.Quantile(1-alpha) * math.Sqrt(max(single, longRun)*s.ok) / s.tokens)
+		return &bounded{*rate / spread, *rate, *rate * spread}
+	}
+	return ratio(side(a), side(b))
+}
+
+// errorRatio asks how the failures are split between the runs, which works even if one has none.
+func errorRatio(a, b *sample, alpha float64) estimate {
+	before, after := a.ok+a.bad, b.ok+b.bad
+	if before == 0 || after == 0 {
+		return estimate{}
+	}
+	e := estimate{base: new(a.bad / before), next: new(b.bad / after), bounded: bounded{1, 1, 1}}
+	if a.bad+b.bad > 0 {
+		// Failures come in bursts, but one long outage is still more than chance.
+		const longestBurst = 4
+		burst := min(max(correlation(&a.failed), correlation(&b.failed)), longestBurst)
+		split := shareBounds(b.bad/burst, (a.bad+b.bad)/burst, alpha)
+		odds := func(p float64) float64 { return p / (1 - p) * before / after }
+		e.bounded = bounded{odds(split.low), odds(split.value), odds(split.high)}
+	}
+	return e
+}
+
+func attainmentRatio(a, b slo.Result, alpha float64) estimate {
+	side := func(r slo.Result) *bounded {
+		if r.Attainment == nil {
+			return nil
+		}
+		return shareBounds(*r.Attainment*r.Effective, r.Effective, alpha)
+	}
+	return ratio(side(a), side(b))
+}
+
+func (e estimate) change(level int, load, metric string, threshold float64, higherIsBetter bool) Change {
+	finite := func(v float64) *float64 {
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			return nil
+		}
+		return &v
+	}
+	c := Change{level, metric, finite(e.value), finite(e.low), finite(e.high), Undecided, load, e.base, e.next}
+	switch rose, fell := e.low > 1+threshold, e.high < 1-threshold; {
+	case e.low >= 1-threshold && e.high <= 1+threshold:
+		c.Verdict = Same
+	case rose && higherIsBetter, fell && !higherIsBetter:
+		c.Verdict = Better
+	case rose, fell:
+		c.Verdict = Worse
+	}
+	return c
+}

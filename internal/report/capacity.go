@@ -1,0 +1,52 @@
+package report
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+func trialTable(run *results.Run) Table {
+	t := Table{Header: []string{"Trial", "Verdict", "requests", "time", "TTFT p95", "ITL p95", "within SLOs"}, Text: 2}
+	for _, trial := range run.Capacity.Trials {
+		if trial.Level < 0 || trial.Level >= len(run.Levels) {
+			continue
+		}
+		l, worst := run.Levels[trial.Level], (*float64)(nil)
+		for _, v := range l.Verdicts() {
+			if v.Attainment != nil && (worst == nil || *v.Attainment < *worst) {
+				worst = v.Attainment
+			}
+		}
+		name := shortLoad(l.Load)
+		if l.Load.Mode == results.Closed && l.Load.Concurrency != nil {
+			name = plain.Counted(*l.Load.Concurrency, "user")
+		}
+		t.Rows = append(t.Rows, []string{
+			name, trial.Verdict, plain.Count(l.Requests.Sent), plain.Ms(l.Duration * 1000), ms(l.TTFT.P95), ms(l.ITL.P95), or(worst, plain.Percent),
+		})
+	}
+	return t
+}
+
+// capacityAnswer is the search's answer in sentences.
+func capacityAnswer(c *results.Capacity) string {
+	load := func(p *float64) string {
+		return number(p) + when(c.Concurrency == nil && c.By == "rate", "/s") + when(c.By != "rate", " users")
+	}
+	bracket := join(", and ", when(c.Low != nil, "the SLOs are met at %s", load(c.Low)), when(c.High != nil, "they do not hold at %s", load(c.High)))
+	answer := when(bracket != "", "So far, %s.", bracket)
+	if c.Outcome == results.Found && c.Concurrency != nil {
+		answer = fmt.Sprintf("CAPACITY: %s, making %s requests and %s tokens a second: %s.", plain.Counted(*c.Concurrency, "user"), number(c.Rate), number(c.OutputTokens), bracket)
+	} else if c.Outcome == results.Found {
+		answer = fmt.Sprintf("CAPACITY: about %s, or %s tokens a second: %s.", load(c.Rate), number(c.OutputTokens), bracket)
+	}
+	return join(" ", answer,
+		when(c.High != nil && c.Binding == results.TrialBacklog, "The backlog grows before any SLO is missed."),
+		when(c.High != nil && c.Binding != results.TrialBacklog, "What binds is %s.", c.Binding),
+		when(c.Low == nil && c.Outcome == results.OutOfTime && c.PeakRate > 0, "Closed loops suggest at most %s requests a second.", plain.Number(c.PeakRate)),
+		when(c.Replicas != nil, "%s/s needs %s, if load is spread evenly.", plain.Number(c.TargetRate), or(c.Replicas, func(n int) string { return plain.Counted(n, "replica") })),
+		when(c.Needed != nil, "Finishing needs roughly %s more; raise --budget.", or(c.Needed, func(s float64) string { return (time.Duration(s) * time.Second).String() })))
+}

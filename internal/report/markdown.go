@@ -1,0 +1,80 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/plain"
+)
+
+// document is what a report is written to: a terminal's page, or Markdown.
+type document interface {
+	Heading(text string)
+	Text(format string, args ...any)
+	Field(name, text string)
+	Command(name, command string)
+	Table(Table)
+	Blank()
+	Print(io.Writer) error
+}
+
+func newDocument(markdown bool) document {
+	if markdown {
+		return new(markdownPage)
+	}
+	return new(Page)
+}
+
+type markdownPage struct{ Page }
+
+// Marks that would make text a link, a mention, HTML or emphasis.
+var markup = strings.NewReplacer(
+	`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`, "~", `\~`, "#", `\#`, "$", `\$`,
+	"&", "&amp;", "<", "&lt;", ">", "&gt;", "://", `\://`, "www.", `www\.`, "@", "@<!-- -->")
+
+func escape(text string) string { return markup.Replace(plain.Line(text)) }
+
+func (m *markdownPage) block(text string) {
+	m.Blank()
+	m.WriteString(text + "\n\n")
+}
+
+func (m *markdownPage) Heading(text string) { m.block("### " + escape(text)) }
+
+func (m *markdownPage) Text(format string, args ...any) {
+	m.block(escape(fmt.Sprintf(format, args...)))
+}
+
+func (m *markdownPage) Field(name, text string) {
+	if text != "" {
+		m.WriteString("- **" + escape(name) + ":** " + escape(text) + "\n")
+	}
+}
+
+// Command uses a fence longer than any run of backticks inside it.
+func (m *markdownPage) Command(_, command string) {
+	fence := "```" + strings.Join(regexp.MustCompile("`+").FindAllString(command, -1), "")
+	m.block(fence + "sh\n" + plain.Line(command) + "\n" + fence)
+}
+
+func (m *markdownPage) Table(t Table) {
+	m.Blank()
+	rule, group := "|", ""
+	header := make([]string, len(t.Header))
+	for i, name := range t.Header {
+		rule += when(i < max(1, t.Text), " :-- |") + when(i >= max(1, t.Text), " --: |")
+		if t.Groups[i] != "" || !strings.HasPrefix(name, "p") {
+			group = t.Groups[i]
+		}
+		header[i] = join(" ", group, name)
+	}
+	for i, row := range append([][]string{header}, t.Rows...) {
+		for _, cell := range row {
+			m.WriteString("| " + escape(cell) + " ")
+		}
+		m.WriteString("|\n" + when(i == 0, "%s\n", rule))
+	}
+	m.Blank()
+}

@@ -1,0 +1,65 @@
+package results
+
+// Capacity is the answer of a search. Low and High are in the unit that By names.
+type Capacity struct {
+	// Rate is the best estimate, in arrivals a second.
+	Rate *float64 `json:"rate"`
+	// Low is the highest load shown to meet the SLOs, and High the lowest shown not to.
+	Low  *float64 `json:"low"`
+	High *float64 `json:"high"`
+
+	By           string   `json:"by"`
+	Concurrency  *int     `json:"concurrency"`
+	Outcome      string   `json:"outcome"`
+	OutputTokens *float64 `json:"output_tokens_per_s"`
+	// Binding is the objective that is missed first, or "backlog".
+	Binding string `json:"binding_slo,omitempty"`
+	// PeakRate is the most requests a second that the scouting closed loops suggested, whatever their latency.
+	PeakRate   float64 `json:"peak_rate"`
+	TargetRate float64 `json:"target_rate,omitempty"`
+	Replicas   *int    `json:"replicas,omitempty"`
+	// Needed is a guess at the further seconds that an unfinished search would take.
+	Needed *float64 `json:"time_needed_s,omitempty"`
+	Trials []Trial  `json:"trials"`
+}
+
+// The outcomes of a search.
+const (
+	Found         = "found"
+	OutOfTime     = "out_of_time"
+	MissedAlone   = "missed_alone" // even by one request at a time
+	ClientGaveOut = "client_limited"
+	Unbounded     = "unbounded" // more users only queue, and no SLO minds
+	NothingJudged = "nothing_judged"
+)
+
+// Trial is what the search made of a level.
+type Trial struct {
+	Level   int    `json:"level"`
+	Verdict string `json:"verdict"`
+}
+
+// The verdicts of a trial.
+const (
+	TrialScout     = "scout"
+	TrialMet       = "met"
+	TrialMissed    = "missed"
+	TrialBacklog   = "backlog"
+	TrialUndecided = "undecided"
+)
+
+func (c *Capacity) verdict() (Outcome, string) {
+	switch c.Outcome {
+	case OutOfTime:
+		return Undecided, "the budget ran out before the search had narrowed"
+	case Unbounded:
+		return Undecided, "no number of users missed the SLOs; more only queue, so add a limit on ttft or e2e"
+	case MissedAlone:
+		return Missed, "even one request at a time misses " + c.Binding
+	case ClientGaveOut:
+		return Unmeasured, "this client gave out before the server did; give it more CPU or a machine of its own"
+	case NothingJudged:
+		return Unmeasured, "no request could be judged against the SLOs"
+	}
+	return Passed, ""
+}
