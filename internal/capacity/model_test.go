@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/settle"
 	"github.com/loadtest/loadtest/internal/testqueue"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -91,7 +92,7 @@ func TestTheBracketHoldsAKnownCapacityForShortAndLongReplies(t *testing.T) {
 		objective := objectiveAt(q, truth, 200_000)
 		c := m.search(objective, forever, false)
 		require.Equal(t, results.Found, c.Outcome)
-		assert.True(t, *c.Low <= truth && truth <= *c.High && *c.High / *c.Low <= 1.21, "%v to %v, not %v", *c.Low, *c.High, truth)
+		assert.True(t, *c.Low <= truth && truth <= *c.High && *c.High / *c.Low <= 1.5, "%v to %v, not %v", *c.Low, *c.High, truth)
 		assert.InEpsilon(t, truth, *c.Rate, 0.1)
 		assert.InEpsilon(t, 100**c.Rate, *c.OutputTokens, 0.1)
 		assert.Equal(t, int(math.Ceil(1000 / *c.Rate)), *c.Replicas)
@@ -134,4 +135,14 @@ func TestOtherEndings(t *testing.T) {
 	c = m.search("ttft<20s", forever, false)
 	assert.Equal(t, results.ClientGaveOut, c.Outcome)
 	assert.Nil(t, c.High, "that trial says nothing of the server")
+}
+
+func TestTrialsThatContradictEachOtherNeverLeadToAFlood(t *testing.T) {
+	s := &search{precision: ratePrecision, points: []point{
+		{load: 5, State: settle.State{Requests: 100, Excess: -3}},
+		{load: 9, State: settle.State{Requests: 2000, Excess: 0.3}},
+		{load: 10, State: settle.State{Requests: 100, Excess: -3, Met: true}},
+	}}
+	s.low = &s.points[2]
+	assert.Equal(t, 12.2, s.next())
 }

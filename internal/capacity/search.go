@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/diagnose"
@@ -55,17 +56,21 @@ type search struct {
 	low, high *point
 	stay      float64 // seconds that a lone request takes
 	patience  int     // requests after which a trial is left undecided
+	precision float64 // the high / low that is aimed at
 }
 
-// The search ends when high / low is at most this.
+// The high / low that a search first aims at.
 const (
-	ratePrecision = 1.2
+	ratePrecision = 1.22
 	userPrecision = 1.05
 )
 
+// stubborn is the patience beyond which a search settles for a wider bracket.
+const stubborn = 4000
+
 // Find runs the search. With an error, it still returns the bracket so far.
 func (s Search) Find() (*results.Capacity, error) {
-	f := &search{Search: s, patience: 1500, result: &results.Capacity{By: "rate", Outcome: results.OutOfTime, Trials: []results.Trial{}}}
+	f := &search{Search: s, patience: 1500, precision: ratePrecision, result: &results.Capacity{By: "rate", Outcome: results.OutOfTime, Trials: []results.Trial{}}}
 	if s.ByUsers {
 		f.result.By = "concurrency"
 	}
@@ -79,7 +84,9 @@ func (s Search) Find() (*results.Capacity, error) {
 
 // run runs one trial under a judge, ignoring its first skip records, and notes it.
 func (s *search) run(t Trial, skip int, enough func(settle.State) bool) (point, error) {
-	judge, err := settle.New(s.Method, t.Rate > 0)
+	// The risk holds for a trial right on the boundary. Most lie well to one side, and err far less.
+	const risk = 0.2
+	judge, err := settle.New(s.Method, t.Rate > 0, risk)
 	if err != nil {
 		return point{}, err
 	}
@@ -144,7 +151,10 @@ func (s *search) try(load float64) error {
 	case p.Binding == "" && s.Left() > 0:
 		s.result.Outcome = results.NothingJudged
 	default:
-		s.patience += s.patience / 2
+		// Where misses rise slowly with the load, a narrow bracket would take hours to prove.
+		if s.patience += s.patience / 2; s.patience > stubborn {
+			s.precision *= 1.04
+		}
 		if !s.ByUsers && p.Backlog != settle.Steady {
 			p.Excess = max(p.Excess, 0) // about at the server's limit, whatever the SLOs say
 		}
@@ -169,10 +179,9 @@ func (s *search) checkEnd(p point) {
 func (s *search) narrow() bool {
 	ratio := s.high.load / s.low.load
 	if !s.ByUsers {
-		return ratio <= ratePrecision*1.001
+		return ratio <= s.precision*1.02 // loads are rounded
 	}
 	// A whole number of users may sit exactly on the boundary, where no sample decides.
-	const stubborn = 3000
 	return s.high.load-s.low.load <= 1 || ratio <= userPrecision || s.patience > stubborn && (ratio <= ratePrecision || s.high.load-s.low.load <= 2)
 }
 
@@ -210,7 +219,7 @@ func (s *search) next() float64 {
 	if s.high != nil {
 		high = s.high.load
 	}
-	precision, step := ratePrecision, 1.4
+	precision, step := s.precision, 1.4
 	if s.ByUsers {
 		precision, step = userPrecision, 2
 	}
@@ -219,7 +228,12 @@ func (s *search) next() float64 {
 	case load == 0 && (last.Excess >= 0 || s.high != nil) && s.low == nil:
 		load = lowest / 2
 	case load == 0 && s.high == nil:
-		load = highest * step
+		// A load that already shows misses is near the boundary, and a full step would overshoot.
+		if load = highest * step; last.Excess > -1.5 && !s.ByUsers {
+			load = highest * precision
+		}
+	case load <= low && s.high == nil:
+		load = low * precision
 	case load <= low || load >= high:
 		load = math.Sqrt(max(low, high/4) * min(high, 4*low+load))
 	case load/low > high/load: // the lower side is the less sure
@@ -227,15 +241,11 @@ func (s *search) next() float64 {
 	default:
 		load = max(load*math.Sqrt(precision), min(low*precision, load*precision))
 	}
-	if s.ByUsers {
+	if load = min(load, highest*step); s.ByUsers {
 		return min(max(math.Round(load), low+1), high-1, float64(s.MostUsers))
 	}
-	// Three digits, rounded towards the middle of the bracket.
-	unit := math.Pow(10, math.Floor(math.Log10(load))-2)
-	if load/low > high/load {
-		return math.Ceil(load/unit) / (1 / unit)
-	}
-	return math.Floor(load/unit) / (1 / unit)
+	load, _ = strconv.ParseFloat(strconv.FormatFloat(load, 'g', 3, 64), 64)
+	return load
 }
 
 func (s *search) conclude() {

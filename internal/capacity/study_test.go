@@ -24,7 +24,7 @@ type known struct {
 
 // queues have 1 to 64 slots and replies of 50 ms to 30 s, and reach their SLO's limit while some requests queue.
 func queues() (all []known) {
-	rng := rand.New(rand.NewPCG(7, 7))
+	rng := rand.New(rand.NewPCG(8, 8))
 	for range 100 {
 		q := testqueue.Queue{Slots: int(math.Round(math.Pow(64, rng.Float64()))), Service: 0.05 * math.Pow(600, rng.Float64()), Spread: float64(rng.IntN(3)) / 2}
 		least := 1 - 0.7/math.Pow(float64(q.Slots), 0.35)

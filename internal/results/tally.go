@@ -116,12 +116,17 @@ func (t *Tally) Verdicts() []slo.Result {
 	return l.Verdicts()
 }
 
+// SettleRisk is the chance of a wrong conclusion that --settle accepts.
+const SettleRisk = 0.05
+
 // Fill writes the figures into the level.
 func (t *Tally) Fill() {
 	// A level that --settle could not settle was looked at many times, and must not be called conclusive on one more look.
 	for _, g := range append(slices.Collect(maps.Values(t.classes)), t.all) {
 		for _, tracker := range g.trackers {
-			tracker.Repeated = t.method.Settle && t.level.Stopped != StoppedSettled
+			if t.method.Settle && t.level.Stopped != StoppedSettled {
+				tracker.RepeatedRisk = SettleRisk
+			}
 		}
 	}
 	d := Derived{Group: t.all.result(false), Signs: t.signs.result(t.all.Accumulator)}

@@ -178,7 +178,7 @@ func (r *Runner) Sweep(ctx context.Context) error {
 	for _, load := range loads {
 		p := Plan{Load: load, Limit: r.scenario.Limit, Seed: r.scenario.Seed, Of: len(loads)}
 		if r.scenario.Settle {
-			judge, err := settle.New(&r.Run.Method, load.Mode == results.Open)
+			judge, err := settle.New(&r.Run.Method, load.Mode == results.Open, results.SettleRisk)
 			if err != nil {
 				return err
 			}

@@ -13,9 +13,9 @@ import (
 type Judge struct {
 	goals    []goal
 	open     bool
+	risk     float64
 	n, next  int
 	origin   stats.Time
-	first    float64 // the first stay
 	batches  []batch
 	perBatch int
 }
@@ -28,13 +28,13 @@ type goal struct {
 
 // A batch is neighbouring requests. A stay is a request's seconds in the system.
 type batch struct {
-	n         int
-	stay, due float64 // sums
+	n                  int
+	stay, squares, due float64 // sums
 }
 
-// New starts judging a level against all of a run's objectives.
-func New(m *results.Method, open bool) (*Judge, error) {
-	j := &Judge{open: open, perBatch: 1}
+// New starts judging a level against all of a run's objectives, at the given risk of a wrong conclusion.
+func New(m *results.Method, open bool, risk float64) (*Judge, error) {
+	j := &Judge{open: open, risk: risk, perBatch: 1}
 	for _, class := range append([]results.Class{{SLOs: m.SLOs}}, m.Workload...) {
 		for _, text := range class.SLOs {
 			o, err := slo.Parse(text)
@@ -50,13 +50,13 @@ func New(m *results.Method, open bool) (*Judge, error) {
 // Add judges a record, and reports whether enough is new to be worth another look.
 func (j *Judge) Add(r *stats.Record) (look bool) {
 	if j.n == 0 {
-		j.origin, j.first = r.Due, (r.End - r.Due).Seconds()
+		j.origin = r.Due
 	}
 	for i := range j.goals {
 		g := &j.goals[i]
 		if g.tracker == nil {
 			g.tracker = slo.NewTracker(g.Objective, j.origin)
-			g.tracker.Repeated = true
+			g.tracker.RepeatedRisk = j.risk
 		}
 		if g.class == "" || g.class == r.Class {
 			g.tracker.Add(r)
@@ -78,14 +78,14 @@ func (j *Judge) addStay(r *stats.Record) {
 		if len(j.batches) == 2*fewestBatches {
 			for i := range fewestBatches {
 				a, b := j.batches[2*i], j.batches[2*i+1]
-				j.batches[i] = batch{a.n + b.n, a.stay + b.stay, a.due + b.due}
+				j.batches[i] = batch{a.n + b.n, a.stay + b.stay, a.squares + b.squares, a.due + b.due}
 			}
 			j.batches, j.perBatch = j.batches[:fewestBatches], 2*j.perBatch
 		}
 		j.batches = append(j.batches, batch{})
 	}
-	b := &j.batches[len(j.batches)-1]
-	b.n, b.stay, b.due = b.n+1, b.stay+(r.End-r.Due).Seconds(), b.due+(r.Due-j.origin).Seconds()
+	b, stay := &j.batches[len(j.batches)-1], (r.End - r.Due).Seconds()
+	b.n, b.stay, b.squares, b.due = b.n+1, b.stay+stay, b.squares+stay*stay, b.due+(r.Due-j.origin).Seconds()
 }
 
 // Backlog is what is known of the queue.
@@ -109,23 +109,25 @@ func (j *Judge) backlog() Backlog {
 	// The first quarter is the ramp-up, in which a batching server slows down without any backlog.
 	early, from := mean(whole[len(whole)/4])
 	late, to := mean(whole[len(whole)-1])
-	low, high := early, early
+	low, high, scatter := early, early, 0.0
 	for _, b := range whole[len(whole)/4:] {
 		stay, _ := mean(b)
 		low, high = min(low, stay), max(high, stay)
+		scatter += max(0, b.squares/float64(b.n)-stay*stay) / float64(len(whole)-len(whole)/4)
 	}
 	const (
-		drift  = 0.02 // a steady queue stays within this share of the time watched
-		stays  = 4    // the watch must last this many requests' time
-		sigmas = 2.5
+		drift = 0.02 // a steady queue stays within this share of the time watched
+		stays = 4    // the watch must last this many requests' time
 	)
 	// A queue exactly at capacity wanders like a random walk, by about √(2n) requests.
+	// Replies of varied length move a batch's mean without any queue, and far, being skewed.
 	n := float64(j.n) * 3 / 4
-	gained := (late - early) * n / max(to-from, 1e-9)
+	noise := math.Hypot(2.5*math.Sqrt(2*n)*(to-from)/n, 5*math.Sqrt(2*scatter/float64(j.perBatch-1)))
+	first, _ := mean(whole[0])
 	switch {
 	case !j.open && to >= 2*late, j.open && to >= stays*late && high-low <= drift*(to-from):
 		return Steady
-	case j.open && to >= stays*j.first && gained > sigmas*math.Sqrt(2*n):
+	case j.open && to >= stays*first && late-early > noise:
 		return Growing
 	}
 	return Unsure

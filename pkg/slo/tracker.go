@@ -29,9 +29,9 @@ type Result struct {
 // Tracker counts the records of one level against one objective, in any order
 // and in bounded memory. It is not safe for concurrent use.
 type Tracker struct {
-	// Repeated makes conclusions stay valid when the caller looks again and
-	// again and stops at the first. They then need about twice the requests.
-	Repeated bool
+	// RepeatedRisk, if positive, is for a caller that looks again and again, and stops at the first
+	// conclusion. It is the chance of a wrong one that is accepted over all those looks.
+	RepeatedRisk float64
 
 	objective              Objective
 	start                  stats.Time
@@ -78,7 +78,7 @@ func (t *Tracker) Result(backlogGrowing bool) Result {
 	}
 	res.Attainment, res.Met = &share, &met
 
-	perIndependent := t.correlation()
+	perIndependent := t.correlation(met)
 	res.Effective = n / perIndependent
 	if met && backlogGrowing {
 		return res
@@ -98,7 +98,7 @@ func (t *Tracker) Result(backlogGrowing bool) Result {
 // Misses alone cannot tell: a queue may show none for hundreds of requests and
 // then a run of them. The latencies swing all along, so they are asked too.
 // Swings that are tiny beside the limit will not bring a miss, and are discounted.
-func (t *Tracker) correlation() float64 {
+func (t *Tracker) correlation(met bool) float64 {
 	const (
 		tinySwing = 0.05
 		// A short sample has seen only the calmer stretches of a queue.
@@ -108,7 +108,18 @@ func (t *Tracker) correlation() float64 {
 		single, longRun := s.Variance()
 		return (caution*longRun - single) / (single + floor)
 	}
-	return 1 + max(0, excess(&t.closeness, tinySwing*tinySwing), excess(&t.missed, 1e-12))
+	c := 1 + max(0, excess(&t.closeness, tinySwing*tinySwing), excess(&t.missed, 1e-12))
+	if t.RepeatedRisk <= 0 {
+		return c
+	}
+	// A caller that stops at the first conclusion picks the moment when a short sample is one calm
+	// stretch, or one burst too long for the batches to measure. Both allowances fade as it grows.
+	const calm, burst = 1000, 8
+	n := float64(t.hits + t.misses)
+	if swing, _ := t.closeness.Variance(); met {
+		c += calm / n * swing / (swing + tinySwing*tinySwing)
+	}
+	return c * (1 + burst*(c-1)/n)
 }
 
 const alpha = 0.05
@@ -124,18 +135,20 @@ func (t *Tracker) settled(share, n float64, met bool) bool {
 		return true // one miss refutes p100
 	case share <= target:
 		return false
-	case t.Repeated:
-		return evidence(share*n, n, target) >= 1/alpha
+	case t.RepeatedRisk > 0:
+		return evidence(share*n, n, target) >= 1/t.RepeatedRisk
 	}
 	// The exact binomial tail, extended to counts that are not whole.
 	return mathext.RegIncBeta(share*n, (1-share)*n+1, target) <= alpha
 }
 
-// evidence is the likelihood of k successes in n, averaged over all rates above
+// evidence is the likelihood of k successes in n, averaged over some rates above
 // the target, against their likelihood at the target. If the true rate is not
-// above it, the chance that this ever reaches 1/alpha is at most alpha (Ville's inequality).
-func evidence(k, n, target float64) float64 {
-	above := mathext.RegIncBeta(n-k+1, k+1, 1-target)
-	logRatio := mathext.Lbeta(k+1, n-k+1) - k*math.Log(target) - (n-k)*math.Log1p(-target)
-	return math.Exp(logRatio) * above / (1 - target)
+// above it, the chance that this ever reaches 1/r is at most r (Ville's inequality).
+func evidence(k, n, target float64) (mean float64) {
+	oddsRatios := [...]float64{1.3, 1.6, 2, 2.7, 4, 8, 100}
+	for _, odds := range oddsRatios {
+		mean += math.Exp(k*math.Log(odds)-n*math.Log1p(target*(odds-1))) / float64(len(oddsRatios))
+	}
+	return mean
 }
