@@ -31,6 +31,7 @@ var checks = []struct {
 	{"backlog", backlog},
 	{"shedding", shedding},
 	{"server_mismatch", serverMismatch},
+	{"no_metrics", noMetrics},
 	{"cap_binding", capBinding},
 	{"concurrency_not_reached", concurrencyNotReached},
 	{"censored", censored},
@@ -117,6 +118,11 @@ func serverMismatch(_ *results.Method, l *results.Level) string {
 		why = "something else is using it"
 	}
 	return fmt.Sprintf("We had %s requests in the system and the server counted %s: %s.", plain.Number(ours), plain.Number(*theirs), why)
+}
+
+func noMetrics(m *results.Method, l *results.Level) string {
+	return when(m.MetricsURL != "" && len(l.Samples) == 0 && l.Duration > 1,
+		"%s gave no count of running requests; check --metrics-url, and that the server was started with metrics on.", m.MetricsURL)
 }
 
 func capBinding(_ *results.Method, l *results.Level) string {

@@ -45,6 +45,8 @@ type Method struct {
 	CostPerHour float64           `json:"cost_per_hour,omitempty"`
 	Chain       int               `json:"chain,omitempty"`
 	Settle      bool              `json:"settle,omitempty"`
+	// MetricsURL is set if the user named one.
+	MetricsURL string `json:"metrics_url,omitempty"`
 	// WarmITL is the ITL of the warm-up's lone requests.
 	WarmITL float64 `json:"warm_itl_ms,omitempty"`
 	// NaturalLength says that replies were meant to end by themselves.

@@ -24,6 +24,9 @@ func (r *Runner) method() results.Method {
 		IgnoreEOS: options.IgnoreEOS, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS, CostPerHour: s.CostPerHour, Chain: s.Chain, Settle: s.Settle, SLOs: s.SLOs, Notes: map[string]string{},
 		Calibrated: r.Server.Scale.Calibrated, TemplateTokens: max(0, int(math.Round(r.Server.Scale.Template))),
 	}
+	if s.MetricsURL != "off" {
+		m.MetricsURL = target.RedactURL(s.MetricsURL)
+	}
 	if s.Target.ExtraBody != "" {
 		m.ExtraBody = json.RawMessage(target.RedactJSON(s.Target.ExtraBody))
 	}

@@ -204,6 +204,13 @@ func TestBodies(t *testing.T) {
 	}
 }
 
+func TestAnEarlierReplyIsAnOutputMessageInTheResponsesAPI(t *testing.T) {
+	c, _ := open(t, Options{URL: testnet.URL, API: Responses})
+	p, err := c.Prepare(Request{Messages: []Message{{Role: "assistant", Content: "a"}}, MaxTokens: 8})
+	require.NoError(t, err)
+	assert.Contains(t, string(p.body), `[{"content":[{"text":"a","type":"output_text"}],"role":"assistant","type":"message"}]`)
+}
+
 // counted starts a server on loopback that counts its connections.
 func counted(t *testing.T, h http.Handler, start func(*httptest.Server)) (*httptest.Server, *atomic.Int64) {
 	var conns atomic.Int64

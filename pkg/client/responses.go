@@ -3,7 +3,14 @@ package client
 import "cmp"
 
 func responsesBody(r Request, _ *Options) object {
-	return object{"input": wire(r.Messages), "max_output_tokens": r.MaxTokens}
+	input := wire(r.Messages)
+	for i, m := range r.Messages {
+		// llama-server takes an earlier reply only in this full form.
+		if m.Role == "assistant" && m.Whole == nil {
+			input[i] = object{"type": "message", "role": m.Role, "content": []object{{"type": "output_text", "text": m.Content}}}
+		}
+	}
+	return object{"input": input, "max_output_tokens": r.MaxTokens}
 }
 
 func (e *event) responses(data []byte) error {

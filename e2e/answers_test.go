@@ -1,0 +1,26 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheDiagnosisFindsLlamaServersSlots(t *testing.T) {
+	for _, slots := range []int{1, 4} {
+		levels := measure(t, llamaServer(t, "small", slots), "-c 1,4,8 -n 24 --prompt-tokens 32 --output-tokens 48").Levels
+		alone, four, eight := levels[0], levels[1], levels[2]
+		t.Logf("%d slots: %+v\n%+v\n%+v", slots, alone.Diagnosis, four.Diagnosis, eight.Diagnosis)
+		assert.Equal(t, "none", alone.Diagnosis.Cause)
+		assert.Equal(t, map[int]string{1: "queueing", 4: "batching"}[slots], four.Diagnosis.Cause)
+		assert.Equal(t, "queueing", eight.Diagnosis.Cause)
+		assert.Equal(t, &slots, eight.Diagnosis.Slots)
+		require.NotEmpty(t, eight.Samples)
+		for _, s := range eight.Samples {
+			assert.LessOrEqual(t, s.Running, float64(slots))
+		}
+	}
+}
