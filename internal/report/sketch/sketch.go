@@ -1,0 +1,56 @@
+// Package sketch keeps what charts need of a run's records, in one pass, in any
+// order and in bounded memory. Whatever it drops, it keeps the worst.
+package sketch
+
+import (
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Run is the sketch of a run. It is not safe for concurrent use.
+type Run struct {
+	*results.Run
+	levels []*Level
+}
+
+// Level is the sketch of a level. Its distributions count the same requests as the level's figures.
+type Level struct {
+	TTFT, TTFA, ITL, E2E, SendLag Distribution
+
+	start                   stats.Time
+	timeline                timeline
+	first, longest, waiting best
+}
+
+// New starts the sketch of a run, which may still gain levels.
+func New(run *results.Run) *Run { return &Run{Run: run} }
+
+// Read sketches a saved run.
+func Read(saved *results.Saved) (*Run, error) {
+	s := New(saved.Run)
+	return s, saved.Records(s.Add)
+}
+
+// Level is the sketch of the run's level with that index.
+func (s *Run) Level(index int) *Level {
+	for len(s.levels) <= index {
+		s.levels = append(s.levels, &Level{start: s.Levels[len(s.levels)].Start})
+	}
+	return s.levels[index]
+}
+
+// Add counts a record.
+func (s *Run) Add(r *stats.Record) {
+	l := s.Level(r.Level)
+	if r.Outcome == stats.OK {
+		l.TTFT.addIf(r.TTFT())
+		l.TTFA.addIf(r.TTFA())
+		l.ITL.addIf(r.ITL())
+		l.E2E.addIf(r.E2E())
+	}
+	if r.Outcome != stats.Unsent {
+		l.SendLag.addIf(r.SendLag())
+	}
+	l.timeline.add(r, l.start)
+	l.keep(r)
+}

@@ -1,0 +1,133 @@
+package sketch
+
+import (
+	"time"
+
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+const (
+	mostBins = 512
+	// Bins double as the level grows, so their width is always a power of two of a second.
+	firstWidth = stats.Time(time.Second / 512)
+)
+
+type bin struct {
+	arrivals, errors, answered int
+	flight, tokens, ttft       float64 // request-seconds, tokens and milliseconds
+	worst                      Peak
+}
+
+// Peak is the request with the longest TTFT in a stretch of time.
+type Peak struct {
+	Seq       int
+	Due, TTFT stats.Time
+}
+
+func (b *bin) merge(o bin) {
+	if o.answered > 0 && (b.answered == 0 || o.worst.TTFT > b.worst.TTFT || o.worst.TTFT == b.worst.TTFT && o.worst.Seq < b.worst.Seq) {
+		b.worst = o.worst
+	}
+	b.arrivals, b.errors, b.answered = b.arrivals+o.arrivals, b.errors+o.errors, b.answered+o.answered
+	b.flight, b.tokens, b.ttft = b.flight+o.flight, b.tokens+o.tokens, b.ttft+o.ttft
+}
+
+// timeline counts time from the level's start.
+type timeline struct {
+	bins       []bin
+	width, end stats.Time
+}
+
+func (t *timeline) add(r *stats.Record, start stats.Time) {
+	due, end := max(0, r.Due-start), max(0, r.End-start)
+	within := func(at *stats.Time) stats.Time { return min(max(*at-start, due), end) }
+	t.reach(max(due, end))
+
+	arrival := bin{arrivals: 1}
+	if ttft, ok := r.TTFT(); ok && r.Outcome == stats.OK {
+		arrival.answered, arrival.ttft, arrival.worst = 1, ttft.Ms(), Peak{r.Seq, due, ttft}
+	}
+	t.bins[due/t.width].merge(arrival)
+	if r.Outcome == stats.Failed || r.Outcome == stats.Unsent {
+		t.bins[end/t.width].errors++
+	}
+	if r.Sent != nil {
+		sent := within(r.Sent)
+		t.spread(sent, end, (end - sent).Seconds(), func(b *bin) *float64 { return &b.flight })
+	}
+	// As in the steady figures, the server's work on a cancelled request counts.
+	if r.Outcome == stats.OK || r.Outcome == stats.Cancelled {
+		first, last := end, end
+		if r.First != nil && r.Last != nil {
+			first, last = within(r.First), within(r.Last)
+		}
+		t.spread(first, last, float64(r.OutputTokens), func(b *bin) *float64 { return &b.tokens })
+	}
+}
+
+func (t *timeline) reach(end stats.Time) {
+	t.width, t.end = max(t.width, firstWidth), max(t.end, end)
+	for ; t.end/t.width >= mostBins; t.width *= 2 {
+		for i, b := range t.bins {
+			t.bins[i] = bin{}
+			t.bins[i/2].merge(b)
+		}
+		t.bins = t.bins[:(len(t.bins)+1)/2]
+	}
+	for len(t.bins) <= int(t.end/t.width) {
+		t.bins = append(t.bins, bin{})
+	}
+}
+
+func (t *timeline) spread(from, to stats.Time, amount float64, field func(*bin) *float64) {
+	if to <= from {
+		*field(&t.bins[from/t.width]) += amount
+		return
+	}
+	for i := from / t.width; i*t.width < to; i++ {
+		*field(&t.bins[i]) += amount * float64(min(to, (i+1)*t.width)-max(from, i*t.width)) / float64(to-from)
+	}
+}
+
+// Span is a stretch of a level, in time from its start.
+type Span struct {
+	From, To stats.Time
+	// Arrivals, Errors and Tokens are per second, and InFlight is a mean. Errors include requests never sent.
+	Arrivals, Errors, Tokens, InFlight float64
+	// MeanTTFT, in milliseconds, and Worst are of the successes that fell due in it; nil without any.
+	MeanTTFT *float64
+	Worst    *Peak
+}
+
+// Spans cuts the level into at most n stretches of equal length. The last also
+// takes what is left over, since a rate over a sliver of time would be a false spike.
+func (l *Level) Spans(n int) (spans []Span) {
+	t := &l.timeline
+	if t.end == 0 {
+		return nil
+	}
+	whole := max(1, int(t.end/t.width))
+	size := 1
+	for whole/size > n {
+		size *= 2
+	}
+	for lo := 0; lo+size <= whole; lo += size {
+		hi, to := lo+size, stats.Time(lo+size)*t.width
+		if hi+size > whole {
+			hi, to = len(t.bins), t.end
+		}
+		var sum bin
+		for _, b := range t.bins[lo:hi] {
+			sum.merge(b)
+		}
+		s := Span{From: stats.Time(lo) * t.width, To: to}
+		seconds := (s.To - s.From).Seconds()
+		s.Arrivals, s.Errors = float64(sum.arrivals)/seconds, float64(sum.errors)/seconds
+		s.Tokens, s.InFlight = sum.tokens/seconds, sum.flight/seconds
+		if sum.answered > 0 {
+			s.MeanTTFT, s.Worst = new(sum.ttft/float64(sum.answered)), &sum.worst
+		}
+		spans = append(spans, s)
+	}
+	return spans
+}
