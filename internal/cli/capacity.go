@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/capacity"
 	"github.com/loadtest/loadtest/internal/exit"
@@ -49,5 +50,9 @@ func (a *App) capacityCommand() *cobra.Command {
 	f.Var(scenario.One(&budget, "10m", scenario.Duration), "budget", "the `TIME` allowed for the whole search")
 	f.Var(scenario.One(&search.TargetRate, "", generator.ParseRate), "target-rate", "work out the replicas that this `RATE` needs")
 	addFlags(cmd, f, s.Flags(), s.ServerFlags(), s.PacingFlags(), out.flags(true), s.SaveFlags())
+	// These are known only so that they can be refused with the reason.
+	refused := s.ShardFlags(a.Getenv)
+	refused.VisitAll(func(f *pflag.Flag) { f.Hidden = true })
+	addFlags(cmd, refused)
 	return cmd
 }

@@ -39,7 +39,7 @@ func (a *App) rootCommand() *cobra.Command {
 }
 
 func addRunFlags(cmd *cobra.Command, s *scenario.Scenario, out *output) {
-	addFlags(cmd, s.LoadFlags(), s.Flags(), s.TraceFlags(), s.ServerFlags(), s.PacingFlags(), out.flags(true), s.SaveFlags())
+	addFlags(cmd, s.LoadFlags(), s.Flags(), s.TraceFlags(), s.ServerFlags(), s.PacingFlags(), s.ShardFlags(out.Getenv), out.flags(true), s.SaveFlags())
 }
 
 func (a *App) runCommand() *cobra.Command {

@@ -70,6 +70,7 @@ func Differences(base, next *results.Run) (found []string) {
 		}
 	}
 	differ("simulated", base.Method.Simulated, next.Method.Simulated)
+	differ("the share of the load", shareOf(&base.Method), shareOf(&next.Method))
 	differ("the number of levels", len(base.Levels), len(next.Levels))
 	for i := range min(len(base.Levels), len(next.Levels)) {
 		a, b := base.Levels[i].Load, next.Levels[i].Load
@@ -100,6 +101,16 @@ func Differences(base, next *results.Run) (found []string) {
 	}
 	differ("--extra-body", compact(base), compact(next))
 	return slices.Compact(found)
+}
+
+func shareOf(m *results.Method) string {
+	switch {
+	case m.Whole():
+		return "all"
+	case m.Shard != nil:
+		return fmt.Sprintf("1 of %d shards", m.Shard.Count)
+	}
+	return fmt.Sprintf("%d of %d shards", m.Merged.Count-len(m.Merged.Missing), m.Merged.Count)
 }
 
 // Compare pairs the levels in order. slos, if any, replace those saved in the two runs.

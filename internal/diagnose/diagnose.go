@@ -67,6 +67,8 @@ func (r *reading) diagnose() results.Diagnosis {
 		return found("client", "%s. These figures are partly the client's.", strings.TrimSuffix(sentence, "."))
 	case share(n.Failed, n.Sent) >= 0.05:
 		return found("errors", "%d of %d requests failed, most as %s. The latencies are of the rest only.", n.Failed, n.Sent, r.Errors[0].Kind)
+	case !r.method.Whole():
+		return found("unknown", "Only some shards' requests are here, so what else the server was doing is not known.")
 	case f.Requests < 5:
 		return found("unknown", "%s with output are too few to tell.", plain.Counted(f.Requests, "request"))
 	}

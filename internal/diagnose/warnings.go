@@ -27,6 +27,10 @@ var checks = []struct {
 	code  string
 	check func(*results.Method, *results.Level) string
 }{
+	{"shard", shardOnly},
+	{"partial", partial},
+	{"late_start", lateStart},
+	{"warm_up_cut", warmUpCut},
 	{ClientLimited, clientLimited},
 	{"backlog", backlog},
 	{"shedding", shedding},
@@ -64,10 +68,13 @@ func value(p *float64) float64 {
 func share(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }
 
 // clientLimited sets the client's own delays against the latency that they would distort.
-func clientLimited(_ *results.Method, l *results.Level) string {
+func clientLimited(m *results.Method, l *results.Level) string {
 	const remedy = "Give the client more CPU or less load; loadtest selftest finds this machine's limit."
 	if l.Stopped == results.StoppedResources {
 		return "The client ran out of files or ports."
+	}
+	if m.Merged != nil && len(m.Merged.ClientLimited) > 0 { // the other shards' requests would dilute the signs
+		return fmt.Sprintf("The client of %s could not keep up. %s", plain.Numbered("shard", m.Merged.ClientLimited), remedy)
 	}
 	if l.TTFT.Count == 0 {
 		return ""
@@ -108,9 +115,9 @@ func shedding(_ *results.Method, l *results.Level) string {
 		"Little's law holds, but %s of requests failed: a server that turns load away also has no backlog.", plain.Percent(failed))
 }
 
-func serverMismatch(_ *results.Method, l *results.Level) string {
+func serverMismatch(m *results.Method, l *results.Level) string {
 	ours, theirs := value(l.Little.InSystem), l.Little.ServerInSystem
-	if theirs == nil || l.Server.Samples < 10 || l.Signs.Held > 0 || math.Abs(*theirs-ours) < 0.5+0.15*ours+3*l.Server.Noise {
+	if theirs == nil || !m.Whole() || l.Server.Samples < 10 || l.Signs.Held > 0 || math.Abs(*theirs-ours) < 0.5+0.15*ours+3*l.Server.Noise {
 		return ""
 	}
 	why := "the rest are in the network, a gateway, another replica or the server's front end"
@@ -126,14 +133,14 @@ func noMetrics(m *results.Method, l *results.Level) string {
 }
 
 func capBinding(_ *results.Method, l *results.Level) string {
-	return when(l.Load.Mode == results.Open && l.Load.Concurrency != nil && (l.Signs.Held > 0 || l.Requests.Unsent > 0),
+	return when(l.Load.Mode == results.Open && l.Load.Concurrency != nil && (l.Signs.Held > 0 || l.Requests.Unsent > 0 && l.Late == 0),
 		"The --concurrency cap held back %s for up to %s, and %d were never sent. That wait counts as latency.",
 		plain.Counted(l.Signs.Held, "request"), plain.Ms(l.Signs.LongestHeld.Ms()), l.Requests.Unsent)
 }
 
 func concurrencyNotReached(m *results.Method, l *results.Level) string {
 	thinks := slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.ThinkTime > 0 || c.File != "" && l.Turns != nil })
-	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || thinks || l.Requests.Sent == 0 {
+	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || thinks || !m.Whole() || l.Requests.Sent == 0 {
 		return ""
 	}
 	set, reached, why := *l.Load.Concurrency, float64(l.PeakInFlight), ""

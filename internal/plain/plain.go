@@ -129,3 +129,11 @@ func distance(a, b string) int {
 	}
 	return row[len(b)]
 }
+
+// Numbered names things by their numbers: "shard 1", "shards 1, 4, 5".
+func Numbered(noun string, numbers []int) string {
+	if len(numbers) != 1 {
+		noun += "s"
+	}
+	return noun + " " + strings.ReplaceAll(strings.Trim(fmt.Sprint(numbers), "[]"), " ", ", ")
+}

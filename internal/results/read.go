@@ -70,6 +70,20 @@ func ReadDocument(file, kind string, into any) error {
 
 // Records calls visit with each record, in the order saved.
 func (s *Saved) Records(visit func(*stats.Record)) error {
+	return s.scan(func(r *stats.Record) bool {
+		visit(r)
+		return true
+	})
+}
+
+// All yields each record, and last any error.
+func (s *Saved) All(yield func(*stats.Record, error) bool) {
+	if err := s.scan(func(r *stats.Record) bool { return yield(r, nil) }); err != nil {
+		yield(nil, err)
+	}
+}
+
+func (s *Saved) scan(visit func(*stats.Record) (more bool)) error {
 	path := filepath.Join(s.Dir, RecordsFile)
 	f, err := os.Open(path)
 	if err != nil {
@@ -93,8 +107,9 @@ func (s *Saved) Records(visit func(*stats.Record)) error {
 			!slices.Contains([]stats.Outcome{stats.OK, stats.Failed, stats.Cancelled, stats.Unsent}, r.Outcome):
 			return fmt.Errorf("%s:%d is not a record of this run", path, n)
 		default:
-			counts[r.Level]++
-			visit(r)
+			if counts[r.Level]++; !visit(r) {
+				return nil
+			}
 		}
 	}
 	if err := lines.Err(); err != nil {

@@ -19,6 +19,8 @@ type Run struct {
 	Label  string `json:"label"`
 	// Interrupted is true on disk until the run has ended, so that a killed run says so.
 	Interrupted bool `json:"interrupted"`
+	// Partial marks a merged run that lacks some shards.
+	Partial bool `json:"partial,omitempty"`
 	// Error says why the run could not go on.
 	Error    string    `json:"error,omitempty"`
 	Method   Method    `json:"method"`
@@ -45,6 +47,10 @@ type Method struct {
 	CostPerHour float64           `json:"cost_per_hour,omitempty"`
 	Chain       int               `json:"chain,omitempty"`
 	Settle      bool              `json:"settle,omitempty"`
+	Shard       *Shard            `json:"shard,omitempty"`
+	Merged      *Merged           `json:"merged,omitempty"`
+	// WarmUpCut says that --start-at came before the warm-up had ended.
+	WarmUpCut bool `json:"warm_up_cut,omitempty"`
 	// MetricsURL is set if the user named one.
 	MetricsURL string `json:"metrics_url,omitempty"`
 	// WarmITL is the ITL of the warm-up's lone requests.
@@ -174,12 +180,14 @@ type Group struct {
 // Observed is what only the run itself could see.
 type Observed struct {
 	Start stats.Time `json:"start_ms"`
+	// Late is how long after --start-at the level began; in a merged run, the longest.
+	Late stats.Time `json:"late_ms,omitempty"`
 	// Stopped is why sending ended; empty while it goes on.
 	Stopped      string `json:"stopped"`
 	PeakInFlight int    `json:"peak_in_flight"`
 	// Skipped counts rows of a file that were not sent: too long for the context, or with nothing to send.
 	Skipped int `json:"rows_skipped"`
-	// Stall is how late this process was for a timer that it set every 10 ms.
+	// Stall is how late this process was for a timer that it set every 10 ms; in a merged run, the worst shard's.
 	Stall   stats.Summary `json:"client_stall_ms"`
 	Samples []Sample      `json:"server_series,omitempty"`
 	// Gaps is a stats.Histogram, kept encoded because that is far smaller.

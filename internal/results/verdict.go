@@ -53,6 +53,9 @@ func (r *Run) Verdict() (outcome Outcome, reason string) {
 	}
 	for _, l := range r.Levels {
 		n, verdicts := l.Requests, l.Verdicts()
+		if r.Method.Shard != nil && !r.Method.Whole() && n.Sent+n.Unsent == 0 && l.Late == 0 && !r.Interrupted {
+			continue // every arrival was another shard's
+		}
 		if n.OK == 0 {
 			worse(Unmeasured, "no request succeeded at %s", l.Load)
 		}

@@ -51,8 +51,12 @@ type Writer struct {
 
 // Create starts a saved run in dir or, if that is empty, in a new folder under results.
 func Create(dir string, run *Run) (*Writer, error) {
+	const stamp = "-20060102-150405"
 	w := &Writer{Dir: dir}
-	name := filepath.Join("results", FileName(run.Label)+time.Now().Format("-20060102-150405"))
+	name := filepath.Join("results", FileName(run.Label)+time.Now().Format(stamp))
+	if shard := run.Method.Shard; shard != nil { // so that one pattern finds them all
+		name = filepath.Join("results", fmt.Sprintf("%s%s-shard%d", FileName(run.Label), run.Method.StartedAt.Format(stamp), shard.Index))
+	}
 	for n := 1; ; n++ {
 		if dir == "" {
 			w.Dir = strings.TrimSuffix(fmt.Sprintf("%s-%d", name, n), "-1")
@@ -71,11 +75,17 @@ func Create(dir string, run *Run) (*Writer, error) {
 	w.buffer = bufio.NewWriterSize(w.file, 64<<10)
 	w.encoder = json.NewEncoder(w.buffer)
 	if w.Checkpoint(run); w.err != nil {
-		_ = w.file.Close()
-		_ = os.Remove(w.file.Name()) // it is empty, and would block the next try
+		w.Discard()
 		return nil, w.failure()
 	}
 	return w, nil
+}
+
+// Discard removes what was written, so that it does not block the next try.
+func (w *Writer) Discard() {
+	_ = w.file.Close()
+	_ = os.Remove(w.file.Name())
+	_ = os.Remove(filepath.Join(w.Dir, RunFile))
 }
 
 func (w *Writer) failure() error {

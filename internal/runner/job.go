@@ -92,9 +92,11 @@ func (j *job) onFailure(e *client.Error) {
 	}
 }
 
-func (j *job) Drop(due time.Time) {
+func (j *job) Drop(due time.Time) { j.drop(due, time.Now()) }
+
+func (j *job) drop(due, at time.Time) {
 	rec := j.record(due)
-	rec.Outcome, rec.End = stats.Unsent, j.at(time.Now())
+	rec.Outcome, rec.End = stats.Unsent, j.at(at)
 	j.finished <- finished{Record: rec}
 	j.plan(-1 - j.turnsLeft())
 }

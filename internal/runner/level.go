@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,15 +31,21 @@ type Plan struct {
 	// These are the scenario's unless set.
 	InFlight int
 	Stagger  time.Duration
+
+	// startAt, if set, is when the first request is due.
+	startAt time.Time
 }
 
 // level is a plan being carried out. The generator's goroutines send, and one goroutine collects.
 type level struct {
 	*Runner
 	Plan
-	index  int
-	result *results.Level
-	began  time.Time
+	index    int
+	result   *results.Level
+	began    time.Time
+	late     time.Duration
+	share    scenario.Shard
+	measured bool
 
 	// When sending ends no more requests start; when flight ends those under way are cancelled.
 	sending, flight         context.Context
@@ -69,18 +76,19 @@ func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level
 		allowed, cancel = context.WithTimeout(ctx, p.Within)
 	}
 	defer cancel()
-	if r.makeReady(allowed, p.Load); ctx.Err() != nil {
+	r.makeReady(allowed, p)
+	if sleepUntil(ctx, p.startAt.Add(-buildLead)); ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
 	l := &level{
 		Runner: r, Plan: p, index: len(r.Run.Levels), finished: make(chan finished, 1024), inFlight: map[int]time.Time{},
-		result: &results.Level{Load: p.Load, Warnings: []results.Warning{}},
+		result: &results.Level{Load: p.Load, Warnings: []results.Warning{}}, share: r.scenario.Share(), measured: measured,
 	}
 	l.flight, l.cancelRest = context.WithCancel(allowed)
 	defer l.cancelRest()
 	l.sending, l.stopSending = context.WithCancel(l.flight)
 
-	l.result.Start = r.at(time.Now())
+	l.result.Start = r.at(cmp.Or(p.startAt, time.Now()))
 	tally, err := results.NewTally(&r.Run.Method, l.result)
 	if err != nil {
 		return nil, err
@@ -93,7 +101,7 @@ func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level
 		c.writer = r.store
 	}
 	stall, samples := r.watchStalls(), r.scraper.Watch(ctx)
-	l.began = time.Now()
+	l.begin()
 	go l.generate()
 	c.collect()
 
@@ -105,7 +113,8 @@ func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level
 		l.stopped = results.StoppedSettled
 	}
 	l.result.Stopped, l.result.PeakInFlight, l.result.Stall = l.stopped, l.peak, stall()
-	l.result.Skipped, l.result.Samples = l.skipped, samples()
+	l.result.Skipped, l.result.Late = l.skipped, stats.Time(l.late)
+	l.result.Samples = slices.DeleteFunc(samples(), func(s results.Sample) bool { return s.At < l.result.Start })
 	tally.Fill()
 	diagnose.Annotate(r.Run)
 	c.writer.Checkpoint(r.Run)
@@ -116,19 +125,24 @@ func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level
 }
 
 // makeReady lets the last level's backlog clear, and opens connections before the clock starts.
-func (r *Runner) makeReady(ctx context.Context, load results.Load) {
+func (r *Runner) makeReady(ctx context.Context, p Plan) {
 	if r.abandoned {
 		r.env.Say("waiting for the server to go idle")
 		r.Server.AwaitIdle(ctx)
 		r.abandoned = false
 	}
 	const most = 2000 // a guess must not be what exhausts the server
-	need := 16
+	need, load, share := 16, p.Load, r.scenario.Share()
 	if load.Rate != nil {
-		need = min(most, 2+int(1.2**load.Rate*r.typical.Seconds()))
+		need = min(most, 2+int(1.2**load.Rate*r.typical.Seconds())/share.Count)
 	}
-	if load.Concurrency != nil && (load.Mode == results.Closed || *load.Concurrency < need) {
-		need = *load.Concurrency
+	if load.Concurrency != nil && (load.Mode == results.Closed || share.Of(*load.Concurrency) < need) {
+		need = share.Of(*load.Concurrency)
+	}
+	if !p.startAt.IsZero() { // the requests can still connect for themselves
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, p.startAt.Add(-buildLead))
+		defer cancel()
 	}
 	// If connecting fails, the requests will fail too, and be counted.
 	_ = r.client.Connect(ctx, min(need, int(min(openFileLimit(), 1<<30)/2)))
@@ -136,10 +150,15 @@ func (r *Runner) makeReady(ctx context.Context, load results.Load) {
 
 func (l *level) generate() {
 	defer close(l.finished)
-	supply := &supply{level: l, source: l.Workload.Source(l.Seed, l.Load.Trace != nil)}
+	supply := &supply{level: l}
+	if l.measured || l.scenario.Shard == nil {
+		supply.source = l.Workload.Source(l.Seed, l.Load.Trace != nil)
+	} else {
+		supply.source = l.Workload.Aside(l.Seed)
+	}
 	defer supply.source.Close()
 	if end := supply.deadline(); end > 0 {
-		defer time.AfterFunc(end, func() {
+		defer time.AfterFunc(time.Until(l.began.Add(end)), func() {
 			l.windDown(results.StoppedDuration)
 			// An open loop stops by itself, after sending what fell due just before the end.
 			if l.Load.Mode == results.Closed {
@@ -148,11 +167,13 @@ func (l *level) generate() {
 		}).Stop()
 	}
 	if l.Load.Mode == results.Closed {
-		generator.Closed{Workers: *l.Load.Concurrency, Stagger: l.Stagger, MaxRate: l.Load.MaxRate}.Run(l.sending, supply.closed)
+		workers, first := l.workers()
+		sleepUntil(l.sending, l.began.Add(first))
+		workers.Run(l.sending, supply.closed)
 	} else {
-		open := generator.Open{Duration: supply.deadline(), Limit: l.InFlight, OnLimit: l.overflow, PlainTimers: l.env.Dial != nil}
+		open := generator.Open{Start: l.startAt, Duration: supply.deadline(), Limit: l.InFlight, OnLimit: l.overflow, PlainTimers: l.env.Dial != nil}
 		if l.Load.Concurrency != nil {
-			open.Cap = *l.Load.Concurrency
+			open.Cap = l.share.Of(*l.Load.Concurrency)
 		}
 		_ = open.Run(l.sending, supply.open) // its only error is the one that overflow reports
 	}

@@ -19,8 +19,8 @@ func (r *Runner) method() results.Method {
 	s, options := r.scenario, r.Server.Options
 	m := results.Method{
 		URL: r.Target.String(), API: string(options.API), Model: r.Target.Clean(options.Model),
-		Simulated: r.Server.Kind == preflight.Simulator, Seed: s.Seed, StartedAt: r.origin.UTC(),
-		Command: r.Target.Hide(r.env.Command), Version: r.env.Version, Server: r.Server.Server,
+		Simulated: r.Server.Kind == preflight.Simulator, Seed: s.Seed, StartedAt: cmp.Or(s.StartAt, r.origin.UTC()),
+		Command: r.Target.Hide(r.env.Command), Version: r.env.Version, Server: r.Server.Server, Workload: r.classes(),
 		IgnoreEOS: options.IgnoreEOS, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS, CostPerHour: s.CostPerHour, Chain: s.Chain, Settle: s.Settle, SLOs: s.SLOs, Notes: map[string]string{},
 		Calibrated: r.Server.Scale.Calibrated, TemplateTokens: max(0, int(math.Round(r.Server.Scale.Template))),
 	}
@@ -33,10 +33,18 @@ func (r *Runner) method() results.Method {
 	for key, value := range s.Notes {
 		m.Notes[key] = r.Target.Hide(value)
 	}
-	for i, c := range s.Classes() {
-		m.Workload = append(m.Workload, describe(c, cmp.Or(s.Trace.Path, c.Dataset), r.Workload.Files[i]))
+	if s.Shard != nil {
+		id, _ := r.identify()
+		m.Shard = &results.Shard{RunID: id, Index: s.Shard.Index, Count: s.Shard.Count}
 	}
 	return m
+}
+
+func (r *Runner) classes() (all []results.Class) {
+	for i, c := range r.scenario.Classes() {
+		all = append(all, describe(c, cmp.Or(r.scenario.Trace.Path, c.Dataset), r.Workload.Files[i]))
+	}
+	return all
 }
 
 func describe(c scenario.Class, file string, info workload.FileInfo) results.Class {

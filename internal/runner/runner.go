@@ -102,7 +102,9 @@ func (r *Runner) start(ctx context.Context) (err error) {
 	if r.client, err = client.New(r.Server.Options); err != nil {
 		return err
 	}
-	r.origin = time.Now()
+	if r.origin = time.Now(); !s.StartAt.IsZero() {
+		r.origin = r.origin.Add(s.StartAt.Sub(r.origin)) // from here on only the monotonic clock is read
+	}
 	r.scraper.Target, r.scraper.Model, r.scraper.Origin = r.Target, r.Server.Options.Model, r.origin
 	if s.MetricsURL == "" && r.Server.Kind != preflight.Ollama && r.Server.Kind != preflight.Hosted {
 		r.scraper.URL = r.Target.Root("/metrics")
@@ -118,7 +120,7 @@ func (r *Runner) start(ctx context.Context) (err error) {
 func (r *Runner) meetServer(ctx context.Context) (err error) {
 	s, w := r.scenario, &workload.Workload{Salt: rand.Uint64()}
 	r.Workload = w
-	wishes := preflight.Wishes{Model: s.Model, API: s.API, IgnoreEOS: s.IgnoreEOS, Timeout: s.Timeout, Salt: w.Salt}
+	wishes := preflight.Wishes{Model: s.Model, API: s.API, IgnoreEOS: s.IgnoreEOS, Timeout: s.Timeout}
 	for _, c := range s.Classes() {
 		w.Classes = append(w.Classes, c.Class)
 		wishes.WithSystem = wishes.WithSystem || c.PrefixTokens > 0
@@ -129,6 +131,10 @@ func (r *Runner) meetServer(ctx context.Context) (err error) {
 	if err := w.Check(); err != nil {
 		return exit.With(exit.Usage, err)
 	}
+	if s.Shard != nil {
+		_, w.Salt = r.identify()
+	}
+	wishes.Salt = w.Salt
 	rich := slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.Rich })
 	wishes.Portable = rich || slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.Fields })
 	if r.Server, err = preflight.Check(ctx, r.Target, wishes, r.env.Say); err != nil {
@@ -159,7 +165,7 @@ func (r *Runner) startSim() (url string, err error) {
 
 func (r *Runner) checkOpenFiles() error {
 	const spare = 32
-	need := slices.Max(append([]int{0}, r.scenario.Concurrency...))
+	need := r.scenario.MostUsers()
 	if r.scenario.Sim != nil {
 		need *= 2 // both ends are in this process
 	}
@@ -172,11 +178,16 @@ func (r *Runner) checkOpenFiles() error {
 // Sweep warms up and runs each of the scenario's levels.
 func (r *Runner) Sweep(ctx context.Context) error {
 	loads := r.scenario.Loads()
-	if err := r.WarmUp(ctx, loads[0]); err != nil {
+	warmUp, start := r.WarmUp, time.Time{}
+	if !r.scenario.StartAt.IsZero() {
+		warmUp, start = r.warmUpInTime, r.origin
+	}
+	if err := warmUp(ctx, loads[0]); err != nil {
 		return err
 	}
 	for _, load := range loads {
-		p := Plan{Load: load, Limit: r.scenario.Limit, Seed: r.scenario.Seed, Of: len(loads)}
+		p := Plan{Load: load, Limit: r.scenario.Limit, Seed: r.scenario.Seed, Of: len(loads), startAt: start}
+		start = time.Time{}
 		if r.scenario.Settle {
 			judge, err := settle.New(&r.Run.Method, load.Mode == results.Open, results.SettleRisk)
 			if err != nil {
@@ -203,7 +214,7 @@ func (r *Runner) WarmUp(ctx context.Context, load results.Load) error {
 	r.env.Say("warming up")
 	if limit != nil {
 		if load.Mode == results.Open && load.Rate == nil { // a trace or stages must not be used up
-			load = r.scenario.ClosedLoad(1)
+			load = r.scenario.ClosedLoad(r.scenario.Share().Count)
 		}
 		_, err := r.run(ctx, Plan{Load: load, Limit: *limit, Seed: ^r.scenario.Seed}, false)
 		if r.Server.Reachable(ctx) {

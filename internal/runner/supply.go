@@ -52,8 +52,9 @@ func (p Plan) stageAt(offset time.Duration) int {
 // supply builds a level's requests until its limit is reached.
 type supply struct {
 	*level
-	source  *workload.Source
-	planned int
+	source *workload.Source
+	// These count the requests and the arrivals of all shards.
+	planned, arrivals int
 }
 
 // reached reports whether no request may arrive at this offset, and if so ends the supply.
@@ -69,37 +70,47 @@ func (s *supply) reached(offset time.Duration) bool {
 	return true
 }
 
-// next builds the arrival at an offset, unless a trace gives its own. It returns nil if the level is over.
-func (s *supply) next(offset time.Duration) (time.Duration, generator.Job) {
+// next takes the arrival at an offset, unless a trace gives its own. Every shard walks the whole
+// schedule, and gets no job for an arrival that is another's. more is false if the level is over.
+func (s *supply) next(offset time.Duration) (_ time.Duration, _ *job, more bool) {
 	if s.reached(offset) {
-		return 0, nil
+		return 0, nil, false
 	}
 	item, err := s.source.Next()
 	if s.Load.Trace != nil {
 		if offset = item.At; errors.Is(err, io.EOF) && errors.Unwrap(err) == nil {
 			s.end(results.StoppedTraceEnd)
-			return 0, nil
+			return 0, nil, false
 		} else if err == nil && s.reached(offset) {
-			return 0, nil
+			return 0, nil, false
 		}
 	}
 	if s.Limit.Requests > 0 {
 		item.Turns = item.Turns[:min(len(item.Turns), s.Limit.Requests-s.planned)]
 	}
-	j := &job{level: s.level, item: item, seq: s.planned, stage: s.stageAt(offset)}
+	var j *job
+	if s.owns(s.arrivals) {
+		j = &job{level: s.level, item: item, seq: s.planned, stage: s.stageAt(offset)}
+	}
 	// Once sending has ended, an arrival can only be dropped, and needs no text.
-	if err == nil && s.sending.Err() == nil {
+	if err == nil && j != nil && s.sending.Err() == nil && !s.missed(offset) {
 		err = j.prepare()
 	}
 	if err != nil {
 		s.setError(results.StoppedInput, err)
 		s.end(results.StoppedInput)
-		return 0, nil
+		return 0, nil, false
 	}
-	s.planned += len(item.Turns)
-	s.plan(len(item.Turns))
+	if s.planned, s.arrivals = s.planned+len(item.Turns), s.arrivals+1; j != nil {
+		s.plan(len(item.Turns))
+	}
 	s.reached(0) // known now, so that the wait for stragglers starts when the last request does
-	return offset, j
+	return offset, j, true
+}
+
+// missed reports whether an arrival came before a late start. Sent now, all those would be one burst.
+func (s *supply) missed(offset time.Duration) bool {
+	return s.Load.Mode == results.Open && offset < s.late
 }
 
 func (s *supply) end(reason string) {
@@ -110,14 +121,25 @@ func (s *supply) end(reason string) {
 }
 
 func (s *supply) closed() generator.Job {
-	_, job := s.next(time.Since(s.began))
-	return job
+	for {
+		if _, job, more := s.next(time.Since(s.began)); !more {
+			return nil
+		} else if job != nil {
+			return job
+		}
+	}
 }
 
 func (s *supply) open(yield func(time.Duration, generator.Job) bool) {
 	more := func(offset time.Duration) bool {
-		at, job := s.next(offset)
-		return job != nil && yield(at, job)
+		at, job, more := s.next(offset)
+		if job == nil {
+			return more
+		} else if s.missed(at) {
+			job.drop(s.began.Add(at), s.began.Add(at))
+			return true
+		}
+		return yield(at, job)
 	}
 	switch arrivals := s.scenario.Arrivals; {
 	case s.Load.Trace != nil:

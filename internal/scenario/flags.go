@@ -117,7 +117,7 @@ func turns(text string) (workload.Length, error) {
 // SaveFlags name the run and say where it goes.
 func (s *Scenario) SaveFlags() *pflag.FlagSet {
 	f := NewFlags("Saving")
-	f.Var(One(&s.Label, "run", label), "label", "the run's `NAME`")
+	f.Var(One(&s.Label, "run", Label), "label", "the run's `NAME`")
 	f.Var(&value{"value", "", s.addNote}, "note", "record a `KEY=VALUE`, such as gpu=H100; repeatable")
 	f.Var(One(&s.CostPerHour, "", Positive("2.50")), "cost-per-hour", "the server's `PRICE`, to report the cost of a million tokens")
 	f.Var(One(&s.Chain, "", Whole(1, 20)), "chain", "report the chance that one of `N` calls in a row is slow")
@@ -127,7 +127,8 @@ func (s *Scenario) SaveFlags() *pflag.FlagSet {
 	return f
 }
 
-func label(text string) (string, error) {
+// Label parses a name.
+func Label(text string) (string, error) {
 	if plain.Line(text) == "" {
 		return "", fmt.Errorf("%q is empty; try baseline", text)
 	}

@@ -40,6 +40,8 @@ type Scenario struct {
 	Settle      bool
 	// Searching says that a capacity search chooses the loads.
 	Searching bool
+	Shard     *Shard
+	StartAt   time.Time
 
 	// Class describes all requests, unless there is a Mix. Its SLOs hold for all of them either way.
 	Class
@@ -84,6 +86,11 @@ type rule struct {
 // Open reports whether the load is an open loop.
 func (s *Scenario) Open() bool { return len(s.Rates) > 0 || len(s.Stages) > 0 || s.Trace.Path != "" }
 
+// MostUsers is this process's share of the highest --concurrency.
+func (s *Scenario) MostUsers() int {
+	return s.Share().Of(slices.Max(append([]int{0}, s.Concurrency...)))
+}
+
 // HasSLOs reports whether there is anything to judge.
 func (s *Scenario) HasSLOs() bool {
 	return len(s.SLOs) > 0 || slices.ContainsFunc(s.Mix, func(c Class) bool { return len(c.SLOs) > 0 })
@@ -106,7 +113,7 @@ func (s *Scenario) Validate() error {
 		{s.Settle && !s.HasSLOs(), `--settle waits for a verdict; add an SLO, as in --slo "ttft<200ms@p95"`},
 		{s.Settle && (traced || s.Stages != nil), "--settle needs a steady load; use --rate or --concurrency"},
 		{!traced && s.Trace != New().Trace, "--speed, --window, --block-size and --too-long are for a trace; add --trace FILE"},
-		{len(s.Concurrency) > 0 && slices.Max(s.Concurrency) > s.MaxInFlight,
+		{s.MostUsers() > s.MaxInFlight,
 			fmt.Sprintf("that --concurrency is over the limit of %d requests in flight; if memory allows, raise --max-in-flight", s.MaxInFlight)},
 	}
 	for _, c := range s.Classes() {
@@ -115,7 +122,7 @@ func (s *Scenario) Validate() error {
 			rule{c.Think != nil && c.Turns == nil && c.Dataset == "" && s.Mix == nil, "--think-time is the pause between turns; add --turns 4"},
 			rule{c.Column != "" && c.Dataset == "" && !traced, "--column names a field of a file; add --dataset FILE"})
 	}
-	for _, r := range rules {
+	for _, r := range append(s.shardRules(), rules...) {
 		if r.broken {
 			return errors.New(r.text)
 		}

@@ -213,7 +213,7 @@ func (s *Scenario) addStage(l loader, n *yaml.Node) error {
 		return generator.ParseRate(text)
 	})
 	f := NewFlags("")
-	f.Var(One(&stage.Name, "", label), "name", "")
+	f.Var(One(&stage.Name, "", Label), "name", "")
 	f.Var(One(&rate, "", rateOrZero), "rate", "")
 	f.Var(One(&end, "", rateOrZero), "ramp-to", "")
 	f.Var(One(&duration, "", Duration), "duration", "")
@@ -235,7 +235,7 @@ func (s *Scenario) addStage(l loader, n *yaml.Node) error {
 func (s *Scenario) addClass(l loader, n *yaml.Node) error {
 	c := Class{Class: s.Class.Class}
 	f := c.Flags()
-	f.Var(One(&c.Name, "", label), "name", "")
+	f.Var(One(&c.Name, "", Label), "name", "")
 	f.Var(One(&c.Weight, "", Positive("3")), "weight", "")
 	if err := l.apply(n, f, nil); err != nil {
 		return err

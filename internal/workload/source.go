@@ -16,9 +16,9 @@ type Source struct {
 	// Skipped counts rows that were passed over: too long for the context, or with nothing to send.
 	Skipped int
 
-	id, seed, index uint64
-	replaying       bool
-	trace           *traceReader
+	id, seed, index  uint64
+	replaying, aside bool
+	trace            *traceReader
 }
 
 // Source starts a level. Its lengths follow the seed, its text is new, and a data set goes on where it was.
@@ -26,6 +26,11 @@ type Source struct {
 func (w *Workload) Source(seed uint64, replay bool) *Source {
 	w.sources++
 	return &Source{Workload: w, id: w.sources, seed: seed, replaying: replay}
+}
+
+// Aside is for a shard's warm-up. It leaves the files alone, so that all shards start from the same row.
+func (w *Workload) Aside(seed uint64) *Source {
+	return &Source{Workload: w, id: rand.Uint64(), seed: seed, aside: true}
 }
 
 // Close closes the trace.
@@ -44,7 +49,7 @@ func (s *Source) Next() (Item, error) {
 	}
 	which := s.pick(lengths.Float64())
 	class, d := &s.Classes[which], s.datasets[which]
-	if d == nil {
+	if d == nil || s.aside {
 		turns := orFixed(class.Turns, 1)
 		item := s.item(which, entry{turns: make([]entryTurn, turns.draw(lengths))}, lengths, "")
 		item.Conversation = turns.Mean() > 1

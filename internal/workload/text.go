@@ -3,6 +3,7 @@ package workload
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"github.com/loadtest/loadtest/pkg/client"
@@ -70,7 +71,10 @@ func Calibrate(salt uint64, withSystem bool, count func([]client.Message) (int, 
 	deck := strings.Fields(words(rng, few))
 	short := func() string {
 		deck = append(deck[1:], deck[0])
-		return strings.Join(deck, " ")
+		// Only the first word can change the count, so shards get one scale from texts of their own.
+		rest := slices.Clone(deck[1:])
+		rand.Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
+		return deck[0] + " " + strings.Join(rest, " ")
 	}
 	probes := [][]client.Message{
 		{user(short())},

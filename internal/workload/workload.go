@@ -3,6 +3,7 @@ package workload
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/loadtest/loadtest/pkg/client"
@@ -76,14 +77,13 @@ const (
 	forCalibration
 	forBlocks
 	forMarks
-	forWarmUp
 )
 
 // Workload makes the requests of one run.
 type Workload struct {
 	Classes []Class
 	Trace   *Trace
-	// Salt makes the text differ from that of every other run, whatever the seed.
+	// Salt makes the text differ from that of every other run, whatever the seed. Shards share it.
 	Salt uint64
 
 	// Check sets these: what is known of each class's file, and how long a trace takes, if that is known.
@@ -141,8 +141,7 @@ func (w *Workload) prefix(class, which int) string {
 
 // Prompt writes a new prompt of so many tokens, outside any level.
 func (w *Workload) Prompt(tokens int) []client.Message {
-	w.sources++
-	return []client.Message{user(w.Scale.prompt(stream(w.Salt, forWarmUp, w.sources), float64(tokens)-w.Scale.Template))}
+	return []client.Message{user(w.Scale.prompt(stream(rand.Uint64()), float64(tokens)-w.Scale.Template))}
 }
 
 // WarmUp returns a few brief requests, and one for each shared prefix, which a server in service would have cached.

@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/loadtest/loadtest/internal/exit"
+	"github.com/loadtest/loadtest/internal/merge"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
+)
+
+func (a *App) mergeCommand() *cobra.Command {
+	var dir, label string
+	var partial bool
+	out := &output{App: a}
+	cmd := &cobra.Command{
+		Use:     "merge RUN...",
+		Short:   "Make one saved run from its shards",
+		Example: "  loadtest merge results/fleet-20270131-140000-shard*",
+		Args:    needRuns,
+		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
+			set, err := merge.Open(paths, partial)
+			if err == nil && dir != "" {
+				err = results.CheckFree(dir)
+			}
+			if err != nil {
+				return exit.With(exit.Usage, err)
+			}
+			label = cmp.Or(label, set.Label())
+			if err := out.check(label); err != nil {
+				return err
+			}
+			saved, err := set.Write(cmd.Context(), dir, label)
+			if saved == nil {
+				return err
+			} else if err != nil {
+				saved.Dir = ""
+			}
+			if err := errors.Join(err, out.show(saved)); err != nil {
+				return err
+			}
+			return out.judge(saved)
+		}),
+	}
+	f := scenario.NewFlags("Merging")
+	f.BoolVar(&partial, "partial", false, "accept missing shards, and mark the result")
+	f.Var(scenario.One(&label, "", scenario.Label), "label", "the run's `NAME` (default: the shards')")
+	f.StringVar(&dir, "out", "", "save in this `DIR` (default results/LABEL-TIME)")
+	addFlags(cmd, f, out.flags(false))
+	return cmd
+}
