@@ -73,7 +73,7 @@ func TestTokensOfRequestsCutOffAtTheDeadlineCountInTheWindow(t *testing.T) {
 		assert.Equal(r, []int{13, 13 * 8}, []int{waited.Requests.OK, waited.Tokens.Output}, "by default, replies are followed to their end")
 		assert.InEpsilon(r, 13*8/17.6, *waited.Throughput.OutputTokens, 0.001)
 
-		cut := r.level(0, line+"-d 60s --grace 0")
+		cut := r.level(0, line+"-d 61s --grace 0")
 		assert.Equal(r, 10, cut.Requests.Cancelled)
 		assert.InEpsilon(r, 10, *cut.Steady.OutputTokens, 0.02, "ten streams of a token a second")
 	})

@@ -84,7 +84,7 @@ func TestShardsMakeTheArrivalsOfTheUnshardedRun(t *testing.T) {
 }
 
 func TestAMergedRunHasTheFiguresOfTheUnshardedRun(t *testing.T) {
-	for _, load := range []string{"--rate 30 -d 10s", "-c 8 -d 10s --stagger 1s", "-c 7 -n 70"} {
+	for _, load := range []string{"--rate 18 -d 10s", "-c 8 -d 10s --stagger 1s", "-c 7 -n 70"} {
 		virtual(t, func(r *rig) {
 			r.simulate("slots=4,step=10ms,jitter=0")
 			line := load + " --output-tokens 10 --slo ttft<2s"
@@ -114,7 +114,7 @@ func TestAMergedRunHasTheFiguresOfTheUnshardedRun(t *testing.T) {
 func TestMergedPercentilesComeFromTheRecords(t *testing.T) {
 	virtual(t, func(r *rig) {
 		r.serve(&mock{answer: func(w *reply, n int) { w.stream(2, []time.Duration{900 * ms, 10 * ms, 10 * ms}[n%3]) }})
-		r.fleet("s", "--rate 1 --arrivals even -n 30 --warmup 0")
+		r.fleet("s", "--rate 0.5 --arrivals even -n 30 --warmup 0")
 		assert.InDelta(t, 900, *r.level(0, "report s2").TTFT.P50, 1)
 		l := r.level(0, "merge s0 s1 s2")
 		assert.InDelta(t, 10, *l.TTFT.P50, 0.1)
