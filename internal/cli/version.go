@@ -10,16 +10,13 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// release is set by the linker in release builds.
-var release string
-
-// version is the release, else what the Go tool knows of the module or its commit, else "devel".
+// version is the tag or the commit that the Go tool stamped in, else "devel".
 func version() string {
 	var built string
 	if info, ok := debug.ReadBuildInfo(); ok {
 		built = strings.Trim(info.Main.Version, "()")
 	}
-	return cmp.Or(release, built, "devel")
+	return cmp.Or(built, "devel")
 }
 
 func (a *App) versionCommand() *cobra.Command {
