@@ -64,7 +64,7 @@ func TestRelease(t *testing.T) {
 	// Without the tag, a build names its commit, and says when the tree had changed.
 	output(t, clone, "git", "tag", "--delete", "v1.99.0")
 	require.NoError(t, os.WriteFile(filepath.Join(clone, "LICENSE"), nil, 0o666))
-	output(t, clone, "env", "GOBIN="+installed, "CGO_ENABLED=0", "go", "install", "-trimpath", "./cmd/...")
+	output(t, clone, "env", "GOBIN="+installed, "CGO_ENABLED=0", "go", "install", "-buildvcs=true", "-trimpath", "./cmd/...")
 	version := strings.Fields(output(t, installed, "./loadtest", "version"))[1]
 	assert.True(t, strings.HasSuffix(version, "+dirty"), version)
 	if strings.Contains(version, "-") { // else the commit has a tag of its own
