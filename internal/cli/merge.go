@@ -39,7 +39,7 @@ func (a *App) mergeCommand() *cobra.Command {
 			} else if err != nil {
 				saved.Dir = ""
 			}
-			if err := errors.Join(err, out.show(saved)); err != nil {
+			if err := errors.Join(err, out.savePage(saved), out.show(saved)); err != nil {
 				return err
 			}
 			return out.judge(saved)

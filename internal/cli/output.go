@@ -4,12 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/exit"
 	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
@@ -18,6 +21,11 @@ type output struct {
 	*App
 	csv                           string
 	json, markdown, noFail, quiet bool
+	exports                       []*export
+	// unsaved says that no records will be on disk.
+	unsaved bool
+	// sketch is made as a run goes, so that its page never waits for the records to be read again.
+	sketch *sketch.Run
 }
 
 const csvByLabel = "results/LABEL.csv"
@@ -28,6 +36,10 @@ func (o *output) flags(live bool) *pflag.FlagSet {
 	f.Lookup("csv").NoOptDefVal = csvByLabel
 	f.BoolVar(&o.json, "json", false, "print run.json in place of the table")
 	f.BoolVar(&o.markdown, "markdown", false, "print the table as Markdown")
+	o.exports = o.allExports()
+	for _, e := range o.exports {
+		f.StringVar(&e.path, e.flag, "", e.usage)
+	}
 	f.BoolVar(&o.noFail, "no-fail", false, "exit 0 even if an SLO is missed")
 	if live {
 		f.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress")
@@ -35,13 +47,54 @@ func (o *output) flags(live bool) *pflag.FlagSet {
 	return f
 }
 
+// asked lists the exports that were given a path, those that print last.
+func (o *output) asked() []*export {
+	files := slices.DeleteFunc(slices.Clone(o.exports), func(e *export) bool { return e.path == "" || e.path == "-" })
+	return append(files, slices.DeleteFunc(slices.Clone(o.exports), func(e *export) bool { return e.path != "-" })...)
+}
+
+func (o *output) wants(flag string) bool {
+	return slices.ContainsFunc(o.asked(), func(e *export) bool { return e.flag == flag })
+}
+
+// printing names the flags that claim standard output.
+func (o *output) printing() (flags []string) {
+	for flag, prints := range map[string]bool{"--json": o.json, "--markdown": o.markdown, "--csv -": o.csv == "-"} {
+		if prints {
+			flags = append(flags, flag)
+		}
+	}
+	for _, e := range o.exports {
+		if e.path == "-" {
+			flags = append(flags, "--"+e.flag+" -")
+		}
+	}
+	slices.Sort(flags)
+	return flags
+}
+
+func (o *output) printsTable() bool { return o.markdown || o.printing() == nil }
+
 // check finds, before any load, what would keep the results from being written.
 func (o *output) check(label string) error {
-	if o.json && o.markdown || (o.json || o.markdown) && o.csv == "-" {
-		return exit.Errorf(exit.Usage, "two of --json, --markdown and --csv - would both print; choose one, and get the other from loadtest report")
+	if flags := o.printing(); len(flags) > 1 {
+		return exit.Errorf(exit.Usage, "%s and %s would both print; choose one, and get the other from loadtest report", flags[0], flags[1])
 	}
 	if o.csv == csvByLabel {
 		o.csv = filepath.Join("results", results.FileName(label)+".csv")
+	}
+	taken := map[string]string{filepath.Clean(o.csv): "csv"}
+	for _, e := range o.asked() {
+		if e.records && o.unsaved {
+			return exit.Errorf(exit.Usage, "--%s is made from the saved run; leave out --no-save", e.flag)
+		}
+		if err := e.check(); err != nil {
+			return err
+		}
+		if other := taken[filepath.Clean(e.path)]; other != "" {
+			return exit.Errorf(exit.Usage, "--%s and --%s both name %q; give each its own file", other, e.flag, e.path)
+		}
+		taken[filepath.Clean(e.path)] = e.flag
 	}
 	if o.csv == "" || o.csv == "-" {
 		return nil
@@ -53,16 +106,39 @@ func (o *output) check(label string) error {
 	return err
 }
 
+// watch sketches a run as it goes, if it will have a page.
+func (o *output) watch(r *runner.Runner) {
+	if !o.unsaved || o.wants("html") {
+		o.sketch = sketch.New(r.Run)
+		r.OnRecord = o.sketch.Add
+	}
+}
+
+// savePage writes report.html into a run that has just been saved.
+func (o *output) savePage(saved *results.Saved) (err error) {
+	switch {
+	case saved.Dir == "":
+	case o.sketch != nil:
+		err = report.SaveSketch(saved.Dir, o.sketch)
+	default:
+		err = report.SaveHTML(saved)
+	}
+	if err != nil {
+		return fmt.Errorf("the run is saved, but not its page (%w); make one with loadtest report --html", err)
+	}
+	return nil
+}
+
 // show writes every output, even if one of them fails.
 func (o *output) show(saved ...*results.Saved) error {
 	var errs []error
-	runs := make([]*results.Run, len(saved))
-	for i, s := range saved {
-		runs[i] = s.Run
-	}
+	runs := runsOf(saved)
 	// Files come first, since a closed pipe on standard output ends the process.
 	if o.csv != "" && o.csv != "-" {
 		errs = append(errs, report.AppendCSV(o.csv, runs...))
+	}
+	for _, e := range o.asked() {
+		errs = append(errs, e.save(o.Stdout, saved))
 	}
 	if o.csv == "-" {
 		errs = append(errs, report.CSV(o.Stdout, runs...))
@@ -72,7 +148,7 @@ func (o *output) show(saved ...*results.Saved) error {
 		switch {
 		case o.json:
 			errs = append(errs, results.Encode(o.Stdout, s.Run))
-		case o.csv != "-":
+		case o.printsTable():
 			if i > 0 {
 				_, _ = fmt.Fprintln(o.Stdout)
 			}
@@ -94,7 +170,7 @@ func (o *output) judge(saved ...*results.Saved) error {
 	switch {
 	case code == exit.OK:
 		return nil
-	case code != exit.Unmeasured && !o.json && o.csv != "-":
+	case code != exit.Unmeasured && o.printsTable():
 		return exit.With(code, errReported)
 	}
 	return exit.With(code, errors.New(why))

@@ -17,11 +17,15 @@ func (a *App) reportCommand() *cobra.Command {
 	var chain int
 	out := &output{App: a}
 	cmd := &cobra.Command{
-		Use:     "report RUN...",
-		Short:   "Show saved runs, or judge them against another SLO",
-		Example: `  loadtest report results/np1-20261225-101500 --slo "ttft<500ms@p99"`,
-		Args:    needRuns,
+		Use:   "report RUN...",
+		Short: "Show or export saved runs, or judge them against another SLO",
+		Example: `  loadtest report results/np1-20261225-101500 --slo "ttft<500ms@p99"
+  loadtest report results/np1-*/ results/np4-*/ --html slots.html`,
+		Args: needRuns,
 		RunE: a.action(func(_ *cobra.Command, paths []string) error {
+			if len(paths) > 1 && out.wants("hdr-log") {
+				return exit.Errorf(exit.Usage, "--hdr-log holds one run, and %d were named; export each to its own file", len(paths))
+			}
 			var change func(*results.Saved)
 			if slos != nil || chain > 0 {
 				change = func(s *results.Saved) {

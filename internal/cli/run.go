@@ -79,6 +79,7 @@ func (a *App) runCommand() *cobra.Command {
 
 // measure starts a run, lets drive run its levels, and saves and shows whatever was measured.
 func (a *App) measure(ctx context.Context, s *scenario.Scenario, out *output, drive func(*runner.Runner, context.Context) error) error {
+	out.unsaved = s.NoSave
 	if err := out.check(s.Label); err != nil {
 		return err
 	}
@@ -88,13 +89,14 @@ func (a *App) measure(ctx context.Context, s *scenario.Scenario, out *output, dr
 	if err != nil {
 		return quietIfInterrupted(ctx, err)
 	}
+	out.watch(r)
 	saveErr := r.Finish(ctx, drive(r, ctx))
 	closeView()
 	saved := &results.Saved{Run: r.Run}
 	if saveErr == nil {
 		saved.Dir = r.Dir()
 	}
-	if err := errors.Join(saveErr, out.show(saved)); err != nil {
+	if err := errors.Join(saveErr, out.savePage(saved), out.show(saved)); err != nil {
 		return err
 	}
 	return out.judge(saved)

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,12 +68,15 @@ func cell(v any, key string) string {
 	return ""
 }
 
+// A formula can start a cell, or follow what a spreadsheet in another locale takes for a separator.
+var formula = regexp.MustCompile(`(^|[;\t\r\n])([\s\pZ"]*[=+\-@])`)
+
 // inert keeps a spreadsheet from running text as a formula.
 func inert(text string) string {
-	if trimmed := strings.TrimSpace(text); trimmed != "" && strings.ContainsRune("=+-@", rune(trimmed[0])) {
-		return "'" + text
+	if !strings.ContainsAny(text, "=+-@") {
+		return text
 	}
-	return text
+	return formula.ReplaceAllString(text, "$1'$2")
 }
 
 // CSV writes a header, and a row for each level.

@@ -156,6 +156,8 @@ func shortLoad(l results.Load) string {
 	return plain.Number(*l.Rate) + "/s" + when(l.Concurrency != nil, " ≤%s", or(l.Concurrency, plain.Count))
 }
 
+func growing(l *results.Level) bool { return l.Little.Verdict == stats.Violated }
+
 func verdict(v slo.Result, growing bool) string {
 	if v.Met == nil {
 		return v.Objective + " not judged: no request had that metric"
@@ -214,13 +216,13 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 	if c := l.Cost; c != nil {
 		add("Cost", number(&c.Output)+" per million output tokens"+when(c.Total != nil, "; %s counting the prompts too", number(c.Total)))
 	}
-	add("Little", when(full || l.Little.Verdict == stats.Violated, "%s", little(l.Little)))
+	add("Little", when(full || growing(l), "%s", little(l.Little)))
 	if s := l.Server; s != nil && full {
 		add("Its metrics", join(", ", number(&s.Running)+" running", number(&s.Waiting)+" waiting",
 			when(s.PeakKV != nil, "KV cache up to %s", or(s.PeakKV, plain.Percent)), when(s.PrefixHits != nil, "%s prefix hits", or(s.PrefixHits, plain.Percent))))
 	}
 	for _, v := range l.Verdicts() {
-		add("SLO", verdict(v, l.Little.Verdict == stats.Violated))
+		add("SLO", verdict(v, growing(l)))
 	}
 	for _, stage := range l.Stages {
 		for _, v := range stage.SLOs {

@@ -1,8 +1,10 @@
-// Package report shows results: as text, CSV and other exports, and live. It formats figures and computes none.
+// Package report shows results: as text, as a page of charts, as exports, and live. It formats figures and computes none.
 package report
 
 import (
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -36,6 +38,9 @@ func Text(w io.Writer, run *results.Run, dir string, markdown bool) error {
 	}
 	facts(d, methodFacts(&run.Method))
 	d.Field("Saved", dir)
+	if _, err := os.Stat(filepath.Join(dir, PageFile)); dir != "" && err == nil {
+		d.Field("Charts", filepath.Join(dir, PageFile))
+	}
 	d.Command("Repeat", run.Method.Command)
 	if text := headline(run); text != "" {
 		d.Blank()
@@ -81,8 +86,8 @@ func figures(d document, tables ...Table) {
 	d.Blank()
 }
 
-// Warnings writes the warnings in full. Each kind is told once, for the last level that had it.
-func Warnings(w io.Writer, run *results.Run) {
+// warnings tells each kind once, for the last level that had it.
+func warnings(run *results.Run) (texts []string) {
 	levels := run.Levels
 	if run.Capacity != nil {
 		levels = bracketLevels(run)
@@ -91,11 +96,19 @@ func Warnings(w io.Writer, run *results.Run) {
 	for _, l := range slices.Backward(levels) {
 		for _, warning := range l.Warnings {
 			if !told[warning.Code] {
-				var p Page
-				p.Field("warning:", warning.Code+when(len(run.Levels) > 1, " at %s", l.Load)+": "+warning.Message)
-				_ = p.Print(w)
+				texts = append(texts, warning.Code+when(len(run.Levels) > 1, " at %s", l.Load)+": "+warning.Message)
 			}
 			told[warning.Code] = true
 		}
+	}
+	return texts
+}
+
+// Warnings writes the warnings in full.
+func Warnings(w io.Writer, run *results.Run) {
+	for _, text := range warnings(run) {
+		var p Page
+		p.Field("warning:", text)
+		_ = p.Print(w)
 	}
 }

@@ -62,6 +62,9 @@ func (c *collector) add(f finished) {
 	c.tally.Add(f.Record)
 	c.writer.Add(f.Record)
 	c.recent.add(f.Record)
+	if c.measured && c.OnRecord != nil {
+		c.OnRecord(f.Record)
+	}
 	if c.Watch != nil && !c.settled {
 		c.unwatched = append(c.unwatched, f.Record)
 	}

@@ -42,6 +42,8 @@ type Runner struct {
 	Server   *preflight.Server
 	Target   *target.Target
 	Workload *workload.Workload
+	// OnRecord, if set, gets each measured record, off the timed path.
+	OnRecord func(*stats.Record)
 
 	scenario *scenario.Scenario
 	env      Env

@@ -1,0 +1,219 @@
+
+// Draws the charts that chart.go describes. uPlot gives the scales and the axes. The marks are
+// drawn here, because each series has its own x values, which may double back.
+// Text reaches the page only through textContent and fillText.
+
+const FONT = "12px system-ui, sans-serif";
+const SHAPES = ["circle", "square", "triangle", "diamond"];
+// No meaning rests on colour alone: shapes and dashes differ too.
+const STYLES = {
+  line: { width: 2 },
+  marked: { width: 2, size: 4 },
+  dashed: { width: 1.5, dash: [5, 4] },
+  dots: { size: 2, alpha: 0.75 },
+  guide: { width: 1, dash: [2, 3], colour: "soft", mute: true },
+  met: { size: 5, colour: "c0", shape: "circle" },
+  missed: { size: 5, colour: "c5", shape: "cross" },
+  backlog: { size: 5, colour: "c1", shape: "triangle" },
+  undecided: { size: 5, colour: "c3", shape: "diamond" },
+  scout: { size: 3.5, colour: "c7", shape: "square" },
+};
+const WAITING = { name: "waiting for the first token", width: 8, colour: "c1" };
+const DECODING = { name: "decoding", width: 8, colour: "c0" };
+const BROKEN = { name: "did not succeed", size: 3, colour: "ink", shape: "cross" };
+
+const colour = name => getComputedStyle(document.documentElement).getPropertyValue("--" + name);
+
+function element(parent, tag, className, text) {
+  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent: text ?? "" }));
+}
+
+const digits = (v, most) => v.toLocaleString("en-US", Math.abs(v) >= 10 ** most ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: most });
+const percentile = nines => "p" + digits(100 - 100 * 10 ** -nines, 6);
+
+function quantity(v, unit) {
+  return unit === "ms" && v >= 1000 ? quantity(v / 1000, "s") : `${digits(v, 3)} ${unit ?? ""}`.trim();
+}
+
+// scaled chooses an axis's range, unit and ticks. Only latencies that span decades get a log scale.
+function scaled(axis, values, upright) {
+  const low = values.reduce((a, b) => Math.min(a, b)), high = values.reduce((a, b) => Math.max(a, b));
+  const log = upright && axis.unit === "ms" && low > 0 && high > 40 * low;
+  const inSeconds = axis.unit === "ms" && high >= 5000 && (!log || low >= 100);
+  const unit = [inSeconds ? "s" : axis.unit, log && "log scale"].filter(Boolean).join(", ");
+  const scale = { time: false, distr: log ? 3 : 1, range: log ? [low / 1.6, high * 1.8] : [0, (high || 1) * (upright ? 1.12 : 1.04)] };
+  const ticks = {
+    label: axis.name + (unit && ` (${unit})`), font: FONT, labelFont: FONT, labelSize: 18, gap: 3, space: upright ? 32 : 60, size: 26,
+    stroke: colour("soft"), grid: { stroke: colour("line"), width: 1 }, ticks: { show: false },
+    values: (_, splits) => splits.map(v => (v == null ? "" : digits(inSeconds ? v / 1000 : v, 6))),
+  };
+  if (upright) ticks.size = (_, labels) => 12 + 7.5 * Math.max(2, ...(labels ?? []).map(label => label.length));
+  if (axis.whole) ticks.incrs = [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap(n => [n, 2 * n, 5 * n]);
+  if (log) {
+    const decades = Array.from({ length: 18 }, (_, i) => 10 ** (i - 7));
+    ticks.splits = (_, __, min, max) => decades.flatMap(d => (high > 3000 * low ? [d] : [d, 3 * d])).filter(v => v >= min && v <= max);
+    ticks.filter = (_, splits) => splits;
+  }
+  if (axis.unit === "nines") {
+    ticks.label = axis.name;
+    ticks.splits = u => (high < 2.6 ? [0, Math.log10(2), 1, Math.log10(20), 2] : high < u.width / 85 ? [0, 1, 2, 3, 4, 5, 6] : [0, 2, 4, 6]).filter(v => v <= high);
+    ticks.values = (_, splits) => splits.map(percentile);
+  }
+  return { scale, ticks };
+}
+
+function mark(ctx, x, y, { size: r, shape }) {
+  const corners = {
+    square: [[-0.9, -0.9], [0.9, -0.9], [0.9, 0.9], [-0.9, 0.9]],
+    triangle: [[0, -1.3], [1.2, 0.9], [-1.2, 0.9]],
+    diamond: [[0, -1.3], [1.3, 0], [0, 1.3], [-1.3, 0]],
+  }[shape];
+  ctx.beginPath();
+  if (shape === "cross") {
+    for (const side of [-r, r]) ctx.moveTo(x - r, y - side), ctx.lineTo(x + r, y + side);
+    ctx.lineWidth = r / 2;
+    return ctx.stroke();
+  }
+  if (corners) corners.forEach(([dx, dy]) => ctx.lineTo(x + dx * r, y + dy * r));
+  else ctx.arc(x, y, r, 0, 2 * Math.PI);
+  ctx.fill();
+}
+
+// trace draws a line through the points, and a mark on each of marked, as far as the style has them.
+function trace(ctx, style, points, marked = points) {
+  ctx.save();
+  ctx.strokeStyle = ctx.fillStyle = colour(style.colour);
+  Object.assign(ctx, { globalAlpha: style.alpha ?? 1, lineWidth: style.width, lineJoin: "round" });
+  if (style.width) {
+    ctx.setLineDash(style.dash ?? []);
+    ctx.beginPath();
+    points.forEach(([x, y]) => ctx.lineTo(x, y));
+    ctx.stroke();
+    ctx.setLineDash([]);
+  }
+  if (style.size || points.length === 1) marked.forEach(([x, y]) => mark(ctx, x, y, { size: 2.5, ...style }));
+  ctx.restore();
+}
+
+// labeller writes each label at the first free place beside its point, or not at all.
+function labeller(ctx, width, height, points) {
+  const taken = points.map(([x, y]) => [x - 4, y - 4, 8, 8]);
+  return (text, x, y, ink) => {
+    const w = ctx.measureText(text).width, h = 13;
+    const places = [[-w - 6, -h - 4], [6, -h - 4], [-w / 2, -h - 8], [9, -h / 2], [6, 4], [-w - 9, -h / 2], [-w - 6, 4], [-w / 2, 9]];
+    const box = places.map(([dx, dy]) => [x + dx, y + dy, w, h]).find(([l, t]) =>
+      l >= 0 && t >= -8 && l + w <= width + 12 && t + h <= height && !taken.some(o => l < o[0] + o[2] && o[0] < l + w && t < o[1] + o[3] && o[1] < t + h));
+    if (!box) return;
+    taken.push(box);
+    Object.assign(ctx, { textAlign: "left", textBaseline: "top", lineWidth: 3, lineJoin: "round", strokeStyle: colour("card"), fillStyle: colour(ink) });
+    ctx.strokeText(text, box[0], box[1]);
+    ctx.fillText(text, box[0], box[1]);
+    return true;
+  };
+}
+
+// A kind of chart gives its axes, its legend, and a function that paints it and returns the points that have tips.
+function lines(chart, labels) {
+  const overlay = labels.length > 1;
+  const series = chart.series.map((s, i) => {
+    const style = STYLES[s.style] ?? STYLES.undecided, own = overlay && !style.colour;
+    const name = [own && labels[s.run], s.name].filter(Boolean).join(": ");
+    return { colour: "c" + (overlay ? s.run % 8 : s.name ? i % 8 : 0), shape: SHAPES[(s.run + (s.run >> 3)) % 4], ...style, ...s, name };
+  });
+  const rules = [...new Map(chart.rules?.map(r => [r.label, r])).values()];
+  const tip = (s, i) => [
+    [s.name, s.labels?.[i]].filter(Boolean).join(", "), `${chart.y.name}: ${quantity(s.y[i], chart.y.unit)}`,
+    chart.x.unit !== "nines" ? `${chart.x.name}: ${quantity(s.x[i], chart.x.unit)}` : i === s.x.length - 1 ? "the worst" : percentile(s.x[i]),
+  ].filter(Boolean).join("\n");
+  return {
+    x: scaled(chart.x, series.flatMap(s => s.x).concat(chart.until ?? []), false),
+    y: scaled(chart.y, series.flatMap(s => s.y).concat(rules.map(r => r.y)), true),
+    height: series.some(s => s.style === "line") ? 210 : 290,
+    legend: series,
+    paint(ctx, at, width, height) {
+      const placed = series.map(s => ({ ...s, points: s.x.map((x, i) => at(x, s.y[i])) }));
+      const write = labeller(ctx, width, height, placed.flatMap(s => (s.size ? s.points : [])));
+      for (const { y } of rules) trace(ctx, { width: 1.2, dash: [7, 4], colour: "ink" }, [[0, at(0, y)[1]], [width, at(0, y)[1]]]);
+      for (const s of placed) trace(ctx, s, s.points);
+      for (const { label, y } of rules) [0, width, width / 2].some(x => write(label, x, at(0, y)[1], "ink"));
+      for (const s of placed.filter(s => s.knee != null)) {
+        Object.assign(ctx, { strokeStyle: colour(s.colour), lineWidth: 1.5 });
+        ctx.beginPath();
+        ctx.arc(...s.points[s.knee], 8, 0, 2 * Math.PI);
+        ctx.stroke();
+        write("knee: " + s.labels[s.knee], ...s.points[s.knee], "ink");
+      }
+      for (const s of placed) s.labels?.forEach((label, i) => i === s.knee || write(label, ...s.points[i], "soft"));
+      return placed.flatMap(s => (s.mute ? [] : s.points.map(([x, y], i) => ({ x, y, text: () => tip(s, i) }))));
+    },
+  };
+}
+
+function waterfall(chart) {
+  const { bars } = chart, y = scaled(chart.y, [bars.length], true);
+  y.scale = { time: false, dir: -1, range: [-0.7, bars.length - 0.3] };
+  Object.assign(y.ticks, { label: "Request (seq)", grid: { show: false }, incrs: [1, 2, 5, 10, 20], values: (_, rows) => rows.map(row => String(bars[row]?.[0] ?? "")) });
+  return {
+    x: scaled(chart.x, bars.map(([, due, wait, decode]) => due + wait + decode), false),
+    y,
+    height: Math.min(370, 70 + 22 * bars.length),
+    legend: [WAITING, DECODING].concat(bars.some(bar => bar[4] !== "ok") ? BROKEN : []),
+    paint: (ctx, at, _, height) => bars.map(([seq, due, wait, decode, outcome], row) => {
+      const width = Math.min(12, (0.8 * height) / bars.length);
+      const [start, first, end] = [due, due + wait, due + wait + decode].map(t => at(t, row));
+      trace(ctx, { ...WAITING, width }, [start, first]);
+      if (decode > 0) trace(ctx, { ...DECODING, width }, [first, [Math.max(end[0], first[0] + 1), end[1]]]);
+      if (outcome !== "ok") trace(ctx, BROKEN, [end]);
+      return { x: first[0], y: first[1], row: true, text: () => `Request ${seq}: ${outcome}\nwaited ${quantity(wait, "ms")}, decoded ${quantity(decode, "ms")}` };
+    }),
+  };
+}
+
+function legend(figure, entries) {
+  const box = element(figure, "div", "legend");
+  for (const entry of new Map(entries.filter(e => e.name).map(e => [e.name, e])).values()) {
+    const item = element(box, "span", ""), ctx = Object.assign(element(item, "canvas", ""), { width: 52, height: 28 }).getContext("2d");
+    ctx.scale(2, 2);
+    trace(ctx, entry, [[0, 7], [26, 7]], [[13, 7]]);
+    item.append(entry.name);
+  }
+}
+
+// addChart adds a chart's card. It returns a function that draws it, to be called once the grid is laid out.
+function addChart(grid, chart, labels) {
+  const kind = chart.bars ? waterfall(chart) : lines(chart, labels), figure = element(grid, "figure", "card");
+  element(figure, "h3", "", chart.title);
+  element(figure, "p", "soft", chart.note);
+  legend(figure, kind.legend);
+  const box = Object.assign(element(figure, "div", "plot"), { role: "img", ariaLabel: chart.title });
+  const tip = Object.assign(element(figure, "div", "tip"), { hidden: true });
+  box.style.height = kind.height + "px";
+
+  let points = [];
+  const paint = u => {
+    const { ctx, bbox } = u, ratio = uPlot.pxRatio;
+    ctx.save();
+    ctx.setTransform(ratio, 0, 0, ratio, bbox.left, bbox.top);
+    ctx.font = FONT;
+    points = kind.paint(ctx, (x, y) => [u.valToPos(x, "x"), u.valToPos(y, "y")], bbox.width / ratio, bbox.height / ratio);
+    ctx.restore();
+  };
+  const point = event => {
+    const area = event.currentTarget.getBoundingClientRect(), card = figure.getBoundingClientRect();
+    const distance = p => Math.hypot(p.row ? 0 : area.left + p.x - event.clientX, area.top + p.y - event.clientY);
+    const nearest = points.reduce((a, b) => (distance(b) < distance(a) ? b : a));
+    Object.assign(tip, { hidden: distance(nearest) > 40, textContent: nearest.text() });
+    tip.style.left = "0";
+    tip.style.left = Math.max(0, Math.min(area.left + nearest.x - card.left - tip.offsetWidth / 2, card.width - tip.offsetWidth - 4)) + "px";
+    tip.style.top = area.top + nearest.y - card.top - tip.offsetHeight - 8 + "px";
+  };
+  figure.chart = chart;
+  return () => {
+    figure.plot = new uPlot({
+      width: box.clientWidth, height: kind.height, padding: [10, 18, 0, 0], legend: { show: false }, cursor: { show: false },
+      scales: { x: kind.x.scale, y: kind.y.scale }, axes: [kind.x.ticks, kind.y.ticks],
+      series: [{}, { paths: () => null, points: { show: false } }], hooks: { draw: [paint] },
+    }, [kind.x.scale.range, kind.y.scale.range], box);
+    Object.assign(figure.plot.over, { onpointermove: point, onpointerdown: point, onmouseleave: () => (tip.hidden = true) });
+  };
+}

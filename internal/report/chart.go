@@ -1,0 +1,96 @@
+package report
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
+)
+
+// chart is what assets/charts.js draws. Charts with the same title are laid over each other.
+type chart struct {
+	Title  string    `json:"title"`
+	Note   string    `json:"note,omitempty"`
+	X      axis      `json:"x"`
+	Y      axis      `json:"y"`
+	Series []*series `json:"series,omitempty"`
+	Rules  []rule    `json:"rules,omitempty"`
+	// Bars make it a waterfall. Each is a request's seq, start, wait, decode and outcome.
+	Bars [][5]any `json:"bars,omitempty"`
+}
+
+type axis struct {
+	Name string `json:"name"`
+	// Unit "ms" may be shown in seconds, and "nines" is shown as percentiles.
+	Unit  string `json:"unit,omitempty"`
+	Whole bool   `json:"whole,omitempty"`
+}
+
+type series struct {
+	Name string `json:"name,omitempty"`
+	Run  int    `json:"run"`
+	// Style is one of those in assets/charts.js.
+	Style string    `json:"style"`
+	X     []float64 `json:"x"`
+	Y     []float64 `json:"y"`
+	// Labels are drawn beside the points, and Knee, if set, is the index of one to ring.
+	Labels []string `json:"labels,omitempty"`
+	Knee   *int     `json:"knee,omitempty"`
+}
+
+// rule is a level line.
+type rule struct {
+	Label string  `json:"label"`
+	Y     float64 `json:"y"`
+}
+
+// add leaves out a missing value, which is never drawn as zero.
+func (s *series) add(x, y *float64, label string) {
+	if x == nil || y == nil {
+		return
+	}
+	if s.X, s.Y = append(s.X, *x), append(s.Y, *y); label != "" {
+		s.Labels = append(s.Labels, label)
+	}
+}
+
+func (c *chart) points() (n int) {
+	for _, s := range c.Series {
+		n += len(s.X)
+	}
+	return n
+}
+
+// worthShowing drops empty series, and then the charts that have no bars and not even two points.
+func worthShowing(charts ...*chart) []*chart {
+	return slices.DeleteFunc(append([]*chart{}, charts...), func(c *chart) bool {
+		c.Series = slices.DeleteFunc(c.Series, func(s *series) bool { return len(s.X) == 0 })
+		return c.points() < 2 && len(c.Bars) == 0
+	})
+}
+
+// rounded keeps seven digits, which is more than a chart can show and half of a float's length.
+func rounded(v float64) *float64 {
+	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', 7, 64), 64)
+	return &v
+}
+
+// objectives are those of the whole run that limit a metric. A limit on decode speed is one on ITL.
+func objectives(run *results.Run, metric slo.Metric) (list []slo.Objective) {
+	for _, text := range run.Method.SLOs {
+		if o, err := slo.Parse(text); err == nil && (o.Metric == metric || o.Metric == slo.TPS && metric == slo.ITL) {
+			list = append(list, o)
+		}
+	}
+	return list
+}
+
+func sloRule(o slo.Objective) rule { return rule{"SLO " + o.String(), o.Limit.Ms()} }
+
+func sloRules(run *results.Run, metric slo.Metric) (rules []rule) {
+	for _, o := range objectives(run, metric) {
+		rules = append(rules, sloRule(o))
+	}
+	return rules
+}

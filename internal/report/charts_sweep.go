@@ -1,0 +1,181 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
+)
+
+// This file has the charts in which a level is one point.
+
+const steadyNote = "Rates are steady ones, without ramp-up and drain, where a level was long enough."
+
+type latency struct {
+	metric      slo.Metric
+	name, about string
+	of          func(*sketch.Level) *sketch.Distribution
+}
+
+var latencies = []latency{
+	{slo.TTFT, "TTFT", "From when a request was due to its first output.", func(l *sketch.Level) *sketch.Distribution { return &l.TTFT }},
+	{slo.TTFA, "First answer", "From when a request was due to its first output after reasoning.", func(l *sketch.Level) *sketch.Distribution { return &l.TTFA }},
+	{slo.ITL, "ITL", "A reply's mean time from one token to the next.", func(l *sketch.Level) *sketch.Distribution { return &l.ITL }},
+	{slo.E2E, "E2E", "From when a request was due to its last output.", func(l *sketch.Level) *sketch.Distribution { return &l.E2E }},
+}
+
+func sweepCharts(runs []*sketch.Run) (charts []*chart) {
+	for _, run := range runs {
+		if run.Capacity != nil {
+			charts = append(charts, searchChart(run.Run, when(len(runs) > 1, "%s: ", run.Label)))
+		}
+	}
+	for _, m := range latencies {
+		var targets []float64
+		for _, run := range runs {
+			for _, o := range objectives(run.Run, m.metric) {
+				targets = append(targets, o.Target)
+			}
+		}
+		if targets == nil && m.metric != slo.TTFA {
+			targets = []float64{0.95}
+		}
+		slices.Sort(targets)
+		for _, target := range slices.Compact(targets) {
+			charts = append(charts, latencyChart(runs, m, target))
+		}
+	}
+	return worthShowing(append(charts, goodputChart(runs, results.Open), goodputChart(runs, results.Closed))...)
+}
+
+// offered is a level's rate or its users; nil for a trace or stages.
+func offered(l results.Load) *float64 {
+	if l.Mode == results.Closed && l.Concurrency != nil {
+		return new(float64(*l.Concurrency))
+	}
+	return l.Rate
+}
+
+// loadName is a load in a word or two.
+func loadName(l results.Load) string {
+	switch {
+	case offered(l) == nil:
+		return l.String()
+	case l.Mode == results.Closed:
+		return plain.Counted(*l.Concurrency, "user")
+	}
+	return shortLoad(l)
+}
+
+// byLoad gives the indexes of the levels of one mode, lightest first. A search's scouts are too brief to chart.
+func byLoad(run *results.Run, mode string) (indexes []int) {
+	for i, l := range run.Levels {
+		if l.Load.Mode == mode && (run.Capacity == nil || !slices.Contains(run.Capacity.Trials, results.Trial{Level: i, Verdict: results.TrialScout})) {
+			indexes = append(indexes, i)
+		}
+	}
+	load := func(i int) float64 { return *cmp.Or(offered(run.Levels[i].Load), new(0.0)) }
+	slices.SortStableFunc(indexes, func(a, b int) int { return cmp.Compare(load(a), load(b)) })
+	return indexes
+}
+
+func latencyChart(runs []*sketch.Run, m latency, target float64) *chart {
+	name := fmt.Sprintf("%s p%.6g", m.name, 100*target)
+	c := &chart{Title: name + " against throughput", Note: m.about + " Lower and further right is better.", X: axis{Name: "Throughput", Unit: "tokens/s"}, Y: axis{Name: name, Unit: "ms"}}
+	for r, run := range runs {
+		for _, mode := range []string{results.Closed, results.Open} {
+			s := &series{Run: r, Style: "marked"}
+			for _, i := range byLoad(run.Run, mode) {
+				l := run.Levels[i]
+				tokens := cmp.Or(l.Steady.OutputTokens, l.Throughput.OutputTokens)
+				if v, ok := m.of(run.Level(i)).Percentile(100 * target); ok && tokens != nil {
+					if l.Diagnosis.Knee {
+						s.Knee = new(len(s.X))
+					}
+					s.add(tokens, new(v.Ms()), loadName(l.Load))
+				}
+			}
+			c.Series = append(c.Series, s)
+		}
+		for _, o := range objectives(run.Run, m.metric) {
+			if o.Target == target {
+				c.Rules = append(c.Rules, sloRule(o))
+			}
+		}
+	}
+	return c
+}
+
+func goodputChart(runs []*sketch.Run, mode string) *chart {
+	c := &chart{
+		Title: "Throughput against offered load", Note: "Successful requests. With an SLO, this chart shows goodput too.",
+		X: axis{Name: "Offered load", Unit: "requests/s"}, Y: axis{Name: "Completed", Unit: "requests/s"},
+	}
+	if mode == results.Closed {
+		c.X.Unit, c.X.Whole = "users", true
+	}
+	var loads []float64
+	for r, run := range runs {
+		good, done := &series{Name: "goodput", Run: r, Style: "marked"}, &series{Name: "all successes", Run: r, Style: "marked"}
+		for _, i := range byLoad(run.Run, mode) {
+			if l := run.Levels[i]; offered(l.Load) != nil && run.Method.Whole() { // a shard did only part of what was offered
+				good.add(offered(l.Load), cmp.Or(l.Steady.Goodput, l.Goodput), "")
+				done.add(offered(l.Load), cmp.Or(l.Steady.Requests, l.Throughput.Requests), "")
+			}
+		}
+		if good.X != nil {
+			c.Title, c.Note, done.Style = "Goodput against offered load", "Goodput counts the requests that succeeded and met every limit.", "dashed"
+		}
+		c.Series, loads = append(c.Series, good, done), append(loads, done.X...)
+	}
+	if len(loads) < 2 {
+		c.Series = nil
+	} else if ends := []float64{0, slices.Max(loads)}; mode == results.Open {
+		c.Series = append(c.Series, &series{Name: "all that was offered", Style: "guide", X: ends, Y: ends})
+	}
+	return c
+}
+
+// searchChart has each trial at its row of the table of trials.
+func searchChart(run *results.Run, prefix string) *chart {
+	found, mode := run.Capacity, results.Open
+	c := &chart{
+		Title: prefix + "The search for capacity", Note: "The load of each trial, in order. Scouts are brief closed loops that choose where to start.",
+		X: axis{Name: "Trial", Whole: true}, Y: axis{Name: "Load", Unit: "requests/s"},
+	}
+	if found.By != "rate" {
+		mode, c.Y.Unit, c.Y.Whole = results.Closed, "users", true
+	}
+	path, kinds := &series{Style: "guide"}, map[string]*series{}
+	c.Series = []*series{path}
+	for i, trial := range found.Trials {
+		if trial.Level < 0 || trial.Level >= len(run.Levels) {
+			continue
+		}
+		l := run.Levels[trial.Level]
+		load, name := offered(l.Load), strings.Replace(trial.Verdict, results.TrialBacklog, "backlog grew", 1)
+		if l.Load.Mode != mode {
+			load, name = l.Throughput.Requests, name+", at the rate it reached"
+		}
+		if kinds[name] == nil {
+			kinds[name] = &series{Name: name, Style: trial.Verdict}
+			c.Series = append(c.Series, kinds[name])
+		}
+		path.add(new(float64(i+1)), load, "")
+		kinds[name].add(new(float64(i+1)), load, loadName(l.Load))
+	}
+	if len(path.X) < 2 {
+		c.Series = nil
+	}
+	if found.Outcome == results.Found && found.Concurrency != nil {
+		c.Rules = []rule{{"capacity: " + plain.Counted(*found.Concurrency, "user"), float64(*found.Concurrency)}}
+	} else if found.Outcome == results.Found && found.Rate != nil {
+		c.Rules = []rule{{"capacity: about " + number(found.Rate) + "/s", *found.Rate}}
+	}
+	return c
+}

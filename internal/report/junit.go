@@ -1,0 +1,96 @@
+package report
+
+import (
+	"cmp"
+	"encoding/xml"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+type testSuite struct {
+	Name      string     `xml:"name,attr"`
+	Tests     int        `xml:"tests,attr"`
+	Failures  int        `xml:"failures,attr"`
+	Errors    int        `xml:"errors,attr"`
+	Time      string     `xml:"time,attr"`
+	Timestamp string     `xml:"timestamp,attr"`
+	Cases     []testCase `xml:"testcase"`
+}
+
+type testCase struct {
+	Name    string   `xml:"name,attr"`
+	Class   string   `xml:"classname,attr"`
+	Failure *problem `xml:"failure"`
+	Error   *problem `xml:"error"`
+	Output  string   `xml:"system-out"`
+}
+
+type problem struct {
+	Message string `xml:"message,attr"`
+	Type    string `xml:"type,attr"`
+	Text    string `xml:",chardata"`
+}
+
+func (s *testSuite) add(name string, outcome results.Outcome, lines ...string) {
+	for i := range lines {
+		lines[i] = plain.Line(lines[i])
+	}
+	c := testCase{Name: plain.Line(name), Class: s.Name, Output: strings.Join(lines, "\n")}
+	switch outcome {
+	case results.Passed:
+	case results.Missed:
+		c.Failure, s.Failures = &problem{lines[0], "missed", c.Output}, s.Failures+1
+	case results.Undecided:
+		c.Error, s.Errors = &problem{lines[0], "undecided", c.Output}, s.Errors+1
+	case results.Unmeasured:
+		c.Error, s.Errors = &problem{lines[0], "not_measured", c.Output}, s.Errors+1
+	}
+	s.Cases, s.Tests = append(s.Cases, c), s.Tests+1
+}
+
+// JUnit writes a suite for each run, with a case for its verdict and one for each SLO at each level.
+func JUnit(w io.Writer, runs ...*results.Run) error {
+	var all struct {
+		XMLName xml.Name    `xml:"testsuites"`
+		Suites  []testSuite `xml:"testsuite"`
+	}
+	for _, run := range runs {
+		s := testSuite{Name: "loadtest." + plain.Line(run.Label), Timestamp: run.Method.StartedAt.UTC().Format("2006-01-02T15:04:05")}
+		// The verdict has a case so that a run that broke off, or had no SLO, is never all green.
+		whole, _ := run.Verdict()
+		if run.Interrupted {
+			whole = results.Unmeasured
+		}
+		s.add("verdict", whole, cmp.Or(headline(run), "No SLO was set."), title(run), run.Method.Command)
+		seconds := 0.0
+		for _, l := range run.Levels {
+			seconds += l.Duration
+			if run.Capacity != nil { // its trials are meant to miss
+				continue
+			}
+			for _, v := range l.Verdicts() {
+				result := results.Passed
+				switch {
+				case v.Met == nil:
+					result = results.Unmeasured
+				case run.Method.Settle && !v.Conclusive && l.Stopped != results.StoppedSettled:
+					result = results.Undecided
+				case !*v.Met:
+					result = results.Missed
+				}
+				s.add(fmt.Sprintf("%s at %s", v.Objective, l.Load), result, verdict(v, growing(l)), outcome(l), diagnosis(l.Diagnosis))
+			}
+		}
+		s.Time = fmt.Sprintf("%.3f", seconds)
+		all.Suites = append(all.Suites, s)
+	}
+	text, err := xml.MarshalIndent(all, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)
+	}
+	return err
+}
