@@ -27,7 +27,7 @@ func benchmarks() []benchmark {
 		{"loadtest/lag", sendLag}, {"loadtest/streams", manyStreams}, {"loadtest/million", million},
 		{"loadtest/throughput", throughput}, {"loadtest/long-prompts", longPrompts},
 	}
-	for _, rate := range []int{400, 800, 1200, 1600} {
+	for _, rate := range []int{300, 400, 500, 600} {
 		list = append(list, benchmark{fmt.Sprint("saturation/", rate), func() []figure {
 			o := runOurs(standard, fmt.Sprintf("--rate %d -d 8s", rate), nil)
 			p50, p99, itl := o.errors()

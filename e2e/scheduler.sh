@@ -40,6 +40,6 @@ same_arrivals() {
 go build -C "$repo" -o "$work/bin/" ./cmd/loadtest
 export PATH=$work/bin:$PATH
 cd "$work"
-daemon loadtest serve --listen 127.0.0.1:0 --slots 64
+daemon loadtest serve --listen 127.0.0.1:0 --slots 256 --step 10ms --per-sequence 0
 await grep -q http loadtest.log
 url=$(grep -o 'http.*' loadtest.log)

@@ -85,7 +85,7 @@ func (s Search) Find() (*results.Capacity, error) {
 // run runs one trial under a judge, ignoring its first skip records, and notes it.
 func (s *search) run(t Trial, skip int, enough func(settle.State) bool) (point, error) {
 	// The risk holds for a trial right on the boundary. Most lie well to one side, and err far less.
-	const risk = 0.2
+	const risk = 0.14
 	judge, err := settle.New(s.Method, t.Rate > 0, risk)
 	if err != nil {
 		return point{}, err

@@ -53,8 +53,8 @@ func (s *score) add(k known, rate, low, high, seconds float64, requests int) {
 func median(xs []float64) float64 { return slices.Sorted(slices.Values(xs))[len(xs)/2] }
 
 func (s *score) log(t *testing.T, name string) {
-	t.Logf("%s: within 10%% in %d, bracket holds in %d, median high/low %.3f, median %.0f requests (most %.0f) and %.0f reply times",
-		name, s.close, s.held, median(s.widths), median(s.requests), slices.Max(s.requests), median(s.stays))
+	t.Logf("%s, of %d: within 10%% in %d, bracket holds in %d, median high/low %.3f, median %.0f requests (most %.0f) and %.0f reply times",
+		name, len(s.widths), s.close, s.held, median(s.widths), median(s.requests), slices.Max(s.requests), median(s.stays))
 }
 
 // bisect doubles from one reply's rate and then halves the bracket, judging each stage of n requests by its face.
@@ -78,11 +78,12 @@ func bisect(k known, n int, seed uint64, s *score) {
 }
 
 func TestSearchOnKnownQueues(t *testing.T) {
-	all := queues()
+	// One search of each queue would leave the shares uncertain by 3 points.
+	all := slices.Repeat(queues(), 5)
 	var ours score
 	unfinished := 0
 	for i, k := range all {
-		m := &model{Queue: k.Queue, seed: uint64(i)}
+		m := &model{Queue: k.Queue, seed: uint64(i) << 20}
 		c := m.search(k.objective, 100*forever, false)
 		if c.Outcome != results.Found {
 			unfinished++
@@ -97,18 +98,16 @@ func TestSearchOnKnownQueues(t *testing.T) {
 	}
 	ours.log(t, "this search")
 	t.Log("unfinished at 50,000 requests:", unfinished)
-	assert.GreaterOrEqual(t, ours.close, 90)
-	assert.GreaterOrEqual(t, ours.held, 90)
+	assert.GreaterOrEqual(t, ours.close, len(all)*9/10)
+	assert.GreaterOrEqual(t, ours.held, len(all)*9/10)
 	assert.LessOrEqual(t, median(ours.widths), 1.25)
 
-	for n := 1000; n <= 128_000; n *= 2 {
+	for n := 8000; n <= 32_000; n *= 2 {
 		var plain score
-		for i, k := range all {
+		for i, k := range all[:200] {
 			bisect(k, n, uint64(i), &plain)
 		}
-		if plain.log(t, "bisection with stages of "+strconv.Itoa(n)); plain.close >= ours.close && plain.held >= min(ours.held, 95) {
-			break
-		}
+		plain.log(t, "bisection with stages of "+strconv.Itoa(n))
 	}
 }
 

@@ -77,6 +77,8 @@ func TestASweepIsExplainedAndItsKneeMarked(t *testing.T) {
 			assert.Equal(r, *l.Load.Concurrency == 4, l.Diagnosis.Knee)
 		}
 		assert.Contains(r, levels[4].Diagnosis.Evidence, "12 of 16 requests were waiting")
+		r.simulate("m1-pro,slots=4")
+		assert.Equal(r, "queueing", r.level(0, "-c 6 -n 24 --output-tokens 32").Diagnosis.Cause, "a full server, though batching slows it as much")
 		assert.Equal(r, "unknown", r.level(0, "-c 1 -n 3 --output-tokens 2").Diagnosis.Cause)
 	})
 }

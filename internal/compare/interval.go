@@ -61,7 +61,8 @@ func (s *sample) percentile(q int, missing, alpha float64) *bounded {
 		return nil
 	}
 	// A tail has too few requests to show its own correlation, so the median's is a floor.
-	n := float64(h.Count()) / max(correlation(&s.above[q]), correlation(&s.above[3*quantile.metric]))
+	n := float64(h.Count())
+	n /= max(correlation(&s.above[q], n), correlation(&s.above[3*quantile.metric], n))
 	share := shareBounds(quantile.p/100*n, n, alpha)
 	at := func(share float64) float64 {
 		t, _ := h.Percentile(100 * share)
@@ -117,7 +118,7 @@ func errorRatio(a, b *sample, alpha float64) estimate {
 	if a.bad+b.bad > 0 {
 		// Failures come in bursts, but one long outage is still more than chance.
 		const longestBurst = 4
-		burst := min(max(correlation(&a.failed), correlation(&b.failed)), longestBurst)
+		burst := min(max(correlation(&a.failed, before), correlation(&b.failed, after)), longestBurst)
 		split := shareBounds(b.bad/burst, (a.bad+b.bad)/burst, alpha)
 		odds := func(p float64) float64 { return p / (1 - p) * before / after }
 		e.bounded = bounded{odds(split.low), odds(split.value), odds(split.high)}

@@ -94,8 +94,11 @@ func indicator(b bool) float64 {
 	return 0
 }
 
-// correlation is how many requests are worth one independent one.
-func correlation(s *stats.Series) float64 {
+// correlation is how many of n requests are worth one independent one.
+func correlation(s *stats.Series, n float64) float64 {
 	single, longRun := s.Variance()
-	return max(1, longRun/max(single, 1e-12))
+	c := max(1, longRun/max(single, 1e-12))
+	// Batches cannot show a swing that is longer than they are, so the nearer c is to n, the more it is too low.
+	const unseen = 64
+	return min(c*(1+unseen*(c-1)/n), max(n, 1))
 }

@@ -93,10 +93,11 @@ func (r *reading) diagnose() results.Diagnosis {
 	consider(slowdown > 1.25 && f.Together > 1.5, decode*(1-1/slowdown)+r.contention, found("batching",
 		"About %s streams decoded at once, and ITL was %s against %s alone. Each user is slower so that more are served together.",
 		plain.Number(math.Round(f.Together)), plain.Ms(value(r.ITL.Mean)), plain.Ms(r.soloITL)))
-	consider(r.queue > 0.3*r.ttft && r.queue > 0.03*r.e2e, r.queue, found("queueing", "%s", r.queueEvidence()))
-	consider(held > 0.3*r.ttft, held, found("queueing",
+	// A wait counts double, since it is pure loss, while batching at least buys throughput.
+	consider(r.queue > 0.3*r.ttft && r.queue > 0.03*r.e2e, 2*r.queue, found("queueing", "%s", r.queueEvidence()))
+	consider(held > 0.3*r.ttft, 2*held, found("queueing",
 		"Requests waited for this client's --concurrency cap, about %s of the %s TTFT, before the server saw them.", plain.Ms(held), plain.Ms(r.ttft)))
-	consider(f.ColdStarts > 0 && (cold > 0.2*r.ttft || share(f.ColdStarts, f.Requests) >= 0.01), cold, found("cold_start",
+	consider(f.ColdStarts > 0 && (cold > 0.2*r.ttft || share(f.ColdStarts, f.Requests) >= 0.01), 2*cold, found("cold_start",
 		"%d of %d requests took about %s longer to start than a warm one, as when the model has to be loaded. Keep it loaded, or warm it up.",
 		f.ColdStarts, f.Requests, plain.Ms(f.Cold/float64(max(1, f.ColdStarts)))))
 	if d.Streams = f.Streams; r.queue > 0.1*r.ttft && f.Waited >= 3 && r.ITL.Count > 0 {
