@@ -82,7 +82,12 @@ func flagError(cmd *cobra.Command, err error) error {
 	}
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		name := unknown.GetSpecifiedName()
-		if unknown.GetSpecifiedShortnames() != "" {
+		short := unknown.GetSpecifiedShortnames()
+		// In -model, the m is not another tool's -m.
+		if advice := foreignAdvice(cmd, name); advice != "" && len(short) <= 1 {
+			return fmt.Errorf("unknown flag %q; %s", strings.Repeat("-", 2-len(short))+name, advice)
+		}
+		if short != "" {
 			return fmt.Errorf("unknown flag %q; long flags take two dashes, as in --rate 2/s; see %s --help", "-"+name, cmd.CommandPath())
 		}
 		var names []string

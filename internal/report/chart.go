@@ -12,6 +12,7 @@ import (
 type chart struct {
 	Title  string    `json:"title"`
 	Note   string    `json:"note,omitempty"`
+	Wide   bool      `json:"wide,omitempty"`
 	X      axis      `json:"x"`
 	Y      axis      `json:"y"`
 	Series []*series `json:"series,omitempty"`

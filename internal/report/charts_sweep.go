@@ -14,7 +14,7 @@ import (
 
 // This file has the charts in which a level is one point.
 
-const steadyNote = "Rates are steady ones, without ramp-up and drain, where a level was long enough."
+const steadyNote = "Each point is one level. Rates are steady ones, without ramp-up and drain, where a level was long enough."
 
 type latency struct {
 	metric      slo.Metric
@@ -86,7 +86,7 @@ func byLoad(run *results.Run, mode string) (indexes []int) {
 
 func latencyChart(runs []*sketch.Run, m latency, target float64) *chart {
 	name := fmt.Sprintf("%s p%.6g", m.name, 100*target)
-	c := &chart{Title: name + " against throughput", Note: m.about + " Lower and further right is better.", X: axis{Name: "Throughput", Unit: "tokens/s"}, Y: axis{Name: name, Unit: "ms"}}
+	c := &chart{Title: name + " against throughput", Note: m.about, X: axis{Name: "Throughput", Unit: "tokens/s"}, Y: axis{Name: name, Unit: "ms"}}
 	for r, run := range runs {
 		for _, mode := range []string{results.Closed, results.Open} {
 			s := &series{Run: r, Style: "marked"}
@@ -146,7 +146,7 @@ func searchChart(run *results.Run, prefix string) *chart {
 	found, mode := run.Capacity, results.Open
 	c := &chart{
 		Title: prefix + "The search for capacity", Note: "The load of each trial, in order. Scouts are brief closed loops that choose where to start.",
-		X: axis{Name: "Trial", Whole: true}, Y: axis{Name: "Load", Unit: "requests/s"},
+		Wide: true, X: axis{Name: "Trial", Whole: true}, Y: axis{Name: "Load", Unit: "requests/s"},
 	}
 	if found.By != "rate" {
 		mode, c.Y.Unit, c.Y.Whole = results.Closed, "users", true

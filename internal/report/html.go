@@ -14,6 +14,7 @@ import (
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/webpage"
+	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // PageFile is the name of the page in a saved run.
@@ -83,7 +84,7 @@ func HTML(w io.Writer, runs ...*sketch.Run) error {
 	}
 	h.put(`<div><div id="picker" hidden></div>
 <section hidden><h2>Out to the tail</h2><p class="soft">Latencies are of successful requests. An SLO also counts each failure as a miss.</p><div class="grid narrow" id="percentiles"></div></section>
-<section hidden><h2>Over time</h2><div class="grid narrow" id="timeline"></div></section>
+<section hidden><h2>Over time</h2><div class="grid" id="timeline"></div></section>
 <section hidden><h2>Request by request</h2><div class="grid" id="waterfalls"></div></section></div>`)
 	for _, run := range runs {
 		h.details(run.Run, when(len(runs) > 1, " of %s", run.Label))
@@ -179,8 +180,10 @@ func (h *htmlPage) summary(runs []*sketch.Run) {
 	for i, run := range runs {
 		outcome, _ := run.Verdict()
 		tone := map[results.Outcome]string{results.Passed: "good", results.Undecided: "warn", results.Missed: "bad", results.Unmeasured: "bad"}[outcome]
-		if outcome == results.Passed && (run.Interrupted || headline(run.Run) == "") {
-			tone = when(run.Interrupted, "warn")
+		if outcome == results.Passed && run.Interrupted {
+			tone = "warn"
+		} else if headline(run.Run) == "" {
+			tone = ""
 		}
 		h.put(`<div class="card %s">`, tone)
 		if len(runs) > 1 {
@@ -241,16 +244,22 @@ func (h *htmlPage) findings(run *results.Run, shown int) {
 }
 
 func (h *htmlPage) tiles(l *results.Level) {
-	h.put(`<div class="tiles">`)
+	h.put(`<h2>At %s</h2><div class="tiles">`, l.Load.String())
 	tile := func(name, value, below string) {
 		if !strings.HasPrefix(value, missing) {
 			h.put(`<div class="card"><span class="soft">%s</span><b>%s</b><span class="soft">%s</span></div>`, name, value, below)
 		}
 	}
-	at := " at " + loadName(l.Load)
-	tile("TTFT p95"+at, ms(l.TTFT.P95), "p50 "+ms(l.TTFT.P50))
-	tile("ITL p95", ms(l.ITL.P95), "p50 "+ms(l.ITL.P50))
-	tile("E2E p95", ms(l.E2E.P95), "p50 "+ms(l.E2E.P50))
+	percentiles := func(name string, s stats.Summary) {
+		if s.Count < 20 { // p95 would be no more than the slowest
+			tile(name+" p50", ms(s.P50), "worst "+ms(s.Max))
+		} else {
+			tile(name+" p95", ms(s.P95), "p50 "+ms(s.P50))
+		}
+	}
+	percentiles("TTFT", l.TTFT)
+	percentiles("ITL", l.ITL)
+	percentiles("E2E", l.E2E)
 	tile("Throughput", number(l.Throughput.OutputTokens)+" tok/s", number(l.Throughput.Requests)+" req/s")
 	tile("Goodput", number(l.Goodput)+" req/s", "within every limit")
 	tile("Succeeded", plain.Count(l.Requests.OK), "of "+plain.Counted(l.Requests.Sent+l.Requests.Unsent, "request"))

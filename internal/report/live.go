@@ -23,20 +23,35 @@ type Live struct {
 	close  func()
 }
 
-type line struct{ text, style string }
+// A line's parts go on to further rows if the window is narrow.
+type line struct {
+	parts []string
+	style string
+	// done, if set, is the share of a progress bar to fill.
+	done *float64
+}
 
 const (
-	plainEvery = 10 * time.Second
-	green      = "\x1b[32m"
-	red        = "\x1b[31m"
-	bold       = "\x1b[1m"
+	green = "\x1b[32m"
+	red   = "\x1b[31m"
+	bold  = "\x1b[1m"
 )
 
 // NewLive starts the view. size is nil unless out is a terminal.
 func NewLive(out io.Writer, size func() (columns, rows int), colour bool) *Live {
 	v := &Live{out: out, size: size, colour: colour, frames: make(chan []line, 1), done: make(chan struct{})}
 	v.close = sync.OnceFunc(func() { close(v.frames) })
-	go v.run()
+	go func() {
+		defer close(v.done)
+		if size == nil {
+			v.log()
+			return
+		}
+		for f := range v.frames {
+			v.draw(f)
+		}
+		v.draw(nil)
+	}()
 	return v
 }
 
@@ -47,7 +62,7 @@ func (v *Live) Close() {
 }
 
 // Say shows what is being waited for.
-func (v *Live) Say(text string) { v.offer([]line{{text: text + "…"}}) }
+func (v *Live) Say(text string) { v.offer([]line{{parts: []string{text + "…"}}}) }
 
 // Show shows the progress of a level.
 func (v *Live) Show(p runner.Progress) { v.offer(frame(p)) }
@@ -61,82 +76,107 @@ func (v *Live) offer(f []line) {
 	v.frames <- f
 }
 
-func (v *Live) run() {
-	defer close(v.done)
-	printed := time.Now()
-	for f := range v.frames {
-		if v.size != nil {
-			v.draw(f)
-		} else if time.Since(printed) >= plainEvery {
-			printed = time.Now()
-			var parts []string
-			for _, l := range f {
-				parts = append(parts, strings.Trim(plain.Line(l.text), "█░ "))
+// log prints the latest frame every ten seconds at first, and every minute in a long run.
+func (v *Live) log() {
+	const soonest, latest = 10 * time.Second, time.Minute
+	began, timer := time.Now(), time.NewTimer(soonest)
+	defer timer.Stop()
+	var unprinted []line
+	for more := true; more; {
+		select {
+		case unprinted, more = <-v.frames:
+		case <-timer.C:
+			var texts []string
+			for _, l := range unprinted {
+				texts = append(texts, plain.Line(join(", ", l.parts...)))
 			}
-			_, _ = fmt.Fprintln(v.out, join("; ", parts...))
+			if unprinted = nil; texts != nil {
+				_, _ = fmt.Fprintln(v.out, strings.Join(texts, "; "))
+			}
+			timer.Reset(min(max(time.Since(began)/4, soonest), latest))
 		}
-	}
-	if v.size != nil {
-		v.draw(nil)
 	}
 }
 
-// draw leaves the cursor at the top of the view. Erasing from there works
-// however a resize has folded the lines below it.
+// draw leaves the cursor on an empty row above the view, where the echo of a key does no
+// harm. Erasing from there works however a resize has folded the rows below it.
 func (v *Live) draw(f []line) {
-	columns, rows := v.size()
-	f = f[:min(len(f), max(1, rows-1))]
-	var b strings.Builder
-	b.WriteString("\r\x1b[J\x1b[?7l") // no wrapping, in case a character is two columns wide
-	for i, l := range f {
-		text := plain.Cut(plain.Line(l.text), max(1, columns-1))
-		if v.colour && l.style != "" {
-			text = l.style + text + "\x1b[0m"
+	columns, height := v.size()
+	var rows []string
+	for _, l := range f {
+		for _, text := range l.rows(max(1, columns-1)) {
+			if v.colour && l.style != "" {
+				text = l.style + text + "\x1b[0m"
+			}
+			rows = append(rows, text)
 		}
-		b.WriteString(when(i > 0, "\r\n") + text)
 	}
-	b.WriteString(when(len(f) > 1, "\x1b[%dA", len(f)-1) + "\r\x1b[?7h")
+	rows = rows[:min(len(rows), max(0, height-1))]
+	var b strings.Builder
+	// The erasing starts in the second column: from the screen's corner, tmux would save the view to the scrollback.
+	// Wrapping is off, in case a character is two columns wide.
+	b.WriteString("\r \x1b[J\x1b[?7l")
+	for _, text := range rows {
+		b.WriteString("\r\n" + text)
+	}
+	b.WriteString(when(len(rows) > 0, "\x1b[%dA", len(rows)) + "\r\x1b[?7h")
 	_, _ = io.WriteString(v.out, b.String())
 }
 
+func (l line) rows(columns int) (rows []string) {
+	for _, part := range l.parts {
+		part = plain.Cut(plain.Line(part), columns)
+		if last := len(rows) - 1; part != "" && last >= 0 && width(rows[last]+", "+part) <= columns {
+			rows[last] += ", " + part
+		} else if part != "" {
+			rows = append(rows, part)
+		}
+	}
+	if l.done != nil {
+		// The bar's length depends only on the window, so that it does not jitter with the text.
+		size := min(columns, 60)
+		filled := min(max(int(*l.done*float64(size)), 0), size)
+		rows = append(rows, strings.Repeat("█", filled)+strings.Repeat("░", size-filled))
+	}
+	return rows
+}
+
 func frame(p runner.Progress) []line {
-	const barWidth = 20
 	clock := func(d time.Duration) string { return d.Round(time.Second).String() }
 	name := p.Load.String() + when(p.Of > 1, " (%d of %d)", p.Level+1, p.Of) + when(p.Of == 0, " (trial %d)", p.Level+1)
 	if p.WarmUp {
 		name = "warm-up"
 	}
-	left, filled := "", 0
+	head := line{parts: []string{name, clock(p.Elapsed)}, style: bold}
 	switch {
 	case p.Draining:
-		left, filled = "waiting for the last replies", barWidth
+		head.parts, head.done = append(head.parts, "waiting for the last replies"), new(1.0)
 	case p.Left >= 0:
-		left, filled = clock(p.Left)+" left", int(barWidth*p.Elapsed/max(1, p.Elapsed+p.Left))
+		head.parts, head.done = append(head.parts, clock(p.Left)+" left"), new(float64(p.Elapsed)/float64(max(1, p.Elapsed+p.Left)))
 	}
-	bar := strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled)
-	rolling := func(name string, r *runner.Rolling) string {
-		return strings.TrimPrefix(or(r, func(r runner.Rolling) string {
-			return fmt.Sprintf("%s p50 %s, p95 %s", name, plain.Ms(r.P50), plain.Ms(r.P95))
-		}), missing)
-	}
-	lines := []line{
-		{name + ": " + join(", ", clock(p.Elapsed), left) + " " + bar, bold},
-		{text: fmt.Sprintf("%s in flight, %s ok, %s req/s, %s tok/s", plain.Count(p.InFlight), plain.Count(p.OK), plain.Number(p.Rate), plain.Number(p.TokenRate))},
-	}
-	if p.TTFT != nil {
-		lines = append(lines, line{text: join(" | ", rolling("TTFT", p.TTFT), rolling("ITL", p.ITL))})
-	}
-	for _, v := range p.SLOs {
-		if v.Met != nil && !p.WarmUp {
-			l := line{fmt.Sprintf("%s missed so far: %s within it", v.Objective, plain.Percent(*v.Attainment)), red}
-			if *v.Met {
-				l = line{strings.Replace(l.text, " missed ", " met ", 1), green}
-			}
-			lines = append(lines, l)
+	lines := []line{head, {parts: []string{
+		plain.Count(p.InFlight) + " in flight", plain.Count(p.OK) + " ok",
+		when(p.OK > 0, "%s req/s", plain.Number(p.Rate)), when(p.OK > 0, "%s tok/s", plain.Number(p.TokenRate)),
+	}}}
+	rolling := func(name string, r *runner.Rolling) {
+		if r != nil {
+			lines = append(lines, line{parts: []string{name + " p50 " + plain.Ms(r.P50), "p95 " + plain.Ms(r.P95)}})
 		}
 	}
+	rolling("TTFT", p.TTFT)
+	rolling("ITL", p.ITL)
+	for _, v := range p.SLOs {
+		if v.Met == nil || p.WarmUp {
+			continue
+		}
+		word, style := "missed", red
+		if *v.Met {
+			word, style = "met", green
+		}
+		lines = append(lines, line{parts: []string{v.Objective + " " + word + " so far", plain.Percent(*v.Attainment) + " within it"}, style: style})
+	}
 	if p.Failed > 0 {
-		lines = append(lines, line{fmt.Sprintf("%s failed, last %s", plain.Count(p.Failed), p.LastError), red})
+		lines = append(lines, line{parts: []string{plain.Count(p.Failed) + " failed", "last " + p.LastError}, style: red})
 	}
 	return lines
 }

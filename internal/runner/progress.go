@@ -34,23 +34,45 @@ type Rolling struct{ P50, P95 float64 }
 type recent struct {
 	ring       [256]*stats.Record
 	ok, failed int
+	tokens     int
+	marks      []mark
+}
+
+// mark is the totals at an instant.
+type mark struct {
+	at         time.Duration
+	ok, tokens int
+}
+
+// rates are over the last five seconds, or as much longer as takes in a hundred successes.
+func (r *recent) rates(elapsed time.Duration) (requests, tokens float64) {
+	if r.marks == nil {
+		r.marks = []mark{{}}
+	}
+	if r.ok > r.marks[len(r.marks)-1].ok {
+		r.marks = append(r.marks, mark{elapsed, r.ok, r.tokens})
+	}
+	for len(r.marks) > 1 && elapsed-r.marks[1].at >= 5*time.Second && r.ok-r.marks[1].ok >= 100 {
+		r.marks = r.marks[1:]
+	}
+	since := r.marks[0]
+	seconds := max(elapsed-since.at, time.Millisecond).Seconds()
+	return float64(r.ok-since.ok) / seconds, float64(r.tokens-since.tokens) / seconds
 }
 
 func (r *recent) add(rec *stats.Record) {
 	switch rec.Outcome {
 	case stats.OK:
 		r.ring[r.ok%len(r.ring)] = rec
-		r.ok++
+		r.ok, r.tokens = r.ok+1, r.tokens+rec.OutputTokens
 	case stats.Failed:
 		r.failed++
 	}
 }
 
-func (r *recent) records() []*stats.Record { return r.ring[:min(r.ok, len(r.ring))] }
-
 func (r *recent) rolling(metric func(*stats.Record) (stats.Time, bool)) *Rolling {
 	var values []stats.Time
-	for _, rec := range r.records() {
+	for _, rec := range r.ring[:min(r.ok, len(r.ring))] {
 		if v, ok := metric(rec); ok {
 			values = append(values, v)
 		}
@@ -75,17 +97,8 @@ func (c *collector) progress() Progress {
 	if last := c.streak.last; last != nil {
 		p.LastError = *last.ErrorKind + ": " + last.Error
 	}
-	since, tokens := c.result.Start, 0
-	if p.OK > len(c.recent.ring) {
-		since = c.recent.ring[p.OK%len(c.recent.ring)].End
-	}
-	for _, rec := range c.recent.records() {
-		tokens += rec.OutputTokens
-	}
-	if seconds := (c.at(time.Now()) - since).Seconds(); seconds > 0 {
-		p.Rate, p.TokenRate = float64(len(c.recent.records()))/seconds, float64(tokens)/seconds
-	}
-	p.Left = c.left(p.Elapsed, p.OK+p.Failed)
+	p.Rate, p.TokenRate = c.recent.rates(p.Elapsed)
+	p.Left = c.left(p.Elapsed, (p.OK+p.Failed)*c.share.Count) // a limit is of all the shards together
 	if span := c.Workload.Span; c.Load.Trace != nil && span > 0 && (p.Left < 0 || p.Left > span-p.Elapsed) {
 		p.Left = max(0, span-p.Elapsed)
 	}

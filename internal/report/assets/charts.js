@@ -8,6 +8,7 @@ const SHAPES = ["circle", "square", "triangle", "diamond"];
 // No meaning rests on colour alone: shapes and dashes differ too.
 const STYLES = {
   line: { width: 2 },
+  steps: { width: 2, steps: true },
   marked: { width: 2, size: 4 },
   dashed: { width: 1.5, dash: [5, 4] },
   dots: { size: 2, alpha: 0.75 },
@@ -20,6 +21,7 @@ const STYLES = {
 };
 const WAITING = { name: "waiting for the first token", width: 8, colour: "c1" };
 const DECODING = { name: "decoding", width: 8, colour: "c0" };
+const RULE = { width: 1.2, dash: [7, 4], colour: "ink" };
 const BROKEN = { name: "did not succeed", size: 3, colour: "ink", shape: "cross" };
 
 const colour = name => getComputedStyle(document.documentElement).getPropertyValue("--" + name);
@@ -55,8 +57,9 @@ function scaled(axis, values, upright) {
     ticks.filter = (_, splits) => splits;
   }
   if (axis.unit === "nines") {
+    const median = Math.log10(2);
     ticks.label = axis.name;
-    ticks.splits = u => (high < 2.6 ? [0, Math.log10(2), 1, Math.log10(20), 2] : high < u.width / 85 ? [0, 1, 2, 3, 4, 5, 6] : [0, 2, 4, 6]).filter(v => v <= high);
+    ticks.splits = u => (high < 2.6 ? [median, 1, Math.log10(20), 2] : high < u.width / 85 ? [median, 1, 2, 3, 4, 5, 6] : [median, 2, 4, 6]).filter(v => v <= high);
     ticks.values = (_, splits) => splits.map(percentile);
   }
   return { scale, ticks };
@@ -87,7 +90,10 @@ function trace(ctx, style, points, marked = points) {
   if (style.width) {
     ctx.setLineDash(style.dash ?? []);
     ctx.beginPath();
-    points.forEach(([x, y]) => ctx.lineTo(x, y));
+    points.forEach(([x, y], i) => {
+      if (style.steps && i > 0) for (const level of [points[i - 1][1], y]) ctx.lineTo((points[i - 1][0] + x) / 2, level);
+      ctx.lineTo(x, y);
+    });
     ctx.stroke();
     ctx.setLineDash([]);
   }
@@ -95,14 +101,17 @@ function trace(ctx, style, points, marked = points) {
   ctx.restore();
 }
 
-// labeller writes each label at the first free place beside its point, or not at all.
-function labeller(ctx, width, height, points) {
-  const taken = points.map(([x, y]) => [x - 4, y - 4, 8, 8]);
-  return (text, x, y, ink) => {
+// labeller writes each label at the first free place beside its point, or, unless forced, not at all.
+function labeller(ctx, width, height, series) {
+  const taken = series.filter(s => !s.mute).flatMap(s => s.points.flatMap(([x, y], i) => {
+    const [toX, toY] = (s.width && s.points[i + 1]) || [x, y], n = Math.ceil(Math.hypot(toX - x, toY - y) / 8);
+    return [[x - 4, y - 4, 8, 8], ...Array.from({ length: n }, (_, k) => [x + ((toX - x) * k) / n, y + ((toY - y) * k) / n, 1, 1])];
+  }));
+  return (text, x, y, ink, forced) => {
     const w = ctx.measureText(text).width, h = 13;
-    const places = [[-w - 6, -h - 4], [6, -h - 4], [-w / 2, -h - 8], [9, -h / 2], [6, 4], [-w - 9, -h / 2], [-w - 6, 4], [-w / 2, 9]];
+    const places = [[-w - 7, -h - 4], [7, -h - 4], [-w / 2, -h - 9], [11, -h / 2], [7, 6], [-w - 11, -h / 2], [-w - 7, 6], [-w / 2, 10]];
     const box = places.map(([dx, dy]) => [x + dx, y + dy, w, h]).find(([l, t]) =>
-      l >= 0 && t >= -8 && l + w <= width + 12 && t + h <= height && !taken.some(o => l < o[0] + o[2] && o[0] < l + w && t < o[1] + o[3] && o[1] < t + h));
+      l >= 0 && t >= -8 && l + w <= width + 12 && t + h <= height && (forced || !taken.some(o => l < o[0] + o[2] && o[0] < l + w && t < o[1] + o[3] && o[1] < t + h)));
     if (!box) return;
     taken.push(box);
     Object.assign(ctx, { textAlign: "left", textBaseline: "top", lineWidth: 3, lineJoin: "round", strokeStyle: colour("card"), fillStyle: colour(ink) });
@@ -128,20 +137,22 @@ function lines(chart, labels) {
   return {
     x: scaled(chart.x, series.flatMap(s => s.x).concat(chart.until ?? []), false),
     y: scaled(chart.y, series.flatMap(s => s.y).concat(rules.map(r => r.y)), true),
-    height: series.some(s => s.style === "line") ? 210 : 290,
-    legend: series,
+    height: chart.x.unit === "s" ? 190 : chart.x.unit === "nines" ? 220 : 280,
+    legend: series.concat(rules.length === 1 ? { ...RULE, name: rules[0].label } : []),
     paint(ctx, at, width, height) {
       const placed = series.map(s => ({ ...s, points: s.x.map((x, i) => at(x, s.y[i])) }));
-      const write = labeller(ctx, width, height, placed.flatMap(s => (s.size ? s.points : [])));
-      for (const { y } of rules) trace(ctx, { width: 1.2, dash: [7, 4], colour: "ink" }, [[0, at(0, y)[1]], [width, at(0, y)[1]]]);
+      const write = labeller(ctx, width, height, placed);
+      for (const { y } of rules) trace(ctx, RULE, [[0, at(0, y)[1]], [width, at(0, y)[1]]]);
       for (const s of placed) trace(ctx, s, s.points);
-      for (const { label, y } of rules) [0, width, width / 2].some(x => write(label, x, at(0, y)[1], "ink"));
+      for (const { label, y } of rules.length > 1 ? rules : []) {
+        [0, width, width / 2, 0].some((x, attempt) => write(label, x, at(0, y)[1], "ink", attempt === 3));
+      }
       for (const s of placed.filter(s => s.knee != null)) {
         Object.assign(ctx, { strokeStyle: colour(s.colour), lineWidth: 1.5 });
         ctx.beginPath();
         ctx.arc(...s.points[s.knee], 8, 0, 2 * Math.PI);
         ctx.stroke();
-        write("knee: " + s.labels[s.knee], ...s.points[s.knee], "ink");
+        [false, true].some(forced => write("knee: " + s.labels[s.knee], ...s.points[s.knee], "ink", forced));
       }
       for (const s of placed) s.labels?.forEach((label, i) => i === s.knee || write(label, ...s.points[i], "soft"));
       return placed.flatMap(s => (s.mute ? [] : s.points.map(([x, y], i) => ({ x, y, text: () => tip(s, i) }))));
@@ -154,7 +165,7 @@ function waterfall(chart) {
   y.scale = { time: false, dir: -1, range: [-0.7, bars.length - 0.3] };
   Object.assign(y.ticks, { label: "Request (seq)", grid: { show: false }, incrs: [1, 2, 5, 10, 20], values: (_, rows) => rows.map(row => String(bars[row]?.[0] ?? "")) });
   return {
-    x: scaled(chart.x, bars.map(([, due, wait, decode]) => due + wait + decode), false),
+    x: scaled(chart.x, [chart.until], false),
     y,
     height: Math.min(370, 70 + 22 * bars.length),
     legend: [WAITING, DECODING].concat(bars.some(bar => bar[4] !== "ok") ? BROKEN : []),
@@ -181,7 +192,7 @@ function legend(figure, entries) {
 
 // addChart adds a chart's card. It returns a function that draws it, to be called once the grid is laid out.
 function addChart(grid, chart, labels) {
-  const kind = chart.bars ? waterfall(chart) : lines(chart, labels), figure = element(grid, "figure", "card");
+  const kind = chart.bars ? waterfall(chart) : lines(chart, labels), figure = element(grid, "figure", chart.wide ? "card wide" : "card");
   element(figure, "h3", "", chart.title);
   element(figure, "p", "soft", chart.note);
   legend(figure, kind.legend);

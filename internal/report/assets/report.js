@@ -22,15 +22,21 @@ function overlaid(charts) {
   return [...byTitle.values()];
 }
 
+// Waterfalls of the same kind stand side by side, on the same scale.
+function waterfalls() {
+  const all = runs.flatMap(run => (run.levels[run.shown]?.waterfalls ?? []).map((chart, kind) => ({ ...chart, kind, run })));
+  const end = kind => Math.max(...all.flatMap(chart => (chart.kind === kind ? chart.bars : [])).map(([, due, wait, decode]) => due + wait + decode));
+  return all.sort((a, b) => a.kind - b.kind).map(({ run, ...chart }) =>
+    ({ ...chart, until: end(chart.kind), title: (runs.length > 1 ? run.label + ": " : "") + chart.title }));
+}
+
 function render() {
-  const of = part => runs.flatMap(run => run.levels[run.shown]?.[part] ?? []);
-  const timeline = overlaid(of("timeline")), until = Math.max(...timeline.flatMap(chart => chart.series.map(s => s.x.at(-1))));
-  const waterfalls = runs.flatMap(run =>
-    (run.levels[run.shown]?.waterfalls ?? []).map(chart => ({ ...chart, title: (runs.length > 1 ? run.label + ": " : "") + chart.title })));
+  const of = part => overlaid(runs.flatMap(run => run.levels[run.shown]?.[part] ?? []));
+  const timeline = of("timeline"), until = Math.max(...timeline.flatMap(chart => chart.series.map(s => s.x.at(-1))));
   const scrolled = scrollY;
   const drawers = [
-    fill("sweep", sweep), fill("percentiles", overlaid(of("percentiles"))),
-    fill("timeline", timeline.map(chart => ({ ...chart, until }))), fill("waterfalls", waterfalls),
+    fill("sweep", sweep), fill("percentiles", of("percentiles")),
+    fill("timeline", timeline.map(chart => ({ ...chart, until }))), fill("waterfalls", waterfalls()),
   ];
   drawers.flat().forEach(draw => draw());
   scrollTo(scrollX, scrolled);
