@@ -41,7 +41,7 @@ var foreignFlags = []struct{ theirs, advice string }{
 	{"goodput ttft-sla-ms tpot-sla-ms itl-sla-ms e2e-sla-ms", `use --slo, as in --slo "ttft<200ms@p95,itl<50ms@p95"; our itl is vLLM's tpot`},
 	{"percentile-metrics metric-percentiles", "leave it out: --json has p50, p90, p95 and p99 of every metric"},
 	{"random-seed", "use --seed"},
-	{"result-dir result-filename artifact-dir output-artifact-dir profile-export-file output output-path", "use --out DIR"},
+	{"result-dir result-filename artifact-dir output-artifact-dir profile-export-file output output-dir output-path", "use --out DIR"},
 	{"save-result save-detailed", "leave it out: every run is saved, request by request, and --out says where"},
 	{"append-result", "use --csv"},
 	{"metadata", "use --note KEY=VALUE"},

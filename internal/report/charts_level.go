@@ -124,9 +124,9 @@ func (c charter) timeline() []*chart {
 		over("Arrivals", "Requests that fell due.", axis{Name: "Arrivals", Unit: "requests/s"}, arrivals),
 		over("Requests in flight", "Sent and not yet ended; the mean of each moment.", axis{Name: "In flight", Unit: "requests"}, flight),
 		ttft,
-		over("Output tokens", "Each reply's tokens, spread from its first to its last.", axis{Name: "Output", Unit: "tokens/s"}, tokens),
+		over("Output tokens", "Each reply's tokens, spread from its first to its last. Failures are left out.", axis{Name: "Output", Unit: "tokens/s"}, tokens),
 		over("Errors", "Requests that failed or were never sent, by when they ended.", axis{Name: "Errors", Unit: "requests/s"}, errs),
-		over("The server's queue", "From the server's own metrics.", axis{Name: "On the server", Unit: "requests", Whole: true}, waiting, running))
+		over("The server's queue", "From the server's own metrics.", axis{Name: "Queue", Unit: "requests", Whole: true}, waiting, running))
 }
 
 func (c charter) waterfalls() []*chart {

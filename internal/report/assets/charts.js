@@ -45,11 +45,11 @@ function scaled(axis, values, upright) {
   const unit = [inSeconds ? "s" : axis.unit, log && "log scale"].filter(Boolean).join(", ");
   const scale = { time: false, distr: log ? 3 : 1, range: log ? [low / 1.6, high * 1.8] : [0, (high || 1) * (upright ? 1.12 : 1.04)] };
   const ticks = {
-    label: axis.name + (unit && ` (${unit})`), font: FONT, labelFont: FONT, labelSize: 18, gap: 3, space: upright ? 32 : 60, size: 26,
+    label: axis.name + (unit && ` (${unit})`), font: FONT, labelFont: FONT, labelSize: 18, gap: 6, space: upright ? 32 : 60, size: 26,
     stroke: colour("soft"), grid: { stroke: colour("line"), width: 1 }, ticks: { show: false },
     values: (_, splits) => splits.map(v => (v == null ? "" : digits(inSeconds ? v / 1000 : v, 6))),
   };
-  if (upright) ticks.size = (_, labels) => 12 + 7.5 * Math.max(2, ...(labels ?? []).map(label => label.length));
+  if (upright) ticks.size = (_, labels) => 12 + 7 * Math.max(4, ...(labels ?? []).map(label => label.length));
   if (axis.whole) ticks.incrs = [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap(n => [n, 2 * n, 5 * n]);
   if (log) {
     const decades = Array.from({ length: 18 }, (_, i) => 10 ** (i - 7));
@@ -141,9 +141,9 @@ function lines(chart, labels) {
     legend: series.concat(rules.length === 1 ? { ...RULE, name: rules[0].label } : []),
     paint(ctx, at, width, height) {
       const placed = series.map(s => ({ ...s, points: s.x.map((x, i) => at(x, s.y[i])) }));
-      const write = labeller(ctx, width, height, placed);
-      for (const { y } of rules) trace(ctx, RULE, [[0, at(0, y)[1]], [width, at(0, y)[1]]]);
-      for (const s of placed) trace(ctx, s, s.points);
+      const all = rules.map(({ y }) => ({ ...RULE, points: [0, width].map(x => [x, at(0, y)[1]]) })).concat(placed);
+      const write = labeller(ctx, width, height, all);
+      for (const s of all) trace(ctx, s, s.points);
       for (const { label, y } of rules.length > 1 ? rules : []) {
         [0, width, width / 2, 0].some((x, attempt) => write(label, x, at(0, y)[1], "ink", attempt === 3));
       }
@@ -152,9 +152,11 @@ function lines(chart, labels) {
         ctx.beginPath();
         ctx.arc(...s.points[s.knee], 8, 0, 2 * Math.PI);
         ctx.stroke();
-        [false, true].some(forced => write("knee: " + s.labels[s.knee], ...s.points[s.knee], "ink", forced));
+        [false, true].some(forced => write("knee: " + s.labels[s.knee], ...s.points[s.knee], overlay ? s.colour : "ink", forced));
       }
-      for (const s of placed) s.labels?.forEach((label, i) => i === s.knee || write(label, ...s.points[i], "soft"));
+      // A label beside a cluster could be taken for any of its points, so those have only their tips.
+      const alone = p => !placed.some(s => s.size && s.points.some(q => q !== p && Math.hypot(q[0] - p[0], q[1] - p[1]) < 9));
+      for (const s of placed) s.labels?.forEach((label, i) => i !== s.knee && alone(s.points[i]) && write(label, ...s.points[i], "soft"));
       return placed.flatMap(s => (s.mute ? [] : s.points.map(([x, y], i) => ({ x, y, text: () => tip(s, i) }))));
     },
   };

@@ -1,0 +1,104 @@
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// madeUp is a sweep that fills every chart. Its levels share one level's figures.
+func madeUp(t testing.TB, levels, requests int) *sketch.Run {
+	const ms = 1e6
+	level := &results.Level{Load: results.Load{Mode: results.Open, Rate: new(10.0)}}
+	for i := range 599 {
+		level.Samples = append(level.Samples, results.Sample{At: stats.Time(i * 1001 * ms), Running: 8, Waiting: float64(i)})
+	}
+	run := &results.Run{Label: "made up", Method: results.Method{SLOs: []string{"ttft<1s", "itl<50ms"}}}
+	for range levels {
+		run.Levels = append(run.Levels, level)
+	}
+	tally, err := results.NewTally(&run.Method, level)
+	require.NoError(t, err)
+	s, random := sketch.New(run), rand.New(rand.NewPCG(1, 2))
+	delay := func() stats.Time { return stats.Time(random.ExpFloat64() * 300 * ms) }
+	for seq := range requests {
+		due := stats.Time(seq)*(500_000*ms/stats.Time(requests)) + delay()
+		first := due + delay()
+		last := first + delay()
+		r := &stats.Record{Seq: seq, Due: due, Sent: new(due + delay()/1000), First: &first, Last: &last, End: last, Outcome: stats.OK, OutputTokens: 9, Chunks: 9}
+		if seq%50 == 49 {
+			r.Outcome = stats.Failed
+		}
+		tally.Add(r)
+		tally.AddGap(delay())
+		for r.Level = range levels {
+			s.Add(r)
+		}
+	}
+	tally.Fill()
+	return s
+}
+
+func TestThePageStaysUnderTwoMegabytes(t *testing.T) {
+	for _, levels := range []int{23, 47, 100} { // the most at each degree of detail are the worst cases
+		var page bytes.Buffer
+		require.NoError(t, HTML(&page, madeUp(t, levels, 1500)))
+		assert.Less(t, page.Len(), 2_000_000, "%d levels", levels)
+		t.Log(levels, page.Len())
+	}
+}
+
+func TestThinningKeepsThePeakOfTheServersQueue(t *testing.T) {
+	run := madeUp(t, 1, 100)
+	run.Levels[0].Samples[301].Waiting = 5000
+	charts := charter{run.Levels[0], run.Run, run.Level(0), 0, 16}.timeline()
+	waiting := charts[len(charts)-1].Series[0]
+	assert.Contains(t, waiting.Y, 5000.0)
+	assert.Less(t, len(waiting.Y), 20)
+}
+
+func TestUnlikeRunsAreOverlaidWithACaution(t *testing.T) {
+	a, b := madeUp(t, 1, 10), madeUp(t, 2, 10)
+	var page strings.Builder
+	require.NoError(t, HTML(&page, a, b))
+	assert.Contains(t, page.String(), "<h1>made up (1) against made up (2)</h1>")
+	assert.NotContains(t, page.String(), "Take care")
+
+	b.Method.SLOs, b.Method.Simulated = nil, true
+	require.NoError(t, HTML(&page, a, b))
+	assert.Contains(t, page.String(), "differ in simulated (false against true), the SLOs (itl&lt;50ms ttft&lt;1s against none)")
+}
+
+func TestARunWithNoLevelsStillHasAPage(t *testing.T) {
+	var page strings.Builder
+	require.NoError(t, HTML(&page, sketch.New(&results.Run{Interrupted: true, Capacity: &results.Capacity{}})))
+	assert.Contains(t, page.String(), "INTERRUPTED")
+}
+
+func TestDamagedGapsAreAnError(t *testing.T) {
+	run := madeUp(t, 1, 10)
+	run.Levels[0].Gaps = json.RawMessage(`{"hdr":"oops"}`)
+	assert.ErrorContains(t, HTML(io.Discard, run), "damaged")
+}
+
+func BenchmarkHTML(b *testing.B) {
+	for _, requests := range []int{1000, 1_000_000} {
+		run := madeUp(b, 1, requests)
+		b.Run(fmt.Sprint(requests), func(b *testing.B) {
+			for b.Loop() {
+				require.NoError(b, HTML(io.Discard, run))
+			}
+		})
+	}
+}
