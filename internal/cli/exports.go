@@ -56,7 +56,7 @@ func (o *output) writeHTML(w io.Writer, saved []*results.Saved) error {
 	for i, s := range saved {
 		var err error
 		if sketches[i], err = sketch.Read(s); err != nil {
-			return exit.With(exit.Usage, err)
+			return err
 		}
 	}
 	return report.HTML(w, sketches...)
@@ -98,7 +98,9 @@ func (e *export) special() bool {
 func (e *export) save(stdout io.Writer, saved []*results.Saved) (err error) {
 	write := func(w io.Writer) error {
 		buffer := bufio.NewWriter(w)
-		return cmp.Or(e.write(buffer, saved), buffer.Flush())
+		err := e.write(buffer, saved)
+		// Flush repeats any error of writing, so what is left is a damaged run.
+		return cmp.Or(buffer.Flush(), exit.With(exit.Usage, err))
 	}
 	switch {
 	case e.records && saved[0].Dir == "":

@@ -230,10 +230,11 @@ func TestPipedProgressIsOccasionalPlainLines(t *testing.T) {
 	virtual(t, func(r *rig) {
 		r.serve(&mock{answer: func(w *reply, _ int) { w.stream(2, 15*ms) }})
 		const load = "--rate 10 --arrivals even -d 35s --warmup 0 --no-save --slo ttft<1s"
-		lines := strings.Split(strings.TrimSpace(r.run(load).stderr), "\n")
+		progress, warnings, _ := strings.Cut(r.run(load).stderr, "warning:")
+		lines := strings.Split(strings.TrimSpace(progress), "\n")
 		require.Len(r, lines, 3)
 		assert.Regexp(r, `^rate 10/s, 20s, 15s left; [01] in flight, (19\d|20\d) ok, (9\.9\d|10|10\.1) req/s, (19\.\d|20|20\.\d) tok/s; `+
 			`TTFT p50 15.0 ms, p95 15.0 ms; ITL p50 15.0 ms, p95 15.0 ms; ttft<1s@p95 met so far, 100% within it$`, lines[1])
-		assert.Empty(r, r.run(load+" --quiet").stderr)
+		assert.Equal(r, "warning:"+warnings, r.run(load+" --quiet").stderr, "only warnings are left")
 	})
 }

@@ -17,11 +17,8 @@ func TestOtherToolsFlagsLeadToOurs(t *testing.T) {
 		for _, f := range foreignFlags {
 			for name := range strings.FieldsSeq(f.theirs) {
 				flag := "--"[:min(2, len(name))] + name
-				res := r.run(flag + "=hush")
+				res := r.run(flag + " hush")
 				assert.Equal(r, 2, res.code)
-				if len(name) == 1 {
-					res = r.run(flag + " hush")
-				}
 				assert.Equal(r, `loadtest: unknown flag "`+flag+`"; `+f.advice+"\n", res.stderr)
 			}
 			for _, ours := range flagName.FindAllString(f.advice, -1) {
@@ -29,6 +26,7 @@ func TestOtherToolsFlagsLeadToOurs(t *testing.T) {
 			}
 			assert.True(r, strings.Contains(string(docs), "`--"+strings.Fields(f.theirs)[0]) || f.theirs == "H", "the docs lack %s", f.theirs)
 		}
+		assert.NotContains(r, r.run("--api-key=hush").stderr, "hush")
 		assert.Contains(r, r.run("bench serve --num-prompts 10").stderr, "use --requests")
 		assert.NotContains(r, r.run("capacity --request-rate 2").stderr, "use --rate", "that command has no such flag")
 		assert.Contains(r, r.run("-model x").stderr, "long flags take two dashes")
