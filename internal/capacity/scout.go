@@ -62,5 +62,5 @@ func (s *search) scout() (load float64, err error) {
 	if s.ByUsers {
 		return float64(users), nil
 	}
-	return 0.6 * best, nil
+	return rounded(0.6 * best), nil
 }

@@ -244,8 +244,13 @@ func (s *search) next() float64 {
 	if load = min(load, highest*step); s.ByUsers {
 		return min(max(math.Round(load), low+1), high-1, float64(s.MostUsers))
 	}
-	load, _ = strconv.ParseFloat(strconv.FormatFloat(load, 'g', 3, 64), 64)
-	return load
+	return rounded(load)
+}
+
+// rounded keeps three digits, so that a rate can be typed again.
+func rounded(rate float64) float64 {
+	rate, _ = strconv.ParseFloat(strconv.FormatFloat(rate, 'g', 3, 64), 64)
+	return rate
 }
 
 func (s *search) conclude() {

@@ -12,7 +12,6 @@ import (
 	"github.com/loadtest/loadtest/internal/exit"
 	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/pkg/generator"
 )
 
 func (a *App) capacityCommand() *cobra.Command {
@@ -48,7 +47,7 @@ func (a *App) capacityCommand() *cobra.Command {
 	f := scenario.NewFlags("Search")
 	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` to search: rate or concurrency")
 	f.Var(scenario.One(&budget, "10m", scenario.Duration), "budget", "the `TIME` allowed for the whole search")
-	f.Var(scenario.One(&search.TargetRate, "", generator.ParseRate), "target-rate", "work out the replicas that this `RATE` needs")
+	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate", "work out the replicas that this `RATE` needs")
 	addFlags(cmd, f, s.Flags(), s.ServerFlags(), s.PacingFlags(), out.flags(true), s.SaveFlags())
 	// These are known only so that they can be refused with the reason.
 	refused := s.ShardFlags(a.Getenv)

@@ -15,7 +15,6 @@ import (
 	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/selftest"
-	"github.com/loadtest/loadtest/pkg/generator"
 )
 
 func (a *App) selftestCommand() *cobra.Command {
@@ -42,7 +41,7 @@ func (a *App) selftestCommand() *cobra.Command {
 		}),
 	}
 	f := scenario.NewFlags("Selftest")
-	f.Var(scenario.One(&highest, "6400/s", generator.ParseRate), "max-rate", "try no higher `RATE`")
+	f.Var(scenario.One(&highest, "6400/s", scenario.Rate), "max-rate", "try no higher `RATE`")
 	f.VarP(scenario.One(&s.Limit.Duration, "4s", scenario.Duration), "duration", "d", "send for this `TIME` at each rate")
 	f.BoolVar(&asJSON, "json", false, "print JSON in place of the table")
 	f.BoolVarP(&quiet, "quiet", "q", false, "show no progress")

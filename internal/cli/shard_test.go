@@ -103,6 +103,8 @@ func TestAMergedRunHasTheFiguresOfTheUnshardedRun(t *testing.T) {
 			assert.Equal(t, "loadtest "+strings.Replace(line, "ttft<2s", "'ttft<2s'", 1), merged.Method.Command)
 			assert.Equal(t, merged, r.json(0, "report merged --slo ttft<2s"), "it is an ordinary run")
 
+			assert.FileExists(t, "merged/report.html")
+
 			part := r.level(0, "report s1")
 			assert.Contains(t, codes(part), "shard")
 			assert.Equal(t, "unknown", part.Diagnosis.Cause)

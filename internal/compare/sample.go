@@ -1,6 +1,9 @@
 package compare
 
 import (
+	"time"
+
+	"github.com/loadtest/loadtest/internal/bins"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -28,8 +31,8 @@ type sample struct {
 	tokens, stay float64
 
 	// For each quantile, whether each request was above it.
-	above            [len(quantiles)]stats.Series
-	failed, residual stats.Series
+	above            [len(quantiles)]bins.Series
+	failed, residual bins.Series
 }
 
 // read goes through the records twice: for the figures, and then for how they swing about them.
@@ -62,7 +65,7 @@ func (s *sample) count(r *stats.Record, goals []goal) {
 	if r.Outcome == stats.Cancelled {
 		return
 	}
-	s.failed.Add(r.Due-s.Start, indicator(r.Outcome != stats.OK))
+	s.failed.Add(s.offset(r), indicator(r.Outcome != stats.OK))
 	if s.stay += (r.End - r.Due).Seconds(); r.Outcome != stats.OK {
 		s.bad++
 		return
@@ -79,13 +82,15 @@ func (s *sample) swing(r *stats.Record, cuts *[len(quantiles)]stats.Time) {
 	if r.Outcome != stats.OK {
 		return
 	}
-	s.residual.Add(r.Due-s.Start, float64(r.OutputTokens)-s.tokens/max(s.stay, 1e-9)*(r.End-r.Due).Seconds())
+	s.residual.Add(s.offset(r), float64(r.OutputTokens)-s.tokens/max(s.stay, 1e-9)*(r.End-r.Due).Seconds())
 	for q, quantile := range quantiles {
 		if v, ok := metrics[quantile.metric](r); ok {
-			s.above[q].Add(r.Due-s.Start, indicator(v > cuts[q]))
+			s.above[q].Add(s.offset(r), indicator(v > cuts[q]))
 		}
 	}
 }
+
+func (s *sample) offset(r *stats.Record) time.Duration { return time.Duration(r.Due - s.Start) }
 
 func indicator(b bool) float64 {
 	if b {
@@ -95,7 +100,7 @@ func indicator(b bool) float64 {
 }
 
 // correlation is how many of n requests are worth one independent one.
-func correlation(s *stats.Series, n float64) float64 {
+func correlation(s *bins.Series, n float64) float64 {
 	single, longRun := s.Variance()
 	c := max(1, longRun/max(single, 1e-12))
 	// Batches cannot show a swing that is longer than they are, so the nearer c is to n, the more it is too low.

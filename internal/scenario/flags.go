@@ -11,7 +11,6 @@ import (
 	"github.com/loadtest/loadtest/internal/sim"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
-	"github.com/loadtest/loadtest/pkg/generator"
 )
 
 // NewFlags starts a group of flags, whose name heads it in the help.
@@ -46,11 +45,11 @@ func (s *Scenario) ServerFlags() *pflag.FlagSet {
 func (s *Scenario) LoadFlags() *pflag.FlagSet {
 	f := NewFlags("Load")
 	f.VarP(List(&s.Concurrency, Whole(1, 8)), "concurrency", "c", "closed loop of `N` users; a list is a sweep; with --rate, a cap (default 1,2,4,8)")
-	f.Var(List(&s.Rates, generator.ParseRate), "rate", "open loop at a `RATE` such as 2/s or 120/m; a list is a sweep")
+	f.Var(List(&s.Rates, Rate), "rate", "open loop at a `RATE` such as 2/s or 120/m; a list is a sweep")
 	f.VarP(One(&s.Limit.Requests, "", Whole(1, 100)), "requests", "n", "stop each level after `N` requests")
 	f.VarP(One(&s.Limit.Duration, "", Duration), "duration", "d", "stop each level after this `TIME` (default: at least 30s and 100 requests, at most 5m)")
 	f.BoolVar(&s.Settle, "settle", false, "stop each level once every SLO is conclusive; exit 4 if its limit comes first")
-	f.Var(One(&s.MaxRate, "", generator.ParseRate), "max-rate", "keep a closed loop under this `RATE`")
+	f.Var(One(&s.MaxRate, "", Rate), "max-rate", "keep a closed loop under this `RATE`")
 	f.Var(One(&s.Stagger, "", durationOrZero), "stagger", "start the users over this `TIME` (default: 1ms apart)")
 	return f
 }

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,6 +81,25 @@ func Positive(example string) func(string) (float64, error) {
 		}
 		return v, nil
 	}
+}
+
+// Rate reads "2", "2/s", "120/m" or "7200/h" as requests a second.
+func Rate(text string) (float64, error) {
+	number, unit, hasUnit := strings.Cut(strings.ToLower(text), "/")
+	seconds := 1.0
+	if hasUnit {
+		seconds = map[string]float64{
+			"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600,
+		}[strings.TrimSpace(unit)]
+	}
+	n, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if err != nil || seconds == 0 || math.IsNaN(n) {
+		return 0, fmt.Errorf("%q is not a rate; try 2/s or 120/m", text)
+	}
+	if r := n / seconds; r >= 1e-5 && r <= 1e6 {
+		return r, nil
+	}
+	return 0, fmt.Errorf("the rate %q is not between 0.00001/s and 1000000/s; try 2/s", text)
 }
 
 // Choice parses one of a few words.

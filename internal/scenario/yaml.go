@@ -17,7 +17,6 @@ import (
 
 	"github.com/loadtest/loadtest/internal/plain"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/pkg/generator"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -210,7 +209,7 @@ func (s *Scenario) addStage(l loader, n *yaml.Node) error {
 		if text == "0" || text == "0/s" {
 			return 0, nil
 		}
-		return generator.ParseRate(text)
+		return Rate(text)
 	})
 	f := NewFlags("")
 	f.Var(One(&stage.Name, "", Label), "name", "")

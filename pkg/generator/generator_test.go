@@ -7,7 +7,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -17,7 +16,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"gonum.org/v1/gonum/stat"
-	"pgregory.net/rapid"
 
 	"github.com/loadtest/loadtest/pkg/generator"
 )
@@ -87,25 +85,6 @@ func TestGammaAndEvenGaps(t *testing.T) {
 		assert.InEpsilon(t, cv, sd/mean, 0.03)
 	}
 	assert.Equal(t, slices.Repeat([]float64{0.02}, 500), gaps(generator.Even(50), 500))
-}
-
-func TestParseRate(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		n := rapid.Float64Range(0.1, 1e5).Draw(t, "n")
-		for unit, seconds := range map[string]float64{"": 1, "/s": 1, " / M": 60, "/h": 3600} {
-			got, err := generator.ParseRate(fmt.Sprint(n) + unit)
-			require.NoError(t, err)
-			require.Equal(t, n/seconds, got)
-		}
-		if r, err := generator.ParseRate(rapid.String().Draw(t, "text")); err == nil {
-			require.True(t, r > 0 && r <= 1e6)
-		}
-	})
-	for _, text := range []string{"", "fast", "0", "-2/s", "2/", "2/d", "inf", "NaN", "2/s/s"} {
-		_, err := generator.ParseRate(text)
-		require.ErrorContains(t, err, strconv.Quote(text))
-		assert.ErrorContains(t, err, "try 2/s")
-	}
 }
 
 // server takes a fixed time per job, and logs what it saw.

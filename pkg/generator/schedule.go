@@ -1,12 +1,9 @@
 package generator
 
 import (
-	"fmt"
 	"iter"
 	"math"
 	"math/rand/v2"
-	"strconv"
-	"strings"
 	"time"
 
 	"gonum.org/v1/gonum/stat/distuv"
@@ -45,23 +42,4 @@ func schedule(rate float64, newGaps func() func() float64) iter.Seq[time.Duratio
 			}
 		}
 	}
-}
-
-// ParseRate reads "2", "2/s", "120/m" or "7200/h" as requests a second.
-func ParseRate(text string) (float64, error) {
-	number, unit, hasUnit := strings.Cut(strings.ToLower(text), "/")
-	seconds := 1.0
-	if hasUnit {
-		seconds = map[string]float64{
-			"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600,
-		}[strings.TrimSpace(unit)]
-	}
-	n, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if err != nil || seconds == 0 || math.IsNaN(n) {
-		return 0, fmt.Errorf("%q is not a rate; try 2/s or 120/m", text)
-	}
-	if r := n / seconds; r >= 1e-5 && r <= 1e6 {
-		return r, nil
-	}
-	return 0, fmt.Errorf("the rate %q is not between 0.00001/s and 1000000/s; try 2/s", text)
 }

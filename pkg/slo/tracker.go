@@ -3,9 +3,11 @@ package slo
 import (
 	"math"
 	"sort"
+	"time"
 
 	"gonum.org/v1/gonum/mathext"
 
+	"github.com/loadtest/loadtest/internal/bins"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -36,7 +38,7 @@ type Tracker struct {
 	objective              Objective
 	start                  stats.Time
 	hits, misses, unjudged int
-	closeness, missed      stats.Series
+	closeness, missed      bins.Series
 }
 
 // NewTracker starts a level whose requests are due at or after start.
@@ -58,8 +60,8 @@ func (t *Tracker) Add(r *stats.Record) {
 		t.misses++
 		missed = 1
 	}
-	t.closeness.Add(r.Due-t.start, closeness)
-	t.missed.Add(r.Due-t.start, missed)
+	t.closeness.Add(time.Duration(r.Due-t.start), closeness)
+	t.missed.Add(time.Duration(r.Due-t.start), missed)
 }
 
 // Result gives the verdict so far. If the backlog is growing, later requests
@@ -104,7 +106,7 @@ func (t *Tracker) correlation(met bool) float64 {
 		// A short sample has seen only the calmer stretches of a queue.
 		caution = 1.5
 	)
-	excess := func(s *stats.Series, floor float64) float64 {
+	excess := func(s *bins.Series, floor float64) float64 {
 		single, longRun := s.Variance()
 		return (caution*longRun - single) / (single + floor)
 	}

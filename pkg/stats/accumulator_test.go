@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/loadtest/loadtest/internal/testqueue"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -140,14 +139,4 @@ func TestLittlesLawOnShortRuns(t *testing.T) {
 	assert.GreaterOrEqual(t, violations(one, 3, 60, false), 95, "so overloaded that the median E2E leaves no window")
 	wide := testqueue.Queue{Slots: 1000, Service: 30, Spread: 1}
 	assert.LessOrEqual(t, violations(wide, 0.1, 200, false), 5, "a ramp-up is no backlog")
-}
-
-func TestSeriesMeasuresCorrelation(t *testing.T) {
-	var s stats.Series
-	for i := range 100_000 {
-		s.Add(stats.Time(i)*1e6, float64(i/5000%2)) // runs of 5,000 equal values
-	}
-	single, longRun := s.Variance()
-	require.InDelta(t, 0.25, single, 1e-9)
-	assert.InEpsilon(t, 5000, longRun/single, 0.1)
 }

@@ -63,8 +63,8 @@ func (a *Accumulator) window(stay Time) (lo, hi int, ok bool) {
 func (a *Accumulator) overload(median Time) Little {
 	var early timeBin
 	enough := max(3, (a.requests.Sent+a.requests.Unsent)/50)
-	for i := 0; i < len(a.timeline.all) && early.arrivals < enough; i++ {
-		early.merge(&a.timeline.all[i])
+	for i := 0; i < len(a.timeline.All) && early.arrivals < enough; i++ {
+		early.Merge(&a.timeline.All[i])
 	}
 	stay := Time(early.stay / float64(early.arrivals) * 1e9)
 	if lo, hi, ok := a.window(stay); ok && median > 2*stay && a.timeline.growing(lo, hi) && a.timeline.stillRising(lo, hi) {
@@ -79,7 +79,7 @@ func (t *timeline) little(lo, hi int, verdict string) Little {
 	s := t.span(lo, hi)
 	return Little{
 		InSystem: new(s.inSystem()), ArrivalRate: new(float64(s.arrivals) / s.seconds), MeanTime: new(s.stay / float64(s.arrivals)),
-		Verdict: verdict, Window: &[2]Time{t.origin + Time(lo)*t.width, t.origin + Time(hi)*t.width},
+		Verdict: verdict, Window: &[2]Time{t.origin + Time(lo)*t.width(), t.origin + Time(hi)*t.width()},
 	}
 }
 

@@ -1,33 +1,10 @@
 package stats
 
-// bins cuts time into at most maxBins equal parts, and doubles their width when it outgrows them.
-type bins[T any, P interface {
-	*T
-	merge(*T)
-}] struct {
-	width Time
-	all   []T
-}
+import (
+	"time"
 
-const maxBins = 2048
-
-// at returns the bin of an offset. It is valid until the next call.
-func (b *bins[T, P]) at(offset Time) *T {
-	offset, b.width = max(offset, 0), max(b.width, 1e5)
-	for offset/b.width >= maxBins {
-		for i := range b.all {
-			bin := b.all[i]
-			b.all[i] = *new(T)
-			P(&b.all[i/2]).merge(&bin)
-		}
-		b.all, b.width = b.all[:(len(b.all)+1)/2], b.width*2
-	}
-	i := int(offset / b.width)
-	if i >= len(b.all) {
-		b.all = append(b.all, make([]T, i+1-len(b.all))...)
-	}
-	return &b.all[i]
-}
+	"github.com/loadtest/loadtest/internal/bins"
+)
 
 // A ramp is a sum of straight lines in time. Summed over the bins before t,
 // ramps give how much of something had happened by t. That spreads a request
@@ -53,7 +30,7 @@ type timeBin struct {
 	spread        [spreadCount]ramp
 }
 
-func (b *timeBin) merge(o *timeBin) {
+func (b *timeBin) Merge(o *timeBin) {
 	b.arrivals += o.arrivals
 	b.cut += o.cut
 	b.stay += o.stay
@@ -64,8 +41,11 @@ func (b *timeBin) merge(o *timeBin) {
 
 type timeline struct {
 	origin Time
-	bins[timeBin, *timeBin]
+	bins.Line[timeBin, *timeBin]
 }
+
+func (t *timeline) at(offset Time) *timeBin { return t.At(time.Duration(offset)) }
+func (t *timeline) width() Time             { return Time(t.Width) }
 
 func (t *timeline) add(r *Record, good bool) {
 	stay := (r.End - r.Due).Seconds()
@@ -117,21 +97,21 @@ type span struct {
 // span covers the bins from lo up to, but not including, hi.
 func (t *timeline) span(lo, hi int) span {
 	var before, within timeBin
-	for i := range min(hi, len(t.all)) {
+	for i := range min(hi, len(t.All)) {
 		if i < lo {
-			before.merge(&t.all[i])
+			before.Merge(&t.All[i])
 		} else {
-			within.merge(&t.all[i])
+			within.Merge(&t.All[i])
 		}
 	}
-	s := span{seconds: (Time(hi-lo) * t.width).Seconds(), arrivals: within.arrivals, cut: within.cut, stay: within.stay}
+	s := span{seconds: (Time(hi-lo) * t.width()).Seconds(), arrivals: within.arrivals, cut: within.cut, stay: within.stay}
 	for i := range s.amount {
-		s.amount[i] = max(0, before.spread[i].slope*s.seconds+within.spread[i].at((Time(hi)*t.width).Seconds()))
+		s.amount[i] = max(0, before.spread[i].slope*s.seconds+within.spread[i].at((Time(hi)*t.width()).Seconds()))
 	}
 	return s
 }
 
 // edges returns the whole bins between two instants.
 func (t *timeline) edges(from, to Time) (lo, hi int) {
-	return int((from - t.origin + t.width - 1) / t.width), int((to - t.origin) / t.width)
+	return int((from - t.origin + t.width() - 1) / t.width()), int((to - t.origin) / t.width())
 }

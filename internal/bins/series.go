@@ -1,24 +1,26 @@
-package stats
+package bins
+
+import "time"
 
 // Series keeps a value per request, in due order and in bounded memory.
 // Neighbours in a queue wait alike, so n requests say less than n independent
 // ones would; a series measures how much less. The zero value is ready to use.
 type Series struct {
-	bins[seriesBin, *seriesBin]
+	line  Line[seriesBin, *seriesBin]
 	total seriesBin
 }
 
 type seriesBin struct{ n, sum, squares float64 }
 
-func (b *seriesBin) merge(o *seriesBin) {
+func (b *seriesBin) Merge(o *seriesBin) {
 	b.n, b.sum, b.squares = b.n+o.n, b.sum+o.sum, b.squares+o.squares
 }
 
 // Add records the value of a request that was due so long after the level began.
-func (s *Series) Add(offset Time, value float64) {
+func (s *Series) Add(offset time.Duration, value float64) {
 	one := seriesBin{1, value, value * value}
-	s.at(offset).merge(&one)
-	s.total.merge(&one)
+	s.line.At(offset).Merge(&one)
+	s.total.Merge(&one)
 }
 
 // Variance returns the variance of single values, and their long-run variance:
@@ -35,9 +37,9 @@ func (s *Series) Variance() (single, longRun float64) {
 	target := min(max(n/30, 8), 20)
 	var batch seriesBin
 	var seen, batches, squares float64
-	for i := range s.all {
-		batch.merge(&s.all[i])
-		seen += s.all[i].n
+	for i := range s.line.All {
+		batch.Merge(&s.line.All[i])
+		seen += s.line.All[i].n
 		if batch.n > 0 && (seen >= (batches+1)*n/target || seen == n) {
 			residual := batch.sum - batch.n*mean
 			squares += residual * residual

@@ -1,0 +1,33 @@
+// Package bins keeps sums over time in bounded memory, however long the time.
+package bins
+
+import "time"
+
+// Line cuts time into equal bins, and doubles their width when it outgrows them. The zero value is ready to use.
+type Line[T any, P interface {
+	*T
+	Merge(*T)
+}] struct {
+	Width time.Duration
+	All   []T
+}
+
+const most = 2048
+
+// At returns the bin of an offset. It is valid until the next call.
+func (l *Line[T, P]) At(offset time.Duration) *T {
+	offset, l.Width = max(offset, 0), max(l.Width, 100*time.Microsecond)
+	for offset/l.Width >= most {
+		for i := range l.All {
+			bin := l.All[i]
+			l.All[i] = *new(T)
+			P(&l.All[i/2]).Merge(&bin)
+		}
+		l.All, l.Width = l.All[:(len(l.All)+1)/2], l.Width*2
+	}
+	i := int(offset / l.Width)
+	if i >= len(l.All) {
+		l.All = append(l.All, make([]T, i+1-len(l.All))...)
+	}
+	return &l.All[i]
+}
