@@ -31,8 +31,13 @@ func TestClientLimitedWeighsLagAgainstLatency(t *testing.T) {
 		if c.stamps {
 			l.ReadLag = summary(0.3, c.stall)
 		}
-		message := clientLimited(nil, l)
+		message := clientLimited(new(results.Method), l)
 		assert.Contains(t, message, c.want, name)
 		assert.Equal(t, c.want == "", message == "", name)
 	}
+}
+
+func TestOneLimitedShardMarksTheMergedRun(t *testing.T) {
+	m := &results.Method{Merged: &results.Merged{Count: 9, ClientLimited: []int{4}}}
+	assert.Contains(t, clientLimited(m, new(results.Level)), "shard 4 could not keep up")
 }
