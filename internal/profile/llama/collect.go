@@ -1,0 +1,178 @@
+//go:build (linux || darwin) && (amd64 || arm64)
+
+package llama
+
+import (
+	"fmt"
+	"maps"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
+
+	"github.com/loadtest/loadtest/internal/profile"
+	"github.com/loadtest/loadtest/internal/profile/ggml"
+	"github.com/loadtest/loadtest/internal/profile/gguf"
+)
+
+// session runs every pass twice, since a context's callback is fixed: once watched, and once bare for the overhead.
+type session struct {
+	*model
+	watched, bare uintptr
+	batch         batch
+	watch         stopwatch
+	plans         map[string][]planned
+	passes        int
+	tally         profile.Tally
+	stored        ggml.Memory
+	devices       map[uintptr]bool
+}
+
+// Collect profiles a model. It takes over the process's thread and garbage collector, so call it once.
+func Collect(req gguf.Request, say func(string)) (*profile.Profile, error) {
+	runtime.LockOSThread() // OpenMP and GPU drivers keep state per thread
+	debug.SetGCPercent(-1) // each pass collects for itself, off the clock
+	l, err := open(req.Library)
+	if err != nil {
+		return nil, err
+	}
+	say("Loading the model")
+	m, err := l.load(req)
+	if err != nil {
+		return nil, err
+	}
+	prompts, err := m.prompts(req)
+	if err != nil {
+		return nil, err
+	}
+	req.PromptTokens = len(prompts[0])
+	s := &session{model: m, plans: map[string][]planned{}, stored: ggml.Memory{}, devices: map[uintptr]bool{}, batch: l.newBatch(stepTokens, 0, 1)}
+	room, pool := max(req.Context, req.PromptTokens+req.OutputTokens), l.newPool(req.Threads)
+	if s.watched, err = m.context(req, room, purego.NewCallback(s.watch.observe), pool); err != nil {
+		return nil, err
+	}
+	if s.bare, err = m.context(req, room, 0, pool); err != nil {
+		return nil, err
+	}
+
+	// The warm-up pages in the weights and buffers, and shows where the modules end.
+	say("Warming up")
+	short := make([][]int32, len(prompts))
+	for i, prompt := range prompts {
+		short[i] = prompt[:1]
+	}
+	short[0] = prompts[0][:min(req.PromptTokens, stepTokens)]
+	if err := s.generate(short, min(3, req.OutputTokens), func(string) {}); err != nil {
+		return nil, err
+	}
+	if err := s.generate(prompts, req.OutputTokens, say); err != nil {
+		return nil, err
+	}
+	return s.profile(req)
+}
+
+// generate starts afresh and makes so many tokens for each prompt. The first comes out of prefill.
+func (s *session) generate(prompts [][]int32, tokens int, say func(string)) error {
+	s.tally = profile.Tally{}
+	s.clearMemory(s.memory(s.watched), true)
+	s.clearMemory(s.memory(s.bare), true)
+	next := make([]input, len(prompts))
+	for sequence, prompt := range prompts {
+		say(fmt.Sprintf("Prefill %d of %d", sequence+1, len(prompts)))
+		inputs := make([]input, len(prompt))
+		for i, token := range prompt {
+			inputs[i] = input{token, int32(i), int32(sequence), i == len(prompt)-1}
+		}
+		for chunk := range slices.Chunk(inputs, stepTokens) {
+			if err := s.pass(profile.Prefill, chunk, next); err != nil {
+				return err
+			}
+		}
+	}
+	say("Decoding")
+	for range tokens - 1 {
+		if err := s.pass(profile.Decode, slices.Clone(next), next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pass runs and counts one step, and puts what follows it in next, by sequence.
+func (s *session) pass(phase string, inputs, next []input) (err error) {
+	s.batch.set(inputs)
+	s.watch.reset(s.plans[phase])
+	runtime.GC()
+	// Whichever runs second finds the caches warmer, so they take turns.
+	order := []uintptr{s.watched, s.bare}
+	if s.passes++; s.passes%2 == 0 {
+		slices.Reverse(order)
+	}
+	took := map[uintptr]time.Duration{}
+	for _, ctx := range order {
+		if took[ctx], err = s.run(ctx, s.batch); err != nil {
+			return err
+		}
+	}
+	nodes, err := s.describe(s.watch.nodes)
+	if err != nil {
+		return s.refuse("%v", err)
+	}
+	parts, t := ggml.Modules(nodes), s.tally.Phase(phase)
+	t.Pass(len(inputs))
+	t.Total += took[s.watched]
+	t.Pair(took[s.watched], took[s.bare])
+	ggml.Count(t, nodes, parts, s.watch.laps)
+	s.stored.Add(nodes)
+
+	s.plans[phase] = nil
+	for i, stop := range ggml.Stops(parts) {
+		node := s.watch.nodes[i]
+		s.plans[phase] = append(s.plans[phase], planned{node.op, stop})
+		if stop && node.buffer != 0 {
+			s.devices[s.bufferDevice(s.bufferType(node.buffer))] = true
+		}
+	}
+	for i, in := range inputs {
+		if in.wantLogits {
+			token, err := s.likeliest(s.watched, i)
+			if err != nil {
+				return err
+			}
+			next[in.sequence] = input{token, in.position + 1, in.sequence, true}
+		}
+	}
+	return nil
+}
+
+func (s *session) profile(req gguf.Request) (*profile.Profile, error) {
+	description := make([]byte, 256)
+	s.modelDesc(s.ptr, description, uintptr(len(description)))
+	cpu := s.deviceByType(cpuDevice)
+	delete(s.devices, cpu)
+	delete(s.devices, 0) // plain memory belongs to no device
+	var devices []string
+	for _, device := range append(slices.Sorted(maps.Keys(s.devices)), cpu) {
+		devices = append(devices, strings.TrimSpace(s.deviceDesc(device)))
+	}
+	p := profile.New(profile.Method{
+		Source: "gguf", Description: unix.ByteSliceToString(description), Engine: s.version(), Device: strings.Join(devices, " and "),
+		Clock: profile.WallClock, Threads: req.Threads, GPULayers: req.GPULayers, Batch: req.Batch,
+		PromptTokens: req.PromptTokens, OutputTokens: req.OutputTokens,
+	})
+	s.tally.Fill(p)
+	if err := s.stored.Fill(p, int64(s.modelSize(s.ptr)), int64(req.Batch*req.PromptTokens), int64(req.Batch*(req.OutputTokens-1))); err != nil {
+		return nil, s.refuse("%v", err)
+	}
+	if len(s.devices) == 0 {
+		p.MemoryBytesPerS = new(readSpeed(req.Threads))
+		if req.GPULayers != nil && *req.GPULayers != 0 {
+			p.Warn("no_gpu", "--gpu-layers had no effect: this llama.cpp found no GPU, so everything ran on the CPU.")
+		}
+	}
+	return p, nil
+}

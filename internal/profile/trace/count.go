@@ -1,0 +1,145 @@
+package trace
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/profile"
+)
+
+func (t *trace) profile() (*profile.Profile, error) {
+	n, err := nest(t)
+	if err != nil {
+		return nil, err
+	}
+	p, tally := profile.New(profile.Method{Source: "trace", Device: t.device, Clock: profile.WallClock}), profile.Tally{}
+	n.countPasses(tally)
+	if len(t.work) > 0 {
+		p.Method.Clock = profile.GPUClock
+		n.countGPU(tally, p)
+	} else {
+		n.countHost(tally)
+		if p.Method.Device = ""; len(t.launches) > 0 || t.device != "" && t.notes == nil {
+			p.Warn("host_time", "The machine has a GPU, but the trace has none of its work. If the model ran there, these times are "+
+				"only those of launching it; record with ProfilerActivity.CUDA.")
+		}
+	}
+	if t.notes != nil {
+		t.notes.fill(p, tally, n)
+	}
+	tally.Fill(p)
+	if !slices.ContainsFunc(p.Phases, func(ph profile.Phase) bool { return len(ph.Modules) > 0 }) {
+		return nil, explained("has neither GPU work nor calls of modules; record it with with_stack=True, while the model runs")
+	}
+	if t.notes == nil {
+		warnOfGaps(p)
+	}
+	return p, nil
+}
+
+// countPasses counts the steps. Without any, each call of the outermost module that took longest is a pass.
+func (n *nesting) countPasses(tally profile.Tally) {
+	var main *module
+	if len(n.steps) == 0 {
+		took := map[*module]time.Duration{}
+		for _, p := range n.passes {
+			m := n.calls[p.span].module
+			if took[m] += n.length(p); took[m] > took[main] {
+				main = m
+			}
+		}
+	}
+	for _, p := range n.passes {
+		t := tally.Phase(p.phase)
+		if t.Host += n.length(p); n.calls[p.span].module == main {
+			t.Pass(p.tokens)
+		}
+	}
+}
+
+func (n *nesting) length(p pass) time.Duration { return n.spans[p.span].end - n.spans[p.span].start }
+
+// countHost leaves out the own time of a whole model, since that would make any trace look fully attributed.
+func (n *nesting) countHost(tally profile.Tally) {
+	for i, c := range n.calls {
+		p := n.passes[c.pass]
+		t := tally.Phase(p.phase)
+		t.Total += c.own
+		if isModel := p.span == int32(i) && c.callsOthers; c.module != nil && !isModel {
+			t.Call(c.module.Part, c.own, c.module.read)
+		}
+	}
+}
+
+// countGPU gives every kernel to a phase, and to a module or else to a row of its own.
+func (n *nesting) countGPU(tally profile.Tally, p *profile.Profile) {
+	slices.SortFunc(n.work, func(a, b work) int { return cmp.Compare(a.start, b.start) })
+	for i := range n.calls {
+		n.calls[i].own = 0
+	}
+	var total, inGraphs, unlaunched time.Duration
+	kernels := map[int32]profile.Part{}
+	for _, w := range n.work {
+		l, launched := n.launchOf(w)
+		t, c := tally.Phase(profile.Unknown), &call{}
+		if l.owner != none {
+			c = &n.calls[l.owner]
+			in := &n.passes[c.pass]
+			if t = tally.Phase(in.phase); in.gpuBegan {
+				t.GPUIdle += max(0, w.start-in.gpuBusyTo)
+			} else {
+				in.gpuBegan, in.gpuBusyTo = true, w.start
+			}
+			in.gpuBusyTo = max(in.gpuBusyTo, w.start+w.took)
+		}
+		total, t.Total = total+w.took, t.Total+w.took
+		switch {
+		case l.isGraph: // the module that replays a graph is not the one that its kernels came from
+			inGraphs += w.took
+		case !launched:
+			unlaunched += w.took
+		case c.module != nil:
+			c.own += w.took
+			continue
+		}
+		if _, ok := kernels[w.name]; !ok {
+			kernels[w.name] = kernelPart(n.names[w.name])
+		}
+		t.Call(kernels[w.name], w.took, 0)
+	}
+	hasModules := false
+	for _, c := range n.calls {
+		if c.module != nil {
+			hasModules = true
+			tally.Phase(n.passes[c.pass].phase).Call(c.module.Part, c.own, c.module.read)
+		}
+	}
+	share := func(d time.Duration) string { return plain.Percent(float64(d) / float64(total)) }
+	if inGraphs > 0 {
+		p.Warn("cuda_graphs", "CUDA graphs hide the modules of %s of the GPU time, so that is listed by kernel, and its kinds are guessed from the "+
+			"kernels' names. To see modules, start vLLM with --enforce-eager or SGLang with --disable-cuda-graph; both make decode slower.", share(inGraphs))
+	}
+	if unlaunched > 0 {
+		p.Warn("no_launch", "%s of the GPU time was launched before the trace began, or has no launch in it, so its phase is unknown.", share(unlaunched))
+	}
+	if !hasModules && inGraphs < total/2 {
+		p.Warn("no_modules", "The trace names no modules, so it is listed by kernel. Record it with with_stack=True.")
+	}
+}
+
+func warnOfGaps(p *profile.Profile) {
+	if len(p.Phases) == 1 && p.Phases[0].Name == profile.Unknown {
+		p.Warn("no_steps", "The trace has none of vLLM's or SGLang's step annotations, so prefill cannot be told from decode.")
+	}
+	for _, ph := range p.Phases {
+		if len(ph.Modules) == 0 {
+			continue
+		}
+		if m := ph.Modules[0]; m.Share > 0.5 && wrapperClass.MatchString(m.Type) {
+			p.Warn("coarse", "%s of %s is in %s itself, and in none of its parts. torch.compile hides those; in vLLM, try --enforce-eager.",
+				plain.Percent(m.Share), ph.Name, m.Type)
+		}
+	}
+}
