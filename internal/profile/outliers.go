@@ -2,11 +2,8 @@ package profile
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 )
-
-var digits = regexp.MustCompile(`\d+`)
 
 // outliers finds modules that are slower than their like in other layers. It compares each one's fastest call,
 // since a single interruption can double a small module's total, but cannot slow every call of it.
@@ -25,7 +22,7 @@ func (t *PhaseTally) outliers(clock string) []Outlier {
 	seen, alike := map[place]int{}, map[place][]*row{}
 	for _, r := range t.rows {
 		if r.Layer != nil {
-			name := digits.ReplaceAllString(r.Name, "")
+			name := r.group()
 			seen[place{name, *r.Layer}]++
 			role := place{name, seen[place{name, *r.Layer}]}
 			alike[role] = append(alike[role], r)

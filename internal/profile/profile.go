@@ -110,7 +110,9 @@ type Phase struct {
 	Outliers  []Outlier   `json:"outliers"`
 	Kinds     []KindTime  `json:"kinds"`
 	Layers    []LayerTime `json:"layers"`
-	Modules   []Module    `json:"modules"`
+	// Groups add up each module's like in all layers, under a name such as blk.*.ffn_up.
+	Groups  []Module `json:"groups"`
+	Modules []Module `json:"modules"`
 }
 
 // Part is what a module is, apart from its time.
@@ -147,6 +149,7 @@ type KindTime struct {
 type LayerTime struct {
 	Layer int `json:"layer"`
 	Time
+	Kinds []KindTime `json:"kinds"`
 }
 
 // Outlier is a module that takes Ratio times as long as it does in the other layers.
@@ -219,10 +222,47 @@ func (p *Profile) LayerWeights() map[int]int64 {
 	return sums
 }
 
+// MemoryShare is how near decode's reading of weights comes to the speed of memory; nil if either is unknown.
+func (p *Profile) MemoryShare() *float64 {
+	decode := p.Phase(Decode)
+	if decode == nil || decode.BytesPerS == nil || p.MemoryBytesPerS == nil || *p.MemoryBytesPerS <= 0 {
+		return nil
+	}
+	return new(*decode.BytesPerS / *p.MemoryBytesPerS)
+}
+
 // Kind finds a kind's time; nil if the phase has no such module.
 func (ph *Phase) Kind(kind string) *Time {
 	if i := slices.IndexFunc(ph.Kinds, func(k KindTime) bool { return k.Kind == kind }); i >= 0 {
 		return &ph.Kinds[i].Time
 	}
 	return nil
+}
+
+// Label gives the profiles the names chosen, if any, and numbers those that share a name.
+func Label(profiles []*Profile, chosen []string) {
+	seen := map[string]int{}
+	for i, p := range profiles {
+		if i < len(chosen) {
+			p.Label = chosen[i]
+		}
+		if seen[p.Label]++; seen[p.Label] > 1 {
+			p.Label += fmt.Sprintf(" (%d)", seen[p.Label])
+		}
+	}
+}
+
+// Differences names the conditions that the profiles do not share. The model and the batch are what is being compared.
+func Differences(profiles []*Profile) (names []string) {
+	for name, condition := range map[string]func(Method) any{
+		"clock": func(m Method) any { return m.Clock }, "device": func(m Method) any { return m.Device },
+		"engine": func(m Method) any { return m.Engine }, "threads": func(m Method) any { return m.Threads },
+		"lengths": func(m Method) any { return [2]int{m.PromptTokens, m.OutputTokens} },
+	} {
+		if slices.ContainsFunc(profiles, func(p *Profile) bool { return condition(p.Method) != condition(profiles[0].Method) }) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }

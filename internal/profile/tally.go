@@ -109,7 +109,7 @@ func warnOfOverhead(p *Profile, ph *Phase) {
 }
 
 func (t *PhaseTally) phase(name, clock string) Phase {
-	ph := Phase{Name: name, Passes: t.passes, TotalMs: Ms(t.Total), Kinds: []KindTime{}, Layers: []LayerTime{}, Modules: []Module{}}
+	ph := Phase{Name: name, Passes: t.passes, TotalMs: Ms(t.Total), Layers: []LayerTime{}}
 	if t.passes > 0 {
 		ph.MsPerPass = new(ph.TotalMs / float64(t.passes))
 		if clock == GPUClock {
@@ -131,42 +131,83 @@ func (t *PhaseTally) phase(name, clock string) Phase {
 }
 
 func (t *PhaseTally) rollUp(ph *Phase) {
-	part := func(d time.Duration) Time { return Time{Ms(d), float64(d) / float64(t.Total)} }
-	var listed, attributed, reading time.Duration
-	var read int64
-	kinds, layers := map[string]time.Duration{}, map[int]time.Duration{}
-	for _, r := range t.rows {
-		if r.total == 0 {
-			continue // a module that launched nothing on the GPU
-		}
-		m := Module{Part: r.Part, Calls: r.calls, Time: part(r.total)}
-		if ph.Name == Decode && r.read > 0 {
-			m.BytesPerS = new(float64(r.read) / r.total.Seconds())
-			read, reading = read+r.read, reading+r.total
-		}
-		ph.Modules = append(ph.Modules, m)
-		listed += r.total
-		kinds[r.Kind] += r.total
-		if r.Type != Kernel {
-			attributed += r.total
-		}
+	// A module that launched nothing on the GPU has no time.
+	rows := slices.DeleteFunc(slices.Clone(t.rows), func(r *row) bool { return r.total == 0 })
+	ph.Modules, ph.Groups, ph.Kinds = t.modules(rows, ph.Name), t.modules(groups(rows), ph.Name), t.kinds(rows)
+	ph.Attributed = t.part(sum(rows, func(r *row) bool { return r.Type != Kernel }).total).Share
+	ph.UnattributedMs = Ms(t.Total - sum(rows, nil).total)
+	ph.BytesPerS = sum(rows, func(r *row) bool { return r.read > 0 }).readSpeed(ph.Name)
+	layers := map[int][]*row{}
+	for _, r := range rows {
 		if r.Layer != nil {
-			layers[*r.Layer] += r.total
+			layers[*r.Layer] = append(layers[*r.Layer], r)
 		}
 	}
-	slices.SortStableFunc(ph.Modules, func(a, b Module) int { return cmp.Compare(b.TotalMs, a.TotalMs) })
-	ph.Attributed, ph.UnattributedMs = part(attributed).Share, Ms(t.Total-listed)
-	if read > 0 {
-		ph.BytesPerS = new(float64(read) / reading.Seconds())
+	for _, n := range slices.Sorted(maps.Keys(layers)) {
+		ph.Layers = append(ph.Layers, LayerTime{n, t.part(sum(layers[n], nil).total), t.kinds(layers[n])})
 	}
+}
+
+func (t *PhaseTally) part(d time.Duration) Time { return Time{Ms(d), float64(d) / float64(t.Total)} }
+
+// sum adds up the rows that are wanted; all of them for nil.
+func sum(rows []*row, wanted func(*row) bool) *row {
+	all := new(row)
+	for _, r := range rows {
+		if wanted == nil || wanted(r) {
+			all.calls, all.total, all.read = all.calls+r.calls, all.total+r.total, all.read+r.read
+		}
+	}
+	return all
+}
+
+// readSpeed is only given for decode, since prefill uses each weight many times for one reading.
+func (r *row) readSpeed(phase string) *float64 {
+	if phase != Decode || r.read == 0 {
+		return nil
+	}
+	return new(float64(r.read) / r.total.Seconds())
+}
+
+func (t *PhaseTally) modules(rows []*row, phase string) []Module {
+	list := make([]Module, len(rows))
+	for i, r := range rows {
+		list[i] = Module{r.Part, r.calls, t.part(r.total), r.readSpeed(phase)}
+	}
+	slices.SortStableFunc(list, func(a, b Module) int { return cmp.Compare(b.TotalMs, a.TotalMs) })
+	return list
+}
+
+func (t *PhaseTally) kinds(rows []*row) []KindTime {
+	list := []KindTime{}
 	for _, kind := range Kinds {
-		if kinds[kind] > 0 {
-			ph.Kinds = append(ph.Kinds, KindTime{kind, part(kinds[kind])})
+		if took := sum(rows, func(r *row) bool { return r.Kind == kind }).total; took > 0 {
+			list = append(list, KindTime{kind, t.part(took)})
 		}
 	}
-	for _, layer := range slices.Sorted(maps.Keys(layers)) {
-		ph.Layers = append(ph.Layers, LayerTime{layer, part(layers[layer])})
+	return list
+}
+
+// groups keeps types apart, since a quantization may give some layers more bits.
+func groups(rows []*row) (list []*row) {
+	members := map[Part][]*row{}
+	for _, r := range rows {
+		key := Part{Name: r.group(), Type: r.Type, Kind: r.Kind}
+		if members[key] = append(members[key], r); len(members[key]) == 1 {
+			list = append(list, &row{Part: key})
+		}
 	}
+	for i, g := range list {
+		list[i] = sum(members[g.Part], nil)
+		list[i].Part = g.Part
+		for _, r := range members[g.Part] {
+			if r.WeightsBytes != nil {
+				list[i].WeightsBytes = cmp.Or(list[i].WeightsBytes, new(int64))
+				*list[i].WeightsBytes += *r.WeightsBytes
+			}
+		}
+	}
+	return list
 }
 
 func median(values []float64) float64 {

@@ -47,8 +47,8 @@ type Reply struct {
 
 const collectorName = "loadtest-gguf"
 
-// FindCollector looks beside this program, and then in the folders of PATH.
-func FindCollector(getenv func(string) string) (string, error) {
+// findCollector looks beside this program, and then in the folders of PATH.
+func findCollector(getenv func(string) string) (string, error) {
 	if runtime.GOOS != "linux" && runtime.GOOS != "darwin" {
 		return "", errors.New("--model needs Linux or macOS; on Windows, run it under WSL")
 	}
@@ -74,8 +74,8 @@ func findProgram(name string, dirs []string) string {
 	return ""
 }
 
-// Collect runs the collector.
-func Collect(ctx context.Context, collector string, req Request, say func(string)) (*profile.Profile, error) {
+// collect runs the collector.
+func collect(ctx context.Context, collector string, req Request, say func(string)) (*profile.Profile, error) {
 	req.Protocol = Protocol
 	input, err := json.Marshal(req)
 	if err != nil {

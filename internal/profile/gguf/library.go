@@ -15,8 +15,8 @@ var systemFolders = []string{
 	"/usr/lib", "/usr/lib64", "/usr/lib/*-linux-gnu", "/usr/lib/*-linux-gnu/llama",
 }
 
-// FindLibrary finds libllama in the place named, or else in the usual ones.
-func FindLibrary(named string, getenv func(string) string) (string, error) {
+// findLibrary finds libllama in the place named, or else in the usual ones.
+func findLibrary(named string, getenv func(string) string) (string, error) {
 	if named = cmp.Or(named, getenv("LOADTEST_LLAMA_LIB")); named != "" {
 		if isFile(named) {
 			return filepath.Abs(named)

@@ -19,8 +19,8 @@ import (
 // serviceStores are where Ollama keeps models when it runs as a Linux service.
 var serviceStores = []string{"/usr/share/ollama/.ollama/models", "/var/lib/ollama/.ollama/models", "/var/lib/ollama"}
 
-// FindModel turns a path, or the name of an installed Ollama model, into the absolute path of a GGUF file.
-func FindModel(name string, getenv func(string) string) (path string, err error) {
+// findModel turns a path, or the name of an installed Ollama model, into the absolute path of a GGUF file.
+func findModel(name string, getenv func(string) string) (path string, err error) {
 	if path = name; !isFile(name) {
 		if path, err = ollamaModel(name, getenv); err != nil {
 			return "", err

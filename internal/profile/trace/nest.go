@@ -182,4 +182,3 @@ func (n *nesting) launchOf(w work) (launch, bool) {
 	}
 	return n.launches[i], true
 }
-

@@ -6,11 +6,14 @@ package trace
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -40,6 +43,8 @@ func tooLarge(format string, args ...any) error {
 
 const notATrace = explained("is not a torch.profiler trace; name the .json or .json.gz that the profiler wrote (a model goes after --model, and a saved profile after no flag)")
 
+var endings = regexp.MustCompile(`(\.pt)?(\.trace)?(\.json)?(\.gz)?$`)
+
 // Read streams a trace, plain or gzipped.
 func Read(ctx context.Context, path string) (*profile.Profile, error) {
 	f, err := profile.OpenFile(path)
@@ -50,8 +55,11 @@ func Read(ctx context.Context, path string) (*profile.Profile, error) {
 	p, err := read(ctx, f, usualLimits)
 	_, isExplained := errors.AsType[explained](err)
 	switch {
-	case err == nil, ctx.Err() != nil:
-		return p, ctx.Err()
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case err == nil:
+		p.Label = cmp.Or(p.Method.Model, endings.ReplaceAllString(filepath.Base(path), ""))
+		return p, nil
 	case isExplained:
 		return nil, fmt.Errorf("%s %w", path, err)
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):

@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/loadtest/loadtest/internal/exit"
+	"github.com/loadtest/loadtest/internal/profile"
+	"github.com/loadtest/loadtest/internal/profile/gguf"
+	"github.com/loadtest/loadtest/internal/profile/trace"
+	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
+)
+
+// profiling is the command line of loadtest profile.
+type profiling struct {
+	*App
+	saved, traces, labels []string
+	job                   gguf.Job
+	top                   int
+	html                  string
+	json, quiet           bool
+}
+
+func (a *App) profileCommand() *cobra.Command {
+	o := &profiling{App: a, top: 10}
+	running := o.runningFlags()
+	cmd := &cobra.Command{
+		Use:   "profile [SAVED.json...]",
+		Short: "Show where inside a model the time and memory go",
+		Long: "Time a model module by module: run a GGUF file in llama.cpp, read a\n" +
+			"torch.profiler trace, or open what --json saved. Several are set side by side.",
+		Example: "  loadtest profile --model llama3.2:1b --html profile.html\n  loadtest profile --model q4.gguf --model q8.gguf\n" +
+			"  loadtest profile --model q4.gguf --batch 1,4,16\n  loadtest profile --trace rank0.pt.trace.json.gz",
+		Args: func(_ *cobra.Command, args []string) error {
+			o.saved = args
+			return o.check(running)
+		},
+		RunE: a.action(func(cmd *cobra.Command, _ []string) error {
+			// A later model that fails does not cost the profiles before it.
+			profiles, err := o.gather(cmd.Context())
+			if len(profiles) == 0 {
+				return quietIfInterrupted(cmd.Context(), err)
+			}
+			return errors.Join(err, o.show(profiles))
+		}),
+	}
+	in := scenario.NewFlags("What to profile")
+	in.StringArrayVar(&o.job.Models, "model", nil, "run this `GGUF` file or installed Ollama model; repeatable")
+	in.StringArrayVar(&o.traces, "trace", nil, "read this torch.profiler trace `FILE`, plain or gzipped; repeatable")
+	out := scenario.NewFlags("Output")
+	out.Var(scenario.One(&o.top, "10", scenario.Whole(0, 20)), "top", "print the `N` slowest modules of a phase; 0 for all")
+	out.StringVar(&o.html, "html", "", "also write a page with a flame graph to `FILE`")
+	out.BoolVar(&o.json, "json", false, "print JSON in place of the tables")
+	out.StringArrayVar(&o.labels, "label", nil, "`NAME` the profiles, in the order: saved, traces, models; repeatable")
+	out.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress")
+	addFlags(cmd, in, running, out)
+	return cmd
+}
+
+func (o *profiling) runningFlags() *pflag.FlagSet {
+	j := &o.job
+	j.PromptTokens, j.OutputTokens, j.Threads = 128, 32, max(1, runtime.GOMAXPROCS(0)/2)
+	f := scenario.NewFlags("Running a model")
+	f.StringVar(&j.Prompt, "prompt", "", "the prompt's `TEXT`, taken as it is")
+	f.Var(scenario.One(&j.PromptTokens, "128", scenario.Tokens), "prompt-tokens", "the `LENGTH` of a made-up prompt")
+	f.Var(scenario.One(&j.OutputTokens, "32", scenario.Tokens), "output-tokens", "the reply's `LENGTH`; its first token comes out of prefill")
+	f.Var(scenario.List(&j.Batches, upTo(gguf.MostSequences)), "batch", "decode `N` sequences in each step (default 1); a list gives a profile each")
+	f.Var(scenario.One(&j.Context, "", scenario.Tokens), "context", "reserve this `LENGTH` of KV cache for each sequence (default what it needs)")
+	f.Var(scenario.One(&j.Threads, "half the CPUs", upTo(gguf.MostThreads)), "threads", "compute on `N` threads")
+	f.Var(scenario.One(&j.GPULayers, "llama.cpp's own", func(text string) (*int, error) {
+		n, err := scenario.Whole(0, 999)(text)
+		return &n, err
+	}), "gpu-layers", "put `N` layers on the GPU; 999 for all")
+	f.StringVar(&j.Library, "llama-lib", "", "the `DIR` of libllama (default LOADTEST_LLAMA_LIB, else the usual places)")
+	return f
+}
+
+func upTo(most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		if n, err := scenario.Whole(1, 4)(text); err == nil && n <= most {
+			return n, nil
+		}
+		return 0, fmt.Errorf("%q is not a whole number from 1 to %d; try 4", text, most)
+	}
+}
+
+func (o *profiling) check(running *pflag.FlagSet) (err error) {
+	inputs := slices.Concat(o.saved, o.traces, o.job.Models)
+	switch {
+	case len(inputs) == 0:
+		return errors.New("name what to profile: --model with a GGUF file or an Ollama model, --trace with a torch.profiler trace, or a saved profile")
+	case running.Changed("prompt") && running.Changed("prompt-tokens"):
+		return errors.New("--prompt and --prompt-tokens both set the prompt; choose one")
+	case running.Changed("prompt") && o.job.Prompt == "":
+		return errors.New("--prompt is empty; give it text, or use --prompt-tokens")
+	}
+	running.VisitAll(func(f *pflag.Flag) {
+		if f.Changed && len(o.job.Models) == 0 {
+			err = fmt.Errorf("--%s only applies to --model; leave it out", f.Name)
+		}
+	})
+	if err != nil || o.html == "" {
+		return err
+	}
+	// The ending keeps a slip such as --html model.gguf from overwriting an input.
+	if ending := strings.ToLower(filepath.Ext(o.html)); ending != ".html" && ending != ".htm" {
+		return fmt.Errorf("--html: %q does not end in .html; try profile.html", o.html)
+	}
+	if info, err := os.Stat(filepath.Dir(o.html)); err != nil || !info.IsDir() {
+		return fmt.Errorf("--html: there is no folder %q; make it first", filepath.Dir(o.html))
+	}
+	return nil
+}
+
+// gather finds what is wrong with any input before it runs a model.
+func (o *profiling) gather(ctx context.Context) (profiles []*profile.Profile, err error) {
+	env, closeView := o.env(o.quiet)
+	defer closeView()
+	if err := o.job.Prepare(o.Getenv); err != nil {
+		return nil, exit.With(exit.Usage, err)
+	}
+	for _, path := range o.saved {
+		saved, err := profile.Read(path)
+		if err != nil {
+			return nil, exit.With(exit.Usage, err)
+		}
+		profiles = append(profiles, saved...)
+	}
+	opened := len(profiles)
+	for _, path := range o.traces {
+		env.Say("Reading " + path)
+		p, err := trace.Read(ctx, path)
+		if err != nil {
+			return nil, exit.With(exit.Usage, err)
+		}
+		profiles = append(profiles, p)
+	}
+	if count := len(profiles) + o.job.Count(); len(o.labels) > 0 && len(o.labels) != count {
+		return nil, exit.Errorf(exit.Usage, "--label is given %d times for %d profiles; give one for each", len(o.labels), count)
+	}
+	ran, err := o.job.Run(ctx, env.Say)
+	profiles = append(profiles, ran...)
+	for _, p := range profiles[opened:] {
+		p.Method.Command, p.Method.Version = env.Command, env.Version
+	}
+	profile.Label(profiles, o.labels)
+	return profiles, err
+}
+
+func (o *profiling) show(profiles []*profile.Profile) (err error) {
+	if o.html != "" { // first, since a closed pipe on standard output ends the process
+		if err = results.WriteFile(o.html, func(w io.Writer) error { return report.ProfileHTML(w, profiles) }); err != nil {
+			err, o.html = fmt.Errorf("the page cannot be written (%w); name another file with --html", err), ""
+		}
+	}
+	report.ProfileWarnings(o.Stderr, profiles)
+	if o.json {
+		return cmp.Or(results.Encode(o.Stdout, profile.Document(profiles)), err)
+	}
+	return cmp.Or(report.ProfileText(o.Stdout, profiles, o.top, o.html), err)
+}

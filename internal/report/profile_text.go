@@ -1,0 +1,120 @@
+package report
+
+import (
+	"io"
+	"math"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/profile"
+)
+
+// ProfileText writes each profile with its top modules, and then all side by side. page is where the HTML is, if anywhere.
+func ProfileText(w io.Writer, profiles []*profile.Profile, top int, page string) error {
+	var d Page
+	for _, p := range profiles {
+		d.Blank()
+		d.Heading(join(": ", p.Label, profileSubject(p)))
+		for i := range p.Phases {
+			phaseText(&d, p, &p.Phases[i], top)
+		}
+		if t := layerTable(p); t.Rows != nil {
+			figures(&d, t)
+		}
+		d.Blank()
+		facts(&d, append(memoryFacts(p), profileMethod(p)...))
+		if p.Method.Source == "gguf" {
+			d.Command("Repeat", p.Method.Command)
+		}
+	}
+	if len(profiles) > 1 {
+		d.Blank()
+		d.Heading("SIDE BY SIDE")
+		for _, t := range sideBySide(profiles) {
+			d.Blank()
+			d.Table(fitNames(t))
+		}
+		d.Blank()
+		d.Field("Note", unlike(profiles))
+	}
+	d.Field("Page", page)
+	return d.Print(w)
+}
+
+func phaseText(d *Page, p *profile.Profile, ph *profile.Phase, top int) {
+	d.Blank()
+	d.Heading(strings.ToUpper(ph.Name) + when(ph.Name == profile.Unknown, " PHASE"))
+	facts(d, phaseFacts(p, ph))
+	kinds := Table{Header: []string{"Kind", "", "Total ms", "Share"}, Text: 2}
+	add := func(name string, ms, share float64) {
+		bar := strings.Repeat("█", int(math.Round(30*min(max(share, 0), 1))))
+		kinds.Rows = append(kinds.Rows, []string{name, bar, plain.Figure(ms), portion(share)})
+	}
+	for _, k := range ph.Kinds {
+		add(kindName(k.Kind), k.TotalMs, k.Share)
+	}
+	if ph.UnattributedMs > 0 {
+		add(profile.Unattributed, ph.UnattributedMs, ph.UnattributedMs/ph.TotalMs)
+	}
+	d.Blank()
+	d.Table(kinds)
+	if len(ph.Groups) < len(ph.Modules) {
+		topModules(d, "Over all layers", ph.Groups, top)
+	}
+	topModules(d, "Module", ph.Modules, top)
+}
+
+func topModules(d *Page, first string, modules []profile.Module, top int) {
+	if top == 0 || top > len(modules) {
+		top = len(modules)
+	}
+	if top == 0 {
+		return
+	}
+	t := moduleTable(first, modules[:top])
+	for _, row := range t.Rows {
+		row[1] = plain.Cut(row[1], 18)
+	}
+	d.Blank()
+	d.Table(fitNames(t))
+	if rest := len(modules) - top; rest > 0 {
+		d.Text("and %s more", plain.Count(rest))
+	}
+}
+
+// fitNames cuts the middle out of a long first cell. Table would cut its end, which is what tells two paths apart.
+func fitNames(t Table) Table {
+	room := pageWidth
+	for i, header := range t.Header[1:] {
+		widest := width(header)
+		for _, row := range t.Rows {
+			widest = max(widest, width(row[i+1]))
+		}
+		room -= widest + 1
+	}
+	room = max(room, 12)
+	for _, row := range t.Rows {
+		name := []rune(plain.Line(row[0]))
+		if len(name) <= room {
+			continue
+		}
+		head := room / 4
+		if row[1] == profile.Kernel { // a kernel's name ends in its arguments
+			head = room - 1
+		}
+		row[0] = string(name[:head]) + "…" + string(name[len(name)-(room-head-1):])
+	}
+	return t
+}
+
+// ProfileWarnings writes the warnings of each profile.
+func ProfileWarnings(w io.Writer, profiles []*profile.Profile) {
+	var d Page
+	for _, p := range profiles {
+		for _, warning := range p.Warnings {
+			d.lastField = ""
+			d.Field("warning:", warning.Code+when(len(profiles) > 1, " in %s", p.Label)+": "+warning.Message)
+		}
+	}
+	_ = d.Print(w)
+}
