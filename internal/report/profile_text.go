@@ -82,7 +82,8 @@ func topModules(d *Page, first string, modules []profile.Module, top int) {
 	}
 }
 
-// fitNames cuts the middle out of a long first cell. Table would cut its end, which is what tells two paths apart.
+// fitNames cuts the start off a long first cell, since the end is what tells two paths apart.
+// A kernel's name ends in its arguments, so it is left for Table to cut.
 func fitNames(t Table) Table {
 	room := pageWidth
 	for i, header := range t.Header[1:] {
@@ -92,17 +93,11 @@ func fitNames(t Table) Table {
 		}
 		room -= widest + 1
 	}
-	room = max(room, 12)
+	room = max(room, 8)
 	for _, row := range t.Rows {
-		name := []rune(plain.Line(row[0]))
-		if len(name) <= room {
-			continue
+		if name := []rune(plain.Line(row[0])); len(name) > room && row[1] != profile.Kernel {
+			row[0] = "…" + string(name[len(name)-room+1:])
 		}
-		head := room / 4
-		if row[1] == profile.Kernel { // a kernel's name ends in its arguments
-			head = room - 1
-		}
-		row[0] = string(name[:head]) + "…" + string(name[len(name)-(room-head-1):])
 	}
 	return t
 }

@@ -1,0 +1,73 @@
+"""The shapes and sizes that go into a recording's notes. internal/profile/trace/notes.go reads them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+
+def tensors_of(module: nn.Module) -> Iterator[torch.Tensor]:
+    """A module's own weights. Saved buffers count, since quantized layers keep theirs there."""
+    yield from module.parameters(recurse=False)
+    for name, buffer in module.named_buffers(recurse=False):
+        if name not in module._non_persistent_buffers_set:
+            yield buffer
+
+
+def describe_module(name: str, module: nn.Module) -> dict[str, Any]:
+    tensors = [{"id": id(t), "bytes": t.nbytes, "dimensions": t.dim()} for t in tensors_of(module)]
+    return {"name": name, "type": type(module).__name__, "tensors": tensors}
+
+
+def describe_model(model: nn.Module, device: torch.device) -> dict[str, Any]:
+    types = sorted({str(p.dtype).removeprefix("torch.") for p in model.parameters()})
+    return {
+        "model": str(getattr(model, "name_or_path", "") or type(model).__name__),
+        "description": " ".join([type(model).__name__, *types]),
+        "engine": f"PyTorch {torch.__version__}",
+        "device": f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type,
+        "threads": torch.get_num_threads() if device.type == "cpu" else 0,
+    }
+
+
+def describe_input(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """How many sequences a pass is given, how many new tokens each has, and how many are cached."""
+    named = ("decoder_input_ids", "decoder_inputs_embeds", "input_ids", "inputs_embeds")
+    candidates = (*map(kwargs.get, named), *args, *kwargs.values())
+    first = next((c for c in candidates if isinstance(c, torch.Tensor)), None)
+    shape = () if first is None else first.shape[:-1] if first.is_floating_point() else (1, *first.shape)[-2:]
+    batch, length = shape if len(shape) == 2 else (0, 0)
+    cache, cached = kwargs.get("past_key_values"), 0
+    if cache is not None and hasattr(cache, "get_seq_length"):
+        cached = int(cache.get_seq_length())
+    elif layers := describe_cache(cache):
+        cached = layers[0]["positions"]
+    return {"batch": batch, "length": length, "cached": cached}
+
+
+def describe_output(output: Any, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    logits = getattr(output, "logits", None)
+    cache = getattr(output, "past_key_values", None)
+    return {
+        "logits": logits.shape[1] if isinstance(logits, torch.Tensor) and logits.dim() == 3 else 0,
+        "cache": describe_cache(kwargs.get("past_key_values") if cache is None else cache),
+    }
+
+
+def describe_cache(cache: Any) -> list[dict[str, int]] | None:
+    """Each tensor of keys or values in a transformers Cache, or in a sequence of (keys, values) by layer."""
+    cache = getattr(cache, "self_attention_cache", cache)
+    if "Quant" in type(cache).__name__:  # its keys and values are only the tokens not yet packed
+        return None
+    if hasattr(cache, "layers"):
+        cache = [(getattr(layer, "keys", None), getattr(layer, "values", None)) for layer in cache.layers]
+    if not isinstance(cache, list | tuple):
+        return None
+    return [
+        {"layer": layer, "bytes": t.nbytes, "batch": t.shape[0], "positions": t.shape[2]}
+        for layer, pair in enumerate(cache)
+        if isinstance(pair, list | tuple)
+        for t in pair[:2]
+        if isinstance(t, torch.Tensor) and t.dim() == 4 and t.numel() > 0
+    ] or None
