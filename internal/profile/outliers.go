@@ -37,7 +37,7 @@ func (t *PhaseTally) outliers(clock string) []Outlier {
 		for i, r := range rows {
 			fastest[i] = float64(r.fastest)
 		}
-		usual := median(fastest)
+		usual := slices.Sorted(slices.Values(fastest))[len(rows)/2] // the upper median, as some models alternate two sorts of layer
 		for i, r := range rows {
 			excess := (fastest[i] - usual) * float64(r.calls)
 			if usual > 0 && fastest[i] >= leastRatio*usual && excess >= leastShare*float64(t.Total) && (r.calls >= leastCalls || clock == GPUClock) {

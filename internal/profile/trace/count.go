@@ -67,7 +67,7 @@ func (n *nesting) countHost(tally profile.Tally) {
 		p := n.passes[c.pass]
 		t := tally.Phase(p.phase)
 		t.Total += c.own
-		if isModel := p.span == int32(i) && c.callsOthers; c.module != nil && !isModel {
+		if c.module != nil && (!c.callsOthers || !c.module.whole && p.span != int32(i)) {
 			t.Call(c.module.Part, c.own, c.module.read)
 		}
 	}

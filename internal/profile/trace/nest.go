@@ -13,6 +13,7 @@ import (
 type module struct {
 	profile.Part
 	read   int64 // bytes of weights in a call
+	whole  bool  // it is the model, or its backbone
 	inside map[int32]*module
 }
 
@@ -143,7 +144,7 @@ func (n *nesting) moduleIn(caller *module, name int32) (*module, error) {
 	if i := strings.LastIndexByte(own, '_'); i > 0 {
 		class, counter = own[:i], own[i+1:]
 	}
-	m := &module{Part: profile.Part{Name: own, Type: class, Kind: kindOf("", class, caller.Kind), Layer: caller.Layer}}
+	m := &module{Part: profile.Part{Name: own, Type: class, Kind: kindOf("", class, caller.Kind), Layer: caller.Layer}, whole: modelClass.MatchString(class)}
 	if caller.Name != "" {
 		m.Name = caller.Name + "/" + own
 	}

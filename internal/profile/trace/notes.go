@@ -65,6 +65,7 @@ func readNotes(raw []byte) (*notes, error) {
 	for _, m := range n.Modules {
 		dot := strings.LastIndexByte(m.Name, '.')
 		row := module{Part: profile.Part{Name: m.Name, Type: m.Type, Layer: dottedLayer(m.Name), WeightsBytes: new(int64)}}
+		row.whole = m.Name == "" || modelClass.MatchString(m.Type)
 		row.Kind = kindOf(m.Name[dot+1:], m.Type, kinds[m.Name[:max(dot, 0)]])
 		if m.Name == "" {
 			row.Name, row.Kind = m.Type, profile.Other
@@ -121,6 +122,7 @@ func (n *notes) step(i int) step {
 func (n *notes) fill(p *profile.Profile, tally profile.Tally, nested *nesting) {
 	m := &p.Method
 	m.Source, m.Model, m.Description, m.Engine, m.Device, m.Threads = "torch", n.Model, n.Description, n.Engine, n.Device, n.Threads
+	n.fillWorkload(m)
 	n.fillWeights(p)
 	n.fillCache(p)
 	outside := time.Duration(n.WallNs)
@@ -153,6 +155,18 @@ func (n *notes) fill(p *profile.Profile, tally profile.Tally, nested *nesting) {
 		p.Warn("synchronized", "On MPS the profiler waits for the GPU around every module, so small modules look larger than they are.")
 	case strings.HasPrefix(n.Device, "cuda") && m.Clock != profile.GPUClock && len(nested.launches) == 0:
 		p.Warn("host_time", "torch.profiler saw no GPU work, so these times are only those of launching it. Check that CUPTI is installed and allowed.")
+	}
+}
+
+// fillWorkload describes a recording of one plain generation.
+func (n *notes) fillWorkload(m *profile.Method) {
+	for i, p := range n.Passes {
+		if s := n.step(i); i == 0 && s.phase != profile.Prefill || i > 0 && (s.phase != profile.Decode || p.Length != 1) {
+			return
+		}
+	}
+	if len(n.Passes) > 1 {
+		m.Batch, m.PromptTokens, m.OutputTokens = int(n.Passes[0].Batch), int(n.Passes[0].Length), len(n.Passes)
 	}
 }
 
