@@ -16,12 +16,12 @@ type Tally map[string]*PhaseTally
 type PhaseTally struct {
 	Total, Host, GPUIdle time.Duration
 
-	passes, tokens int
-	someUncounted  bool
-	ratios         []float64
-	unprofiled     time.Duration
-	rows           []*row // in the order first called
-	byName         map[string]*row
+	passes, pairs, tokens int
+	someUncounted         bool
+	ratios                []float64
+	unprofiled            time.Duration
+	rows                  []*row // in the order first called
+	byName                map[string]*row
 }
 
 type row struct {
@@ -50,9 +50,12 @@ func (t *PhaseTally) Pass(tokens int) {
 func (t *PhaseTally) Pair(profiled, unprofiled time.Duration) {
 	if unprofiled > 0 {
 		t.ratios = append(t.ratios, float64(profiled)/float64(unprofiled))
-		t.unprofiled += unprofiled
+		t.pairs, t.unprofiled = t.pairs+1, t.unprofiled+unprofiled
 	}
 }
+
+// Repeated takes the overhead, and nothing else, from the same passes run again.
+func (t *PhaseTally) Repeated(again *PhaseTally) { t.ratios = append(t.ratios, again.ratios...) }
 
 // Call counts a call of a module, which read so many bytes of weights; 0 if that is not known.
 func (t *PhaseTally) Call(part Part, took time.Duration, read int64) {
@@ -121,7 +124,7 @@ func (t *PhaseTally) phase(name, clock string) Phase {
 	}
 	if len(t.ratios) > 0 {
 		ph.Overhead = new(median(t.ratios))
-		if ph.Tokens != nil && len(t.ratios) == t.passes {
+		if ph.Tokens != nil && t.pairs == t.passes {
 			ph.UnprofiledMsPerToken = new(Ms(t.unprofiled) / float64(t.tokens))
 		}
 	}

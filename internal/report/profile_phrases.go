@@ -84,7 +84,7 @@ func reading(p *profile.Profile, ph *profile.Phase) string {
 	}
 	text, share := gigabytes(*ph.BytesPerS)+" GB/s of weights", p.MemoryShare()
 	if share == nil {
-		return text + "; decode is bound by memory if that is near the device's bandwidth"
+		return text + "; their modules are bound by memory if that is near the device's bandwidth"
 	}
 	verdict := "bound by compute, not by memory"
 	switch {
@@ -95,7 +95,7 @@ func reading(p *profile.Profile, ph *profile.Phase) string {
 	case *share >= 0.5:
 		verdict = "bound partly by memory and partly by compute"
 	}
-	return fmt.Sprintf("%s, %.0f%% of the %s GB/s of a plain read of memory: decode is %s", text, 100**share, gigabytes(*p.MemoryBytesPerS), verdict)
+	return fmt.Sprintf("%s, %.0f%% of the %s GB/s of a plain read of memory: their modules are %s", text, 100**share, gigabytes(*p.MemoryBytesPerS), verdict)
 }
 
 func memoryFacts(p *profile.Profile) []fact {

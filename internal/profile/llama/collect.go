@@ -72,7 +72,26 @@ func Collect(req gguf.Request, say func(string)) (*profile.Profile, error) {
 	if err := s.generate(prompts, req.OutputTokens, say); err != nil {
 		return nil, err
 	}
+	if err := s.repeatPrefill(prompts, say); err != nil {
+		return nil, err
+	}
 	return s.profile(req)
+}
+
+// repeatPrefill steadies the overhead of a short prefill, which would else rest on one pair of times.
+func (s *session) repeatPrefill(prompts [][]int32, say func(string)) error {
+	const mostRepeats, budget = 4, 4 * time.Second
+	measured := s.tally
+	defer func() { s.tally = measured }()
+	prefill := measured.Phase(profile.Prefill)
+	say("Checking the overhead")
+	for range min(mostRepeats, budget/prefill.Total) {
+		if err := s.generate(prompts, 1, func(string) {}); err != nil {
+			return err
+		}
+		prefill.Repeated(s.tally.Phase(profile.Prefill))
+	}
+	return nil
 }
 
 // generate starts afresh and makes so many tokens for each prompt. The first comes out of prefill.
@@ -160,7 +179,8 @@ func (s *session) profile(req gguf.Request) (*profile.Profile, error) {
 		devices = append(devices, strings.TrimSpace(s.deviceDesc(device)))
 	}
 	p := profile.New(profile.Method{
-		Source: "gguf", Description: unix.ByteSliceToString(description), Engine: s.version(), Device: strings.Join(devices, " and "),
+		Source: "gguf", Description: strings.Replace(unix.ByteSliceToString(description), " ?B", "", 1),
+		Engine: s.version(), Device: strings.Join(devices, " and "),
 		Clock: profile.WallClock, Threads: req.Threads, GPULayers: req.GPULayers, Batch: req.Batch,
 		PromptTokens: req.PromptTokens, OutputTokens: req.OutputTokens,
 	})
