@@ -105,7 +105,7 @@ type Phase struct {
 	// On the GPU's clock: how long the host took over the passes, and the gaps between the kernels of a pass.
 	HostMs    *float64 `json:"host_ms"`
 	GPUIdleMs *float64 `json:"gpu_idle_ms"`
-	// BytesPerS is over all the modules that have one.
+	// BytesPerS is over all the modules that have one, but for norms, whose time is not spent on their few weights.
 	BytesPerS *float64    `json:"bytes_per_s"`
 	Outliers  []Outlier   `json:"outliers"`
 	Kinds     []KindTime  `json:"kinds"`
@@ -230,6 +230,17 @@ func (p *Profile) MemoryShare() *float64 {
 	}
 	return new(*decode.BytesPerS / *p.MemoryBytesPerS)
 }
+
+// AllKinds adds what is unattributed to the kinds, which then make up the phase.
+func (ph *Phase) AllKinds() []KindTime {
+	if ph.UnattributedMs <= 0 {
+		return ph.Kinds
+	}
+	return append(slices.Clip(ph.Kinds), KindTime{Unattributed, Time{ph.UnattributedMs, ph.UnattributedMs / ph.TotalMs}})
+}
+
+// Grouped says whether the groups tell more than the modules do.
+func (ph *Phase) Grouped() bool { return len(ph.Groups) > 0 && len(ph.Groups) < len(ph.Modules) }
 
 // Kind finds a kind's time; nil if the phase has no such module.
 func (ph *Phase) Kind(kind string) *Time {

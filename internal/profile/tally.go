@@ -139,7 +139,7 @@ func (t *PhaseTally) rollUp(ph *Phase) {
 	ph.Modules, ph.Groups, ph.Kinds = t.modules(rows, ph.Name), t.modules(groups(rows), ph.Name), t.kinds(rows)
 	ph.Attributed = t.part(sum(rows, func(r *row) bool { return r.Type != Kernel }).total).Share
 	ph.UnattributedMs = Ms(t.Total - sum(rows, nil).total)
-	ph.BytesPerS = sum(rows, func(r *row) bool { return r.read > 0 }).readSpeed(ph.Name)
+	ph.BytesPerS = sum(rows, func(r *row) bool { return r.read > 0 && r.Kind != Norm }).readSpeed(ph.Name)
 	layers := map[int][]*row{}
 	for _, r := range rows {
 		if r.Layer != nil {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"html/template"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/plain"
@@ -15,125 +15,220 @@ import (
 )
 
 var (
-	//go:embed profile.html
-	profileMarkup string
-	//go:embed profile.css
+	//go:embed assets/profile.css
 	profileCSS string
-	//go:embed profile.js
+	//go:embed assets/profile.js
 	profileScript string
 )
 
-// flames are the two nestings of a phase, which the script draws.
-type flames struct {
-	ByPath *profile.Frame `json:"path"`
-	ByKind *profile.Frame `json:"kind"`
+// profilePage is plain HTML but for its flame graphs, which the script draws.
+type profilePage struct {
+	htmlPage
+	flames []map[string]*profile.Frame
 }
 
-// ProfileHTML writes one offline page. All but the flame graphs is plain HTML.
+// ProfileHTML writes one offline page.
 func ProfileHTML(w io.Writer, profiles []*profile.Profile) error {
+	var h profilePage
 	var labels []string
-	data := make([][]flames, len(profiles))
-	for i, p := range profiles {
+	for _, p := range profiles {
 		labels = append(labels, p.Label)
-		for _, ph := range p.Phases {
-			data[i] = append(data[i], flames{ph.ByPath(), ph.ByKind()})
-		}
 	}
-	page, err := template.New("").Funcs(template.FuncMap{
-		"subject": profileSubject, "phaseFacts": phaseFacts, "memoryFacts": memoryFacts, "method": profileMethod, "tiles": profileTiles,
-		"layers": layerTable, "modules": moduleTable, "weights": weightTable, "sideBySide": sideBySide, "unlike": unlike,
-		"kind": kindName, "phase": phaseName, "portion": portion, "ms": plain.Ms, "count": plain.Count,
-		"stacks": phaseStacks, "columns": layerColumns, "opening": openingPhase, "kindsIn": kindsIn,
-		"compared": func() []string { return profile.Phases },
-		"used":     func(c *profile.KVCache) string { return extent(float64(c.UsedBytes), float64(c.ReservedBytes)) },
-		"rest":     func(ph *profile.Phase) float64 { return ph.UnattributedMs / ph.TotalMs },
-	}).Parse(profileMarkup)
-	if err != nil {
-		return err
+	if len(profiles) == 1 {
+		h.put("<h1>%s</h1>", labels[0])
+	} else {
+		h.sideBySide(profiles)
+		h.put("<h2>Each in detail</h2>")
+		h.tabs("profile", 0, labels...)
 	}
-	var body strings.Builder
-	if err := page.Execute(&body, profiles); err != nil {
-		return err
+	for _, p := range profiles {
+		h.profile(p)
 	}
-	return webpage.Page{Title: "Profile of " + strings.Join(labels, ", "), Body: body.String(), CSS: profileCSS, Script: profileScript, Data: data}.Write(w)
+	title := plain.Line("Profile of " + strings.Join(labels, ", "))
+	return webpage.Page{Title: title, Body: h.String(), CSS: profileCSS, Script: profileScript, Data: h.flames}.Write(w)
 }
 
-// openingPhase is decode, where most of a reply's time goes, or else the first.
-func openingPhase(p *profile.Profile) string {
-	return cmp.Or(p.Phase(profile.Decode), &p.Phases[0]).Name
+// tabs choose which of the elements of a class is shown.
+func (h *profilePage) tabs(class string, pressed int, names ...string) {
+	h.put(`<div class="tabs" data-shows="%s">`, class)
+	for i, name := range names {
+		h.put(`<button type="button" aria-pressed="%s">%s</button>`, strconv.FormatBool(i == pressed), name)
+	}
+	h.put("</div>")
 }
 
-type profileTile struct{ Name, Figure, Note string }
-
-func profileTiles(p *profile.Profile) (tiles []profileTile) {
-	for _, ph := range p.Phases {
-		tile := profileTile{phaseName(ph.Name), plain.Ms(ph.TotalMs), "in all"}
-		if ph.MsPerToken != nil {
-			tile.Figure, tile.Note = plain.Number(*ph.MsPerToken)+" ms", "per token"
-		} else if ph.MsPerPass != nil {
-			tile.Figure, tile.Note = ms(ph.MsPerPass), "per pass"
-		}
-		tiles = append(tiles, tile)
+func (h *profilePage) sideBySide(profiles []*profile.Profile) {
+	h.put("<h1>%s side by side</h1>", plain.Counted(len(profiles), "profile"))
+	if note := unlikeProfiles(profiles); note != "" {
+		h.put(`<p class="card warn">%s</p>`, note)
 	}
-	tiles = append(tiles, profileTile{"Attributed", portion(p.Attributed), "of the time is in a module"})
-	if p.Overhead != nil {
-		tiles = append(tiles, profileTile{"Overhead", times(*p.Overhead), "profiled over unprofiled"})
+	h.put(`<div class="grid">`)
+	for _, name := range profile.Phases {
+		h.passBars(profiles, name)
 	}
-	if p.WeightsBytes != nil {
-		tiles = append(tiles, profileTile{"Weights", byteSize(*p.WeightsBytes), "in " + plain.Counted(len(p.Weights), "module")})
+	h.put(`</div><div class="card compared">`)
+	for _, t := range sideBySide(profiles) {
+		h.Table(t)
 	}
-	if c := p.KVCache; c != nil {
-		tiles = append(tiles, profileTile{"KV cache", byteSize(c.BytesPerToken), "per token"})
-	}
-	return tiles
+	h.Text("Attention, MLP and Head (the output head) are shares of the phase. KV growth is what decode added.")
+	h.put("</div>")
 }
 
-func weightTable(p *profile.Profile) Table {
-	t := Table{Header: []string{"Module", "Bytes", "Size"}}
-	for _, w := range slices.SortedStableFunc(slices.Values(p.Weights), func(a, b profile.Weight) int { return cmp.Compare(b.Bytes, a.Bytes) }) {
-		t.Rows = append(t.Rows, []string{w.Name, plain.Count(int(w.Bytes)), byteSize(w.Bytes)})
-	}
-	return t
-}
-
-// kindStack is a bar divided by kind, on a scale that it shares with those beside it.
-type kindStack struct {
-	Name, Figure, Extent string
-	Kinds                []profile.KindTime
-	// RestMs is the time that is in no kind.
-	RestMs float64
-}
-
-func extent(part, whole float64) string { return fmt.Sprintf("%.2f%%", 100*part/whole) }
-
-func layerColumns(ph *profile.Phase) (columns []kindStack) {
-	var most float64
-	for _, l := range ph.Layers {
-		most = max(most, l.TotalMs)
-	}
-	for _, l := range ph.Layers {
-		columns = append(columns, kindStack{Name: plain.Count(l.Layer), Figure: plain.Ms(l.TotalMs), Extent: extent(l.TotalMs, most), Kinds: l.Kinds})
-	}
-	return columns
-}
-
-// phaseStacks sets the passes of a phase side by side. Those of decode are what a user waits for each token.
-func phaseStacks(profiles []*profile.Profile, name string) (bars []kindStack) {
-	var most float64
+// passBars draws a pass of each profile on one scale. A pass of decode is what each user waits for a token.
+func (h *profilePage) passBars(profiles []*profile.Profile, name string) {
 	timed := slices.DeleteFunc(slices.Clone(profiles), func(p *profile.Profile) bool { return p.Phase(name) == nil || p.Phase(name).MsPerPass == nil })
-	for _, p := range timed {
-		most = max(most, *p.Phase(name).MsPerPass)
+	if len(timed) == 0 {
+		return
 	}
+	var longest float64
+	for _, p := range timed {
+		longest = max(longest, *p.Phase(name).MsPerPass)
+	}
+	h.put(`<div class="card"><h3>%s: the time of a pass</h3>`, phaseName(name))
 	for _, p := range timed {
 		ph := p.Phase(name)
-		bars = append(bars, kindStack{p.Label, ms(ph.MsPerPass), extent(*ph.MsPerPass, most), ph.Kinds, ph.UnattributedMs})
+		h.put(`<p class="bar-name"><span>%s</span><b>%s</b></p>`, p.Label, ms(ph.MsPerPass))
+		h.stack("width", *ph.MsPerPass/longest, ph.AllKinds())
 	}
-	return bars
+	h.put(`<p class="legend">`)
+	for _, kind := range profile.Kinds {
+		if slices.ContainsFunc(timed, func(p *profile.Profile) bool { return p.Phase(name).Kind(kind) != nil }) {
+			h.put(`<span><i class="k-%s"></i>%s</span>`, kind, kindName(kind))
+		}
+	}
+	h.put("</p></div>")
 }
 
-// kindsIn lists the kinds that any of the profiles has in a phase.
-func kindsIn(profiles []*profile.Profile, name string) []string {
-	return slices.DeleteFunc(slices.Clone(profile.Kinds), func(kind string) bool {
-		return !slices.ContainsFunc(profiles, func(p *profile.Profile) bool { return p.Phase(name) != nil && p.Phase(name).Kind(kind) != nil })
-	})
+func cssPercent(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) }
+
+// stack is a bar divided by kind, whose width or height is a share of its room.
+func (h *profilePage) stack(side string, share float64, kinds []profile.KindTime) {
+	h.put(`<div class="stack" style="%s:%s">`, side, cssPercent(share))
+	for _, k := range kinds {
+		h.put(`<i class="k-%s" style="flex-grow:%s" title="%s: %s"></i>`, k.Kind, fmt.Sprintf("%.0f", 1e6*k.Share), kindName(k.Kind), plain.Ms(k.TotalMs))
+	}
+	h.put("</div>")
+}
+
+func (h *profilePage) profile(p *profile.Profile) {
+	h.put(`<section class="profile">`)
+	h.Text("%s", join(" · ", "Profile by module", profileSubject(p)))
+	h.tiles(p)
+	for _, warning := range p.Warnings {
+		h.put(`<p class="card warn">%s</p>`, warning.Message)
+	}
+	var names []string
+	for _, ph := range p.Phases {
+		names = append(names, phaseName(ph.Name))
+	}
+	h.put("<h2>Where the time goes</h2>")
+	h.tabs("phase", max(0, slices.Index(names, phaseName(profile.Decode))), names...)
+	for i := range p.Phases {
+		h.phase(p, &p.Phases[i])
+	}
+	h.memory(p)
+	h.put(`<h2>How it was measured</h2><div class="card">`)
+	profileMethod(h, p)
+	h.put("</div></section>")
+}
+
+func (h *profilePage) tiles(p *profile.Profile) {
+	tile := func(name, figure, note string) {
+		h.put(`<div class="card"><span class="soft">%s</span><b>%s</b><span class="soft">%s</span></div>`, name, figure, note)
+	}
+	h.put(`<div class="tiles">`)
+	for _, ph := range p.Phases {
+		switch {
+		case ph.MsPerToken != nil:
+			tile(phaseName(ph.Name), plain.Number(*ph.MsPerToken)+" ms", "per token"+when(p.Method.Batch > 1, ", over %d sequences", p.Method.Batch))
+		case ph.MsPerPass != nil:
+			tile(phaseName(ph.Name), ms(ph.MsPerPass), "per pass")
+		default:
+			tile(phaseName(ph.Name), plain.Ms(ph.TotalMs), "in all")
+		}
+	}
+	tile("Attributed", portion(p.Attributed), "of the time")
+	if p.Overhead != nil {
+		tile("Overhead", times(*p.Overhead), "the unprofiled time")
+	}
+	if p.WeightsBytes != nil {
+		tile("Weights", byteSize(*p.WeightsBytes), "in "+plain.Counted(len(p.Weights), "module"))
+	}
+	if p.KVCache != nil {
+		tile("KV cache", byteSize(p.KVCache.BytesPerToken), "per token")
+	}
+	h.put("</div>")
+}
+
+func (h *profilePage) phase(p *profile.Profile, ph *profile.Phase) {
+	h.put(`<section class="phase"><div class="card %s">`, when(len(ph.Outliers) > 0, "warn"))
+	h.stack("width", 1, ph.AllKinds())
+	h.put(`<p class="legend">`)
+	for _, k := range ph.AllKinds() {
+		h.put(`<span><i class="k-%s"></i>%s <b>%s</b></span>`, k.Kind, kindName(k.Kind), portion(k.Share))
+	}
+	h.put("</p>")
+	facts(h, phaseFacts(p, ph))
+
+	h.put(`</div><div class="card flames"><div class="heading"><h3>Flame graph</h3><div class="tabs">` +
+		`<button type="button" value="kind" aria-pressed="true">By kind</button><button type="button" value="path" aria-pressed="false">By layer</button>` +
+		`</div></div><div class="flame"></div><p class="soft readout" aria-live="polite">` +
+		`A box is as wide as its time. Click one to zoom in, and one above it to zoom out.</p></div>`)
+	h.flames = append(h.flames, map[string]*profile.Frame{"path": ph.ByPath(), "kind": ph.ByKind()})
+	h.layerColumns(ph)
+
+	h.put(`<div class="card modules"><div class="heading"><h3>Modules</h3><input type="search" placeholder="Filter" aria-label="Filter the modules">`)
+	lists := [][]profile.Module{ph.Modules}
+	if ph.Grouped() {
+		h.tabs("rows", 0, "Over all layers", "One by one")
+		lists = [][]profile.Module{ph.Groups, ph.Modules}
+	}
+	h.put("</div>")
+	for _, modules := range lists {
+		h.put(`<div class="rows">`)
+		h.Table(moduleTable("Module", modules))
+		h.put("</div>")
+	}
+	h.put("</div></section>")
+}
+
+func (h *profilePage) layerColumns(ph *profile.Phase) {
+	if len(ph.Layers) == 0 {
+		return
+	}
+	slowest := slices.MaxFunc(ph.Layers, func(a, b profile.LayerTime) int { return cmp.Compare(a.TotalMs, b.TotalMs) })
+	h.put(`<div class="card"><h3>Time by layer</h3>`)
+	h.Text("The slowest is layer %d, with %s.", slowest.Layer, plain.Ms(slowest.TotalMs))
+	h.put(`<div class="columns">`)
+	for _, l := range ph.Layers {
+		h.put(`<div><div class="well">`)
+		h.stack("height", l.TotalMs/slowest.TotalMs, l.Kinds)
+		h.put("</div><span>%s</span></div>", strconv.Itoa(l.Layer))
+	}
+	h.put("</div></div>")
+}
+
+func (h *profilePage) memory(p *profile.Profile) {
+	if list := memoryFacts(p); len(list) > 0 {
+		h.put(`<h2>Memory</h2><div class="card">`)
+		facts(h, list)
+		if c := p.KVCache; c != nil && c.ReservedBytes > 0 {
+			h.put(`<div class="meter" role="img" aria-label="KV cache used, of that reserved"><i style="width:%s"></i></div>`,
+				cssPercent(float64(c.UsedBytes)/float64(c.ReservedBytes)))
+		}
+		h.put("</div>")
+	}
+	weights := Table{Header: []string{"Module", "Bytes", "Size"}}
+	for _, w := range slices.SortedStableFunc(slices.Values(p.Weights), func(a, b profile.Weight) int { return cmp.Compare(b.Bytes, a.Bytes) }) {
+		weights.Rows = append(weights.Rows, []string{w.Name, plain.Count(int(w.Bytes)), byteSize(w.Bytes)})
+	}
+	h.put(`<div class="grid">`)
+	for i, t := range []Table{layerTable(p), weights} {
+		if t.Rows != nil {
+			h.put(`<div class="card"><h3>%s</h3>`, []string{"Layers", "Weights"}[i])
+			h.Table(t)
+			h.put("</div>")
+		}
+	}
+	h.put("</div>")
 }

@@ -71,11 +71,7 @@ func phaseFacts(p *profile.Profile, ph *profile.Phase) []fact {
 	for _, o := range ph.Outliers[:min(len(ph.Outliers), 5)] {
 		list = append(list, fact{"Outlier", fmt.Sprintf("%s takes %.1f times as long as in the other layers", o.Name, o.Ratio)})
 	}
-	return filled(list)
-}
-
-func filled(list []fact) []fact {
-	return slices.DeleteFunc(list, func(f fact) bool { return f.Text == "" })
+	return list
 }
 
 func reading(p *profile.Profile, ph *profile.Phase) string {
@@ -98,22 +94,24 @@ func reading(p *profile.Profile, ph *profile.Phase) string {
 	return fmt.Sprintf("%s, %.0f%% of the %s GB/s of a plain read of memory: their modules are %s", text, 100**share, gigabytes(*p.MemoryBytesPerS), verdict)
 }
 
-func memoryFacts(p *profile.Profile) []fact {
+func memoryFacts(p *profile.Profile) (list []fact) {
 	exactly := func(n int64) string { return byteSize(n) + when(n >= 1024, " (%s bytes)", plain.Count(int(n))) }
-	list := []fact{{"Weights", maybe(p.WeightsBytes, exactly, "%s")}}
+	if p.WeightsBytes != nil {
+		list = append(list, fact{"Weights", exactly(*p.WeightsBytes)})
+	}
 	if c := p.KVCache; c != nil {
 		list = append(list, fact{"KV cache", exactly(c.BytesPerToken) + " per token; decode added " + byteSize(c.GrowthBytes)},
 			fact{"KV cache", byteSize(c.UsedBytes) + " used of " + byteSize(c.ReservedBytes) + " reserved"})
 	}
-	return filled(list)
+	return list
 }
 
-func profileMethod(p *profile.Profile) []fact {
+func profileMethod(d document, p *profile.Profile) {
 	m, clock := p.Method, "wall time"
 	if m.Clock == profile.GPUClock {
 		clock = "GPU time, joined to modules by launch"
 	}
-	return filled([]fact{
+	facts(d, []fact{
 		{"Model", m.Model},
 		{"Engine", m.Engine},
 		{"Workload", when(m.PromptTokens > 0, "%s of %s, then %s", plain.Counted(m.Batch, "sequence"),
@@ -122,6 +120,9 @@ func profileMethod(p *profile.Profile) []fact {
 		{"Method", join(", ", clock, "each module without those it calls", maybe(m.GPULayers, strconv.Itoa, "%s layers asked of the GPU"),
 			when(m.Source == "trace", "overhead and memory are not in a trace"), "loadtest "+cmp.Or(m.Version, "unknown"))},
 	})
+	if m.Source == "gguf" {
+		d.Command("Repeat", m.Command)
+	}
 }
 
 // layerTable has a row for each layer, with its time in each phase and its memory.
@@ -209,8 +210,8 @@ func sideBySide(profiles []*profile.Profile) (tables []Table) {
 	return slices.DeleteFunc(append(tables, withoutEmptyColumns(t)), func(t Table) bool { return len(t.Header) == 1 })
 }
 
-// unlike says what, beside the model and the batch, could explain a difference.
-func unlike(profiles []*profile.Profile) string {
+// unlikeProfiles says what, beside the model and the batch, could explain a difference.
+func unlikeProfiles(profiles []*profile.Profile) string {
 	differences := profile.Differences(profiles)
 	return when(len(differences) > 0, "These profiles also differ in %s, which changes their times.", strings.Join(differences, ", "))
 }

@@ -22,10 +22,8 @@ func ProfileText(w io.Writer, profiles []*profile.Profile, top int, page string)
 			figures(&d, t)
 		}
 		d.Blank()
-		facts(&d, append(memoryFacts(p), profileMethod(p)...))
-		if p.Method.Source == "gguf" {
-			d.Command("Repeat", p.Method.Command)
-		}
+		facts(&d, memoryFacts(p))
+		profileMethod(&d, p)
 	}
 	if len(profiles) > 1 {
 		d.Blank()
@@ -35,7 +33,7 @@ func ProfileText(w io.Writer, profiles []*profile.Profile, top int, page string)
 			d.Table(fitNames(t))
 		}
 		d.Blank()
-		d.Field("Note", unlike(profiles))
+		d.Field("Note", unlikeProfiles(profiles))
 	}
 	d.Field("Page", page)
 	return d.Print(w)
@@ -46,19 +44,13 @@ func phaseText(d *Page, p *profile.Profile, ph *profile.Phase, top int) {
 	d.Heading(strings.ToUpper(ph.Name) + when(ph.Name == profile.Unknown, " PHASE"))
 	facts(d, phaseFacts(p, ph))
 	kinds := Table{Header: []string{"Kind", "", "Total ms", "Share"}, Text: 2}
-	add := func(name string, ms, share float64) {
-		bar := strings.Repeat("█", int(math.Round(30*min(max(share, 0), 1))))
-		kinds.Rows = append(kinds.Rows, []string{name, bar, plain.Figure(ms), portion(share)})
-	}
-	for _, k := range ph.Kinds {
-		add(kindName(k.Kind), k.TotalMs, k.Share)
-	}
-	if ph.UnattributedMs > 0 {
-		add(profile.Unattributed, ph.UnattributedMs, ph.UnattributedMs/ph.TotalMs)
+	for _, k := range ph.AllKinds() {
+		bar := strings.Repeat("█", int(math.Round(30*min(max(k.Share, 0), 1))))
+		kinds.Rows = append(kinds.Rows, []string{kindName(k.Kind), bar, plain.Figure(k.TotalMs), portion(k.Share)})
 	}
 	d.Blank()
 	d.Table(kinds)
-	if len(ph.Groups) < len(ph.Modules) {
+	if ph.Grouped() {
 		topModules(d, "Over all layers", ph.Groups, top)
 	}
 	topModules(d, "Module", ph.Modules, top)

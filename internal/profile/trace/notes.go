@@ -15,8 +15,9 @@ import (
 type notes struct {
 	Model, Description, Engine, Device string
 	Threads                            int
-	WarmedUp                           bool  `json:"warmed_up"`
-	WallNs                             int64 `json:"wall_ns"`
+	WarmedUp                           bool     `json:"warmed_up"`
+	WallNs                             int64    `json:"wall_ns"`
+	MemoryBytesPerS                    *float64 `json:"memory_bytes_per_s"`
 	// Modules come after the modules that hold them.
 	Modules []struct {
 		Name, Type string
@@ -122,6 +123,7 @@ func (n *notes) step(i int) step {
 func (n *notes) fill(p *profile.Profile, tally profile.Tally, nested *nesting) {
 	m := &p.Method
 	m.Source, m.Model, m.Description, m.Engine, m.Device, m.Threads = "torch", n.Model, n.Description, n.Engine, n.Device, n.Threads
+	p.MemoryBytesPerS = n.MemoryBytesPerS
 	n.fillWorkload(m)
 	n.fillWeights(p)
 	n.fillCache(p)

@@ -1,5 +1,6 @@
 """The shapes and sizes that go into a recording's notes. internal/profile/trace/notes.go reads them."""
 
+import timeit
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -7,17 +8,34 @@ import torch
 from torch import nn
 
 
-def tensors_of(module: nn.Module) -> Iterator[torch.Tensor]:
-    """A module's own weights. Saved buffers count, since quantized layers keep theirs there."""
-    yield from module.parameters(recurse=False)
-    for name, buffer in module.named_buffers(recurse=False):
-        if name not in module._non_persistent_buffers_set:
-            yield buffer
+def stored_tensors(value: Any) -> Iterator[torch.Tensor]:
+    """The tensors that hold the bytes. A quantized one wraps them, and gives the size that it would have unpacked."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from stored_tensors(item)
+    elif hasattr(value, "__tensor_flatten__"):
+        yield from stored_tensors([getattr(value, name) for name in value.__tensor_flatten__()[0]])
+    elif isinstance(value, torch.Tensor):
+        yield value
 
 
-def describe_module(name: str, module: nn.Module) -> dict[str, Any]:
-    tensors = [{"id": id(t), "bytes": t.nbytes, "dimensions": t.dim()} for t in tensors_of(module)]
-    return {"name": name, "type": type(module).__name__, "tensors": tensors}
+def describe_modules(modules: list[tuple[str, nn.Module]]) -> list[dict[str, Any]]:
+    """A module's weights are what it saves, since quantized layers keep theirs outside the parameters."""
+    described, alive = [], []  # some are made on asking, and a freed one's address would be used again
+    for name, module in modules:
+        saved: dict[str, Any] = {}
+        module._save_to_state_dict(saved, "", True)  # type: ignore[no-untyped-call]
+        own = list(stored_tensors(list(saved.values())))
+        alive += own
+        tensors = [{"id": t.data_ptr() or id(t), "bytes": t.nbytes, "dimensions": t.dim()} for t in own]
+        described.append({"name": name, "type": type(module).__name__, "tensors": tensors})
+    return described
+
+
+def memory_speed() -> float:
+    """The bytes per second at which PyTorch's threads read more memory than most caches hold, at best."""
+    memory = torch.ones(64 << 20, dtype=torch.float32, device="cpu")
+    return memory.nbytes / min(timeit.repeat(memory.sum, number=1, repeat=5))
 
 
 def describe_model(model: nn.Module, device: torch.device) -> dict[str, Any]:

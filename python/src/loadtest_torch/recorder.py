@@ -39,6 +39,8 @@ def measure(model: nn.Module, run: Callable[[], object]) -> Profile:
         with recorder.recording():
             run()
         recorder.time_unprofiled(run)
+    if recorder.device.type == "cpu":
+        recorder.notes["memory_bytes_per_s"] = facts.memory_speed()
     recorder.save(result.path)
     return result
 
@@ -76,7 +78,7 @@ class Recorder:
             compiled = hasattr(module, "_orig_mod") or getattr(module, "_compiled_call_impl", None) is not None
             if compiled or isinstance(module, torch.jit.ScriptModule):
                 raise ProfileError(f"{name or 'the model'} is compiled, which hides its modules; pass the original")
-        self.devices = {t.device for _, module in self.modules for t in facts.tensors_of(module)}
+        self.devices = {t.device for t in (*model.parameters(), *model.buffers())}
         self.device = next((d for d in self.devices if d.type not in ("cpu", "meta")), torch.device("cpu"))
         if self.device.type not in ("cpu", "cuda", "mps"):
             raise ProfileError(f"a model on {self.device.type} cannot be timed; move it to cpu, cuda or mps")
@@ -121,7 +123,8 @@ class Recorder:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        # _call_impl holds a module's hooks too, and costs less than adding one. The model's forward is often called directly.
+        # Wrapping _call_impl takes in a module's hooks, and costs less than adding one.
+        # The model itself is often called by its forward.
         methods = [(module, "_call_impl" if name else "forward") for name, module in self.modules]
         wrappers = [(module, name, self.wrap(i, getattr(module, name))) for i, (module, name) in enumerate(methods)]
         self.wait()
@@ -168,7 +171,7 @@ class Recorder:
         if not self.notes["passes"]:
             raise ProfileError("the model was never called while it was profiled; run it inside the with block")
         self.notes.update(facts.describe_model(self.model, self.device))
-        self.notes["modules"] = [facts.describe_module(name, module) for name, module in self.modules]
+        self.notes["modules"] = facts.describe_modules(self.modules)
         with path.open("w", encoding="utf-8") as out:
             out.write(f'{{"loadtest": {json.dumps(self.notes)},\n')
             self.clock.write(out)

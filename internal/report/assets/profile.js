@@ -56,8 +56,8 @@ function drawFlame(card, path) {
   card.path = path;
 }
 
-each(".flames", card => {
-  tabs(card.querySelector(".tabs"), (_, nesting) => drawFlame(card, [trees[card.dataset.profile][card.dataset.phase][nesting]]));
+each(".flames", (card, i) => {
+  tabs(card.querySelector(".tabs"), (_, nesting) => drawFlame(card, [trees[i][nesting]]));
   new ResizeObserver(() => drawFlame(card, card.path)).observe(card.querySelector(".heading")); // also when a tab shows it
 });
 
@@ -68,19 +68,22 @@ function amount(text) {
 }
 
 const alphabet = new Intl.Collator("en", { numeric: true });
-each(".sortable", table => {
+each("table", table => {
   const body = table.tBodies[0], rows = [...body.rows];
-  each("th", (header, column) => header.addEventListener("click", () => {
-    const isText = column < (table.classList.contains("typed") ? 2 : 1);
-    const up = header.hasAttribute("aria-sort") ? header.getAttribute("aria-sort") === "descending" : isText;
-    each("th", other => other.removeAttribute("aria-sort"), table);
-    header.setAttribute("aria-sort", up ? "ascending" : "descending");
-    const cell = row => row.cells[column].textContent;
-    // Rows start in the order of their exact times, which settles figures that print alike.
-    const sorted = [...rows].sort((a, b) => isText ? alphabet.compare(cell(b), cell(a)) : amount(cell(b)) - amount(cell(a)));
-    for (const row of up ? sorted.reverse() : sorted) body.append(row);
-  }), table);
-  each("td:first-child", name => { name.title = name.textContent; }, table);
+  each("th", (header, column) => {
+    const button = document.createElement("button"), isText = header.classList.contains("text");
+    button.append(...header.childNodes);
+    header.append(button);
+    header.onclick = () => {
+      const up = header.hasAttribute("aria-sort") ? header.getAttribute("aria-sort") === "descending" : isText;
+      each("th", other => other.removeAttribute("aria-sort"), table);
+      header.setAttribute("aria-sort", up ? "ascending" : "descending");
+      const cell = row => row.cells[column].textContent;
+      // Rows start in the order of their exact figures, which settles those that print alike.
+      const sorted = [...rows].sort((a, b) => isText ? alphabet.compare(cell(b), cell(a)) : amount(cell(b)) - amount(cell(a)));
+      for (const row of up ? sorted.reverse() : sorted) body.append(row);
+    };
+  }, table);
 });
 
 each(".modules input", filter => filter.addEventListener("input", () => {
