@@ -114,7 +114,9 @@ func TestProfileRefusesALibraryThatItCannotTrust(t *testing.T) {
 			p.cb_eval = 0; return REAL(llama_init_from_model)(m, p); }`, 2},
 		"0 places could hold its eval callback": {`struct llama_context_params llama_context_default_params(void) {
 			struct llama_context_params p = REAL(llama_context_default_params)(); p.type_k = GGML_TYPE_BF16; return p; }`, 2},
-		"not laid out as we expect": {`const char *ggml_get_name(const struct ggml_tensor *t) { return t->name + 8; }`, 2},
+		"not laid out as we expect": {`static int moved;
+			void llama_memory_clear(llama_memory_t m, bool data) { moved = 8; }
+			const char *ggml_get_name(const struct ggml_tensor *t) { return t->name + moved; }`, 2},
 		"llama.cpp crashed":         {`int32_t llama_decode(struct llama_context *c, struct llama_batch b) { abort(); }`, 3},
 	} {
 		stdout, stderr := finish(t, profiling(t, shim(t, c.functions), model("tiny"), "--prompt-tokens 4"), c.code)

@@ -24,7 +24,7 @@ def describe_modules(modules: list[tuple[str, nn.Module]]) -> list[dict[str, Any
     described, alive = [], []  # some are made on asking, and a freed one's address would be used again
     for name, module in modules:
         saved: dict[str, Any] = {}
-        module._save_to_state_dict(saved, "", True)  # type: ignore[no-untyped-call]
+        module._save_to_state_dict(saved, "", True)
         own = list(stored_tensors(list(saved.values())))
         alive += own
         tensors = [{"id": t.data_ptr() or id(t), "bytes": t.nbytes, "dimensions": t.dim()} for t in own]
