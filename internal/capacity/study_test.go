@@ -77,7 +77,7 @@ func bisect(k known, n int, seed uint64, s *score) {
 	s.add(k, math.Sqrt(low*high), low, high, seconds, requests)
 }
 
-func TestSearchOnKnownQueues(t *testing.T) {
+func TestStudySearchOnKnownQueues(t *testing.T) {
 	// One search of each queue would leave the shares uncertain by 3 points.
 	all := slices.Repeat(queues(), 5)
 	var ours score
@@ -111,7 +111,7 @@ func TestSearchOnKnownQueues(t *testing.T) {
 	}
 }
 
-func TestAQuickServerIsSearchedInThreeMinutes(t *testing.T) {
+func TestStudyAQuickServerIsSearchedInThreeMinutes(t *testing.T) {
 	var seconds []float64
 	for _, spread := range []float64{0, 1} {
 		q := testqueue.Queue{Slots: 4, Service: 0.05, Spread: spread}

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestDiagnosisOnAGridOfPlantedCauses(t *testing.T) {
+func TestStudyDiagnosisOnAGridOfPlantedCauses(t *testing.T) {
 	const each = 40
 	var right, slotsRight int
 	for _, cause := range plantedCauses {
@@ -46,12 +46,12 @@ func alarms(t *testing.T, pairs, slots int, load, slowdown float64) (n int) {
 	return n
 }
 
-func TestCompareRaisesFewFalseAlarms(t *testing.T) {
+func TestStudyCompareRaisesFewFalseAlarms(t *testing.T) {
 	assert.LessOrEqual(t, alarms(t, 200, 1, 0.5, 1), 10)
 	assert.LessOrEqual(t, alarms(t, 200, 1, 0.8, 1), 10)
 	assert.LessOrEqual(t, alarms(t, 200, 4, 0.9, 1), 10)
 }
 
-func TestCompareCatchesASlowdown(t *testing.T) {
+func TestStudyCompareCatchesASlowdown(t *testing.T) {
 	assert.GreaterOrEqual(t, alarms(t, 100, 1, 0.5, 1.2), 90)
 }

@@ -23,7 +23,7 @@ func side(q testqueue.Queue, rate float64, n int, seed uint64) Side {
 	}}
 }
 
-func TestFalseAlarmsUpToTheEdgeOfCapacity(t *testing.T) {
+func TestStudyFalseAlarmsUpToTheEdgeOfCapacity(t *testing.T) {
 	const pairs = 200
 	for _, q := range []testqueue.Queue{{Slots: 1, Service: 1}, {Slots: 4, Service: 1, Spread: 1}, {Slots: 32, Service: 1, Spread: 0.5}} {
 		for _, load := range []float64{0.5, 0.8, 0.9, 0.95} {

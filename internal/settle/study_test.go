@@ -11,7 +11,7 @@ import (
 )
 
 // An objective a hair to either side of the boundary makes one of the two conclusions wrong, so each is counted.
-func TestWrongConclusionsAtTheBoundary(t *testing.T) {
+func TestStudyWrongConclusionsAtTheBoundary(t *testing.T) {
 	const runs, most = 200, 5000
 	for _, q := range []testqueue.Queue{{Slots: 1, Service: 1}, {Slots: 1, Service: 1, Spread: 1}, {Slots: 4, Service: 1, Spread: 0.5}} {
 		for _, load := range []float64{0.5, 0.8} {
