@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"math"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
@@ -12,7 +13,7 @@ import (
 func (s *search) scout() (load float64, err error) {
 	budget := s.Left()
 	// A few clean requests are enough to go on. With a miss among them, it takes more to tell.
-	alone, err := s.run(Trial{Users: 1, Requests: 200}, 0, func(state settle.State) bool {
+	alone, err := s.run(Trial{Users: 1, Requests: 200, Scouting: true}, 0, func(state settle.State) bool {
 		return state.Missed || state.Requests >= 3 && state.Excess < 0 || state.Requests >= 3 && s.Left() < budget*3/4
 	})
 	if s.stay = (budget - s.Left()).Seconds(); err != nil || alone.level == nil {
@@ -36,8 +37,8 @@ func (s *search) scout() (load float64, err error) {
 	s.result.PeakRate = best
 	for step := 4; users < s.MostUsers && s.Left() > 0; {
 		n := min(users*step, s.MostUsers)
-		requests := max(2*n, min(40, int(2*float64(n)/s.stay)))
-		p, err := s.run(Trial{Users: n, Requests: requests, Stagger: time.Duration(s.stay * float64(time.Second))}, 0, func(settle.State) bool { return false })
+		requests := max(2*n, int(float64(n)*s.talk.LongTurns), min(40, int(2*float64(n)/s.stay)))
+		p, err := s.run(Trial{Users: n, Requests: requests, Stagger: time.Duration(s.stay * float64(time.Second)), Scouting: true}, 0, func(settle.State) bool { return false })
 		if err != nil || p.level == nil {
 			return 0, err
 		}
@@ -60,7 +61,7 @@ func (s *search) scout() (load float64, err error) {
 		}
 	}
 	if s.ByUsers {
-		return float64(users), nil
+		return min(math.Round(float64(users)*s.talk.Seconds(s.stay)/(s.talk.Turns*s.stay)), float64(s.MostUsers)), nil
 	}
-	return rounded(0.6 * best), nil
+	return rounded(0.6 * best / s.talk.Turns), nil
 }

@@ -28,6 +28,8 @@ type Trial struct {
 	// Within is the time after which all must be cancelled.
 	Within  time.Duration
 	Stagger time.Duration
+	// Scouting trials look for throughput, and so leave out the pauses of conversations.
+	Scouting bool
 }
 
 // Search describes a search.
@@ -54,6 +56,7 @@ type search struct {
 	result    *results.Capacity
 	points    []point
 	low, high *point
+	talk      results.Conversation
 	stay      float64 // seconds that a lone request takes
 	patience  int     // requests after which a trial is left undecided
 	precision float64 // the high / low that is aimed at
@@ -70,7 +73,7 @@ const stubborn = 4000
 
 // Find runs the search. With an error, it still returns the bracket so far.
 func (s Search) Find() (*results.Capacity, error) {
-	f := &search{Search: s, patience: 1500, precision: ratePrecision, result: &results.Capacity{By: "rate", Outcome: results.OutOfTime, Trials: []results.Trial{}}}
+	f := &search{Search: s, talk: s.Method.Arrival(), patience: 1500, precision: ratePrecision, result: &results.Capacity{By: "rate", Outcome: results.OutOfTime, Trials: []results.Trial{}}}
 	if s.ByUsers {
 		f.result.By = "concurrency"
 	}
@@ -92,9 +95,16 @@ func (s *search) run(t Trial, skip int, enough func(settle.State) bool) (point, 
 	}
 	p, stopped := point{load: t.Rate + float64(t.Users)}, false
 	t.Within = s.Left()
+	full := settle.FullLoad{Conversation: s.talk}
 	t.Watch = func(r *stats.Record) bool {
-		if skip--; !stopped && skip < 0 && r.Outcome != stats.Cancelled && judge.Add(r) {
-			stopped = enough(judge.State())
+		ready := []*stats.Record{r}
+		if !t.Scouting {
+			ready = full.Take(r)
+		}
+		for _, r := range ready {
+			if skip--; !stopped && skip < 0 && r.Outcome != stats.Cancelled && judge.Add(r) {
+				stopped = enough(judge.State())
+			}
 		}
 		return stopped
 	}
@@ -124,11 +134,14 @@ func (p point) failed() bool { return p.Missed || p.Backlog == settle.Growing }
 
 // try runs a trial that counts towards the bracket.
 func (s *search) try(load float64) error {
-	t, skip := Trial{Rate: load, Requests: s.patience + int(20*load*s.stay), InFlight: 200 + int(8*load*s.stay)}, 0
+	// A conversation is in flight while it pauses too, and those of the ramp-up and the drain are not judged.
+	turns, unjudged := load*s.talk.Turns, 2*s.talk.RampUp(s.stay)
+	t, skip := Trial{Rate: load, Requests: s.patience + int(turns*(20*s.stay+unjudged)), InFlight: 200 + int(8*turns*s.stay+2*load*s.talk.Pause.Seconds())}, 0
 	if s.ByUsers {
 		// Users who all start at once are not the load that is asked about.
 		skip = int(load)
-		t = Trial{Users: skip, Requests: s.patience + 10*skip, Stagger: time.Duration(s.stay * float64(time.Second))}
+		round := s.talk.Seconds(s.stay)
+		t = Trial{Users: skip, Requests: s.patience + 10*skip + int(turns/round*unjudged), Stagger: time.Duration(round * float64(time.Second))}
 	}
 	p, err := s.run(t, skip, func(state settle.State) bool { return state.Met || point{State: state}.failed() })
 	if p.level == nil {
@@ -169,7 +182,7 @@ func (s *search) checkEnd(p point) {
 	switch {
 	case s.low != nil && s.high != nil && s.narrow():
 		s.result.Outcome = results.Found
-	case p.failed() && (s.ByUsers && p.load == 1 || !s.ByUsers && p.load*s.stay < aloneBelow):
+	case p.failed() && (s.ByUsers && p.load == 1 || !s.ByUsers && p.load*s.talk.Turns*s.stay < aloneBelow):
 		s.result.Outcome = results.MissedAlone
 	case p.Met && s.ByUsers && s.high == nil && (int(p.load) >= s.MostUsers || *p.level.E2E.Mean > queuedFrom*1000*s.stay):
 		s.result.Outcome = results.Unbounded
@@ -277,11 +290,7 @@ func (s *search) conclude() {
 		}
 		// A short trial's own rate is noisy, so tokens are scaled from those of an arrival.
 		l := s.low.level
-		arrivals := l.Requests.OK
-		if len(l.Turns) > 0 {
-			arrivals = l.Turns[0].TTFT.Count
-		}
-		r.OutputTokens = new(*r.Rate * float64(l.Tokens.Output) / float64(max(1, arrivals)))
+		r.OutputTokens = new(*r.Rate * s.talk.Turns * float64(l.Tokens.Output) / float64(max(1, l.Requests.OK)))
 	}
 	if s.TargetRate > 0 && r.Rate != nil {
 		r.TargetRate, r.Replicas = s.TargetRate, new(int(math.Ceil(s.TargetRate / *r.Rate)))
@@ -292,12 +301,12 @@ func (s *search) conclude() {
 func (s *search) timeNeeded() float64 {
 	rate, trials := s.result.PeakRate*0.7, 5.0
 	if len(s.points) > 0 && !s.ByUsers {
-		rate = s.points[len(s.points)-1].load
+		rate = s.points[len(s.points)-1].load * s.talk.Turns
 	}
 	if s.low != nil && s.high != nil {
 		trials = 1 + max(0, math.Log2(math.Log(s.high.load/s.low.load)/math.Log(ratePrecision)))
 	}
 	// A request that has not ended yet took at least the time so far.
 	stay := max(s.stay, 1e-3)
-	return math.Ceil(trials * (float64(s.patience)/cmp.Or(rate, 1/stay) + 10*stay))
+	return math.Ceil(trials * (float64(s.patience)/cmp.Or(rate, 1/stay) + 10*stay + s.talk.RampUp(stay)))
 }

@@ -54,12 +54,14 @@ func (a *App) compareCommand() *cobra.Command {
 			switch {
 			case err != nil:
 				return err
-			case r.Count(compare.Worse) > 0 && !noFail:
-				return exit.With(exit.Missed, errReported)
 			case len(r.Changes) == 0:
 				return errors.New("the runs have no requests to compare")
 			case next.Error != "": // a gate must not pass a run that broke off
 				return fmt.Errorf("the new run did not finish: %s", next.Error)
+			case next.Interrupted:
+				return errors.New("the new run was interrupted, so it cannot show that nothing got worse; run it again")
+			case r.Count(compare.Worse) > 0 && !noFail:
+				return exit.With(exit.Missed, errReported)
 			}
 			return nil
 		}),

@@ -46,7 +46,7 @@ func (a *App) mergeCommand() *cobra.Command {
 		}),
 	}
 	f := scenario.NewFlags("Merging")
-	f.BoolVar(&partial, "partial", false, "accept missing shards, and mark the result")
+	f.BoolVar(&partial, "partial", false, "accept missing or interrupted shards, and mark the result")
 	f.Var(scenario.One(&label, "", scenario.Label), "label", "the run's `NAME` (default: the shards')")
 	f.StringVar(&dir, "out", "", "save in this `DIR` (default results/LABEL-TIME)")
 	addFlags(cmd, f, out.flags(false))

@@ -21,6 +21,9 @@ func Interruptible() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // under nohup the run goes on
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	go func() {
 		cancel(Signal((<-signals).(syscall.Signal)))
 		os.Exit(128 + int((<-signals).(syscall.Signal)))

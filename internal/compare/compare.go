@@ -110,7 +110,7 @@ func shareOf(m *results.Method) string {
 	case m.Shard != nil:
 		return fmt.Sprintf("1 of %d shards", m.Shard.Count)
 	}
-	return fmt.Sprintf("%d of %d shards", m.Merged.Count-len(m.Merged.Missing), m.Merged.Count)
+	return fmt.Sprintf("%d whole shards of %d", m.Merged.Count-len(m.Merged.Missing)-len(m.Merged.Interrupted), m.Merged.Count)
 }
 
 // Compare pairs the levels in order. slos, if any, replace those saved in the two runs.
@@ -189,7 +189,7 @@ func goalsOf(slos []string, runs ...*results.Run) (goals []goal, err error) {
 
 func cautions(a, b *results.Level) (notes []string) {
 	for _, w := range slices.Concat(a.Warnings, b.Warnings) {
-		if slices.Contains([]string{"client_limited", "backlog", "cache_hits", "prompt_truncated", "short_output"}, w.Code) {
+		if slices.Contains([]string{"client_limited", "backlog", "buffered", "cache_hits", "prompt_truncated", "short_output"}, w.Code) {
 			notes = append(notes, fmt.Sprintf("At %s, a run warned of %s, which can distort the comparison.", b.Load, w.Code))
 		}
 	}

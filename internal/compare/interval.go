@@ -70,11 +70,19 @@ func (s *sample) percentile(q int, missing, alpha float64) *bounded {
 	}
 	b := &bounded{at(share.low), at(share.value), at(share.high / (1 - missing))}
 	// Too small a sample may have seen nothing on one side of the true percentile.
-	if math.Pow(share.value, n) > alpha || share.high/(1-missing) > 1 {
+	// If only its slow swings make it small, their own size says how far off that can lie.
+	count, reach := float64(h.Count()), math.Pow(at(1)/max(at(0), 1e-6), 2)
+	switch {
+	case math.Pow(share.value, count) > alpha || share.high/(1-missing) > 1 && missing > 0:
 		b.high = math.Inf(1)
+	case math.Pow(share.value, n) > alpha:
+		b.high = at(1) * reach
 	}
-	if math.Pow(1-share.value, n) > alpha {
+	switch {
+	case math.Pow(1-share.value, count) > alpha:
 		b.low = 0
+	case math.Pow(1-share.value, n) > alpha && reach > 0:
+		b.low = at(0) / reach
 	}
 	return b
 }
@@ -89,7 +97,7 @@ func percentileRatio(a, b *sample, q int, alpha float64) estimate {
 
 func throughputRatio(a, b *sample, alpha float64) estimate {
 	// Steady rates leave out ramp-up and drain, whose weight depends on a run's length.
-	steady := a.Steady.OutputTokens != nil && b.Steady.OutputTokens != nil
+	steady := a.Steady.OutputTokens != nil && b.Steady.OutputTokens != nil && a.HiddenStall()+b.HiddenStall() == 0
 	side := func(s *sample) *bounded {
 		rate := s.Throughput.OutputTokens
 		if steady {

@@ -65,8 +65,8 @@ func (s *sample) count(r *stats.Record, goals []goal) {
 	if r.Outcome == stats.Cancelled {
 		return
 	}
-	s.failed.Add(s.offset(r), indicator(r.Outcome != stats.OK))
-	if s.stay += (r.End - r.Due).Seconds(); r.Outcome != stats.OK {
+	s.failed.Add(s.offset(r), indicator(!answered(r)))
+	if s.stay += (r.End - r.Due).Seconds(); !answered(r) {
 		s.bad++
 		return
 	}
@@ -79,7 +79,7 @@ func (s *sample) count(r *stats.Record, goals []goal) {
 }
 
 func (s *sample) swing(r *stats.Record, cuts *[len(quantiles)]stats.Time) {
-	if r.Outcome != stats.OK {
+	if !answered(r) {
 		return
 	}
 	s.residual.Add(s.offset(r), float64(r.OutputTokens)-s.tokens/max(s.stay, 1e-9)*(r.End-r.Due).Seconds())
@@ -91,6 +91,9 @@ func (s *sample) swing(r *stats.Record, cuts *[len(quantiles)]stats.Time) {
 }
 
 func (s *sample) offset(r *stats.Record) time.Duration { return time.Duration(r.Due - s.Start) }
+
+// answered counts an empty reply as an error, since the user got nothing.
+func answered(r *stats.Record) bool { return r.Outcome == stats.OK && r.First != nil }
 
 func indicator(b bool) float64 {
 	if b {

@@ -70,7 +70,9 @@ func (r *reading) diagnose() results.Diagnosis {
 	case !r.method.Whole():
 		return found("unknown", "Only some shards' requests are here, so what else the server was doing is not known.")
 	case f.Requests < 5:
-		return found("unknown", "%s with output are too few to tell.", plain.Counted(f.Requests, "request"))
+		return found("unknown", "Only %s had output: too few to tell.", plain.Counted(f.Requests, "request"))
+	case 2*r.Signs.Buffered > n.OK:
+		return found("unknown", "Replies arrived all at once, so waiting cannot be told from decoding.")
 	}
 	r.measure()
 	slowdown := value(r.ITL.Mean) / cmp.Or(r.soloITL, math.Inf(1))
@@ -125,7 +127,8 @@ func (r *reading) measure() {
 func (r *reading) queueEvidence() string {
 	f := r.Signs.Flow
 	who := fmt.Sprintf("%d of %d requests had to wait", f.Waited, f.Requests)
-	if c := r.Load.Concurrency; r.Load.Mode == results.Closed && c != nil && *c > f.Streams {
+	if c := r.Load.Concurrency; r.Load.Mode == results.Closed && c != nil && *c > f.Streams && *c <= r.PeakInFlight &&
+		r.method.Arrival().Pause == 0 && r.Load.MaxRate == 0 {
 		who = fmt.Sprintf("%d of %d requests were waiting", *c-f.Streams, *c)
 	}
 	text := fmt.Sprintf("%s, about %s of the %s mean TTFT", who, plain.Ms(r.queue), plain.Ms(r.ttft))

@@ -19,8 +19,10 @@ func partial(m *results.Method, _ *results.Level) string {
 	if m.Merged == nil || m.Whole() {
 		return ""
 	}
-	return fmt.Sprintf("This run is partial: it lacks %s of %d. Counts and rates are too low, and the server may have had less load than is named.",
-		plain.Numbered("shard", m.Merged.Missing), m.Merged.Count)
+	missing, cut := m.Merged.Missing, m.Merged.Interrupted
+	lacks := when(len(missing) > 0, "%s", plain.Numbered("shard", missing)) + when(len(missing) > 0 && len(cut) > 0, " and ") +
+		when(len(cut) > 0, "the end of %s", plain.Numbered("shard", cut))
+	return fmt.Sprintf("This run is partial: it lacks %s of %d. Counts and rates are too low, and the server may have had less load than is named.", lacks, m.Merged.Count)
 }
 
 func lateStart(m *results.Method, l *results.Level) string {

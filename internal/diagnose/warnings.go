@@ -39,6 +39,9 @@ var checks = []struct {
 	{"cap_binding", capBinding},
 	{"concurrency_not_reached", concurrencyNotReached},
 	{"censored", censored},
+	{"buffered", buffered},
+	{"ramp_up", rampUp},
+	{"final_stall", finalStall},
 	{"prompt_truncated", promptTruncated},
 	{"rows_changed", rowsChanged},
 	{"prompt_length", promptLength},
@@ -139,8 +142,7 @@ func capBinding(_ *results.Method, l *results.Level) string {
 }
 
 func concurrencyNotReached(m *results.Method, l *results.Level) string {
-	thinks := slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.ThinkTime > 0 || c.File != "" && l.Turns != nil })
-	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || thinks || !m.Whole() || l.Requests.Sent == 0 {
+	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || m.Arrival().Pause > 0 || !m.Whole() || l.Requests.Sent == 0 {
 		return ""
 	}
 	set, reached, why := *l.Load.Concurrency, float64(l.PeakInFlight), ""
@@ -160,6 +162,22 @@ func censored(_ *results.Method, l *results.Level) string {
 	r := l.Requests
 	return when(l.Signs.Censored > 0, "Percentiles leave out %s that failed, were cancelled or were not sent. Had those been slow, p%v would be higher.",
 		plain.Counted(r.Failed+r.Cancelled+r.Unsent, "request"), l.Signs.Censored)
+}
+
+func buffered(_ *results.Method, l *results.Level) string {
+	return when(share(l.Signs.Buffered, l.Requests.OK) > 0.05,
+		"%d of %d replies arrived all at once, so their TTFT includes the decoding and their ITL says nothing. Turn off buffering in any gateway on the way.",
+		l.Signs.Buffered, l.Requests.OK)
+}
+
+func rampUp(m *results.Method, l *results.Level) string {
+	lasts := m.Arrival().Seconds(value(l.E2E.P50) / 1000)
+	return when(m.Conversation != nil && l.Load.Rate != nil && l.Stopped != results.StoppedSettled && l.Requests.OK > 0 && l.Duration < 2*lasts,
+		"A conversation lasts about %s, so for much of this level later turns were not yet arriving and the load was lighter. Run several times as long.", plain.Ms(1000*lasts))
+}
+
+func finalStall(_ *results.Method, l *results.Level) string {
+	return when(l.HiddenStall() > 0, "The last requests took until %s after the last was sent. The steady rates leave that out; throughput counts it.", plain.Ms(1000*l.HiddenStall()))
 }
 
 func promptTruncated(m *results.Method, l *results.Level) string {

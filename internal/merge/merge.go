@@ -54,10 +54,11 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 	first := set.shards[0]
 	level := &results.Level{Load: first.Levels[0].Load}
 	level.Gaps, _ = set.gaps.MarshalJSON() // compressing into memory cannot fail
-	run := &results.Run{Kind: "run", Format: results.Format, Label: label, Partial: len(set.missing) > 0, Method: first.Method, Levels: []*results.Level{level}}
+	run := &results.Run{Kind: "run", Format: results.Format, Label: label, Method: first.Method, Levels: []*results.Level{level}}
 	m := &run.Method
-	m.Merged = &results.Merged{RunID: m.Shard.RunID, Count: m.Shard.Count, Missing: set.missing, Late: []int{}, ClientLimited: []int{}}
+	m.Merged = &results.Merged{RunID: m.Shard.RunID, Count: m.Shard.Count, Missing: set.missing, Interrupted: set.interrupted, Late: []int{}, ClientLimited: []int{}}
 	m.Shard, m.Command, m.Notes = nil, shardFlags.ReplaceAllString(m.Command, ""), map[string]string{}
+	run.Partial = !m.Whole()
 	for _, s := range slices.Backward(set.shards) {
 		maps.Copy(m.Notes, s.Method.Notes)
 	}

@@ -16,9 +16,9 @@ import (
 
 // Set is shards that are known to belong together, in the order of their indexes.
 type Set struct {
-	shards  []*results.Saved
-	missing []int
-	gaps    stats.Histogram
+	shards               []*results.Saved
+	missing, interrupted []int
+	gaps                 stats.Histogram
 	// reach is the furthest that a record looks back from the latest end before it in its file.
 	reach stats.Time
 }
@@ -40,10 +40,12 @@ func Open(paths []string, partial bool) (*Set, error) {
 		}
 		byIndex[i] = s
 	}
-	set, unstarted := &Set{missing: []int{}}, ""
+	set, unstarted := &Set{missing: []int{}, interrupted: []int{}}, ""
 	for i, s := range byIndex {
 		if s != nil && len(s.Levels) > 0 {
-			set.shards = append(set.shards, s)
+			if set.shards = append(set.shards, s); s.Interrupted {
+				set.interrupted = append(set.interrupted, i)
+			}
 			continue
 		}
 		if set.missing = append(set.missing, i); s != nil {
@@ -55,6 +57,9 @@ func Open(paths []string, partial bool) (*Set, error) {
 		return nil, fmt.Errorf("no shard sent any load%s; run them again", unstarted)
 	case len(set.missing) > 0 && !partial:
 		return nil, fmt.Errorf("missing: %s of %d%s; name every shard, or add --partial", plain.Numbered("shard", set.missing), len(byIndex), unstarted)
+	case len(set.interrupted) > 0 && !partial:
+		return nil, fmt.Errorf("interrupted or still running: %s of %d; part of the load is missing, so run them again or add --partial",
+			plain.Numbered("shard", set.interrupted), len(byIndex))
 	}
 	return set, set.survey()
 }

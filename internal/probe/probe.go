@@ -80,6 +80,8 @@ func Run(ctx context.Context, r *runner.Runner, o Options, say func(string)) (*R
 			err = ctx.Err()
 		case rec.Outcome != stats.OK:
 			err = fmt.Errorf("a %s request failed (%s: %s); see the server's log", name, *rec.ErrorKind, rec.Error)
+		case rec.First == nil:
+			err = fmt.Errorf("a %s reply had no output; check --api, or raise --output-tokens", name)
 		default:
 			records[name] = append(records[name], rec)
 		}

@@ -30,25 +30,26 @@ type Run struct {
 
 // Method is how a run was measured.
 type Method struct {
-	URL         string            `json:"url"`
-	API         string            `json:"api"`
-	Model       string            `json:"model"`
-	Simulated   bool              `json:"simulated"`
-	Seed        uint64            `json:"seed"`
-	StartedAt   time.Time         `json:"started_at"`
-	Command     string            `json:"command"`
-	Version     string            `json:"version"`
-	Server      Server            `json:"server"`
-	Workload    []Class           `json:"workload"`
-	ExtraBody   json.RawMessage   `json:"extra_body,omitempty"`
-	IgnoreEOS   bool              `json:"ignore_eos"`
-	SLOs        []string          `json:"slos"`
-	Notes       map[string]string `json:"notes"`
-	CostPerHour float64           `json:"cost_per_hour,omitempty"`
-	Chain       int               `json:"chain,omitempty"`
-	Settle      bool              `json:"settle,omitempty"`
-	Shard       *Shard            `json:"shard,omitempty"`
-	Merged      *Merged           `json:"merged,omitempty"`
+	URL          string            `json:"url"`
+	API          string            `json:"api"`
+	Model        string            `json:"model"`
+	Simulated    bool              `json:"simulated"`
+	Seed         uint64            `json:"seed"`
+	StartedAt    time.Time         `json:"started_at"`
+	Command      string            `json:"command"`
+	Version      string            `json:"version"`
+	Server       Server            `json:"server"`
+	Workload     []Class           `json:"workload"`
+	Conversation *Conversation     `json:"conversation,omitempty"`
+	ExtraBody    json.RawMessage   `json:"extra_body,omitempty"`
+	IgnoreEOS    bool              `json:"ignore_eos"`
+	SLOs         []string          `json:"slos"`
+	Notes        map[string]string `json:"notes"`
+	CostPerHour  float64           `json:"cost_per_hour,omitempty"`
+	Chain        int               `json:"chain,omitempty"`
+	Settle       bool              `json:"settle,omitempty"`
+	Shard        *Shard            `json:"shard,omitempty"`
+	Merged       *Merged           `json:"merged,omitempty"`
 	// WarmUpCut says that --start-at came before the warm-up had ended.
 	WarmUpCut bool `json:"warm_up_cut,omitempty"`
 	// MetricsURL is set if the user named one.

@@ -6,6 +6,8 @@ import "github.com/loadtest/loadtest/pkg/stats"
 type Signs struct {
 	// Of successful requests:
 	NoUsage, Short, Cut int
+	// Buffered counts those whose chunks came faster than any model decodes.
+	Buffered int
 	// StrayCached counts cached tokens, beyond the chat template, in prompts that were meant to be new.
 	StrayCached int
 	// Held counts the requests that waited for the cap, and LongestHeld the longest wait.
@@ -50,6 +52,8 @@ func (c *signCounter) add(r *stats.Record) {
 	count(&c.NoUsage, r.NoUsage)
 	count(&c.Short, r.OutputTokens < r.AskedOutput*9/10)
 	count(&c.Cut, r.PromptCut)
+	itl, timed := r.ITL()
+	count(&c.Buffered, timed && r.Chunks >= 4 && itl.Ms() < 0.05)
 	// Random prompts share their first word or two by chance.
 	const chance = 8
 	if r.CachedTokens != nil && !r.Shared {

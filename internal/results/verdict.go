@@ -58,6 +58,8 @@ func (r *Run) Verdict() (outcome Outcome, reason string) {
 		}
 		if n.OK == 0 {
 			worse(Unmeasured, "no request succeeded at %s", l.Load)
+		} else if n.OK == n.Empty && len(verdicts) == 0 {
+			worse(Unmeasured, "no reply had any output at %s; check --api, or raise --output-tokens", l.Load)
 		}
 		if bad := n.Failed + n.Unsent; len(verdicts) == 0 && float64(bad) >= assumedErrors*float64(n.OK+bad) {
 			worse(Missed, "%d of %d requests failed or were not sent at %s; with no --slo, errors<5%% is assumed", bad, n.OK+bad, l.Load)
@@ -68,12 +70,26 @@ func (r *Run) Verdict() (outcome Outcome, reason string) {
 				worse(Unmeasured, "no request could be judged against %s at %s", v.Objective, l.Load)
 			case r.Method.Settle && !v.Conclusive && l.Stopped != StoppedSettled:
 				worse(Undecided, "%s was still not conclusive at the limit of %s; raise --duration or --requests", v.Objective, l.Load)
+			case r.Method.Settle && *v.Met && l.Stopped != StoppedSettled && r.Method.Conversation != nil:
+				worse(Undecided, "%s was not yet shown to hold under the conversations' full load at %s; raise --duration or --requests", v.Objective, l.Load)
 			case !*v.Met:
 				worse(Missed, "%s was missed at %s", v.Objective, l.Load)
 			}
 		}
 	}
 	return outcome, reason
+}
+
+// HiddenStall is the seconds after the inner window, if a closed loop's users were stuck for them.
+// They made no arrival then, so the window ends early and the steady rates leave the stall out.
+func (l *Level) HiddenStall() float64 {
+	if l.Load.Mode != Closed || l.Little.Window == nil || l.E2E.P95 == nil {
+		return 0
+	}
+	if rest := l.Duration - (l.Little.Window[1] - l.Start).Seconds(); rest > 3**l.E2E.P95/1000 && rest > max(1, l.Duration/20) {
+		return rest
+	}
+	return 0
 }
 
 func (l Load) String() string {

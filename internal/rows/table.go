@@ -61,9 +61,9 @@ func findHeader(lines []string, first int, known func(string) bool, mustBe bool)
 		if names == nil {
 			continue
 		}
-		_, fit := fitting(lines[i+1:], separator, len(names))
+		filled, fit := fitting(lines[i+1:], separator, len(names))
 		switch {
-		case len(names) > 1 && (mustBe && lone < 0 || fit > 0 || i == first && !strings.Contains(lines[i], separator+" ")):
+		case len(names) > 1 && (mustBe && (lone < 0 || fit > 0) || 2*fit > filled || i == first && !strings.Contains(lines[i], separator+" ")):
 			return i
 		case len(names) == 1 && lone < 0 && (mustBe || i == first):
 			lone = i

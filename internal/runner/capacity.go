@@ -21,7 +21,7 @@ func (r *Runner) Search(ctx context.Context, search capacity.Search, deadline ti
 	search.Run = func(t capacity.Trial) (*results.Level, error) {
 		p := Plan{
 			Load: r.scenario.ClosedLoad(t.Users), Limit: scenario.Limit{Requests: t.Requests}, Seed: r.scenario.Seed + uint64(len(r.Run.Levels))<<32,
-			Watch: t.Watch, Within: max(t.Within, 1), InFlight: t.InFlight, Stagger: t.Stagger,
+			Watch: t.Watch, Within: max(t.Within, 1), InFlight: t.InFlight, Stagger: t.Stagger, NoPauses: t.Scouting,
 		}
 		if t.Rate > 0 {
 			p.Load = r.scenario.OpenLoad(t.Rate)

@@ -75,6 +75,9 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 		j.abort(results.StoppedInput, err)
 		return nil, 0
 	}
+	if j.NoPauses {
+		return j, 0
+	}
 	return j, j.item.Turns[j.turn].Pause
 }
 

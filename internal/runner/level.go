@@ -28,6 +28,8 @@ type Plan struct {
 	Watch func(*stats.Record) bool
 	// Within, if set, is when everything is cancelled.
 	Within time.Duration
+	// NoPauses sends a conversation's turns back to back.
+	NoPauses bool
 	// These are the scenario's unless set.
 	InFlight int
 	Stagger  time.Duration

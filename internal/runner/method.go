@@ -33,6 +33,9 @@ func (r *Runner) method() results.Method {
 	for key, value := range s.Notes {
 		m.Notes[key] = r.Target.Hide(value)
 	}
+	if shape, ok := r.Workload.Shape(); ok {
+		m.Conversation = &results.Conversation{Turns: shape.Turns, LongTurns: shape.LongTurns, Pause: stats.Time(shape.Pause), LongPause: stats.Time(shape.LongPause)}
+	}
 	if s.Shard != nil {
 		id, _ := r.identify()
 		m.Shard = &results.Shard{RunID: id, Index: s.Shard.Index, Count: s.Shard.Count}
@@ -57,7 +60,7 @@ func describe(c scenario.Class, file string, info workload.FileInfo) results.Cla
 	} else {
 		d.PromptTokens = c.PromptLength().String()
 	}
-	if c.Dataset != "" {
+	if c.Dataset != "" || file != "" && c.Unique == workload.Always {
 		d.Unique = c.Unique
 	}
 	if file == "" || c.Output != nil {
@@ -69,7 +72,7 @@ func describe(c scenario.Class, file string, info workload.FileInfo) results.Cla
 	if c.Turns != nil {
 		d.Turns = c.Turns.String()
 	}
-	if c.Think != nil {
+	if c.Think != nil && (c.Turns != nil || info.Talks) {
 		d.ThinkTime = stats.Time(*c.Think)
 	}
 	return d

@@ -191,14 +191,11 @@ func (r *Runner) Sweep(ctx context.Context) error {
 		p := Plan{Load: load, Limit: r.scenario.Limit, Seed: r.scenario.Seed, Of: len(loads), startAt: start}
 		start = time.Time{}
 		if r.scenario.Settle {
-			judge, err := settle.New(&r.Run.Method, load.Mode == results.Open, results.SettleRisk)
+			watch, err := settle.Watcher(&r.Run.Method, load.Mode == results.Open)
 			if err != nil {
 				return err
 			}
-			p.Limit = cmp.Or(p.Limit, scenario.Limit{Duration: mostDuration})
-			p.Watch = func(rec *stats.Record) bool {
-				return rec.Outcome != stats.Cancelled && judge.Add(rec) && judge.State().Settled
-			}
+			p.Limit, p.Watch = cmp.Or(p.Limit, scenario.Limit{Duration: mostDuration}), watch
 		}
 		if _, err := r.Level(ctx, p); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"io"
 	"path/filepath"
 
+	"github.com/loadtest/loadtest/internal/plain"
 	"github.com/loadtest/loadtest/internal/rows"
 )
 
@@ -16,6 +17,8 @@ const checked = 16 << 20
 type FileInfo struct {
 	// Rich rows need the chat API, and rows with Fields are best sent on it.
 	Rich, Fields bool
+	// Talks says that some rows make conversations of several turns.
+	Talks bool
 	// Skipped counts lines above a table's header.
 	Skipped int
 	// Digest tells files apart by what their first rows ask for, however they were saved.
@@ -40,7 +43,7 @@ func newDataset(c *Class) *dataset {
 // check reads the start of the file, so that a broken row there stops the run before it begins.
 func (d dataset) check() (info FileInfo, err error) {
 	defer d.close()
-	digest := newDigest()
+	digest, sessions, last := newDigest(), map[string]bool{}, ""
 	for d.reader == nil || d.reader.Size() < checked {
 		e, err := d.row()
 		if errors.Is(err, io.EOF) {
@@ -48,6 +51,11 @@ func (d dataset) check() (info FileInfo, err error) {
 		} else if err != nil {
 			return info, err
 		}
+		if sessions[e.session] && e.session != last {
+			return info, d.reader.Wrap(fmt.Errorf("session %q goes on after another's rows; sort the file by session_id", plain.Cut(e.session, 40)))
+		}
+		info.Talks = info.Talks || len(e.turns) > 1 || sessions[e.session]
+		sessions[e.session], last = e.session != "", e.session
 		info.add(e)
 		digest.add(0, e)
 	}

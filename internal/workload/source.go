@@ -24,7 +24,9 @@ type Source struct {
 // Source starts a level. Its lengths follow the seed, its text is new, and a data set goes on where it was.
 // Without replay, as in a warm-up, a trace is left alone.
 func (w *Workload) Source(seed uint64, replay bool) *Source {
-	w.sources++
+	if w.sources++; replay {
+		w.replays++
+	}
 	return &Source{Workload: w, id: w.sources, seed: seed, replaying: replay}
 }
 
@@ -58,20 +60,34 @@ func (s *Source) Next() (Item, error) {
 
 	before := d.empty
 	e, err := d.next()
+	mark := s.mark(which, d.pass)
+	if class.Turns != nil {
+		turns := class.Turns.draw(lengths)
+		// In a file of single prompts, the rows that follow are the later turns.
+		for err == nil && len(e.turns) < turns && !s.Files[which].Talks {
+			var more entry
+			if more, err = d.next(); err == nil {
+				turn := more.turns[0]
+				turn.messages = turn.messages[max(0, len(turn.messages)-1):]
+				e.turns, e.rich = append(e.turns, turn), e.rich || more.rich
+			}
+		}
+		e.turns = e.turns[:min(len(e.turns), turns)]
+	}
 	if s.Skipped += d.empty - before; err != nil {
 		return Item{}, err
-	}
-	if class.Turns != nil {
-		e.turns = e.turns[:min(len(e.turns), class.Turns.draw(lengths))]
-	}
-	// One mark for a whole pass keeps whatever the file's own rows share.
-	var mark string
-	if class.Unique == Always || class.Unique == Repeats && d.pass > 0 {
-		mark = words(stream(s.Salt, forMarks, uint64(which), uint64(d.pass)), 5)
 	}
 	item := s.item(which, e, lengths, mark)
 	item.Turns[0].Shared = item.Turns[0].Shared || class.Unique == Never
 	return item, d.reader.Wrap(s.Carries(e.rich))
+}
+
+// mark is the same for a whole pass over a file, which keeps whatever its own rows share.
+func (w *Workload) mark(class, pass int) string {
+	if unique := w.Classes[class].Unique; unique == Always || unique == Repeats && pass > 0 {
+		return words(stream(w.Salt, forMarks, uint64(class), uint64(pass)), 5)
+	}
+	return ""
 }
 
 func (w *Workload) pick(draw float64) int {
@@ -149,7 +165,7 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 		}
 		t := &row.turns[0]
 		if output := s.Classes[0].Output; output != nil {
-			t.output = int(output.Mean())
+			t.output = output.draw(lengths)
 		}
 		// A little is kept free, since a prompt may come out a few tokens long.
 		room := s.Context - 8 - s.Classes[0].PrefixTokens
@@ -161,8 +177,8 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 			t.output = max(1, min(t.output, max(room/2, room-t.prompt)))
 			t.prompt = max(1, min(t.prompt, room-t.output))
 		}
-		item := s.item(0, row.entry, lengths, "")
-		item.At, item.Turns[0].Clipped = row.at, tooLong
+		item := s.item(0, row.entry, lengths, s.mark(0, s.replays-1))
+		item.At, item.Turns[0].Clipped, item.Turns[0].Output = row.at, tooLong, cmp.Or(t.output, item.Turns[0].Output)
 		if row.blocks != nil {
 			item.Turns[0].Shared = true
 			item.Turns[0].Messages = func() []client.Message { return s.fromBlocks(row.blocks, t.prompt) }

@@ -48,6 +48,8 @@ type traceReader struct {
 	reader *rows.Reader
 	clock  rows.Clock
 	last   time.Duration
+	// doubtful says that a timestamp taken for milliseconds had a fraction, as seconds usually do.
+	doubtful bool
 	// ours holds a saved run's requests, which were written as they ended and so have to be sorted.
 	ours   []savedRequest
 	sorted bool
@@ -81,7 +83,7 @@ func (t Trace) check(column string) (info FileInfo, span time.Duration, err erro
 				return info, 0, fmt.Errorf("%s has no rows to replay (it lasts %v); check the file and --window", t.Path, r.last.Round(time.Second))
 			}
 			info.Digest = digest.String()
-			return info, span, nil
+			return info, span, r.checkUnit(digest.rows)
 		} else if err != nil {
 			return info, 0, err
 		}
@@ -92,7 +94,14 @@ func (t Trace) check(column string) (info FileInfo, span time.Duration, err erro
 		}
 	}
 	info.Digest = digest.String()
-	return info, 0, nil
+	return info, 0, r.checkUnit(digest.rows)
+}
+
+func (r *traceReader) checkUnit(rows int) error {
+	if rate := float64(rows-1) / r.last.Seconds(); r.doubtful && rate > 100 {
+		return fmt.Errorf("%s: its timestamps could be seconds, since as milliseconds they make %.0f requests a second; name the column timestamp_s or timestamp_ms", r.Path, rate)
+	}
+	return nil
 }
 
 func (t Trace) offset(at time.Duration) time.Duration {
@@ -141,7 +150,8 @@ func (r *traceReader) time(row rows.Row) (time.Duration, error) {
 		if f, ok := row.Get(column.key); ok {
 			// Mooncake and AIPerf count milliseconds. Azure writes dates, so a number there could be anything.
 			if _, azure := row.Get("contexttokens"); column.unit == 0 && !azure {
-				column.unit = time.Millisecond
+				whole, fraction, _ := f.Number()
+				column.unit, r.doubtful = time.Millisecond, r.doubtful || fraction != 0 && whole < 1e9
 			}
 			return r.clock.Offset(f, column.unit)
 		}

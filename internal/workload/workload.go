@@ -99,6 +99,7 @@ type Workload struct {
 
 	datasets []*dataset
 	sources  uint64
+	replays  int
 }
 
 // Check reads the start of each file. It must be called first.

@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 )
 
@@ -46,6 +47,8 @@ type Options struct {
 
 // Client is safe for concurrent use.
 type Client struct {
+	heldOpen atomic.Int64 // streams in a row that stayed open after their last event
+
 	opts     Options
 	dialect  dialect
 	template *http.Request
@@ -96,13 +99,16 @@ func (c *Client) Connect(ctx context.Context, n int) error {
 func (c *Client) Close() { c.pool.closeIdle() }
 
 const (
-	// staleWindow is how soon a kept connection must fail for the fault to be the connection's.
-	staleWindow = 500 * time.Millisecond
+	// A connection that was already closed fails within a round trip and this much. Any later, the server had the request.
+	staleSlack = 50 * time.Millisecond
 	// linger is how long a stream may stay open after its last event.
 	linger = 250 * time.Millisecond
 )
 
-var errTimeout = errors.New("request timed out")
+var (
+	errTimeout  = errors.New("request timed out")
+	errHeldOpen = errors.New("the stream stayed open after its last event")
+)
 
 // Do sends the request and reads the reply to its end. A failure is in [Result.Err].
 func (c *Client) Do(ctx context.Context, p *Payload) Result {
@@ -118,8 +124,18 @@ func (c *Client) Do(ctx context.Context, p *Payload) Result {
 	if err == nil {
 		if resp.StatusCode == http.StatusOK {
 			err = s.read(resp.Body, conn.socket, func() *time.Timer {
-				return time.AfterFunc(linger, func() { cancel(nil) })
+				// A server that never ends its streams must not cost every request that wait.
+				wait := linger
+				if c.heldOpen.Load() >= 3 {
+					wait = time.Millisecond
+				}
+				return time.AfterFunc(wait, func() { cancel(errHeldOpen) })
 			})
+			if errors.Is(context.Cause(ctx), errHeldOpen) {
+				c.heldOpen.Add(1)
+			} else {
+				c.heldOpen.Store(0)
+			}
 		} else {
 			err = statusError(resp)
 		}
@@ -152,7 +168,7 @@ func (c *Client) send(ctx context.Context, p *Payload, r *Result) (*conn, *http.
 			return conn, resp, nil
 		}
 		c.pool.put(conn, false)
-		if !kept || ctx.Err() != nil || time.Since(r.Sent) > staleWindow {
+		if !kept || ctx.Err() != nil || time.Since(r.Sent) > 2*conn.took+staleSlack {
 			return nil, nil, err
 		}
 		r.Resent = true

@@ -149,7 +149,7 @@ func TestRunningOutOfFilesIsTheClientsFault(t *testing.T) {
 func TestAStaleConnectionIsResentOnceAndCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		calls := 0
-		delays := map[int]time.Duration{2: 10 * ms, 4: 5 * time.Second, 6: 0, 7: 0} // before hanging up
+		delays := map[int]time.Duration{2: 10 * ms, 4: 100 * ms, 6: 0, 7: 0} // before hanging up
 		c, p := open(t, Options{URL: testnet.URL, Dial: testnet.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			calls++
 			if delay, hangUp := delays[calls]; hangUp {
@@ -165,7 +165,7 @@ func TestAStaleConnectionIsResentOnceAndCounted(t *testing.T) {
 		assert.Equal(t, 60*ms, r.First.Sub(r.Sent), "the clock kept running")
 
 		r = c.Do(t.Context(), p)
-		assert.True(t, r.Err != nil && !r.Resent, "after 5 s the server had the request")
+		assert.True(t, r.Err != nil && !r.Resent, "after 100 ms the server had the request")
 
 		require.Nil(t, c.Do(t.Context(), p).Err)
 		assert.NotNil(t, c.Do(t.Context(), p).Err, "only once")

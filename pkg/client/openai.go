@@ -71,6 +71,9 @@ func (e *event) delta() error {
 	return e.object(func(key []byte) error {
 		switch string(key) {
 		case "content", "refusal":
+			if e.dec.Next() == jx.Array {
+				return e.array(e.part)
+			}
 			return e.appendString(&e.text)
 		case "reasoning", "reasoning_content", "thinking":
 			return e.nonEmpty(&e.reasoning)
@@ -78,6 +81,21 @@ func (e *event) delta() error {
 			return e.array(func() error { return e.only("function", e.toolCall) })
 		case "function_call":
 			return e.toolCall()
+		}
+		return e.dec.Skip()
+	})
+}
+
+// part reads one of a list of content parts, which some servers send in place of a string.
+func (e *event) part() error {
+	return e.object(func(key []byte) error {
+		switch {
+		case string(key) == "text":
+			return e.appendString(&e.text)
+		case string(key) == "thinking" && e.dec.Next() == jx.Array:
+			return e.array(func() error { return e.only("text", func() error { return e.nonEmpty(&e.reasoning) }) })
+		case string(key) == "thinking":
+			return e.nonEmpty(&e.reasoning)
 		}
 		return e.dec.Skip()
 	})

@@ -25,6 +25,7 @@ type pool struct {
 type conn struct {
 	*http.ClientConn
 	socket    *socket
+	took      time.Duration // to open, which is at least a round trip
 	idleSince time.Time
 }
 
@@ -65,7 +66,9 @@ func (p *pool) dial(ctx context.Context) (*conn, error) {
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, connKey{}, c), connectTimeout)
 	defer cancel()
 	var err error
+	began := time.Now()
 	c.ClientConn, err = p.transport.NewClientConn(ctx, p.scheme, p.address)
+	c.took = time.Since(began)
 	return c, err
 }
 

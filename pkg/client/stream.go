@@ -273,7 +273,8 @@ func (s *stream) usage() Usage {
 	switch {
 	case s.withheld || s.summary && c.reasoning.n > 0:
 		u.Hidden = -1
-	case !s.Reasoned:
+	// More chunks than the answer has tokens mean that the reasoning came as ordinary text.
+	case !s.Reasoned && s.Chunks <= c.output.n-c.reasoning.n+2:
 		u.Hidden = c.reasoning.n
 	}
 	return u

@@ -244,6 +244,7 @@ func TestUsageIsReadWhereverItComes(t *testing.T) {
 func TestHiddenReasoning(t *testing.T) {
 	usage := `data: {"usage":{"completion_tokens":50,"completion_tokens_details":{"reasoning_tokens":40}}}` + "\n\n"
 	assert.Equal(t, 40, replay(Chat, []byte(text("a")+finish+usage)).Usage.Hidden)
+	assert.Equal(t, 0, replay(Chat, []byte(strings.Repeat(text("a"), 50)+finish+usage)).Usage.Hidden, "it came as text")
 	streamed := `data: {"choices":[{"delta":{"reasoning":"hm"}}]}` + "\n\n"
 	assert.Equal(t, 0, replay(Chat, []byte(streamed+finish+usage)).Usage.Hidden)
 	summary := `data: {"delta":"hm","type":"response.reasoning_summary_text.delta"}
@@ -252,6 +253,13 @@ data: {"type":"response.incomplete","response":{"usage":{"output_tokens":50,"out
 	signed := `data: {"type":"content_block_delta","delta":{"type":"signature_delta","signature":"abc"}}
 data: {"type":"message_stop"}`
 	assert.Equal(t, -1, replay(Anthropic, []byte(signed)).Usage.Hidden)
+}
+
+func TestContentMayBeAListOfParts(t *testing.T) {
+	r := replay(Chat, []byte(`data: {"choices":[{"delta":{"content":[{"type":"thinking","thinking":[{"type":"text","text":"hm"}]}]}}]}
+data: {"choices":[{"delta":{"content":[{"type":"text","text":"a"}]}}]}
+`+finish))
+	assert.True(t, r.Err == nil && r.Reasoned && r.Chunks == 2 && !r.FirstAnswer.IsZero(), "%+v", r)
 }
 
 // forever repeats its text.

@@ -95,8 +95,10 @@ func (t *timeline) growing(lo, hi int) bool {
 		s := t.span(lo+(hi-lo)*i/segments, lo+(hi-lo)*(i+1)/segments)
 		excess[i], inSystem[i] = s.stay-s.amount[occupancy], s.inSystem()
 	}
-	w := t.span(lo, hi)
-	if w.stay > tolerance*w.amount[occupancy] && positive(excess[:]) {
+	// A rising rate also puts λW above L, but with no backlog W stays as it was.
+	w, early, late := t.span(lo, hi), t.span(lo, (lo+hi)/2), t.span((lo+hi)/2, hi)
+	slower := late.stay*float64(early.arrivals) > 1.05*early.stay*float64(late.arrivals)
+	if w.stay > tolerance*w.amount[occupancy] && positive(excess[:]) && slower {
 		return true
 	}
 	// Cancelling cuts W short, and λW then cannot show the growth. L still does.

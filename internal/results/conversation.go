@@ -1,0 +1,28 @@
+package results
+
+import (
+	"cmp"
+
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Conversation is the length of the workload's conversations: the mean, and one that nine in ten stay within.
+type Conversation struct {
+	Turns     float64    `json:"turns"`
+	LongTurns float64    `json:"long_turns"`
+	Pause     stats.Time `json:"pauses_ms"`
+	LongPause stats.Time `json:"long_pauses_ms"`
+}
+
+// Arrival is the conversation that each arrival starts, which may be a single turn.
+func (m *Method) Arrival() Conversation {
+	return *cmp.Or(m.Conversation, &Conversation{Turns: 1, LongTurns: 1})
+}
+
+// Seconds is how long the mean one lasts, if each turn takes stay seconds.
+func (c Conversation) Seconds(stay float64) float64 { return c.Turns*stay + c.Pause.Seconds() }
+
+// RampUp is the seconds until later turns arrive at their full rate. It allows for turns that slow down meanwhile.
+func (c Conversation) RampUp(stay float64) float64 {
+	return 2*(c.LongTurns-1)*stay + c.LongPause.Seconds()
+}
