@@ -117,7 +117,7 @@ func TestProfileRefusesALibraryThatItCannotTrust(t *testing.T) {
 		"not laid out as we expect": {`static int moved;
 			void llama_memory_clear(llama_memory_t m, bool data) { moved = 8; }
 			const char *ggml_get_name(const struct ggml_tensor *t) { return t->name + moved; }`, 2},
-		"llama.cpp crashed":         {`int32_t llama_decode(struct llama_context *c, struct llama_batch b) { abort(); }`, 3},
+		"llama.cpp crashed": {`int32_t llama_decode(struct llama_context *c, struct llama_batch b) { abort(); }`, 3},
 	} {
 		stdout, stderr := finish(t, profiling(t, shim(t, c.functions), model("tiny"), "--prompt-tokens 4"), c.code)
 		assert.Empty(t, stdout)

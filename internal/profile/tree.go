@@ -30,15 +30,14 @@ func (p Part) group() string {
 type Frame struct {
 	Name string `json:"name"`
 	// Kind is empty if the modules in it are of several.
-	Kind     string   `json:"kind,omitempty"`
+	Kind string `json:"kind,omitempty"`
+	// Layer is nil unless they are all in one.
+	Layer    *int     `json:"layer,omitempty"`
 	TotalMs  float64  `json:"ms"`
 	Children []*Frame `json:"children,omitempty"`
 
-	layer  int // the one that all its modules are in, or else noLayer
 	byName map[string]*Frame
 }
-
-const noLayer = math.MaxInt
 
 // Unattributed names the time that is in no row.
 const Unattributed = "unattributed"
@@ -64,12 +63,9 @@ func (ph *Phase) ByKind() *Frame {
 func (ph *Phase) tree(path func(Module) []string) *Frame {
 	root := &Frame{Name: ph.Name, TotalMs: ph.TotalMs}
 	for _, m := range ph.Modules {
-		layer, f := noLayer, root
-		if m.Layer != nil {
-			layer = *m.Layer
-		}
+		f := root
 		for _, name := range path(m) {
-			f = f.child(name, m.Kind, layer)
+			f = f.child(name, m.Part)
 			f.TotalMs += m.TotalMs
 		}
 	}
@@ -80,27 +76,29 @@ func (ph *Phase) tree(path func(Module) []string) *Frame {
 	return root
 }
 
-func (f *Frame) child(name, kind string, layer int) *Frame {
+func (f *Frame) child(name string, of Part) *Frame {
 	c := f.byName[name]
 	if c == nil {
-		if c = (&Frame{Name: name, Kind: kind, layer: layer}); f.byName == nil {
+		if c = (&Frame{Name: name, Kind: of.Kind, Layer: of.Layer}); f.byName == nil {
 			f.byName = map[string]*Frame{}
 		}
 		f.byName[name], f.Children = c, append(f.Children, c)
 	}
-	if c.Kind != kind {
+	if c.Kind != of.Kind {
 		c.Kind = ""
 	}
-	if c.layer != layer {
-		c.layer = noLayer
+	if place(c.Layer) != place(of.Layer) {
+		c.Layer = nil
 	}
 	return c
 }
 
+func place(layer *int) int { return *cmp.Or(layer, new(math.MaxInt)) }
+
 // sort puts layers first and in their order, and all else by size.
 func (f *Frame) sort() {
 	slices.SortStableFunc(f.Children, func(a, b *Frame) int {
-		return cmp.Or(cmp.Compare(a.layer, b.layer), cmp.Compare(b.TotalMs, a.TotalMs))
+		return cmp.Or(cmp.Compare(place(a.Layer), place(b.Layer)), cmp.Compare(b.TotalMs, a.TotalMs))
 	})
 	for _, c := range f.Children {
 		c.sort()

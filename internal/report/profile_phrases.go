@@ -64,7 +64,7 @@ func phaseFacts(p *profile.Profile, ph *profile.Phase) []fact {
 			when(ph.Passes > 1 || ph.MsPerToken != nil, ": %s", join(", ",
 				maybe(ph.MsPerToken, plain.Number, "%s ms per token"), when(ph.Passes > 1 && !perToken, "%s per pass", ms(ph.MsPerPass))))},
 		{"Host", join("; ", maybe(ph.HostMs, plain.Ms, "%s in the passes"), maybe(ph.GPUIdleMs, plain.Ms, "the GPU idled for %s between their kernels"))},
-		{"Accuracy", join("; ", portion(ph.Attributed)+" attributed to modules", maybe(ph.Overhead, times, "overhead %s"),
+		{"Accuracy", join("; ", portion(ph.Attributed)+" attributed to modules", maybe(ph.Overhead, times, "overhead %s in the median pass"),
 			maybe(ph.UnprofiledMsPerToken, plain.Number, "%s ms per token unprofiled"))},
 		{"Reading", reading(p, ph)},
 	}
@@ -127,36 +127,37 @@ func profileMethod(d document, p *profile.Profile) {
 
 // layerTable has a row for each layer, with its time in each phase and its memory.
 func layerTable(p *profile.Profile) Table {
-	t, cells := Table{Header: []string{"Layer"}}, map[int]map[string]string{}
-	set := func(layer int, column, text string) {
+	t, cells := Table{Header: []string{"Layer"}}, map[int]map[int]string{}
+	set := func(layer, column int, text string) {
 		if cells[layer] == nil {
-			cells[layer] = map[string]string{}
+			cells[layer] = map[int]string{0: strconv.Itoa(layer)}
 		}
-		if cells[layer][column] = text; !slices.Contains(t.Header, column) {
-			t.Header = append(t.Header, column)
-		}
+		cells[layer][column] = text
 	}
 	for _, ph := range p.Phases {
 		for _, l := range ph.Layers {
-			set(l.Layer, phaseName(ph.Name)+" ms", fmt.Sprintf("%s %6s", plain.Figure(l.TotalMs), portion(l.Share)))
+			set(l.Layer, len(t.Header), plain.Figure(l.TotalMs))
+			set(l.Layer, len(t.Header)+1, portion(l.Share))
 		}
+		t.Header = append(t.Header, phaseName(ph.Name)+" ms", "Share")
 	}
 	for layer, bytes := range p.LayerWeights() {
-		set(layer, "Weights", byteSize(bytes))
+		set(layer, len(t.Header), byteSize(bytes))
 	}
 	if p.KVCache != nil {
 		for _, l := range p.KVCache.Layers {
-			set(l.Layer, "KV/token", byteSize(l.BytesPerToken))
+			set(l.Layer, len(t.Header)+1, byteSize(l.BytesPerToken))
 		}
 	}
+	t.Header = append(t.Header, "Weights", "KV/token")
 	for _, layer := range slices.Sorted(maps.Keys(cells)) {
-		row := []string{strconv.Itoa(layer)}
-		for _, column := range t.Header[1:] {
-			row = append(row, cmp.Or(cells[layer][column], missing))
+		row := make([]string, len(t.Header))
+		for column := range row {
+			row[column] = cmp.Or(cells[layer][column], missing)
 		}
 		t.Rows = append(t.Rows, row)
 	}
-	return t
+	return withoutEmptyColumns(t)
 }
 
 // moduleTable leaves out the columns that no module has a figure for.

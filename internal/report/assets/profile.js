@@ -19,8 +19,16 @@ each("[data-shows]", group => tabs(group, chosen => {
 
 const rowHeight = 26;
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
-const frameName = frame => ({ mlp: frame.children ? "MLP" : "mlp", output_head: "output head" })[frame.name] ?? frame.name;
+const frameName = frame => ({ mlp: "MLP", output_head: "output head" })[frame.name] ?? frame.name;
 const depthOf = frame => 1 + Math.max(0, ...(frame.children ?? []).map(depthOf));
+
+// caption fits a narrow box: the end of a group's name, and under a group only the layer.
+function caption(frame, outer) {
+  const stars = name => name.includes(".*") || name.includes("_*");
+  if (stars(frame.name) && frame.children) return frame.name.replace(/^.*(\*\.|\/)/, "");
+  if (outer && stars(outer.name) && frame.layer !== undefined) return `L${frame.layer}`;
+  return frameName(frame);
+}
 
 // drawFlame shows the last frame of a path at full width, under the frames that hold it.
 function drawFlame(card, path) {
@@ -31,7 +39,7 @@ function drawFlame(card, path) {
     const text = `${trail.slice(Math.min(1, trail.length - 1)).map(frameName).join(" › ")}: ${figures}`;
     button.className = `k-${frame.kind ?? "several"}${trail.length < path.length ? " above" : ""}`;
     button.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${rowHeight * (trail.length - 1)}px`;
-    button.textContent = width * pixels > 28 ? frameName(frame) : "";
+    button.textContent = width * pixels > 400 ? frameName(frame) : width * pixels > 28 ? caption(frame, trail.at(-2)) : "";
     button.tabIndex = width * pixels > 8 ? 0 : -1;
     button.setAttribute("aria-label", text);
     button.onpointerenter = button.onfocus = () => { card.querySelector(".readout").textContent = text; };
