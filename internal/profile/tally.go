@@ -105,7 +105,7 @@ func warnOfOverhead(p *Profile, ph *Phase) {
 	switch {
 	case *ph.Overhead > 1.15:
 		p.Warn("high_overhead", "Profiled, %s took %.2f times as long, so small modules look larger than they are. "+
-			"Several threads, a GPU or a busy machine can cause this.", ph.Name, *ph.Overhead)
+			"Several threads, a GPU, a tiny model or a busy machine can cause this.", ph.Name, *ph.Overhead)
 	case *ph.Overhead < 0.9:
 		p.Warn("noisy", "Profiled, %s took only %.2f times as long, so something else disturbed the timing. Repeat on an idle machine.", ph.Name, *ph.Overhead)
 	}

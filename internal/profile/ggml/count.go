@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/profile"
@@ -92,19 +91,16 @@ func (m Memory) Fill(p *profile.Profile, modelBytes, prefilled, decoded int64) e
 	var before, after profile.KVCache
 	var seen, state int64
 	weights := map[string]int64{}
-	for name, leaf := range m {
-		cache := cacheName.FindStringSubmatch(name)
-		switch {
+	for _, leaf := range m {
+		switch layer, isKV := leaf.cache(); {
 		case leaf.isWeight():
 			weights[leaf.module()] += leaf.Bytes
 			seen += leaf.Bytes
-		case cache == nil:
-		case cache[1] == "r" || cache[1] == "s" || leaf.Shape[1] == 1: // older builds keep a state under the name of keys
+		case isKV:
+			before.Add(*layer, leaf.RowBytes, leaf.Bytes/leaf.RowBytes, prefilled)
+			after.Add(*layer, leaf.RowBytes, leaf.Bytes/leaf.RowBytes, prefilled+decoded)
+		case layer != nil:
 			state += leaf.Bytes
-		default:
-			layer, _ := strconv.Atoi(cache[2])
-			before.Add(layer, leaf.RowBytes, leaf.Bytes/leaf.RowBytes, prefilled)
-			after.Add(layer, leaf.RowBytes, leaf.Bytes/leaf.RowBytes, prefilled+decoded)
 		}
 	}
 	if seen == 0 || seen > modelBytes {

@@ -72,15 +72,24 @@ func (n Node) weight() (Leaf, bool) {
 	return n.Leaves[i], true
 }
 
-// cache is the letter of the cache that the node touches, if any.
-func (n Node) cache() (letter string, layer *int) {
+// cache gives the layer of a cache, and says whether it holds keys or values; else it is a recurrent state.
+func (l Leaf) cache() (layer *int, isKV bool) {
+	m := cacheName.FindStringSubmatch(l.Name)
+	if m == nil {
+		return nil, false
+	}
+	number, _ := strconv.Atoi(m[2])
+	return &number, (m[1] == "k" || m[1] == "v") && l.Shape[1] > 1 // older builds keep a state under the name of keys
+}
+
+// cache is the first that the node touches, if any.
+func (n Node) cache() (layer *int, isKV bool) {
 	for _, leaf := range n.Leaves {
-		if m := cacheName.FindStringSubmatch(leaf.Name); m != nil {
-			number, _ := strconv.Atoi(m[2])
-			return m[1], &number
+		if layer, isKV = leaf.cache(); layer != nil {
+			break
 		}
 	}
-	return "", nil
+	return layer, isKV
 }
 
 // Modules names the module of each node; a node that does no work has no name.
@@ -131,12 +140,12 @@ func weightedPart(n Node, weight Leaf) profile.Part {
 
 // plainPart names a node without weights by its operation, or else by the part of the layer that it follows.
 func plainPart(n Node, last profile.Part) profile.Part {
-	letter, cached := n.cache()
+	cached, keys := n.cache()
 	p := profile.Part{Name: "other", Type: "ops", Kind: profile.Other, Layer: cmp.Or(cached, layerOf(n.Name), last.Layer)}
 	named := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(n.Name, prefix) })
 	}
-	switch keys := letter == "k" || letter == "v"; {
+	switch {
 	case n.is("RMS_NORM", "NORM"):
 		p.Name, p.Type, p.Kind, p.Layer = "norm", n.Op, profile.Norm, layerOf(n.Name)
 	case n.is("ROPE"):
@@ -147,7 +156,7 @@ func plainPart(n Node, last profile.Part) profile.Part {
 		p.Name, p.Type, p.Kind = "attention", n.Op, profile.Attention
 	case keys, named("kq"):
 		p.Name, p.Kind = "attention", profile.Attention
-	case letter != "", n.is("SSM_CONV", "SSM_SCAN", "RWKV_WKV6", "RWKV_WKV7", "GATED_DELTA_NET"):
+	case cached != nil, n.is("SSM_CONV", "SSM_SCAN", "RWKV_WKV6", "RWKV_WKV7", "GATED_DELTA_NET"):
 		p.Name = "recurrence"
 	case n.is("ADD") && named("ffn_inp", "l_out", "sa_out", "ffn_out", "attn_residual"):
 		p.Name, p.Type = "residual", n.Op
