@@ -148,14 +148,14 @@ func TestProfileSetsBatchesSideBySide(t *testing.T) {
 }
 
 func TestProfileOfAnOllamaModel(t *testing.T) {
-	ollama(t, "tiny")
+	ollama(t, "small")
 	stores, err := filepath.Glob(filepath.Join(t.TempDir(), "../*/.ollama/models")) // its home is another of this test's folders
 	require.NoError(t, err)
 	require.Len(t, stores, 1)
-	cmd := command(t.TempDir(), "none://", "profile --model tiny:latest --prompt-tokens 4 --output-tokens 2")
+	cmd := command(t.TempDir(), "none://", "profile --model small:latest --prompt-tokens 4 --output-tokens 2")
 	cmd.Env = append(cmd.Env, "OLLAMA_MODELS="+stores[0], "PATH="+filepath.Join(llamaBuild("8646"), "bin"))
 	p := decode[profile.Profile](t, cmd, 0)
-	assert.Equal(t, int64(tinyWeights), *p.WeightsBytes)
+	assert.Len(t, p.KVCache.Layers, 12)
 	assert.Contains(t, p.Method.Engine, "llama-8646", "the library beside the llama-server on PATH")
 }
 

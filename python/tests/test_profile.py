@@ -73,6 +73,18 @@ def test_weights_and_cache_are_exact(llama, room):
     }
 
 
+def test_drafted_tokens_that_are_dropped_are_not_growth(llama):
+    cache = transformers.DynamicCache()
+    with loadtest_torch.profile(llama) as p:
+        llama(torch.ones(1, 10, dtype=torch.long), past_key_values=cache)
+        llama(torch.ones(1, 4, dtype=torch.long), past_key_values=cache)
+        cache.crop(-3)
+        llama(torch.ones(1, 1, dtype=torch.long), past_key_values=cache)
+    document = p.to_dict()
+    assert [phase["passes"] for phase in document["phases"]] == [1, 2]
+    assert document["kv_cache"]["growth_bytes"] == 2 * 1024
+
+
 def test_a_wrapped_tensor_counts_as_what_it_stores():
     class Packed(torch.Tensor):
         def __tensor_flatten__(self):

@@ -85,7 +85,9 @@ var (
 	// A wrapper's class is named after the model, as in GPT2LMHeadModel and Qwen3MoeDecoderLayer, so it says nothing.
 	wrapperClass = regexp.MustCompile(`(Model|DecoderLayer|For[A-Z]\w+)$`)
 	modelClass   = regexp.MustCompile(`(Model|For[A-Z]\w+)$`)
-	layerClass   = regexp.MustCompile(`(Layer|Block)$`)
+	// headOwner holds the output head as a bare Linear, which a trace gives no other name.
+	headOwner  = regexp.MustCompile(`(ForCausalLM|LMHeadModel)$`)
+	layerClass = regexp.MustCompile(`(Layer|Block)$`)
 	// These see a module as "attribute Class". Both are often led by the model's name, so the ends count most.
 	moduleRules = []rule{
 		{profile.Head, regexp.MustCompile(`(?i)lm_?head|LogitsProcessor|PredictionHead|^embed_out `)},

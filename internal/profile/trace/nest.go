@@ -148,6 +148,9 @@ func (n *nesting) moduleIn(caller *module, name int32) (*module, error) {
 	if caller.Name != "" {
 		m.Name = caller.Name + "/" + own
 	}
+	if class == "Linear" && headOwner.MatchString(caller.Type) {
+		m.Kind = profile.Head
+	}
 	if m.Layer == nil && layerClass.MatchString(class) {
 		// Each class has its own counter, and a hybrid model has several classes of layer.
 		m.Layer, m.Kind = new(max(number(counter), n.nextLayer)), profile.Other

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -197,13 +198,13 @@ func (n *notes) fillCache(p *profile.Profile) {
 			before.Add(c.Layer, c.Bytes/room, room, c.Batch*pass.Cached)
 			after.Add(c.Layer, c.Bytes/room, room, c.Batch*(pass.Cached+pass.Length))
 		}
-		if n.step(i).phase == profile.Decode {
-			growth += after.UsedBytes - before.UsedBytes
+		if after.BytesPerToken == 0 {
+			continue
 		}
-		if after.BytesPerToken > 0 {
-			after.GrowthBytes = growth
-			p.KVCache = &after
+		if n.step(i).phase == profile.Decode { // from where the last pass ended, since drafted tokens may have been dropped
+			growth += after.UsedBytes - cmp.Or(p.KVCache, &before).UsedBytes
 		}
+		after.GrowthBytes, p.KVCache = growth, &after
 	}
 	if p.KVCache == nil {
 		p.Warn("no_cache", "The model showed no KV cache that can be measured. Without one, a pass of one token counts as decode, and any other as prefill.")

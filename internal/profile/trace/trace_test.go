@@ -152,15 +152,19 @@ func TestAStepInsideAStepIsNoSecondPass(t *testing.T) {
 
 func TestWithoutAGPUAModuleHasItsOwnWallTime(t *testing.T) {
 	e := new(events)
-	e.module("GPT2LMHeadModel_0", 0, 20)
+	e.module("GPT2LMHeadModel_0", 0, 40)
+	e.module("Linear_0", 20, 20)
 	e.module("GPT2Model_0", 0.5, 19)
 	e.module("GPT2Block_0", 1, 18)
 	e.module("LayerNorm_0", 2, 3)
 	e.module("GPT2MLP_0", 9, 11) // outlasts its caller
 	p := e.profile(t, "")
 	ph, path := p.Phase(profile.Unknown), "GPT2LMHeadModel_0/GPT2Model_0/GPT2Block_0"
-	assert.Equal(t, map[string]float64{path + " other": 5, path + "/LayerNorm_0 norm": 3, path + "/GPT2MLP_0 mlp": 10}, times(ph))
-	assert.Equal(t, []any{1, 20.0, 0.9}, []any{ph.Passes, ph.TotalMs, ph.Attributed}, "the model's and its backbone's own time is not attributed")
+	assert.Equal(t, map[string]float64{
+		path + " other": 5, path + "/LayerNorm_0 norm": 3, path + "/GPT2MLP_0 mlp": 10,
+		"GPT2LMHeadModel_0/Linear_0 output_head": 20,
+	}, times(ph))
+	assert.Equal(t, []any{1, 40.0, 0.95}, []any{ph.Passes, ph.TotalMs, ph.Attributed}, "the model's and its backbone's own time is not attributed")
 	assert.Equal(t, []string{"no_steps"}, codes(p))
 }
 
