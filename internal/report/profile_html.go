@@ -137,14 +137,16 @@ func (h *profilePage) tiles(p *profile.Profile) {
 		h.put(`<div class="card"><span class="soft">%s</span><b>%s</b><span class="soft">%s</span></div>`, name, figure, note)
 	}
 	h.put(`<div class="tiles">`)
+	onGPU := when(p.Method.Clock == profile.GPUClock, ", on the GPU")
 	for _, ph := range p.Phases {
+		if ph.MsPerToken != nil {
+			tile(phaseName(ph.Name), plain.Number(*ph.MsPerToken)+" ms", "per token"+onGPU)
+		}
 		switch {
-		case ph.MsPerToken != nil:
-			tile(phaseName(ph.Name), plain.Number(*ph.MsPerToken)+" ms", "per token"+when(p.Method.Batch > 1, ", over %d sequences", p.Method.Batch))
-		case ph.MsPerPass != nil:
-			tile(phaseName(ph.Name), ms(ph.MsPerPass), "per pass")
-		default:
-			tile(phaseName(ph.Name), plain.Ms(ph.TotalMs), "in all")
+		case ph.MsPerPass == nil:
+			tile(phaseName(ph.Name), plain.Ms(ph.TotalMs), "in all"+onGPU)
+		case ph.Tokens == nil || ph.Name == profile.Decode && *ph.Tokens > ph.Passes: // in a batch, this is what each user waits
+			tile(phaseName(ph.Name), ms(ph.MsPerPass), "per pass"+onGPU)
 		}
 	}
 	tile("Attributed", portion(p.Attributed), "of the time")

@@ -117,8 +117,8 @@ func profileMethod(d document, p *profile.Profile) {
 		{"Workload", when(m.PromptTokens > 0, "%s of %s, then %s", plain.Counted(m.Batch, "sequence"),
 			plain.Counted(m.PromptTokens, "prompt token"), plain.Counted(m.OutputTokens, "output token"))},
 		{"Between", maybe(p.OutsideMs, plain.Ms, "%s outside the passes, in sampling and the caller's code")},
-		{"Method", join(", ", clock, "each module without those it calls", maybe(m.GPULayers, strconv.Itoa, "%s layers asked of the GPU"),
-			when(m.Source == "trace", "overhead and memory are not in a trace"), "loadtest "+cmp.Or(m.Version, "unknown"))},
+		{"Method", join("; ", clock, "a module's time leaves out those it calls", maybe(m.GPULayers, strconv.Itoa, "%s layers asked of the GPU"),
+			when(m.Source == "trace", "a trace tells neither overhead nor memory"), "loadtest "+cmp.Or(m.Version, "unknown"))},
 	})
 	if m.Source == "gguf" {
 		d.Command("Repeat", m.Command)

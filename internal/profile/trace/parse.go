@@ -222,7 +222,7 @@ func (t *trace) keep(e *event) error {
 	if !startOK || !isLaunch && (!tookOK || took < 0 || took > longestEvent) {
 		return errors.New("the event " + strconv.Quote(plain.Cut(string(e.name), 60)) + " has an impossible ts or dur")
 	}
-	correlation, err := strconv.ParseInt(string(e.correlation), 10, 64)
+	correlation, err := strconv.ParseInt(string(bytes.TrimSuffix(e.correlation, []byte(".0"))), 10, 64)
 	if err != nil {
 		correlation = none
 	}

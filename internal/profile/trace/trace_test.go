@@ -215,7 +215,7 @@ func TestEachFormOfATraceGivesTheSameProfile(t *testing.T) {
 	want, err := readFile(t, text)
 	require.NoError(t, err)
 	assert.Equal(t, "rank0", want.Label)
-	for _, form := range []string{zipped(text), "\ufeff" + text + "\r\n", "[" + strings.Join(e.list, ",") + "]"} {
+	for _, form := range []string{zipped(text), "\ufeff" + text + "\r\n", "[" + strings.Join(e.list, ",") + "]", strings.ReplaceAll(text, `"correlation":1}`, `"correlation":1.0}`)} {
 		got, err := readFile(t, form)
 		require.NoError(t, err)
 		assert.Equal(t, want, got)

@@ -94,6 +94,13 @@ each("table", table => {
   }, table);
 });
 
+// A kernel's name can fill a screen, so the rest of a long one waits for a click.
+each(".modules td:first-child", cell => {
+  const name = Object.assign(document.createElement("div"), { className: "name", textContent: cell.textContent });
+  name.onclick = () => name.classList.toggle("whole");
+  cell.replaceChildren(name);
+});
+
 each(".modules input", filter => filter.addEventListener("input", () => {
   const wanted = filter.value.trim().toLowerCase();
   each("tbody tr", row => {
