@@ -164,6 +164,8 @@ def test_the_command(llama, tmp_path, capfd):
 
     assert main([*flags, "--prompt-tokens", "5000"]) == 2
     assert "the model has 2048" in capfd.readouterr().err
+    assert main(["--model", str(tmp_path / "absent")]) == 2
+    assert "there is no folder" in capfd.readouterr().err
     (tmp_path / "model.safetensors").write_bytes(b"cut short")
     assert main(flags) == 2
     assert "cannot load" in capfd.readouterr().err

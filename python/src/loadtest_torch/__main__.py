@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from loadtest_torch.recorder import measure
-from loadtest_torch.result import ProfileError, find_loadtest
+from loadtest_torch.result import find_loadtest
 
 USAGE, UNMEASURED, INTERRUPTED = 2, 3, 130
 
@@ -65,6 +65,8 @@ def choose_device(named: str | None) -> str:
 def load(args: argparse.Namespace) -> tuple[Any, torch.Tensor]:
     """The model and a batch of prompts, on their device."""
     device = choose_device(args.device)
+    if (args.model.startswith(".") or Path(args.model).is_absolute()) and not Path(args.model).exists():
+        raise UsageError(f"there is no folder {args.model!r}; check the path")
     try:
         from transformers import AutoModelForCausalLM, AutoTokenizer
     except ImportError as error:
@@ -80,7 +82,7 @@ def load(args: argparse.Namespace) -> tuple[Any, torch.Tensor]:
             tokenizer: Any = AutoTokenizer.from_pretrained(args.model, trust_remote_code=False)
             prompts = torch.tensor([tokenizer(args.prompt).input_ids] * args.batch)
     except Exception as error:  # the hub, safetensors and each tokenizer raise their own
-        cause = str(error).strip().partition("\n")[0]
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise UsageError(
             f"cannot load {args.model!r}: {cause}; name a text-generation model on the Hub or in a folder "
             "(a GGUF file goes to loadtest profile --model)"
@@ -111,7 +113,7 @@ def run(args: argparse.Namespace) -> int:
 def main(argv: list[str] | None = None) -> int:
     try:
         return run(parse_args(argv))
-    except (UsageError, ProfileError, OSError) as error:
+    except (UsageError, RuntimeError, OSError) as error:  # torch raises RuntimeError when memory runs out
         print(f"loadtest_torch: {error}", file=sys.stderr)
         return USAGE if isinstance(error, UsageError) else UNMEASURED
     except KeyboardInterrupt:
