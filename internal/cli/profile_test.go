@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -47,7 +48,9 @@ func TestAProfileOfFormat1Opens(t *testing.T) {
 	}
 	saved, err := os.ReadFile("p.json")
 	require.NoError(t, err)
-	assert.JSONEq(t, string(saved), r.run("profile p.json --json").stdout, "no key may be lost or renamed")
+	var was any
+	require.NoError(t, json.Unmarshal(saved, &was))
+	keeps(t, "profile", was, *decode[any](r, 0, "profile p.json"))
 }
 
 func TestProfilesSideBySide(t *testing.T) {
