@@ -69,9 +69,9 @@ type junitSuite struct {
 }
 
 // junit runs a command, and gives each case's name and result.
-func (r *rig) junit(code int, line string, more ...string) (suite junitSuite, cases []string) {
+func (r *rig) junit(code int, line string) (suite junitSuite, cases []string) {
 	r.Helper()
-	res := r.run(line+" --no-save --junit -", more...)
+	res := r.run(line + " --no-save --junit -")
 	require.Equal(r, code, res.code, res.stderr)
 	var all struct {
 		Suite junitSuite `xml:"testsuite"`

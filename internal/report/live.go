@@ -134,7 +134,7 @@ func (l line) rows(columns int) (rows []string) {
 	}
 	if l.done != nil {
 		// The bar's length depends only on the window, so that it does not jitter with the text.
-		size := min(columns, 60)
+		size := min(columns, 40)
 		filled := min(max(int(*l.done*float64(size)), 0), size)
 		rows = append(rows, strings.Repeat("█", filled)+strings.Repeat("░", size-filled))
 	}

@@ -36,7 +36,7 @@ func TestTheLiveView(t *testing.T) {
 	raw, rows := drawn(80, 24, true)
 	assert.Equal(t, []string{
 		"rate 20/s (2 of 3), 15s, 45s left",
-		strings.Repeat("█", 15) + strings.Repeat("░", 45),
+		strings.Repeat("█", 10) + strings.Repeat("░", 30),
 		"7 in flight, 290 ok, 19.5 req/s, 2,496 tok/s",
 		"TTFT p50 52.0 ms, p95 180 ms",
 		"ITL p50 20.0 ms, p95 24.0 ms",
