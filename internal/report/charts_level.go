@@ -81,16 +81,18 @@ func (c charter) timeline() []*chart {
 		return &chart{Title: title, Note: note, X: axis{Name: "Time since the level began", Unit: "s"}, Y: y, Series: lines}
 	}
 	middle := func(s sketch.Span) *float64 { return rounded((s.From + s.To).Seconds() / 2) }
-	arrivals, errs, flight, tokens := line("", "steps"), line("", "steps"), line("", "line"), line("", "line")
+	arrivals, errs, flight, tokens := line("", "line"), line("", "line"), line("", "line"), line("", "line")
 	mean, worst := line("mean", "line"), line("slowest", "dots")
 
 	// A count needs several requests in each span, or it shows only noise.
 	const most = 128
 	requests := c.Requests.Sent + c.Requests.Unsent
-	for _, s := range c.sketch.Spans(min(max(requests/8, 6), most/c.coarse)) {
-		arrivals.add(middle(s), rounded(s.Arrivals), "")
-		if c.Requests.Failed+c.Requests.Unsent > 0 {
-			errs.add(middle(s), rounded(s.Errors), "")
+	for _, s := range c.sketch.Spans(min(max(requests/8, 12), most/c.coarse)) {
+		for _, edge := range []stats.Time{s.From, s.To} {
+			arrivals.add(rounded(edge.Seconds()), rounded(s.Arrivals), "")
+			if c.Requests.Failed+c.Requests.Unsent > 0 {
+				errs.add(rounded(edge.Seconds()), rounded(s.Errors), "")
+			}
 		}
 		if s.MeanTTFT != nil {
 			mean.add(middle(s), rounded(*s.MeanTTFT), "")

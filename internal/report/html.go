@@ -187,7 +187,8 @@ func (h *htmlPage) summary(runs []*sketch.Run) {
 		}
 		h.put(`<div class="card %s">`, tone)
 		if len(runs) > 1 {
-			h.put(`<h3><i class="swatch" style="background: var(--c%s)"></i>%s</h3>`, fmt.Sprint(i%8), title(run.Run))
+			h.put(`<h3><i class="swatch" style="background: var(--c%s)"></i>%s <span class="soft">%s</span></h3>`,
+				fmt.Sprint(i%8), run.Label, strings.TrimPrefix(title(run.Run), run.Label+": "))
 		}
 		h.put(`<p class="lead">%s</p>`, cmp.Or(headline(run.Run), "Measured, with no SLO to judge it by."))
 		h.findings(run.Run, shownLevel(runs, run.Run))

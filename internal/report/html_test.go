@@ -55,7 +55,6 @@ func TestThePageStaysUnderTwoMegabytes(t *testing.T) {
 		var page bytes.Buffer
 		require.NoError(t, HTML(&page, madeUp(t, levels, 1500)))
 		assert.Less(t, page.Len(), 2_000_000, "%d levels", levels)
-		t.Log(levels, page.Len())
 	}
 }
 

@@ -8,7 +8,6 @@ const SHAPES = ["circle", "square", "triangle", "diamond"];
 // No meaning rests on colour alone: shapes and dashes differ too.
 const STYLES = {
   line: { width: 2 },
-  steps: { width: 2, steps: true },
   marked: { width: 2, size: 4 },
   dashed: { width: 1.5, dash: [5, 4] },
   dots: { size: 2, alpha: 0.75 },
@@ -41,7 +40,7 @@ function quantity(v, unit) {
 function scaled(axis, values, upright) {
   const low = values.reduce((a, b) => Math.min(a, b)), high = values.reduce((a, b) => Math.max(a, b));
   const log = upright && axis.unit === "ms" && low > 0 && high > 40 * low;
-  const inSeconds = axis.unit === "ms" && high >= 5000 && (!log || low >= 100);
+  const inSeconds = axis.unit === "ms" && high >= 3000 && (!log || low >= 100);
   const unit = [inSeconds ? "s" : axis.unit, log && "log scale"].filter(Boolean).join(", ");
   const scale = { time: false, distr: log ? 3 : 1, range: log ? [low / 1.6, high * 1.8] : [0, (high || 1) * (upright ? 1.12 : 1.04)] };
   const ticks = {
@@ -90,10 +89,7 @@ function trace(ctx, style, points, marked = points) {
   if (style.width) {
     ctx.setLineDash(style.dash ?? []);
     ctx.beginPath();
-    points.forEach(([x, y], i) => {
-      if (style.steps && i > 0) for (const level of [points[i - 1][1], y]) ctx.lineTo((points[i - 1][0] + x) / 2, level);
-      ctx.lineTo(x, y);
-    });
+    points.forEach(([x, y]) => ctx.lineTo(x, y));
     ctx.stroke();
     ctx.setLineDash([]);
   }
@@ -156,7 +152,7 @@ function lines(chart, labels) {
       }
       // A label beside a cluster could be taken for any of its points, so those have only their tips.
       const alone = p => !placed.some(s => s.size && s.points.some(q => q !== p && Math.hypot(q[0] - p[0], q[1] - p[1]) < 9));
-      for (const s of placed) s.labels?.forEach((label, i) => i !== s.knee && alone(s.points[i]) && write(label, ...s.points[i], "soft"));
+      for (const s of placed) s.labels?.forEach((label, i) => i !== s.knee && alone(s.points[i]) && write(label, ...s.points[i], overlay ? s.colour : "soft"));
       return placed.flatMap(s => (s.mute ? [] : s.points.map(([x, y], i) => ({ x, y, text: () => tip(s, i) }))));
     },
   };
