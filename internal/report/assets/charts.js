@@ -21,6 +21,7 @@ const STYLES = {
 const WAITING = { name: "waiting for the first token", width: 8, colour: "c1" };
 const DECODING = { name: "decoding", width: 8, colour: "c0" };
 const RULE = { width: 1.2, dash: [7, 4], colour: "ink" };
+const KNEE = { name: "knee", size: 5.5, colour: "ink", shape: "ring" };
 const BROKEN = { name: "did not succeed", size: 3, colour: "ink", shape: "cross" };
 
 const colour = name => getComputedStyle(document.documentElement).getPropertyValue("--" + name);
@@ -78,7 +79,9 @@ function mark(ctx, x, y, { size: r, shape }) {
   }
   if (corners) corners.forEach(([dx, dy]) => ctx.lineTo(x + dx * r, y + dy * r));
   else ctx.arc(x, y, r, 0, 2 * Math.PI);
-  ctx.fill();
+  ctx.lineWidth = 1.5;
+  if (shape === "ring") ctx.stroke();
+  else ctx.fill();
 }
 
 // trace draws a line through the points, and a mark on each of marked, as far as the style has them.
@@ -134,7 +137,7 @@ function lines(chart, labels) {
     x: scaled(chart.x, series.flatMap(s => s.x).concat(chart.until ?? []), false),
     y: scaled(chart.y, series.flatMap(s => s.y).concat(rules.map(r => r.y)), true),
     height: chart.x.unit === "s" ? 190 : chart.x.unit === "nines" ? 220 : 280,
-    legend: series.concat(rules.length === 1 ? { ...RULE, name: rules[0].label } : []),
+    legend: series.concat(rules.length === 1 ? { ...RULE, name: rules[0].label } : [], series.some(s => s.knee != null) ? KNEE : []),
     paint(ctx, at, width, height) {
       const placed = series.map(s => ({ ...s, points: s.x.map((x, i) => at(x, s.y[i])) }));
       const all = rules.map(({ y }) => ({ ...RULE, points: [0, width].map(x => [x, at(0, y)[1]]) })).concat(placed);
@@ -144,11 +147,8 @@ function lines(chart, labels) {
         [0, width, width / 2, 0].some((x, attempt) => write(label, x, at(0, y)[1], "ink", attempt === 3));
       }
       for (const s of placed.filter(s => s.knee != null)) {
-        Object.assign(ctx, { strokeStyle: colour(s.colour), lineWidth: 1.5 });
-        ctx.beginPath();
-        ctx.arc(...s.points[s.knee], 8, 0, 2 * Math.PI);
-        ctx.stroke();
-        [false, true].some(forced => write("knee: " + s.labels[s.knee], ...s.points[s.knee], overlay ? s.colour : "ink", forced));
+        trace(ctx, { ...KNEE, size: 8, colour: s.colour }, [s.points[s.knee]]);
+        write("knee: " + s.labels[s.knee], ...s.points[s.knee], overlay ? s.colour : "ink");
       }
       // A label beside a cluster could be taken for any of its points, so those have only their tips.
       const alone = p => !placed.some(s => s.size && s.points.some(q => q !== p && Math.hypot(q[0] - p[0], q[1] - p[1]) < 9));
