@@ -136,7 +136,7 @@ func goodputChart(runs []*sketch.Run, mode string) *chart {
 	if len(loads) < 2 {
 		c.Series = nil
 	} else if ends := []float64{0, slices.Max(loads)}; mode == results.Open {
-		c.Series = append(c.Series, &series{Name: "all that was offered", Style: "guide", X: ends, Y: ends})
+		c.Series = append(c.Series, &series{Name: "the rate asked for", Style: "guide", X: ends, Y: ends})
 	}
 	return c
 }
