@@ -238,3 +238,12 @@ func TestPipedProgressIsOccasionalPlainLines(t *testing.T) {
 		assert.Equal(r, "warning:"+warnings, r.run(load+" --quiet").stderr, "only warnings are left")
 	})
 }
+
+func TestAMergedRunHasAPage(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&mock{})
+		r.json(0, "--rate 10 -n 20 --output-tokens 2 --shard 0/1 --out shard --start-at "+time.Now().Add(time.Minute).Format(time.RFC3339))
+		r.json(0, "merge shard --out whole")
+		assert.Contains(r, r.read("whole/report.html"), "20 of 20 requests ok")
+	})
+}
