@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
@@ -185,7 +186,10 @@ func TestRunsOverlayInLightInDarkAndOnAPhone(t *testing.T) {
 	const ink = `document.querySelector("figure").plot.axes[0].stroke()`
 	light := eval[string](p, ink)
 	p.do(colourScheme("dark"))
-	assert.NotEqual(t, light, eval[string](p, ink))
+	// The page hears of the change with its next frame.
+	for deadline := time.Now().Add(20 * time.Second); eval[string](p, ink) == light; time.Sleep(20 * time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "the charts kept their light colours")
+	}
 
 	p.do(chromedp.EmulateViewport(360, 740, chromedp.EmulateScale(2)))
 	assert.Len(t, p.charts(), len(charts))

@@ -30,8 +30,8 @@ func (a *App) compareCommand() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: a.action(func(_ *cobra.Command, paths []string) error {
-			saved, err := openRuns(paths, nil)
+		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
+			saved, err := openRuns(cmd.Context(), paths, nil)
 			if err != nil {
 				return err
 			}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -80,5 +81,17 @@ func TestASweepIsExplainedAndItsKneeMarked(t *testing.T) {
 		r.simulate("m1-pro,slots=4")
 		assert.Equal(r, "queueing", r.level(0, "-c 6 -n 24 --output-tokens 32").Diagnosis.Cause, "a full server, though batching slows it as much")
 		assert.Equal(r, "unknown", r.level(0, "-c 1 -n 3 --output-tokens 2").Diagnosis.Cause)
+	})
+}
+
+func TestAHiccupOfABusyServerIsNoColdStart(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&mock{answer: func(w *reply, n int) {
+			if n%8 == 0 {
+				w.sleep(time.Second)
+			}
+			w.stream(2, 50*ms)
+		}})
+		assert.NotEqual(t, "cold_start", r.level(0, "-c 1 -n 40 --output-tokens 2").Diagnosis.Cause)
 	})
 }

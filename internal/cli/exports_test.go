@@ -4,7 +4,6 @@ import (
 	"encoding/xml"
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,8 +15,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/report"
-	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -31,12 +28,6 @@ func TestThePageOfALiveRunIsThatOfItsFiles(t *testing.T) {
 
 		require.Equal(r, 0, r.run("report run --html new/page.html").code)
 		assert.True(r, live == r.read("new/page.html"))
-
-		require.NoError(r, os.Remove("run/report.html"))
-		saved, err := results.Read("run")
-		require.NoError(r, err)
-		require.NoError(r, report.SaveHTML(saved))
-		assert.True(r, live == r.read("run/report.html"))
 
 		require.Equal(r, 1, r.run("report run --slo ttft<1ms --html strict.html").code)
 		assert.Contains(r, r.read("strict.html"), "FAIL: ttft&lt;1ms@p95 was missed")

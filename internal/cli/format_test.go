@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -82,5 +83,17 @@ func TestANewerFormatIsRefused(t *testing.T) {
 		res := r.run(line)
 		assert.Equal(t, 2, res.code)
 		assert.Contains(t, res.stderr, "has format 2, and this loadtest reads up to 1; install a newer one")
+	}
+}
+
+func TestASignalEndsTheReadingOfRecords(t *testing.T) {
+	r := actual(t)
+	require.NoError(t, os.CopyFS(".", os.DirFS(released)))
+	for _, line := range []string{"report --slo ttft<1s mix", "merge shard0 shard1", "compare mix mix"} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		cancel(Signal(2))
+		r.ctx = ctx
+		res := r.run(line)
+		assert.Equal(t, result{code: 130, took: res.took}, res, line)
 	}
 }

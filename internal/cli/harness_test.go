@@ -111,9 +111,9 @@ func (r *rig) json(code int, line string, more ...string) *results.Run {
 	return decode[results.Run](r, code, line, more...)
 }
 
-func (r *rig) level(code int, line string, more ...string) *results.Level {
+func (r *rig) level(code int, line string) *results.Level {
 	r.Helper()
-	return r.json(code, line, more...).Levels[0]
+	return r.json(code, line).Levels[0]
 }
 
 func (r *rig) records(dir string) (records []*stats.Record) {

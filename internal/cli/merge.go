@@ -22,7 +22,7 @@ func (a *App) mergeCommand() *cobra.Command {
 		Example: "  loadtest merge results/fleet-20270131-140000-shard*",
 		Args:    needRuns,
 		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
-			set, err := merge.Open(paths, partial)
+			set, err := merge.Open(cmd.Context(), paths, partial)
 			if err == nil && dir != "" {
 				err = results.CheckFree(dir)
 			}
@@ -33,7 +33,7 @@ func (a *App) mergeCommand() *cobra.Command {
 			if err := out.check(label); err != nil {
 				return err
 			}
-			saved, err := set.Write(cmd.Context(), dir, label)
+			saved, err := set.Write(dir, label, out.watch)
 			if saved == nil {
 				return err
 			} else if err != nil {

@@ -42,6 +42,7 @@ func TestASlightDriftDoesNotHideALargeSlowdown(t *testing.T) {
 		}
 		assert.Equal(t, compare.Worse, verdicts(decode[compare.Report](r, 1, "compare base slow"))["ttft_ms.p50"])
 
+		r.serve(&mock{answer: func(w *reply, _ int) { w.stream(2, 120*ms) }})
 		r.interruptAfter(2 * time.Second)
 		r.json(130, "-c 4 -n 100 --output-tokens 2 --out cut")
 		assert.Equal(t, 3, r.run("compare slow cut").code, "an interrupted run passes no gate")

@@ -12,8 +12,8 @@ import (
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // output is how the commands that end in a run show it.
@@ -106,24 +106,21 @@ func (o *output) check(label string) error {
 	return err
 }
 
-// watch sketches a run as it goes, if it will have a page.
-func (o *output) watch(r *runner.Runner) {
-	if !o.unsaved || o.wants("html") {
-		o.sketch = sketch.New(r.Run)
-		r.OnRecord = o.sketch.Add
+// watch returns a function that sketches a run record by record, or nil if it will have no page.
+func (o *output) watch(run *results.Run) func(*stats.Record) {
+	if o.unsaved && !o.wants("html") {
+		return nil
 	}
+	o.sketch = sketch.New(run)
+	return o.sketch.Add
 }
 
 // savePage writes report.html into a run that has just been saved.
-func (o *output) savePage(saved *results.Saved) (err error) {
-	switch {
-	case saved.Dir == "":
-	case o.sketch != nil:
-		err = report.SaveSketch(saved.Dir, o.sketch)
-	default:
-		err = report.SaveHTML(saved)
+func (o *output) savePage(saved *results.Saved) error {
+	if saved.Dir == "" {
+		return nil
 	}
-	if err != nil {
+	if err := report.SaveHTML(saved.Dir, o.sketch); err != nil {
 		return fmt.Errorf("the run is saved, but not its page (%w); make one with loadtest report --html", err)
 	}
 	return nil

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -22,7 +23,7 @@ func (a *App) reportCommand() *cobra.Command {
 		Example: `  loadtest report results/np1-20261225-101500 --slo "ttft<500ms@p99"
   loadtest report results/np1-*/ results/np4-*/ --html slots.html`,
 		Args: needRuns,
-		RunE: a.action(func(_ *cobra.Command, paths []string) error {
+		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
 			if len(paths) > 1 && out.wants("hdr-log") {
 				return exit.Errorf(exit.Usage, "--hdr-log holds one run, and %d were named; export each to its own file", len(paths))
 			}
@@ -34,7 +35,7 @@ func (a *App) reportCommand() *cobra.Command {
 					}
 				}
 			}
-			saved, err := openRuns(paths, change)
+			saved, err := openRuns(cmd.Context(), paths, change)
 			if err != nil {
 				return err
 			}
@@ -62,10 +63,13 @@ func needRuns(_ *cobra.Command, args []string) error {
 }
 
 // openRuns reads saved runs, and counts their records again where the saved figures will not do.
-func openRuns(paths []string, change func(*results.Saved)) ([]*results.Saved, error) {
+func openRuns(ctx context.Context, paths []string, change func(*results.Saved)) ([]*results.Saved, error) {
 	saved := make([]*results.Saved, len(paths))
 	for i, path := range paths {
 		s, err := results.Read(path)
+		if err == nil {
+			s.Cancel = ctx.Done()
+		}
 		if err == nil && (change != nil || s.Unfinished()) {
 			if change != nil {
 				change(s)

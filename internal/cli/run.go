@@ -89,7 +89,7 @@ func (a *App) measure(ctx context.Context, s *scenario.Scenario, out *output, dr
 	if err != nil {
 		return quietIfInterrupted(ctx, err)
 	}
-	out.watch(r)
+	r.OnRecord = out.watch(r.Run)
 	saveErr := r.Finish(ctx, drive(r, ctx))
 	closeView()
 	saved := &results.Saved{Run: r.Run}

@@ -236,3 +236,14 @@ func TestReportsFitEightyColumns(t *testing.T) {
 		}
 	})
 }
+
+func TestRepliesThatEndAtTheDeadlineStartNothingHalfBuilt(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&mock{answer: func(w *reply, _ int) { w.stream(2, 5*ms) }})
+		for range 10 {
+			for _, l := range r.json(0, "-c 16,16,16 --stagger 1ns -d 10ms --output-tokens 2 --warmup 0 --no-save -q").Levels {
+				assert.Equal(r, l.Requests.Sent, l.Requests.OK)
+			}
+		}
+	})
+}

@@ -2,7 +2,6 @@ package merge
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -19,7 +18,8 @@ import (
 func (set *Set) Label() string { return set.shards[0].Label }
 
 // Write saves the merged run in dir or, if that is empty, in a new folder under results.
-func (set *Set) Write(ctx context.Context, dir, label string) (*results.Saved, error) {
+// watch is given the run, and returns a function that is given each record.
+func (set *Set) Write(dir, label string, watch func(*results.Run) func(*stats.Record)) (*results.Saved, error) {
 	run, level := set.head(label)
 	stopped := level.Stopped
 	tally, err := results.NewTally(&run.Method, level)
@@ -31,11 +31,12 @@ func (set *Set) Write(ctx context.Context, dir, label string) (*results.Saved, e
 	if err != nil {
 		return nil, err
 	}
-	peak := peakCounter{reach: set.reach}
-	err = set.interleave(ctx, func(r *stats.Record) {
+	peak, visit := peakCounter{reach: set.reach}, watch(run)
+	err = set.interleave(func(r *stats.Record) {
 		tally.Add(r)
 		peak.add(r)
 		w.Add(r)
+		visit(r)
 	})
 	if err != nil {
 		w.Discard()
@@ -92,7 +93,7 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 }
 
 // interleave visits the records in the order of their ends, as one process would have written them.
-func (set *Set) interleave(ctx context.Context, visit func(*stats.Record)) error {
+func (set *Set) interleave(visit func(*stats.Record)) error {
 	type stream struct {
 		head *stats.Record
 		next func() (*stats.Record, error, bool)
@@ -103,7 +104,7 @@ func (set *Set) interleave(ctx context.Context, visit func(*stats.Record)) error
 			at, _ := slices.BinarySearchFunc(open, s, func(a, b *stream) int { return cmp.Compare(b.head.End, a.head.End) })
 			open = slices.Insert(open, at, s)
 		}
-		return cmp.Or(err, ctx.Err())
+		return err
 	}
 	var err error
 	for _, s := range set.shards {

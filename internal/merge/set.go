@@ -3,6 +3,7 @@ package merge
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,8 +25,8 @@ type Set struct {
 }
 
 // Open reads the shards through, so that whatever is wrong shows before anything is written.
-func Open(paths []string, partial bool) (*Set, error) {
-	all, err := readAll(paths)
+func Open(ctx context.Context, paths []string, partial bool) (*Set, error) {
+	all, err := readAll(ctx, paths)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +65,7 @@ func Open(paths []string, partial bool) (*Set, error) {
 	return set, set.survey()
 }
 
-func readAll(paths []string) (all []*results.Saved, _ error) {
+func readAll(ctx context.Context, paths []string) (all []*results.Saved, _ error) {
 	for _, path := range paths {
 		s, err := results.Read(path)
 		if err != nil {
@@ -76,7 +77,7 @@ func readAll(paths []string) (all []*results.Saved, _ error) {
 		case shard.Index < 0 || shard.Index >= shard.Count || shard.Count > results.MostShards || len(s.Levels) > 1:
 			return nil, fmt.Errorf("%s is damaged: it claims to be shard %d of %d, with %d levels", s.Dir, shard.Index, shard.Count, len(s.Levels))
 		}
-		all = append(all, s)
+		s.Cancel, all = ctx.Done(), append(all, s)
 	}
 	return all, nil
 }

@@ -2,6 +2,7 @@ package reference
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"net"
 	"syscall"
@@ -26,7 +27,7 @@ func (a *arrivals) Read(p []byte) (n int, err error) {
 	var size int
 	waitErr := a.raw.Read(func(fd uintptr) bool {
 		n, size, _, _, err = syscall.Recvmsg(int(fd), p, control[:], 0)
-		return err != syscall.EAGAIN
+		return !errors.Is(err, syscall.EAGAIN)
 	})
 	if err = cmp.Or(waitErr, err); err != nil || n == 0 {
 		return 0, cmp.Or(err, io.EOF)

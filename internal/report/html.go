@@ -35,17 +35,8 @@ var (
 	reportCSS string
 )
 
-// SaveHTML writes report.html into a saved run's folder, after one pass over its records.
-func SaveHTML(saved *results.Saved) error {
-	run, err := sketch.Read(saved)
-	if err != nil {
-		return err
-	}
-	return SaveSketch(saved.Dir, run)
-}
-
-// SaveSketch is SaveHTML for a run that was sketched as it went.
-func SaveSketch(dir string, run *sketch.Run) error {
+// SaveHTML writes report.html into a saved run's folder.
+func SaveHTML(dir string, run *sketch.Run) error {
 	return results.WriteFile(filepath.Join(dir, PageFile), func(w io.Writer) error { return HTML(w, run) })
 }
 

@@ -24,8 +24,9 @@ type Flow struct {
 }
 
 type passage struct {
-	sent, first, last, load float64
-	prompt, itl             float64
+	sent, first, last float64
+	load, prefill     float64 // by the server's own account
+	prompt, itl       float64
 }
 
 // flowCounter works on a chunk of records at a time, so that its memory is bounded.
@@ -44,7 +45,7 @@ func (c *flowCounter) add(r *stats.Record) {
 	if r.Outcome != stats.OK || r.First == nil || r.Last == nil {
 		return
 	}
-	p := passage{sent: (r.Due + r.Held).Ms(), first: r.First.Ms(), last: r.Last.Ms(), load: r.Server.Load.Ms(), prompt: 1}
+	p := passage{sent: (r.Due + r.Held).Ms(), first: r.First.Ms(), last: r.Last.Ms(), load: r.Server.Load.Ms(), prefill: r.Server.Prefill.Ms(), prompt: 1}
 	if r.PromptTokens != nil {
 		p.prompt = float64(max(1, *r.PromptTokens-*cmp.Or(r.CachedTokens, new(0))))
 	}
@@ -88,9 +89,11 @@ func (c *flowCounter) flush() {
 		gone, _ := slices.BinarySearch(lasts, p.sent+1e-9)
 		ahead := i - gone
 		var queue, cold float64
+		// A model is unloaded only when idle, and a slow prefill on a noisy machine is no load.
+		rested := ahead <= 0 && (gone == 0 || p.sent-lasts[gone-1] > 250) && p.prefill < ttft/2
 		switch excess := ttft - floors[i]; {
 		// Ollama reports some milliseconds of loading even when it is warm.
-		case p.load > 100 && p.load > ttft/3, ahead <= 0 && excess > 250 && excess > 2*floors[i]:
+		case p.load > 100 && p.load > ttft/3, rested && excess > 500 && excess > 2*floors[i]:
 			cold = min(ttft, max(p.load, excess))
 			c.ColdStarts++
 		case ahead >= c.Streams: // first come, first served: it starts when enough others have ended

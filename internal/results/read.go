@@ -3,6 +3,7 @@ package results
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ import (
 type Saved struct {
 	*Run
 	Dir string
+	// Cancel, once closed, ends any reading of the records.
+	Cancel <-chan struct{}
 }
 
 // Read opens a run by its folder, or by one of its files.
@@ -97,6 +100,11 @@ func (s *Saved) scan(visit func(*stats.Record) (more bool)) error {
 	for n := 1; lines.Scan(); n++ {
 		if broken != nil {
 			return broken
+		}
+		select {
+		case <-s.Cancel:
+			return context.Canceled
+		default:
 		}
 		r := new(stats.Record)
 		switch err := json.Unmarshal(lines.Bytes(), r); {

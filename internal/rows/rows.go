@@ -180,7 +180,7 @@ func (r *Reader) line() (string, error) {
 		switch {
 		case len(part) > maxRow:
 			return "", errTooLong
-		case err == nil, err == io.EOF && len(part) > 0: //nolint:errorlint // as above
+		case err == nil, err == io.EOF && len(part) > 0:
 			r.lines++
 			return string(bytes.TrimSuffix(part, []byte("\n"))), nil
 		case !errors.Is(err, bufio.ErrBufferFull):

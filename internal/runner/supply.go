@@ -122,7 +122,8 @@ func (s *supply) end(reason string) {
 
 func (s *supply) closed() generator.Job {
 	for {
-		if _, job, more := s.next(time.Since(s.began)); !more {
+		// If sending ended meanwhile, the job has no text. In a closed loop it was never due.
+		if _, job, more := s.next(time.Since(s.began)); !more || s.sending.Err() != nil {
 			return nil
 		} else if job != nil {
 			return job

@@ -62,6 +62,9 @@ func show(item Item) string {
 // onePass reads a data set to its end.
 func onePass(path string) (items []string, err error) {
 	w, err := open(path, nil)
+	if err != nil {
+		return nil, err
+	}
 	defer w.Close()
 	for source := w.Source(1, false); err == nil; {
 		var item Item
