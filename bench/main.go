@@ -25,6 +25,8 @@ var (
 	tokenizer = flag.String("tokenizer", "HuggingFaceTB/SmolLM2-135M-Instruct", "name or folder of a tokenizer, for the peers that need one")
 	bareURL   = flag.String("bare", "", "act as the bare socket reader of this URL")
 
+	awake = flag.Bool("awake", false, "keep both cores from sleeping, for a virtual machine that is slow to wake them")
+
 	binary string
 )
 
@@ -59,6 +61,9 @@ func main() {
 	build.Stderr = os.Stderr
 	check(build.Run())
 
+	if *awake {
+		defer keepAwake()()
+	}
 	missed := false
 	for _, b := range append(benchmarks(), peerBenchmarks()...) {
 		if regexp.MustCompile(*pattern).MatchString(b.name) {
@@ -73,6 +78,7 @@ func main() {
 
 func report(b benchmark) (missed bool) {
 	fmt.Println(b.name)
+	stolen := watchSteal()
 	runs := make([][]figure, *count)
 	for i := range runs {
 		if runs[i] = b.run(); runs[i] == nil {
@@ -94,6 +100,7 @@ func report(b benchmark) (missed bool) {
 		}
 		fmt.Printf("  %-36s %10.3f  (%.3f to %.3f)  %s\n", f.name, median, values[0], values[len(values)-1], verdict)
 	}
+	fmt.Printf("  %-36s %10.1f\n", "time taken by the hypervisor, %", stolen())
 	return missed
 }
 

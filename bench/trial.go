@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,8 +17,6 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
-
-const clientCore, serverCore = "0", "1"
 
 // trial is one run of a client against a fresh server.
 type trial struct {
@@ -39,7 +36,7 @@ func try(script reference.Script, client func(url, dir string) []string, read fu
 	defer func() { check(os.RemoveAll(t.dir)) }()
 
 	output := must(os.Create(filepath.Join(t.dir, "output")))
-	cmd := pinned(client(server.URL, t.dir)...)
+	cmd := pinned(clientCore, client(server.URL, t.dir)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, t.launched = t.dir, output, output, time.Now()
 	check(cmd.Start())
 	kill := func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -68,28 +65,6 @@ func try(script reference.Script, client func(url, dir string) []string, read fu
 		read(t)
 	}
 	return t
-}
-
-func pinned(args ...string) *exec.Cmd {
-	cmd := exec.Command("taskset", append([]string{"-c", clientCore}, args...)...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	return cmd
-}
-
-// busy runs loops on the client's core until the returned function is called.
-func busy(loops int) (stop func()) {
-	var cmds []*exec.Cmd
-	for range loops {
-		cmd := pinned("sh", "-c", "while :; do :; done")
-		check(cmd.Start())
-		cmds = append(cmds, cmd)
-	}
-	return func() {
-		for _, cmd := range cmds {
-			_ = cmd.Process.Kill()
-			_ = cmd.Wait()
-		}
-	}
 }
 
 // ours is a trial of loadtest.

@@ -25,6 +25,7 @@ type stream struct {
 	dialect dialect
 	payload *Payload
 	event   event
+	mould   mould
 
 	now      time.Time // arrival of the bytes being parsed
 	started  bool      // an event was seen
@@ -179,7 +180,7 @@ func (s *stream) data(value []byte) error {
 			s.final = true
 			return nil
 		}
-		if s.dialect.parse(&s.event, value) == nil {
+		if s.parse(value) == nil {
 			return s.apply(value)
 		}
 	}
@@ -189,10 +190,22 @@ func (s *stream) data(value []byte) error {
 
 func (s *stream) handle(data []byte) error {
 	s.started = true
-	if err := s.dialect.parse(&s.event, data); err != nil && !s.isError {
+	if err := s.parse(data); err != nil && !s.isError {
 		return &Error{Kind: KindMalformed, Message: "an event is not valid JSON: " + excerpt(data)}
 	}
 	return s.apply(data)
+}
+
+func (s *stream) parse(data []byte) error {
+	if text := s.mould.fit(data); text != nil {
+		s.event.text = append(s.event.text[:0], text...)
+		return nil
+	}
+	err := s.dialect.parse(&s.event, data)
+	if s.mould.start = 0; err == nil {
+		s.mould.take(data, &s.event)
+	}
+	return err
 }
 
 func (s *stream) apply(data []byte) error {
