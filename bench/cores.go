@@ -11,31 +11,19 @@ import (
 
 const clientCore, serverCore = "0", "1"
 
-func pinned(core string, args ...string) *exec.Cmd {
-	cmd := exec.Command("taskset", append([]string{"-c", core}, args...)...)
+func pinned(args ...string) *exec.Cmd {
+	cmd := exec.Command("taskset", append([]string{"-c", clientCore}, args...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	return cmd
 }
-
-const spin = "while :; do :; done"
 
 // busy runs loops on the client's core until the returned function is called.
 func busy(loops int) (stop func()) {
 	var cmds []*exec.Cmd
 	for range loops {
-		cmds = append(cmds, pinned(clientCore, "sh", "-c", spin))
-	}
-	return background(cmds...)
-}
-
-// keepAwake spins on each core at idle priority, which gives way to any other work at once.
-func keepAwake() (stop func()) {
-	return background(pinned(clientCore, "chrt", "--idle", "0", "sh", "-c", spin), pinned(serverCore, "chrt", "--idle", "0", "sh", "-c", spin))
-}
-
-func background(cmds ...*exec.Cmd) (stop func()) {
-	for _, cmd := range cmds {
+		cmd := pinned("sh", "-c", "while :; do :; done")
 		check(cmd.Start())
+		cmds = append(cmds, cmd)
 	}
 	return func() {
 		for _, cmd := range cmds {

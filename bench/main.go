@@ -25,8 +25,6 @@ var (
 	tokenizer = flag.String("tokenizer", "HuggingFaceTB/SmolLM2-135M-Instruct", "name or folder of a tokenizer, for the peers that need one")
 	bareURL   = flag.String("bare", "", "act as the bare socket reader of this URL")
 
-	awake = flag.Bool("awake", false, "keep both cores from sleeping, for a virtual machine that is slow to wake them")
-
 	binary string
 )
 
@@ -61,9 +59,6 @@ func main() {
 	build.Stderr = os.Stderr
 	check(build.Run())
 
-	if *awake {
-		defer keepAwake()()
-	}
 	missed := false
 	for _, b := range append(benchmarks(), peerBenchmarks()...) {
 		if regexp.MustCompile(*pattern).MatchString(b.name) {

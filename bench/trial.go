@@ -36,7 +36,7 @@ func try(script reference.Script, client func(url, dir string) []string, read fu
 	defer func() { check(os.RemoveAll(t.dir)) }()
 
 	output := must(os.Create(filepath.Join(t.dir, "output")))
-	cmd := pinned(clientCore, client(server.URL, t.dir)...)
+	cmd := pinned(client(server.URL, t.dir)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, t.launched = t.dir, output, output, time.Now()
 	check(cmd.Start())
 	kill := func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
