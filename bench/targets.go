@@ -51,7 +51,7 @@ func openLoop() []figure {
 		within("TTFT p50 error, ms", p50, 0.5), within("TTFT p99 error, ms", p99, 2), within("ITL error, %", itl, 0.5),
 		plainly("rate delivered, /s", o.Rate), within("launch to first contact, ms", o.launch(), 50),
 		within("last tenth minus middle, ms", *tenths[9].Summary().P50-*tenths[5].Summary().P50, 0.5),
-		within("warned client_limited", o.warned(), 0.5),
+		within("warned client_limited", o.warned(), 0.5), plainly("CPU, s", o.cpu.Seconds()), plainly("memory, MB", o.memory),
 	}
 }
 
