@@ -5,6 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/stat/distuv"
 
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
 )
 
@@ -62,7 +63,7 @@ func (s *sample) percentile(q int, missing, alpha float64) *bounded {
 	}
 	// A tail has too few requests to show its own correlation, so the median's is a floor.
 	n := float64(h.Count())
-	n /= max(correlation(&s.above[q], n), correlation(&s.above[3*quantile.metric], n))
+	n /= max(s.correlation(&s.above[q], n), s.correlation(&s.above[3*quantile.metric], n))
 	share := shareBounds(quantile.p/100*n, n, alpha)
 	at := func(share float64) float64 {
 		t, _ := h.Percentile(100 * share)
@@ -71,7 +72,10 @@ func (s *sample) percentile(q int, missing, alpha float64) *bounded {
 	b := &bounded{at(share.low), at(share.value), at(share.high / (1 - missing))}
 	// Too small a sample may have seen nothing on one side of the true percentile.
 	// If only its slow swings make it small, their own size says how far off that can lie.
-	count, reach := float64(h.Count()), math.Pow(at(1)/max(at(0), 1e-6), 2)
+	count, reach := float64(h.Count()), 1.0
+	if s.Load.Mode == results.Open {
+		reach = math.Pow(at(0.9)/max(at(0.1), 1e-6), 2)
+	}
 	switch {
 	case math.Pow(share.value, count) > alpha || share.high/(1-missing) > 1 && missing > 0:
 		b.high = math.Inf(1)
@@ -126,7 +130,7 @@ func errorRatio(a, b *sample, alpha float64) estimate {
 	if a.bad+b.bad > 0 {
 		// Failures come in bursts, but one long outage is still more than chance.
 		const longestBurst = 4
-		burst := min(max(correlation(&a.failed, before), correlation(&b.failed, after)), longestBurst)
+		burst := min(max(a.correlation(&a.failed, before), b.correlation(&b.failed, after)), longestBurst)
 		split := shareBounds(b.bad/burst, (a.bad+b.bad)/burst, alpha)
 		odds := func(p float64) float64 { return p / (1 - p) * before / after }
 		e.bounded = bounded{odds(split.low), odds(split.value), odds(split.high)}

@@ -103,10 +103,13 @@ func indicator(b bool) float64 {
 }
 
 // correlation is how many of n requests are worth one independent one.
-func correlation(s *bins.Series, n float64) float64 {
-	single, longRun := s.Variance()
+func (s *sample) correlation(series *bins.Series, n float64) float64 {
+	single, longRun := series.Variance()
 	c := max(1, longRun/max(single, 1e-12))
-	// Batches cannot show a swing that is longer than they are, so the nearer c is to n, the more it is too low.
+	if s.Load.Mode == results.Closed {
+		return c
+	}
+	// An open loop's queue can swing for longer than a batch lasts, so the nearer c is to n, the more it is too low.
 	const unseen = 64
 	return min(c*(1+unseen*(c-1)/n), max(n, 1))
 }

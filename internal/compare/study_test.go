@@ -42,3 +42,29 @@ func TestStudyFalseAlarmsUpToTheEdgeOfCapacity(t *testing.T) {
 		}
 	}
 }
+
+func TestStudyFalseAlarmsInClosedLoops(t *testing.T) {
+	const pairs, n = 200, 100
+	q := testqueue.Queue{Slots: 4, Service: 1, Spread: 1}
+	for _, users := range []int{2, 8, 32} {
+		closed := func(seed uint64) Side {
+			level := &results.Level{Load: results.Load{Mode: results.Closed, Concurrency: &users}}
+			return Side{&results.Run{Levels: []*results.Level{level}}, func(visit func(*stats.Record)) error {
+				for r := range q.Closed(users, 0.01, seed) {
+					if visit(r); r.Seq == n-1 {
+						break
+					}
+				}
+				return nil
+			}}
+		}
+		alarms := 0
+		for pair := range uint64(pairs) {
+			r, err := Compare(closed(2*pair), closed(2*pair+1), 0.05, nil)
+			require.NoError(t, err)
+			alarms += min(1, r.Count(Worse))
+		}
+		t.Logf("%d users: %d alarms in %d pairs", users, alarms, pairs)
+		assert.LessOrEqual(t, alarms, pairs/20)
+	}
+}
