@@ -82,3 +82,13 @@ func TestStreamsLeftOpenDoNotSlowAClosedLoop(t *testing.T) {
 		assert.InEpsilon(t, 10, *r.level(0, "-c 1 -n 20 --output-tokens 2").Throughput.Requests, 0.02)
 	})
 }
+
+func TestADriftingMachineDoesNotHideAThreefoldSlowdown(t *testing.T) {
+	virtual(t, func(r *rig) {
+		for name, gap := range map[string]time.Duration{"base": 10 * ms, "slow": 30 * ms} {
+			r.serve(&mock{answer: func(w *reply, n int) { w.stream(2, gap+gap*time.Duration(n%60)/100) }})
+			r.json(0, "-c 4 -n 100 --output-tokens 2 --out "+name)
+		}
+		assert.Equal(t, compare.Worse, verdicts(decode[compare.Report](r, 1, "compare base slow"))["itl_ms.p50"])
+	})
+}
