@@ -107,6 +107,7 @@ func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level
 	go l.generate()
 	c.collect()
 
+	l.mu.Lock() // the deadline's timer may be firing just now
 	if ctx.Err() != nil {
 		l.stopped, l.err = results.StoppedInterrupted, ctx.Err()
 	} else if allowed.Err() != nil {
@@ -114,7 +115,9 @@ func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level
 	} else if c.settled && l.err == nil {
 		l.stopped = results.StoppedSettled
 	}
-	l.result.Stopped, l.result.PeakInFlight, l.result.Stall = l.stopped, l.peak, stall()
+	l.result.Stopped, l.result.PeakInFlight = l.stopped, l.peak
+	l.mu.Unlock()
+	l.result.Stall = stall()
 	l.result.Skipped, l.result.Late = l.skipped, stats.Time(l.late)
 	l.result.Samples = slices.DeleteFunc(samples(), func(s results.Sample) bool { return s.At < l.result.Start })
 	tally.Fill()
