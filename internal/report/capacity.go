@@ -37,6 +37,9 @@ func capacityAnswer(c *results.Capacity) string {
 		return number(p) + when(c.Concurrency == nil && c.By == "rate", "/s") + when(c.By != "rate", " users")
 	}
 	bracket := join(", and ", when(c.Low != nil, "the SLOs are met at %s", load(c.Low)), when(c.High != nil, "they do not hold at %s", load(c.High)))
+	if c.Low == nil {
+		bracket = when(c.High != nil, "the SLOs do not hold at %s", load(c.High))
+	}
 	answer := when(bracket != "", "So far, %s.", bracket)
 	if c.Outcome == results.Found && c.Concurrency != nil {
 		answer = fmt.Sprintf("CAPACITY: %s, making %s requests and %s tokens a second: %s.", plain.Counted(*c.Concurrency, "user"), number(c.Rate), number(c.OutputTokens), bracket)
