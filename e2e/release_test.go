@@ -24,12 +24,15 @@ func output(t *testing.T, dir, program string, args ...string) string {
 	return string(out)
 }
 
-// TestRelease builds the last commit, in a fresh clone.
+// TestRelease builds this tree as the one commit of a new repository.
 func TestRelease(t *testing.T) {
 	clone, installed, unpacked := t.TempDir(), t.TempDir(), t.TempDir()
-	output(t, "..", "git", "clone", "--quiet", ".", clone)
-	output(t, clone, "git", "tag", "--force", "v1.99.0")
-	output(t, clone, "git", "remote", "set-url", "origin", "https://example.invalid/owner/loadtest")
+	output(t, clone, "git", "init", "--quiet")
+	output(t, "..", "git", "--git-dir", filepath.Join(clone, ".git"), "--work-tree", ".", "add", "--all")
+	output(t, clone, "git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "--quiet", "--no-gpg-sign", "--message", "Test")
+	output(t, clone, "git", "reset", "--quiet", "--hard")
+	output(t, clone, "git", "tag", "--no-sign", "v1.99.0")
+	output(t, clone, "git", "remote", "add", "origin", "https://example.invalid/owner/loadtest")
 	output(t, clone, filepath.Join(tools, "goreleaser/bin/goreleaser"), "release", "--skip=publish")
 	dist := filepath.Join(clone, "dist")
 	assert.Equal(t, 6, strings.Count(output(t, dist, "sha256sum", "--check", "checksums.txt"), ": OK"))
@@ -67,9 +70,7 @@ func TestRelease(t *testing.T) {
 	output(t, clone, "env", "GOBIN="+installed, "CGO_ENABLED=0", "go", "install", "-buildvcs=true", "-trimpath", "./cmd/...")
 	version := strings.Fields(output(t, installed, "./loadtest", "version"))[1]
 	assert.True(t, strings.HasSuffix(version, "+dirty"), version)
-	if strings.Contains(version, "-") { // else the commit has a tag of its own
-		assert.Contains(t, version, output(t, clone, "git", "rev-parse", "HEAD")[:12])
-	}
+	assert.Contains(t, version, output(t, clone, "git", "rev-parse", "HEAD")[:12])
 	assert.FileExists(t, filepath.Join(installed, "loadtest-gguf"))
 
 	require.NoError(t, os.RemoveAll(clone))
