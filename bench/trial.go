@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -99,7 +98,7 @@ func (t *trial) errorsOf(ttft50, ttft99, itl50 float64) (p50, p99, itl float64) 
 }
 
 func (o ours) warned() float64 {
-	if slices.ContainsFunc(o.level.Warnings, func(w results.Warning) bool { return w.Code == "client_limited" }) {
+	if o.level.Warned("client_limited") {
 		return 1
 	}
 	return 0

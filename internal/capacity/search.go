@@ -9,10 +9,10 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/diagnose"
+	"github.com/loadtest/loadtest/internal/plain"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/settle"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -147,7 +147,7 @@ func (s *search) try(load float64) error {
 	if p.level == nil {
 		return err
 	}
-	limited := slices.ContainsFunc(p.level.Warnings, func(w results.Warning) bool { return w.Code == diagnose.ClientLimited })
+	limited := p.level.Warned(diagnose.ClientLimited)
 	switch {
 	case limited && p.failed() || p.level.Stopped == results.StoppedResources:
 		s.result.Outcome = results.ClientGaveOut
@@ -261,10 +261,7 @@ func (s *search) next() float64 {
 }
 
 // rounded keeps three digits, so that a rate can be typed again.
-func rounded(rate float64) float64 {
-	rate, _ = strconv.ParseFloat(strconv.FormatFloat(rate, 'g', 3, 64), 64)
-	return rate
-}
+func rounded(rate float64) float64 { return plain.Round(rate, 3) }
 
 func (s *search) conclude() {
 	r := s.result

@@ -62,8 +62,8 @@ func (s *sample) percentile(q int, missing, alpha float64) *bounded {
 		return nil
 	}
 	// A tail has too few requests to show its own correlation, so the median's is a floor.
-	n := float64(h.Count())
-	n /= max(s.correlation(&s.above[q], n), s.correlation(&s.above[3*quantile.metric], n))
+	count := float64(h.Count())
+	n := count / max(s.correlation(&s.above[q], count), s.correlation(&s.above[3*quantile.metric], count))
 	share := shareBounds(quantile.p/100*n, n, alpha)
 	at := func(share float64) float64 {
 		t, _ := h.Percentile(100 * share)
@@ -72,12 +72,12 @@ func (s *sample) percentile(q int, missing, alpha float64) *bounded {
 	b := &bounded{at(share.low), at(share.value), at(share.high / (1 - missing))}
 	// Too small a sample may have seen nothing on one side of the true percentile.
 	// If only its slow swings make it small, their own size says how far off that can lie.
-	count, reach := float64(h.Count()), 1.0
+	reach := 1.0
 	if s.Load.Mode == results.Open {
 		reach = math.Pow(at(0.9)/max(at(0.1), 1e-6), 2)
 	}
 	switch {
-	case math.Pow(share.value, count) > alpha || share.high/(1-missing) > 1 && missing > 0:
+	case math.Pow(share.value, count) > alpha || share.high/(1-missing) > 1:
 		b.high = math.Inf(1)
 	case math.Pow(share.value, n) > alpha:
 		b.high = at(1) * reach

@@ -77,7 +77,7 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 		if own.Late > 0 {
 			m.Merged.Late = append(m.Merged.Late, index)
 		}
-		if slices.ContainsFunc(own.Warnings, func(w results.Warning) bool { return w.Code == diagnose.ClientLimited }) {
+		if own.Warned(diagnose.ClientLimited) {
 			m.Merged.ClientLimited = append(m.Merged.ClientLimited, index)
 		}
 		// Every shard reads all the rows, and scrapes the whole server.

@@ -30,8 +30,13 @@ func Number(v float64) string {
 	if math.Abs(v) >= 99.95 {
 		return Count(int(math.Round(v)))
 	}
-	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', 3, 64), 64)
-	return strconv.FormatFloat(v, 'f', -1, 64)
+	return strconv.FormatFloat(Round(v, 3), 'f', -1, 64)
+}
+
+// Round keeps so many significant digits.
+func Round(v float64, digits int) float64 {
+	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', digits, 64), 64)
+	return v
 }
 
 // Figure is like Number but keeps trailing zeros, and at most three decimals, for a column.

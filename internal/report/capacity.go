@@ -20,12 +20,8 @@ func trialTable(run *results.Run) Table {
 				worst = v.Attainment
 			}
 		}
-		name := shortLoad(l.Load)
-		if l.Load.Mode == results.Closed && l.Load.Concurrency != nil {
-			name = plain.Counted(*l.Load.Concurrency, "user")
-		}
 		t.Rows = append(t.Rows, []string{
-			name, trial.Verdict, plain.Count(l.Requests.Sent), plain.Ms(l.Duration * 1000), ms(l.TTFT.P95), ms(l.ITL.P95), or(worst, plain.Percent),
+			loadName(l.Load), trial.Verdict, plain.Count(l.Requests.Sent), plain.Ms(l.Duration * 1000), ms(l.TTFT.P95), ms(l.ITL.P95), or(worst, plain.Percent),
 		})
 	}
 	return t

@@ -2,8 +2,8 @@ package report
 
 import (
 	"slices"
-	"strconv"
 
+	"github.com/loadtest/loadtest/internal/plain"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
 )
@@ -72,10 +72,7 @@ func worthShowing(charts ...*chart) []*chart {
 }
 
 // rounded keeps seven digits, which is more than a chart can show and half of a float's length.
-func rounded(v float64) *float64 {
-	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', 7, 64), 64)
-	return &v
-}
+func rounded(v float64) *float64 { return new(plain.Round(v, 7)) }
 
 // objectives are those of the whole run that limit a metric. A limit on decode speed is one on ITL.
 func objectives(run *results.Run, metric slo.Metric) (list []slo.Objective) {

@@ -73,15 +73,7 @@ func JUnit(w io.Writer, runs ...*results.Run) error {
 				continue
 			}
 			for _, v := range l.Verdicts() {
-				result := results.Passed
-				switch {
-				case v.Met == nil:
-					result = results.Unmeasured
-				case run.Method.Settle && !v.Conclusive && l.Stopped != results.StoppedSettled:
-					result = results.Undecided
-				case !*v.Met:
-					result = results.Missed
-				}
+				result, _ := run.Judge(l, v)
 				s.add(fmt.Sprintf("%s at %s", v.Objective, l.Load), result, verdict(v, growing(l)), outcome(l), diagnosis(l.Diagnosis))
 			}
 		}

@@ -65,19 +65,32 @@ func (r *Run) Verdict() (outcome Outcome, reason string) {
 			worse(Missed, "%d of %d requests failed or were not sent at %s; with no --slo, errors<5%% is assumed", bad, n.OK+bad, l.Load)
 		}
 		for _, v := range verdicts {
-			switch {
-			case v.Met == nil:
-				worse(Unmeasured, "no request could be judged against %s at %s", v.Objective, l.Load)
-			case r.Method.Settle && !v.Conclusive && l.Stopped != StoppedSettled:
-				worse(Undecided, "%s was still not conclusive at the limit of %s; raise --duration or --requests", v.Objective, l.Load)
-			case r.Method.Settle && *v.Met && l.Stopped != StoppedSettled && r.Method.Conversation != nil:
-				worse(Undecided, "%s was not yet shown to hold under the conversations' full load at %s; raise --duration or --requests", v.Objective, l.Load)
-			case !*v.Met:
-				worse(Missed, "%s was missed at %s", v.Objective, l.Load)
-			}
+			o, why := r.Judge(l, v)
+			worse(o, "%s", why)
 		}
 	}
 	return outcome, reason
+}
+
+// Judge gives the outcome of one SLO at one level and, unless it passed, the reason.
+func (r *Run) Judge(l *Level, v slo.Result) (Outcome, string) {
+	unsettled := r.Method.Settle && l.Stopped != StoppedSettled
+	switch {
+	case v.Met == nil:
+		return Unmeasured, fmt.Sprintf("no request could be judged against %s at %s", v.Objective, l.Load)
+	case unsettled && !v.Conclusive:
+		return Undecided, fmt.Sprintf("%s was still not conclusive at the limit of %s; raise --duration or --requests", v.Objective, l.Load)
+	case unsettled && *v.Met && r.Method.Conversation != nil:
+		return Undecided, fmt.Sprintf("%s was not yet shown to hold under the conversations' full load at %s; raise --duration or --requests", v.Objective, l.Load)
+	case !*v.Met:
+		return Missed, fmt.Sprintf("%s was missed at %s", v.Objective, l.Load)
+	}
+	return Passed, ""
+}
+
+// Warned reports whether the level has a warning with that code.
+func (l *Level) Warned(code string) bool {
+	return slices.ContainsFunc(l.Warnings, func(w Warning) bool { return w.Code == code })
 }
 
 // HiddenStall is the seconds after the inner window, if a closed loop's users were stuck for them.

@@ -5,7 +5,6 @@ package selftest
 import (
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/diagnose"
@@ -85,6 +84,6 @@ func compare(rate float64, l *results.Level, truth reference.Truth) Step {
 	s.TTFT50, s.TTFT99, s.ITL = new(*l.TTFT.P50-truth.TTFT50), new(*l.TTFT.P99-truth.TTFT99), new(*l.ITL.P50/truth.ITL50-1)
 	s.Trustworthy = math.Abs(*s.TTFT50) <= MedianTolerance && math.Abs(*s.TTFT99) <= TailTolerance && math.Abs(*s.ITL) <= ITLTolerance &&
 		l.Requests.OK == l.Requests.Sent+l.Requests.Unsent &&
-		!slices.ContainsFunc(l.Warnings, func(w results.Warning) bool { return w.Code == diagnose.ClientLimited })
+		!l.Warned(diagnose.ClientLimited)
 	return s
 }

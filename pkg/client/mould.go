@@ -3,7 +3,7 @@ package client
 import "bytes"
 
 // mould is the last event around its text. Nearly every event of a stream differs from
-// the one before only there, and comparing bytes costs a tenth of parsing them.
+// the one before only there, and comparing bytes is cheaper than parsing them.
 type mould struct {
 	event      []byte
 	start, end int // of the text; 0 if there is no mould
