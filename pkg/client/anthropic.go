@@ -48,7 +48,7 @@ func (e *event) anthropicContent() error {
 		case "text":
 			return e.appendString(&e.text)
 		case "thinking":
-			return e.nonEmpty(&e.reasoning)
+			return e.reasoning()
 		case "partial_json", "name":
 			return e.nonEmpty(&e.tool)
 		case "signature", "data": // signed or redacted thinking is billed in full but not shown in full
@@ -71,6 +71,8 @@ func (e *event) anthropicUsage() error {
 			return e.count(&e.counts.cached)
 		case "output_tokens":
 			return e.count(&e.counts.output)
+		case "output_tokens_details":
+			return e.only("thinking_tokens", func() error { return e.count(&e.counts.reasoning) })
 		}
 		return e.dec.Skip()
 	})

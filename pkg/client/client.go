@@ -1,7 +1,7 @@
 // Package client sends one streaming request to an LLM server and times the reply.
 //
 // It takes nothing on trust: only chunks that carry output move the clock, and a
-// reply succeeds only if it ends with a finish reason and has no error event.
+// reply succeeds only if it ends with a good finish reason and has no error event.
 // Each request has a connection to itself, also on HTTP/2, as separate users would.
 package client
 
@@ -31,6 +31,13 @@ type Options struct {
 	ExtraBody map[string]any
 	// IgnoreEOS asks for replies of full length. Servers that do not know the field may refuse it.
 	IgnoreEOS bool
+	// MinTokens asks for the same with min_tokens, which also keeps end-of-sequence tokens out of the reply.
+	// It is left out of a request that has stop strings, or that is [Structured].
+	MinTokens bool
+	// OnlyFreeText leaves IgnoreEOS out of a request that is [Structured].
+	OnlyFreeText bool
+	// RunningUsage asks for the token count with every chunk, which vLLM and SGLang offer on chat and completions.
+	RunningUsage bool
 	// MaxCompletionTokens names the chat output limit as OpenAI's reasoning models require.
 	MaxCompletionTokens bool
 	// Timeout bounds a whole request. Zero means no bound.

@@ -285,3 +285,19 @@ func TestNewHidesABadURL(t *testing.T) {
 	require.Error(t, err)
 	assert.False(t, strings.Contains(err.Error(), "secret"))
 }
+
+func TestConnectingAheadDoesNotMakeAnIdleConnectionYounger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dials, dial := 0, testnet.Serve(t, script(text("a"), finish))
+		c, p := open(t, Options{URL: testnet.URL, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			dials++
+			return dial(ctx, network, address)
+		}})
+		for range 2 {
+			require.NoError(t, c.Connect(t.Context(), 1))
+			time.Sleep(maxIdle * 2 / 3)
+		}
+		require.Nil(t, c.Do(t.Context(), p).Err)
+		assert.Equal(t, 2, dials, "the first was stale by then")
+	})
+}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // Error says why a request failed.
@@ -21,6 +23,8 @@ type Error struct {
 	Status int // the HTTP status, if it was not 200
 	// Message may hold the server's own words, so clean it before showing it.
 	Message string
+	// RetryAfter is how long the server asked the client to wait; zero if it did not say.
+	RetryAfter time.Duration
 }
 
 func (e *Error) Error() string { return e.Kind + ": " + e.Message }
@@ -34,7 +38,9 @@ const (
 	KindCancelled       = "cancelled"    // the caller's context ended
 	KindReset           = "reset"        // the connection broke
 	KindTruncated       = "truncated"    // a clean end with no finish reason
-	KindErrorEvent      = "error_event"  // an error under status 200
+	KindErrorEvent      = "error_event"  // an error or an abort under status 200
+	KindFiltered        = "filtered"     // a content filter ended the reply
+	KindRefused         = "refused"      // the model declined to answer
 	KindMalformed       = "malformed"    // an event that is not JSON
 	KindTooLarge        = "too_large"    // an event over 16 MB
 	KindEndless         = "endless"      // a reply far past its token limit
@@ -88,7 +94,7 @@ func rootCause(err error) string {
 func statusError(resp *http.Response) *Error {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
 	code := resp.StatusCode
-	e := &Error{Kind: "http_" + strconv.Itoa(code), Status: code, Message: serverMessage(body)}
+	e := &Error{Kind: "http_" + strconv.Itoa(code), Status: code, Message: serverMessage(body), RetryAfter: retryAfter(resp.Header)}
 	switch {
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		e.Kind = KindUnauthorized
@@ -106,6 +112,29 @@ func statusError(resp *http.Response) *Error {
 		e.Message = http.StatusText(code)
 	}
 	return e
+}
+
+// retryAfter reads the header in its three forms: milliseconds, seconds and a date.
+func retryAfter(h http.Header) time.Duration {
+	const longest = 24 * time.Hour
+	// LiteLLM passes on a provider's headers under a prefix.
+	text := cmp.Or(h.Get("Retry-After"), h.Get("Llm_provider-Retry-After"))
+	var seconds float64
+	if ms, err := strconv.ParseFloat(h.Get("Retry-After-Ms"), 64); err == nil {
+		seconds = ms / 1000
+	} else if until, err := http.ParseTime(text); err == nil {
+		now, err := http.ParseTime(h.Get("Date")) // the server's clock may differ from ours
+		if err != nil {
+			now = time.Now()
+		}
+		seconds = until.Sub(now).Seconds()
+	} else {
+		seconds, _ = strconv.ParseFloat(text, 64)
+	}
+	if seconds > 0 {
+		return time.Duration(min(seconds, longest.Seconds()) * float64(time.Second))
+	}
+	return 0
 }
 
 // bodyError names a body that came under status 200 but is no stream.

@@ -12,19 +12,21 @@ import (
 type event struct {
 	dec     jx.Decoder
 	text    []byte // answer text
+	thought []byte // reasoning text
 	scratch []byte
 	facts
 }
 
 type facts struct {
-	tool, reasoning bool
-	summary         bool // the reasoning may be only a summary of what was generated
-	withheld        bool // reasoning was withheld, in an unknown amount
-	failed          bool
-	final           bool // nothing may follow
-	finish          string
-	counts          counts
-	times           ServerTimes
+	tool     bool
+	refusal  bool // the text is the model's refusal
+	summary  bool // the reasoning may be only a summary of what was generated
+	withheld bool // reasoning was withheld, in an unknown amount
+	failed   bool
+	final    bool // nothing may follow
+	finish   string
+	counts   counts
+	times    ServerTimes
 }
 
 // A count is a number that the server may have left out.
@@ -55,7 +57,7 @@ var errNotObject = errors.New("not one JSON object")
 
 // root resets the event and visits each field of data, which must be one object.
 func (e *event) root(data []byte, field func(key []byte) error) error {
-	e.facts, e.text = facts{}, e.text[:0]
+	e.facts, e.text, e.thought = facts{}, e.text[:0], e.thought[:0]
 	e.dec.ResetBytes(data)
 	if e.dec.Next() != jx.Object {
 		return errNotObject
@@ -116,6 +118,14 @@ func (e *event) nonEmpty(flag *bool) error {
 	s, err := e.word()
 	*flag = *flag || len(s) > 0
 	return err
+}
+
+// reasoning reads the text of reasoning. Some servers repeat it under a second name.
+func (e *event) reasoning() error {
+	if len(e.thought) > 0 {
+		return e.dec.Skip()
+	}
+	return e.appendString(&e.thought)
 }
 
 func (e *event) finishReason() error {

@@ -11,7 +11,7 @@ type mould struct {
 
 // take keeps an event that has just been parsed, if its text can be found in it for certain.
 func (m *mould) take(data []byte, e *event) {
-	if len(e.text) == 0 || e.finish != "" || len(data) > 512 || bytes.IndexByte(data, '\\') >= 0 {
+	if len(e.text) == 0 || e.finish != "" || e.counts.output.set || len(data) > 512 || bytes.IndexByte(data, '\\') >= 0 {
 		return
 	}
 	e.scratch = append(append(append(e.scratch[:0], '"'), e.text...), '"')

@@ -12,15 +12,22 @@ func chatBody(r Request, o *Options) object {
 	if o.MaxCompletionTokens {
 		limit = "max_completion_tokens"
 	}
-	return object{"messages": wire(r.Messages), limit: r.MaxTokens, "stream_options": object{"include_usage": true}}
+	return object{"messages": wire(r.Messages), limit: r.MaxTokens, "stream_options": streamOptions(o)}
 }
 
-func completionsBody(r Request, _ *Options) object {
+func streamOptions(o *Options) object {
+	if o.RunningUsage {
+		return object{"include_usage": true, "continuous_usage_stats": true}
+	}
+	return object{"include_usage": true}
+}
+
+func completionsBody(r Request, o *Options) object {
 	parts := make([]string, len(r.Messages))
 	for i, m := range r.Messages {
 		parts[i] = m.Content
 	}
-	return object{"prompt": strings.Join(parts, "\n"), "max_tokens": r.MaxTokens, "stream_options": object{"include_usage": true}}
+	return object{"prompt": strings.Join(parts, "\n"), "max_tokens": r.MaxTokens, "stream_options": streamOptions(o)}
 }
 
 // openAI parses a chunk of the chat or the completions API.
@@ -48,7 +55,6 @@ func (e *event) openAI(data []byte) error {
 	if !e.counts.output.set {
 		e.counts.update(timed)
 	}
-	e.failed = e.failed || e.finish == "error" || e.finish == "abort"
 	return err
 }
 
@@ -70,17 +76,40 @@ func (e *event) choice() error {
 func (e *event) delta() error {
 	return e.object(func(key []byte) error {
 		switch string(key) {
-		case "content", "refusal":
+		case "refusal":
+			before := len(e.text)
+			err := e.appendString(&e.text)
+			e.refusal = len(e.text) > before
+			return err
+		case "reasoning_details":
+			return e.array(e.reasoningDetail)
+		case "content":
 			if e.dec.Next() == jx.Array {
 				return e.array(e.part)
 			}
 			return e.appendString(&e.text)
 		case "reasoning", "reasoning_content", "thinking":
-			return e.nonEmpty(&e.reasoning)
+			return e.reasoning()
 		case "tool_calls":
 			return e.array(func() error { return e.only("function", e.toolCall) })
 		case "function_call":
 			return e.toolCall()
+		}
+		return e.dec.Skip()
+	})
+}
+
+// reasoningDetail reads OpenRouter's form, which alone says whether reasoning is whole, summarised or encrypted.
+func (e *event) reasoningDetail() error {
+	return e.object(func(key []byte) error {
+		switch string(key) {
+		case "text", "summary":
+			return e.reasoning()
+		case "type":
+			kind, err := e.word()
+			e.summary = e.summary || string(kind) == "reasoning.summary"
+			e.withheld = e.withheld || string(kind) == "reasoning.encrypted"
+			return err
 		}
 		return e.dec.Skip()
 	})
@@ -93,9 +122,9 @@ func (e *event) part() error {
 		case string(key) == "text":
 			return e.appendString(&e.text)
 		case string(key) == "thinking" && e.dec.Next() == jx.Array:
-			return e.array(func() error { return e.only("text", func() error { return e.nonEmpty(&e.reasoning) }) })
+			return e.array(func() error { return e.only("text", e.reasoning) })
 		case string(key) == "thinking":
-			return e.nonEmpty(&e.reasoning)
+			return e.reasoning()
 		}
 		return e.dec.Skip()
 	})
@@ -116,12 +145,17 @@ func (e *event) usage() error {
 		return e.dec.Skip()
 	}
 	c := &e.counts
+	var total count
 	err := e.object(func(key []byte) error {
 		switch string(key) {
 		case "prompt_tokens", "input_tokens":
 			return e.count(&c.prompt)
 		case "completion_tokens", "output_tokens":
 			return e.count(&c.output)
+		case "total_tokens":
+			return e.count(&total)
+		case "cache_creation_input_tokens":
+			return e.count(&c.written)
 		case "reasoning_tokens":
 			return e.count(&c.reasoning)
 		case "prompt_tokens_details", "input_tokens_details":
@@ -134,7 +168,30 @@ func (e *event) usage() error {
 	if c.prompt.set && c.prompt.n == 0 && c.output.n == 0 {
 		*c = counts{} // Ollama puts a placeholder of zeros on every chunk
 	}
+	c.addReasoningCountedApart(total)
 	return err
+}
+
+// addReasoningCountedApart brings into the output count the reasoning that some servers leave out of it.
+// It then shows in the total, with or without a count of its own.
+func (c *counts) addReasoningCountedApart(total count) {
+	if !c.output.set {
+		return
+	}
+	var surplus int
+	if total.set && c.prompt.set {
+		surplus = total.n - c.prompt.n - c.output.n
+	}
+	switch {
+	case c.reasoning.n > 0:
+		if surplus >= c.reasoning.n || !total.set && c.reasoning.n > c.output.n {
+			c.output.n += c.reasoning.n
+		}
+	// Other servers leave cached tokens out of the prompt's count, or are off by a special token.
+	case surplus > 2 && surplus != c.cached.n+c.written.n:
+		c.output.n += surplus
+		c.reasoning = count{surplus, true}
+	}
 }
 
 func (e *event) llamaTimings(c *counts) error {

@@ -99,6 +99,10 @@ func (p *pool) put(c *conn, keep bool) {
 		return
 	}
 	c.idleSince = time.Now()
+	p.add(c)
+}
+
+func (p *pool) add(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = append(p.idle, c)
@@ -114,10 +118,12 @@ func (p *pool) takeAll() []*conn {
 
 func (p *pool) fill(ctx context.Context, n int) error {
 	for _, c := range p.takeAll() {
-		ok := c.usable()
-		if p.put(c, ok); ok {
-			n--
+		if !c.usable() {
+			_ = c.Close()
+			continue
 		}
+		p.add(c) // it keeps its age, since the server has seen nothing on it
+		n--
 	}
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(32) // stay inside the server's accept queue

@@ -68,7 +68,12 @@ type Payload struct {
 	body      []byte
 	maxTokens int
 	keepText  bool
+	forced    bool
 }
+
+// Forced reports whether the body tells the server to go on to the limit, and
+// has no stop string, grammar or tool that could end the reply sooner.
+func (p *Payload) Forced() bool { return p.forced }
 
 // MaxTokens is the output limit that the body names, after extra fields were merged.
 func (p *Payload) MaxTokens() int { return p.maxTokens }
@@ -80,9 +85,6 @@ func (c *Client) Prepare(r Request) (*Payload, error) {
 	}
 	body := c.dialect.body(r, &c.opts)
 	body["model"], body["stream"] = c.opts.Model, true
-	if c.opts.IgnoreEOS {
-		body["ignore_eos"] = true
-	}
 	for _, extra := range []object{r.Fields, c.opts.ExtraBody} {
 		// Servers disagree on which of two limits wins, so only one is sent.
 		if extra["max_tokens"] != nil || extra["max_completion_tokens"] != nil {
@@ -91,11 +93,13 @@ func (c *Client) Prepare(r Request) (*Payload, error) {
 		}
 		merge(body, extra)
 	}
+	limit := outputLimit(body, r.MaxTokens)
+	forceLength(body, limit, &c.opts, r.Fields, c.opts.ExtraBody)
 	data, err := json.Marshal(body)
 	if err != nil {
 		return nil, fmt.Errorf("encode the request: %w", err)
 	}
-	return &Payload{body: data, maxTokens: outputLimit(body, r.MaxTokens), keepText: r.KeepText}, nil
+	return &Payload{body: data, maxTokens: limit, keepText: r.KeepText, forced: mustReachLimit(body, limit)}, nil
 }
 
 func merge(into, from object) {
@@ -113,24 +117,4 @@ func merge(into, from object) {
 			into[key] = value
 		}
 	}
-}
-
-func outputLimit(body object, fallback int) int {
-	options, _ := body["options"].(object)
-	for _, v := range []any{options["num_predict"], body["max_tokens"], body["max_completion_tokens"], body["max_output_tokens"]} {
-		var n int
-		switch v := v.(type) {
-		case int:
-			n = v
-		case float64:
-			n = int(v)
-		case json.Number:
-			f, _ := v.Float64()
-			n = int(f)
-		}
-		if n > 0 {
-			return n
-		}
-	}
-	return fallback
 }

@@ -21,8 +21,10 @@ func (e *event) responses(data []byte) error {
 		case "type":
 			s, err := e.word()
 			switch string(s) {
-			case "response.output_text.delta", "response.refusal.delta":
+			case "response.output_text.delta":
 				isText = true
+			case "response.refusal.delta":
+				isText, e.refusal = true, true
 			case "response.reasoning_text.delta":
 				isReasoning = true
 			case "response.reasoning_summary_text.delta":
@@ -48,7 +50,9 @@ func (e *event) responses(data []byte) error {
 		}
 		return e.dec.Skip()
 	})
-	e.reasoning = isReasoning && len(e.text) > 0
+	if isReasoning {
+		e.thought = append(e.thought, e.text...)
+	}
 	e.tool = isTool && len(e.text) > 0 || isNewItem && named
 	if !isText {
 		e.text = e.text[:0]
@@ -64,6 +68,12 @@ func (e *event) response() error {
 		switch string(key) {
 		case "usage":
 			return e.usage()
+		case "status": // vLLM ends an aborted reply with response.completed, and says so only here
+			status, err := e.word()
+			if string(status) == "cancelled" || string(status) == "failed" || string(status) == "incomplete" {
+				e.finish = cmp.Or(e.finish, string(status))
+			}
+			return err
 		case "incomplete_details":
 			return e.only("reason", e.finishReason)
 		case "error":

@@ -7,7 +7,7 @@ type Result struct {
 	Sent        time.Time // handed to the transport
 	First       time.Time // arrival of the first output; zero if there was none
 	FirstAnswer time.Time // arrival of the first output that is not reasoning
-	Last        time.Time // arrival of the last output
+	Last        time.Time // arrival of the last output, or of the finish reason if tokens without text came after it
 	End         time.Time // the stream closed or failed
 
 	// Connect is the time spent opening a connection; zero if one was kept.
@@ -25,6 +25,7 @@ type Result struct {
 	Text     string          // the answer, if [Request.KeepText] was set
 	Finish   string          // the server's finish reason
 	Usage    Usage
+	Pace     Pace
 	Server   ServerTimes
 	Err      *Error // nil on success
 }
@@ -32,7 +33,7 @@ type Result struct {
 // Usage holds the server's own token counts. Nil means that it sent none.
 type Usage struct {
 	Prompt *int // cached tokens included
-	Output *int // reasoning included
+	Output *int // reasoning included, also where the server counts it apart
 	Cached *int
 	// Hidden counts output tokens of reasoning that was never streamed.
 	// It is -1 if there were some but their number is unknown.

@@ -2,7 +2,6 @@ package client
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +35,15 @@ type stream struct {
 	withheld bool
 	counts   counts
 	text     []byte
+	refused  bool
+
+	// What follows is the evidence for the reply's pace.
+	openedAt, finishedAt time.Time // arrival of the first event, and of the finish reason
+	allText, answerText  textSize
+	running              runningCount
+	openedWithTool       bool // the answer began with a tool call
+	calledTool           bool
+	interleaved          bool // reasoning came after some of the answer
 }
 
 func newStream(d dialect, p *Payload) *stream {
@@ -210,13 +218,25 @@ func (s *stream) parse(data []byte) error {
 
 func (s *stream) apply(data []byte) error {
 	e := &s.event
+	if e.finish != "" {
+		if s.Finish == "" {
+			s.finishedAt = s.now
+		}
+		if finishError(s.Finish) == nil { // a gateway may add its own "stop" to a reply that was aborted
+			s.Finish = e.finish
+		}
+	}
 	if e.failed || s.isError {
 		return &Error{Kind: KindErrorEvent, Message: serverMessage(data)}
 	}
-	answer := len(e.text) > 0 || e.tool
-	if answer || e.reasoning {
-		s.output(answer)
+	if s.openedAt.IsZero() {
+		s.openedAt = s.now
 	}
+	isOutput := len(e.text) > 0 || e.tool || len(e.thought) > 0
+	if isOutput {
+		s.output(e)
+	}
+	s.running.add(e.counts.output, isOutput, s.now)
 	if s.payload.keepText {
 		s.text = append(s.text, e.text...)
 	}
@@ -226,28 +246,36 @@ func (s *stream) apply(data []byte) error {
 	if e.times != (ServerTimes{}) {
 		s.Server = e.times
 	}
-	s.Finish = cmp.Or(e.finish, s.Finish)
-	if e.final {
-		s.final, s.Finish = true, cmp.Or(s.Finish, "stop")
-	}
-	s.Reasoned = s.Reasoned || e.reasoning
+	s.final = s.final || e.final
+	s.refused = s.refused || e.refusal
+	s.Reasoned = s.Reasoned || len(e.thought) > 0
 	s.summary = s.summary || e.summary
 	s.withheld = s.withheld || e.withheld
 	return nil
 }
 
-func (s *stream) output(answer bool) {
+func (s *stream) output(e *event) {
 	if s.Chunks == 0 {
 		s.First = s.now
 		s.Gaps = make([]time.Duration, 0, min(s.payload.maxTokens, 256))
 	} else {
 		s.Gaps = append(s.Gaps, s.now.Sub(s.Last))
 	}
-	if answer && s.FirstAnswer.IsZero() {
-		s.FirstAnswer = s.now
-	}
 	s.Last = s.now
 	s.Chunks++
+
+	if len(e.text) == 0 && !e.tool {
+		s.allText.add(measureText(e.thought))
+		s.interleaved = s.interleaved || s.answerText.chunks > 0
+		return
+	}
+	if s.answerText.chunks == 0 {
+		s.FirstAnswer, s.openedWithTool = s.now, e.tool
+	}
+	s.calledTool = s.calledTool || e.tool
+	size := measureText(e.text)
+	s.allText.add(size)
+	s.answerText.add(size)
 }
 
 // finish settles the outcome, given how reading ended.
@@ -258,8 +286,13 @@ func (s *stream) finish(ctx context.Context, err error) {
 	switch {
 	case isNamed && (ctx.Err() == nil || named.Kind != KindConnect):
 		s.Err = named
+	case s.Finish != "" && s.refused:
+		s.Err = &Error{Kind: KindRefused, Message: "the model refused"}
 	case s.Finish != "":
-		// The reply is whole, however the connection ended.
+		// The finish reason decides, however the connection ended.
+		if s.Err = finishError(s.Finish); s.Err == nil {
+			s.Pace = s.pace()
+		}
 	case errors.Is(context.Cause(ctx), errTimeout) && !s.final:
 		s.Err = &Error{Kind: KindTimeout, Message: "no output within the time limit"}
 		if s.Chunks > 0 {
@@ -284,7 +317,7 @@ func (s *stream) usage() Usage {
 	}
 	u := Usage{Prompt: c.prompt.pointer(), Output: c.output.pointer(), Cached: c.cached.pointer()}
 	switch {
-	case s.withheld || s.summary && c.reasoning.n > 0:
+	case s.withheld && (s.Reasoned || !c.reasoning.set), s.summary && c.reasoning.n > 0:
 		u.Hidden = -1
 	// More chunks than the answer has tokens mean that the reasoning came as ordinary text.
 	case !s.Reasoned && s.Chunks <= c.output.n-c.reasoning.n+2:

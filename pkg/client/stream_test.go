@@ -213,7 +213,7 @@ func TestFramingsAndFailures(t *testing.T) {
 		"error in plain text":  {five + "event: error\ndata: it broke\n\n", 5, "error_event: it broke"},
 		"error after tokens":   {five + `data: {"error":{"message":"died"}}` + "\n\n" + done, 5, "error_event: died"},
 		"error after finish":   {five + finish + `data: {"error":"late"}` + "\n\n", 5, "error_event: late"},
-		"aborted":              {five + `data: {"choices":[{"finish_reason":"abort"}]}` + "\n\n", 5, `error_event: {"choices":[{"finish_reason":"abort"}]}`},
+		"aborted":              {five + `data: {"choices":[{"finish_reason":"abort"}]}` + "\n\n", 5, "error_event: the server gave up on the reply (finish reason abort)"},
 		"clean close":          {five, 5, truncated},
 		"DONE without finish":  {five + done, 5, truncated},
 		"nothing":              {"", 0, truncated},

@@ -2,6 +2,7 @@ package stats
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 )
 
@@ -11,7 +12,9 @@ type Figures struct {
 	Duration float64      `json:"duration_s"`
 	Requests Requests     `json:"requests"`
 	Errors   []ErrorGroup `json:"errors"`
-	Tokens   Tokens       `json:"tokens"`
+	// FinishReasons counts the replies, successful or not, by the reason that the server gave.
+	FinishReasons map[string]int `json:"finish_reasons,omitempty"`
+	Tokens        Tokens         `json:"tokens"`
 
 	TTFT Summary `json:"ttft_ms"`
 	// TTFA is the time to the first answer token. It is set only if some reply had reasoning.
@@ -82,6 +85,7 @@ type Accumulator struct {
 
 	requests          Requests
 	errors            []ErrorGroup
+	finishReasons     map[string]int
 	tokens            Tokens
 	noUsage, good     int
 	reasoned          bool
@@ -125,7 +129,21 @@ func (a *Accumulator) Add(r *Record) {
 	if r.Resent {
 		a.requests.Resent++
 	}
+	if r.FinishReason != "" {
+		a.addFinishReason(r.FinishReason)
+	}
 	a.timeline.add(r, good)
+}
+
+func (a *Accumulator) addFinishReason(reason string) {
+	const mostReasons = 32 // the server chooses them, and memory must stay bounded
+	if a.finishReasons == nil {
+		a.finishReasons = map[string]int{}
+	}
+	if a.finishReasons[reason] == 0 && len(a.finishReasons) >= mostReasons {
+		reason = "other"
+	}
+	a.finishReasons[reason]++
 }
 
 func addIf(h *Histogram) func(Time, bool) {
@@ -186,7 +204,7 @@ func (a *Accumulator) addError(r *Record) {
 func (a *Accumulator) Figures() Figures {
 	f := Figures{
 		Duration: (a.lastEnd - a.firstDue).Seconds(),
-		Requests: a.requests, Errors: append([]ErrorGroup{}, a.errors...), Tokens: a.tokens,
+		Requests: a.requests, Errors: append([]ErrorGroup{}, a.errors...), FinishReasons: maps.Clone(a.finishReasons), Tokens: a.tokens,
 		TTFT: a.TTFT.Summary(), ITL: a.ITL.Summary(), E2E: a.E2E.Summary(), Gap: a.Gaps.Summary(),
 		SendLag: a.sendLag.Summary(), ReadLag: a.readLag.Summary(), Connect: a.connect.Summary(),
 	}

@@ -62,7 +62,7 @@ type Record struct {
 	Due   Time  `json:"due_ms"`   // the schedule wanted it sent
 	Sent  *Time `json:"sent_ms"`  // it was handed to the transport
 	First *Time `json:"first_ms"` // the first output arrived
-	Last  *Time `json:"last_ms"`  // the last output arrived
+	Last  *Time `json:"last_ms"`  // the last output arrived, or generation ended after it
 	End   Time  `json:"end_ms"`   // the stream closed, or the request was given up
 	// Answer is when the first output that is not reasoning arrived. It is set only after reasoning.
 	Answer   *Time `json:"answer_ms,omitempty"`
@@ -76,6 +76,8 @@ type Record struct {
 	Outcome   Outcome `json:"outcome"`
 	ErrorKind *string `json:"error_kind"`
 	Error     string  `json:"error,omitempty"`
+	// FinishReason is in the server's own spelling.
+	FinishReason string `json:"finish_reason,omitempty"`
 
 	PromptTokens *int `json:"prompt_tokens"`
 	OutputTokens int  `json:"output_tokens"`
@@ -84,8 +86,14 @@ type Record struct {
 	NoUsage bool `json:"no_usage,omitempty"`
 	// HiddenTokens of the output were never streamed; -1 if their number is unknown.
 	HiddenTokens int `json:"hidden_tokens,omitempty"`
-	AskedPrompt  int `json:"asked_prompt_tokens,omitempty"`
-	AskedOutput  int `json:"asked_output_tokens,omitempty"`
+	// ITLTokens were generated between ITLFrom and Last. They are set where tokens did not
+	// arrive one by one, so that ITL is taken over that stretch. -1 says that none is known.
+	ITLTokens int   `json:"itl_tokens,omitempty"`
+	ITLFrom   *Time `json:"itl_from_ms,omitempty"`
+	// Withheld says how the server kept tokens back: "reasoning", "tool_call", "blocks", "buffered" or "unseen".
+	Withheld    string `json:"withheld,omitempty"`
+	AskedPrompt int    `json:"asked_prompt_tokens,omitempty"`
+	AskedOutput int    `json:"asked_output_tokens,omitempty"`
 	// Shared says that the prompt repeats an earlier prefix on purpose.
 	Shared bool `json:"shared_prefix,omitempty"`
 	// Clipped says that the tester shortened the request to fit the context.
@@ -128,14 +136,20 @@ func (r *Record) TTFA() (Time, bool) {
 	return r.TTFT()
 }
 
-// E2E is the time from due to the last output.
+// E2E is the time from due to the last token.
 func (r *Record) E2E() (Time, bool) { return r.since(r.Last) }
 
 // SendLag is the time from due to sent.
 func (r *Record) SendLag() (Time, bool) { return r.since(r.Sent) }
 
-// ITL is the mean time from one streamed token to the next.
+// ITL is the mean time from one token to the next.
 func (r *Record) ITL() (Time, bool) {
+	if r.ITLTokens != 0 {
+		if r.ITLTokens < 0 || r.ITLFrom == nil || r.Last == nil {
+			return 0, false
+		}
+		return (*r.Last - *r.ITLFrom) / Time(r.ITLTokens), true
+	}
 	n := r.OutputTokens - r.HiddenTokens
 	if r.First == nil || r.Last == nil || r.Chunks < 2 || r.HiddenTokens < 0 || n < 2 {
 		return 0, false

@@ -1,0 +1,36 @@
+package client
+
+import (
+	"slices"
+	"strings"
+)
+
+// badEndings tells, by a part of the finish reason, the replies that the server did not see through.
+// Every provider has its own spellings. Any other reason is a success.
+var badEndings = []struct {
+	kind, message string
+	parts         []string
+}{
+	{KindFiltered, "a content filter stopped the reply",
+		[]string{"filter", "safety", "guardrail", "moderat", "blocklist", "prohibited", "recitation", "sensitive", "toxic", "spii"}},
+	{KindRefused, "the model refused", []string{"refus"}},
+	{KindErrorEvent, "the server gave up on the reply",
+		[]string{"abort", "cancel", "error", "fail", "insufficient", "interrupt", "malformed", "overload", "resource", "timeout"}},
+}
+
+// finishError returns the failure that a finish reason stands for, or nil.
+func finishError(reason string) *Error {
+	lower := strings.ToLower(reason)
+	for _, ending := range badEndings {
+		if slices.ContainsFunc(ending.parts, func(part string) bool { return strings.Contains(lower, part) }) {
+			return &Error{Kind: ending.kind, Message: ending.message + " (finish reason " + reason + ")"}
+		}
+	}
+	return nil
+}
+
+// AtLimit reports whether the finish reason says that the reply ran into a limit: its own, the server's or the context.
+func (r *Result) AtLimit() bool {
+	lower := strings.ToLower(r.Finish)
+	return slices.ContainsFunc([]string{"length", "max_", "limit", "context"}, func(part string) bool { return strings.Contains(lower, part) })
+}

@@ -1,0 +1,100 @@
+package client
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// This file reads and sets the fields of a request that decide how long its reply is.
+
+func outputLimit(body object, fallback int) int {
+	options, _ := body["options"].(object)
+	for _, v := range []any{options["num_predict"], body["max_tokens"], body["max_completion_tokens"], body["max_output_tokens"]} {
+		if n := integer(v); n > 0 {
+			return n
+		}
+	}
+	return fallback
+}
+
+func integer(v any) int {
+	switch v := v.(type) {
+	case int:
+		return v
+	case float64:
+		return int(v)
+	case json.Number:
+		f, _ := v.Float64()
+		return int(f)
+	}
+	return 0
+}
+
+// forceLength adds the fields that the options ask for, unless the caller's own fields decide the matter.
+func forceLength(body object, limit int, o *Options, callers ...object) {
+	given := func(field string) bool {
+		return slices.ContainsFunc(callers, func(fields object) bool {
+			_, ok := fields[field]
+			return ok
+		})
+	}
+	structured := Structured(body)
+	if o.IgnoreEOS && !given("ignore_eos") && (!structured || !o.OnlyFreeText) {
+		body["ignore_eos"] = true
+	}
+	// min_tokens would overrule stop strings, and leave a finished grammar no token to choose.
+	declined := given("ignore_eos") && body["ignore_eos"] != true
+	if o.MinTokens && !given("min_tokens") && !declined && !structured && !hasStops(body) {
+		body["min_tokens"] = limit
+	}
+}
+
+// mustReachLimit reports whether a server that obeys the body has no reason to end the reply early.
+func mustReachLimit(body object, limit int) bool {
+	forced := body["ignore_eos"] == true || integer(body["min_tokens"]) >= limit
+	return forced && !Structured(body) && !hasStops(body)
+}
+
+func hasStops(body object) bool {
+	return slices.ContainsFunc([]string{"stop", "stop_sequences", "stop_token_ids", "stop_regex"}, func(field string) bool { return filled(body[field]) })
+}
+
+// Structured reports whether a request's fields offer tools or hold the reply to a grammar.
+// Such a reply has an end of its own, and servers misbehave when forced past it.
+func Structured(fields map[string]any) bool {
+	for name, value := range fields {
+		inner, _ := value.(object)
+		switch name {
+		case "response_format", "format", "output_format":
+			if filled(value) && inner["type"] != "text" {
+				return true
+			}
+		case "tools", "functions", "structured_outputs", "structural_tag", "json_schema", "grammar", "regex", "ebnf":
+			if filled(value) {
+				return true
+			}
+		case "text", "output_config", "nvext": // these wrap the fields above
+			if Structured(inner) {
+				return true
+			}
+		default:
+			if strings.HasPrefix(name, "guided_") && name != "guided_decoding_backend" && filled(value) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func filled(v any) bool {
+	switch v := v.(type) {
+	case nil:
+		return false
+	case string:
+		return v != ""
+	case []any:
+		return len(v) > 0
+	}
+	return true
+}
