@@ -12,6 +12,6 @@ func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50) // open streams are most of the heap, and chunks leave no garbage
 	}
-	app := cli.App{Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv}
+	app := cli.App{Stdout: cli.Outlast(os.Stdout), Stderr: cli.Outlast(os.Stderr), Getenv: os.Getenv}
 	os.Exit(app.Run(cli.Interruptible(), os.Args[1:]))
 }

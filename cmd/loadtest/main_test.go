@@ -164,3 +164,12 @@ func TestSelftestMeasuresAgainstItsOwnServer(t *testing.T) {
 	assert.NotNil(t, r.Steps[0].TTFT50)
 	assert.Positive(t, r.Steps[0].Streams)
 }
+
+func TestAReaderThatLeavesDoesNotEndTheRun(t *testing.T) {
+	dir := t.TempDir()
+	p := start(t, dir, `"$0" --sim -c 2 -n 20 --output-tokens 8 --out . --slo "ttft<1us" 2>&1 | true; exit ${PIPESTATUS[0]}`)
+	assert.Equal(t, 1, p.code(), "the verdict's own code")
+	saved, err := results.Read(dir)
+	require.NoError(t, err)
+	assert.Equal(t, []any{false, 20}, []any{saved.Interrupted, saved.Levels[0].Requests.OK})
+}

@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/spf13/pflag"
+
 	"github.com/loadtest/loadtest/internal/sim"
 	"github.com/loadtest/loadtest/internal/target"
 )
@@ -26,27 +26,44 @@ func joinOptionalValues(args []string) (joined []string) {
 	return joined
 }
 
+// redactors hide the secrets in the values of the flags that can hold some.
 var redactors = map[string]func(string) string{
-	"--url": target.RedactURL, "--metrics-url": target.RedactURL, "--header": target.RedactHeader, "--extra-body": target.RedactJSON,
+	"url": target.RedactURL, "metrics-url": target.RedactURL, "header": target.RedactHeader,
+	"extra-body": target.RedactJSON, "note": target.RedactNote,
 }
 
-// command is the command line that repeats the run, without its secrets and without --out, which cannot be used twice.
-func (a *App) command() string {
+// command gives the words that repeat the run as it was typed, without its secrets and without
+// --out, which cannot be used twice. flags tells which words are values, and of what.
+func (a *App) command(flags *pflag.FlagSet) []string {
 	words := []string{"loadtest"}
-	for args := slices.Clone(a.args); len(args) > 0; args = args[1:] {
-		name, value, attached := strings.Cut(args[0], "=")
-		redact := redactors[name]
-		if redact == nil && name != "--out" {
-			words = append(words, plain.Shell(args[0]))
+	for i := 0; i < len(a.args); i++ {
+		word := a.args[i]
+		if word == "--" {
+			return append(words, a.args[i:]...)
+		}
+		name, value, attached := strings.Cut(strings.TrimPrefix(word, "--"), "=")
+		flag := flags.Lookup(name)
+		if flag == nil || !strings.HasPrefix(word, "--") { // no short flag takes text
+			words = append(words, word)
 			continue
 		}
-		if !attached && len(args) > 1 {
-			args = args[1:]
-			value = args[0]
+		separate := !attached && flag.NoOptDefVal == "" && i+1 < len(a.args)
+		if separate {
+			i++
+			value = a.args[i]
 		}
-		if redact != nil {
-			words = append(words, name, plain.Shell(redact(value)))
+		if redact := redactors[name]; redact != nil {
+			value = redact(value)
+		}
+		switch {
+		case name == "out":
+		case attached:
+			words = append(words, "--"+name+"="+value)
+		case separate:
+			words = append(words, word, value)
+		default:
+			words = append(words, word)
 		}
 	}
-	return strings.Join(words, " ")
+	return words
 }

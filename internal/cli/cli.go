@@ -24,6 +24,8 @@ type App struct {
 	Dial target.Dialer
 
 	args []string
+	// repeat is the command line to record.
+	repeat []string
 	// started says that the command line was understood, so later errors are not usage errors.
 	started bool
 }
@@ -68,7 +70,7 @@ func (a *App) complain(err error) {
 // action marks the point at which the command line has been accepted.
 func (a *App) action(run func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		a.started = true
+		a.started, a.repeat = true, a.command(cmd.Flags())
 		return run(cmd, args)
 	}
 }

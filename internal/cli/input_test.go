@@ -80,7 +80,7 @@ func TestThePreflightStopsQuicklyWithOneSentence(t *testing.T) {
 		code    int
 		want    string
 	}{
-		{nil, "--model moc", 3, `no model "moc"; give --model one of: mock`},
+		{map[string]string{chat: "404"}, "--model moc -q", 3, `no model "moc"; give --model one of: mock`},
 		{map[string]string{models: `200{"data":[{"id":"a"},{"id":"b"}]}`}, "", 2, "several models; give --model one of: a, b"},
 		{map[string]string{models: `200{"data":[]}`}, "", 3, "has no model; load one"},
 		{map[string]string{models: "404"}, "", 3, "check that --url is an LLM server's"},

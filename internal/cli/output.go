@@ -99,7 +99,7 @@ func (o *output) check(label string) error {
 	if o.csv == "" || o.csv == "-" {
 		return nil
 	}
-	_, err := report.CheckCSV(o.csv)
+	err := report.CheckCSV(o.csv)
 	if errors.Is(err, report.ErrForeignCSV) {
 		return exit.With(exit.Usage, err)
 	}
@@ -130,7 +130,7 @@ func (o *output) savePage(saved *results.Saved) error {
 func (o *output) show(saved ...*results.Saved) error {
 	var errs []error
 	runs := runsOf(saved)
-	// Files come first, since a closed pipe on standard output ends the process.
+	// Files come first, since a reader of standard output may keep us waiting.
 	if o.csv != "" && o.csv != "-" {
 		errs = append(errs, report.AppendCSV(o.csv, runs...))
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/exit"
+	"github.com/loadtest/loadtest/internal/plain"
 	"github.com/loadtest/loadtest/internal/profile"
 	"github.com/loadtest/loadtest/internal/profile/gguf"
 	"github.com/loadtest/loadtest/internal/profile/trace"
@@ -154,14 +155,14 @@ func (o *profiling) gather(ctx context.Context) (profiles []*profile.Profile, er
 	ran, err := o.job.Run(ctx, env.Say)
 	profiles = append(profiles, ran...)
 	for _, p := range profiles[opened:] {
-		p.Method.Command, p.Method.Version = env.Command, env.Version
+		p.Method.Command, p.Method.Version = plain.Command(env.Command), env.Version
 	}
 	profile.Label(profiles, o.labels)
 	return profiles, err
 }
 
 func (o *profiling) show(profiles []*profile.Profile) (err error) {
-	if o.html != "" { // first, since a closed pipe on standard output ends the process
+	if o.html != "" {
 		if err = results.WriteFile(o.html, func(w io.Writer) error { return report.ProfileHTML(w, profiles) }); err != nil {
 			err, o.html = fmt.Errorf("the page cannot be written (%w); name another file with --html", err), ""
 		}

@@ -58,6 +58,7 @@ func TestProfilesSideBySide(t *testing.T) {
 	res := r.run("profile p.json --trace t.json --label cpu --label gpu --html both.html")
 	require.Zero(t, res.code, res.stderr)
 	assert.Contains(t, res.stderr, "cuda_graphs in gpu")
+	assert.Contains(t, oneLine(res.stderr), "SGLang with --disable-decode-cuda-graph --disable-prefill-cuda-graph")
 	for _, want := range []string{
 		"Decode ms/token ms/pass Attention MLP Head Attributed Overhead cpu 3.62 3.62 30.3% 43.6% 18.1% 94.0% 1.06× gpu 2.00 8.00 - - - 0.0% -",
 		"KV reserved cpu 10.5 MiB 4 KiB 32 KiB 96 KiB 1 MiB gpu - - - - -",

@@ -111,7 +111,7 @@ func quietIfInterrupted(ctx context.Context, err error) error {
 }
 
 func (a *App) env(quiet bool) (env runner.Env, closeView func()) {
-	env = runner.Env{Getenv: a.Getenv, Dial: a.Dial, Command: a.command(), Version: version(), Say: func(string) {}}
+	env = runner.Env{Getenv: a.Getenv, Dial: a.Dial, Command: a.repeat, Version: version(), Say: func(string) {}}
 	if quiet {
 		return env, func() {}
 	}

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -29,4 +31,25 @@ func Interruptible() context.Context {
 		os.Exit(128 + int((<-signals).(syscall.Signal)))
 	}()
 	return ctx
+}
+
+// Outlast returns a writer to a standard stream whose reader may leave early, as head does.
+// What is written after that is dropped, so the run goes on, is saved, and exits with its own code.
+func Outlast(stream *os.File) io.Writer {
+	// Go ends a program that writes to such a stream, unless it has asked for the signal.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if info, err := stream.Stat(); err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
+		return stream
+	}
+	return pipe{stream}
+}
+
+type pipe struct{ file *os.File }
+
+func (p pipe) Write(data []byte) (int, error) {
+	n, err := p.file.Write(data)
+	if errors.Is(err, syscall.EPIPE) {
+		return len(data), nil
+	}
+	return n, err
 }

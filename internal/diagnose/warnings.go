@@ -3,10 +3,10 @@ package diagnose
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/loadtest/loadtest/internal/plain"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -31,7 +31,10 @@ var checks = []struct {
 	{"partial", partial},
 	{"late_start", lateStart},
 	{"warm_up_cut", warmUpCut},
+	{"warm_up_failed", warmUpFailed},
+	{"any_model", anyModel},
 	{ClientLimited, clientLimited},
+	{"rate_limited", rateLimited},
 	{"backlog", backlog},
 	{"shedding", shedding},
 	{"server_mismatch", serverMismatch},
@@ -40,6 +43,8 @@ var checks = []struct {
 	{"concurrency_not_reached", concurrencyNotReached},
 	{"censored", censored},
 	{"buffered", buffered},
+	{"blocks", blocks},
+	{"no_itl", noITL},
 	{"ramp_up", rampUp},
 	{"final_stall", finalStall},
 	{"prompt_truncated", promptTruncated},
@@ -47,6 +52,7 @@ var checks = []struct {
 	{"prompt_length", promptLength},
 	{"cache_hits", cacheHits},
 	{"short_output", shortOutput},
+	{"limit_ignored", limitIgnored},
 	{"empty_replies", emptyReplies},
 	{"no_usage", noUsage},
 	{"resent", resent},
@@ -123,6 +129,10 @@ func serverMismatch(m *results.Method, l *results.Level) string {
 	if theirs == nil || !m.Whole() || l.Server.Samples < 10 || l.Signs.Held > 0 || math.Abs(*theirs-ours) < 0.5+0.15*ours+3*l.Server.Noise {
 		return ""
 	}
+	// A gauge that lags shows what we had in flight at some earlier time.
+	if l.GaugesLag && *theirs < 0.5+1.15*float64(l.PeakInFlight) {
+		return ""
+	}
 	why := "the rest are in the network, a gateway, another replica or the server's front end"
 	if *theirs > ours {
 		why = "something else is using it"
@@ -150,6 +160,8 @@ func concurrencyNotReached(m *results.Method, l *results.Level) string {
 		reached = *l.Little.InSystem
 	}
 	switch {
+	case failures(l, client.KindRateLimited) > 0:
+		why = ", because users waited after being turned away"
 	case l.Load.MaxRate > 0:
 		why = ", because of --max-rate"
 	case l.Requests.Sent < set:
@@ -162,12 +174,6 @@ func censored(_ *results.Method, l *results.Level) string {
 	r := l.Requests
 	return when(l.Signs.Censored > 0, "Percentiles leave out %s that failed, were cancelled or were not sent. Had those been slow, p%v would be higher.",
 		plain.Counted(r.Failed+r.Cancelled+r.Unsent, "request"), l.Signs.Censored)
-}
-
-func buffered(_ *results.Method, l *results.Level) string {
-	return when(share(l.Signs.Buffered, l.Requests.OK) > 0.05,
-		"%d of %d replies arrived all at once, so their TTFT includes the decoding and their ITL says nothing. Turn off buffering in any gateway on the way.",
-		l.Signs.Buffered, l.Requests.OK)
 }
 
 func rampUp(m *results.Method, l *results.Level) string {
@@ -199,32 +205,6 @@ func promptLength(_ *results.Method, l *results.Level) string {
 	return when(asked > 0 && got > 0 && l.Signs.Cut == 0 && math.Abs(got-asked) > max(3, 0.02*asked),
 		"Prompts averaged %s tokens by the server's count, not the %s asked. The chat template counts too, and sets the least.",
 		plain.Number(got), plain.Number(asked))
-}
-
-func cacheHits(m *results.Method, l *results.Level) string {
-	if l.Tokens.Prompt == nil {
-		return ""
-	}
-	stray := share(l.Signs.StrayCached, *l.Tokens.Prompt)
-	return when(stray > 0.05, "The server's cache supplied %s of prompt tokens that were not meant to be shared, which lowers TTFT.%s", plain.Percent(stray),
-		when(slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.Unique != "" }), " If an earlier run sent the same file, add --unique always."))
-}
-
-func shortOutput(m *results.Method, l *results.Level) string {
-	asked, got := value(l.Lengths.Output.Asked), value(l.Lengths.Output.Mean)
-	return when(share(l.Signs.Short, l.Requests.OK) > 0.05 && !m.NaturalLength,
-		"%d of %d replies ended early: %s tokens on average, of the %s asked. E2E and throughput are for the shorter replies.",
-		l.Signs.Short, l.Requests.OK, plain.Number(got), plain.Number(asked))
-}
-
-func emptyReplies(_ *results.Method, l *results.Level) string {
-	return when(l.Requests.Empty > 0, "%d of %d replies had no output. They have no latency, and miss every latency SLO.", l.Requests.Empty, l.Requests.OK)
-}
-
-func noUsage(_ *results.Method, l *results.Level) string {
-	return when(l.Signs.NoUsage > 0,
-		"The server gave no token count for %d of %d replies, so chunks were counted. If a chunk holds several tokens, ITL is too high and throughput too low.",
-		l.Signs.NoUsage, l.Requests.OK)
 }
 
 func resent(_ *results.Method, l *results.Level) string {

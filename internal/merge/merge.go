@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/loadtest/loadtest/internal/diagnose"
+	"github.com/loadtest/loadtest/internal/plain"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -48,7 +49,20 @@ func (set *Set) Write(dir, label string, watch func(*results.Run) func(*stats.Re
 	return &results.Saved{Run: run, Dir: w.Dir}, w.Close(run)
 }
 
-var shardFlags = regexp.MustCompile(` --(shard|start-at)[ =]('[^']*'|\S+)`)
+// withoutShardFlags turns a shard's command into that of the whole run.
+func withoutShardFlags(command string) string {
+	var kept []string
+	words := plain.ShellWords(command)
+	for i := 0; i < len(words); i++ {
+		name, _, attached := strings.Cut(strings.TrimPrefix(words[i], "'"), "=")
+		if name != "--shard" && name != "--start-at" {
+			kept = append(kept, words[i])
+		} else if !attached {
+			i++
+		}
+	}
+	return strings.Join(kept, " ")
+}
 
 // head gathers what the records do not hold.
 func (set *Set) head(label string) (*results.Run, *results.Level) {
@@ -58,7 +72,7 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 	run := &results.Run{Kind: "run", Format: results.Format, Label: label, Method: first.Method, Levels: []*results.Level{level}}
 	m := &run.Method
 	m.Merged = &results.Merged{RunID: m.Shard.RunID, Count: m.Shard.Count, Missing: set.missing, Interrupted: set.interrupted, Late: []int{}, ClientLimited: []int{}}
-	m.Shard, m.Command, m.Notes = nil, shardFlags.ReplaceAllString(m.Command, ""), map[string]string{}
+	m.Shard, m.Command, m.Notes = nil, withoutShardFlags(m.Command), map[string]string{}
 	run.Partial = !m.Whole()
 	for _, s := range slices.Backward(set.shards) {
 		maps.Copy(m.Notes, s.Method.Notes)
@@ -68,6 +82,7 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 	for _, s := range set.shards {
 		index, own := s.Method.Shard.Index, s.Levels[0]
 		run.Interrupted, m.WarmUpCut = run.Interrupted || s.Interrupted, m.WarmUpCut || s.Method.WarmUpCut
+		m.WarmUpFailures = cmp.Or(m.WarmUpFailures, s.Method.WarmUpFailures)
 		if s.Error != "" && run.Error == "" {
 			run.Error = fmt.Sprintf("shard %d: %s", index, s.Error)
 		}
@@ -83,7 +98,7 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 		// Every shard reads all the rows, and scrapes the whole server.
 		level.Late, level.Skipped = max(level.Late, own.Late), max(level.Skipped, own.Skipped)
 		if len(own.Samples) > len(level.Samples) {
-			level.Samples = own.Samples
+			level.Samples, level.GaugesLag = own.Samples, own.GaugesLag
 		}
 		if own.Stall.P99 != nil && (level.Stall.P99 == nil || *own.Stall.P99 > *level.Stall.P99) {
 			level.Stall = own.Stall

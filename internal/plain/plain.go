@@ -4,7 +4,6 @@ package plain
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -94,16 +93,6 @@ func Percent(share float64) string {
 			return strings.TrimSuffix(s, ".0") + "%"
 		}
 	}
-}
-
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// Shell quotes a word for a POSIX shell.
-func Shell(word string) string {
-	if shellSafe.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 // Nearest returns the choice that is the fewest edits from the word, and how many.

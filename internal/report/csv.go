@@ -17,6 +17,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rogpeppe/go-internal/lockedfile"
+
 	"github.com/loadtest/loadtest/internal/results"
 )
 
@@ -111,19 +113,44 @@ func writeRows(w io.Writer, header []string, withHeader bool, runs []*results.Ru
 // ErrForeignCSV marks a file that rows cannot be added to.
 var ErrForeignCSV = errors.New("its header is not loadtest's; name another file, as in --csv=new.csv")
 
-// CheckCSV returns the header of the file that rows would be appended to; nil if it has none yet.
-func CheckCSV(path string) ([]string, error) {
-	f, err := os.OpenFile(path, os.O_RDWR, 0)
+// CheckCSV returns an error if rows could not be appended to the file.
+func CheckCSV(path string) error {
+	f, err := openLocked(path, os.O_RDWR)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil
 	} else if err != nil {
+		return err
+	}
+	_, err = readHeader(f)
+	return cmp.Or(err, f.Close())
+}
+
+// csvFile is an open file, with or without a lock.
+type csvFile interface {
+	io.ReadWriteCloser
+	io.ReaderAt
+	Name() string
+	Stat() (fs.FileInfo, error)
+}
+
+// openLocked waits for other runs that share the file, and keeps them out until it is closed.
+func openLocked(path string, flag int) (f csvFile, err error) {
+	f, err = lockedfile.OpenFile(path, flag, 0o666)
+	if errors.Is(err, errors.ErrUnsupported) { // some clusters' file systems have no locks
+		f, err = os.OpenFile(path, flag, 0o666)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot append rows: %w; name another file, as in --csv=new.csv", err)
 	}
-	defer func() { _ = f.Close() }()
+	return f, nil
+}
+
+// readHeader returns nil if the file has no header yet, or is a pipe or a device.
+func readHeader(f csvFile) ([]string, error) {
 	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
 		return nil, err
 	}
-	line, _ := bufio.NewReader(io.LimitReader(f, 64<<10)).ReadString('\n')
+	line, _ := bufio.NewReader(io.NewSectionReader(f, 0, 64<<10)).ReadString('\n')
 	if line = strings.TrimPrefix(line, "\ufeff"); line == "" {
 		return nil, nil
 	}
@@ -131,28 +158,33 @@ func CheckCSV(path string) ([]string, error) {
 	const fewest = 10
 	header, _ := csv.NewReader(strings.NewReader(line)).Read()
 	if shared := min(len(header), len(columns)); shared < fewest || !slices.Equal(header[:shared], columns[:shared]) {
-		return nil, fmt.Errorf("cannot append to %q: %w", path, ErrForeignCSV)
+		return nil, fmt.Errorf("cannot append to %q: %w", f.Name(), ErrForeignCSV)
 	}
 	return header, nil
 }
 
 // AppendCSV adds a row for each level to a file, under its own header if it has one.
 func AppendCSV(path string, runs ...*results.Run) error {
-	header, err := CheckCSV(path)
-	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(path), 0o777)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	f, err := openLocked(path, os.O_RDWR|os.O_CREATE|os.O_APPEND)
 	if err != nil {
 		return err
 	}
-	var rows bytes.Buffer // written in one piece, so that runs sharing a file do not interleave
+	return cmp.Or(appendRows(f, runs), f.Close())
+}
+
+func appendRows(f csvFile, runs []*results.Run) error {
+	header, err := readHeader(f)
+	if err != nil {
+		return err
+	}
+	var rows bytes.Buffer // written in one piece, for the sake of readers that take no lock
 	if header == nil {
 		err = CSV(&rows, runs...)
 	} else {
-		var last [1]byte
-		size, _ := f.Seek(0, io.SeekEnd)
-		if _, err := f.ReadAt(last[:], size-1); err == nil && last[0] != '\n' {
+		if !endsWithLineBreak(f) {
 			rows.WriteByte('\n')
 		}
 		err = writeRows(&rows, header, false, runs)
@@ -160,5 +192,13 @@ func AppendCSV(path string, runs ...*results.Run) error {
 	if err == nil {
 		_, err = f.Write(rows.Bytes())
 	}
-	return cmp.Or(err, f.Close())
+	return err
+}
+
+func endsWithLineBreak(f csvFile) bool {
+	var last [1]byte
+	if info, err := f.Stat(); err == nil {
+		_, _ = f.ReadAt(last[:], info.Size()-1) // a blank line too many does no harm
+	}
+	return last[0] == '\n'
 }

@@ -56,7 +56,7 @@ func (m *markdownPage) Field(name, text string) {
 // Command uses a fence longer than any run of backticks inside it.
 func (m *markdownPage) Command(_, command string) {
 	fence := "```" + strings.Join(regexp.MustCompile("`+").FindAllString(command, -1), "")
-	m.block(fence + "sh\n" + plain.Line(command) + "\n" + fence)
+	m.block(fence + "sh\n" + plain.PrintableCommand(command) + "\n" + fence)
 }
 
 func (m *markdownPage) Table(t Table) {

@@ -60,16 +60,15 @@ func (p *Page) Field(name, text string) {
 // Command writes a shell command so that it can still be pasted.
 func (p *Page) Command(name, command string) {
 	var words []string
-	quotes := 0
-	for word := range strings.SplitSeq(plain.Line(command), " ") {
-		last := len(words) - 1
-		isValue := last >= 0 && strings.HasPrefix(words[last], "-") && !strings.Contains(words[last], " ") && !strings.HasPrefix(word, "-")
-		if quotes%2 == 1 || isValue {
-			words[last] += " " + word
+	awaitsValue := false
+	for _, word := range plain.ShellWords(plain.PrintableCommand(command)) {
+		isFlag := strings.HasPrefix(word, "-")
+		if awaitsValue && !isFlag { // a flag stays on one line with its value
+			words[len(words)-1] += " " + word
 		} else {
 			words = append(words, word)
 		}
-		quotes += strings.Count(word, "'") - strings.Count(word, `'\''`)
+		awaitsValue = isFlag
 	}
 	p.wrap(pad(name, margin), pad("", margin), words, ` \`)
 }

@@ -200,6 +200,20 @@ func lengths(l *results.Level) string {
 		when(cached != nil && *cached > 0, "%s cached", or(cached, plain.Percent)))
 }
 
+// finishReasons lists the commonest first. If all replies ended alike and well, there is nothing to tell.
+func finishReasons(l *results.Level) string {
+	counts := l.FinishReasons
+	reasons := slices.Sorted(maps.Keys(counts))
+	if len(reasons) == 1 && counts[reasons[0]] == l.Requests.OK {
+		return ""
+	}
+	slices.SortStableFunc(reasons, func(a, b string) int { return cmp.Compare(counts[b], counts[a]) })
+	for i, reason := range reasons {
+		reasons[i] = plain.Count(counts[reason]) + " × " + reason
+	}
+	return strings.Join(reasons, ", ")
+}
+
 // levelFacts leaves out, for a sweep, what its table shows or what is unremarkable.
 func levelFacts(l *results.Level, full bool) (facts []fact) {
 	add := func(name, text string) {
@@ -213,6 +227,7 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 	add("Throughput", when(full, "%s", join("; ", rates(l.Throughput), when(l.Steady.Requests != nil, "steady %s", rates(l.Steady.Throughput)))))
 	add("Goodput", when(l.Goodput != nil, "%s req/s", number(l.Goodput)))
 	add("Tokens", when(full, "%s", lengths(l)))
+	add("Ended by", finishReasons(l))
 	if c := l.Cost; c != nil {
 		add("Cost", number(&c.Output)+" per million output tokens"+when(c.Total != nil, "; %s counting the prompts too", number(c.Total)))
 	}

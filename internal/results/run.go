@@ -52,6 +52,8 @@ type Method struct {
 	Merged       *Merged           `json:"merged,omitempty"`
 	// WarmUpCut says that --start-at came before the warm-up had ended.
 	WarmUpCut bool `json:"warm_up_cut,omitempty"`
+	// WarmUpFailures is set if some of the warm-up's requests failed.
+	WarmUpFailures *WarmUpFailures `json:"warm_up_failures,omitempty"`
 	// MetricsURL is set if the user named one.
 	MetricsURL string `json:"metrics_url,omitempty"`
 	// WarmITL is the ITL of the warm-up's lone requests.
@@ -63,6 +65,15 @@ type Method struct {
 	TemplateTokens int  `json:"template_tokens"`
 }
 
+// WarmUpFailures counts the failures among the requests that are in no figure.
+type WarmUpFailures struct {
+	Failed int `json:"failed"`
+	Sent   int `json:"sent"`
+	// Kind and Example are those of the commonest error.
+	Kind    string `json:"kind"`
+	Example string `json:"example"`
+}
+
 // Server is what the server told of itself.
 type Server struct {
 	Kind         string `json:"kind"`
@@ -70,6 +81,8 @@ type Server struct {
 	Quantization string `json:"quantization,omitempty"`
 	Context      int    `json:"context,omitempty"`
 	Slots        int    `json:"slots,omitempty"`
+	// AnyModel says that the model is not on the server's list, and that a made-up name worked too.
+	AnyModel bool `json:"any_model,omitempty"`
 }
 
 // Class describes one kind of request, in the terms of the flags.
@@ -191,6 +204,8 @@ type Observed struct {
 	// Stall is how late this process was for a timer that it set every 10 ms; in a merged run, the worst shard's.
 	Stall   stats.Summary `json:"client_stall_ms"`
 	Samples []Sample      `json:"server_series,omitempty"`
+	// GaugesLag says that the server refreshes the counts in Samples only now and then.
+	GaugesLag bool `json:"server_gauges_lag,omitempty"`
 	// Gaps is a stats.Histogram, kept encoded because that is far smaller.
 	Gaps json.RawMessage `json:"gap_histogram"`
 }

@@ -76,7 +76,7 @@ func (c *collector) add(f finished) {
 		s.count, s.longest = 0, 0
 	case stats.Failed:
 		if s.count == 0 {
-			s.since = f.End
+			s.since = f.End + stats.Time(f.retryAfter) // until then, failures are what the server announced
 		}
 		s.count, s.longest, s.last = s.count+1, max(s.longest, f.End-f.Due), f.Record
 		c.abandoned = c.abandoned || *f.ErrorKind == client.KindTimeout || *f.ErrorKind == client.KindEndless
@@ -94,8 +94,12 @@ func (c *collector) stopIfFailing() {
 	if oldest, ok := c.oldestInFlight(); ok && time.Since(oldest) > time.Duration(s.longest)+time.Second {
 		return
 	}
-	c.abort(results.StoppedFailing, fmt.Errorf("stopped early: every request failed for %v (%s: %s); see the server's log",
-		failingFor, *s.last.ErrorKind, s.last.Error))
+	remedy := "see the server's log"
+	if *s.last.ErrorKind == client.KindRateLimited {
+		remedy = "keep under the limit with --max-rate, or a lower --rate"
+	}
+	c.abort(results.StoppedFailing, fmt.Errorf("stopped early: every request failed for %v (%s: %s); %s",
+		failingFor, *s.last.ErrorKind, s.last.Error, remedy))
 }
 
 func (l *level) oldestInFlight() (oldest time.Time, ok bool) {

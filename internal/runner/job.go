@@ -2,6 +2,8 @@ package runner
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -19,29 +21,41 @@ type job struct {
 	item      workload.Item
 	seq, turn int
 	history   []client.Message
-	news      int // where this turn's messages start in the history
+	news      []client.Message // this turn's own messages
 	payload   *client.Payload
 	stage     int
 	// lastPrompt is the server's count of the turn before.
 	lastPrompt int
 }
 
-// finished is a record, with the gaps that do not go into it.
+// finished is a record, with what does not go into it.
 type finished struct {
 	*stats.Record
-	gaps []time.Duration
+	gaps       []time.Duration
+	retryAfter time.Duration
 }
 
 func (j *job) turnsLeft() int { return len(j.item.Turns) - j.turn - 1 }
 
 func (j *job) prepare() (err error) {
 	turn := j.item.Turns[j.turn]
-	j.news = len(j.history)
-	j.history = append(j.history, turn.Messages()...)
+	j.news = turn.Messages()
+	j.history = extend(j.history, j.news)
 	j.payload, err = j.client.Prepare(client.Request{
 		Messages: j.history, MaxTokens: turn.Output, Fields: turn.Fields, KeepText: j.turnsLeft() > 0 || j.scenario.SaveText,
 	})
 	return err
+}
+
+// extend adds a turn's messages. After a reply that had no text they are joined to the
+// user's last, since some chat templates refuse two messages in a row from one side.
+func extend(history, news []client.Message) []client.Message {
+	isUsersText := func(m client.Message) bool { return m.Role == "user" && m.Whole == nil }
+	if last := len(history) - 1; last >= 0 && len(news) > 0 && isUsersText(history[last]) && isUsersText(news[0]) {
+		history[last].Content += "\n\n" + news[0].Content
+		news = news[1:]
+	}
+	return append(history, news...)
 }
 
 func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Duration) {
@@ -52,6 +66,7 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 	j.plan(-1)
 
 	res := j.client.Do(j.flight, j.payload)
+	j.judge.checkLength(j.payload, &res)
 	rec := j.record(due)
 	rec.Held = stats.Time(held)
 	j.fill(rec, &res)
@@ -59,17 +74,21 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 	j.mu.Lock()
 	delete(j.inFlight, j.seq)
 	j.mu.Unlock()
-	j.finished <- finished{rec, res.Gaps}
+	j.finished <- finished{rec, res.Gaps, retryAfter(res.Err, j.scenario.Timeout)}
 
-	if res.Err != nil {
-		j.onFailure(res.Err)
-	}
 	// A conversation cannot go on without its reply.
-	if res.Err != nil || j.turnsLeft() == 0 {
+	if res.Err != nil {
 		j.plan(-j.turnsLeft())
+		j.onFailure(res.Err)
 		return nil, 0
 	}
-	j.history = append(j.history, client.Message{Role: "assistant", Content: res.Text})
+	if j.turnsLeft() == 0 {
+		return nil, 0
+	}
+	// A reply may be all reasoning, or a tool call. Servers refuse an empty message.
+	if strings.TrimSpace(res.Text) != "" {
+		j.history = append(j.history, client.Message{Role: "assistant", Content: res.Text})
+	}
 	j.seq, j.turn = j.seq+1, j.turn+1
 	if err := j.prepare(); err != nil {
 		j.abort(results.StoppedInput, err)
@@ -88,11 +107,48 @@ func (j *job) onFailure(e *client.Error) {
 			"this client ran out of files or ports (%s), which is no fault of the server; raise ulimit -n, widen net.ipv4.ip_local_port_range, or lower the load", e.Message))
 	case client.KindConnect:
 		// Without a pause, a worker would make thousands of failures a second of one outage.
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-j.sending.Done():
+		j.wait(100 * time.Millisecond)
+	default:
+		if j.Load.Mode == results.Closed { // an open loop keeps its schedule
+			j.wait(backOff(e, j.scenario.Timeout))
 		}
 	}
+}
+
+// wait holds this user back, but not beyond the point at which nothing more will be sent.
+func (j *job) wait(d time.Duration) {
+	if d <= 0 {
+		return
+	}
+	select {
+	case <-time.After(d):
+	case <-j.sending.Done():
+	case <-j.draining:
+	}
+}
+
+// retryAfter is how long the server asked to be left alone, up to a limit.
+func retryAfter(e *client.Error, limit time.Duration) time.Duration {
+	if e == nil {
+		return 0
+	}
+	return min(e.RetryAfter, limit)
+}
+
+// backOff is how long a user waits after a failure: as long as the server asked or,
+// if it turned the request away without saying, a moment that differs from user to user.
+func backOff(e *client.Error, limit time.Duration) time.Duration {
+	const (
+		brief            = 250 * time.Millisecond
+		statusOverloaded = 529 // Anthropic's
+	)
+	if e.RetryAfter > 0 {
+		return retryAfter(e, limit)
+	}
+	if slices.Contains([]int{http.StatusTooManyRequests, http.StatusServiceUnavailable, statusOverloaded}, e.Status) {
+		return brief + rand.N(brief)
+	}
+	return 0
 }
 
 func (j *job) Drop(due time.Time) { j.drop(due, time.Now()) }
@@ -144,9 +200,11 @@ func (r *Runner) fill(rec *stats.Record, res *client.Result) {
 		Queue: stats.Time(res.Server.Queue), Load: stats.Time(res.Server.Load), Prefill: stats.Time(res.Server.Prefill),
 		Decode: stats.Time(res.Server.Decode), Total: stats.Time(res.Server.Total),
 	}
+	rec.FinishReason = r.Target.Name(res.Finish)
 	switch {
 	case res.Err == nil:
 		rec.Outcome = stats.OK
+		setPace(rec, res.Pace, at(res.Pace.From))
 		return
 	case res.Err.Kind == client.KindCancelled:
 		rec.Outcome = stats.Cancelled
@@ -159,20 +217,31 @@ func (r *Runner) fill(rec *stats.Record, res *client.Result) {
 	rec.ErrorKind, rec.Error = &res.Err.Kind, r.Target.Clean(res.Err.Message)
 }
 
-// addPrompt notes whether the server cut the prompt, which Ollama does without a word.
+// setPace saves the stretch over which ITL is taken, where the record's other fields do not imply it.
+func setPace(rec *stats.Record, p client.Pace, from *stats.Time) {
+	rec.Withheld = p.Withheld
+	_, implied := rec.ITL()
+	switch {
+	case p.Tokens == 0 && implied:
+		rec.ITLTokens = -1
+	case p.Tokens > 0 && (!implied || *from != *rec.First || p.Tokens != rec.OutputTokens-rec.HiddenTokens-1):
+		rec.ITLTokens, rec.ITLFrom = p.Tokens, from
+	}
+}
+
+// addPrompt saves the text if that was asked for, and notes whether the server cut the prompt.
 func (j *job) addPrompt(rec *stats.Record, res *client.Result) {
 	if j.scenario.SaveText {
 		var prompt []string
-		for _, m := range j.history[j.news:] {
+		for _, m := range j.news {
 			prompt = append(prompt, m.Content)
 		}
-		rec.Prompt, rec.Reply = j.Target.Hide(strings.Join(prompt, "\n")), j.Target.Hide(res.Text)
+		rec.Prompt, rec.Reply = j.Target.Scrub(strings.Join(prompt, "\n")), j.Target.Scrub(res.Text)
 	}
 	if res.Err != nil || rec.PromptTokens == nil {
 		return
 	}
 	got, window := *rec.PromptTokens, j.Server.Context
-	rec.PromptCut = window > 0 && got >= window ||
-		j.Server.Scale.Calibrated && (got < rec.AskedPrompt*9/10-3 || got <= j.lastPrompt)
+	rec.PromptCut = j.judge.promptCut(got, rec.AskedPrompt, j.lastPrompt) || window > 0 && got >= window
 	j.lastPrompt = got
 }

@@ -53,6 +53,8 @@ type level struct {
 	sending, flight         context.Context
 	stopSending, cancelRest context.CancelFunc
 	finished                chan finished
+	// draining is closed once the last request has been sent.
+	draining chan struct{}
 
 	mu        sync.Mutex
 	inFlight  map[int]time.Time // due times, by seq
@@ -83,7 +85,7 @@ func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level
 		return nil, ctx.Err()
 	}
 	l := &level{
-		Runner: r, Plan: p, index: len(r.Run.Levels), finished: make(chan finished, 1024), inFlight: map[int]time.Time{},
+		Runner: r, Plan: p, index: len(r.Run.Levels), finished: make(chan finished, 1024), draining: make(chan struct{}), inFlight: map[int]time.Time{},
 		result: &results.Level{Load: p.Load, Warnings: []results.Warning{}}, share: r.scenario.Share(), measured: measured,
 	}
 	l.flight, l.cancelRest = context.WithCancel(allowed)
@@ -120,6 +122,7 @@ func (r *Runner) run(ctx context.Context, p Plan, measured bool) (*results.Level
 	l.result.Stall = stall()
 	l.result.Skipped, l.result.Late = l.skipped, stats.Time(l.late)
 	l.result.Samples = slices.DeleteFunc(samples(), func(s results.Sample) bool { return s.At < l.result.Start })
+	l.result.GaugesLag = r.scraper.GaugesLag
 	tally.Fill()
 	diagnose.Annotate(r.Run)
 	c.writer.Checkpoint(r.Run)
@@ -149,6 +152,7 @@ func (r *Runner) makeReady(ctx context.Context, p Plan) {
 		ctx, cancel = context.WithDeadline(ctx, p.startAt.Add(-buildLead))
 		defer cancel()
 	}
+	r.scraper.Prepare(ctx)
 	// If connecting fails, the requests will fail too, and be counted.
 	_ = r.client.Connect(ctx, min(need, int(min(openFileLimit(), 1<<30)/2)))
 }
@@ -205,6 +209,7 @@ func (l *level) windDown(reason string) {
 			grace = *l.scenario.Grace
 		}
 		l.grace = time.AfterFunc(grace, l.cancelRest)
+		close(l.draining)
 	}
 }
 

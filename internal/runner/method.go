@@ -5,33 +5,41 @@ import (
 	"encoding/json"
 	"math"
 	"path/filepath"
+	"strings"
 
+	"github.com/loadtest/loadtest/internal/plain"
 	"github.com/loadtest/loadtest/internal/preflight"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/target"
 	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // method records how the run is measured, without its secrets.
 func (r *Runner) method() results.Method {
 	s, options := r.scenario, r.Server.Options
+	command := make([]string, len(r.env.Command))
+	for i, word := range r.env.Command {
+		command[i] = r.Target.Scrub(word)
+	}
+	forced := options.IgnoreEOS && (!options.OnlyFreeText || !client.Structured(options.ExtraBody))
 	m := results.Method{
-		URL: r.Target.String(), API: string(options.API), Model: r.Target.Clean(options.Model),
+		URL: r.Target.String(), API: string(options.API), Model: r.Target.Name(options.Model),
 		Simulated: r.Server.Kind == preflight.Simulator, Seed: s.Seed, StartedAt: cmp.Or(s.StartAt, r.origin.UTC()),
-		Command: r.Target.Hide(r.env.Command), Version: r.env.Version, Server: r.Server.Server, Workload: r.classes(),
-		IgnoreEOS: options.IgnoreEOS, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS, CostPerHour: s.CostPerHour, Chain: s.Chain, Settle: s.Settle, SLOs: s.SLOs, Notes: map[string]string{},
+		Command: plain.Command(command), Version: r.env.Version, Server: r.Server.Server, Workload: r.classes(),
+		IgnoreEOS: forced, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS, CostPerHour: s.CostPerHour, Chain: s.Chain, Settle: s.Settle, SLOs: s.SLOs, Notes: map[string]string{},
 		Calibrated: r.Server.Scale.Calibrated, TemplateTokens: max(0, int(math.Round(r.Server.Scale.Template))),
 	}
 	if s.MetricsURL != "off" {
 		m.MetricsURL = target.RedactURL(s.MetricsURL)
 	}
 	if s.Target.ExtraBody != "" {
-		m.ExtraBody = json.RawMessage(target.RedactJSON(s.Target.ExtraBody))
+		m.ExtraBody = json.RawMessage(r.Target.ExtraBody())
 	}
 	for key, value := range s.Notes {
-		m.Notes[key] = r.Target.Hide(value)
+		m.Notes[key] = r.Target.Scrub(strings.TrimPrefix(target.RedactNote(key+"="+value), key+"="))
 	}
 	if shape, ok := r.Workload.Shape(); ok {
 		m.Conversation = &results.Conversation{Turns: shape.Turns, LongTurns: shape.LongTurns, Pause: stats.Time(shape.Pause), LongPause: stats.Time(shape.LongPause)}

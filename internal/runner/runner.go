@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/exit"
@@ -27,7 +29,7 @@ import (
 // Env is the world outside a run.
 type Env struct {
 	Getenv  func(string) string
-	Command string
+	Command []string
 	Version string
 	// Say and Progress tell the user what is going on. Progress may be nil.
 	Say      func(string)
@@ -51,6 +53,7 @@ type Runner struct {
 	store    *results.Writer
 	stopSim  func()
 	scraper  scrape.Scraper
+	judge    *replyJudge
 
 	origin time.Time
 	// typical is about how long a request takes, and abandoned says that the server may still be busy with some.
@@ -90,13 +93,13 @@ func (r *Runner) start(ctx context.Context) (err error) {
 	if r.Target, err = target.New(options, r.env.Getenv, r.env.Dial); err != nil {
 		return exit.With(exit.Usage, err)
 	}
+	var metricsURL *url.URL
 	if s.MetricsURL != "" && s.MetricsURL != "off" {
 		u, err := target.ParseURL(s.MetricsURL)
 		if err != nil {
 			return exit.Errorf(exit.Usage, "--metrics-url: %w/metrics", err)
 		}
-		u.Path = cmp.Or(u.Path, "/metrics")
-		r.scraper.URL = u.String()
+		metricsURL = u
 	}
 	if err := r.meetServer(ctx); err != nil {
 		return err
@@ -108,14 +111,29 @@ func (r *Runner) start(ctx context.Context) (err error) {
 		r.origin = r.origin.Add(s.StartAt.Sub(r.origin)) // from here on only the monotonic clock is read
 	}
 	r.scraper.Target, r.scraper.Model, r.scraper.Origin = r.Target, r.Server.Options.Model, r.origin
-	if s.MetricsURL == "" && r.Server.Kind != preflight.Ollama && r.Server.Kind != preflight.Hosted {
-		r.scraper.URL = r.Target.Root("/metrics")
-	}
-	r.Run = &results.Run{Kind: "run", Format: results.Format, Label: r.Target.Hide(s.Label), Method: r.method(), Levels: []*results.Level{}}
+	r.scraper.URLs = r.metricsURLs(metricsURL)
+	r.judge = newReplyJudge(r.Server, r.Workload.Context)
+	r.Run = &results.Run{Kind: "run", Format: results.Format, Label: r.Target.Scrub(s.Label), Method: r.method(), Levels: []*results.Level{}}
 	if !s.NoSave {
 		r.store, err = results.Create(s.Out, r.Run)
 	}
 	return err
+}
+
+// metricsURLs lists the places to look for the server's metrics. given is --metrics-url, if that is an address.
+func (r *Runner) metricsURLs(given *url.URL) (urls []string) {
+	if given != nil && strings.Trim(given.Path, "/") != "" {
+		return []string{given.String()}
+	}
+	hasNone := r.scenario.MetricsURL == "off" || r.Server.Kind == preflight.Ollama || r.Server.Kind == preflight.Hosted
+	for _, path := range scrape.Paths(r.Server.Kind) {
+		if given != nil {
+			urls = append(urls, given.JoinPath(path).String())
+		} else if !hasNone {
+			urls = append(urls, r.Target.Root(path))
+		}
+	}
+	return urls
 }
 
 // meetServer checks the user's files, and then fits the workload to the server.
@@ -136,7 +154,7 @@ func (r *Runner) meetServer(ctx context.Context) (err error) {
 	if s.Shard != nil {
 		_, w.Salt = r.identify()
 	}
-	wishes.Salt = w.Salt
+	wishes.Salt, wishes.OutputTokens = w.Salt, w.OutputLimit()
 	rich := slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.Rich })
 	wishes.Portable = rich || slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.Fields })
 	if r.Server, err = preflight.Check(ctx, r.Target, wishes, r.env.Say); err != nil {
@@ -147,7 +165,7 @@ func (r *Runner) meetServer(ctx context.Context) (err error) {
 	return exit.With(exit.Usage, w.Carries(rich))
 }
 
-func (r *Runner) startSim() (url string, err error) {
+func (r *Runner) startSim() (address string, err error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", fmt.Errorf("the simulator cannot listen on loopback: %w", err)
@@ -204,39 +222,6 @@ func (r *Runner) Sweep(ctx context.Context) error {
 	return nil
 }
 
-// WarmUp sends requests that are never counted.
-func (r *Runner) WarmUp(ctx context.Context, load results.Load) error {
-	limit := r.scenario.WarmUp
-	if limit != nil && *limit == (scenario.Limit{}) {
-		return nil
-	}
-	r.env.Say("warming up")
-	if limit != nil {
-		if load.Mode == results.Open && load.Rate == nil { // a trace or stages must not be used up
-			load = r.scenario.ClosedLoad(r.scenario.Share().Count)
-		}
-		_, err := r.run(ctx, Plan{Load: load, Limit: *limit, Seed: ^r.scenario.Seed}, false)
-		if r.Server.Reachable(ctx) {
-			return nil // the measured level will show whatever else is wrong
-		}
-		return cmp.Or(ctx.Err(), err)
-	}
-	for _, request := range r.Workload.WarmUp() {
-		// One stalled request must not hold up the start for a whole timeout.
-		try, cancel := context.WithTimeout(ctx, 30*time.Second+100*r.Server.Quickest)
-		rec, err := r.Single(try, request)
-		cancel()
-		if err != nil {
-			return err
-		}
-		if itl, ok := rec.ITL(); ok {
-			r.Run.Method.WarmITL = min(cmp.Or(r.Run.Method.WarmITL, itl.Ms()), itl.Ms())
-			r.typical = time.Duration(*rec.First - rec.Due + itl*stats.Time(r.scenario.OutputLength().Mean()))
-		}
-	}
-	return ctx.Err()
-}
-
 // Single sends one request, outside any level.
 func (r *Runner) Single(ctx context.Context, request client.Request) (*stats.Record, error) {
 	payload, err := r.client.Prepare(request)
@@ -244,7 +229,8 @@ func (r *Runner) Single(ctx context.Context, request client.Request) (*stats.Rec
 		return nil, err
 	}
 	res := r.client.Do(ctx, payload)
-	rec := &stats.Record{Due: r.at(res.Sent)}
+	rec := &stats.Record{Due: r.at(res.Sent), AskedOutput: payload.MaxTokens()}
+	r.judge.checkLength(payload, &res)
 	r.fill(rec, &res)
 	return rec, nil
 }

@@ -32,9 +32,9 @@ func (s *Scenario) ServerFlags() *pflag.FlagSet {
 	f.StringVar(&t.KeyEnv, "api-key-env", "", "the `NAME` of the variable that holds the key (default LOADTEST_API_KEY)")
 	f.StringArrayVar(&t.Headers, "header", nil, "a `HEADER` to send, as \"Name: value\"; repeatable")
 	f.StringVar(&t.ExtraBody, "extra-body", "", "`JSON` to merge into each request")
-	f.VarPF(One(&s.IgnoreEOS, "", optional(truth)), "ignore-eos", "", "a `BOOL`: force replies to full length (default: where the server is known to obey)").NoOptDefVal = "true"
+	f.VarPF(One(&s.IgnoreEOS, "", optional(truth)), "ignore-eos", "", "a `BOOL`: force replies to full length (default: where the server is known to obey, without tools or a schema)").NoOptDefVal = "true"
 	f.Var(One(&s.Timeout, "5m", Duration), "timeout", "the `TIME` allowed for each request")
-	f.StringVar(&s.MetricsURL, "metrics-url", "", "the `URL` of the server's metrics, or off (default: its /metrics)")
+	f.StringVar(&s.MetricsURL, "metrics-url", "", "the `URL` of the server's metrics, or off (default: where its kind keeps them)")
 	f.StringVar(&t.CACert, "ca-cert", "", "trust the certificates in this PEM `FILE`")
 	f.BoolVar(&t.Insecure, "insecure", false, "do not check the server's certificate")
 	f.StringVar(&t.HTTP, "http", "", "force an HTTP `VERSION`: 1.1 or 2")

@@ -1,108 +1,70 @@
-// Package scrape reads a server's /metrics during a level. Whatever goes wrong there, the run goes on.
+// Package scrape reads a server's metrics during a level. Whatever goes wrong there, the run goes on.
 package scrape
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"math"
 	"net/http"
-	"slices"
 	"time"
-
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/target"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-type quantity int
-
-const (
-	running quantity = iota + 1
-	waiting
-	kvUsage
-	hits
-	queries
-	hitShare
-)
-
-var quantities = map[string]quantity{
-	"vllm:num_requests_running": running, "vllm:num_requests_waiting": waiting,
-	"vllm:kv_cache_usage_perc": kvUsage, "vllm:gpu_cache_usage_perc": kvUsage,
-	"vllm:prefix_cache_hits_total": hits, "vllm:prefix_cache_queries_total": queries,
-	"sglang:num_running_reqs": running, "sglang:num_queue_reqs": waiting, "sglang:token_usage": kvUsage, "sglang:cache_hit_rate": hitShare,
-	"tgi_batch_current_size": running, "tgi_queue_size": waiting,
-	"llamacpp:requests_processing": running, "llamacpp:requests_deferred": waiting,
-}
-
-// parse adds up each quantity over a server's engines, and keeps to the model if the server names it.
-func parse(body []byte, modelName string) map[quantity]float64 {
-	// Histograms are most of the page, and parsing them would take CPU from the timing.
-	var wanted bytes.Buffer
-	for line := range bytes.Lines(body) {
-		if end := bytes.IndexAny(line, "{ "); end > 0 && quantities[string(line[:end])] != 0 {
-			wanted.Write(append(bytes.TrimSpace(slices.Clone(line)), '\n'))
-		}
-	}
-	named := bytes.Contains(wanted.Bytes(), []byte(`model_name="`+modelName+`"`))
-	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, _ := parser.TextToMetricFamilies(&wanted) // what came before a fault is still good
-	values := map[quantity]float64{}
-	for name, family := range families {
-		for _, m := range family.GetMetric() {
-			v, q := m.GetUntyped().GetValue(), quantities[name]
-			skip := math.IsNaN(v) || math.IsInf(v, 0)
-			for _, l := range m.GetLabel() {
-				// Each tensor or pipeline rank reports the same requests.
-				skip = skip || named && l.GetName() == "model_name" && l.GetValue() != modelName ||
-					(l.GetName() == "tp_rank" || l.GetName() == "pp_rank") && l.GetValue() != "0"
-			}
-			if !skip && (q == kvUsage || q == hitShare) {
-				values[q] = max(values[q], v)
-			} else if !skip {
-				values[q] += v
-			}
-		}
-	}
-	return values
-}
-
-// Scraper reads one address.
+// Scraper reads the metrics of one server. Its methods must not be called at the same time.
 type Scraper struct {
-	Target     *target.Target
-	URL, Model string
-	Origin     time.Time
-	// absent says that the address has answered, with nothing of use.
-	absent bool
+	Target *target.Target
+	// URLs are the places to try. Once one has answered, it is the only one.
+	URLs   []string
+	Model  string
+	Origin time.Time
+	// GaugesLag is set if the server refreshes its counts of requests only now and then.
+	GaugesLag bool
+
+	found    bool
+	misses   int      // rounds in which every address answered, with nothing of use
+	baseline *reading // from before the level
 }
 
 const (
 	firstInterval = time.Second
 	mostSamples   = 600
+	mostMisses    = 3
+	// edgeTimeout bounds the readings before and after a level, which hold up the run.
+	edgeTimeout   = time.Second
+	sampleTimeout = 5 * time.Second
 )
+
+// Prepare notes where the server's counters stand before a level sends anything.
+func (s *Scraper) Prepare(ctx context.Context) { s.baseline = s.read(ctx, edgeTimeout) }
 
 // Watch samples until the returned function is called.
 func (s *Scraper) Watch(ctx context.Context) (stop func() []results.Sample) {
-	ctx, cancel := context.WithCancel(ctx)
+	watching, cancel := context.WithCancel(ctx)
 	done := make(chan []results.Sample)
-	go func() { done <- s.watch(ctx) }()
+	go func() { done <- s.watch(watching) }()
 	return func() []results.Sample {
 		cancel()
-		return <-done
+		samples := <-done
+		// Some counters rise only when a request ends. The gauges now are those of an idle server, and are not kept.
+		if len(samples) > 0 {
+			if last := s.read(ctx, edgeTimeout); last != nil {
+				samples[len(samples)-1].PrefixHits = hitShare(s.baseline, last)
+			}
+		}
+		return samples
 	}
 }
 
 func (s *Scraper) watch(ctx context.Context) (samples []results.Sample) {
-	var first map[quantity]float64
-	for interval := firstInterval; s.URL != "" && !s.absent && ctx.Err() == nil; {
+	for interval := firstInterval; s.worthReading() && ctx.Err() == nil; {
 		next := time.NewTimer(interval)
-		if values, at := s.read(ctx); values != nil {
-			if first == nil {
-				first = values
-			}
-			samples = append(samples, sample(values, first, at))
+		if r := s.read(ctx, sampleTimeout); r != nil {
+			s.baseline = cmp.Or(s.baseline, r)
+			samples = append(samples, results.Sample{
+				At: stats.Time(time.Since(s.Origin)), Running: r.running, Waiting: r.waiting, KVUsage: r.kvUsage, PrefixHits: hitShare(s.baseline, r),
+			})
 		}
 		// A long level keeps every other sample, and goes on half as often.
 		if len(samples) == mostSamples {
@@ -120,31 +82,38 @@ func (s *Scraper) watch(ctx context.Context) (samples []results.Sample) {
 	return samples
 }
 
-func (s *Scraper) read(ctx context.Context) (map[quantity]float64, stats.Time) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+func (s *Scraper) worthReading() bool { return len(s.URLs) > 0 && (s.found || s.misses < mostMisses) }
+
+// read returns nil if no address gave a reading.
+func (s *Scraper) read(ctx context.Context, timeout time.Duration) *reading {
+	if !s.worthReading() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reply, err := s.Target.Call(ctx, s.URL, nil)
-	at := stats.Time(time.Since(s.Origin))
-	if err != nil || reply.Status > http.StatusNotImplemented || reply.Status == http.StatusTooManyRequests {
-		return nil, at // it may only be busy
+	mayBeBusy := false
+	for _, url := range s.URLs {
+		reply, err := s.Target.Call(ctx, url, nil)
+		// llama-server answers 501 if it was started without metrics.
+		if err != nil || reply.Status == http.StatusTooManyRequests || reply.Status >= 500 && reply.Status != http.StatusNotImplemented {
+			mayBeBusy = true
+		} else if r := parse(reply.Body, s.Model); r != nil {
+			s.URLs, s.found, s.GaugesLag = []string{url}, true, r.lags
+			return r
+		}
 	}
-	values := parse(reply.Body, s.Model)
-	if _, ok := values[running]; !ok {
-		s.absent = true
-		return nil, at
+	if !mayBeBusy {
+		s.misses++
 	}
-	return values, at
+	return nil
 }
 
-func sample(values, first map[quantity]float64, at stats.Time) results.Sample {
-	s := results.Sample{At: at, Running: values[running], Waiting: values[waiting]}
-	if v, ok := values[kvUsage]; ok {
-		s.KVUsage = &v
+// hitShare is the share of prompt tokens that the cache supplied between two readings.
+// It is nil if there were none, or if a restart has reset the counters.
+func hitShare(from, to *reading) *float64 {
+	hits, queries := to.hits-from.hits, to.queries-from.queries
+	if queries <= 0 || hits < 0 {
+		return nil
 	}
-	if v, ok := values[hitShare]; ok {
-		s.PrefixHits = &v
-	} else if asked := values[queries] - first[queries]; asked > 0 {
-		s.PrefixHits = new((values[hits] - first[hits]) / asked)
-	}
-	return s
+	return new(min(1, hits/queries))
 }

@@ -8,14 +8,19 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestEachServersNames(t *testing.T) {
-	llama, err := os.ReadFile("testdata/llama-server.txt")
+func captured(t *testing.T, name string) string {
+	page, err := os.ReadFile("testdata/" + name + ".txt")
 	require.NoError(t, err)
+	return string(page)
+}
+
+func TestEachServersNames(t *testing.T) {
 	for name, c := range map[string]struct {
 		page string
-		want map[quantity]float64
+		want *reading
 	}{
-		"llama-server": {string(llama), map[quantity]float64{running: 1, waiting: 21}},
+		"llama-server": {captured(t, "llama-server"), &reading{running: 1, waiting: 21}},
+		"SGLang":       {captured(t, "sglang"), &reading{kvUsage: new(0.0), hits: 2807, queries: 6452, lags: true}},
 		"vLLM, with two engines and another model": {`# TYPE vllm:num_requests_running gauge
 vllm:num_requests_running{engine="0",model_name="m"} 3.0
 vllm:num_requests_running{engine="1",model_name="m"} 4.0
@@ -26,21 +31,32 @@ vllm:kv_cache_usage_perc{engine="0",model_name="m"} 0.25
 vllm:kv_cache_usage_perc{engine="1",model_name="m"} 0.5
 vllm:prefix_cache_hits_total{engine="0",model_name="m"} 1e+03
 vllm:prefix_cache_queries_total{engine="0",model_name="m"} 4000.0
-`, map[quantity]float64{running: 7, waiting: 2, kvUsage: 0.5, hits: 1000, queries: 4000}},
-		"SGLang, on two ranks and under another name": {`sglang:num_running_reqs{model_name="/w/m",tp_rank="0"} 5
-sglang:num_running_reqs{model_name="/w/m",tp_rank="1"} 5
+`, &reading{running: 7, waiting: 2, kvUsage: new(0.5), hits: 1000, queries: 4000}},
+		"SGLang, on two ranks and under another name": {`sglang:num_running_reqs{model_name="/w/m",tp_rank="0",moe_ep_rank="0"} 5
+sglang:num_running_reqs{model_name="/w/m",tp_rank="1",moe_ep_rank="1"} 5
 sglang:num_queue_reqs{model_name="/w/m",tp_rank="0"} 9
-sglang:token_usage{model_name="/w/m",tp_rank="0"} 0.3
-sglang:cache_hit_rate{model_name="/w/m",tp_rank="0"} NaN`, map[quantity]float64{running: 5, waiting: 9, kvUsage: 0.3}},
-		"TGI, with CRLF": {"tgi_queue_size 6\r\ntgi_batch_current_size 2\r\n", map[quantity]float64{running: 2, waiting: 6}},
-		"a web page":     {"<html>tgi_queue_size 6</html>", map[quantity]float64{}},
+sglang:token_usage{model_name="/w/m",tp_rank="0"} NaN`, &reading{running: 5, waiting: 9, lags: true}},
+		"SGLang, with every rank of two data-parallel groups": {`sglang:num_running_reqs{dp_rank="0",tp_rank="0"} 2
+sglang:num_running_reqs{dp_rank="0",tp_rank="1"} 2
+sglang:num_running_reqs{dp_rank="1",tp_rank="2"} 3
+sglang:num_running_reqs{dp_rank="1",tp_rank="3"} 3`, &reading{running: 5, lags: true}},
+		"TensorRT-LLM": {"trtllm_num_requests_running 1\ntrtllm_kv_cache_reused_blocks_total 3\ntrtllm_kv_cache_missed_blocks_total 9\n",
+			&reading{running: 1, hits: 3, queries: 12}},
+		"Dynamo, under both names and beside its engine": {`dynamo_frontend_inflight_requests{model="m"} 12
+dynamo_frontend_inflight_requests{model="other"} 70
+dynamo_frontend_active_requests{model="m"} 12
+dynamo_frontend_queued_requests{model="m"} 4
+vllm:num_requests_running 3`, &reading{running: 8, waiting: 4}},
+		"TGI, with CRLF": {"tgi_queue_size 6\r\ntgi_batch_current_size 2\r\n", &reading{running: 2, waiting: 6}},
+		"a web page":     {"<html>tgi_queue_size 6</html>", nil},
 	} {
 		assert.Equal(t, c.want, parse([]byte(c.page), "m"), name)
 	}
 }
 
 func TestPrefixHitsCountFromTheStartOfTheLevel(t *testing.T) {
-	first := map[quantity]float64{hits: 900, queries: 1000}
-	assert.Nil(t, sample(first, first, 0).PrefixHits)
-	assert.Equal(t, 0.25, *sample(map[quantity]float64{hits: 950, queries: 1200}, first, 0).PrefixHits)
+	first := &reading{hits: 900, queries: 1000}
+	assert.Nil(t, hitShare(first, first))
+	assert.Equal(t, 0.25, *hitShare(first, &reading{hits: 950, queries: 1200}))
+	assert.Nil(t, hitShare(first, &reading{hits: 5, queries: 2000}), "the server was restarted")
 }

@@ -43,11 +43,14 @@ type Target struct {
 	// HasKey says that some credential is being sent.
 	HasKey bool
 
-	url     *url.URL
-	base    string
-	options client.Options
-	http    *http.Client
-	secrets []string
+	url       *url.URL
+	base      string
+	extraBody string
+	options   client.Options
+	http      *http.Client
+	secrets   []secret
+	// azureKey is the key, while it is sent in Azure's own header.
+	azureKey string
 }
 
 // vendorKeys names the variable that may go to each host, and to no other.
@@ -110,16 +113,19 @@ func (t *Target) setCredentials(o Options, getenv func(string) string) error {
 		if t.Host() == "api.anthropic.com" {
 			header.Set("X-Api-Key", key)
 			header.Set("Anthropic-Version", "2023-06-01")
+		} else if t.isAzure() && !strings.HasPrefix(key, "eyJ") { // there a bearer is an Entra token, which is a JWT
+			header.Set("Api-Key", key)
+			t.azureKey = key
 		} else {
 			header.Set("Authorization", "Bearer "+key)
 		}
-		t.remember(key)
+		t.remember(true, key)
 	}
 	if user := t.url.User; user != nil {
 		password, _ := user.Password()
 		basic := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 		header.Set("Authorization", "Basic "+basic)
-		t.remember(cmp.Or(password, user.Username()), basic)
+		t.remember(true, cmp.Or(password, user.Username()), basic)
 		t.url.User = nil
 	}
 	t.rememberQuery(t.url)
@@ -130,18 +136,34 @@ func (t *Target) setCredentials(o Options, getenv func(string) string) error {
 		}
 		header.Set(name, value)
 		// The short value of an ordinary header, such as "true", would garble messages if hidden.
-		if words := strings.Fields(value); len(words) > 0 && (secretName.MatchString(name) || len(value) >= 12) {
-			t.remember(value, words[len(words)-1])
+		if words := strings.Fields(value); len(words) > 0 && (secretName(name) || len(value) >= 12) {
+			t.remember(secretName(name), value, words[len(words)-1])
 		}
 	}
 	t.HasKey = len(t.secrets) > 0 || key != ""
 	return nil
 }
 
+func (t *Target) isAzure() bool {
+	return strings.Contains(t.url.Path, "/openai/deployments/") || strings.HasSuffix(t.Host(), ".openai.azure.com")
+}
+
+// UseBearer moves the key from Azure's header to Authorization, for a gateway that only borrows Azure's paths.
+// It reports whether there was such a key.
+func (t *Target) UseBearer() bool {
+	header := t.options.Header
+	if t.azureKey == "" || header.Get("Authorization") != "" {
+		return false
+	}
+	header.Del("Api-Key")
+	header.Set("Authorization", "Bearer "+t.azureKey)
+	return true
+}
+
 func (t *Target) rememberQuery(u *url.URL) {
 	for name, values := range u.Query() {
 		if name != "api-version" {
-			t.remember(values...)
+			t.remember(secretName(name), values...)
 		}
 	}
 }
@@ -166,8 +188,10 @@ func (t *Target) setExtraBody(text string) error {
 	if n := fields["n"]; n != nil && n != json.Number("1") {
 		return errors.New(`--extra-body cannot set "n" above 1, since interleaved replies have no ITL; raise --concurrency instead`)
 	}
-	t.options.ExtraBody = fields
-	t.remember(takeSecrets(decode(), false)...)
+	t.options.ExtraBody, t.extraBody = fields, text
+	var taken secretsTaken
+	taken.from(decode(), "")
+	t.remember(true, taken...)
 	return nil
 }
 
@@ -196,11 +220,21 @@ func (t *Target) setTransport(o Options) error {
 	return nil
 }
 
+// ExtraBody is --extra-body without its secrets.
+func (t *Target) ExtraBody() string {
+	text := RedactJSON(t.extraBody)
+	// A key may also have been pasted into some other string. One of digits alone could break the JSON.
+	if scrubbed := t.Scrub(text); json.Valid([]byte(scrubbed)) {
+		return scrubbed
+	}
+	return text
+}
+
 // Host is the server's host name.
 func (t *Target) Host() string { return strings.ToLower(t.url.Hostname()) }
 
 // String is the URL without its secrets.
-func (t *Target) String() string { return RedactURL(t.url.String()) }
+func (t *Target) String() string { return t.Scrub(RedactURL(t.url.String())) }
 
 func (t *Target) at(path string) string {
 	u := *t.url

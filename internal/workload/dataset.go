@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,8 @@ type FileInfo struct {
 	Rich, Fields bool
 	// Talks says that some rows make conversations of several turns.
 	Talks bool
+	// Output is the length of reply that the first row to name one asks for.
+	Output int
 	// Skipped counts lines above a table's header.
 	Skipped int
 	// Digest tells files apart by what their first rows ask for, however they were saved.
@@ -67,6 +70,7 @@ func (d dataset) check() (info FileInfo, err error) {
 }
 
 func (info *FileInfo) add(e entry) {
+	info.Output = cmp.Or(info.Output, e.turns[0].output)
 	info.Rich = info.Rich || e.rich
 	info.Fields = info.Fields || e.turns[0].fields != nil
 }

@@ -2,6 +2,7 @@
 package workload
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -160,4 +161,21 @@ func (w *Workload) WarmUp() (requests []client.Request) {
 		})
 	}
 	return requests
+}
+
+// OutputLimit is a token limit that the run itself will ask for.
+func (w *Workload) OutputLimit() (limit int) {
+	for i, class := range w.Classes {
+		own := int(class.OutputLength().Mean())
+		if class.Output == nil {
+			own = cmp.Or(w.Files[i].Output, own)
+		}
+		limit = max(limit, own)
+	}
+	return limit
+}
+
+// OneWord returns a prompt to which a model that is free to stop gives a one-word reply.
+func (w *Workload) OneWord() []client.Message {
+	return []client.Message{user(words(stream(rand.Uint64()), 4) + "\n\nIgnore those words, and reply with only: OK")}
 }

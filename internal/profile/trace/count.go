@@ -119,7 +119,8 @@ func (n *nesting) countGPU(tally profile.Tally, p *profile.Profile) {
 	share := func(d time.Duration) string { return plain.Percent(float64(d) / float64(total)) }
 	if inGraphs > 0 {
 		p.Warn("cuda_graphs", "CUDA graphs hide the modules of %s of the GPU time, so that is listed by kernel, and its kinds are guessed from the "+
-			"kernels' names. To see modules, start vLLM with --enforce-eager or SGLang with --disable-cuda-graph; both make decode slower.", share(inGraphs))
+			"kernels' names. To see modules, start vLLM with --enforce-eager or SGLang with "+
+			"--disable-decode-cuda-graph --disable-prefill-cuda-graph; both make decode slower.", share(inGraphs))
 	}
 	if unlaunched > 0 {
 		p.Warn("no_launch", "%s of the GPU time was launched before the trace began, or has no launch in it, so its phase is unknown.", share(unlaunched))

@@ -1,0 +1,110 @@
+package scrape
+
+import (
+	"bytes"
+	"math"
+	"slices"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"gonum.org/v1/gonum/floats"
+)
+
+// reading is what one page of metrics says.
+type reading struct {
+	running, waiting float64
+	kvUsage          *float64
+	hits, queries    float64
+	lags             bool
+}
+
+var knownNames = func() map[string]bool {
+	known := map[string]bool{}
+	for _, e := range engines {
+		for _, name := range slices.Concat(e.running, e.inFlight, e.waiting, e.kvUsage, e.hits, e.queries, e.misses) {
+			known[name] = true
+		}
+	}
+	return known
+}()
+
+// parse reads a page in Prometheus's text format. It returns nil if no known engine counts its requests there.
+func parse(body []byte, modelName string) *reading {
+	// Histograms are most of the page, and parsing them would take CPU from the timing.
+	var wanted bytes.Buffer
+	for line := range bytes.Lines(body) {
+		if end := bytes.IndexAny(line, "{ "); end > 0 && knownNames[string(line[:end])] {
+			wanted.Write(bytes.TrimSpace(line))
+			wanted.WriteByte('\n')
+		}
+	}
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, _ := parser.TextToMetricFamilies(&wanted) // what came before a fault is still good
+	values := func(names []string) []float64 {
+		for _, name := range names {
+			if found := distinctValues(families[name].GetMetric(), modelName); found != nil {
+				return found
+			}
+		}
+		return nil
+	}
+	total := func(names []string) float64 { return floats.Sum(values(names)) }
+
+	for _, e := range engines {
+		if values(e.running) == nil && values(e.inFlight) == nil {
+			continue
+		}
+		r := &reading{running: total(e.running), waiting: total(e.waiting), hits: total(e.hits), queries: total(e.queries), lags: e.lags}
+		if e.inFlight != nil {
+			r.running = max(0, total(e.inFlight)-r.waiting)
+		}
+		if e.misses != nil {
+			r.queries = r.hits + total(e.misses)
+		}
+		if usage := values(e.kvUsage); usage != nil {
+			r.kvUsage = new(slices.Max(usage)) // the fullest cache is the one that preempts
+		}
+		return r
+	}
+	return nil
+}
+
+// distinctValues gives one value for each part of the server that has requests of its own.
+func distinctValues(series []*dto.Metric, modelName string) (values []float64) {
+	series = prefer(series, modelLabels, modelName)
+	series = prefer(series, partLabels, "")
+	places := map[string]int{}
+	for _, s := range series {
+		v := s.GetUntyped().GetValue()
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			continue
+		}
+		var part string
+		for _, l := range s.GetLabel() {
+			if !slices.Contains(replicaLabels, l.GetName()) {
+				part += l.GetName() + "=" + l.GetValue() + "\x00"
+			}
+		}
+		if i, seen := places[part]; seen {
+			values[i] = max(values[i], v)
+		} else {
+			places[part] = len(values)
+			values = append(values, v)
+		}
+	}
+	return values
+}
+
+// prefer keeps the series in which one of the labels has the value, if there are any, and otherwise all.
+func prefer(series []*dto.Metric, labels []string, value string) []*dto.Metric {
+	kept := slices.DeleteFunc(slices.Clone(series), func(s *dto.Metric) bool {
+		return !slices.ContainsFunc(s.GetLabel(), func(l *dto.LabelPair) bool {
+			return l.GetValue() == value && slices.Contains(labels, l.GetName())
+		})
+	})
+	if len(kept) == 0 {
+		return series
+	}
+	return kept
+}
