@@ -176,6 +176,7 @@ func TestOnlyFreeTextIsForcedToItsLength(t *testing.T) {
 		"--ignore-eos --extra-body " + schema:              {true, nil},
 		`--extra-body {"guided_regex":"a+"}`:               {nil, nil},
 		`--extra-body {"grammar":"root::=\"a\""}`:          {nil, nil},
+		"--dataset plain.jsonl":                            {true, 20.0},
 		"--dataset tools.jsonl":                            {nil, nil},
 		`--extra-body {"response_format":{"type":"text"}}`: {true, 20.0},
 		`--api responses --extra-body {"text":{"format":{"type":"json_object"}}}`: {nil, nil},
@@ -184,6 +185,7 @@ func TestOnlyFreeTextIsForcedToItsLength(t *testing.T) {
 			p := &provider{owner: "vllm"}
 			r.serve(p)
 			r.write("tools.jsonl", `{"messages":[{"role":"user","content":"hi"}],"tools":[{"type":"function","function":{"name":"f"}}]}`)
+			r.write("plain.jsonl", `{"body":{"messages":[{"role":"user","content":"hi"}],"stop":[],"response_format":{"type":"text"}}}`)
 			run := r.json(0, "-c 1 -n 1 --output-tokens 20 "+flags)
 			require.Equal(r, want, []any{p.last().body["ignore_eos"], p.last().body["min_tokens"]}, flags)
 			if flags == "--extra-body "+schema {

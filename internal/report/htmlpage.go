@@ -36,7 +36,8 @@ func (h *htmlPage) Field(name, text string) {
 }
 
 func (h *htmlPage) Command(name, command string) {
-	h.put("<dl><dt>%s</dt><dd><pre>%s</pre></dd></dl>", name, command)
+	// put would collapse the spaces inside quotes.
+	_, _ = fmt.Fprintf(h, "<dl><dt>%s</dt><dd><pre>%s</pre></dd></dl>\n", name, html.EscapeString(plain.PrintableCommand(command)))
 }
 
 func (h *htmlPage) Table(t Table) {

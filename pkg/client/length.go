@@ -18,8 +18,18 @@ func outputLimit(body object, fallback int) int {
 	return fallback
 }
 
+// decoded gives a field in the form that it has after decoding, also if the caller passed it on as raw JSON.
+func decoded(v any) (plain any) {
+	raw, ok := v.(json.RawMessage)
+	if !ok {
+		return v
+	}
+	_ = json.Unmarshal(raw, &plain) // if it is broken, encoding the request says so
+	return plain
+}
+
 func integer(v any) int {
-	switch v := v.(type) {
+	switch v := decoded(v).(type) {
 	case int:
 		return v
 	case float64:
@@ -44,7 +54,7 @@ func forceLength(body object, limit int, o *Options, callers ...object) {
 		body["ignore_eos"] = true
 	}
 	// min_tokens would overrule stop strings, and leave a finished grammar no token to choose.
-	declined := given("ignore_eos") && body["ignore_eos"] != true
+	declined := given("ignore_eos") && decoded(body["ignore_eos"]) != true
 	if o.MinTokens && !given("min_tokens") && !declined && !structured && !hasStops(body) {
 		body["min_tokens"] = limit
 	}
@@ -52,7 +62,7 @@ func forceLength(body object, limit int, o *Options, callers ...object) {
 
 // mustReachLimit reports whether a server that obeys the body has no reason to end the reply early.
 func mustReachLimit(body object, limit int) bool {
-	forced := body["ignore_eos"] == true || integer(body["min_tokens"]) >= limit
+	forced := decoded(body["ignore_eos"]) == true || integer(body["min_tokens"]) >= limit
 	return forced && !Structured(body) && !hasStops(body)
 }
 
@@ -64,10 +74,9 @@ func hasStops(body object) bool {
 // Such a reply has an end of its own, and servers misbehave when forced past it.
 func Structured(fields map[string]any) bool {
 	for name, value := range fields {
-		inner, _ := value.(object)
 		switch name {
 		case "response_format", "format", "output_format":
-			if filled(value) && inner["type"] != "text" {
+			if inner, _ := decoded(value).(object); filled(value) && inner["type"] != "text" {
 				return true
 			}
 		case "tools", "functions", "structured_outputs", "structural_tag", "json_schema", "grammar", "regex", "ebnf":
@@ -75,7 +84,7 @@ func Structured(fields map[string]any) bool {
 				return true
 			}
 		case "text", "output_config", "nvext": // these wrap the fields above
-			if Structured(inner) {
+			if inner, _ := decoded(value).(object); Structured(inner) {
 				return true
 			}
 		default:
@@ -91,6 +100,8 @@ func filled(v any) bool {
 	switch v := v.(type) {
 	case nil:
 		return false
+	case json.RawMessage: // a list of tools can be long, and need not be decoded to see that
+		return len(v) > 16 || filled(decoded(v))
 	case string:
 		return v != ""
 	case []any:
