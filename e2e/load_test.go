@@ -102,9 +102,13 @@ func TestTokenTotalsAreTheServersOwn(t *testing.T) {
 
 func TestMistakesStopThePreflight(t *testing.T) {
 	eachServer(t, func(t *testing.T, url string) {
-		_, stderr := finish(t, command(t.TempDir(), url, "-c 1 --model nonesuch"), 3)
-		assert.Contains(t, stderr, "give --model one of: tiny")
-		_, stderr = finish(t, command(t.TempDir(), url+"/wrong", "-c 1"), 3)
+		if strings.HasSuffix(t.Name(), "ollama") {
+			_, stderr := finish(t, command(t.TempDir(), url, "-c 1 --model nonesuch"), 3)
+			assert.Contains(t, stderr, "give --model one of: tiny")
+		} else {
+			assert.Contains(t, warnings(measure(t, url, "-c 1 -n 1 --model nonesuch").Levels[0]), "any_model")
+		}
+		_, stderr := finish(t, command(t.TempDir(), url+"/wrong", "-c 1"), 3)
 		assert.Contains(t, stderr, "check that --url")
 	})
 	t.Run("key", func(t *testing.T) {

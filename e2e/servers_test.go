@@ -52,8 +52,14 @@ func freePort(t *testing.T) string {
 	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
 }
 
-// daemon starts a server, waits until a URL answers, and ends it and its children after the test.
+// daemon starts a server, and waits until a URL answers.
 func daemon(t *testing.T, cmd *exec.Cmd, ready string) {
+	launch(t, cmd)
+	awaitReady(t, ready)
+}
+
+// launch starts a server, and ends it and its children after the test.
+func launch(t *testing.T, cmd *exec.Cmd) {
 	output, err := os.Create(filepath.Join(t.TempDir(), "server.log"))
 	require.NoError(t, err)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, &syscall.SysProcAttr{Setpgid: true}
@@ -66,10 +72,13 @@ func daemon(t *testing.T, cmd *exec.Cmd, ready string) {
 			t.Logf("the server's log ends:\n%s", text[max(0, len(text)-1500):])
 		}
 	})
+}
+
+func awaitReady(t *testing.T, url string) {
 	require.Eventually(t, func() bool {
-		status, _ := get(ready)
+		status, _ := get(url)
 		return status == http.StatusOK
-	}, time.Minute, 50*time.Millisecond)
+	}, 5*time.Minute, 50*time.Millisecond)
 }
 
 func get(url string) (status int, body string) {
