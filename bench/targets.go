@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/reference"
+	"github.com/loadtest/loadtest/internal/sim/reference"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 

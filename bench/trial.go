@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/reference"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/sim/reference"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 

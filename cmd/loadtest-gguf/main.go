@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/loadtest/loadtest/internal/exit"
+	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/profile"
 	"github.com/loadtest/loadtest/internal/profile/gguf"
 	"github.com/loadtest/loadtest/internal/profile/llama"

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/loadtest/loadtest/internal/exit"
+	"github.com/loadtest/loadtest/internal/base/exit"
 )
 
 func main() {

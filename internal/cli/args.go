@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/internal/sim"
-	"github.com/loadtest/loadtest/internal/target"
 )
 
 // joinOptionalValues attaches the next word to a flag whose value is optional, if it can be nothing else.

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/loadtest/loadtest/internal/exit"
-	"github.com/loadtest/loadtest/internal/plain"
-	"github.com/loadtest/loadtest/internal/target"
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/server/target"
 )
 
 // App is the command's view of the world.
@@ -63,7 +63,7 @@ var errReported = errors.New("reported")
 
 func (a *App) complain(err error) {
 	for line := range strings.Lines(err.Error()) {
-		_, _ = fmt.Fprintln(a.Stderr, "loadtest:", plain.Line(line))
+		_, _ = fmt.Fprintln(a.Stderr, "loadtest:", human.Line(line))
 	}
 }
 
@@ -94,7 +94,7 @@ func flagError(cmd *cobra.Command, err error) error {
 		}
 		var names []string
 		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-		if nearest, edits := plain.Nearest(name, names); edits <= 2 {
+		if nearest, edits := human.Nearest(name, names); edits <= 2 {
 			return fmt.Errorf("unknown flag %q; did you mean --%s?", "--"+name, nearest)
 		}
 		return fmt.Errorf("unknown flag %q; see %s --help", "--"+name, cmd.CommandPath())
@@ -117,7 +117,7 @@ func noArgs(cmd *cobra.Command, args []string) error {
 		names = append(names, sub.Name())
 	}
 	word, hint := target.RedactURL(args[0]), "see "+cmd.CommandPath()+" --help"
-	if nearest, edits := plain.Nearest(word, names); edits <= 2 {
+	if nearest, edits := human.Nearest(word, names); edits <= 2 {
 		hint = "did you mean loadtest " + nearest + "?"
 	} else if strings.ContainsAny(word, ":/") {
 		hint = "a server goes after --url, and a scenario after loadtest run"

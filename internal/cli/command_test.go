@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 )
 
 func TestTheSavedCommandIsTheOneThatWasGiven(t *testing.T) {
@@ -29,7 +29,7 @@ func TestTheSavedCommandIsTheOneThatWasGiven(t *testing.T) {
 		saved = r.json(0, "report run").Method.Command
 		_, shown, _ = strings.Cut(res.stdout, "Repeat")
 	})
-	assert.Equal(t, plain.Command(append([]string{"loadtest"}, args...)), saved)
+	assert.Equal(t, human.Command(append([]string{"loadtest"}, args...)), saved)
 
 	if _, err := exec.LookPath("bash"); err != nil {
 		t.Skip("no bash to read the command back")

@@ -17,9 +17,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/internal/sim"
-	"github.com/loadtest/loadtest/internal/target"
-	"github.com/loadtest/loadtest/internal/testnet"
+	"github.com/loadtest/loadtest/internal/testutil/testnet"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/loadtest/loadtest/internal/compare"
+	"github.com/loadtest/loadtest/internal/analysis/compare"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/loadtest/loadtest/internal/exit"
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
 	"github.com/loadtest/loadtest/internal/profile/gguf"
 	"github.com/loadtest/loadtest/internal/profile/trace"
@@ -155,7 +155,7 @@ func (o *profiling) gather(ctx context.Context) (profiles []*profile.Profile, er
 	ran, err := o.job.Run(ctx, env.Say)
 	profiles = append(profiles, ran...)
 	for _, p := range profiles[opened:] {
-		p.Method.Command, p.Method.Version = plain.Command(env.Command), env.Version
+		p.Method.Command, p.Method.Version = human.Command(env.Command), env.Version
 	}
 	profile.Label(profiles, o.labels)
 	return profiles, err

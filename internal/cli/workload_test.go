@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/probe"
+	"github.com/loadtest/loadtest/internal/experiment/probe"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/scenarios"
 )

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/textfile"
+	"github.com/loadtest/loadtest/internal/base/textfile"
 )
 
 const largestSaved = 64 << 20

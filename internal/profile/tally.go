@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 )
 
 // Tally gathers what a collector measures, by phase.
@@ -90,7 +90,7 @@ func (t Tally) Fill(p *Profile) {
 			warnOfOverhead(p, &ph)
 		}
 		if unseen := ph.UnattributedMs / ph.TotalMs; unseen > 0.1 {
-			p.Warn("unattributed", "%s of %s is in no module, so the rows do not tell the whole story.", plain.Percent(unseen), name)
+			p.Warn("unattributed", "%s of %s is in no module, so the rows do not tell the whole story.", human.Percent(unseen), name)
 		}
 	}
 	if total > 0 {

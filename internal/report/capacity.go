@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 )
 
@@ -21,7 +21,7 @@ func trialTable(run *results.Run) Table {
 			}
 		}
 		t.Rows = append(t.Rows, []string{
-			loadName(l.Load), trial.Verdict, plain.Count(l.Requests.Sent), plain.Ms(l.Duration * 1000), ms(l.TTFT.P95), ms(l.ITL.P95), or(worst, plain.Percent),
+			loadName(l.Load), trial.Verdict, human.Count(l.Requests.Sent), human.Ms(l.Duration * 1000), ms(l.TTFT.P95), ms(l.ITL.P95), or(worst, human.Percent),
 		})
 	}
 	return t
@@ -38,14 +38,14 @@ func capacityAnswer(c *results.Capacity) string {
 	}
 	answer := when(bracket != "", "So far, %s.", bracket)
 	if c.Outcome == results.Found && c.Concurrency != nil {
-		answer = fmt.Sprintf("CAPACITY: %s, making %s requests and %s tokens a second: %s.", plain.Counted(*c.Concurrency, "user"), number(c.Rate), number(c.OutputTokens), bracket)
+		answer = fmt.Sprintf("CAPACITY: %s, making %s requests and %s tokens a second: %s.", human.Counted(*c.Concurrency, "user"), number(c.Rate), number(c.OutputTokens), bracket)
 	} else if c.Outcome == results.Found {
 		answer = fmt.Sprintf("CAPACITY: about %s, or %s tokens a second: %s.", load(c.Rate), number(c.OutputTokens), bracket)
 	}
 	return join(" ", answer,
 		when(c.High != nil && c.Binding == results.TrialBacklog, "The backlog grows before any SLO is missed."),
 		when(c.High != nil && c.Binding != results.TrialBacklog, "What binds is %s.", c.Binding),
-		when(c.Low == nil && c.Outcome == results.OutOfTime && c.PeakRate > 0, "Closed loops suggest at most %s requests a second.", plain.Number(c.PeakRate)),
-		when(c.Replicas != nil, "%s/s needs %s, if load is spread evenly.", plain.Number(c.TargetRate), or(c.Replicas, func(n int) string { return plain.Counted(n, "replica") })),
+		when(c.Low == nil && c.Outcome == results.OutOfTime && c.PeakRate > 0, "Closed loops suggest at most %s requests a second.", human.Number(c.PeakRate)),
+		when(c.Replicas != nil, "%s/s needs %s, if load is spread evenly.", human.Number(c.TargetRate), or(c.Replicas, func(n int) string { return human.Counted(n, "replica") })),
 		when(c.Needed != nil, "Finishing needs roughly %s more; raise --budget.", or(c.Needed, func(s float64) string { return (time.Duration(s) * time.Second).String() })))
 }

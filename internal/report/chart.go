@@ -3,7 +3,7 @@ package report
 import (
 	"slices"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
 )
@@ -72,7 +72,7 @@ func worthShowing(charts ...*chart) []*chart {
 }
 
 // rounded keeps seven digits, which is more than a chart can show and half of a float's length.
-func rounded(v float64) *float64 { return new(plain.Round(v, 7)) }
+func rounded(v float64) *float64 { return new(human.Round(v, 7)) }
 
 // objectives are those of the whole run that limit a metric. A limit on decode speed is one on ITL.
 func objectives(run *results.Run, metric slo.Metric) (list []slo.Objective) {

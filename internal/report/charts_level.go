@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
@@ -147,6 +147,6 @@ func (c charter) waterfalls() []*chart {
 		return worthShowing(waterfall("Every request", "In the order in which they fell due.", "Time since the level began", first, false))
 	}
 	return worthShowing(
-		waterfall("The first requests", fmt.Sprintf("The first %d of %s to fall due.", len(first), plain.Count(all)), "Time since the level began", first, false),
+		waterfall("The first requests", fmt.Sprintf("The first %d of %s to fall due.", len(first), human.Count(all)), "Time since the level began", first, false),
 		waterfall("The slowest requests", "Those of the whole level that took longest or waited longest.", "Time since it was due", c.sketch.Slowest(sketch.MostSlowest/c.coarse), true))
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
@@ -67,7 +67,7 @@ func loadName(l results.Load) string {
 	case offered(l) == nil:
 		return l.String()
 	case l.Mode == results.Closed:
-		return plain.Counted(*l.Concurrency, "user")
+		return human.Counted(*l.Concurrency, "user")
 	}
 	return shortLoad(l)
 }
@@ -173,7 +173,7 @@ func searchChart(run *results.Run, prefix string) *chart {
 		c.Series = nil
 	}
 	if found.Outcome == results.Found && found.Concurrency != nil {
-		c.Rules = []rule{{"capacity: " + plain.Counted(*found.Concurrency, "user"), float64(*found.Concurrency)}}
+		c.Rules = []rule{{"capacity: " + human.Counted(*found.Concurrency, "user"), float64(*found.Concurrency)}}
 	} else if found.Outcome == results.Found && found.Rate != nil {
 		c.Rules = []rule{{"capacity: about " + number(found.Rate) + "/s", *found.Rate}}
 	}

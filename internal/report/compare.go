@@ -5,8 +5,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/compare"
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/analysis/compare"
+	"github.com/loadtest/loadtest/internal/base/human"
 )
 
 var metricNames = strings.NewReplacer(
@@ -18,7 +18,7 @@ func comparison(r *compare.Report) (heading string, loads []string, tables []Tab
 		for c.Level >= len(tables) {
 			loads, tables = append(loads, c.Load), append(tables, Table{Header: []string{"", "base", "new", "ratio", "interval", "verdict"}})
 		}
-		format := func(p *float64) string { return or(p, plain.Percent) }
+		format := func(p *float64) string { return or(p, human.Percent) }
 		if strings.Contains(c.Metric, "_ms.") {
 			format = ms
 		} else if strings.HasPrefix(c.Metric, "throughput") {
@@ -37,7 +37,7 @@ func comparison(r *compare.Report) (heading string, loads []string, tables []Tab
 	}
 	return fmt.Sprintf("%s against %s", r.New, r.Base), loads, tables, fmt.Sprintf(
 		"%s: %d worse, %d better, %d the same and %d undecided, at a threshold of %s.%s", conclusion,
-		r.Count(compare.Worse), r.Count(compare.Better), r.Count(compare.Same), r.Count(compare.Undecided), plain.Percent(r.Threshold),
+		r.Count(compare.Worse), r.Count(compare.Better), r.Count(compare.Same), r.Count(compare.Undecided), human.Percent(r.Threshold),
 		when(r.Count(compare.Undecided) > 0, " Longer runs decide more."))
 }
 

@@ -11,7 +11,7 @@ import (
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -65,7 +65,7 @@ func HDRLog(w io.Writer, saved *results.Saved) error {
 	log.SetBaseTime(base)
 	err = cmp.Or(log.OutputLogFormatVersion(), log.OutputStartTime(base), log.OutputBaseTime(base), log.OutputComment(" Values are nanoseconds."))
 	for i, l := range saved.Levels {
-		err = cmp.Or(err, log.OutputComment(fmt.Sprintf(" level%d is %s", i, plain.Line(l.Load.String()))))
+		err = cmp.Or(err, log.OutputComment(fmt.Sprintf(" level%d is %s", i, human.Line(l.Load.String()))))
 		// Gaps are saved only as a whole level's histogram.
 		var gaps struct{ HDR string }
 		if json.Unmarshal(l.Gaps, &gaps) == nil && gaps.HDR != "" {

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/compare"
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/analysis/compare"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/report/webpage"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/webpage"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -81,7 +81,7 @@ func HTML(w io.Writer, runs ...*sketch.Run) error {
 		h.details(run.Run, when(len(runs) > 1, " of %s", run.Label))
 	}
 	return webpage.Page{
-		Title: plain.Line(heading), Body: h.String(), Data: data, CSS: uplotCSS + reportCSS,
+		Title: human.Line(heading), Body: h.String(), Data: data, CSS: uplotCSS + reportCSS,
 		Script: "/*\n" + uplotLicence + "*/\n" + uplotJS + chartsJS + reportJS,
 	}.Write(w)
 }
@@ -108,7 +108,7 @@ func chartData(runs []*sketch.Run) (pageData, error) {
 	const inFull = 24
 	data := pageData{Sweep: sweepCharts(runs)}
 	for r, run := range runs {
-		page := pageRun{Label: plain.Line(run.Label), Shown: shownLevel(runs, run.Run), Levels: []levelCharts{}}
+		page := pageRun{Label: human.Line(run.Label), Shown: shownLevel(runs, run.Run), Levels: []levelCharts{}}
 		for i, l := range run.Levels {
 			charts, err := charter{l, run.Run, run.Level(i), r, min(1+2*(levels/inFull), 16)}.charts()
 			if err != nil {
@@ -222,7 +222,7 @@ func (h *htmlPage) findings(run *results.Run, shown int) {
 			h.put(`<p class="soft">SLO %s.</p>`, verdict(v, growing(l)))
 		}
 		for _, e := range l.Errors[:min(3, len(l.Errors))] {
-			h.put(`<p class="soft">%s × %s: %s</p>`, plain.Count(e.Count), e.Kind, e.Example)
+			h.put(`<p class="soft">%s × %s: %s</p>`, human.Count(e.Count), e.Kind, e.Example)
 		}
 	}
 	for _, l := range run.Levels {
@@ -254,7 +254,7 @@ func (h *htmlPage) tiles(l *results.Level) {
 	percentiles("E2E", l.E2E)
 	tile("Throughput", number(l.Throughput.OutputTokens)+" tok/s", number(l.Throughput.Requests)+" req/s")
 	tile("Goodput", number(l.Goodput)+" req/s", "within every limit")
-	tile("Succeeded", plain.Count(l.Requests.OK), "of "+plain.Counted(l.Requests.Sent+l.Requests.Unsent, "request"))
+	tile("Succeeded", human.Count(l.Requests.OK), "of "+human.Counted(l.Requests.Sent+l.Requests.Unsent, "request"))
 	h.put("</div>")
 }
 
@@ -292,7 +292,7 @@ func overviewTable(run *results.Run) Table {
 	t := sweepTable(run.Levels)
 	t.Header = append(t.Header, "steady tok/s", "goodput/s", "failed", "SLO")
 	for i, l := range run.Levels {
-		t.Rows[i] = append(t.Rows[i], number(l.Steady.OutputTokens), number(l.Goodput), plain.Count(l.Requests.Failed), sloWord(l))
+		t.Rows[i] = append(t.Rows[i], number(l.Steady.OutputTokens), number(l.Goodput), human.Count(l.Requests.Failed), sloWord(l))
 	}
 	return t
 }

@@ -5,7 +5,7 @@ import (
 	"html"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 )
 
 // htmlPage is a document whose markup comes only from the formats given to put.
@@ -15,7 +15,7 @@ type htmlPage struct{ Page }
 func (h *htmlPage) put(markup string, texts ...string) {
 	escaped := make([]any, len(texts))
 	for i, text := range texts {
-		escaped[i] = html.EscapeString(plain.Line(text))
+		escaped[i] = html.EscapeString(human.Line(text))
 	}
 	_, _ = fmt.Fprintf(h, markup+"\n", escaped...)
 }
@@ -37,7 +37,7 @@ func (h *htmlPage) Field(name, text string) {
 
 func (h *htmlPage) Command(name, command string) {
 	// put would collapse the spaces inside quotes.
-	_, _ = fmt.Fprintf(h, "<dl><dt>%s</dt><dd><pre>%s</pre></dd></dl>\n", name, html.EscapeString(plain.PrintableCommand(command)))
+	_, _ = fmt.Fprintf(h, "<dl><dt>%s</dt><dd><pre>%s</pre></dd></dl>\n", name, html.EscapeString(human.PrintableCommand(command)))
 }
 
 func (h *htmlPage) Table(t Table) {

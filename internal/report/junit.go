@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 )
 
@@ -37,9 +37,9 @@ type problem struct {
 
 func (s *testSuite) add(name string, outcome results.Outcome, lines ...string) {
 	for i := range lines {
-		lines[i] = plain.Line(lines[i])
+		lines[i] = human.Line(lines[i])
 	}
-	c := testCase{Name: plain.Line(name), Class: s.Name, Output: strings.Join(lines, "\n")}
+	c := testCase{Name: human.Line(name), Class: s.Name, Output: strings.Join(lines, "\n")}
 	switch outcome {
 	case results.Passed:
 	case results.Missed:
@@ -59,7 +59,7 @@ func JUnit(w io.Writer, runs ...*results.Run) error {
 		Suites  []testSuite `xml:"testsuite"`
 	}
 	for _, run := range runs {
-		s := testSuite{Name: "loadtest." + plain.Line(run.Label), Timestamp: run.Method.StartedAt.UTC().Format("2006-01-02T15:04:05")}
+		s := testSuite{Name: "loadtest." + human.Line(run.Label), Timestamp: run.Method.StartedAt.UTC().Format("2006-01-02T15:04:05")}
 		// The verdict has a case so that a run that broke off, or had no SLO, is never all green.
 		whole, _ := run.Verdict()
 		if run.Interrupted {

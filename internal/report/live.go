@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/runner"
 )
 
@@ -88,7 +88,7 @@ func (v *Live) log() {
 		case <-timer.C:
 			var texts []string
 			for _, l := range unprinted {
-				texts = append(texts, plain.Line(join(", ", l.parts...)))
+				texts = append(texts, human.Line(join(", ", l.parts...)))
 			}
 			if unprinted = nil; texts != nil {
 				_, _ = fmt.Fprintln(v.out, strings.Join(texts, "; "))
@@ -125,7 +125,7 @@ func (v *Live) draw(f []line) {
 
 func (l line) rows(columns int) (rows []string) {
 	for _, part := range l.parts {
-		part = plain.Cut(plain.Line(part), columns)
+		part = human.Cut(human.Line(part), columns)
 		if last := len(rows) - 1; part != "" && last >= 0 && width(rows[last]+", "+part) <= columns {
 			rows[last] += ", " + part
 		} else if part != "" {
@@ -155,12 +155,12 @@ func frame(p runner.Progress) []line {
 		head.parts, head.done = append(head.parts, clock(p.Left)+" left"), new(float64(p.Elapsed)/float64(max(1, p.Elapsed+p.Left)))
 	}
 	lines := []line{head, {parts: []string{
-		plain.Count(p.InFlight) + " in flight", plain.Count(p.OK) + " ok",
-		when(p.OK > 0, "%s req/s", plain.Number(p.Rate)), when(p.OK > 0, "%s tok/s", plain.Number(p.TokenRate)),
+		human.Count(p.InFlight) + " in flight", human.Count(p.OK) + " ok",
+		when(p.OK > 0, "%s req/s", human.Number(p.Rate)), when(p.OK > 0, "%s tok/s", human.Number(p.TokenRate)),
 	}}}
 	rolling := func(name string, r *runner.Rolling) {
 		if r != nil {
-			lines = append(lines, line{parts: []string{name + " p50 " + plain.Ms(r.P50), "p95 " + plain.Ms(r.P95)}})
+			lines = append(lines, line{parts: []string{name + " p50 " + human.Ms(r.P50), "p95 " + human.Ms(r.P95)}})
 		}
 	}
 	rolling("TTFT", p.TTFT)
@@ -173,10 +173,10 @@ func frame(p runner.Progress) []line {
 		if *v.Met {
 			word, style = "met", green
 		}
-		lines = append(lines, line{parts: []string{v.Objective + " " + word + " so far", plain.Percent(*v.Attainment) + " within it"}, style: style})
+		lines = append(lines, line{parts: []string{v.Objective + " " + word + " so far", human.Percent(*v.Attainment) + " within it"}, style: style})
 	}
 	if p.Failed > 0 {
-		lines = append(lines, line{parts: []string{plain.Count(p.Failed) + " failed", "last " + p.LastError}, style: red})
+		lines = append(lines, line{parts: []string{human.Count(p.Failed) + " failed", "last " + p.LastError}, style: red})
 	}
 	return lines
 }

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 )
 
 // document is what a report is written to: a terminal's page, or Markdown.
@@ -34,7 +34,7 @@ var markup = strings.NewReplacer(
 	`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`, "~", `\~`, "#", `\#`, "$", `\$`,
 	"&", "&amp;", "<", "&lt;", ">", "&gt;", "://", `\://`, "www.", `www\.`, "@", "@<!-- -->")
 
-func escape(text string) string { return markup.Replace(plain.Line(text)) }
+func escape(text string) string { return markup.Replace(human.Line(text)) }
 
 func (m *markdownPage) block(text string) {
 	m.Blank()
@@ -56,7 +56,7 @@ func (m *markdownPage) Field(name, text string) {
 // Command uses a fence longer than any run of backticks inside it.
 func (m *markdownPage) Command(_, command string) {
 	fence := "```" + strings.Join(regexp.MustCompile("`+").FindAllString(command, -1), "")
-	m.block(fence + "sh\n" + plain.PrintableCommand(command) + "\n" + fence)
+	m.block(fence + "sh\n" + human.PrintableCommand(command) + "\n" + fence)
 }
 
 func (m *markdownPage) Table(t Table) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 )
 
 const (
@@ -44,7 +44,7 @@ func (p *Page) Heading(text string) { p.Text("%s", text) }
 
 // Text writes a wrapped paragraph.
 func (p *Page) Text(format string, args ...any) {
-	p.wrap("", "", strings.Fields(plain.Line(fmt.Sprintf(format, args...))), "")
+	p.wrap("", "", strings.Fields(human.Line(fmt.Sprintf(format, args...))), "")
 }
 
 // Field writes a name and, beside it, wrapped text. Empty text writes nothing.
@@ -52,16 +52,16 @@ func (p *Page) Field(name, text string) {
 	if text == "" {
 		return
 	}
-	first := when(name != p.lastField, "%s ", plain.Line(name))
+	first := when(name != p.lastField, "%s ", human.Line(name))
 	p.lastField = name
-	p.wrap(pad(first, margin), pad("", margin), strings.Fields(plain.Line(text)), "")
+	p.wrap(pad(first, margin), pad("", margin), strings.Fields(human.Line(text)), "")
 }
 
 // Command writes a shell command so that it can still be pasted.
 func (p *Page) Command(name, command string) {
 	var words []string
 	awaitsValue := false
-	for _, word := range plain.ShellWords(plain.PrintableCommand(command)) {
+	for _, word := range human.ShellWords(human.PrintableCommand(command)) {
 		isFlag := strings.HasPrefix(word, "-")
 		if awaitsValue && !isFlag { // a flag stays on one line with its value
 			words[len(words)-1] += " " + word
@@ -105,7 +105,7 @@ func (p *Page) Table(t Table) {
 	widths, total := make([]int, len(t.Header)), 0
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], width(plain.Line(cell)))
+			widths[i] = max(widths[i], width(human.Line(cell)))
 		}
 	}
 	for _, w := range widths {
@@ -127,7 +127,7 @@ func (p *Page) Table(t Table) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cell = plain.Cut(plain.Line(cell), widths[i])
+			cell = human.Cut(human.Line(cell), widths[i])
 			if cells[i] = pad("", widths[i]-width(cell)) + cell; i < max(1, t.Text) {
 				cells[i] = pad(cell, widths[i])
 			}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -27,8 +27,8 @@ func or[T any](p *T, format func(T) string) string {
 	return format(*p)
 }
 
-func ms(p *float64) string     { return or(p, plain.Ms) }
-func number(p *float64) string { return or(p, plain.Number) }
+func ms(p *float64) string     { return or(p, human.Ms) }
+func number(p *float64) string { return or(p, human.Number) }
 
 // join leaves out what is empty.
 func join(separator string, parts ...string) string {
@@ -54,10 +54,10 @@ func title(run *results.Run) string {
 func outcome(l *results.Level) string {
 	n := l.Requests
 	return join(", ",
-		fmt.Sprintf("%s: %s of %s ok in %s", l.Load, plain.Count(n.OK), plain.Counted(n.Sent, "request"), plain.Ms(l.Duration*1000)),
-		when(n.Failed > 0, "%s failed", plain.Count(n.Failed)),
-		when(n.Cancelled > 0, "%s cancelled", plain.Count(n.Cancelled)),
-		when(n.Unsent > 0, "%s more never sent", plain.Count(n.Unsent)))
+		fmt.Sprintf("%s: %s of %s ok in %s", l.Load, human.Count(n.OK), human.Counted(n.Sent, "request"), human.Ms(l.Duration*1000)),
+		when(n.Failed > 0, "%s failed", human.Count(n.Failed)),
+		when(n.Cancelled > 0, "%s cancelled", human.Count(n.Cancelled)),
+		when(n.Unsent > 0, "%s more never sent", human.Count(n.Unsent)))
 }
 
 // tail marks a percentile that is no more than the slowest sample.
@@ -98,7 +98,7 @@ func groupTable(first string, names []string, groups []*results.Group) Table {
 		if slices.ContainsFunc(groups, func(g *results.Group) bool { return of(g).P99 != nil && *of(g).P99 >= 10_000 }) {
 			unit, scale = "s", 1000
 		}
-		format := func(p *float64) string { return or(p, func(v float64) string { return plain.Figure(v / scale) }) }
+		format := func(p *float64) string { return or(p, func(v float64) string { return human.Figure(v / scale) }) }
 		t.Groups[len(t.Header)] = metric + " (" + unit + ")"
 		t.Header = append(t.Header, "p50", "p95", "p99")
 		for i, g := range groups {
@@ -139,8 +139,8 @@ func partTables(l *results.Level) (tables []Table) {
 	turns := Table{Header: []string{"Turn", "requests", "TTFT p50", "TTFT p95", "prompt", "cached"}}
 	for _, t := range l.Turns {
 		turns.Rows = append(turns.Rows, []string{
-			fmt.Sprint(t.Turn) + when(t.Turn == results.MaxTurn, "+"), plain.Count(t.TTFT.Count), ms(t.TTFT.P50),
-			tail(t.TTFT, t.TTFT.P95, 20, ms), number(t.PromptTokens), or(t.CachedShare, plain.Percent),
+			fmt.Sprint(t.Turn) + when(t.Turn == results.MaxTurn, "+"), human.Count(t.TTFT.Count), ms(t.TTFT.P50),
+			tail(t.TTFT, t.TTFT.P95, 20, ms), number(t.PromptTokens), or(t.CachedShare, human.Percent),
 		})
 	}
 	if turns.Rows != nil {
@@ -151,9 +151,9 @@ func partTables(l *results.Level) (tables []Table) {
 
 func shortLoad(l results.Load) string {
 	if l.Rate == nil {
-		return or(l.Concurrency, plain.Count)
+		return or(l.Concurrency, human.Count)
 	}
-	return plain.Number(*l.Rate) + "/s" + when(l.Concurrency != nil, " ≤%s", or(l.Concurrency, plain.Count))
+	return human.Number(*l.Rate) + "/s" + when(l.Concurrency != nil, " ≤%s", or(l.Concurrency, human.Count))
 }
 
 func growing(l *results.Level) bool { return l.Little.Verdict == stats.Violated }
@@ -171,19 +171,19 @@ func verdict(v slo.Result, growing bool) string {
 	case *v.Met && growing:
 		doubt = "not conclusive while the backlog grows"
 	case v.Needed != nil:
-		doubt = "not conclusive: needs about " + plain.Counted(*v.Needed, "request")
+		doubt = "not conclusive: needs about " + human.Counted(*v.Needed, "request")
 	default:
 		doubt = "too close to be conclusive"
 	}
-	return join("; ", fmt.Sprintf("%s %s: %s of %s within it", v.Objective, word, plain.Percent(*v.Attainment), plain.Count(v.Judged)),
-		when(v.Unjudged > 0, "%s unjudged", plain.Count(v.Unjudged)), doubt)
+	return join("; ", fmt.Sprintf("%s %s: %s of %s within it", v.Objective, word, human.Percent(*v.Attainment), human.Count(v.Judged)),
+		when(v.Unjudged > 0, "%s unjudged", human.Count(v.Unjudged)), doubt)
 }
 
 func little(l stats.Little) string {
 	if l.InSystem == nil || l.ArrivalRate == nil || l.MeanTime == nil {
 		return "not checked: the run is too short"
 	}
-	return fmt.Sprintf("%s: L %s, λ %s/s, W %s", l.Verdict, number(l.InSystem), number(l.ArrivalRate), plain.Ms(*l.MeanTime*1000)) +
+	return fmt.Sprintf("%s: L %s, λ %s/s, W %s", l.Verdict, number(l.InSystem), number(l.ArrivalRate), human.Ms(*l.MeanTime*1000)) +
 		when(l.ServerInSystem != nil, "; the server's own L %s", number(l.ServerInSystem))
 }
 
@@ -197,7 +197,7 @@ func lengths(l *results.Level) string {
 	}
 	cached := l.Lengths.CachedShare
 	return join(", ", one("prompt", l.Lengths.Prompt), one("output", l.Lengths.Output),
-		when(cached != nil && *cached > 0, "%s cached", or(cached, plain.Percent)))
+		when(cached != nil && *cached > 0, "%s cached", or(cached, human.Percent)))
 }
 
 // finishReasons lists the commonest first. If all replies ended alike and well, there is nothing to tell.
@@ -209,7 +209,7 @@ func finishReasons(l *results.Level) string {
 	}
 	slices.SortStableFunc(reasons, func(a, b string) int { return cmp.Compare(counts[b], counts[a]) })
 	for i, reason := range reasons {
-		reasons[i] = plain.Count(counts[reason]) + " × " + reason
+		reasons[i] = human.Count(counts[reason]) + " × " + reason
 	}
 	return strings.Join(reasons, ", ")
 }
@@ -234,18 +234,18 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 	add("Little", when(full || growing(l), "%s", little(l.Little)))
 	if s := l.Server; s != nil && full {
 		add("Its metrics", join(", ", number(&s.Running)+" running", number(&s.Waiting)+" waiting",
-			when(s.PeakKV != nil, "KV cache up to %s", or(s.PeakKV, plain.Percent)), when(s.PrefixHits != nil, "%s prefix hits", or(s.PrefixHits, plain.Percent))))
+			when(s.PeakKV != nil, "KV cache up to %s", or(s.PeakKV, human.Percent)), when(s.PrefixHits != nil, "%s prefix hits", or(s.PrefixHits, human.Percent))))
 	}
 	for _, v := range l.Verdicts() {
 		add("SLO", verdict(v, growing(l)))
 	}
 	for _, stage := range l.Stages {
 		for _, v := range stage.SLOs {
-			add("By stage", when(v.Attainment != nil, "%s: %s within %s", stage.Name, or(v.Attainment, plain.Percent), v.Objective))
+			add("By stage", when(v.Attainment != nil, "%s: %s within %s", stage.Name, or(v.Attainment, human.Percent), v.Objective))
 		}
 	}
 	for _, e := range l.Errors {
-		add("Errors", fmt.Sprintf("%s × %s: %s", plain.Count(e.Count), e.Kind, e.Example))
+		add("Errors", fmt.Sprintf("%s × %s: %s", human.Count(e.Count), e.Kind, e.Example))
 	}
 	add("Diagnosis", diagnosis(l.Diagnosis))
 	for _, sentence := range l.Diagnosis.Arithmetic {
@@ -269,18 +269,18 @@ func diagnosis(d results.Diagnosis) string {
 
 func class(c results.Class) string {
 	return when(c.Name != "", "%s (weight %v): ", c.Name, c.Weight) + join(", ",
-		c.File, when(c.TitleLines > 0, "%s above its header left out", plain.Counted(c.TitleLines, "line")),
+		c.File, when(c.TitleLines > 0, "%s above its header left out", human.Counted(c.TitleLines, "line")),
 		when(c.PromptTokens != "", "%s tokens in", c.PromptTokens),
 		when(c.OutputTokens != "", "%s tokens out", c.OutputTokens),
 		when(c.PrefixTokens > 0, "%d more in a shared prefix (pool of %d)", c.PrefixTokens, c.Prefixes),
 		when(c.Turns != "", "%s turns", c.Turns),
-		when(c.ThinkTime > 0, "%s between them", plain.Ms(c.ThinkTime.Ms())))
+		when(c.ThinkTime > 0, "%s between them", human.Ms(c.ThinkTime.Ms())))
 }
 
 func methodFacts(m *results.Method) []fact {
 	s := m.Server
 	facts := []fact{{"Server", join(", ", m.URL, m.API+" API", s.Quantization,
-		when(s.Slots > 0, "%s", plain.Counted(s.Slots, "slot")), when(s.Context > 0, "context %d", s.Context))}}
+		when(s.Slots > 0, "%s", human.Counted(s.Slots, "slot")), when(s.Context > 0, "context %d", s.Context))}}
 	for _, c := range m.Workload {
 		facts = append(facts, fact{"Workload", class(c)})
 	}

@@ -3,7 +3,7 @@ package report
 import (
 	"io"
 
-	"github.com/loadtest/loadtest/internal/probe"
+	"github.com/loadtest/loadtest/internal/experiment/probe"
 	"github.com/loadtest/loadtest/internal/results"
 )
 

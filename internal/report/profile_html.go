@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
-	"github.com/loadtest/loadtest/internal/webpage"
+	"github.com/loadtest/loadtest/internal/report/webpage"
 )
 
 var (
@@ -44,7 +44,7 @@ func ProfileHTML(w io.Writer, profiles []*profile.Profile) error {
 	for _, p := range profiles {
 		h.profile(p)
 	}
-	title := plain.Line("Profile of " + strings.Join(labels, ", "))
+	title := human.Line("Profile of " + strings.Join(labels, ", "))
 	return webpage.Page{Title: title, Body: h.String(), CSS: profileCSS, Script: profileScript, Data: h.flames}.Write(w)
 }
 
@@ -58,7 +58,7 @@ func (h *profilePage) tabs(class string, pressed int, names ...string) {
 }
 
 func (h *profilePage) sideBySide(profiles []*profile.Profile) {
-	h.put("<h1>%s side by side</h1>", plain.Counted(len(profiles), "profile"))
+	h.put("<h1>%s side by side</h1>", human.Counted(len(profiles), "profile"))
 	if note := unlikeProfiles(profiles); note != "" {
 		h.put(`<p class="card warn">%s</p>`, note)
 	}
@@ -105,7 +105,7 @@ func cssPercent(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) 
 func (h *profilePage) stack(side string, share float64, kinds []profile.KindTime) {
 	h.put(`<div class="stack" style="%s:%s">`, side, cssPercent(share))
 	for _, k := range kinds {
-		h.put(`<i class="k-%s" style="flex-grow:%s" title="%s: %s"></i>`, k.Kind, fmt.Sprintf("%.0f", 1e6*k.Share), kindName(k.Kind), plain.Ms(k.TotalMs))
+		h.put(`<i class="k-%s" style="flex-grow:%s" title="%s: %s"></i>`, k.Kind, fmt.Sprintf("%.0f", 1e6*k.Share), kindName(k.Kind), human.Ms(k.TotalMs))
 	}
 	h.put("</div>")
 }
@@ -140,11 +140,11 @@ func (h *profilePage) tiles(p *profile.Profile) {
 	onGPU := when(p.Method.Clock == profile.GPUClock, ", on the GPU")
 	for _, ph := range p.Phases {
 		if ph.MsPerToken != nil {
-			tile(phaseName(ph.Name), plain.Number(*ph.MsPerToken)+" ms", "per token"+onGPU)
+			tile(phaseName(ph.Name), human.Number(*ph.MsPerToken)+" ms", "per token"+onGPU)
 		}
 		switch {
 		case ph.MsPerPass == nil:
-			tile(phaseName(ph.Name), plain.Ms(ph.TotalMs), "in all"+onGPU)
+			tile(phaseName(ph.Name), human.Ms(ph.TotalMs), "in all"+onGPU)
 		case ph.Tokens == nil || ph.Name == profile.Decode && *ph.Tokens > ph.Passes: // in a batch, this is what each user waits
 			tile(phaseName(ph.Name), ms(ph.MsPerPass), "per pass"+onGPU)
 		}
@@ -154,7 +154,7 @@ func (h *profilePage) tiles(p *profile.Profile) {
 		tile("Overhead", times(*p.Overhead), "the unprofiled time")
 	}
 	if p.WeightsBytes != nil {
-		tile("Weights", byteSize(*p.WeightsBytes), "in "+plain.Counted(len(p.Weights), "module"))
+		tile("Weights", byteSize(*p.WeightsBytes), "in "+human.Counted(len(p.Weights), "module"))
 	}
 	if p.KVCache != nil {
 		tile("KV cache", byteSize(p.KVCache.BytesPerToken), "per token")
@@ -200,7 +200,7 @@ func (h *profilePage) layerColumns(ph *profile.Phase) {
 	}
 	slowest := slices.MaxFunc(ph.Layers, func(a, b profile.LayerTime) int { return cmp.Compare(a.TotalMs, b.TotalMs) })
 	h.put(`<div class="card"><h3>Time by layer</h3>`)
-	h.Text("The slowest is layer %d, with %s.", slowest.Layer, plain.Ms(slowest.TotalMs))
+	h.Text("The slowest is layer %d, with %s.", slowest.Layer, human.Ms(slowest.TotalMs))
 	h.put(`<div class="columns">`)
 	for _, l := range ph.Layers {
 		h.put(`<div><div class="well">`)
@@ -222,7 +222,7 @@ func (h *profilePage) memory(p *profile.Profile) {
 	}
 	weights := Table{Header: []string{"Module", "Bytes", "Size"}}
 	for _, w := range slices.SortedStableFunc(slices.Values(p.Weights), func(a, b profile.Weight) int { return cmp.Compare(b.Bytes, a.Bytes) }) {
-		weights.Rows = append(weights.Rows, []string{w.Name, plain.Count(int(w.Bytes)), byteSize(w.Bytes)})
+		weights.Rows = append(weights.Rows, []string{w.Name, human.Count(int(w.Bytes)), byteSize(w.Bytes)})
 	}
 	h.put(`<div class="grid">`)
 	for i, t := range []Table{layerTable(p), weights} {

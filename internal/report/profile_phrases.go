@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
 )
 
@@ -25,11 +25,11 @@ func byteSize(n int64) string {
 	for ; size >= 1024 && len(units) > 1; size /= 1024 {
 		units = units[1:]
 	}
-	return plain.Number(size) + " " + units[0]
+	return human.Number(size) + " " + units[0]
 }
 
 // gigabytes are decimal, as in the data sheets of memory.
-func gigabytes(perS float64) string { return plain.Figure(perS / 1e9) }
+func gigabytes(perS float64) string { return human.Figure(perS / 1e9) }
 
 func times(ratio float64) string { return fmt.Sprintf("%.2f×", ratio) }
 
@@ -44,11 +44,11 @@ func portion(share float64) string {
 	return fmt.Sprintf("%.1f%%", 100*share)
 }
 
-func passCount(n int) string { return plain.Count(n) + " pass" + when(n != 1, "es") }
+func passCount(n int) string { return human.Count(n) + " pass" + when(n != 1, "es") }
 
 func profileSubject(p *profile.Profile) string {
 	m := p.Method
-	return join(", ", m.Description, m.Device, when(m.Threads > 0, "%s", plain.Counted(m.Threads, "thread")))
+	return join(", ", m.Description, m.Device, when(m.Threads > 0, "%s", human.Counted(m.Threads, "thread")))
 }
 
 // maybe words a figure that may be missing.
@@ -59,13 +59,13 @@ func maybe[T any](p *T, format func(T) string, phrase string) string {
 func phaseFacts(p *profile.Profile, ph *profile.Phase) []fact {
 	perToken := ph.Tokens != nil && *ph.Tokens == ph.Passes // then a pass says nothing new
 	list := []fact{
-		{"Time", plain.Ms(ph.TotalMs) + when(p.Method.Clock == profile.GPUClock, " on the GPU") + when(ph.Passes > 0, " in %s", passCount(ph.Passes)) +
-			maybe(ph.Tokens, func(n int) string { return plain.Counted(n, "token") }, " for %s") +
+		{"Time", human.Ms(ph.TotalMs) + when(p.Method.Clock == profile.GPUClock, " on the GPU") + when(ph.Passes > 0, " in %s", passCount(ph.Passes)) +
+			maybe(ph.Tokens, func(n int) string { return human.Counted(n, "token") }, " for %s") +
 			when(ph.Passes > 1 || ph.MsPerToken != nil, ": %s", join(", ",
-				maybe(ph.MsPerToken, plain.Number, "%s ms per token"), when(ph.Passes > 1 && !perToken, "%s per pass", ms(ph.MsPerPass))))},
-		{"Host", join("; ", maybe(ph.HostMs, plain.Ms, "%s in the passes"), maybe(ph.GPUIdleMs, plain.Ms, "the GPU idled for %s between their kernels"))},
+				maybe(ph.MsPerToken, human.Number, "%s ms per token"), when(ph.Passes > 1 && !perToken, "%s per pass", ms(ph.MsPerPass))))},
+		{"Host", join("; ", maybe(ph.HostMs, human.Ms, "%s in the passes"), maybe(ph.GPUIdleMs, human.Ms, "the GPU idled for %s between their kernels"))},
 		{"Accuracy", join("; ", portion(ph.Attributed)+" attributed to modules", maybe(ph.Overhead, times, "overhead %s in the median pass"),
-			maybe(ph.UnprofiledMsPerToken, plain.Number, "%s ms per token unprofiled"))},
+			maybe(ph.UnprofiledMsPerToken, human.Number, "%s ms per token unprofiled"))},
 		{"Reading", reading(p, ph)},
 	}
 	for _, o := range ph.Outliers[:min(len(ph.Outliers), 5)] {
@@ -95,7 +95,7 @@ func reading(p *profile.Profile, ph *profile.Phase) string {
 }
 
 func memoryFacts(p *profile.Profile) (list []fact) {
-	exactly := func(n int64) string { return byteSize(n) + when(n >= 1024, " (%s bytes)", plain.Count(int(n))) }
+	exactly := func(n int64) string { return byteSize(n) + when(n >= 1024, " (%s bytes)", human.Count(int(n))) }
 	if p.WeightsBytes != nil {
 		list = append(list, fact{"Weights", exactly(*p.WeightsBytes)})
 	}
@@ -114,9 +114,9 @@ func profileMethod(d document, p *profile.Profile) {
 	facts(d, []fact{
 		{"Model", m.Model},
 		{"Engine", m.Engine},
-		{"Workload", when(m.PromptTokens > 0, "%s of %s, then %s", plain.Counted(m.Batch, "sequence"),
-			plain.Counted(m.PromptTokens, "prompt token"), plain.Counted(m.OutputTokens, "output token"))},
-		{"Between", maybe(p.OutsideMs, plain.Ms, "%s outside the passes, in sampling and the caller's code")},
+		{"Workload", when(m.PromptTokens > 0, "%s of %s, then %s", human.Counted(m.Batch, "sequence"),
+			human.Counted(m.PromptTokens, "prompt token"), human.Counted(m.OutputTokens, "output token"))},
+		{"Between", maybe(p.OutsideMs, human.Ms, "%s outside the passes, in sampling and the caller's code")},
 		{"Method", join("; ", clock, "a module's time leaves out those it calls", maybe(m.GPULayers, strconv.Itoa, "%s layers asked of the GPU"),
 			when(m.Source == "trace", "a trace tells neither overhead nor memory"), "loadtest "+cmp.Or(m.Version, "unknown"))},
 	})
@@ -136,7 +136,7 @@ func layerTable(p *profile.Profile) Table {
 	}
 	for _, ph := range p.Phases {
 		for _, l := range ph.Layers {
-			set(l.Layer, len(t.Header), plain.Figure(l.TotalMs))
+			set(l.Layer, len(t.Header), human.Figure(l.TotalMs))
 			set(l.Layer, len(t.Header)+1, portion(l.Share))
 		}
 		t.Header = append(t.Header, phaseName(ph.Name)+" ms", "Share")
@@ -168,7 +168,7 @@ func moduleTable(first string, modules []profile.Module) Table {
 		if m.WeightsBytes != nil && *m.WeightsBytes > 0 {
 			weights = byteSize(*m.WeightsBytes)
 		}
-		t.Rows = append(t.Rows, []string{m.Name, m.Type, plain.Count(m.Calls), plain.Figure(m.TotalMs), portion(m.Share), weights, or(m.BytesPerS, gigabytes)})
+		t.Rows = append(t.Rows, []string{m.Name, m.Type, human.Count(m.Calls), human.Figure(m.TotalMs), portion(m.Share), weights, or(m.BytesPerS, gigabytes)})
 	}
 	return withoutEmptyColumns(t)
 }
@@ -194,7 +194,7 @@ func sideBySide(profiles []*profile.Profile) (tables []Table) {
 				share := func(kind string) string {
 					return or(ph.Kind(kind), func(t profile.Time) string { return portion(t.Share) })
 				}
-				t.Rows = append(t.Rows, []string{p.Label, or(ph.MsPerToken, plain.Figure), or(ph.MsPerPass, plain.Figure),
+				t.Rows = append(t.Rows, []string{p.Label, or(ph.MsPerToken, human.Figure), or(ph.MsPerPass, human.Figure),
 					share(profile.Attention), share(profile.MLP), share(profile.Head), portion(ph.Attributed), or(ph.Overhead, times)})
 			}
 		}

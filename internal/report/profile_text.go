@@ -5,7 +5,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
 )
 
@@ -46,7 +46,7 @@ func phaseText(d *Page, p *profile.Profile, ph *profile.Phase, top int) {
 	kinds := Table{Header: []string{"Kind", "", "Total ms", "Share"}, Text: 2}
 	for _, k := range ph.AllKinds() {
 		bar := strings.Repeat("█", int(math.Round(30*min(max(k.Share, 0), 1))))
-		kinds.Rows = append(kinds.Rows, []string{kindName(k.Kind), bar, plain.Figure(k.TotalMs), portion(k.Share)})
+		kinds.Rows = append(kinds.Rows, []string{kindName(k.Kind), bar, human.Figure(k.TotalMs), portion(k.Share)})
 	}
 	d.Blank()
 	d.Table(kinds)
@@ -65,12 +65,12 @@ func topModules(d *Page, first string, modules []profile.Module, top int) {
 	}
 	t := moduleTable(first, modules[:top])
 	for _, row := range t.Rows {
-		row[1] = plain.Cut(row[1], 18)
+		row[1] = human.Cut(row[1], 18)
 	}
 	d.Blank()
 	d.Table(fitNames(t))
 	if rest := len(modules) - top; rest > 0 {
-		d.Text("and %s more", plain.Count(rest))
+		d.Text("and %s more", human.Count(rest))
 	}
 }
 
@@ -87,7 +87,7 @@ func fitNames(t Table) Table {
 	}
 	room = max(room, 8)
 	for _, row := range t.Rows {
-		if name := []rune(plain.Line(row[0])); len(name) > room && row[1] != profile.Kernel {
+		if name := []rune(human.Line(row[0])); len(name) > room && row[1] != profile.Kernel {
 			row[0] = "…" + string(name[len(name)-room+1:])
 		}
 	}

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/loadtest/loadtest/internal/plain"
-	"github.com/loadtest/loadtest/internal/selftest"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/experiment/selftest"
 )
 
 // Selftest writes the instrument's error at each load.
@@ -17,7 +17,7 @@ func Selftest(w io.Writer, r *selftest.Report) error {
 	t := Table{Header: []string{"Rate", "Streams", "TTFT p50", "TTFT p99", "ITL", "Send lag p99", "Trust"}}
 	for _, s := range r.Steps {
 		t.Rows = append(t.Rows, []string{
-			plain.Number(s.Rate) + "/s", plain.Count(s.Streams), or(s.TTFT50, signed), or(s.TTFT99, signed),
+			human.Number(s.Rate) + "/s", human.Count(s.Streams), or(s.TTFT50, signed), or(s.TTFT99, signed),
 			or(s.ITL, func(v float64) string { return fmt.Sprintf("%+.2f%%", 100*v) }), ms(s.SendLag),
 			map[bool]string{true: "yes", false: "no"}[s.Trustworthy],
 		})
@@ -30,7 +30,7 @@ func Selftest(w io.Writer, r *selftest.Report) error {
 		return p.Print(w)
 	}
 	p.Text("Trust this machine up to %s requests a second, or %s at once: %s. %s",
-		plain.Number(r.Highest.Rate), plain.Counted(r.Highest.Streams, "stream"), bounds, map[string]string{
+		human.Number(r.Highest.Rate), human.Counted(r.Highest.Streams, "stream"), bounds, map[string]string{
 			"client":    "The reference server ran here too, so against a remote server the limit is likely higher.",
 			"reference": "The reference server gave out first, so the client's limit may be higher.",
 			"none":      "No higher load was tried.",

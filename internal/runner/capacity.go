@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/capacity"
+	"github.com/loadtest/loadtest/internal/experiment/capacity"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 )

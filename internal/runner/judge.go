@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/loadtest/loadtest/internal/preflight"
+	"github.com/loadtest/loadtest/internal/server/preflight"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )

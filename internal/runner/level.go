@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/diagnose"
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/analysis/diagnose"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/pkg/generator"
@@ -194,7 +194,7 @@ func (l *level) generate() {
 func (l *level) overflow() {
 	l.abort(results.StoppedInFlight, fmt.Errorf(
 		"stopped at the limit of %s in flight: the server is far behind; lower --rate, or raise --max-in-flight",
-		plain.Counted(l.InFlight, "request")))
+		human.Counted(l.InFlight, "request")))
 }
 
 // windDown notes why sending ended, and starts the wait for stragglers.

@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
-	"github.com/loadtest/loadtest/internal/preflight"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/target"
+	"github.com/loadtest/loadtest/internal/server/preflight"
+	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -28,7 +28,7 @@ func (r *Runner) method() results.Method {
 	m := results.Method{
 		URL: r.Target.String(), API: string(options.API), Model: r.Target.Name(options.Model),
 		Simulated: r.Server.Kind == preflight.Simulator, Seed: s.Seed, StartedAt: cmp.Or(s.StartAt, r.origin.UTC()),
-		Command: plain.Command(command), Version: r.env.Version, Server: r.Server.Server, Workload: r.classes(),
+		Command: human.Command(command), Version: r.env.Version, Server: r.Server.Server, Workload: r.classes(),
 		IgnoreEOS: forced, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS, CostPerHour: s.CostPerHour, Chain: s.Chain, Settle: s.Settle, SLOs: s.SLOs, Notes: map[string]string{},
 		Calibrated: r.Server.Scale.Calibrated, TemplateTokens: max(0, int(math.Round(r.Server.Scale.Template))),
 	}

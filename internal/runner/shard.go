@@ -12,7 +12,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/target"
+	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/pkg/generator"
 )
 

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/textfile"
+	"github.com/loadtest/loadtest/internal/base/textfile"
 	"github.com/loadtest/loadtest/scenarios"
 )
 

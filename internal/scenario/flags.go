@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/sim"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
@@ -128,10 +128,10 @@ func (s *Scenario) SaveFlags() *pflag.FlagSet {
 
 // Label parses a name.
 func Label(text string) (string, error) {
-	if plain.Line(text) == "" {
+	if human.Line(text) == "" {
 		return "", fmt.Errorf("%q is empty; try baseline", text)
 	}
-	return plain.Line(text), nil
+	return human.Line(text), nil
 }
 
 func (s *Scenario) addNote(text string) error {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/internal/sim"
-	"github.com/loadtest/loadtest/internal/target"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"

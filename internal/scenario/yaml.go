@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -117,8 +117,8 @@ func (l loader) apply(mapping *yaml.Node, flags *pflag.FlagSet, others map[strin
 		_, isOther := others[key]
 		switch {
 		case !slices.Contains(valid, key):
-			nearest, _ := plain.Nearest(key, valid)
-			return l.errorf(pair[0], "unknown key %q; did you mean %q?", plain.Cut(pair[0].Value, 40), nearest)
+			nearest, _ := human.Nearest(key, valid)
+			return l.errorf(pair[0], "unknown key %q; did you mean %q?", human.Cut(pair[0].Value, 40), nearest)
 		case seen[key] > 0:
 			return l.errorf(pair[0], "%q is already set on line %d; keep one, or make it a list", key, seen[key])
 		case l.overridden[key]:

@@ -7,8 +7,8 @@ import (
 	"io"
 	"path/filepath"
 
-	"github.com/loadtest/loadtest/internal/plain"
-	"github.com/loadtest/loadtest/internal/rows"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
 // checked is how much of a file is read before any load is sent.
@@ -55,7 +55,7 @@ func (d dataset) check() (info FileInfo, err error) {
 			return info, err
 		}
 		if sessions[e.session] && e.session != last {
-			return info, d.reader.Wrap(fmt.Errorf("session %q goes on after another's rows; sort the file by session_id", plain.Cut(e.session, 40)))
+			return info, d.reader.Wrap(fmt.Errorf("session %q goes on after another's rows; sort the file by session_id", human.Cut(e.session, 40)))
 		}
 		info.Talks = info.Talks || len(e.turns) > 1 || sessions[e.session]
 		sessions[e.session], last = e.session != "", e.session

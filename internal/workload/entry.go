@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/rows"
+	"github.com/loadtest/loadtest/internal/workload/rows"
 	"github.com/loadtest/loadtest/pkg/client"
 )
 

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
-	"github.com/loadtest/loadtest/internal/rows"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/workload/rows"
 	"github.com/loadtest/loadtest/pkg/client"
 )
 
@@ -67,7 +67,7 @@ func (e *entry) addShareGPT(f rows.Field) error {
 		role, n := roles[rows.Key(from.String())], len(e.turns)
 		switch {
 		case role == "" || !isText:
-			return fmt.Errorf(`a message from %q has no known speaker or no text; write each like {"from": "human", "value": "Hello"}, from human, gpt or system`, plain.Cut(from.String(), 30))
+			return fmt.Errorf(`a message from %q has no known speaker or no text; write each like {"from": "human", "value": "Hello"}, from human, gpt or system`, human.Cut(from.String(), 30))
 		case strings.TrimSpace(text) == "":
 		case role == "system":
 			system = append(system, client.Message{Role: role, Content: text})
@@ -100,7 +100,7 @@ func (l layout) media(row rows.Row) (parts []any, err error) {
 		for _, source := range sources {
 			url, err := l.inline(kind, source)
 			if err != nil {
-				return nil, fmt.Errorf("the %s %q %w; give a URL, or a path from the data set's folder", kind, plain.Cut(source, 60), err)
+				return nil, fmt.Errorf("the %s %q %w; give a URL, or a path from the data set's folder", kind, human.Cut(source, 60), err)
 			}
 			part := map[string]any{"type": kind + "_url", kind + "_url": map[string]any{"url": url}}
 			if format, data, ok := strings.Cut(strings.TrimPrefix(url, "data:audio/"), ";base64,"); ok && kind == "audio" {

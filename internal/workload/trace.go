@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/rows"
+	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
 // Trace says how to replay a file of timed requests.

@@ -24,7 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/loadtest/loadtest/internal/testnet"
+	"github.com/loadtest/loadtest/internal/testutil/testnet"
 )
 
 const ms = time.Millisecond

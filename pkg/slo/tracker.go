@@ -7,7 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/mathext"
 
-	"github.com/loadtest/loadtest/internal/bins"
+	"github.com/loadtest/loadtest/internal/base/bins"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 

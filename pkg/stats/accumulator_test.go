@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/loadtest/loadtest/internal/testqueue"
+	"github.com/loadtest/loadtest/internal/testutil/testqueue"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 

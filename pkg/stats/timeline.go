@@ -3,7 +3,7 @@ package stats
 import (
 	"time"
 
-	"github.com/loadtest/loadtest/internal/bins"
+	"github.com/loadtest/loadtest/internal/base/bins"
 )
 
 // A ramp is a sum of straight lines in time. Summed over the bins before t,

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/exit"
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
 )
 
@@ -123,7 +123,7 @@ func lastWords(stderr string) string {
 	for _, mark := range []string{"GGML_ASSERT", "what():", ".cpp:", ".c:", "SIG", "panic:", "error"} {
 		for line := range strings.Lines(stderr) {
 			if strings.Contains(line, mark) {
-				return ": " + plain.Cut(plain.Line(line), 300)
+				return ": " + human.Cut(human.Line(line), 300)
 			}
 		}
 	}

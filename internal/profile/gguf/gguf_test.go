@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/exit"
+	"github.com/loadtest/loadtest/internal/base/exit"
 )
 
 var header = "GGUF" + strings.Repeat("\x00", 20)

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
 )
 
@@ -73,7 +73,7 @@ func ollamaModel(name string, getenv func(string) string) (string, error) {
 		return "", fmt.Errorf("there is no file %q, and no Ollama model in %s; check the path, or set OLLAMA_MODELS", name, stores[0])
 	}
 	names := strings.Join(slices.Sorted(maps.Keys(installed)), ", ")
-	return "", fmt.Errorf("%q is neither a file nor an installed Ollama model; Ollama has %s", name, plain.Cut(names, 400))
+	return "", fmt.Errorf("%q is neither a file nor an installed Ollama model; Ollama has %s", name, human.Cut(names, 400))
 }
 
 var digest = regexp.MustCompile(`^sha256[:-]([0-9a-fA-F]{64})$`)

@@ -15,8 +15,8 @@ import (
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
 
-	"github.com/loadtest/loadtest/internal/exit"
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
 )
 
 // library is the part of llama.h, ggml.h and ggml-backend.h that we call.
@@ -142,7 +142,7 @@ func (l *library) why() string {
 	if function, rest, found := strings.Cut(first, ": "); found && !strings.Contains(function, " ") {
 		first = rest
 	}
-	return plain.Cut(plain.Line(first), 300)
+	return human.Cut(human.Line(first), 300)
 }
 
 // version is as much as the library tells; it does not know its own build number.

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/loadtest/loadtest/internal/exit"
+	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/profile/gguf"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
 )
 
@@ -116,7 +116,7 @@ func (n *nesting) countGPU(tally profile.Tally, p *profile.Profile) {
 			tally.Phase(n.passes[c.pass].phase).Call(c.module.Part, c.own, c.module.read)
 		}
 	}
-	share := func(d time.Duration) string { return plain.Percent(float64(d) / float64(total)) }
+	share := func(d time.Duration) string { return human.Percent(float64(d) / float64(total)) }
 	if inGraphs > 0 {
 		p.Warn("cuda_graphs", "CUDA graphs hide the modules of %s of the GPU time, so that is listed by kernel, and its kinds are guessed from the "+
 			"kernels' names. To see modules, start vLLM with --enforce-eager or SGLang with "+
@@ -140,7 +140,7 @@ func warnOfGaps(p *profile.Profile) {
 		}
 		if m := ph.Modules[0]; m.Share > 0.5 && wrapperClass.MatchString(m.Type) {
 			p.Warn("coarse", "%s of %s is in %s itself, and in none of its parts. torch.compile hides those; in vLLM, try --enforce-eager.",
-				plain.Percent(m.Share), ph.Name, m.Type)
+				human.Percent(m.Share), ph.Name, m.Type)
 		}
 	}
 }

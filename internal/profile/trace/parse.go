@@ -14,7 +14,7 @@ import (
 
 	"github.com/go-faster/jx"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 )
 
 // trace is the few events that matter, in a few bytes each. A file lists them in no useful order.
@@ -220,7 +220,7 @@ func (t *trace) keep(e *event) error {
 	start, startOK := micros(e.ts)
 	took, tookOK := micros(e.dur)
 	if !startOK || !isLaunch && (!tookOK || took < 0 || took > longestEvent) {
-		return errors.New("the event " + strconv.Quote(plain.Cut(string(e.name), 60)) + " has an impossible ts or dur")
+		return errors.New("the event " + strconv.Quote(human.Cut(string(e.name), 60)) + " has an impossible ts or dur")
 	}
 	correlation, err := strconv.ParseInt(string(bytes.TrimSuffix(e.correlation, []byte(".0"))), 10, 64)
 	if err != nil {
@@ -236,7 +236,7 @@ func (t *trace) keep(e *event) error {
 		t.launches = append(t.launches, launch{start, correlation, t.intern(e.pid), none, bytes.Contains(e.name, []byte("GraphLaunch"))})
 	}
 	if len(t.spans)+len(t.launches)+len(t.work) > t.events {
-		return tooLarge("it has over %s modules, launches and kernels", plain.Count(t.events))
+		return tooLarge("it has over %s modules, launches and kernels", human.Count(t.events))
 	}
 	return t.spend(0)
 }

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/loadtest/loadtest/internal/plain"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
 )
 
@@ -65,7 +65,7 @@ func Read(ctx context.Context, path string) (*profile.Profile, error) {
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
 		return nil, fmt.Errorf("%s is cut short; wait until the profiler has finished writing it, and copy it again", path)
 	}
-	return nil, fmt.Errorf("%s is damaged (%s); export the trace again", path, plain.Cut(strings.ReplaceAll(err.Error(), "callback: ", ""), 200))
+	return nil, fmt.Errorf("%s is damaged (%s); export the trace again", path, human.Cut(strings.ReplaceAll(err.Error(), "callback: ", ""), 200))
 }
 
 func read(ctx context.Context, file io.Reader, l limits) (*profile.Profile, error) {

@@ -1,0 +1,238 @@
+package diagnose
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/client"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+func warnings(m *results.Method, l *results.Level) []results.Warning {
+	found := []results.Warning{}
+	for _, c := range checks {
+		if message := c.check(m, l); message != "" {
+			found = append(found, results.Warning{Code: c.code, Message: message})
+		}
+	}
+	return found
+}
+
+// ClientLimited is the code of the warning that the client, not the server, shaped the figures.
+const ClientLimited = "client_limited"
+
+var checks = []struct {
+	code  string
+	check func(*results.Method, *results.Level) string
+}{
+	{"shard", shardOnly},
+	{"partial", partial},
+	{"late_start", lateStart},
+	{"warm_up_cut", warmUpCut},
+	{"warm_up_failed", warmUpFailed},
+	{"any_model", anyModel},
+	{ClientLimited, clientLimited},
+	{"rate_limited", rateLimited},
+	{"backlog", backlog},
+	{"shedding", shedding},
+	{"server_mismatch", serverMismatch},
+	{"no_metrics", noMetrics},
+	{"cap_binding", capBinding},
+	{"concurrency_not_reached", concurrencyNotReached},
+	{"censored", censored},
+	{"buffered", buffered},
+	{"blocks", blocks},
+	{"no_itl", noITL},
+	{"ramp_up", rampUp},
+	{"final_stall", finalStall},
+	{"prompt_truncated", promptTruncated},
+	{"rows_changed", rowsChanged},
+	{"prompt_length", promptLength},
+	{"cache_hits", cacheHits},
+	{"short_output", shortOutput},
+	{"limit_ignored", limitIgnored},
+	{"empty_replies", emptyReplies},
+	{"no_usage", noUsage},
+	{"resent", resent},
+	{"opening_burst", openingBurst},
+	{"few_samples", fewSamples},
+}
+
+func when(condition bool, format string, args ...any) string {
+	if !condition {
+		return ""
+	}
+	return fmt.Sprintf(format, args...)
+}
+
+func value(p *float64) float64 {
+	if p == nil {
+		return 0
+	}
+	return *p
+}
+
+func share(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }
+
+// clientLimited sets the client's own delays against the latency that they would distort.
+func clientLimited(m *results.Method, l *results.Level) string {
+	const remedy = "Give the client more CPU or less load; loadtest selftest finds this machine's limit."
+	if l.Stopped == results.StoppedResources {
+		return "The client ran out of files or ports."
+	}
+	if m.Merged != nil && len(m.Merged.ClientLimited) > 0 { // the other shards' requests would dilute the signs
+		return fmt.Sprintf("The client of %s could not keep up. %s", human.Numbered("shard", m.Merged.ClientLimited), remedy)
+	}
+	if l.TTFT.Count == 0 {
+		return ""
+	}
+	for _, p := range []struct {
+		name                   string
+		floor                  float64 // ms; plain timers are late by a millisecond or so
+		ttft, lag, stall, read *float64
+	}{
+		{"p50", 2, l.TTFT.P50, l.Signs.OwnLag.P50, l.Stall.P50, l.ReadLag.P50},
+		{"p95", 5, l.TTFT.P95, l.Signs.OwnLag.P95, l.Stall.P95, nil},
+		{"p99", 10, l.TTFT.P99, l.Signs.OwnLag.P99, l.Stall.P99, nil},
+	} {
+		limit := max(p.floor, value(p.ttft)/10)
+		if lag := value(p.lag); lag > limit {
+			return fmt.Sprintf("The client sent late: %s at %s, inside a TTFT of %s. %s", human.Ms(lag), p.name, human.Ms(*p.ttft), remedy)
+		}
+		// The kernel's stamps stay true until a second chunk lands on an unread one.
+		if l.ReadLag.Count > 0 {
+			limit = max(limit, value(l.ITL.P50))
+		}
+		// Read lag is each request's longest, so it is a sign only if the process stalled as well.
+		if late := max(value(p.stall), min(value(p.read), value(l.Stall.P99))); late > limit {
+			return fmt.Sprintf("The client read late: %s at %s, against a TTFT of %s. %s", human.Ms(late), p.name, human.Ms(*p.ttft), remedy)
+		}
+	}
+	return ""
+}
+
+func backlog(_ *results.Method, l *results.Level) string {
+	return when(l.Little.Verdict == stats.Violated,
+		"The backlog was growing, so this load is more than the server can take, and a longer run would show worse latencies.")
+}
+
+func shedding(_ *results.Method, l *results.Level) string {
+	failed := share(l.Requests.Failed, l.Requests.Sent)
+	return when(l.Little.Verdict == stats.Holds && failed > 0.05,
+		"Little's law holds, but %s of requests failed: a server that turns load away also has no backlog.", human.Percent(failed))
+}
+
+func serverMismatch(m *results.Method, l *results.Level) string {
+	ours, theirs := value(l.Little.InSystem), l.Little.ServerInSystem
+	if theirs == nil || !m.Whole() || l.Server.Samples < 10 || l.Signs.Held > 0 || math.Abs(*theirs-ours) < 0.5+0.15*ours+3*l.Server.Noise {
+		return ""
+	}
+	// A gauge that lags shows what we had in flight at some earlier time.
+	if l.GaugesLag && *theirs < 0.5+1.15*float64(l.PeakInFlight) {
+		return ""
+	}
+	why := "the rest are in the network, a gateway, another replica or the server's front end"
+	if *theirs > ours {
+		why = "something else is using it"
+	}
+	return fmt.Sprintf("We had %s requests in the system and the server counted %s: %s.", human.Number(ours), human.Number(*theirs), why)
+}
+
+func noMetrics(m *results.Method, l *results.Level) string {
+	return when(m.MetricsURL != "" && len(l.Samples) == 0 && l.Duration > 1,
+		"%s gave no count of running requests; check --metrics-url, and that the server was started with metrics on.", m.MetricsURL)
+}
+
+func capBinding(_ *results.Method, l *results.Level) string {
+	return when(l.Load.Mode == results.Open && l.Load.Concurrency != nil && (l.Signs.Held > 0 || l.Requests.Unsent > 0 && l.Late == 0),
+		"The --concurrency cap held back %s for up to %s, and %d were never sent. That wait counts as latency.",
+		human.Counted(l.Signs.Held, "request"), human.Ms(l.Signs.LongestHeld.Ms()), l.Requests.Unsent)
+}
+
+func concurrencyNotReached(m *results.Method, l *results.Level) string {
+	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || m.Arrival().Pause > 0 || !m.Whole() || l.Requests.Sent == 0 {
+		return ""
+	}
+	set, reached, why := *l.Load.Concurrency, float64(l.PeakInFlight), ""
+	if l.Little.InSystem != nil {
+		reached = *l.Little.InSystem
+	}
+	switch {
+	case failures(l, client.KindRateLimited) > 0:
+		why = ", because users waited after being turned away"
+	case l.Load.MaxRate > 0:
+		why = ", because of --max-rate"
+	case l.Requests.Sent < set:
+		why = ", because there were fewer requests than users"
+	}
+	return when(reached > 0 && reached < 0.9*float64(set), "Only %s of the %d users had a request in flight%s.", human.Number(reached), set, why)
+}
+
+func censored(_ *results.Method, l *results.Level) string {
+	r := l.Requests
+	return when(l.Signs.Censored > 0, "Percentiles leave out %s that failed, were cancelled or were not sent. Had those been slow, p%v would be higher.",
+		human.Counted(r.Failed+r.Cancelled+r.Unsent, "request"), l.Signs.Censored)
+}
+
+func rampUp(m *results.Method, l *results.Level) string {
+	lasts := m.Arrival().Seconds(value(l.E2E.P50) / 1000)
+	return when(m.Conversation != nil && l.Load.Rate != nil && l.Stopped != results.StoppedSettled && l.Requests.OK > 0 && l.Duration < 2*lasts,
+		"A conversation lasts about %s, so for much of this level later turns were not yet arriving and the load was lighter. Run several times as long.", human.Ms(1000*lasts))
+}
+
+func finalStall(_ *results.Method, l *results.Level) string {
+	return when(l.HiddenStall() > 0, "The last requests took until %s after the last was sent. The steady rates leave that out; throughput counts it.", human.Ms(1000*l.HiddenStall()))
+}
+
+func promptTruncated(m *results.Method, l *results.Level) string {
+	context := when(m.Server.Context > 0, " of %s", human.Counted(m.Server.Context, "token"))
+	return when(l.Signs.Cut > 0, "The server cut %s, so TTFT is for shorter ones. Raise its context%s, or shorten the prompts.",
+		human.Counted(l.Signs.Cut, "prompt"), context)
+}
+
+func rowsChanged(_ *results.Method, l *results.Level) string {
+	if l.Load.Trace == nil {
+		return when(l.Skipped > 0, "%s of the data set had no human turn, and could not be sent.", human.Counted(l.Skipped, "row"))
+	}
+	return when(l.Skipped+l.Lengths.Clipped > 0, "Some rows of the trace were longer than the context: %s were clipped and %s skipped, so the load was lighter than the trace's.",
+		human.Count(l.Lengths.Clipped), human.Count(l.Skipped))
+}
+
+func promptLength(_ *results.Method, l *results.Level) string {
+	asked, got := value(l.Lengths.Prompt.Asked), value(l.Lengths.Prompt.Mean)
+	return when(asked > 0 && got > 0 && l.Signs.Cut == 0 && math.Abs(got-asked) > max(3, 0.02*asked),
+		"Prompts averaged %s tokens by the server's count, not the %s asked. The chat template counts too, and sets the least.",
+		human.Number(got), human.Number(asked))
+}
+
+func resent(_ *results.Method, l *results.Level) string {
+	return when(l.Requests.Resent > 0, "The server closed a kept connection under %s, which went again on a new one with the clock running.",
+		human.Counted(l.Requests.Resent, "request"))
+}
+
+func openingBurst(_ *results.Method, l *results.Level) string {
+	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || *l.Load.Concurrency == 1 {
+		return ""
+	}
+	later := l.Signs.LaterTTFT
+	for _, p := range []struct {
+		name       string
+		all, later *float64
+	}{{"p50", l.TTFT.P50, later.P50}, {"p95", l.TTFT.P95, later.P95}, {"p99", l.TTFT.P99, later.P99}} {
+		if p.later != nil && *p.all > 1.25**p.later+1 {
+			return fmt.Sprintf("The users starting together set TTFT %s: it is %s, and %s without their first requests. Run longer, or use --stagger.",
+				p.name, human.Ms(*p.all), human.Ms(*p.later))
+		}
+	}
+	return when(later.Count == 0 && l.TTFT.Count > 1, "Every request was part of the opening burst. Send more requests than there are users.")
+}
+
+func fewSamples(_ *results.Method, l *results.Level) string {
+	n, which := l.TTFT.Count, "p99 is"
+	if n < 20 {
+		which = "p95 and p99 are"
+	}
+	return when(n > 0 && n < 100, "With %s, %s only the slowest one. A p99 needs 100, and 299 to bound it with confidence.", human.Counted(n, "sample"), which)
+}

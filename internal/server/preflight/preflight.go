@@ -1,0 +1,169 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// Wishes are what the user asked for. Empty ones are left to the server.
+type Wishes struct {
+	Model     string
+	API       client.API
+	IgnoreEOS *bool
+	Timeout   time.Duration
+	// OutputTokens is the run's own limit, which is tried if the server refuses a limit of 1.
+	OutputTokens int
+	// WithSystem calibrates system messages too.
+	WithSystem bool
+	// Portable avoids Ollama's own API, for requests written in OpenAI's form.
+	Portable bool
+	Salt     uint64
+}
+
+// Server is a server that has answered.
+type Server struct {
+	results.Server
+	// Options make a client that suits it.
+	Options client.Options
+	Scale   workload.Scale
+	// Quickest is the shortest time in which it began to answer a trial request.
+	Quickest time.Duration
+	// LongestPrompt is the longest trial prompt that it took, in tokens.
+	LongestPrompt int
+
+	target     *target.Target
+	models     []model // nil if it keeps no list
+	installed  ollamaModels
+	listStatus int
+	listBroken bool // the list gave no reply at all
+	// Trial requests ask for the fewest tokens, or with keepUsersLimit for what --extra-body says.
+	fewest         int
+	keepUsersLimit bool
+}
+
+// Check finds the server's kind and model, and calibrates prompts with a few requests for one token.
+func Check(ctx context.Context, t *target.Target, w Wishes, say func(string)) (*Server, error) {
+	if w.API != "" && t.API != "" && w.API != t.API {
+		return nil, exit.Errorf(exit.Usage, "--api %q contradicts the URL, whose path is that of %q; leave out one of them", w.API, t.API)
+	}
+	s := &Server{target: t, fewest: 1}
+	if err := s.list(ctx, w.Model != "", say); err != nil {
+		return nil, err
+	}
+	s.identify(ctx, w.Model)
+	m, unlisted, err := s.choose(ctx, w.Model)
+	if err != nil {
+		return nil, err
+	}
+	s.Context = cmp.Or(s.Context, m.Context)
+	s.setOptions(m.ID, w)
+
+	say("waiting for a first token from " + t.Name(m.ID))
+	trial := &trial{Server: s, wishes: w, say: say, unlisted: unlisted}
+	s.Scale, err = workload.Calibrate(w.Salt, w.WithSystem, func(messages []client.Message) (int, error) {
+		r, err := trial.ask(ctx, messages)
+		if err != nil && s.Quickest > 0 {
+			return 0, ctx.Err() // the server works, and the run can do without calibration
+		}
+		if err != nil || r.Usage.Prompt == nil {
+			return 0, err
+		}
+		s.LongestPrompt = max(s.LongestPrompt, *r.Usage.Prompt)
+		return *r.Usage.Prompt, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.AnyModel = unlisted && s.answersToAnyName(ctx)
+	if s.Kind == Ollama {
+		s.describeOllama(ctx)
+	}
+	return s, nil
+}
+
+// setOptions makes the first guess at a client that suits the server.
+func (s *Server) setOptions(model string, w Wishes) {
+	api := client.Chat
+	if s.Kind == Ollama && !w.Portable {
+		api = client.Ollama
+	}
+	api = cmp.Or(w.API, s.target.API, api)
+	o := s.target.ClientOptions(api)
+	o.Model, o.Timeout = model, w.Timeout
+	// llama-server closes the connection after a stream, although it says that it will keep it.
+	o.NoReuse = s.Kind == LlamaCpp
+	o.MaxCompletionTokens = openAIHost.MatchString(s.target.Host())
+
+	if w.IgnoreEOS != nil {
+		o.IgnoreEOS = *w.IgnoreEOS
+	} else {
+		o.IgnoreEOS = slices.Contains([]string{LlamaCpp, VLLM, SGLang, TensorRT, Simulator}, s.Kind) && api != client.Anthropic
+		o.OnlyFreeText = true
+	}
+	chatOrCompletions := api == client.Chat || api == client.Completions
+	// Under ignore_eos alone, vLLM goes on sampling end-of-sequence tokens, which have no text.
+	o.MinTokens = s.Kind == VLLM && chatOrCompletions && o.IgnoreEOS
+	o.RunningUsage = (s.Kind == VLLM || s.Kind == SGLang) && chatOrCompletions
+	s.Options = o
+}
+
+// FewestTokens is the lowest output limit that the server is known to take.
+func (s *Server) FewestTokens() int {
+	usersMinimum, _ := strconv.Atoi(fmt.Sprint(s.Options.ExtraBody["min_tokens"]))
+	return max(s.fewest, usersMinimum)
+}
+
+// AwaitIdle returns once the server answers about as quickly as it did at first, or ctx ends.
+// A server may go on working for requests whose clients have hung up.
+func (s *Server) AwaitIdle(ctx context.Context) {
+	for range 20 {
+		r, err := s.send(ctx, s.Options, hello)
+		if err != nil || ctx.Err() != nil || answered(r) && delay(r) < 2*s.Quickest+20*time.Millisecond {
+			return
+		}
+		pause(ctx, 250*time.Millisecond)
+	}
+}
+
+// Reachable reports whether the server still accepts a request.
+func (s *Server) Reachable(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	reply, err := s.target.Call(ctx, s.target.Base("/models"), nil)
+	if err != nil && s.listBroken {
+		return !failedToConnect(err)
+	}
+	return err == nil && reply.Status != http.StatusBadGateway
+}
+
+// CanUnload reports whether Unload works on this server.
+func (s *Server) CanUnload() bool { return s.Kind == Ollama || s.Kind == Simulator }
+
+// Unload drops the model from memory, and waits until it is gone.
+func (s *Server) Unload(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	body, _ := json.Marshal(map[string]any{"model": s.Options.Model, "keep_alive": 0})
+	_, err := s.target.Call(ctx, s.target.Root("/api/generate"), body)
+	// Ollama says that it has unloaded before it has.
+	for ; err == nil; err = ctx.Err() {
+		var loaded ollamaModels
+		if s.get(ctx, "/api/ps", &loaded) && !slices.ContainsFunc(loaded.Models, func(m ollamaModel) bool { return m.Name == s.Options.Model }) {
+			return nil
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	return fmt.Errorf("the server did not unload its model (%w); stop whatever else is using it", err)
+}

@@ -1,0 +1,204 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// trial sends the preflight's requests, and changes the server's Options until it accepts them.
+type trial struct {
+	*Server
+	wishes   Wishes
+	say      func(string)
+	unlisted bool // the model is not on the server's list
+	// Each of these changes is tried once, or once for each token limit, so that trying ends.
+	renamedLimit, triedBearer, triedOwnLimit bool
+}
+
+// longestWait bounds the wait for a quota. Most are counted by the minute.
+const longestWait = 70 * time.Second
+
+// ask sends a request for as few tokens as the server allows.
+func (t *trial) ask(ctx context.Context, messages []client.Message) (client.Result, error) {
+	const tries = 4
+	for faults := 0; ; {
+		r, err := t.send(ctx, t.Options, messages)
+		switch {
+		case err != nil:
+			return r, err
+		case answered(r):
+			t.Quickest = min(cmp.Or(t.Quickest, delay(r)), delay(r))
+			return r, nil
+		case ctx.Err() != nil:
+			return r, ctx.Err()
+		case t.adapt(r.Err):
+		case passing(r.Err) && faults < tries-1 && r.Err.RetryAfter <= longestWait:
+			faults++
+			if r.Err.RetryAfter > time.Second {
+				t.say(fmt.Sprintf("waiting %v, as the server asks", r.Err.RetryAfter.Round(time.Second)))
+			}
+			pause(ctx, max(r.Err.RetryAfter, time.Duration(faults)*200*time.Millisecond))
+		case t.Quickest == 0 && mayBeTheRequest(r.Err) && (t.raiseLimit() || t.dropExtensions()):
+		default:
+			return r, t.explain(r.Err)
+		}
+	}
+}
+
+// answered is also true of a reply that was filtered or refused: that is about our random words, not about the run.
+func answered(r client.Result) bool {
+	return r.Err == nil || r.Err.Kind == client.KindFiltered || r.Err.Kind == client.KindRefused
+}
+
+// delay is the time to the first output, which does not depend on the token limit.
+func delay(r client.Result) time.Duration { return max(cmp.Or(r.First, r.End).Sub(r.Sent), 1) }
+
+func (s *Server) send(ctx context.Context, o client.Options, messages []client.Message) (client.Result, error) {
+	if !s.keepUsersLimit {
+		o.ExtraBody = withoutLimit(o.ExtraBody)
+	}
+	c, err := client.New(o)
+	if err != nil {
+		return client.Result{}, err
+	}
+	defer c.Close()
+	payload, err := c.Prepare(client.Request{Messages: messages, MaxTokens: s.fewest})
+	if err != nil {
+		return client.Result{}, err
+	}
+	return c.Do(ctx, payload), nil
+}
+
+// withoutLimit keeps an output limit among the user's extra fields from making the preflight long.
+func withoutLimit(extra map[string]any) map[string]any {
+	extra = maps.Clone(extra)
+	for key, value := range extra {
+		switch key {
+		case "max_tokens", "max_completion_tokens", "max_output_tokens", "min_tokens", "num_predict":
+			delete(extra, key)
+		case "options":
+			if options, ok := value.(map[string]any); ok {
+				extra[key] = withoutLimit(options)
+			}
+		}
+	}
+	return extra
+}
+
+// adapt changes the one thing that a refusal names, and reports whether it did.
+func (t *trial) adapt(e *client.Error) bool {
+	names := func(field string) bool {
+		refusal := e.Status == http.StatusBadRequest || e.Status == http.StatusUnprocessableEntity || e.Kind == client.KindErrorEvent
+		return refusal && strings.Contains(e.Message, field)
+	}
+	o := &t.Options
+	_, streamOptionsSet := o.ExtraBody["stream_options"]
+	switch {
+	case names("max_completion_tokens") && !t.renamedLimit:
+		o.MaxCompletionTokens, t.renamedLimit = !o.MaxCompletionTokens, true
+	case names("min_tokens") && o.MinTokens:
+		o.MinTokens = false
+	case names("ignore_eos") && o.IgnoreEOS && o.OnlyFreeText:
+		o.IgnoreEOS = false
+	case (names("continuous_usage_stats") || names("stream_options")) && o.RunningUsage:
+		o.RunningUsage = false
+	case names("stream_options") && !streamOptionsSet:
+		extra := map[string]any{"stream_options": nil}
+		maps.Copy(extra, o.ExtraBody)
+		o.ExtraBody = extra
+	case names("max_output_tokens") && t.fewest == 1:
+		t.fewest = 16 // the least that OpenAI's Responses API takes
+	case e.Kind == client.KindUnauthorized && !t.triedBearer && t.target.UseBearer():
+		o.Header, t.triedBearer = t.target.ClientOptions(o.API).Header, true
+	case e.Kind == client.KindErrorEvent && t.Quickest == 0 && strings.Contains(e.Message, "tokens"):
+		return t.raiseLimit() // a refusal under status 200, which is not worth repeating
+	default:
+		return false
+	}
+	return true
+}
+
+// raiseLimit goes over to the run's own token limit, since some models refuse a small one.
+func (t *trial) raiseLimit() bool {
+	usersLimit := fmt.Sprint(withoutLimit(t.Options.ExtraBody)) != fmt.Sprint(t.Options.ExtraBody)
+	if t.triedOwnLimit || t.wishes.OutputTokens <= t.fewest && !usersLimit {
+		return false
+	}
+	t.fewest, t.keepUsersLimit = t.wishes.OutputTokens, true
+	t.triedOwnLimit, t.renamedLimit = true, false
+	return true
+}
+
+// dropExtensions leaves out the fields that we add unasked, in case one was refused without being named.
+func (t *trial) dropExtensions() bool {
+	o := &t.Options
+	if !o.MinTokens && !o.RunningUsage {
+		return false
+	}
+	o.MinTokens, o.RunningUsage = false, false
+	return true
+}
+
+// passing reports whether the same request may succeed a moment later.
+func passing(e *client.Error) bool {
+	return e.Status >= 500 || slices.Contains([]string{
+		client.KindRateLimited, client.KindReset, client.KindTruncated, client.KindErrorEvent, client.KindMalformed,
+	}, e.Kind)
+}
+
+// mayBeTheRequest reports whether a failure could come from what the request's body asks for.
+func mayBeTheRequest(e *client.Error) bool {
+	return slices.Contains([]int{http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError}, e.Status) ||
+		slices.Contains([]string{client.KindErrorEvent, client.KindTruncated, client.KindEndless}, e.Kind)
+}
+
+func (t *trial) explain(e *client.Error) error {
+	where, said := target.RedactURL(t.Options.URL), t.target.Clean(e.Message)
+	remedy := "see the server's log"
+	switch {
+	case e.Kind == client.KindUnauthorized:
+		return t.refused()
+	case e.Kind == client.KindRedirect:
+		remedy = "redirects are not followed, so give that address as --url"
+	case e.Kind == client.KindTimeout:
+		remedy = "if the model is slow to load, raise --timeout"
+	case e.Kind == client.KindRateLimited:
+		remedy = "wait, or raise the quota, and then keep under it with --max-rate"
+	case t.unlisted && (e.Status == http.StatusNotFound || mayBeTheRequest(e)):
+		return t.unknownModel(said)
+	case e.Status == http.StatusNotFound || e.Status == http.StatusMethodNotAllowed || e.Kind == client.KindHTML || e.Kind == client.KindNotStreamed:
+		remedy = "check --url, --api and --model"
+	case e.Status >= 400 && e.Status < 500:
+		remedy = "check --model, --api and --extra-body"
+	}
+	return fmt.Errorf("a trial request to %s failed (%s: %s); %s", where, e.Kind, said, remedy)
+}
+
+// answersToAnyName asks for a model that cannot exist.
+func (s *Server) answersToAnyName(ctx context.Context) bool {
+	if s.Options.ExtraBody["model"] != nil {
+		return false // it would replace the name
+	}
+	o := s.Options
+	o.Model = "loadtest-no-such-model"
+	r, err := s.send(ctx, o, hello)
+	return err == nil && answered(r)
+}
+
+var hello = []client.Message{{Role: "user", Content: "hello"}}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,119 @@
+// Package scrape reads a server's metrics during a level. Whatever goes wrong there, the run goes on.
+package scrape
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Scraper reads the metrics of one server. Its methods must not be called at the same time.
+type Scraper struct {
+	Target *target.Target
+	// URLs are the places to try. Once one has answered, it is the only one.
+	URLs   []string
+	Model  string
+	Origin time.Time
+	// GaugesLag is set if the server refreshes its counts of requests only now and then.
+	GaugesLag bool
+
+	found    bool
+	misses   int      // rounds in which every address answered, with nothing of use
+	baseline *reading // from before the level
+}
+
+const (
+	firstInterval = time.Second
+	mostSamples   = 600
+	mostMisses    = 3
+	// edgeTimeout bounds the readings before and after a level, which hold up the run.
+	edgeTimeout   = time.Second
+	sampleTimeout = 5 * time.Second
+)
+
+// Prepare notes where the server's counters stand before a level sends anything.
+func (s *Scraper) Prepare(ctx context.Context) { s.baseline = s.read(ctx, edgeTimeout) }
+
+// Watch samples until the returned function is called.
+func (s *Scraper) Watch(ctx context.Context) (stop func() []results.Sample) {
+	watching, cancel := context.WithCancel(ctx)
+	done := make(chan []results.Sample)
+	go func() { done <- s.watch(watching) }()
+	return func() []results.Sample {
+		cancel()
+		samples := <-done
+		// Some counters rise only when a request ends. The gauges now are those of an idle server, and are not kept.
+		if len(samples) > 0 {
+			if last := s.read(ctx, edgeTimeout); last != nil {
+				samples[len(samples)-1].PrefixHits = hitShare(s.baseline, last)
+			}
+		}
+		return samples
+	}
+}
+
+func (s *Scraper) watch(ctx context.Context) (samples []results.Sample) {
+	for interval := firstInterval; s.worthReading() && ctx.Err() == nil; {
+		next := time.NewTimer(interval)
+		if r := s.read(ctx, sampleTimeout); r != nil {
+			s.baseline = cmp.Or(s.baseline, r)
+			samples = append(samples, results.Sample{
+				At: stats.Time(time.Since(s.Origin)), Running: r.running, Waiting: r.waiting, KVUsage: r.kvUsage, PrefixHits: hitShare(s.baseline, r),
+			})
+		}
+		// A long level keeps every other sample, and goes on half as often.
+		if len(samples) == mostSamples {
+			for i := range mostSamples / 2 {
+				samples[i] = samples[2*i+1]
+			}
+			samples, interval = samples[:mostSamples/2], 2*interval
+		}
+		select {
+		case <-next.C:
+		case <-ctx.Done():
+			next.Stop()
+		}
+	}
+	return samples
+}
+
+func (s *Scraper) worthReading() bool { return len(s.URLs) > 0 && (s.found || s.misses < mostMisses) }
+
+// read returns nil if no address gave a reading.
+func (s *Scraper) read(ctx context.Context, timeout time.Duration) *reading {
+	if !s.worthReading() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	mayBeBusy := false
+	for _, url := range s.URLs {
+		reply, err := s.Target.Call(ctx, url, nil)
+		// llama-server answers 501 if it was started without metrics.
+		if err != nil || reply.Status == http.StatusTooManyRequests || reply.Status >= 500 && reply.Status != http.StatusNotImplemented {
+			mayBeBusy = true
+		} else if r := parse(reply.Body, s.Model); r != nil {
+			s.URLs, s.found, s.GaugesLag = []string{url}, true, r.lags
+			return r
+		}
+	}
+	if !mayBeBusy {
+		s.misses++
+	}
+	return nil
+}
+
+// hitShare is the share of prompt tokens that the cache supplied between two readings.
+// It is nil if there were none, or if a restart has reset the counters.
+func hitShare(from, to *reading) *float64 {
+	hits, queries := to.hits-from.hits, to.queries-from.queries
+	if queries <= 0 || hits < 0 {
+		return nil
+	}
+	return new(min(1, hits/queries))
+}

@@ -1,0 +1,111 @@
+package rows
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+)
+
+// Clock turns a column of times into offsets from the first.
+//
+// A date such as 03/04/2024 is read both ways for as long as both give the same
+// offsets, as they do within one day, since only the offsets matter.
+type Clock struct {
+	readings [2]reading // month first, day first
+	started  bool
+	unit     time.Duration
+}
+
+type reading struct {
+	origin   time.Time
+	layout   string
+	ruledOut bool
+}
+
+// Offset reads the next time. unit is that of a number too small to be an epoch time, or 0 if that is not known.
+func (c *Clock) Offset(f Field, unit time.Duration) (offset time.Duration, err error) {
+	text, found := human.Cut(f.String(), 60), false
+	for i := range c.readings {
+		r := &c.readings[i]
+		if r.ruledOut {
+			continue
+		}
+		at, ok, err := c.read(f, unit, r, i == 1)
+		if err != nil {
+			return 0, err
+		}
+		if r.ruledOut = !ok; !ok {
+			continue
+		}
+		if !c.started {
+			r.origin = at
+		}
+		if found && at.Sub(r.origin) != offset {
+			return 0, fmt.Errorf("%s %q could have the day or the month first; write dates like 2024-04-03", f.Name, text)
+		}
+		offset, found = at.Sub(r.origin), true
+	}
+	if c.started = true; !found {
+		return 0, fmt.Errorf("%s %q is not a time like those before it; write it like 2024-04-03 18:17:03.979", f.Name, text)
+	}
+	return offset, nil
+}
+
+func (c *Clock) read(f Field, unit time.Duration, r *reading, dayFirst bool) (at time.Time, ok bool, err error) {
+	whole, fraction, isNumber := f.Number()
+	if !isNumber {
+		at, ok = r.parse(f.String(), dayFirst)
+		return at, ok && c.unit == 0, nil
+	}
+	if !c.started {
+		c.unit = unit
+		for scale, epochUnit := int64(1e9), time.Second; epochUnit > 0; scale, epochUnit = scale*1000, epochUnit/1000 {
+			if whole >= scale && whole/4 < scale {
+				c.unit = epochUnit
+			}
+		}
+	}
+	if c.unit == 0 || whole > math.MaxInt64/int64(c.unit) {
+		return at, false, fmt.Errorf("%s %q is a number of unknown unit; write dates, or name the column timestamp_ms or timestamp_s", f.Name, f.String())
+	}
+	return time.Unix(0, whole*int64(c.unit)+int64(math.Round(fraction*float64(c.unit)))), true, nil
+}
+
+var (
+	dateMarks  = strings.NewReplacer("/", "-", ", ", " ", " UTC", "Z", " GMT", "Z", " +", "+", " Z", "Z", "\u202f", " ")
+	dottedDate = regexp.MustCompile(`^(\d+)\.(\d+)\.(\d+) `)
+	isoT       = regexp.MustCompile(`(\d)T(\d)`)
+)
+
+// parse needs seconds: times cut to the minute, as spreadsheets save them, would replay as bursts.
+func (r *reading) parse(text string, dayFirst bool) (time.Time, bool) {
+	if at, err := time.Parse(time.DateTime, text); err == nil {
+		return at, true
+	}
+	text = dateMarks.Replace(strings.ToUpper(strings.Join(strings.Fields(text), " ")))
+	if dottedDate.MatchString(text) {
+		text, dayFirst = dottedDate.ReplaceAllString(text, "$1-$2-$3 "), true
+	}
+	text = isoT.ReplaceAllString(text, "$1 $2")
+	if at, err := time.Parse(r.layout, text); err == nil && r.layout != "" {
+		return at, true
+	}
+	numeric := map[bool]string{false: "1-2-", true: "2-1-"}[dayFirst]
+	for _, date := range []string{
+		"2006-1-2", numeric + "2006", numeric + "06", "2 Jan 2006", "2-Jan-2006", "2-Jan-06", "Jan 2 2006", "2 January 2006", "January 2 2006",
+	} {
+		for _, clock := range []string{" 15:04:05", " 3:04:05 PM"} {
+			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700"} {
+				if at, err := time.Parse(date+clock+zone, text); err == nil {
+					r.layout = date + clock + zone
+					return at, true
+				}
+			}
+		}
+	}
+	return time.Time{}, false
+}

@@ -1,0 +1,56 @@
+package rows
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+)
+
+var (
+	grouped    = regexp.MustCompile(`^\d{1,3}([,' \x{a0}\x{202f}]\d{3})+(\.\d+)?$`)
+	groupMarks = strings.NewReplacer(",", "", "'", "", " ", "", "\u00a0", "", "\u202f", "")
+	// oneGroup could be thousands or a fraction.
+	oneGroup = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
+)
+
+// decimal rewrites a number as spreadsheets show it into the form that Go parses.
+func (f Field) decimal() string {
+	text := strings.TrimSpace(f.String())
+	if grouped.MatchString(text) && (!f.decimalComma || strings.Count(text, ",") != 1 || strings.Contains(text, ".")) {
+		return groupMarks.Replace(text)
+	}
+	return strings.Replace(text, ",", ".", 1)
+}
+
+// Count reads a whole number that is not negative.
+func (f Field) Count() (int, error) {
+	if n, err := strconv.Atoi(f.text + string(f.raw)); err == nil && n >= 0 {
+		return n, nil
+	}
+	text := f.String()
+	if decimal := f.decimal(); oneGroup.MatchString(decimal) && f.raw == nil {
+		return 0, fmt.Errorf("%s %q could be thousands or a fraction; write it without separators", f.Name, text)
+	} else if v, err := strconv.ParseFloat(decimal, 64); err == nil && v >= 0 && v < 1e15 && v == math.Trunc(v) {
+		return int(v), nil
+	}
+	return 0, fmt.Errorf("%s %q is not a whole number of 0 or more; write it like 128", f.Name, human.Cut(text, 40))
+}
+
+// Number reads a number that is not negative, as a whole part and a fraction, so that an epoch time keeps its precision.
+func (f Field) Number() (whole int64, fraction float64, ok bool) {
+	text := f.decimal()
+	v, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(v >= 0 && v < 4e18) {
+		return 0, 0, false
+	}
+	digits, decimals, _ := strings.Cut(text, ".")
+	if whole, err = strconv.ParseInt(digits, 10, 64); err == nil && !strings.ContainsAny(decimals, "eE") {
+		fraction, _ = strconv.ParseFloat("0."+decimals+"0", 64)
+		return whole, fraction, true
+	}
+	return int64(v), v - math.Trunc(v), true
+}

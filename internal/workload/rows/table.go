@@ -1,0 +1,190 @@
+package rows
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+)
+
+var separators = []string{"\t", ";", ",", "|"}
+
+// noSeparator splits a table of one column, whose cells may hold any of the others unquoted.
+const noSeparator = "\x00"
+
+func noMore() (string, error) { return "", io.EOF }
+
+// header tries a line as a table's header.
+func header(line string, known func(string) bool) (cells []string, separator string) {
+	for _, separator := range append(separators, noSeparator) {
+		cells, err := split(line, separator, noMore)
+		if err == nil && (len(cells) > 1 || separator == noSeparator) && areNames(cells) &&
+			slices.ContainsFunc(cells, func(cell string) bool { return known(Key(cell)) }) {
+			return cells, separator
+		}
+	}
+	return nil, ""
+}
+
+// areNames tells a header from a sentence that happens to have a column's name between its commas.
+func areNames(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(cell string) bool { return len(strings.Fields(cell)) > 5 }) &&
+		(len(cells) > 1 || !strings.ContainsAny(cells[0], "?!.:,;"))
+}
+
+func hasHeader(lines []string, known func(string) bool) bool {
+	cells, _ := header(lines[0], known)
+	return cells != nil
+}
+
+// fitting counts the lines that are not blank, and those among them that split into so many cells.
+func fitting(lines []string, separator string, columns int) (filled, fit int) {
+	for _, line := range lines {
+		if strings.TrimSpace(line) != "" {
+			filled++
+			if cells, _ := split(line, separator, noMore); len(cells) == columns {
+				fit++
+			}
+		}
+	}
+	return filled, fit
+}
+
+// findHeader returns the header's index, or -1. Unless the file must be a table, a match could be one of its prompts.
+func findHeader(lines []string, first int, known func(string) bool, mustBe bool) int {
+	lone := -1 // a single word may be a title above the real header
+	for i := first; i < min(len(lines), 30); i++ {
+		names, separator := header(lines[i], known)
+		if names == nil {
+			continue
+		}
+		filled, fit := fitting(lines[i+1:], separator, len(names))
+		switch {
+		case len(names) > 1 && (mustBe && (lone < 0 || fit > 0) || 2*fit > filled || i == first && !strings.Contains(lines[i], separator+" ")):
+			return i
+		case len(names) == 1 && lone < 0 && (mustBe || i == first):
+			lone = i
+		}
+	}
+	return lone
+}
+
+// table returns a reader of the rows under the header, or of plain lines if there is none.
+func (r *Reader) table(lines []string, known func(string) bool, mustBe bool) (func() (Row, error), error) {
+	first := max(0, slices.IndexFunc(lines, func(line string) bool { return strings.TrimSpace(line) != "" }))
+	if i := findHeader(lines, first, known, mustBe); i >= 0 {
+		for range i + 1 {
+			if line, _ := r.line(); strings.Trim(line, " \t;,") != "" && r.lines <= i {
+				r.Skipped++
+			}
+		}
+		r.start = r.lines
+		return r.tableRows(header(lines[i], known))
+	}
+	for _, separator := range separators {
+		names, _ := split(lines[first], separator, noMore)
+		filled, fit := fitting(lines, separator, len(names))
+		mustBe = mustBe || len(names) > 1 && fit == filled && fit >= 3 && (separator == "\t" || !strings.Contains(lines[first], " "))
+	}
+	if r.start = first + 1; mustBe && strings.TrimSpace(lines[first]) != "" {
+		return nil, fmt.Errorf("this is a table, but no header names a column that is known (it begins %q); "+
+			"add a header such as prompt or timestamp, or name the prompt's column with --column", human.Cut(lines[first], 60))
+	}
+	return r.textRow, nil
+}
+
+func (r *Reader) tableRows(names []string, separator string) (func() (Row, error), error) {
+	for strings.TrimSpace(names[len(names)-1]) == "" {
+		names = names[:len(names)-1]
+	}
+	columns := make(Row, len(names))
+	for i, name := range names {
+		columns[i] = Field{Name: strings.TrimSpace(name), Key: Key(name), Value: Value{decimalComma: separator == ";"}}
+	}
+	filled := func(cell string) bool { return strings.TrimSpace(cell) != "" }
+	return func() (Row, error) {
+		for {
+			line, err := r.filledLine()
+			if err != nil {
+				return nil, err
+			}
+			cells, err := split(line, separator, r.line)
+			if separator == "\t" { // editors strip the tabs of empty last cells
+				cells = append(cells, make([]string, max(0, len(names)-len(cells)))...)
+			}
+			switch {
+			case err != nil:
+				return nil, err
+			case !slices.ContainsFunc(cells, filled), slices.Equal(cells[:min(len(cells), len(names))], names) && len(names) > 1:
+				continue // an empty row, or the header again where files were joined
+			case len(cells) < len(names) || slices.ContainsFunc(cells[len(names):], filled):
+				return nil, fmt.Errorf("the row has %d cells and the header %d; put quotes around a cell that holds %q", len(cells), len(names), separator)
+			}
+			row := slices.Clone(columns)
+			for i := range row {
+				row[i].text = strings.TrimSpace(cells[i])
+			}
+			return row, nil
+		}
+	}, columns.checkUnique()
+}
+
+func (r Row) checkUnique() error {
+	seen := make(map[string]string, len(r))
+	for _, f := range r {
+		if other, ok := seen[f.Key]; ok && f.Key != "" {
+			return fmt.Errorf("both %q and %q are there, and only one can be meant; rename the other", other, f.Name)
+		}
+		seen[f.Key] = f.Name
+	}
+	return nil
+}
+
+// split cuts a row into cells, and calls more when a quoted cell runs on.
+//
+// encoding/csv will not do: it either refuses the bare quotes that prompts are
+// full of, or lets an unclosed quote swallow the rest of the file without a word.
+func split(line, separator string, more func() (string, error)) (cells []string, err error) {
+	for goesOn := true; goesOn; {
+		var cell string
+		if rest, quoted := strings.CutPrefix(strings.TrimLeft(line, " "), `"`); quoted {
+			if cell, line, err = unquote(rest, more); err != nil {
+				return nil, err
+			}
+			var stray string
+			if stray, line, goesOn = strings.Cut(line, separator); strings.TrimSpace(stray) != "" {
+				return nil, errors.New(`text follows a closing quote; quote the whole cell, and double each " inside it`)
+			}
+		} else {
+			cell, line, goesOn = strings.Cut(line, separator)
+		}
+		cells = append(cells, cell)
+	}
+	return cells, nil
+}
+
+func unquote(line string, more func() (string, error)) (cell, rest string, err error) {
+	var b strings.Builder
+	for b.Len() <= maxRow {
+		text, after, closed := strings.Cut(line, `"`)
+		b.WriteString(text)
+		switch {
+		case closed && !strings.HasPrefix(after, `"`):
+			return b.String(), after, nil
+		case closed:
+			b.WriteByte('"')
+			line = after[1:]
+		default:
+			b.WriteByte('\n')
+			if line, err = more(); errors.Is(err, io.EOF) {
+				return "", "", errors.New("a quote is never closed; close it, or double it if it is part of the text")
+			} else if err != nil {
+				return "", "", err
+			}
+		}
+	}
+	return "", "", errTooLong
+}
