@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 )
 
 // liveView is the open loop with the live view drawn on a terminal, which script(1) provides on the client's core.
@@ -18,7 +18,7 @@ func liveView() []figure {
 	o.trial = try(standard, func(url, _ string) []string {
 		return []string{"script", "-qec", fmt.Sprintf("TERM=xterm %s --url %s --warmup 0 --out run --rate %d -n %d --slo 'ttft<1s'", binary, url, openRate, openRequests), "screen"}
 	}, func(t *trial) {
-		o.level = must(results.Read(filepath.Join(t.dir, "run"))).Levels[0]
+		o.level = must(store.Read(filepath.Join(t.dir, "run"))).Levels[0]
 		if !strings.Contains(string(must(os.ReadFile(filepath.Join(t.dir, "screen")))), "█") {
 			log.Fatal("the live view was not drawn")
 		}

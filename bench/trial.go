@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/sim/reference"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -77,7 +78,7 @@ func runOurs(script reference.Script, flags string, visit func(*stats.Record)) (
 	o.trial = try(script, func(url, _ string) []string {
 		return append([]string{binary, "--url", url, "--warmup", "0", "--out", "run"}, strings.Fields(flags)...)
 	}, func(t *trial) {
-		saved := must(results.Read(filepath.Join(t.dir, "run")))
+		saved := must(store.Read(filepath.Join(t.dir, "run")))
 		if o.level = saved.Levels[0]; visit != nil {
 			check(saved.Records(visit))
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/experiment/probe"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -21,7 +21,7 @@ func TestPromptsHaveTheAskedLengthOnEveryAPI(t *testing.T) {
 			dir := t.TempDir()
 			l := decode[results.Run](t, command(dir, url, "-c 2 -n 6 --prompt-tokens 30..500 --output-tokens 6 --out . "+flags), 0).Levels[0]
 			assert.Equal(t, []int{6, 36, 6}, []int{l.Requests.OK, l.Tokens.Output, l.ITL.Count}, flags)
-			saved, err := results.Read(dir)
+			saved, err := store.Read(dir)
 			require.NoError(t, err)
 			require.NoError(t, saved.Records(func(r *stats.Record) {
 				assert.InDelta(t, r.AskedPrompt, *r.PromptTokens, max(3, 0.02*float64(r.AskedPrompt)), flags)
@@ -44,7 +44,7 @@ func TestConversationsFromAFile(t *testing.T) {
 }
 
 func TestTheProbeOnOllama(t *testing.T) {
-	c := decode[probe.Report](t, command(t.TempDir(), ollama(t, "tiny"), "probe --cold -n 3"), 0).Conditions
+	c := decode[results.Probe](t, command(t.TempDir(), ollama(t, "tiny"), "probe --cold -n 3"), 0).Conditions
 	require.Len(t, c, 4)
 	warm, long, cached, cold := c[0], c[1], c[2], c[3]
 	assert.InDelta(t, 1420, *long.PromptTokens, 28)

@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/experiment/selftest"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/sim"
 )
 
@@ -56,7 +56,7 @@ func running(t *testing.T) (p *process, dir string) {
 	dir = t.TempDir()
 	p = start(t, dir, `exec "$0" --sim -c 4 -d 1m --output-tokens 8 --out .`)
 	require.Eventually(t, func() bool {
-		records, _ := os.ReadFile(filepath.Join(dir, results.RecordsFile))
+		records, _ := os.ReadFile(filepath.Join(dir, store.RecordsFile))
 		return bytes.Count(records, []byte("\n")) >= 3
 	}, 30*time.Second, 10*time.Millisecond)
 	return p, dir
@@ -68,7 +68,7 @@ func TestASignalReportsAndSaves(t *testing.T) {
 		require.NoError(t, p.Process.Signal(signal))
 		assert.Equal(t, want, p.code())
 		assert.Contains(t, p.stdout.String(), "INTERRUPTED")
-		saved, err := results.Read(dir)
+		saved, err := store.Read(dir)
 		require.NoError(t, err)
 		assert.Equal(t, results.StoppedInterrupted, saved.Levels[0].Stopped)
 	}
@@ -85,11 +85,11 @@ func TestASecondSignalExitsAtOnce(t *testing.T) {
 	require.NoError(t, err)
 
 	p := start(t, dir, `exec "$0" --sim -c 1 -d 1m --out run >full`)
-	for _, ready := range []func(*results.Saved) bool{
-		func(s *results.Saved) bool { return len(s.Levels) > 0 }, func(s *results.Saved) bool { return !s.Unfinished() },
+	for _, ready := range []func(*store.Saved) bool{
+		func(s *store.Saved) bool { return len(s.Levels) > 0 }, func(s *store.Saved) bool { return !s.Unfinished() },
 	} {
 		require.Eventually(t, func() bool {
-			saved, err := results.Read(filepath.Join(dir, "run"))
+			saved, err := store.Read(filepath.Join(dir, "run"))
 			return err == nil && ready(saved)
 		}, 30*time.Second, 10*time.Millisecond)
 		require.NoError(t, p.Process.Signal(syscall.SIGINT))
@@ -101,7 +101,7 @@ func TestAKilledRunCanBeReported(t *testing.T) {
 	p, dir := running(t)
 	require.NoError(t, p.Process.Kill())
 	p.code()
-	path := filepath.Join(dir, results.RecordsFile)
+	path := filepath.Join(dir, store.RecordsFile)
 	records, err := os.ReadFile(path)
 	require.NoError(t, err)
 	torn := records[:len(records)-20]
@@ -158,7 +158,7 @@ func TestAProxyIsHonouredAndOnlyTheTargetIsContacted(t *testing.T) {
 func TestSelftestMeasuresAgainstItsOwnServer(t *testing.T) {
 	p := start(t, t.TempDir(), `"$0" selftest --max-rate 20 -d 200ms --json`)
 	assert.Contains(t, []int{0, 3}, p.code(), "how accurate it is depends on the machine")
-	var r selftest.Report
+	var r results.Selftest
 	require.NoError(t, json.Unmarshal(p.stdout.Bytes(), &r), &p.stderr)
 	require.Len(t, r.Steps, 1)
 	assert.NotNil(t, r.Steps[0].TTFT50)
@@ -169,7 +169,7 @@ func TestAReaderThatLeavesDoesNotEndTheRun(t *testing.T) {
 	dir := t.TempDir()
 	p := start(t, dir, `"$0" --sim -c 2 -n 20 --output-tokens 8 --out . --slo "ttft<1us" 2>&1 | true; exit ${PIPESTATUS[0]}`)
 	assert.Equal(t, 1, p.code(), "the verdict's own code")
-	saved, err := results.Read(dir)
+	saved, err := store.Read(dir)
 	require.NoError(t, err)
 	assert.Equal(t, []any{false, 20}, []any{saved.Interrupted, saved.Levels[0].Requests.OK})
 }

@@ -22,7 +22,7 @@ func TestCapacity(t *testing.T) {
 		res := r.run("capacity --slo ttft<150ms --target-rate 500 --out found" + brief)
 		require.Equal(r, 0, res.code, res.stderr)
 		assert.Less(r, res.took, 3*time.Minute)
-		assert.Contains(r, oneLine(res.stdout), "What binds is ttft<150ms@p95.")
+		assert.Contains(r, oneLine(res.stdout), "The first SLO to be missed is ttft<150ms@p95.")
 		c := r.json(0, "report found").Capacity
 		assert.True(r, 40 < *c.Low && *c.Low <= *c.Rate && *c.Rate <= *c.High && *c.High < 80, "%v %v %v", *c.Low, *c.Rate, *c.High)
 		assert.Equal(r, int(500 / *c.Rate)+1, *c.Replicas)
@@ -116,4 +116,16 @@ func TestAttainmentCountsFailuresAndChainsMultiplyThem(t *testing.T) {
 		assert.Contains(r, arithmetic, "allows an ITL of at most 500 ms for 2 tokens")
 		assert.Contains(r, arithmetic, "48.8% have one that misses e2e<1500ms@p95")
 	})
+}
+
+func TestASettledRunIsJudgedAlikeLiveAndSaved(t *testing.T) {
+	for limit, code := range map[string]int{"": 0, " -n 40": 4} {
+		virtual(t, func(r *rig) {
+			r.simulate("slots=2,step=10ms")
+			live := r.level(code, "--rate 10 --output-tokens 10 --settle --slo ttft<400ms --out run"+limit)
+			for _, again := range []string{"--chain 2", "--slo ttft<400ms"} {
+				assert.Equal(r, live.SLOs, r.level(code, "report run "+again).SLOs, again)
+			}
+		})
+	}
 }

@@ -26,12 +26,6 @@ func joinOptionalValues(args []string) (joined []string) {
 	return joined
 }
 
-// redactors hide the secrets in the values of the flags that can hold some.
-var redactors = map[string]func(string) string{
-	"url": target.RedactURL, "metrics-url": target.RedactURL, "header": target.RedactHeader,
-	"extra-body": target.RedactJSON, "note": target.RedactNote,
-}
-
 // command gives the words that repeat the run as it was typed, without its secrets and without
 // --out, which cannot be used twice. flags tells which words are values, and of what.
 func (a *App) command(flags *pflag.FlagSet) []string {
@@ -52,9 +46,7 @@ func (a *App) command(flags *pflag.FlagSet) []string {
 			i++
 			value = a.args[i]
 		}
-		if redact := redactors[name]; redact != nil {
-			value = redact(value)
-		}
+		value = target.RedactFlag(name, value)
 		switch {
 		case name == "out":
 		case attached:

@@ -9,13 +9,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/experiment/capacity"
-	"github.com/loadtest/loadtest/internal/runner"
+	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
 func (a *App) capacityCommand() *cobra.Command {
-	s, out := scenario.New(), &output{App: a}
+	s, out := scenario.New(), a.output()
 	var search capacity.Search
 	by, budget := "rate", 10*time.Minute
 	cmd := &cobra.Command{
@@ -41,14 +42,15 @@ func (a *App) capacityCommand() *cobra.Command {
 				return exit.With(exit.Usage, errors.New(`a capacity is that of an SLO; add one, as in --slo "ttft<500ms@p95"`))
 			}
 			s.Searching, search.ByUsers = true, by == "concurrency"
-			return a.measure(cmd.Context(), s, out, func(r *runner.Runner, ctx context.Context) error { return r.Search(ctx, search, deadline) })
+			drive := func(e *experiment.Experiment, ctx context.Context) error { return e.Search(ctx, search, deadline) }
+			return a.measure(cmd.Context(), pipeline.Job{Scenario: s, Output: out, Drive: drive})
 		}),
 	}
 	f := scenario.NewFlags("Search")
 	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` to search: rate or concurrency")
 	f.Var(scenario.One(&budget, "10m", scenario.Duration), "budget", "the `TIME` allowed for the whole search")
 	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate", "work out the replicas that this `RATE` needs")
-	addFlags(cmd, f, s.Flags(), s.ServerFlags(), s.PacingFlags(), out.flags(true), s.SaveFlags())
+	addFlags(cmd, f, s.Flags(), s.ServerFlags(experiment.CheckSimulator), s.PacingFlags(), out.Flags(true), s.SaveFlags())
 	// These are known only so that they can be refused with the reason.
 	refused := s.ShardFlags(a.Getenv)
 	refused.VisitAll(func(f *pflag.Flag) { f.Hidden = true })

@@ -1,4 +1,6 @@
 // Package cli has a file for each command: parse, call, print.
+//
+// It owns the terminal, the signals and the exit code, and measures and judges nothing itself.
 package cli
 
 import (
@@ -20,8 +22,10 @@ import (
 type App struct {
 	Stdout, Stderr io.Writer
 	Getenv         func(string) string
-	// Dial is set by tests that run in virtual time.
+	// Dial, if set, replaces the network.
 	Dial target.Dialer
+	// VirtualTime says that the clock is that of testing/synctest.
+	VirtualTime bool
 
 	args []string
 	// repeat is the command line to record.

@@ -16,7 +16,7 @@ import (
 )
 
 func (a *App) compareCommand() *cobra.Command {
-	var slos []string
+	var slos []results.SLO
 	var force, asJSON, markdown, noFail bool
 	threshold := 0.05
 	cmd := &cobra.Command{
@@ -36,7 +36,7 @@ func (a *App) compareCommand() *cobra.Command {
 				return err
 			}
 			base, next := saved[0], saved[1]
-			if differences := compare.Differences(base.Run, next.Run); differences != nil && !force {
+			if differences := results.Differences(base.Run, next.Run); differences != nil && !force {
 				return exit.Errorf(exit.Usage, "the runs differ in %s; repeat one to match, or add --force", strings.Join(differences, ", "))
 			}
 			r, err := compare.Compare(compare.Side{Run: base.Run, Records: base.Records}, compare.Side{Run: next.Run, Records: next.Records}, threshold, slos)
@@ -60,7 +60,7 @@ func (a *App) compareCommand() *cobra.Command {
 				return fmt.Errorf("the new run did not finish: %s", next.Error)
 			case next.Interrupted:
 				return errors.New("the new run was interrupted, so it cannot show that nothing got worse; run it again")
-			case r.Count(compare.Worse) > 0 && !noFail:
+			case r.Count(results.Worse) > 0 && !noFail:
 				return exit.With(exit.Missed, errReported)
 			}
 			return nil
@@ -68,7 +68,7 @@ func (a *App) compareCommand() *cobra.Command {
 	}
 	f := scenario.NewFlags("Comparing")
 	f.Var(scenario.One(&threshold, "5%", percentage), "threshold", "changes within this `PERCENT` count as the same")
-	f.Var(scenario.List(&slos, scenario.Objective), "slo", "compare the attainment of this `SLO` in place of the saved ones")
+	f.Var(scenario.List(&slos, results.ParseSLO), "slo", "compare the attainment of this `SLO` in place of the saved ones")
 	f.BoolVar(&force, "force", false, "compare runs whose workloads or loads differ")
 	f.BoolVar(&asJSON, "json", false, "print JSON in place of the table")
 	f.BoolVar(&markdown, "markdown", false, "print Markdown, for a pull request")

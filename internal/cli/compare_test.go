@@ -6,10 +6,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/loadtest/loadtest/internal/analysis/compare"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
-func verdicts(r *compare.Report) map[string]string {
+func verdicts(r *results.Comparison) map[string]string {
 	found := map[string]string{}
 	for _, c := range r.Changes {
 		found[c.Metric] = c.Verdict
@@ -24,14 +24,14 @@ func TestCompare(t *testing.T) {
 			r.simulate(spec)
 			r.json(0, line+"--out "+name)
 		}
-		same := decode[compare.Report](r, 0, "compare base again")
-		assert.Equal(r, compare.Same, verdicts(same)["e2e_ms.p50"])
+		same := decode[results.Comparison](r, 0, "compare base again")
+		assert.Equal(r, results.Same, verdicts(same)["e2e_ms.p50"])
 
-		worse := decode[compare.Report](r, 1, "compare base slow")
-		assert.Equal(r, compare.Worse, verdicts(worse)["throughput.output_tokens_per_s"])
+		worse := decode[results.Comparison](r, 1, "compare base slow")
+		assert.Equal(r, results.Worse, verdicts(worse)["throughput.output_tokens_per_s"])
 		itl := worse.Changes[3]
 		assert.True(r, itl.Metric == "itl_ms.p50" && *itl.Low < 1.2 && 1.2 < *itl.High, "%+v", itl)
-		assert.Equal(r, compare.Better, verdicts(decode[compare.Report](r, 0, "compare slow base"))["itl_ms.p50"])
+		assert.Equal(r, results.Better, verdicts(decode[results.Comparison](r, 0, "compare slow base"))["itl_ms.p50"])
 		assert.Equal(r, 0, r.run("compare base slow --threshold 30%").code)
 		assert.Regexp(r, `\| ITL p50 \|.*\| WORSE \|`, r.run("compare base slow --markdown").stdout)
 
@@ -58,8 +58,8 @@ func TestDroppingTheSlowRequestsIsNoGain(t *testing.T) {
 			}})
 			r.run("-c 1 -n 300 --warmup 0 --output-tokens 2 --slo e2e<5s --out " + name)
 		}
-		found := verdicts(decode[compare.Report](r, 1, "compare base drops"))
-		assert.Equal(r, []string{compare.Worse, compare.Worse, compare.Undecided},
+		found := verdicts(decode[results.Comparison](r, 1, "compare base drops"))
+		assert.Equal(r, []string{results.Worse, results.Worse, results.Unclear},
 			[]string{found["error_share"], found["attainment(e2e<5s@p95)"], found["e2e_ms.p95"]})
 	})
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -151,7 +151,7 @@ func TestEndlessStreamsHoldTheNextLevelOnlyForTheGrace(t *testing.T) {
 				}
 				return
 			}
-			if saved, err := results.Read("run"); err == nil && len(saved.Levels) == 2 {
+			if saved, err := store.Read("run"); err == nil && len(saved.Levels) == 2 {
 				onDisk.Store(int64(saved.Levels[0].Requests.Cancelled))
 			}
 			w.stream(2, time.Second)

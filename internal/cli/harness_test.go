@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/internal/sim"
 	"github.com/loadtest/loadtest/internal/testutil/testnet"
@@ -90,7 +91,7 @@ func (b *lockedBuffer) Write(p []byte) (int, error) {
 func (r *rig) run(line string, more ...string) result {
 	var stdout, stderr lockedBuffer
 	began := time.Now()
-	app := App{Stdout: &stdout, Stderr: &stderr, Getenv: func(name string) string { return r.env[name] }, Dial: r.dial}
+	app := App{Stdout: &stdout, Stderr: &stderr, Getenv: func(name string) string { return r.env[name] }, Dial: r.dial, VirtualTime: r.dial != nil}
 	code := app.Run(r.ctx, append(strings.Fields(line), more...))
 	r.ctx = r.Context()
 	return result{code, stdout.String(), stderr.String(), time.Since(began)}
@@ -117,7 +118,7 @@ func (r *rig) level(code int, line string) *results.Level {
 }
 
 func (r *rig) records(dir string) (records []*stats.Record) {
-	saved, err := results.Read(dir)
+	saved, err := store.Read(dir)
 	require.NoError(r, err)
 	require.NoError(r, saved.Records(func(rec *stats.Record) { records = append(records, rec) }))
 	return records

@@ -8,14 +8,14 @@ import (
 
 	"github.com/loadtest/loadtest/internal/analysis/merge"
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
 func (a *App) mergeCommand() *cobra.Command {
 	var dir, label string
 	var partial bool
-	out := &output{App: a}
+	out := a.output()
 	cmd := &cobra.Command{
 		Use:     "merge RUN...",
 		Short:   "Make one saved run from its shards",
@@ -24,31 +24,31 @@ func (a *App) mergeCommand() *cobra.Command {
 		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
 			set, err := merge.Open(cmd.Context(), paths, partial)
 			if err == nil && dir != "" {
-				err = results.CheckFree(dir)
+				err = store.CheckFree(dir)
 			}
 			if err != nil {
 				return exit.With(exit.Usage, err)
 			}
 			label = cmp.Or(label, set.Label())
-			if err := out.check(label); err != nil {
+			if err := out.Check(label); err != nil {
 				return err
 			}
-			saved, err := set.Write(dir, label, out.watch)
+			saved, err := set.Write(dir, label, out.Watch)
 			if saved == nil {
 				return err
 			} else if err != nil {
 				saved.Dir = ""
 			}
-			if err := errors.Join(err, out.savePage(saved), out.show(saved)); err != nil {
+			if err := errors.Join(err, out.SavePage(saved), out.Show(saved)); err != nil {
 				return err
 			}
-			return out.judge(saved)
+			return judge(out, saved)
 		}),
 	}
 	f := scenario.NewFlags("Merging")
 	f.BoolVar(&partial, "partial", false, "accept missing or interrupted shards, and mark the result")
 	f.Var(scenario.One(&label, "", scenario.Label), "label", "the run's `NAME` (default: the shards')")
 	f.StringVar(&dir, "out", "", "save in this `DIR` (default results/LABEL-TIME)")
-	addFlags(cmd, f, out.flags(false))
+	addFlags(cmd, f, out.Flags(false))
 	return cmd
 }

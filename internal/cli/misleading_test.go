@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/loadtest/loadtest/internal/analysis/compare"
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -17,7 +17,7 @@ func TestEmptyRepliesPassNoGate(t *testing.T) {
 		r.json(0, line+"good")
 		r.serve(&mock{answer: func(w *reply, _ int) { w.stream(0, 0) }})
 		assert.Equal(t, 100, r.level(3, line+"empty").Requests.Empty)
-		assert.Equal(t, compare.Worse, verdicts(decode[compare.Report](r, 1, "compare good empty"))["error_share"])
+		assert.Equal(t, results.Worse, verdicts(decode[results.Comparison](r, 1, "compare good empty"))["error_share"])
 		assert.Equal(t, 3, r.run("probe").code)
 	})
 }
@@ -40,7 +40,7 @@ func TestASlightDriftDoesNotHideALargeSlowdown(t *testing.T) {
 			r.serve(&mock{answer: func(w *reply, n int) { w.stream(2, gap+time.Duration(n)*gap/2000) }})
 			r.json(0, "-c 4 -n 100 --output-tokens 2 --out "+name)
 		}
-		assert.Equal(t, compare.Worse, verdicts(decode[compare.Report](r, 1, "compare base slow"))["ttft_ms.p50"])
+		assert.Equal(t, results.Worse, verdicts(decode[results.Comparison](r, 1, "compare base slow"))["ttft_ms.p50"])
 
 		r.serve(&mock{answer: func(w *reply, _ int) { w.stream(2, 120*ms) }})
 		r.interruptAfter(2 * time.Second)
@@ -56,7 +56,7 @@ func TestAStallAtTheEndOfAClosedLoopIsNotHidden(t *testing.T) {
 		assert.NotContains(t, codes(r.level(0, line+"healthy")), "final_stall")
 		r.simulate("step=10ms,freeze-every=13s,freeze-for=7s")
 		assert.Contains(t, codes(r.level(0, line+"frozen")), "final_stall")
-		for _, c := range decode[compare.Report](r, 0, "compare healthy frozen --no-fail").Changes {
+		for _, c := range decode[results.Comparison](r, 0, "compare healthy frozen --no-fail").Changes {
 			if c.Metric == "throughput.output_tokens_per_s" {
 				assert.Less(t, *c.Ratio, 0.6)
 			}
@@ -89,6 +89,6 @@ func TestADriftingMachineDoesNotHideAThreefoldSlowdown(t *testing.T) {
 			r.serve(&mock{answer: func(w *reply, n int) { w.stream(2, gap+gap*time.Duration(n%60)/100) }})
 			r.json(0, "-c 4 -n 100 --output-tokens 2 --out "+name)
 		}
-		assert.Equal(t, compare.Worse, verdicts(decode[compare.Report](r, 1, "compare base slow"))["itl_ms.p50"])
+		assert.Equal(t, results.Worse, verdicts(decode[results.Comparison](r, 1, "compare base slow"))["itl_ms.p50"])
 	})
 }

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/experiment/probe"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
@@ -25,12 +25,12 @@ func (a *App) probeCommand() *cobra.Command {
 			ctx := cmd.Context()
 			env, closeView := a.env(quiet)
 			defer closeView()
-			r, err := runner.Start(ctx, s, env)
+			e, err := experiment.Start(ctx, s, env)
 			if err != nil {
-				return quietIfInterrupted(ctx, err)
+				return err
 			}
-			found, err := probe.Run(ctx, r, o, env.Say)
-			_ = r.Finish(ctx, nil) // nothing is saved
+			found, err := probe.Run(ctx, e, o)
+			_, _ = e.Finish(ctx, nil) // nothing is saved
 			closeView()
 			switch {
 			case found == nil || len(found.Conditions) == 0:
@@ -49,6 +49,6 @@ func (a *App) probeCommand() *cobra.Command {
 	f.BoolVar(&o.Cold, "cold", false, "also unload the model and time its loading (Ollama and the simulator)")
 	f.BoolVar(&asJSON, "json", false, "print JSON in place of the table")
 	f.BoolVarP(&quiet, "quiet", "q", false, "show no progress")
-	addFlags(cmd, f, s.ServerFlags())
+	addFlags(cmd, f, s.ServerFlags(experiment.CheckSimulator))
 	return cmd
 }

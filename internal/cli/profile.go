@@ -22,6 +22,7 @@ import (
 	"github.com/loadtest/loadtest/internal/profile/trace"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
@@ -53,7 +54,7 @@ func (a *App) profileCommand() *cobra.Command {
 			// A later model that fails does not cost the profiles before it.
 			profiles, err := o.gather(cmd.Context())
 			if len(profiles) == 0 {
-				return quietIfInterrupted(cmd.Context(), err)
+				return cmp.Or(cmd.Context().Err(), err) // whatever an interrupt broke is not worth telling
 			}
 			return errors.Join(err, o.show(profiles))
 		}),
@@ -163,7 +164,7 @@ func (o *profiling) gather(ctx context.Context) (profiles []*profile.Profile, er
 
 func (o *profiling) show(profiles []*profile.Profile) (err error) {
 	if o.html != "" {
-		if err = results.WriteFile(o.html, func(w io.Writer) error { return report.ProfileHTML(w, profiles) }); err != nil {
+		if err = store.WriteFile(o.html, func(w io.Writer) error { return report.ProfileHTML(w, profiles) }); err != nil {
 			err, o.html = fmt.Errorf("the page cannot be written (%w); name another file with --html", err), ""
 		}
 	}

@@ -7,16 +7,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/loadtest/loadtest/internal/analysis/diagnose"
+	"github.com/loadtest/loadtest/internal/analysis"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
 func (a *App) reportCommand() *cobra.Command {
-	var slos []string
+	var slos []results.SLO
 	var chain int
-	out := &output{App: a}
+	out := a.output()
 	cmd := &cobra.Command{
 		Use:   "report RUN...",
 		Short: "Show or export saved runs, or judge them against another SLO",
@@ -24,12 +25,12 @@ func (a *App) reportCommand() *cobra.Command {
   loadtest report results/np1-*/ results/np4-*/ --html slots.html`,
 		Args: needRuns,
 		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
-			if len(paths) > 1 && out.wants("hdr-log") {
+			if len(paths) > 1 && out.Wants("hdr-log") {
 				return exit.Errorf(exit.Usage, "--hdr-log holds one run, and %d were named; export each to its own file", len(paths))
 			}
-			var change func(*results.Saved)
+			var change func(*store.Saved)
 			if slos != nil || chain > 0 {
-				change = func(s *results.Saved) {
+				change = func(s *store.Saved) {
 					if s.Method.Chain = cmp.Or(chain, s.Method.Chain); slos != nil {
 						s.SetSLOs(slos)
 					}
@@ -39,19 +40,19 @@ func (a *App) reportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := out.check(saved[0].Label); err != nil {
+			if err := out.Check(saved[0].Label); err != nil {
 				return err
 			}
-			if err := out.show(saved...); err != nil {
+			if err := out.Show(saved...); err != nil {
 				return err
 			}
-			return out.judge(saved...)
+			return judge(out, saved...)
 		}),
 	}
 	judging := scenario.NewFlags("Judging")
-	judging.Var(scenario.List(&slos, scenario.Objective), "slo", "judge against this `SLO` in place of the saved ones; repeatable")
+	judging.Var(scenario.List(&slos, results.ParseSLO), "slo", "judge against this `SLO` in place of the saved ones; repeatable")
 	judging.Var(scenario.One(&chain, "", scenario.Whole(1, 20)), "chain", "report the chance that one of `N` calls in a row is slow")
-	addFlags(cmd, judging, out.flags(false))
+	addFlags(cmd, judging, out.Flags(false))
 	return cmd
 }
 
@@ -63,10 +64,10 @@ func needRuns(_ *cobra.Command, args []string) error {
 }
 
 // openRuns reads saved runs, and counts their records again where the saved figures will not do.
-func openRuns(ctx context.Context, paths []string, change func(*results.Saved)) ([]*results.Saved, error) {
-	saved := make([]*results.Saved, len(paths))
+func openRuns(ctx context.Context, paths []string, change func(*store.Saved)) ([]*store.Saved, error) {
+	saved := make([]*store.Saved, len(paths))
 	for i, path := range paths {
-		s, err := results.Read(path)
+		s, err := store.Read(path)
 		if err == nil {
 			s.Cancel = ctx.Done()
 		}
@@ -74,9 +75,7 @@ func openRuns(ctx context.Context, paths []string, change func(*results.Saved)) 
 			if change != nil {
 				change(s)
 			}
-			if err = s.Recount(); err == nil {
-				diagnose.Annotate(s.Run)
-			}
+			err = analysis.Recount(s)
 		}
 		if err != nil {
 			return nil, exit.With(exit.Usage, err)

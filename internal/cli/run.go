@@ -10,15 +10,18 @@ import (
 	"golang.org/x/term"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/version"
+	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/runner"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/scenarios"
 )
 
 func (a *App) rootCommand() *cobra.Command {
-	s, out := scenario.New(), &output{App: a}
+	s, out := scenario.New(), a.output()
 	cmd := &cobra.Command{
 		Use:  "loadtest",
 		Long: "loadtest measures how fast an LLM server feels under load, and whether it meets\nyour SLO.",
@@ -31,19 +34,15 @@ func (a *App) rootCommand() *cobra.Command {
 			if len(a.args) == 0 {
 				return cmd.Help()
 			}
-			return a.measure(cmd.Context(), s, out, (*runner.Runner).Sweep)
+			return a.measure(cmd.Context(), pipeline.Job{Scenario: s, Output: out})
 		}),
 	}
-	addRunFlags(cmd, s, out)
+	addFlags(cmd, pipeline.Flags(s, out, a.Getenv)...)
 	return cmd
 }
 
-func addRunFlags(cmd *cobra.Command, s *scenario.Scenario, out *output) {
-	addFlags(cmd, s.LoadFlags(), s.Flags(), s.TraceFlags(), s.ServerFlags(), s.PacingFlags(), s.ShardFlags(out.Getenv), out.flags(true), s.SaveFlags())
-}
-
 func (a *App) runCommand() *cobra.Command {
-	s, out := scenario.New(), &output{App: a}
+	s, out := scenario.New(), a.output()
 	var show bool
 	cmd := &cobra.Command{
 		Use:   "run SCENARIO",
@@ -69,49 +68,51 @@ func (a *App) runCommand() *cobra.Command {
 			if err != nil {
 				return exit.With(exit.Usage, err)
 			}
-			return a.measure(cmd.Context(), s, out, (*runner.Runner).Sweep)
+			return a.measure(cmd.Context(), pipeline.Job{Scenario: s, Output: out})
 		}),
 	}
-	addRunFlags(cmd, s, out)
+	addFlags(cmd, pipeline.Flags(s, out, a.Getenv)...)
 	cmd.Flags().BoolVar(&show, "show", false, "print the scenario and stop")
 	return cmd
 }
 
-// measure starts a run, lets drive run its levels, and saves and shows whatever was measured.
-func (a *App) measure(ctx context.Context, s *scenario.Scenario, out *output, drive func(*runner.Runner, context.Context) error) error {
-	out.unsaved = s.NoSave
-	if err := out.check(s.Label); err != nil {
-		return err
-	}
-	env, closeView := a.env(out.quiet)
-	defer closeView()
-	r, err := runner.Start(ctx, s, env)
+func (a *App) output() *pipeline.Output { return &pipeline.Output{Stdout: a.Stdout, Stderr: a.Stderr} }
+
+// measure runs a test under the live view, and turns its verdict into the exit code.
+func (a *App) measure(ctx context.Context, job pipeline.Job) error {
+	job.Env, job.Measured = a.env(job.Output.Quiet)
+	defer job.Measured() // it closes the view, also if no run began
+	saved, err := pipeline.Run(ctx, job)
 	if err != nil {
-		return quietIfInterrupted(ctx, err)
-	}
-	r.OnRecord = out.watch(r.Run)
-	saveErr := r.Finish(ctx, drive(r, ctx))
-	closeView()
-	saved := &results.Saved{Run: r.Run}
-	if saveErr == nil {
-		saved.Dir = r.Dir()
-	}
-	if err := errors.Join(saveErr, out.savePage(saved), out.show(saved)); err != nil {
 		return err
 	}
-	return out.judge(saved)
+	return judge(job.Output, saved)
 }
 
-// quietIfInterrupted drops an error that a signal caused.
-func quietIfInterrupted(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
+// judge turns the worst outcome into an exit code.
+func judge(out *pipeline.Output, saved ...*store.Saved) error {
+	worst, why := results.Passed, ""
+	for _, s := range saved {
+		if outcome, reason := s.Verdict(); outcome > worst && (outcome != results.Missed || !out.NoFail) {
+			worst, why = outcome, reason
+		}
 	}
-	return err
+	code := map[results.Outcome]int{results.Undecided: exit.Undecided, results.Missed: exit.Missed, results.Unmeasured: exit.Unmeasured}[worst]
+	switch {
+	case code == exit.OK:
+		return nil
+	case code != exit.Unmeasured && out.PrintsTable():
+		return exit.With(code, errReported)
+	}
+	return exit.With(code, errors.New(why))
 }
 
-func (a *App) env(quiet bool) (env runner.Env, closeView func()) {
-	env = runner.Env{Getenv: a.Getenv, Dial: a.Dial, Command: a.repeat, Version: version(), Say: func(string) {}}
+// env also starts the live view, unless it is to be quiet.
+func (a *App) env(quiet bool) (env experiment.Env, closeView func()) {
+	env = experiment.Env{
+		Getenv: a.Getenv, Dial: a.Dial, VirtualTime: a.VirtualTime,
+		Command: a.repeat, Version: version.String(), Say: func(string) {},
+	}
 	if quiet {
 		return env, func() {}
 	}

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,7 +10,6 @@ import (
 	"github.com/loadtest/loadtest/internal/experiment/selftest"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/sim/reference"
 )
@@ -27,7 +24,9 @@ func (a *App) selftestCommand() *cobra.Command {
 		Long:  "Measure loadtest's own error against a reference server on loopback, doubling\nthe rate until the figures can no longer be trusted. It takes about a minute.",
 		Args:  noArgs,
 		RunE: a.action(func(cmd *cobra.Command, _ []string) error {
-			found, err := a.selftest(cmd.Context(), s, highest, quiet)
+			env, closeView := a.env(quiet)
+			found, err := selftest.Run(cmd.Context(), s, env, highest)
+			closeView()
 			switch {
 			case found == nil:
 				return err
@@ -47,34 +46,6 @@ func (a *App) selftestCommand() *cobra.Command {
 	f.BoolVarP(&quiet, "quiet", "q", false, "show no progress")
 	addFlags(cmd, f)
 	return cmd
-}
-
-func (a *App) selftest(ctx context.Context, s *scenario.Scenario, highest float64, quiet bool) (*selftest.Report, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	server, err := reference.Start(selftest.Script, self)
-	if err != nil {
-		return nil, err
-	}
-	defer server.Stop()
-	env, closeView := a.env(quiet)
-	defer closeView()
-	s.Target.URL = server.URL
-	r, err := runner.Start(ctx, s, env)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = r.Finish(ctx, nil) }() // nothing is saved
-	return selftest.Run(ctx, highest, func(ctx context.Context, rate float64) (*results.Level, reference.Truth, error) {
-		level, err := r.Level(ctx, runner.Plan{Load: s.OpenLoad(rate), Limit: s.Limit, Seed: s.Seed})
-		if level == nil || ctx.Err() != nil { // any other failure is a finding
-			return nil, reference.Truth{}, err
-		}
-		truth, err := server.Truth()
-		return level, truth, err
-	})
 }
 
 // referenceCommand is the other process of a selftest.

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/experiment/probe"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/scenarios"
 )
@@ -228,8 +227,8 @@ func TestABadScenarioNamesItsLine(t *testing.T) {
 func TestTheProbeReproducesThePublishedSingleRequests(t *testing.T) {
 	virtual(t, func(r *rig) {
 		r.simulate("m1-pro")
-		assert.Len(r, decode[probe.Report](r, 0, "probe").Conditions, 3, "nothing is unloaded unasked")
-		c := decode[probe.Report](r, 0, "probe --cold --api ollama").Conditions
+		assert.Len(r, decode[results.Probe](r, 0, "probe").Conditions, 3, "nothing is unloaded unasked")
+		c := decode[results.Probe](r, 0, "probe --cold --api ollama").Conditions
 		warm, long, cached, cold := c[0], c[1], c[2], c[3]
 		got := []float64{*warm.TTFT.P50, *warm.ITL.P50, *long.TTFT.P50, *long.ITL.P50, *cold.TTFT.P50, *cold.Server.Load, *cold.Server.Prefill}
 		r.Logf("%.1f, cached %.1f", got, *cached.TTFT.P50)

@@ -11,9 +11,6 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-// Format is the newest format that this version reads, and the one it writes.
-const Format = 1
-
 // The phases, in the order of a report.
 const (
 	Prefill = "prefill"
@@ -195,7 +192,7 @@ func (c *KVCache) Add(layer int, bytesPerToken, room, tokens int64) {
 
 // New starts a profile.
 func New(m Method) *Profile {
-	return &Profile{Kind: "profile", Format: Format, Method: m, Warnings: []results.Warning{}, Weights: []Weight{}}
+	return &Profile{Kind: "profile", Format: results.Format, Method: m, Warnings: []results.Warning{}, Weights: []Weight{}}
 }
 
 // Warn says why a figure may mislead.

@@ -7,9 +7,9 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/textfile"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 const largestSaved = 64 << 20
@@ -26,7 +26,7 @@ func Document(profiles []*Profile) any {
 	if len(profiles) == 1 {
 		return profiles[0]
 	}
-	return set{"profiles", Format, profiles}
+	return set{"profiles", results.Format, profiles}
 }
 
 // OpenFile opens an input, and explains why if it cannot.
@@ -47,33 +47,24 @@ func Read(path string) ([]*Profile, error) {
 	const hint = "a saved profile is what loadtest profile --json prints; a model goes after --model, and a trace after --trace"
 	f, err := textfile.Open(path)
 	if err != nil {
-		cause, _, _ := strings.Cut(err.Error(), "; ") // its advice is for data sets
-		return nil, fmt.Errorf("%s; %s", cause, hint)
+		return nil, fmt.Errorf("%s; %s", cause(err), hint)
 	}
 	defer func() { _ = f.Close() }()
 	data, err := io.ReadAll(io.LimitReader(f, largestSaved+1))
 	if err != nil {
-		cause, _, _ := strings.Cut(err.Error(), "; ")
-		return nil, fmt.Errorf("%s is not a saved profile: %s; %s", path, cause, hint)
+		return nil, fmt.Errorf("%s is not a saved profile: %s; %s", path, cause(err), hint)
 	}
 	if len(data) > largestSaved {
 		return nil, fmt.Errorf("%s is too large, at over %d MiB; %s", path, largestSaved>>20, hint)
 	}
-	// The format is read first, since a newer one may give a key another type.
-	var head struct {
-		Kind   string
-		Format int
-	}
-	switch err := json.Unmarshal(data, &head); {
-	case err != nil:
-		return nil, fmt.Errorf("%s is cut short, or is not a saved profile (%w); %s", path, err, hint)
-	case head.Kind != "profile" && head.Kind != "profiles" || head.Format < 1:
-		return nil, fmt.Errorf("%s is not a saved profile: its kind is %q and its format %d; %s", path, head.Kind, head.Format, hint)
-	case head.Format > Format:
-		return nil, fmt.Errorf("%s has format %d, and this loadtest reads up to %d; install a newer one", path, head.Format, Format)
+	kind, err := results.KindOf(data, "profile", "profiles")
+	if errors.Is(err, results.ErrNewerFormat) {
+		return nil, fmt.Errorf("%s %w", path, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s %w; %s", path, err, hint)
 	}
 	var all set
-	if head.Kind == "profiles" {
+	if kind == "profiles" {
 		err = json.Unmarshal(data, &all)
 	} else {
 		all.Profiles = []*Profile{{}}
@@ -86,6 +77,14 @@ func Read(path string) ([]*Profile, error) {
 		return nil, fmt.Errorf("%s is damaged: %w; make the profile again", path, err)
 	}
 	return all.Profiles, nil
+}
+
+// cause leaves out a remedy that is meant for data sets.
+func cause(err error) string {
+	if e, ok := errors.AsType[*textfile.Error](err); ok {
+		return e.Cause
+	}
+	return err.Error()
 }
 
 func check(profiles []*Profile) error {

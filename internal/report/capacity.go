@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -21,10 +22,14 @@ func trialTable(run *results.Run) Table {
 			}
 		}
 		t.Rows = append(t.Rows, []string{
-			loadName(l.Load), trial.Verdict, human.Count(l.Requests.Sent), human.Ms(l.Duration * 1000), ms(l.TTFT.P95), ms(l.ITL.P95), or(worst, human.Percent),
+			loadName(l.Load), trialVerdict(trial), human.Count(l.Requests.Sent), human.Ms(l.Duration * 1000), ms(l.TTFT.P95), ms(l.ITL.P95), or(worst, human.Percent),
 		})
 	}
 	return t
+}
+
+func trialVerdict(t results.Trial) string {
+	return cmp.Or(map[string]string{results.TrialExploring: "first look", results.TrialBacklog: "backlog grew"}[t.Verdict], t.Verdict)
 }
 
 // capacityAnswer is the search's answer in sentences.
@@ -44,7 +49,7 @@ func capacityAnswer(c *results.Capacity) string {
 	}
 	return join(" ", answer,
 		when(c.High != nil && c.Binding == results.TrialBacklog, "The backlog grows before any SLO is missed."),
-		when(c.High != nil && c.Binding != results.TrialBacklog, "What binds is %s.", c.Binding),
+		when(c.High != nil && c.Binding != results.TrialBacklog, "The first SLO to be missed is %s.", c.Binding),
 		when(c.Low == nil && c.Outcome == results.OutOfTime && c.PeakRate > 0, "Closed loops suggest at most %s requests a second.", human.Number(c.PeakRate)),
 		when(c.Replicas != nil, "%s/s needs %s, if load is spread evenly.", human.Number(c.TargetRate), or(c.Replicas, func(n int) string { return human.Counted(n, "replica") })),
 		when(c.Needed != nil, "Finishing needs roughly %s more; raise --budget.", or(c.Needed, func(s float64) string { return (time.Duration(s) * time.Second).String() })))

@@ -76,9 +76,9 @@ func rounded(v float64) *float64 { return new(human.Round(v, 7)) }
 
 // objectives are those of the whole run that limit a metric. A limit on decode speed is one on ITL.
 func objectives(run *results.Run, metric slo.Metric) (list []slo.Objective) {
-	for _, text := range run.Method.SLOs {
-		if o, err := slo.Parse(text); err == nil && (o.Metric == metric || o.Metric == slo.TPS && metric == slo.ITL) {
-			list = append(list, o)
+	for _, s := range run.Method.SLOs {
+		if s.Metric == metric || s.Metric == slo.TPS && metric == slo.ITL {
+			list = append(list, s.Objective)
 		}
 	}
 	return list

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
@@ -72,10 +71,10 @@ func loadName(l results.Load) string {
 	return shortLoad(l)
 }
 
-// byLoad gives the indexes of the levels of one mode, lightest first. A search's scouts are too brief to chart.
+// byLoad gives the indexes of the levels of one mode, lightest first. A search's first looks are too brief to chart.
 func byLoad(run *results.Run, mode string) (indexes []int) {
 	for i, l := range run.Levels {
-		if l.Load.Mode == mode && (run.Capacity == nil || !slices.Contains(run.Capacity.Trials, results.Trial{Level: i, Verdict: results.TrialScout})) {
+		if l.Load.Mode == mode && (run.Capacity == nil || !slices.Contains(run.Capacity.Trials, results.Trial{Level: i, Verdict: results.TrialExploring})) {
 			indexes = append(indexes, i)
 		}
 	}
@@ -145,7 +144,7 @@ func goodputChart(runs []*sketch.Run, mode string) *chart {
 func searchChart(run *results.Run, prefix string) *chart {
 	found, mode := run.Capacity, results.Open
 	c := &chart{
-		Title: prefix + "The search for capacity", Note: "The load of each trial, in order. Scouts are brief closed loops that choose where to start.",
+		Title: prefix + "The search for capacity", Note: "The load of each trial, in order. A first look is a brief closed loop that helps to choose where to start.",
 		Wide: true, X: axis{Name: "Trial", Whole: true}, Y: axis{Name: "Load", Unit: "requests/s"},
 	}
 	if found.By != "rate" {
@@ -158,7 +157,7 @@ func searchChart(run *results.Run, prefix string) *chart {
 			continue
 		}
 		l := run.Levels[trial.Level]
-		load, name := offered(l.Load), strings.Replace(trial.Verdict, results.TrialBacklog, "backlog grew", 1)
+		load, name := offered(l.Load), trialVerdict(trial)
 		if l.Load.Mode != mode {
 			load, name = l.Throughput.Requests, name+", at the rate it reached"
 		}

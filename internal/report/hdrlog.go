@@ -11,9 +11,9 @@ import (
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
+	"github.com/loadtest/loadtest/internal/base/histogram"
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/report/sketch"
-	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -27,7 +27,7 @@ type interval struct {
 
 // HDRLog writes HdrHistogram's interval log, in nanoseconds, with a tag for each level and metric.
 // A successful request counts in the interval in which it ended.
-func HDRLog(w io.Writer, saved *results.Saved) error {
+func HDRLog(w io.Writer, saved *store.Saved) error {
 	seconds := 0.0
 	for _, l := range saved.Levels {
 		seconds += l.Duration
@@ -49,9 +49,9 @@ func HDRLog(w io.Writer, saved *results.Saved) error {
 			if t, ok := metric(); ok {
 				key := interval{from, from + width, tags[r.Level][i]}
 				if histograms[key] == nil {
-					histograms[key] = sketch.NewHistogram()
+					histograms[key] = histogram.NewSparse()
 				}
-				sketch.Record(histograms[key], t)
+				histogram.Record(histograms[key], int64(t))
 			}
 		}
 	})

@@ -12,8 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/testutil/testrun"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -24,12 +26,11 @@ func madeUp(t testing.TB, levels, requests int) *sketch.Run {
 	for i := range 599 {
 		level.Samples = append(level.Samples, results.Sample{At: stats.Time(i * 1001 * ms), Running: 8, Waiting: float64(i)})
 	}
-	run := &results.Run{Label: "made up", Method: results.Method{SLOs: []string{"ttft<1s", "itl<50ms"}}}
+	run := &results.Run{Label: "made up", Method: *testrun.Method("ttft<1s", "itl<50ms")}
 	for range levels {
 		run.Levels = append(run.Levels, level)
 	}
-	tally, err := results.NewTally(&run.Method, level)
-	require.NoError(t, err)
+	counts := tally.New(&run.Method, level)
 	s, random := sketch.New(run), rand.New(rand.NewPCG(1, 2))
 	delay := func() stats.Time { return stats.Time(random.ExpFloat64() * 300 * ms) }
 	for seq := range requests {
@@ -40,13 +41,13 @@ func madeUp(t testing.TB, levels, requests int) *sketch.Run {
 		if seq%50 == 49 {
 			r.Outcome = stats.Failed
 		}
-		tally.Add(r)
-		tally.AddGap(delay())
+		counts.Add(r)
+		counts.AddGap(delay())
 		for r.Level = range levels {
 			s.Add(r)
 		}
 	}
-	tally.Fill()
+	counts.Fill()
 	return s
 }
 
@@ -76,7 +77,7 @@ func TestUnlikeRunsAreOverlaidWithACaution(t *testing.T) {
 
 	b.Method.SLOs, b.Method.Simulated = nil, true
 	require.NoError(t, HTML(&page, a, b))
-	assert.Contains(t, page.String(), "differ in simulated (false against true), the SLOs (itl&lt;50ms ttft&lt;1s against none)")
+	assert.Contains(t, page.String(), "differ in simulated (false against true), the SLOs (itl&lt;50ms@p95 ttft&lt;1s@p95 against none)")
 }
 
 func TestARunWithNoLevelsStillHasAPage(t *testing.T) {

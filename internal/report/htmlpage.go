@@ -1,70 +1,73 @@
 package report
 
 import (
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
 	"fmt"
-	"html"
+	"html/template"
+	"io"
 	"strings"
+	"sync"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 )
 
-// htmlPage is a document whose markup comes only from the formats given to put.
-type htmlPage struct{ Page }
+// This file is the frame that all pages share: one file that works offline.
+// Whatever users or servers wrote goes through html/template, and so stays text.
 
-// put writes markup of ours, with the texts escaped into it.
-func (h *htmlPage) put(markup string, texts ...string) {
-	escaped := make([]any, len(texts))
-	for i, text := range texts {
-		escaped[i] = html.EscapeString(human.Line(text))
+var (
+	//go:embed templates
+	templateFiles embed.FS
+	//go:embed assets/page.css
+	pageCSS string
+)
+
+// templates are parsed on first use, which keeps that off the start of every run.
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"line": human.Line, "printableCommand": human.PrintableCommand, "listed": listed, "footnote": footnote,
+		"milliseconds": human.Ms, "portion": portion, "kindName": kindName, "cssPercent": cssPercent,
+		"flexGrow": func(share float64) string { return fmt.Sprintf("%.0f", 1e6*share) },
+	}).ParseFS(templateFiles, "templates/*.html"))
+})
+
+// webPage is a report. css and script must be ours.
+type webPage struct {
+	title       string
+	template    string
+	view        any // for the template
+	data        any // for the script, in the element with the id "data"
+	css, script string
+}
+
+func (p webPage) write(w io.Writer) error {
+	var body strings.Builder
+	if err := templates().ExecuteTemplate(&body, p.template, p.view); err != nil {
+		return err
 	}
-	_, _ = fmt.Fprintf(h, markup+"\n", escaped...)
+	// A browser hashes the script after it has dropped carriage returns.
+	script := strings.ReplaceAll(p.script, "\r", "")
+	hash := sha256.Sum256([]byte(script))
+	return templates().ExecuteTemplate(w, "page.html", map[string]any{
+		"Title": human.Line(p.title), "Body": template.HTML(body.String()), "Data": p.data,
+		"CSS": template.CSS(pageCSS + p.css), "Script": template.JS(script), "ScriptHash": base64.StdEncoding.EncodeToString(hash[:]),
+	})
 }
 
-func (h *htmlPage) Blank() { h.lastField = "" }
+// tile is one headline figure.
+type tile struct{ Name, Figure, Note string }
 
-func (h *htmlPage) Heading(text string) { h.put("<h3>%s</h3>", text) }
-
-func (h *htmlPage) Text(format string, args ...any) {
-	h.put(`<p class="soft">%s</p>`, fmt.Sprintf(format, args...))
-}
-
-func (h *htmlPage) Field(name, text string) {
-	if text != "" {
-		h.put("<dl><dt>%s</dt><dd>%s</dd></dl>", when(name != h.lastField, "%s", name), text)
-		h.lastField = name
-	}
-}
-
-func (h *htmlPage) Command(name, command string) {
-	// put would collapse the spaces inside quotes.
-	_, _ = fmt.Fprintf(h, "<dl><dt>%s</dt><dd><pre>%s</pre></dd></dl>\n", name, html.EscapeString(human.PrintableCommand(command)))
-}
-
-func (h *htmlPage) Table(t Table) {
-	h.put(`<div class="scroll"><table><thead>`)
-	if t.Groups != nil {
-		h.put("<tr>")
-		for i := 0; i < len(t.Header); {
-			span := 1
-			for i+span < len(t.Header) && t.Groups[i+span] == "" && strings.HasPrefix(t.Header[i+span], "p") {
-				span++
-			}
-			h.put(`<th colspan="%s" class="group">%s</th>`, fmt.Sprint(span), t.Groups[i])
-			i += span
+// listed leaves out empty facts, and gives a name only to the first of several that share it.
+func listed(facts []fact) (shown []fact) {
+	var last string
+	for _, f := range facts {
+		if f.Text != "" {
+			shown = append(shown, fact{when(f.Name != last, "%s", f.Name), human.Line(f.Text)})
+			last = f.Name
 		}
-		h.put("</tr>")
 	}
-	row := func(tag string, cells []string) {
-		h.put("<tr>")
-		for i, cell := range cells {
-			h.put("<"+tag+when(i < max(1, t.Text), ` class="text"`)+">%s</"+tag+">", cell)
-		}
-		h.put("</tr>")
-	}
-	row("th", t.Header)
-	h.put("</thead><tbody>")
-	for _, cells := range t.Rows {
-		row("td", cells)
-	}
-	h.put("</tbody></table></div>")
+	return shown
 }
+
+func cssPercent(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) }

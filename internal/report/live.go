@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/runner"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 // Live shows a run under way: in place on a terminal, and as occasional lines elsewhere.
@@ -65,7 +65,7 @@ func (v *Live) Close() {
 func (v *Live) Say(text string) { v.offer([]line{{parts: []string{text + "…"}}}) }
 
 // Show shows the progress of a level.
-func (v *Live) Show(p runner.Progress) { v.offer(frame(p)) }
+func (v *Live) Show(p results.Progress) { v.offer(frame(p)) }
 
 // offer replaces any frame that is still waiting.
 func (v *Live) offer(f []line) {
@@ -125,7 +125,7 @@ func (v *Live) draw(f []line) {
 
 func (l line) rows(columns int) (rows []string) {
 	for _, part := range l.parts {
-		part = human.Cut(human.Line(part), columns)
+		part = cut(human.Line(part), columns)
 		if last := len(rows) - 1; part != "" && last >= 0 && width(rows[last]+", "+part) <= columns {
 			rows[last] += ", " + part
 		} else if part != "" {
@@ -141,7 +141,7 @@ func (l line) rows(columns int) (rows []string) {
 	return rows
 }
 
-func frame(p runner.Progress) []line {
+func frame(p results.Progress) []line {
 	clock := func(d time.Duration) string { return d.Round(time.Second).String() }
 	name := p.Load.String() + when(p.Of > 1, " (%d of %d)", p.Level+1, p.Of) + when(p.Of == 0, " (trial %d)", p.Level+1)
 	if p.WarmUp {
@@ -158,7 +158,7 @@ func frame(p runner.Progress) []line {
 		human.Count(p.InFlight) + " in flight", human.Count(p.OK) + " ok",
 		when(p.OK > 0, "%s req/s", human.Number(p.Rate)), when(p.OK > 0, "%s tok/s", human.Number(p.TokenRate)),
 	}}}
-	rolling := func(name string, r *runner.Rolling) {
+	rolling := func(name string, r *results.Rolling) {
 		if r != nil {
 			lines = append(lines, line{parts: []string{name + " p50 " + human.Ms(r.P50), "p95 " + human.Ms(r.P95)}})
 		}

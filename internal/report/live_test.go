@@ -11,14 +11,13 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/pkg/slo"
 )
 
-var progress = runner.Progress{
+var progress = results.Progress{
 	Level: 1, Of: 3, Load: results.Load{Mode: results.Open, Rate: new(20.0)}, Elapsed: 15 * time.Second, Left: 45 * time.Second,
 	InFlight: 7, OK: 290, Failed: 2, LastError: "http_500: \x1b[2Jout of\nmemory", Rate: 19.5, TokenRate: 2496,
-	TTFT: &runner.Rolling{P50: 52, P95: 180}, ITL: &runner.Rolling{P50: 20, P95: 24},
+	TTFT: &results.Rolling{P50: 52, P95: 180}, ITL: &results.Rolling{P50: 20, P95: 24},
 	SLOs: []slo.Result{{Objective: "ttft<200ms@p95", Attainment: new(0.97), Met: new(true)}},
 }
 

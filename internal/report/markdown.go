@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
@@ -55,20 +56,29 @@ func (m *markdownPage) Field(name, text string) {
 
 // Command uses a fence longer than any run of backticks inside it.
 func (m *markdownPage) Command(_, command string) {
+	if command == "" {
+		return
+	}
 	fence := "```" + strings.Join(regexp.MustCompile("`+").FindAllString(command, -1), "")
 	m.block(fence + "sh\n" + human.PrintableCommand(command) + "\n" + fence)
 }
 
 func (m *markdownPage) Table(t Table) {
 	m.Blank()
-	rule, group := "|", ""
-	header := make([]string, len(t.Header))
-	for i, name := range t.Header {
-		rule += when(i < max(1, t.Text), " :-- |") + when(i >= max(1, t.Text), " --: |")
-		if t.Groups[i] != "" || !strings.HasPrefix(name, "p") {
-			group = t.Groups[i]
+	rule := "|"
+	for i := range t.Header {
+		if t.IsText(i) {
+			rule += " :-- |"
+		} else {
+			rule += " --: |"
 		}
-		header[i] = join(" ", group, name)
+	}
+	// Markdown has no spanning cells, so each column repeats its group's title.
+	header := slices.Clone(t.Header)
+	for start, title := range t.Groups {
+		for i := start; i < start+groupSize; i++ {
+			header[i] = title + " " + header[i]
+		}
 	}
 	for i, row := range append([][]string{header}, t.Rows...) {
 		for _, cell := range row {

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/mattn/go-runewidth"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 )
@@ -21,9 +22,15 @@ type Page struct {
 	lastField string
 }
 
-func width(s string) int { return utf8.RuneCountInString(s) }
+// terminal measures text in columns. Characters of ambiguous width count as one in every locale, so that reports are the same everywhere.
+var terminal = runewidth.Condition{}
 
-func pad(s string, n int) string { return s + strings.Repeat(" ", max(0, n-width(s))) }
+func width(s string) int { return terminal.StringWidth(s) }
+
+func pad(s string, n int) string { return terminal.FillRight(s, n) }
+
+// cut shortens text to at most n columns.
+func cut(s string, n int) string { return terminal.Truncate(s, n, "…") }
 
 // Print writes the page.
 func (p *Page) Print(w io.Writer) error {
@@ -59,6 +66,9 @@ func (p *Page) Field(name, text string) {
 
 // Command writes a shell command so that it can still be pasted.
 func (p *Page) Command(name, command string) {
+	if command == "" {
+		return
+	}
 	var words []string
 	awaitsValue := false
 	for _, word := range human.ShellWords(human.PrintableCommand(command)) {
@@ -89,16 +99,6 @@ func (p *Page) wrap(first, indent string, words []string, continued string) {
 	p.WriteString(line + "\n")
 }
 
-// Table is rows of cells under a header.
-type Table struct {
-	// Groups, if set, has a title for the column at which each group of columns starts.
-	Groups map[int]string
-	Header []string
-	Rows   [][]string
-	// Text is the number of leading columns that hold text, and align left. The first always does.
-	Text int
-}
-
 // Table writes a table, as loosely as fits. If need be, the first column is cut.
 func (p *Page) Table(t Table) {
 	rows := append([][]string{t.Header}, t.Rows...)
@@ -127,9 +127,11 @@ func (p *Page) Table(t Table) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cell = human.Cut(human.Line(cell), widths[i])
-			if cells[i] = pad("", widths[i]-width(cell)) + cell; i < max(1, t.Text) {
+			cell = cut(human.Line(cell), widths[i])
+			if t.IsText(i) {
 				cells[i] = pad(cell, widths[i])
+			} else {
+				cells[i] = terminal.FillLeft(cell, widths[i])
 			}
 		}
 		p.WriteString(strings.TrimRight(strings.Join(cells, pad("", gap)), " ") + "\n")

@@ -42,14 +42,21 @@ func when(condition bool, format string, args ...any) string {
 	return fmt.Sprintf(format, args...)
 }
 
-func title(run *results.Run) string {
-	m := run.Method
-	server := join(" ", strings.Replace(m.Server.Kind, "unknown", "an unknown server", 1), m.Server.Version)
+func title(run *results.Run) string { return run.Label + ": " + subject(&run.Method) }
+
+// subject says what was measured.
+func subject(m *results.Method) string {
 	if m.Simulated {
-		return run.Label + ": SIMULATED, not a real server"
+		return "SIMULATED, not a real server"
 	}
-	return fmt.Sprintf("%s: %s on %s", run.Label, m.Model, server)
+	kind := m.Server.Kind
+	if kind == "unknown" {
+		kind = "an unknown server"
+	}
+	return m.Model + " on " + join(" ", kind, m.Server.Version)
 }
+
+func startTime(m *results.Method) string { return m.StartedAt.UTC().Format("2006-01-02 15:04 MST") }
 
 func outcome(l *results.Level) string {
 	n := l.Requests
@@ -58,102 +65,6 @@ func outcome(l *results.Level) string {
 		when(n.Failed > 0, "%s failed", human.Count(n.Failed)),
 		when(n.Cancelled > 0, "%s cancelled", human.Count(n.Cancelled)),
 		when(n.Unsent > 0, "%s more never sent", human.Count(n.Unsent)))
-}
-
-// tail marks a percentile that is no more than the slowest sample.
-func tail(s stats.Summary, p *float64, needs int, format func(*float64) string) string {
-	return format(p) + when(p != nil && s.Count < needs, "*")
-}
-
-const tailNote = "* too few samples: this is only the slowest one"
-
-func metricTable(l *results.Level) Table {
-	t := Table{Header: []string{"", "p50", "p95", "p99", "mean", "worst"}}
-	row := func(name string, s stats.Summary, worst *float64, format func(*float64) string) {
-		t.Rows = append(t.Rows, []string{name, format(s.P50), tail(s, s.P95, 20, format), tail(s, s.P99, 100, format), format(s.Mean), format(worst)})
-	}
-	row("TTFT", l.TTFT, l.TTFT.Max, ms)
-	if l.TTFA != nil {
-		row("First answer", *l.TTFA, l.TTFA.Max, ms)
-	}
-	row("ITL", l.ITL, l.ITL.Max, ms)
-	row("E2E", l.E2E, l.E2E.Max, ms)
-	row("Gap", l.Gap, l.Gap.Max, ms)
-	row("Decode tok/s", l.DecodeTPS, l.DecodeTPS.Min, number)
-	if l.Load.Mode == results.Open {
-		row("Send lag", l.SendLag, l.SendLag.Max, ms)
-	}
-	return t
-}
-
-// groupTable has a row for each level, class or stage.
-func groupTable(first string, names []string, groups []*results.Group) Table {
-	t := Table{Groups: map[int]string{}, Header: []string{first}}
-	for _, name := range names {
-		t.Rows = append(t.Rows, []string{name})
-	}
-	for m, metric := range []string{"TTFT", "ITL", "E2E"} {
-		of := func(g *results.Group) stats.Summary { return []stats.Summary{g.TTFT, g.ITL, g.E2E}[m] }
-		unit, scale := "ms", 1.0
-		if slices.ContainsFunc(groups, func(g *results.Group) bool { return of(g).P99 != nil && *of(g).P99 >= 10_000 }) {
-			unit, scale = "s", 1000
-		}
-		format := func(p *float64) string { return or(p, func(v float64) string { return human.Figure(v / scale) }) }
-		t.Groups[len(t.Header)] = metric + " (" + unit + ")"
-		t.Header = append(t.Header, "p50", "p95", "p99")
-		for i, g := range groups {
-			s := of(g)
-			t.Rows[i] = append(t.Rows[i], format(s.P50), tail(s, s.P95, 20, format), tail(s, s.P99, 100, format))
-		}
-	}
-	t.Header = append(t.Header, "tok/s")
-	for i, g := range groups {
-		t.Rows[i] = append(t.Rows[i], number(g.Throughput.OutputTokens))
-	}
-	return t
-}
-
-func sweepTable(levels []*results.Level) Table {
-	names, groups := make([]string, len(levels)), make([]*results.Group, len(levels))
-	for i, l := range levels {
-		names[i], groups[i] = shortLoad(l.Load), &l.Group
-	}
-	if levels[0].Load.Mode == results.Closed {
-		return groupTable("Users", names, groups)
-	}
-	return groupTable("Rate", names, groups)
-}
-
-// partTables break a level down by class, stage and turn.
-func partTables(l *results.Level) (tables []Table) {
-	for i, parts := range [][]results.Part{l.Classes, l.Stages} {
-		var names []string
-		var groups []*results.Group
-		for _, part := range parts {
-			names, groups = append(names, part.Name), append(groups, &part.Group)
-		}
-		if names != nil {
-			tables = append(tables, groupTable([]string{"Class", "Stage"}[i], names, groups))
-		}
-	}
-	turns := Table{Header: []string{"Turn", "requests", "TTFT p50", "TTFT p95", "prompt", "cached"}}
-	for _, t := range l.Turns {
-		turns.Rows = append(turns.Rows, []string{
-			fmt.Sprint(t.Turn) + when(t.Turn == results.MaxTurn, "+"), human.Count(t.TTFT.Count), ms(t.TTFT.P50),
-			tail(t.TTFT, t.TTFT.P95, 20, ms), number(t.PromptTokens), or(t.CachedShare, human.Percent),
-		})
-	}
-	if turns.Rows != nil {
-		tables = append(tables, turns)
-	}
-	return tables
-}
-
-func shortLoad(l results.Load) string {
-	if l.Rate == nil {
-		return or(l.Concurrency, human.Count)
-	}
-	return human.Number(*l.Rate) + "/s" + when(l.Concurrency != nil, " ≤%s", or(l.Concurrency, human.Count))
 }
 
 func growing(l *results.Level) bool { return l.Little.Verdict == stats.Violated }
@@ -179,12 +90,45 @@ func verdict(v slo.Result, growing bool) string {
 		when(v.Unjudged > 0, "%s unjudged", human.Count(v.Unjudged)), doubt)
 }
 
-func little(l stats.Little) string {
+// queue puts the check of Little's law into words.
+func queue(l stats.Little) string {
 	if l.InSystem == nil || l.ArrivalRate == nil || l.MeanTime == nil {
-		return "not checked: the run is too short"
+		return "not checked: the run is too short to tell whether it is stable"
 	}
-	return fmt.Sprintf("%s: L %s, λ %s/s, W %s", l.Verdict, number(l.InSystem), number(l.ArrivalRate), human.Ms(*l.MeanTime*1000)) +
-		when(l.ServerInSystem != nil, "; the server's own L %s", number(l.ServerInSystem))
+	inFlight, rate, each := number(l.InSystem), number(l.ArrivalRate), human.Ms(*l.MeanTime*1000)
+	text := fmt.Sprintf("stable: %s in flight = %s a second × %s each (Little's law)", inFlight, rate, each)
+	if l.Verdict == stats.Violated {
+		text = fmt.Sprintf("GROWING: requests arrive faster than they leave. On average %s were in flight; %s arrived a second, and took %s each", inFlight, rate, each)
+	}
+	return text + when(l.ServerInSystem != nil, "; the server counted %s", number(l.ServerInSystem))
+}
+
+func cost(c *results.Cost) string {
+	if c == nil {
+		return ""
+	}
+	return "at this load, a million output tokens cost " + number(&c.Output) + " in the currency of --cost-per-hour" +
+		when(c.Total != nil, ". If prompt tokens count too, a million cost %s", number(c.Total))
+}
+
+func errorGroup(e stats.ErrorGroup) string {
+	return fmt.Sprintf("%s × %s: %s", human.Count(e.Count), e.Kind, e.Example)
+}
+
+// warningName is a warning's code, except where that is a statistician's word.
+func warningName(w results.Warning) string {
+	if w.Code == results.WarningLeftOut {
+		return "requests left out"
+	}
+	return w.Code
+}
+
+func warningNames(l *results.Level) string {
+	var names []string
+	for _, w := range l.Warnings {
+		names = append(names, warningName(w))
+	}
+	return strings.Join(names, ", ")
 }
 
 func lengths(l *results.Level) string {
@@ -228,10 +172,8 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 	add("Goodput", when(l.Goodput != nil, "%s req/s", number(l.Goodput)))
 	add("Tokens", when(full, "%s", lengths(l)))
 	add("Ended by", finishReasons(l))
-	if c := l.Cost; c != nil {
-		add("Cost", number(&c.Output)+" per million output tokens"+when(c.Total != nil, "; %s counting the prompts too", number(c.Total)))
-	}
-	add("Little", when(full || growing(l), "%s", little(l.Little)))
+	add("Cost", cost(l.Cost))
+	add("Queue", when(full || growing(l), "%s", queue(l.Little)))
 	if s := l.Server; s != nil && full {
 		add("Its metrics", join(", ", number(&s.Running)+" running", number(&s.Waiting)+" waiting",
 			when(s.PeakKV != nil, "KV cache up to %s", or(s.PeakKV, human.Percent)), when(s.PrefixHits != nil, "%s prefix hits", or(s.PrefixHits, human.Percent))))
@@ -245,17 +187,12 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 		}
 	}
 	for _, e := range l.Errors {
-		add("Errors", fmt.Sprintf("%s × %s: %s", human.Count(e.Count), e.Kind, e.Example))
+		add("Errors", errorGroup(e))
 	}
 	add("Diagnosis", diagnosis(l.Diagnosis))
 	for _, sentence := range l.Diagnosis.Arithmetic {
 		add("Diagnosis", sentence)
 	}
-	var codes []string
-	for _, w := range l.Warnings {
-		codes = append(codes, w.Code)
-	}
-	add("Warnings", strings.Join(codes, ", "))
 	return facts
 }
 
@@ -293,7 +230,7 @@ func methodFacts(m *results.Method) []fact {
 	}
 	return append(facts, fact{"Method", join(", ", "timed from when each request was due", when(m.IgnoreEOS, "ignore_eos"),
 		when(!m.Calibrated, "prompt lengths not calibrated"), fmt.Sprintf("seed %d", m.Seed),
-		"loadtest "+cmp.Or(m.Version, "unknown"), m.StartedAt.UTC().Format("2006-01-02 15:04 MST"))})
+		"loadtest "+cmp.Or(m.Version, "unknown"), startTime(m))})
 }
 
 // headline is the run's verdict in a sentence; empty if there is nothing to judge and nothing went wrong.

@@ -106,12 +106,12 @@ func memoryFacts(p *profile.Profile) (list []fact) {
 	return list
 }
 
-func profileMethod(d document, p *profile.Profile) {
+func profileMethod(p *profile.Profile) []fact {
 	m, clock := p.Method, "wall time"
 	if m.Clock == profile.GPUClock {
 		clock = "GPU time, joined to modules by launch"
 	}
-	facts(d, []fact{
+	return []fact{
 		{"Model", m.Model},
 		{"Engine", m.Engine},
 		{"Workload", when(m.PromptTokens > 0, "%s of %s, then %s", human.Counted(m.Batch, "sequence"),
@@ -119,10 +119,12 @@ func profileMethod(d document, p *profile.Profile) {
 		{"Between", maybe(p.OutsideMs, human.Ms, "%s outside the passes, in sampling and the caller's code")},
 		{"Method", join("; ", clock, "a module's time leaves out those it calls", maybe(m.GPULayers, strconv.Itoa, "%s layers asked of the GPU"),
 			when(m.Source == "trace", "a trace tells neither overhead nor memory"), "loadtest "+cmp.Or(m.Version, "unknown"))},
-	})
-	if m.Source == "gguf" {
-		d.Command("Repeat", m.Command)
 	}
+}
+
+// profileCommand is empty for a profile that was only read from a trace.
+func profileCommand(p *profile.Profile) string {
+	return when(p.Method.Source == "gguf", "%s", p.Method.Command)
 }
 
 // layerTable has a row for each layer, with its time in each phase and its memory.

@@ -23,7 +23,8 @@ func ProfileText(w io.Writer, profiles []*profile.Profile, top int, page string)
 		}
 		d.Blank()
 		facts(&d, memoryFacts(p))
-		profileMethod(&d, p)
+		facts(&d, profileMethod(p))
+		d.Command("Repeat", profileCommand(p))
 	}
 	if len(profiles) > 1 {
 		d.Blank()

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -17,7 +17,7 @@ ttft_ms ttfa_ms itl_ms e2e_ms max_gap_ms send_lag_ms connect_ms prompt_tokens ou
 due_ms sent_ms first_ms last_ms end_ms finish_reason`)
 
 // RequestsCSV writes a row for each request. A value that a request lacks is an empty cell.
-func RequestsCSV(w io.Writer, runs ...*results.Saved) error {
+func RequestsCSV(w io.Writer, runs ...*store.Saved) error {
 	span := func(t stats.Time, ok bool) string {
 		if !ok {
 			return ""

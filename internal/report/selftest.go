@@ -5,13 +5,13 @@ import (
 	"io"
 
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/experiment/selftest"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 // Selftest writes the instrument's error at each load.
-func Selftest(w io.Writer, r *selftest.Report) error {
+func Selftest(w io.Writer, r *results.Selftest) error {
 	var p Page
-	p.Text("Our figures minus a reference server's own record, with a TTFT of %v and 128 tokens %v apart.", selftest.Script.TTFT, selftest.Script.Gap)
+	p.Text("Our figures minus a reference server's own record, with a TTFT of %v and 128 tokens %v apart.", r.Setup.TTFT, r.Setup.Gap)
 	p.Blank()
 	signed := func(v float64) string { return fmt.Sprintf("%+.2f ms", v) }
 	t := Table{Header: []string{"Rate", "Streams", "TTFT p50", "TTFT p99", "ITL", "Send lag p99", "Trust"}}
@@ -24,7 +24,7 @@ func Selftest(w io.Writer, r *selftest.Report) error {
 	}
 	p.Table(t)
 	p.Blank()
-	bounds := fmt.Sprintf("TTFT within %v ms at p50 and %v ms at p99, and ITL within %v%%", selftest.MedianTolerance, selftest.TailTolerance, 100*selftest.ITLTolerance)
+	bounds := fmt.Sprintf("TTFT within %v ms at p50 and %v ms at p99, and ITL within %v%%", r.Setup.MedianTolerance, r.Setup.TailTolerance, 100*r.Setup.ITLTolerance)
 	if r.Highest == nil {
 		p.Text("No load gave %s. Stop other work on this machine, and try again.", bounds)
 		return p.Print(w)

@@ -1,4 +1,7 @@
-// Package report shows results: as text, as a page of charts, as exports, and live. It formats figures and computes none.
+// Package report shows results: as text, as a page of charts, as exports, and live.
+//
+// It knows only the documents of results and profile, and nothing of how they were measured. It changes
+// no figure and no verdict. The only counting here is that of the charts and the HDR log, from the records.
 package report
 
 import (
@@ -6,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/loadtest/loadtest/internal/results"
 )
@@ -31,6 +33,7 @@ func Text(w io.Writer, run *results.Run, dir string, markdown bool) error {
 			figures(d, parts...)
 		}
 		facts(d, levelFacts(l, !sweep))
+		d.Field("Warnings", warningNames(l))
 	}
 	d.Blank()
 	if sweep && len(levels) > 0 {
@@ -71,17 +74,13 @@ func facts(d document, list []fact) {
 	}
 }
 
-func (t Table) marked() bool {
-	return slices.ContainsFunc(t.Rows, func(row []string) bool { return strings.Contains(strings.Join(row[1:], ""), "*") })
-}
-
 func figures(d document, tables ...Table) {
 	for _, t := range tables {
 		d.Blank()
 		d.Table(t)
 	}
-	if slices.ContainsFunc(tables, Table.marked) {
-		d.Text(tailNote)
+	if note := footnote(tables); note != "" {
+		d.Text("%s", note)
 	}
 	d.Blank()
 }
@@ -96,7 +95,7 @@ func warnings(run *results.Run) (texts []string) {
 	for _, l := range slices.Backward(levels) {
 		for _, warning := range l.Warnings {
 			if !told[warning.Code] {
-				texts = append(texts, warning.Code+when(len(run.Levels) > 1, " at %s", l.Load)+": "+warning.Message)
+				texts = append(texts, warningName(warning)+when(len(run.Levels) > 1, " at %s", l.Load)+": "+warning.Message)
 			}
 			told[warning.Code] = true
 		}

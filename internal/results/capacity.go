@@ -14,7 +14,7 @@ type Capacity struct {
 	OutputTokens *float64 `json:"output_tokens_per_s"`
 	// Binding is the objective that is missed first, or "backlog".
 	Binding string `json:"binding_slo,omitempty"`
-	// PeakRate is the most requests a second that the scouting closed loops suggested, whatever their latency.
+	// PeakRate is the most requests a second that the exploring closed loops suggested, whatever their latency.
 	PeakRate   float64 `json:"peak_rate"`
 	TargetRate float64 `json:"target_rate,omitempty"`
 	Replicas   *int    `json:"replicas,omitempty"`
@@ -41,7 +41,7 @@ type Trial struct {
 
 // The verdicts of a trial.
 const (
-	TrialScout     = "scout"
+	TrialExploring = "scout" // a brief closed loop that looks for the load to start from
 	TrialMet       = "met"
 	TrialMissed    = "missed"
 	TrialBacklog   = "backlog"

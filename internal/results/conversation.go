@@ -19,10 +19,10 @@ func (m *Method) Arrival() Conversation {
 	return *cmp.Or(m.Conversation, &Conversation{Turns: 1, LongTurns: 1})
 }
 
-// Seconds is how long the mean one lasts, if each turn takes stay seconds.
-func (c Conversation) Seconds(stay float64) float64 { return c.Turns*stay + c.Pause.Seconds() }
+// Seconds is how long the mean one lasts, if each turn takes e2e seconds.
+func (c Conversation) Seconds(e2e float64) float64 { return c.Turns*e2e + c.Pause.Seconds() }
 
 // RampUp is the seconds until later turns arrive at their full rate. It allows for turns that slow down meanwhile.
-func (c Conversation) RampUp(stay float64) float64 {
-	return 2*(c.LongTurns-1)*stay + c.LongPause.Seconds()
+func (c Conversation) RampUp(e2e float64) float64 {
+	return 2*(c.LongTurns-1)*e2e + c.LongPause.Seconds()
 }

@@ -1,16 +1,18 @@
-// Package results is the saved run: its shape, how records become its figures, and its files.
+// Package results is the saved documents as plain data: a run, a probe, a comparison and a selftest.
+//
+// Their JSON keys are a promise to users, so fields are only ever added. The package reads a verdict
+// off a document, but counts no records and touches no files.
 package results
 
 import (
 	"encoding/json"
+	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
-
-// Format is the version of the JSON documents. Adding a key does not change it.
-const Format = 1
 
 // Run is run.json.
 type Run struct {
@@ -43,7 +45,7 @@ type Method struct {
 	Conversation *Conversation     `json:"conversation,omitempty"`
 	ExtraBody    json.RawMessage   `json:"extra_body,omitempty"`
 	IgnoreEOS    bool              `json:"ignore_eos"`
-	SLOs         []string          `json:"slos"`
+	SLOs         []SLO             `json:"slos"`
 	Notes        map[string]string `json:"notes"`
 	CostPerHour  float64           `json:"cost_per_hour,omitempty"`
 	Chain        int               `json:"chain,omitempty"`
@@ -99,9 +101,9 @@ type Class struct {
 	File   string `json:"file,omitempty"`
 	Digest string `json:"digest,omitempty"`
 	// TitleLines were above the file's header, and were not read as rows.
-	TitleLines int      `json:"title_lines,omitempty"`
-	Unique     string   `json:"unique,omitempty"`
-	SLOs       []string `json:"slos,omitempty"`
+	TitleLines int    `json:"title_lines,omitempty"`
+	Unique     string `json:"unique,omitempty"`
+	SLOs       []SLO  `json:"slos,omitempty"`
 }
 
 // The modes of load.
@@ -157,8 +159,6 @@ type Derived struct {
 	Stages  []Part      `json:"stages,omitempty"`
 	Turns   []Turn      `json:"turns,omitempty"`
 	Server  *ServerView `json:"server,omitempty"`
-	// Signs are for the warnings and the diagnosis to draw on.
-	Signs Signs `json:"-"`
 }
 
 // Part is the share of a level that belongs to one class or stage.
@@ -236,6 +236,9 @@ type Diagnosis struct {
 	Arithmetic []string `json:"arithmetic,omitempty"`
 }
 
+// WarningLeftOut is the code of the warning that requests without a latency could move a percentile.
+const WarningLeftOut = "censored"
+
 // Warning says why a figure may mislead.
 type Warning struct {
 	Code    string `json:"code"`
@@ -257,4 +260,38 @@ type Length struct {
 	Mean  *float64 `json:"mean"`
 	Min   *int     `json:"min"`
 	Max   *int     `json:"max"`
+}
+
+// String names the load for people.
+func (l Load) String() string {
+	var text string
+	switch {
+	case l.Rate != nil:
+		text = fmt.Sprintf("rate %.6g/s", *l.Rate)
+	case l.Trace != nil:
+		text = fmt.Sprintf("trace at speed %v", l.Trace.Speed)
+	case l.Stages != nil:
+		text = "staged load"
+	case l.Concurrency != nil:
+		return fmt.Sprintf("concurrency %d", *l.Concurrency)
+	}
+	if l.Concurrency != nil {
+		text += fmt.Sprintf(", cap %d", *l.Concurrency)
+	}
+	return text
+}
+
+// Same reports whether two loads ask for the same amount, whatever the pattern of their arrivals.
+func (l Load) Same(other Load) bool {
+	amount := func(l Load) Load {
+		a := Load{Rate: l.Rate, Concurrency: l.Concurrency}
+		if l.Trace != nil {
+			a.Trace = &Trace{Speed: l.Trace.Speed}
+		}
+		if l.Stages != nil {
+			a.Stages = []Stage{}
+		}
+		return a
+	}
+	return reflect.DeepEqual(amount(l), amount(other))
 }

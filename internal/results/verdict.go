@@ -26,7 +26,7 @@ func (l *Level) Verdicts() []slo.Result {
 	verdicts := slices.Clone(l.SLOs)
 	for _, class := range l.Classes {
 		for _, v := range class.SLOs {
-			v.Objective = class.Name + ": " + v.Objective
+			v.Objective = withClass(class.Name, v.Objective)
 			verdicts = append(verdicts, v)
 		}
 	}
@@ -91,34 +91,4 @@ func (r *Run) Judge(l *Level, v slo.Result) (Outcome, string) {
 // Warned reports whether the level has a warning with that code.
 func (l *Level) Warned(code string) bool {
 	return slices.ContainsFunc(l.Warnings, func(w Warning) bool { return w.Code == code })
-}
-
-// HiddenStall is the seconds after the inner window, if a closed loop's users were stuck for them.
-// They made no arrival then, so the window ends early and the steady rates leave the stall out.
-func (l *Level) HiddenStall() float64 {
-	if l.Load.Mode != Closed || l.Little.Window == nil || l.E2E.P95 == nil {
-		return 0
-	}
-	if rest := l.Duration - (l.Little.Window[1] - l.Start).Seconds(); rest > 3**l.E2E.P95/1000 && rest > max(1, l.Duration/20) {
-		return rest
-	}
-	return 0
-}
-
-func (l Load) String() string {
-	var text string
-	switch {
-	case l.Rate != nil:
-		text = fmt.Sprintf("rate %.6g/s", *l.Rate)
-	case l.Trace != nil:
-		text = fmt.Sprintf("trace at speed %v", l.Trace.Speed)
-	case l.Stages != nil:
-		text = "staged load"
-	case l.Concurrency != nil:
-		return fmt.Sprintf("concurrency %d", *l.Concurrency)
-	}
-	if l.Concurrency != nil {
-		text += fmt.Sprintf(", cap %d", *l.Concurrency)
-	}
-	return text
 }

@@ -1,8 +1,9 @@
 package runner
 
 import (
-	"context"
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
@@ -16,21 +17,30 @@ const (
 	failingFor = 5 * time.Second
 )
 
-// collector counts and saves records, away from the goroutines that time requests.
+// collector hands records on, away from the goroutines that time requests, and stops a level that is decided or failing.
 type collector struct {
-	*level
-	tally  *results.Tally
-	writer *results.Writer
-	recent recent
-	// unwatched records wait for earlier requests to end.
+	plan     Plan
+	level    *control
+	finished <-chan finished
+	observer Observer
+	origin   time.Time
+	shards   int
+
+	recent   recent
+	failures failureStreak
+	// unwatched records wait for earlier requests to end, before the plan's watcher gets them.
 	unwatched []*stats.Record
+	// settled says that the watcher has seen enough.
 	settled   bool
-	// streak is the failures since the last success.
-	streak struct {
-		count          int
-		since, longest stats.Time
-		last           *stats.Record
-	}
+	abandoned bool
+}
+
+// failureStreak is the failures since the last success.
+type failureStreak struct {
+	count   int
+	since   stats.Time
+	slowest stats.Time // the longest that one took to fail
+	last    *stats.Record
 }
 
 func (c *collector) collect() {
@@ -40,83 +50,85 @@ func (c *collector) collect() {
 		select {
 		case f, more := <-c.finished:
 			if !more {
-				c.release(true)
+				c.feedWatcher(true)
 				return
 			}
+			c.add(f)
 			// With few in flight, looking at once saves sending a slow request for nothing.
-			if c.add(f); len(c.unwatched) < 8 {
-				c.release(false)
+			if len(c.unwatched) < 8 {
+				c.feedWatcher(false)
 			}
 		case <-ticker.C:
-			c.writer.Flush()
-			c.release(false)
+			c.feedWatcher(false)
 			c.stopIfFailing()
-			if c.env.Progress != nil {
-				c.env.Progress(c.progress())
-			}
+			c.observer.Tick(c.progress())
 		}
 	}
 }
 
 func (c *collector) add(f finished) {
-	c.tally.Add(f.Record)
-	c.writer.Add(f.Record)
-	c.recent.add(f.Record)
-	if c.measured && c.OnRecord != nil {
-		c.OnRecord(f.Record)
+	r := f.record
+	c.observer.Record(r, f.gaps)
+	c.recent.add(r)
+	if c.plan.Watch != nil && !c.settled {
+		c.unwatched = append(c.unwatched, r)
 	}
-	if c.Watch != nil && !c.settled {
-		c.unwatched = append(c.unwatched, f.Record)
-	}
-	switch s := &c.streak; f.Outcome {
+	switch streak := &c.failures; r.Outcome {
 	case stats.OK:
-		for _, gap := range f.gaps {
-			c.tally.AddGap(stats.Time(gap))
-		}
-		s.count, s.longest = 0, 0
+		streak.count, streak.slowest = 0, 0
 	case stats.Failed:
-		if s.count == 0 {
-			s.since = f.End + stats.Time(f.retryAfter) // until then, failures are what the server announced
+		if streak.count == 0 {
+			streak.since = r.End + stats.Time(f.retryAfter) // until then, failures are what the server announced
 		}
-		s.count, s.longest, s.last = s.count+1, max(s.longest, f.End-f.Due), f.Record
-		c.abandoned = c.abandoned || *f.ErrorKind == client.KindTimeout || *f.ErrorKind == client.KindEndless
+		streak.count++
+		streak.slowest = max(streak.slowest, r.End-r.Due)
+		streak.last = r
+		c.abandoned = c.abandoned || *r.ErrorKind == client.KindTimeout || *r.ErrorKind == client.KindEndless
 	case stats.Cancelled:
 		c.abandoned = true
 	}
 }
 
+// feedWatcher hands the plan's watcher the records that no earlier request is still outstanding for,
+// or at the end all of them. In order of ending the quick would come first, and flatter the level.
+func (c *collector) feedWatcher(all bool) {
+	if c.plan.Watch == nil {
+		return
+	}
+	oldest, busy := c.level.oldestInFlight()
+	if !busy {
+		oldest = time.Now()
+	}
+	// A request that is no longer in flight may have its record waiting in the channel.
+	for range len(c.finished) {
+		c.add(<-c.finished)
+	}
+	slices.SortFunc(c.unwatched, func(a, b *stats.Record) int { return cmp.Compare(a.Due, b.Due) })
+	complete := stats.Time(oldest.Sub(c.origin))
+	for len(c.unwatched) > 0 && (all || c.unwatched[0].Due <= complete) && !c.settled {
+		c.settled = c.plan.Watch(c.unwatched[0])
+		c.unwatched = c.unwatched[1:]
+	}
+	if c.settled {
+		c.unwatched = nil
+		c.level.beginDraining(results.StoppedSettled)
+		c.level.stopSending()
+	}
+}
+
 func (c *collector) stopIfFailing() {
-	s := c.streak
-	if s.count < 5 || time.Duration(s.last.End-s.since) < failingFor {
+	streak := c.failures
+	if streak.count < 5 || time.Duration(streak.last.End-streak.since) < failingFor {
 		return
 	}
 	// A server that sheds load fails many requests at once while it works on a few long ones.
-	if oldest, ok := c.oldestInFlight(); ok && time.Since(oldest) > time.Duration(s.longest)+time.Second {
+	if oldest, ok := c.level.oldestInFlight(); ok && time.Since(oldest) > time.Duration(streak.slowest)+time.Second {
 		return
 	}
 	remedy := "see the server's log"
-	if *s.last.ErrorKind == client.KindRateLimited {
+	if *streak.last.ErrorKind == client.KindRateLimited {
 		remedy = "keep under the limit with --max-rate, or a lower --rate"
 	}
-	c.abort(results.StoppedFailing, fmt.Errorf("stopped early: every request failed for %v (%s: %s); %s",
-		failingFor, *s.last.ErrorKind, s.last.Error, remedy))
-}
-
-func (l *level) oldestInFlight() (oldest time.Time, ok bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, due := range l.inFlight {
-		if !ok || due.Before(oldest) {
-			oldest, ok = due, true
-		}
-	}
-	return oldest, ok
-}
-
-// verdict says whether a level that ran to its limit still measured nothing that can be trusted.
-func (c *collector) verdict(ctx context.Context) error {
-	if last := c.streak.last; c.streak.count > 0 && !c.Server.Reachable(ctx) {
-		return fmt.Errorf("the server was lost in mid-run (%s: %s); see its log", *last.ErrorKind, last.Error)
-	}
-	return nil
+	c.level.abort(results.StoppedFailing, fmt.Errorf("stopped early: every request failed for %v (%s: %s); %s",
+		failingFor, *streak.last.ErrorKind, streak.last.Error, remedy))
 }

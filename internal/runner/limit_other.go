@@ -4,4 +4,5 @@ package runner
 
 import "math"
 
-func openFileLimit() uint64 { return math.MaxUint64 }
+// OpenFileLimit is how many files this process may open.
+func OpenFileLimit() int { return math.MaxInt32 }

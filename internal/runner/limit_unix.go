@@ -7,11 +7,11 @@ import (
 	"syscall"
 )
 
-// openFileLimit is the limit in force, which the Go runtime has already raised as far as it may.
-func openFileLimit() uint64 {
+// OpenFileLimit is how many files this process may open. The Go runtime has already raised it as far as it may.
+func OpenFileLimit() int {
 	var limit syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return math.MaxUint64
+		return math.MaxInt32
 	}
-	return uint64(limit.Cur) //nolint:unconvert // signed on some systems
+	return int(min(limit.Cur, math.MaxInt32))
 }

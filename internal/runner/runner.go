@@ -1,266 +1,170 @@
-// Package runner drives a scenario level by level, and turns the client's results into records.
+// Package runner runs one level of load, and turns the client's results into records.
+//
+// It decides when sending stops and what each record says. It does not know who asked for the
+// level or what kind of server answers, and it neither counts the records nor saves them.
+//
+// Within a level, a jobSource builds the requests, a generator sends each job on its own goroutine,
+// and one collector hands the records on. They share only the level's control.
 package runner
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
-	"net/url"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/experiment/settle"
+	"github.com/loadtest/loadtest/internal/base/clock"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/server/preflight"
-	"github.com/loadtest/loadtest/internal/server/scrape"
-	"github.com/loadtest/loadtest/internal/server/target"
-	"github.com/loadtest/loadtest/internal/sim"
-	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
+	"github.com/loadtest/loadtest/pkg/generator"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// Env is the world outside a run.
-type Env struct {
-	Getenv  func(string) string
-	Command []string
-	Version string
-	// Say and Progress tell the user what is going on. Progress may be nil.
-	Say      func(string)
-	Progress func(Progress)
-	// Dial is set by tests that run in virtual time. It also turns off all that needs a real clock.
-	Dial target.Dialer
+// Options hold for every level of a run.
+type Options struct {
+	Client *client.Client
+	// Origin is the instant that records count their times from.
+	Origin  time.Time
+	Timeout time.Duration
+	// Grace is how long to wait for stragglers; nil for the timeout.
+	Grace    *time.Duration
+	Shard    scenario.Shard
+	Server   ServerFacts
+	Redactor Redactor
+	SaveText bool
+	// VirtualTime turns off what needs a real clock: the precise timer, and the watch on this process's stalls.
+	VirtualTime bool
 }
 
-// Runner holds a run that is under way.
+// Runner sends load to one server. It runs one level at a time.
 type Runner struct {
-	Run      *results.Run
-	Server   *preflight.Server
-	Target   *target.Target
-	Workload *workload.Workload
-	// OnRecord, if set, gets each measured record, off the timed path.
-	OnRecord func(*stats.Record)
-
-	scenario *scenario.Scenario
-	env      Env
-	client   *client.Client
-	store    *results.Writer
-	stopSim  func()
-	scraper  scrape.Scraper
-	judge    *replyJudge
-
-	origin time.Time
-	// typical is about how long a request takes, and abandoned says that the server may still be busy with some.
-	typical   time.Duration
-	abandoned bool
+	options   Options
+	recorder  recorder
+	validator *validator
 }
 
-// Start checks the scenario and the server. It sends no load. The caller must call Finish.
-func Start(ctx context.Context, s *scenario.Scenario, env Env) (*Runner, error) {
-	r := &Runner{scenario: s, env: env, stopSim: func() {}}
-	if err := r.start(ctx); err != nil {
-		r.release()
-		return nil, err
-	}
-	return r, nil
+// New makes no connection.
+func New(o Options) *Runner {
+	return &Runner{options: o, recorder: recorder{origin: o.Origin, redactor: o.Redactor}, validator: newValidator(o.Server)}
 }
 
-func (r *Runner) start(ctx context.Context) (err error) {
-	s := r.scenario
-	if err := s.Validate(); err != nil {
-		return exit.With(exit.Usage, err)
-	}
-	if s.Out != "" {
-		if err := results.CheckFree(s.Out); err != nil {
-			return exit.With(exit.Usage, err)
-		}
-	}
-	if err := r.checkOpenFiles(); err != nil {
-		return err
-	}
-	options := s.Target
-	if s.Sim != nil {
-		if options.URL, err = r.startSim(); err != nil {
-			return err
-		}
-	}
-	if r.Target, err = target.New(options, r.env.Getenv, r.env.Dial); err != nil {
-		return exit.With(exit.Usage, err)
-	}
-	var metricsURL *url.URL
-	if s.MetricsURL != "" && s.MetricsURL != "off" {
-		u, err := target.ParseURL(s.MetricsURL)
-		if err != nil {
-			return exit.Errorf(exit.Usage, "--metrics-url: %w/metrics", err)
-		}
-		metricsURL = u
-	}
-	if err := r.meetServer(ctx); err != nil {
-		return err
-	}
-	if r.client, err = client.New(r.Server.Options); err != nil {
-		return err
-	}
-	if r.origin = time.Now(); !s.StartAt.IsZero() {
-		r.origin = r.origin.Add(s.StartAt.Sub(r.origin)) // from here on only the monotonic clock is read
-	}
-	r.scraper.Target, r.scraper.Model, r.scraper.Origin = r.Target, r.Server.Options.Model, r.origin
-	r.scraper.URLs = r.metricsURLs(metricsURL)
-	r.judge = newReplyJudge(r.Server, r.Workload.Context)
-	r.Run = &results.Run{Kind: "run", Format: results.Format, Label: r.Target.Scrub(s.Label), Method: r.method(), Levels: []*results.Level{}}
-	if !s.NoSave {
-		r.store, err = results.Create(s.Out, r.Run)
-	}
-	return err
+// Observer is told what happens in a level. It is called from one goroutine, off the timed path.
+type Observer struct {
+	// Record gets each record as its request ends, with the gaps between its chunks.
+	Record func(r *stats.Record, gaps []time.Duration)
+	// Tick gets the level's own part of the progress, four times a second.
+	Tick func(results.Progress)
 }
 
-// metricsURLs lists the places to look for the server's metrics. given is --metrics-url, if that is an address.
-func (r *Runner) metricsURLs(given *url.URL) (urls []string) {
-	if given != nil && strings.Trim(given.Path, "/") != "" {
-		return []string{given.String()}
-	}
-	hasNone := r.scenario.MetricsURL == "off" || r.Server.Kind == preflight.Ollama || r.Server.Kind == preflight.Hosted
-	for _, path := range scrape.Paths(r.Server.Kind) {
-		if given != nil {
-			urls = append(urls, given.JoinPath(path).String())
-		} else if !hasNone {
-			urls = append(urls, r.Target.Root(path))
-		}
-	}
-	return urls
+// Outcome is how a level ended.
+type Outcome struct {
+	// Stopped is why sending ended, by the level's own account.
+	Stopped      string
+	PeakInFlight int
+	// Stall is how late this process ran.
+	Stall stats.Summary
+	// Abandoned says that the server may still be at work on requests that we gave up.
+	Abandoned bool
+	// EndedFailing is the last record, if that was a failure.
+	EndedFailing *stats.Record
+	// Err is set if no further level should run.
+	Err error
 }
 
-// meetServer checks the user's files, and then fits the workload to the server.
-func (r *Runner) meetServer(ctx context.Context) (err error) {
-	s, w := r.scenario, &workload.Workload{Salt: rand.Uint64()}
-	r.Workload = w
-	wishes := preflight.Wishes{Model: s.Model, API: s.API, IgnoreEOS: s.IgnoreEOS, Timeout: s.Timeout}
-	for _, c := range s.Classes() {
-		w.Classes = append(w.Classes, c.Class)
-		wishes.WithSystem = wishes.WithSystem || c.PrefixTokens > 0
-	}
-	if s.Trace.Path != "" {
-		w.Trace = &s.Trace
-	}
-	if err := w.Check(); err != nil {
-		return exit.With(exit.Usage, err)
-	}
-	if s.Shard != nil {
-		_, w.Salt = r.identify()
-	}
-	wishes.Salt, wishes.OutputTokens = w.Salt, w.OutputLimit()
-	rich := slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.Rich })
-	wishes.Portable = rich || slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.Fields })
-	if r.Server, err = preflight.Check(ctx, r.Target, wishes, r.env.Say); err != nil {
-		return err
-	}
-	w.Scale, w.Context, w.API = r.Server.Scale, cmp.Or(s.Context, r.Server.Context), r.Server.Options.API
-	w.CacheSalt = r.Server.Kind == preflight.VLLM
-	return exit.With(exit.Usage, w.Carries(rich))
-}
+// Run carries out a plan, and returns once nothing is in flight. When ctx ends, all requests are cancelled.
+func (r *Runner) Run(ctx context.Context, plan Plan, observer Observer) Outcome {
+	// Each request's own timeout should end it first, as a failure.
+	grace := *cmp.Or(r.options.Grace, new(r.options.Timeout+time.Second))
+	level := newControl(ctx, cmp.Or(plan.StartAt, time.Now()), grace)
+	defer level.cancelInFlight()
+	finished := make(chan finished, 1024)
 
-func (r *Runner) startSim() (address string, err error) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", fmt.Errorf("the simulator cannot listen on loopback: %w", err)
+	stopWatchingStalls := func() stats.Summary { return stats.Summary{} }
+	if !r.options.VirtualTime {
+		stopWatchingStalls = watchStalls()
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
 	go func() {
-		defer close(done)
-		_ = sim.Serve(ctx, l, *r.scenario.Sim) // if it fails, so do the requests
+		defer close(finished)
+		r.generate(plan, level, finished)
 	}()
-	r.stopSim = func() {
-		cancel()
-		<-done
+	c := &collector{plan: plan, level: level, finished: finished, observer: observer, origin: r.options.Origin, shards: r.options.Shard.Count}
+	c.collect()
+
+	outcome := level.outcome()
+	if c.settled && outcome.Err == nil {
+		outcome.Stopped = results.StoppedSettled
 	}
-	return "http://" + l.Addr().String(), nil
+	outcome.Stall, outcome.Abandoned = stopWatchingStalls(), c.abandoned
+	if c.failures.count > 0 {
+		outcome.EndedFailing = c.failures.last
+	}
+	return outcome
 }
 
-func (r *Runner) checkOpenFiles() error {
-	const spare = 32
-	need := r.scenario.MostUsers()
-	if r.scenario.Sim != nil {
-		need *= 2 // both ends are in this process
-	}
-	if limit := openFileLimit(); !r.scenario.Open() && r.env.Dial == nil && uint64(need+spare) > limit {
-		return fmt.Errorf("this client may open only %d files, and that concurrency needs about %d; raise the limit with ulimit -n %[2]d", limit, need+spare)
-	}
-	return nil
-}
-
-// Sweep warms up and runs each of the scenario's levels.
-func (r *Runner) Sweep(ctx context.Context) error {
-	loads := r.scenario.Loads()
-	warmUp, start := r.WarmUp, time.Time{}
-	if !r.scenario.StartAt.IsZero() {
-		warmUp, start = r.warmUpInTime, r.origin
-	}
-	if err := warmUp(ctx, loads[0]); err != nil {
-		return err
-	}
-	for _, load := range loads {
-		p := Plan{Load: load, Limit: r.scenario.Limit, Seed: r.scenario.Seed, Of: len(loads), startAt: start}
-		start = time.Time{}
-		if r.scenario.Settle {
-			watch, err := settle.Watcher(&r.Run.Method, load.Mode == results.Open)
-			if err != nil {
-				return err
+// generate sends the level's requests, and returns when the last has ended.
+func (r *Runner) generate(plan Plan, level *control, finished chan<- finished) {
+	shard, closed := r.options.Shard, plan.Load.Mode == results.Closed
+	source := &jobSource{plan: plan, shard: shard, level: level, sender: &sender{
+		client: r.options.Client, recorder: r.recorder, validator: r.validator, level: level, finished: finished,
+		index: plan.Index, closedLoop: closed, noPauses: plan.NoPauses, saveText: r.options.SaveText, longestWait: r.options.Timeout,
+	}}
+	if deadline := plan.deadline(); deadline > 0 {
+		timer := time.AfterFunc(time.Until(level.began.Add(deadline)), func() {
+			level.beginDraining(results.StoppedDuration)
+			// An open loop stops by itself, after sending what fell due just before the end.
+			if closed {
+				level.stopSending()
 			}
-			p.Limit, p.Watch = cmp.Or(p.Limit, scenario.Limit{Duration: mostDuration}), watch
-		}
-		if _, err := r.Level(ctx, p); err != nil {
-			return err
-		}
+		})
+		defer timer.Stop()
 	}
-	return nil
+	defer level.endDraining()
+
+	if closed {
+		workers, firstStart := plan.workers(shard)
+		clock.SleepUntil(level.sending, level.began.Add(firstStart))
+		workers.Run(level.sending, source.nextForWorker)
+		return
+	}
+	open := generator.Open{Start: plan.StartAt, Duration: plan.deadline(), Limit: plan.MaxInFlight, PlainTimers: r.options.VirtualTime}
+	if plan.Load.Concurrency != nil {
+		open.Cap = shard.Of(*plan.Load.Concurrency)
+	}
+	open.OnLimit = func() {
+		level.abort(results.StoppedInFlight, fmt.Errorf(
+			"stopped at the limit of %s in flight: the server is far behind; lower --rate, or raise --max-in-flight",
+			human.Counted(plan.MaxInFlight, "request")))
+	}
+	_ = open.Run(level.sending, source.scheduled) // its only error is the one that OnLimit reports
+}
+
+// Connect opens the connections that a load will need, so that its first requests do not pay for them.
+// typical is about how long a request takes. If connecting fails, the requests will fail too, and be counted.
+func (r *Runner) Connect(ctx context.Context, load results.Load, typical time.Duration) {
+	shard := r.options.Shard
+	need := 16
+	if load.Rate != nil {
+		const most = 2000                          // a guess must not be what exhausts the server
+		inFlight := *load.Rate * typical.Seconds() // by Little's law
+		need = min(most, 2+int(1.2*inFlight)/shard.Count)
+	}
+	if load.Concurrency != nil && (load.Mode == results.Closed || shard.Of(*load.Concurrency) < need) {
+		need = shard.Of(*load.Concurrency)
+	}
+	_ = r.options.Client.Connect(ctx, min(need, OpenFileLimit()/2))
 }
 
 // Single sends one request, outside any level.
 func (r *Runner) Single(ctx context.Context, request client.Request) (*stats.Record, error) {
-	payload, err := r.client.Prepare(request)
+	payload, err := r.options.Client.Prepare(request)
 	if err != nil {
 		return nil, err
 	}
-	res := r.client.Do(ctx, payload)
-	rec := &stats.Record{Due: r.at(res.Sent), AskedOutput: payload.MaxTokens()}
-	r.judge.checkLength(payload, &res)
-	r.fill(rec, &res)
+	res := r.options.Client.Do(ctx, payload)
+	r.validator.checkLength(payload, &res)
+	rec := &stats.Record{Due: r.recorder.at(res.Sent), AskedOutput: payload.MaxTokens()}
+	r.recorder.fill(rec, &res)
 	return rec, nil
 }
-
-// Finish saves the run. cause is what ended it early, if anything did.
-func (r *Runner) Finish(ctx context.Context, cause error) error {
-	r.release()
-	r.Run.Interrupted = ctx.Err() != nil
-	if cause != nil && !errors.Is(cause, context.Canceled) {
-		r.Run.Error = r.Target.Clean(cause.Error())
-	}
-	return r.store.Close(r.Run)
-}
-
-func (r *Runner) release() {
-	if r.client != nil {
-		r.client.Close()
-	}
-	if r.Workload != nil {
-		r.Workload.Close()
-	}
-	r.stopSim()
-}
-
-// Dir is where the run is saved; empty if it is not.
-func (r *Runner) Dir() string {
-	if r.store == nil {
-		return ""
-	}
-	return r.store.Dir
-}
-
-func (r *Runner) at(t time.Time) stats.Time { return stats.Time(t.Sub(r.origin)) }

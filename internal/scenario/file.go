@@ -13,8 +13,11 @@ import (
 
 // File is the text of a scenario.
 type File struct {
+	// Name leads its errors, and its folder is where its paths count from.
 	Name string
-	Text []byte
+	// Label is the run's, unless the scenario or a flag sets one.
+	Label string
+	Text  []byte
 }
 
 const maxFile = 1 << 20
@@ -25,7 +28,7 @@ func Find(name string) (File, error) {
 		// The path that a built-in one has in the repository works anywhere.
 		short := strings.TrimSuffix(strings.TrimPrefix(filepath.ToSlash(name), "scenarios/"), ".yaml")
 		if text, ok := scenarios.Read(short); ok && short+".yaml" != name {
-			return File{short, text}, nil
+			return File{Name: short, Label: short, Text: text}, nil
 		}
 		return File{}, fmt.Errorf("%q is neither a file nor a built-in scenario; try one of: %s", name, strings.Join(scenarios.Names(), ", "))
 	}
@@ -40,5 +43,5 @@ func Find(name string) (File, error) {
 	} else if len(text) > maxFile {
 		return File{}, fmt.Errorf("%s is over the limit of 1 MB for a scenario; prompts go in a file named by --dataset", name)
 	}
-	return File{name, text}, nil
+	return File{Name: name, Label: strings.TrimSuffix(filepath.Base(name), filepath.Ext(name)), Text: text}, nil
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/sim"
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 )
@@ -20,12 +20,12 @@ func NewFlags(name string) *pflag.FlagSet {
 	return f
 }
 
-// ServerFlags say where the server is.
-func (s *Scenario) ServerFlags() *pflag.FlagSet {
+// ServerFlags say where the server is. checkSim finds what is wrong with the value of --sim.
+func (s *Scenario) ServerFlags(checkSim func(string) error) *pflag.FlagSet {
 	f, t := NewFlags("Server"), &s.Target
 	// Flags that may hold secrets stay plain strings, because a parse error here would quote them.
 	f.StringVar(&t.URL, "url", "", "the server's `URL` (default: LOADTEST_URL, else Ollama's address)")
-	f.VarPF(One(&s.Sim, "", optional(sim.Parse)), "sim", "", "use the simulator, with a `PRESET`: quick, m1-pro, m1-pro,slots=4").NoOptDefVal = sim.DefaultPreset
+	f.VarPF(One(&s.Sim, "", func(spec string) (string, error) { return spec, checkSim(spec) }), "sim", "", "use the simulator, with a `PRESET`: quick, m1-pro, m1-pro,slots=4").NoOptDefVal = "quick"
 	f.StringVar(&s.Model, "model", "", "the model's `NAME` (default: the server's only one)")
 	f.Var(One(&s.API, "", Choice(client.Chat, client.Completions, client.Ollama, client.Anthropic, client.Responses)),
 		"api", "the `API`: chat, completions, ollama, anthropic or responses (default: ollama on Ollama, else chat)")
@@ -101,7 +101,7 @@ func (c *Class) Flags() *pflag.FlagSet {
 	f.StringVar(&c.Column, "column", c.Column, "the `NAME` of the file's field that holds the prompt")
 	f.Var(One(&c.Unique, workload.Repeats, Choice(workload.Repeats, workload.Always, workload.Never)),
 		"unique", "`WHEN` to mark a file's prompts so that they miss the prefix cache: repeats, always or never")
-	f.Var(List(&c.SLOs, Objective), "slo", "an `SLO` such as \"ttft<200ms@p95\", \"tps>30\" or \"errors<1%\"; repeatable")
+	f.Var(List(&c.SLOs, results.ParseSLO), "slo", "an `SLO` such as \"ttft<200ms@p95\", \"tps>30\" or \"errors<1%\"; repeatable")
 	return f
 }
 

@@ -1,4 +1,6 @@
 // Package scenario is the one description of a test, which flags and YAML both fill.
+//
+// It finds settings that contradict each other. It opens no data set and contacts no server.
 package scenario
 
 import (
@@ -9,7 +11,6 @@ import (
 
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/server/target"
-	"github.com/loadtest/loadtest/internal/sim"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -17,8 +18,9 @@ import (
 
 // Scenario says what to measure and how.
 type Scenario struct {
-	Target     target.Options
-	Sim        *sim.Config
+	Target target.Options
+	// Sim is a preset of the simulator, with any settings; empty for a real server.
+	Sim        string
 	Model      string
 	API        client.API
 	IgnoreEOS  *bool
@@ -60,7 +62,7 @@ type Scenario struct {
 // Class is a kind of request and the objectives that it must meet.
 type Class struct {
 	workload.Class
-	SLOs []string
+	SLOs []results.SLO
 }
 
 // Limit ends a level at whichever comes first. Zero fields are not set.
@@ -74,7 +76,7 @@ func New() *Scenario {
 	return &Scenario{
 		Timeout: 5 * time.Minute, Arrivals: Arrivals{kind: "poisson"}, MaxInFlight: 20_000,
 		Trace: workload.Trace{Speed: 1, BlockSize: 512, TooLong: workload.Clip},
-		Class: Class{Class: workload.Default, SLOs: []string{}}, Seed: 1, Label: "run", Notes: map[string]string{},
+		Class: Class{Class: workload.Default, SLOs: []results.SLO{}}, Seed: 1, Label: "run", Notes: map[string]string{},
 	}
 }
 
@@ -100,7 +102,7 @@ func (s *Scenario) HasSLOs() bool {
 func (s *Scenario) Validate() error {
 	traced := s.Trace.Path != ""
 	rules := []rule{
-		{s.Sim != nil && s.Target.URL != "", "--sim and --url both name the server; leave out one"},
+		{s.Sim != "" && s.Target.URL != "", "--sim and --url both name the server; leave out one"},
 		{s.NoSave && s.Out != "", "--out and --no-save contradict each other; leave out one"},
 		{s.Open() && s.MaxRate > 0, "--max-rate is for closed loops; in an open loop, lower --rate"},
 		{s.Open() && s.Stagger > 0, "--stagger is for closed loops; leave it out, or use --concurrency without --rate"},

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-
-	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // value makes a flag of a function.
@@ -127,12 +125,6 @@ func durationOrZero(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%q is not a time with a unit; try 30s or 5m", text)
 	}
 	return d, nil
-}
-
-// Objective parses an SLO into its standard spelling.
-func Objective(text string) (string, error) {
-	o, err := slo.Parse(text)
-	return o.String(), err
 }
 
 func truth(text string) (bool, error) {

@@ -75,7 +75,7 @@ func (s *Scenario) load(l loader, flags *pflag.FlagSet) error {
 	}
 
 	if !l.overridden["label"] {
-		s.Label = strings.TrimSuffix(filepath.Base(file.Name), filepath.Ext(file.Name))
+		s.Label = file.Label
 	}
 	// Notes and headers from the command line go last, so that they win.
 	notes, headers := s.Notes, s.Target.Headers

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/loadtest/loadtest/internal/base/clock"
 )
 
 // A sequence is one request inside the engine.
@@ -56,18 +58,6 @@ func signal(c chan struct{}) {
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) bool {
-	if d > 0 {
-		timer := time.NewTimer(d)
-		defer timer.Stop()
-		select {
-		case <-timer.C:
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
-}
-
 // submit reports false if the queue is full.
 func (e *engine) submit(s *sequence) bool {
 	e.mu.Lock()
@@ -92,23 +82,23 @@ func (e *engine) unload() { e.loaded, e.cache = false, cache{blocks: e.cache.blo
 
 func (e *engine) run(ctx context.Context) {
 	// Steps end at absolute times, so that late timers do not add up.
-	clock := time.Now()
+	stepEnd := time.Now()
 	for {
 		cost, busy := e.beginStep()
 		if !busy {
 			select {
 			case <-e.wake:
-				clock = time.Now()
+				stepEnd = time.Now()
 				continue
 			case <-ctx.Done():
 				return
 			}
 		}
-		if time.Since(clock) > 10*ms {
-			clock = time.Now() // a stalled process must not catch up in a burst
+		if time.Since(stepEnd) > 10*ms {
+			stepEnd = time.Now() // a stalled process must not catch up in a burst
 		}
-		clock = e.afterFreezes(clock, cost)
-		if !sleep(ctx, time.Until(clock)) {
+		stepEnd = e.afterFreezes(stepEnd, cost)
+		if !clock.Sleep(ctx, time.Until(stepEnd)) {
 			return
 		}
 		e.endStep()

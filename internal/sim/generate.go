@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+
+	"github.com/loadtest/loadtest/internal/base/clock"
 )
 
 // request has the fields of every API that is served.
@@ -78,7 +80,7 @@ func (e *engine) generate(w http.ResponseWriter, r *http.Request, f format) {
 		refuse(w, http.StatusInternalServerError, "injected fault")
 	case fault == faultThrottle:
 		refuse(w, http.StatusTooManyRequests, "injected rate limit")
-	case !sleep(ctx, e.Overhead):
+	case !clock.Sleep(ctx, e.Overhead):
 	case !e.submit(s):
 		refuse(w, http.StatusServiceUnavailable, "the queue is full")
 	default:

@@ -16,10 +16,12 @@ const checked = 16 << 20
 
 // FileInfo is what the check of a file found.
 type FileInfo struct {
-	// Rich rows need the chat API, and rows with Fields are best sent on it.
-	Rich, Fields bool
-	// Talks says that some rows make conversations of several turns.
-	Talks bool
+	// NeedsChat says that some rows have tools or media, which only the chat API carries.
+	NeedsChat bool
+	// HasFields says that some rows set fields of OpenAI's API, such as temperature.
+	HasFields bool
+	// HasConversations says that some rows make conversations of several turns.
+	HasConversations bool
 	// Output is the length of reply that the first row to name one asks for.
 	Output int
 	// Skipped counts lines above a table's header.
@@ -57,7 +59,7 @@ func (d dataset) check() (info FileInfo, err error) {
 		if sessions[e.session] && e.session != last {
 			return info, d.reader.Wrap(fmt.Errorf("session %q goes on after another's rows; sort the file by session_id", human.Cut(e.session, 40)))
 		}
-		info.Talks = info.Talks || len(e.turns) > 1 || sessions[e.session]
+		info.HasConversations = info.HasConversations || len(e.turns) > 1 || sessions[e.session]
 		sessions[e.session], last = e.session != "", e.session
 		info.add(e)
 		digest.add(0, e)
@@ -71,8 +73,8 @@ func (d dataset) check() (info FileInfo, err error) {
 
 func (info *FileInfo) add(e entry) {
 	info.Output = cmp.Or(info.Output, e.turns[0].output)
-	info.Rich = info.Rich || e.rich
-	info.Fields = info.Fields || e.turns[0].fields != nil
+	info.NeedsChat = info.NeedsChat || e.needsChat
+	info.HasFields = info.HasFields || e.turns[0].fields != nil
 }
 
 func (d *dataset) close() {
@@ -121,7 +123,7 @@ func (d *dataset) next() (e entry, err error) {
 			d.held = &more
 			break
 		}
-		e.turns, e.rich = append(e.turns, more.turns...), e.rich || more.rich
+		e.turns, e.needsChat = append(e.turns, more.turns...), e.needsChat || more.needsChat
 	}
 	return e, err
 }

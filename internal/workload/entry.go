@@ -16,7 +16,7 @@ type entry struct {
 	turns   []entryTurn // none if the row has nothing to send
 	session string
 	// rich says that it has tools or media, which only the chat API can carry.
-	rich bool
+	needsChat bool
 }
 
 type entryTurn struct {
@@ -123,7 +123,7 @@ func (l layout) addTurn(e *entry, row rows.Row) (err error) {
 	for _, names := range [][2]string{{"tools", "tools"}, {"toolchoice", "tool_choice"}} {
 		if f, ok := row.Get(names[0]); ok {
 			t.setField(names[1], f.JSON())
-			e.rich = true
+			e.needsChat = true
 		}
 	}
 	e.turns = append(e.turns, t)
@@ -197,7 +197,7 @@ func (l layout) userMessage(e *entry, row rows.Row) ([]client.Message, error) {
 		if m.Content != "" {
 			media = append([]any{textPart(m.Content)}, media...)
 		}
-		m.Whole, e.rich = map[string]any{"role": m.Role, "content": media}, true
+		m.Whole, e.needsChat = map[string]any{"role": m.Role, "content": media}, true
 	}
 	return []client.Message{m}, nil
 }

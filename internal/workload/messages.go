@@ -36,7 +36,7 @@ func (e *entry) wholeMessages(f rows.Field) (messages []client.Message, err erro
 		content, _ := object.Get("content")
 		var isText bool
 		if m.Content, isText = content.Text(); !isText || len(object) > 2 {
-			m.Whole, e.rich = map[string]any{}, true
+			m.Whole, e.needsChat = map[string]any{}, true
 			for _, member := range object {
 				m.Whole[strings.ToLower(member.Name)] = member.JSON()
 			}

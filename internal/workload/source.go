@@ -16,9 +16,9 @@ type Source struct {
 	// Skipped counts rows that were passed over: too long for the context, or with nothing to send.
 	Skipped int
 
-	id, seed, index  uint64
-	replaying, aside bool
-	trace            *traceReader
+	id, seed, index      uint64
+	replaying, synthetic bool
+	trace                *traceReader
 }
 
 // Source starts a level. Its lengths follow the seed, its text is new, and a data set goes on where it was.
@@ -30,9 +30,9 @@ func (w *Workload) Source(seed uint64, replay bool) *Source {
 	return &Source{Workload: w, id: w.sources, seed: seed, replaying: replay}
 }
 
-// Aside is for a shard's warm-up. It leaves the files alone, so that all shards start from the same row.
-func (w *Workload) Aside(seed uint64) *Source {
-	return &Source{Workload: w, id: rand.Uint64(), seed: seed, aside: true}
+// SyntheticSource makes up all its prompts, and leaves the files where they are.
+func (w *Workload) SyntheticSource(seed uint64) *Source {
+	return &Source{Workload: w, id: rand.Uint64(), seed: seed, synthetic: true}
 }
 
 // Close closes the trace.
@@ -51,7 +51,7 @@ func (s *Source) Next() (Item, error) {
 	}
 	which := s.pick(lengths.Float64())
 	class, d := &s.Classes[which], s.datasets[which]
-	if d == nil || s.aside {
+	if d == nil || s.synthetic {
 		turns := orFixed(class.Turns, 1)
 		item := s.item(which, entry{turns: make([]entryTurn, turns.draw(lengths))}, lengths, "")
 		item.Conversation = turns.Mean() > 1
@@ -64,12 +64,12 @@ func (s *Source) Next() (Item, error) {
 	if class.Turns != nil {
 		turns := class.Turns.draw(lengths)
 		// In a file of single prompts, the rows that follow are the later turns.
-		for err == nil && len(e.turns) < turns && !s.Files[which].Talks {
+		for err == nil && len(e.turns) < turns && !s.Files[which].HasConversations {
 			var more entry
 			if more, err = d.next(); err == nil {
 				turn := more.turns[0]
 				turn.messages = turn.messages[max(0, len(turn.messages)-1):]
-				e.turns, e.rich = append(e.turns, turn), e.rich || more.rich
+				e.turns, e.needsChat = append(e.turns, turn), e.needsChat || more.needsChat
 			}
 		}
 		e.turns = e.turns[:min(len(e.turns), turns)]
@@ -79,7 +79,7 @@ func (s *Source) Next() (Item, error) {
 	}
 	item := s.item(which, e, lengths, mark)
 	item.Turns[0].Shared = item.Turns[0].Shared || class.Unique == Never
-	return item, d.reader.Wrap(s.Carries(e.rich))
+	return item, d.reader.Wrap(s.CheckAPI(e.needsChat))
 }
 
 // mark is the same for a whole pass over a file, which keeps whatever its own rows share.
@@ -183,7 +183,7 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 			item.Turns[0].Shared = true
 			item.Turns[0].Messages = func() []client.Message { return s.fromBlocks(row.blocks, t.prompt) }
 		}
-		return item, s.trace.reader.Wrap(s.Carries(row.rich))
+		return item, s.trace.reader.Wrap(s.CheckAPI(row.needsChat))
 	}
 }
 

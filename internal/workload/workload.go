@@ -119,9 +119,9 @@ func (w *Workload) Check() (err error) {
 	return err
 }
 
-// Carries returns an error if the API cannot carry tools or media.
-func (w *Workload) Carries(rich bool) error {
-	if rich && w.API != client.Chat {
+// CheckAPI returns an error if the API cannot carry tools or media.
+func (w *Workload) CheckAPI(needsChat bool) error {
+	if needsChat && w.API != client.Chat {
 		return fmt.Errorf("the file has tools or media in OpenAI's form, which the %q API cannot carry; use --api chat", w.API)
 	}
 	return nil

@@ -21,10 +21,10 @@ const (
 // stream cuts a reply into events and builds the result from them.
 type stream struct {
 	Result
-	dialect dialect
-	payload *Payload
-	event   event
-	mould   mould
+	dialect  dialect
+	payload  *Payload
+	event    event
+	template eventTemplate
 
 	now      time.Time // arrival of the bytes being parsed
 	started  bool      // an event was seen
@@ -205,13 +205,13 @@ func (s *stream) handle(data []byte) error {
 }
 
 func (s *stream) parse(data []byte) error {
-	if text := s.mould.fit(data); text != nil {
+	if text := s.template.match(data); text != nil {
 		s.event.text = append(s.event.text[:0], text...)
 		return nil
 	}
 	err := s.dialect.parse(&s.event, data)
-	if s.mould.start = 0; err == nil {
-		s.mould.take(data, &s.event)
+	if s.template.start = 0; err == nil {
+		s.template.keep(data, &s.event)
 	}
 	return err
 }

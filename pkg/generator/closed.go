@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/loadtest/loadtest/internal/base/clock"
 )
 
 // Closed runs workers that each send a request as soon as their last one has ended.
@@ -51,7 +53,7 @@ func (c Closed) Run(ctx context.Context, next func() Job) {
 				if job, pause = job.Send(time.Now(), 0); job == nil {
 					break
 				}
-				if !sleepUntil(ctx, time.Now().Add(pause)) || limiter.Wait(ctx) != nil {
+				if !clock.SleepUntil(ctx, time.Now().Add(pause)) || limiter.Wait(ctx) != nil {
 					return
 				}
 			}
@@ -65,7 +67,7 @@ func (c Closed) Run(ctx context.Context, next func() Job) {
 	var wg sync.WaitGroup
 	start := time.Now()
 	for i := range c.Workers {
-		if !sleepUntil(supply, start.Add(spread/time.Duration(c.Workers)*time.Duration(i))) {
+		if !clock.SleepUntil(supply, start.Add(spread/time.Duration(c.Workers)*time.Duration(i))) {
 			break
 		}
 		wg.Go(work)

@@ -7,7 +7,6 @@
 package generator
 
 import (
-	"context"
 	"time"
 )
 
@@ -32,16 +31,3 @@ func (f Func) Send(due time.Time, _ time.Duration) (Job, time.Duration) {
 
 // Drop does nothing.
 func (Func) Drop(time.Time) {}
-
-// sleepUntil reports whether t came before ctx ended.
-func sleepUntil(ctx context.Context, t time.Time) bool {
-	if d := time.Until(t); d > 0 {
-		timer := time.NewTimer(d)
-		defer timer.Stop()
-		select {
-		case <-timer.C:
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
-}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/loadtest/loadtest/internal/base/clock"
 )
 
 // Open sends each job at its own time, without waiting for replies.
@@ -140,7 +142,7 @@ func (r *openRun) send(job Job, due time.Time, held time.Duration) {
 			<-r.slots
 		}
 		due = time.Now().Add(pause)
-		if job == nil || !sleepUntil(r.waiting, due) {
+		if job == nil || !clock.SleepUntil(r.waiting, due) {
 			return
 		}
 		var freed time.Time

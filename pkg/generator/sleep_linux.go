@@ -6,12 +6,14 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/loadtest/loadtest/internal/base/clock"
 )
 
 // newSleeper sleeps on a timerfd. An idle Go runtime waits in whole
 // milliseconds, which would make each request half a millisecond late.
 func newSleeper(ctx context.Context, plain bool) (until func(time.Time) bool, release func()) {
-	fallback := func(t time.Time) bool { return sleepUntil(ctx, t) }
+	fallback := func(t time.Time) bool { return clock.SleepUntil(ctx, t) }
 	if plain {
 		return fallback, func() {}
 	}

@@ -26,11 +26,11 @@ const (
 )
 
 const (
-	minArrivals = 30
-	minStays    = 3   // a window must last this many typical requests
-	tolerance   = 1.1 // λW may exceed L by this factor
-	segments    = 8
-	noiseLimit  = 2.0 // standard errors
+	minArrivals  = 30
+	minLifetimes = 3   // a window must last this many typical requests
+	tolerance    = 1.1 // λW may exceed L by this factor
+	segments     = 8
+	noiseLimit   = 2.0 // standard errors
 )
 
 // inner measures from one median E2E after the first due to the last due.
@@ -52,9 +52,9 @@ func (a *Accumulator) inner() (Steady, Little) {
 	return Steady{Throughput{rate(successes), rate(tokens)}, rate(goods)}, a.timeline.little(lo, hi, verdict)
 }
 
-func (a *Accumulator) window(stay Time) (lo, hi int, ok bool) {
-	lo, hi = a.timeline.edges(a.firstDue+stay, a.lastDue)
-	ok = hi > lo && a.lastDue-a.firstDue-stay >= minStays*stay && a.timeline.span(lo, hi).arrivals >= minArrivals
+func (a *Accumulator) window(typical Time) (lo, hi int, ok bool) {
+	lo, hi = a.timeline.edges(a.firstDue+typical, a.lastDue)
+	ok = hi > lo && a.lastDue-a.firstDue-typical >= minLifetimes*typical && a.timeline.span(lo, hi).arrivals >= minArrivals
 	return lo, hi, ok
 }
 
@@ -66,8 +66,8 @@ func (a *Accumulator) overload(median Time) Little {
 	for i := 0; i < len(a.timeline.All) && early.arrivals < enough; i++ {
 		early.Merge(&a.timeline.All[i])
 	}
-	stay := Time(early.stay / float64(early.arrivals) * 1e9)
-	if lo, hi, ok := a.window(stay); ok && median > 2*stay && a.timeline.growing(lo, hi) && a.timeline.stillRising(lo, hi) {
+	typical := Time(early.timeInSystem / float64(early.arrivals) * 1e9)
+	if lo, hi, ok := a.window(typical); ok && median > 2*typical && a.timeline.growing(lo, hi) && a.timeline.stillRising(lo, hi) {
 		return a.timeline.little(lo, hi, Violated)
 	}
 	return Little{Verdict: TooShort}
@@ -78,7 +78,7 @@ func (s span) inSystem() float64 { return s.amount[occupancy] / s.seconds }
 func (t *timeline) little(lo, hi int, verdict string) Little {
 	s := t.span(lo, hi)
 	return Little{
-		InSystem: new(s.inSystem()), ArrivalRate: new(float64(s.arrivals) / s.seconds), MeanTime: new(s.stay / float64(s.arrivals)),
+		InSystem: new(s.inSystem()), ArrivalRate: new(float64(s.arrivals) / s.seconds), MeanTime: new(s.timeInSystem / float64(s.arrivals)),
 		Verdict: verdict, Window: &[2]Time{t.origin + Time(lo)*t.width(), t.origin + Time(hi)*t.width()},
 	}
 }
@@ -93,12 +93,12 @@ func (t *timeline) growing(lo, hi int) bool {
 	var excess, inSystem [segments]float64
 	for i := range segments {
 		s := t.span(lo+(hi-lo)*i/segments, lo+(hi-lo)*(i+1)/segments)
-		excess[i], inSystem[i] = s.stay-s.amount[occupancy], s.inSystem()
+		excess[i], inSystem[i] = s.timeInSystem-s.amount[occupancy], s.inSystem()
 	}
 	// A rising rate also puts λW above L, but with no backlog W stays as it was.
 	w, early, late := t.span(lo, hi), t.span(lo, (lo+hi)/2), t.span((lo+hi)/2, hi)
-	slower := late.stay*float64(early.arrivals) > 1.05*early.stay*float64(late.arrivals)
-	if w.stay > tolerance*w.amount[occupancy] && positive(excess[:]) && slower {
+	slower := late.timeInSystem*float64(early.arrivals) > 1.05*early.timeInSystem*float64(late.arrivals)
+	if w.timeInSystem > tolerance*w.amount[occupancy] && positive(excess[:]) && slower {
 		return true
 	}
 	// Cancelling cuts W short, and λW then cannot show the growth. L still does.

@@ -26,14 +26,14 @@ const (
 type timeBin struct {
 	// Of the requests due in this bin:
 	arrivals, cut int     // cut: not followed to their end
-	stay          float64 // seconds in the system
+	timeInSystem  float64 // the sum, in seconds
 	spread        [spreadCount]ramp
 }
 
 func (b *timeBin) Merge(o *timeBin) {
 	b.arrivals += o.arrivals
 	b.cut += o.cut
-	b.stay += o.stay
+	b.timeInSystem += o.timeInSystem
 	for i := range b.spread {
 		b.spread[i].merge(o.spread[i])
 	}
@@ -48,14 +48,14 @@ func (t *timeline) at(offset Time) *timeBin { return t.At(time.Duration(offset))
 func (t *timeline) width() Time             { return Time(t.Width) }
 
 func (t *timeline) add(r *Record, good bool) {
-	stay := (r.End - r.Due).Seconds()
+	seconds := (r.End - r.Due).Seconds()
 	bin := t.at(r.Due - t.origin)
 	bin.arrivals++
-	bin.stay += stay
+	bin.timeInSystem += seconds
 	if r.Outcome == Cancelled || r.Outcome == Unsent {
 		bin.cut++
 	}
-	t.spread(occupancy, stay, r.Due, r.End)
+	t.spread(occupancy, seconds, r.Due, r.End)
 
 	from, to := r.End, r.End
 	if r.First != nil && r.Last != nil {
@@ -90,7 +90,7 @@ func (t *timeline) spread(what int, amount float64, from, to Time) {
 type span struct {
 	seconds       float64
 	arrivals, cut int
-	stay          float64
+	timeInSystem  float64
 	amount        [spreadCount]float64
 }
 
@@ -104,7 +104,7 @@ func (t *timeline) span(lo, hi int) span {
 			within.Merge(&t.All[i])
 		}
 	}
-	s := span{seconds: (Time(hi-lo) * t.width()).Seconds(), arrivals: within.arrivals, cut: within.cut, stay: within.stay}
+	s := span{seconds: (Time(hi-lo) * t.width()).Seconds(), arrivals: within.arrivals, cut: within.cut, timeInSystem: within.timeInSystem}
 	for i := range s.amount {
 		s.amount[i] = max(0, before.spread[i].slope*s.seconds+within.spread[i].at((Time(hi)*t.width()).Seconds()))
 	}

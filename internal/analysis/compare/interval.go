@@ -5,6 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/stat/distuv"
 
+	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
 )
@@ -19,6 +20,7 @@ type estimate struct {
 }
 
 // ratio combines the two sides' bounds on the log scale, each side's distance counting as its own error.
+// This is the MOVER interval of Zou and Donner (2008). It assumes that the sides are independent, but not that their bounds are symmetric.
 func ratio(a, b *bounded) (e estimate) {
 	e.bounded = bounded{0, math.NaN(), math.Inf(1)}
 	if a != nil {
@@ -33,10 +35,10 @@ func ratio(a, b *bounded) (e estimate) {
 		e.bounded = bounded{b.low / a.high, b.value / a.value, b.high / a.low}
 	default:
 		r := b.value / a.value
-		e.bounded = bounded{
-			r / math.Exp(math.Hypot(math.Log(b.value/b.low), math.Log(a.high/a.value))), r,
-			r * math.Exp(math.Hypot(math.Log(b.high/b.value), math.Log(a.value/a.low))),
-		}
+		// The ratio is lowest when the new side is low and the base is high.
+		down := math.Hypot(math.Log(b.value/b.low), math.Log(a.high/a.value))
+		up := math.Hypot(math.Log(b.high/b.value), math.Log(a.value/a.low))
+		e.bounded = bounded{r / math.Exp(down), r, r * math.Exp(up)}
 	}
 	return e
 }
@@ -94,14 +96,14 @@ func (s *sample) percentile(q int, missing, alpha float64) *bounded {
 // percentileRatio never lets requests that only the new run lost make it look faster.
 func percentileRatio(a, b *sample, q int, alpha float64) estimate {
 	lost := func(s *sample) float64 {
-		return 1 - s.ok/max(1, s.ok+s.bad+float64(s.Requests.Cancelled))
+		return 1 - s.ok/max(1, s.ok+s.failures+float64(s.Requests.Cancelled))
 	}
 	return ratio(a.percentile(q, 0, alpha), b.percentile(q, min(max(0, lost(b)-lost(a)), 0.999), alpha))
 }
 
 func throughputRatio(a, b *sample, alpha float64) estimate {
 	// Steady rates leave out ramp-up and drain, whose weight depends on a run's length.
-	steady := a.Steady.OutputTokens != nil && b.Steady.OutputTokens != nil && a.HiddenStall()+b.HiddenStall() == 0
+	steady := a.Steady.OutputTokens != nil && b.Steady.OutputTokens != nil && tally.FinalStall(a.Level)+tally.FinalStall(b.Level) == 0
 	side := func(s *sample) *bounded {
 		rate := s.Throughput.OutputTokens
 		if steady {
@@ -114,24 +116,27 @@ func throughputRatio(a, b *sample, alpha float64) estimate {
 			return &bounded{0, *rate, math.Inf(1)}
 		}
 		single, longRun := s.residual.Variance()
-		spread := math.Exp(distuv.StudentsT{Sigma: 1, Nu: 7}.Quantile(1-alpha) * math.Sqrt(max(single, longRun)*s.ok) / s.tokens)
+		relativeError := math.Sqrt(max(single, longRun)*s.ok) / s.tokens
+		// The variance may rest on as few as eight batches, hence Student's t with seven degrees of freedom.
+		spread := math.Exp(distuv.StudentsT{Sigma: 1, Nu: 7}.Quantile(1-alpha) * relativeError)
 		return &bounded{*rate / spread, *rate, *rate * spread}
 	}
 	return ratio(side(a), side(b))
 }
 
 // errorRatio asks how the failures are split between the runs, which works even if one has none.
+// Given their total, that split is binomial: the conditional test for two Poisson rates.
 func errorRatio(a, b *sample, alpha float64) estimate {
-	before, after := a.ok+a.bad, b.ok+b.bad
+	before, after := a.ok+a.failures, b.ok+b.failures
 	if before == 0 || after == 0 {
 		return estimate{}
 	}
-	e := estimate{base: new(a.bad / before), next: new(b.bad / after), bounded: bounded{1, 1, 1}}
-	if a.bad+b.bad > 0 {
+	e := estimate{base: new(a.failures / before), next: new(b.failures / after), bounded: bounded{1, 1, 1}}
+	if a.failures+b.failures > 0 {
 		// Failures come in bursts, but one long outage is still more than chance.
 		const longestBurst = 4
 		burst := min(max(a.correlation(&a.failed, before), b.correlation(&b.failed, after)), longestBurst)
-		split := shareBounds(b.bad/burst, (a.bad+b.bad)/burst, alpha)
+		split := shareBounds(b.failures/burst, (a.failures+b.failures)/burst, alpha)
 		odds := func(p float64) float64 { return p / (1 - p) * before / after }
 		e.bounded = bounded{odds(split.low), odds(split.value), odds(split.high)}
 	}
@@ -148,21 +153,24 @@ func attainmentRatio(a, b slo.Result, alpha float64) estimate {
 	return ratio(side(a), side(b))
 }
 
-func (e estimate) change(level int, load, metric string, threshold float64, higherIsBetter bool) Change {
+// judge fills in a change's figures and its verdict.
+func (e estimate) judge(c results.Change, threshold float64, higherIsBetter bool) results.Change {
 	finite := func(v float64) *float64 {
 		if math.IsNaN(v) || math.IsInf(v, 0) {
 			return nil
 		}
 		return &v
 	}
-	c := Change{level, metric, finite(e.value), finite(e.low), finite(e.high), Undecided, load, e.base, e.next}
+	c.Base, c.New = e.base, e.next
+	c.Ratio, c.Low, c.High = finite(e.value), finite(e.low), finite(e.high)
+	c.Verdict = results.Unclear
 	switch rose, fell := e.low > 1+threshold, e.high < 1-threshold; {
 	case e.low >= 1-threshold && e.high <= 1+threshold:
-		c.Verdict = Same
+		c.Verdict = results.Same
 	case rose && higherIsBetter, fell && !higherIsBetter:
-		c.Verdict = Better
+		c.Verdict = results.Better
 	case rose, fell:
-		c.Verdict = Worse
+		c.Verdict = results.Worse
 	}
 	return c
 }

@@ -9,17 +9,23 @@ import (
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-var metrics = [...]func(*stats.Record) (stats.Time, bool){(*stats.Record).TTFT, (*stats.Record).ITL, (*stats.Record).E2E}
+var metrics = [...]struct {
+	key, name string
+	of        func(*stats.Record) (stats.Time, bool)
+}{
+	{"ttft_ms", "TTFT", (*stats.Record).TTFT},
+	{"itl_ms", "ITL", (*stats.Record).ITL},
+	{"e2e_ms", "E2E", (*stats.Record).E2E},
+}
 
-// quantiles start with each metric's median.
+// quantiles has three for each metric, starting with its median.
 var quantiles = [...]struct {
-	name   string
 	metric int
 	p      float64
 }{
-	{"ttft_ms", 0, 50}, {"ttft_ms", 0, 95}, {"ttft_ms", 0, 99},
-	{"itl_ms", 1, 50}, {"itl_ms", 1, 95}, {"itl_ms", 1, 99},
-	{"e2e_ms", 2, 50}, {"e2e_ms", 2, 95}, {"e2e_ms", 2, 99},
+	{0, 50}, {0, 95}, {0, 99},
+	{1, 50}, {1, 95}, {1, 99},
+	{2, 50}, {2, 95}, {2, 99},
 }
 
 // sample is one level of one run, with what it takes to judge its noise.
@@ -27,8 +33,10 @@ type sample struct {
 	*results.Level
 	histograms   [len(metrics)]stats.Histogram
 	trackers     []*slo.Tracker
-	ok, bad      float64
-	tokens, stay float64
+	ok, failures float64
+	tokens       float64
+	// timeInSystem is the sum over requests, in seconds.
+	timeInSystem float64
 
 	// For each quantile, whether each request was above it.
 	above            [len(quantiles)]bins.Series
@@ -36,7 +44,7 @@ type sample struct {
 }
 
 // read goes through the records twice: for the figures, and then for how they swing about them.
-func read(side Side, goals []goal) ([]*sample, error) {
+func read(side Side, goals []results.Goal) ([]*sample, error) {
 	samples := make([]*sample, len(side.Levels))
 	for i, l := range side.Levels {
 		samples[i] = &sample{Level: l}
@@ -53,12 +61,12 @@ func read(side Side, goals []goal) ([]*sample, error) {
 			cuts[i][q], _ = s.histograms[quantile.metric].Percentile(quantile.p)
 		}
 	}
-	return samples, side.Records(func(r *stats.Record) { samples[r.Level].swing(r, &cuts[r.Level]) })
+	return samples, side.Records(func(r *stats.Record) { samples[r.Level].addDeviations(r, &cuts[r.Level]) })
 }
 
-func (s *sample) count(r *stats.Record, goals []goal) {
+func (s *sample) count(r *stats.Record, goals []results.Goal) {
 	for g, goal := range goals {
-		if goal.class == "" || goal.class == r.Class {
+		if goal.Covers(r) {
 			s.trackers[g].Add(r)
 		}
 	}
@@ -66,25 +74,30 @@ func (s *sample) count(r *stats.Record, goals []goal) {
 		return
 	}
 	s.failed.Add(s.offset(r), indicator(!answered(r)))
-	if s.stay += (r.End - r.Due).Seconds(); !answered(r) {
-		s.bad++
+	s.timeInSystem += (r.End - r.Due).Seconds()
+	if !answered(r) {
+		s.failures++
 		return
 	}
-	s.ok, s.tokens = s.ok+1, s.tokens+float64(r.OutputTokens)
+	s.ok++
+	s.tokens += float64(r.OutputTokens)
 	for m, metric := range metrics {
-		if v, ok := metric(r); ok {
+		if v, ok := metric.of(r); ok {
 			s.histograms[m].Add(v)
 		}
 	}
 }
 
-func (s *sample) swing(r *stats.Record, cuts *[len(quantiles)]stats.Time) {
+func (s *sample) addDeviations(r *stats.Record, cuts *[len(quantiles)]stats.Time) {
 	if !answered(r) {
 		return
 	}
-	s.residual.Add(s.offset(r), float64(r.OutputTokens)-s.tokens/max(s.stay, 1e-9)*(r.End-r.Due).Seconds())
+	// A closed loop's throughput is a ratio of sums, tokens over time. By the delta method, its
+	// variance is that of how many more tokens each request made than its time would predict.
+	predicted := s.tokens / max(s.timeInSystem, 1e-9) * (r.End - r.Due).Seconds()
+	s.residual.Add(s.offset(r), float64(r.OutputTokens)-predicted)
 	for q, quantile := range quantiles {
-		if v, ok := metrics[quantile.metric](r); ok {
+		if v, ok := metrics[quantile.metric].of(r); ok {
 			s.above[q].Add(s.offset(r), indicator(v > cuts[q]))
 		}
 	}

@@ -10,12 +10,13 @@ import (
 
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/testutil/testqueue"
+	"github.com/loadtest/loadtest/internal/testutil/testrun"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 func side(q testqueue.Queue, rate float64, n int, seed uint64) Side {
 	level := &results.Level{Load: results.Load{Mode: results.Open, Rate: &rate}}
-	return Side{&results.Run{Method: results.Method{SLOs: []string{"ttft<2s"}}, Levels: []*results.Level{level}}, func(visit func(*stats.Record)) error {
+	return Side{&results.Run{Method: *testrun.Method("ttft<2s"), Levels: []*results.Level{level}}, func(visit func(*stats.Record)) error {
 		for _, r := range q.Run(rate, n, seed) {
 			visit(r)
 		}
@@ -33,7 +34,7 @@ func TestStudyFalseAlarmsUpToTheEdgeOfCapacity(t *testing.T) {
 				for pair := range uint64(pairs) {
 					r, err := Compare(side(q, load*q.Capacity(), n, 2*pair), side(q, load*q.Capacity(), n, 2*pair+1), 0.05, nil)
 					require.NoError(t, err)
-					alarms += min(1, r.Count(Worse))
+					alarms += min(1, r.Count(results.Worse))
 				}
 				counts = append(counts, alarms)
 				assert.LessOrEqual(t, alarms, pairs/20)
@@ -62,7 +63,7 @@ func TestStudyFalseAlarmsInClosedLoops(t *testing.T) {
 		for pair := range uint64(pairs) {
 			r, err := Compare(closed(2*pair), closed(2*pair+1), 0.05, nil)
 			require.NoError(t, err)
-			alarms += min(1, r.Count(Worse))
+			alarms += min(1, r.Count(results.Worse))
 		}
 		t.Logf("%d users: %d alarms in %d pairs", users, alarms, pairs)
 		assert.LessOrEqual(t, alarms, pairs/20)

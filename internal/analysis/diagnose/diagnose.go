@@ -1,4 +1,7 @@
 // Package diagnose says what a level's figures mean, and when they should not be trusted.
+//
+// It works from a level's figures and the tally's evidence, and changes no figure. Its thresholds
+// are set so that a mild effect is left unnamed: no cause is better than a wrong one.
 package diagnose
 
 import (
@@ -8,27 +11,38 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
 )
 
-// Annotate writes the warnings and the diagnosis of every level. Their figures must just have been counted.
-func Annotate(run *results.Run) {
+// level is a level together with the evidence about it.
+type level struct {
+	*results.Level
+	Evidence *tally.Evidence
+}
+
+// Annotate writes the warnings and the diagnosis of every level.
+func Annotate(run *results.Run, evidence map[*results.Level]*tally.Evidence) {
 	if len(run.Levels) == 0 {
 		return
 	}
-	lightest := slices.MinFunc(run.Levels, func(a, b *results.Level) int { return cmp.Compare(weight(a), weight(b)) })
-	for _, l := range run.Levels {
+	levels := make([]level, len(run.Levels))
+	for i, l := range run.Levels {
+		levels[i] = level{l, evidence[l]}
+	}
+	lightest := slices.MinFunc(levels, func(a, b level) int { return cmp.Compare(inSystem(a), inSystem(b)) })
+	for _, l := range levels {
 		l.Warnings = warnings(&run.Method, l)
-		l.Diagnosis = (&reading{Level: l, method: &run.Method, lightest: lightest}).diagnose()
+		l.Diagnosis = (&examination{level: l, method: &run.Method, lightest: lightest}).diagnose()
 		l.Diagnosis.Arithmetic = arithmetic(&run.Method, l)
 	}
-	markKnee(run.Levels)
+	markKnee(levels)
 }
 
-// weight is about how many requests were in the system.
-func weight(l *results.Level) float64 {
+// inSystem is about how many requests were in the system, by Little's law.
+func inSystem(l level) float64 {
 	if l.E2E.Mean == nil {
 		return math.Inf(1)
 	}
@@ -36,42 +50,42 @@ func weight(l *results.Level) float64 {
 }
 
 // markKnee finds the level with the most throughput for its latency, if a heavier one has clearly less.
-func markKnee(levels []*results.Level) {
-	power := func(l *results.Level) float64 {
+// That ratio is Kleinrock's "power", which peaks where a queue begins to form.
+func markKnee(levels []level) {
+	power := func(l level) float64 {
 		return value(cmp.Or(l.Steady.OutputTokens, l.Throughput.OutputTokens)) / max(value(l.E2E.Mean), 1e-9)
 	}
-	knee := slices.MaxFunc(levels, func(a, b *results.Level) int { return cmp.Compare(power(a), power(b)) })
-	knee.Diagnosis.Knee = slices.ContainsFunc(levels, func(l *results.Level) bool {
-		return l.Load.Mode == knee.Load.Mode && weight(l) > 1.2*weight(knee) && power(l) < 0.85*power(knee)
+	knee := slices.MaxFunc(levels, func(a, b level) int { return cmp.Compare(power(a), power(b)) })
+	knee.Diagnosis.Knee = slices.ContainsFunc(levels, func(l level) bool {
+		return l.Load.Mode == knee.Load.Mode && inSystem(l) > 1.2*inSystem(knee) && power(l) < 0.85*power(knee)
 	})
 }
 
-// reading is one level under diagnosis. Its times are means, in milliseconds.
-type reading struct {
-	*results.Level
+// examination is one level under diagnosis. Its times are means, in milliseconds.
+type examination struct {
+	level
 	method   *results.Method
-	lightest *results.Level
+	lightest level
 
 	ttft, e2e, queue, prefill, contention float64
 	soloITL                               float64 // 0 if unknown
 }
 
-func (r *reading) diagnose() results.Diagnosis {
+func (r *examination) diagnose() results.Diagnosis {
 	found := func(cause, format string, args ...any) results.Diagnosis {
 		return results.Diagnosis{Cause: cause, Evidence: strings.TrimSpace(fmt.Sprintf(format, args...))}
 	}
-	n, f := r.Requests, r.Signs.Flow
-	switch limited := clientLimited(r.method, r.Level); {
-	case limited != "":
-		sentence, _, _ := strings.Cut(limited, ". ")
-		return found("client", "%s. These figures are partly the client's.", strings.TrimSuffix(sentence, "."))
+	n, f := r.Requests, r.Evidence.Breakdown
+	switch finding, _ := clientTrouble(r.method, r.level); {
+	case finding != "":
+		return found("client", "%s These figures are partly the client's.", finding)
 	case share(n.Failed, n.Sent) >= 0.05:
 		return found("errors", "%d of %d requests failed, most as %s. The latencies are of the rest only.", n.Failed, n.Sent, r.Errors[0].Kind)
 	case !r.method.Whole():
 		return found("unknown", "Only some shards' requests are here, so what else the server was doing is not known.")
 	case f.Requests < 5:
 		return found("unknown", "Only %s had output: too few to tell.", human.Counted(f.Requests, "request"))
-	case 2*r.Signs.Buffered > n.OK:
+	case 2*r.Evidence.Buffered > n.OK:
 		return found("unknown", "Replies arrived all at once, so waiting cannot be told from decoding.")
 	}
 	r.measure()
@@ -80,7 +94,7 @@ func (r *reading) diagnose() results.Diagnosis {
 
 	// Each cause that shows is weighed by the time that it adds to a request.
 	d, most := found("none", "Requests hardly waited, and streamed about as fast as one alone."), 0.0
-	if r.soloITL == 0 && f.Together > 1.5 {
+	if r.soloITL == 0 && f.MeanBatch > 1.5 {
 		d = found("unknown", "Requests hardly waited, but there is no ITL of a lone request to set this one against; add --concurrency 1 to the sweep.")
 	}
 	consider := func(shows bool, adds float64, candidate results.Diagnosis) {
@@ -92,9 +106,9 @@ func (r *reading) diagnose() results.Diagnosis {
 	consider(r.prefill > 0.3*r.e2e && value(r.Lengths.Prompt.Mean) >= 256, r.prefill, found("prefill",
 		"Reading a prompt of %s tokens takes about %s of the %s E2E, even with no wait. Shorter or cached prompts would help most.",
 		human.Number(value(r.Lengths.Prompt.Mean)), human.Ms(r.prefill), human.Ms(r.e2e)))
-	consider(slowdown > 1.25 && f.Together > 1.5, decode*(1-1/slowdown)+r.contention, found("batching",
+	consider(slowdown > 1.25 && f.MeanBatch > 1.5, decode*(1-1/slowdown)+r.contention, found("batching",
 		"About %s streams decoded at once, and ITL was %s against %s alone. Each user is slower so that more are served together.",
-		human.Number(math.Round(f.Together)), human.Ms(value(r.ITL.Mean)), human.Ms(r.soloITL)))
+		human.Number(math.Round(f.MeanBatch)), human.Ms(value(r.ITL.Mean)), human.Ms(r.soloITL)))
 	// A wait counts double, since it is pure loss, while batching at least buys throughput.
 	consider(r.queue > 0.3*r.ttft && r.queue > 0.03*r.e2e, 2*r.queue, found("queueing", "%s", r.queueEvidence()))
 	consider(held > 0.3*r.ttft, 2*held, found("queueing",
@@ -108,8 +122,8 @@ func (r *reading) diagnose() results.Diagnosis {
 	return d
 }
 
-func (r *reading) measure() {
-	f := r.Signs.Flow
+func (r *examination) measure() {
+	f := r.Evidence.Breakdown
 	n := float64(f.Requests)
 	r.ttft, r.e2e, r.queue, r.prefill = f.TTFT/n, value(r.E2E.Mean), f.Queue/n, f.Prefill/n
 	unexplained := max(0, r.ttft-r.prefill-(f.Held+f.Cold)/n)
@@ -118,14 +132,14 @@ func (r *reading) measure() {
 		r.queue = max(r.queue, min(unexplained, 1000*v.Waiting/rate))
 	}
 	r.contention = max(0, unexplained-r.queue)
-	r.soloITL = cmp.Or(f.AloneITL, r.lightest.Signs.Flow.AloneITL, r.method.WarmITL)
+	r.soloITL = cmp.Or(f.AloneITL, r.lightest.Evidence.Breakdown.AloneITL, r.method.WarmITL)
 	if f.Streams == 1 {
 		r.soloITL = value(r.ITL.Mean)
 	}
 }
 
-func (r *reading) queueEvidence() string {
-	f := r.Signs.Flow
+func (r *examination) queueEvidence() string {
+	f := r.Evidence.Breakdown
 	who := fmt.Sprintf("%d of %d requests had to wait", f.Waited, f.Requests)
 	if c := r.Load.Concurrency; r.Load.Mode == results.Closed && c != nil && *c > f.Streams && *c <= r.PeakInFlight &&
 		r.method.Arrival().Pause == 0 && r.Load.MaxRate == 0 {
@@ -145,11 +159,10 @@ func (r *reading) queueEvidence() string {
 }
 
 // arithmetic works out what users would otherwise do by hand.
-func arithmetic(m *results.Method, l *results.Level) (sentences []string) {
-	for _, v := range l.SLOs {
-		o, err := slo.Parse(v.Objective)
+func arithmetic(m *results.Method, l level) (sentences []string) {
+	for _, o := range m.SLOs {
 		tokens := value(l.Lengths.Output.Mean)
-		if err != nil || o.Metric != slo.E2E || l.TTFT.P95 == nil || tokens < 2 {
+		if o.Metric != slo.E2E || l.TTFT.P95 == nil || tokens < 2 {
 			continue
 		}
 		sentence := fmt.Sprintf("A TTFT p95 of %s leaves no time to decode within %s.", human.Ms(*l.TTFT.P95), o)

@@ -13,7 +13,7 @@ import (
 
 // This file has the warnings about what the server made of our requests.
 
-func warmUpFailed(m *results.Method, _ *results.Level) string {
+func warmUpFailed(m *results.Method, _ level) string {
 	f := m.WarmUpFailures
 	if f == nil {
 		return ""
@@ -22,12 +22,12 @@ func warmUpFailed(m *results.Method, _ *results.Level) string {
 		f.Failed, human.Counted(f.Sent, "request"), f.Kind, f.Example)
 }
 
-func anyModel(m *results.Method, _ *results.Level) string {
+func anyModel(m *results.Method, _ level) string {
 	return when(m.Server.AnyModel,
 		"The server does not list the model %q, and answers to any name, so these figures may be another model's. Check --model against its list.", m.Model)
 }
 
-func failures(l *results.Level, kind string) int {
+func failures(l level, kind string) int {
 	for _, e := range l.Errors {
 		if e.Kind == kind {
 			return e.Count
@@ -36,7 +36,7 @@ func failures(l *results.Level, kind string) int {
 	return 0
 }
 
-func rateLimited(_ *results.Method, l *results.Level) string {
+func rateLimited(_ *results.Method, l level) string {
 	remedy := "Keep under the limit with --max-rate, as in --max-rate 60/m."
 	if l.Load.Mode == results.Open {
 		remedy = "Lower --rate, or use --concurrency with --max-rate."
@@ -46,16 +46,16 @@ func rateLimited(_ *results.Method, l *results.Level) string {
 		human.Count(rejected), human.Counted(l.Requests.Sent, "request"), remedy)
 }
 
-func buffered(_ *results.Method, l *results.Level) string {
-	return when(share(l.Signs.Buffered, l.Requests.OK) > 0.05,
+func buffered(_ *results.Method, l level) string {
+	return when(share(l.Evidence.Buffered, l.Requests.OK) > 0.05,
 		"%d of %d replies arrived all at once, so their TTFT includes the decoding and their ITL cannot be known. Turn off buffering in any gateway on the way.",
-		l.Signs.Buffered, l.Requests.OK)
+		l.Evidence.Buffered, l.Requests.OK)
 }
 
-func blocks(_ *results.Method, l *results.Level) string {
-	return when(share(l.Signs.InBlocks, l.Requests.OK) > 0.05,
+func blocks(_ *results.Method, l level) string {
+	return when(share(l.Evidence.InBlocks, l.Requests.OK) > 0.05,
 		"%d of %d replies came in blocks, as from a content filter. Their TTFT includes decoding the first block, and their ITL is that of the later ones.",
-		l.Signs.InBlocks, l.Requests.OK)
+		l.Evidence.InBlocks, l.Requests.OK)
 }
 
 var whyNoITL = map[string]string{
@@ -65,12 +65,12 @@ var whyNoITL = map[string]string{
 	client.WithheldUnseen:    "the server counted more tokens than it streamed, and did not say when it made them",
 }
 
-func noITL(_ *results.Method, l *results.Level) string {
+func noITL(_ *results.Method, l level) string {
 	var total int
 	var commonest string
-	for _, reason := range slices.Sorted(maps.Keys(l.Signs.NoITL)) {
-		total += l.Signs.NoITL[reason]
-		if l.Signs.NoITL[reason] > l.Signs.NoITL[commonest] {
+	for _, reason := range slices.Sorted(maps.Keys(l.Evidence.NoITL)) {
+		total += l.Evidence.NoITL[reason]
+		if l.Evidence.NoITL[reason] > l.Evidence.NoITL[commonest] {
 			commonest = reason
 		}
 	}
@@ -78,15 +78,15 @@ func noITL(_ *results.Method, l *results.Level) string {
 		total, l.Requests.OK, cmp.Or(whyNoITL[commonest], "their tokens were kept back"))
 }
 
-func cacheHits(m *results.Method, l *results.Level) string {
+func cacheHits(m *results.Method, l level) string {
 	if l.Tokens.Prompt == nil {
 		return ""
 	}
-	stray, witness := share(l.Signs.StrayCached, *l.Tokens.Prompt), ""
+	stray, witness := share(l.Evidence.StrayCached, *l.Tokens.Prompt), ""
 	if l.Tokens.Cached == nil { // its replies do not say, but its metrics may
 		for _, s := range l.Samples {
 			if s.PrefixHits != nil {
-				stray, witness = *s.PrefixHits-share(l.Signs.MayBeCached, *l.Tokens.Prompt), ", by its metrics,"
+				stray, witness = *s.PrefixHits-share(l.Evidence.MayBeCached, *l.Tokens.Prompt), ", by its metrics,"
 			}
 		}
 	}
@@ -94,26 +94,26 @@ func cacheHits(m *results.Method, l *results.Level) string {
 		when(slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.Unique != "" }), " If an earlier run sent the same file, add --unique always."))
 }
 
-func shortOutput(m *results.Method, l *results.Level) string {
+func shortOutput(m *results.Method, l level) string {
 	asked, got := value(l.Lengths.Output.Asked), value(l.Lengths.Output.Mean)
-	return when(share(l.Signs.Short, l.Requests.OK) > 0.05 && !m.NaturalLength,
+	return when(share(l.Evidence.Short, l.Requests.OK) > 0.05 && !m.NaturalLength,
 		"%d of %d replies ended early: %s tokens on average, of the %s asked. E2E and throughput are for the shorter replies.",
-		l.Signs.Short, l.Requests.OK, human.Number(got), human.Number(asked))
+		l.Evidence.Short, l.Requests.OK, human.Number(got), human.Number(asked))
 }
 
-func limitIgnored(_ *results.Method, l *results.Level) string {
+func limitIgnored(_ *results.Method, l level) string {
 	asked, got := value(l.Lengths.Output.Asked), value(l.Lengths.Output.Mean)
-	return when(l.Signs.Long > 0,
+	return when(l.Evidence.Long > 0,
 		"%d of %d replies ran past their token limit: %s tokens on average, of the %s asked. E2E is for the longer replies. If the server calls its limit something else, set that with --extra-body.",
-		l.Signs.Long, l.Requests.OK, human.Number(got), human.Number(asked))
+		l.Evidence.Long, l.Requests.OK, human.Number(got), human.Number(asked))
 }
 
-func emptyReplies(_ *results.Method, l *results.Level) string {
+func emptyReplies(_ *results.Method, l level) string {
 	return when(l.Requests.Empty > 0, "%d of %d replies had no output. They have no latency, and miss every latency SLO.", l.Requests.Empty, l.Requests.OK)
 }
 
-func noUsage(_ *results.Method, l *results.Level) string {
-	return when(l.Signs.NoUsage > 0,
+func noUsage(_ *results.Method, l level) string {
+	return when(l.Evidence.NoUsage > 0,
 		"The server gave no token count for %d of %d replies, so chunks were counted. If a chunk holds several tokens, ITL is too high and throughput too low.",
-		l.Signs.NoUsage, l.Requests.OK)
+		l.Evidence.NoUsage, l.Requests.OK)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-func shardOnly(m *results.Method, _ *results.Level) string {
+func shardOnly(m *results.Method, _ level) string {
 	if m.Shard == nil || m.Whole() {
 		return ""
 	}
@@ -15,7 +15,7 @@ func shardOnly(m *results.Method, _ *results.Level) string {
 		m.Shard.Index, m.Shard.Count)
 }
 
-func partial(m *results.Method, _ *results.Level) string {
+func partial(m *results.Method, _ level) string {
 	if m.Merged == nil || m.Whole() {
 		return ""
 	}
@@ -25,7 +25,7 @@ func partial(m *results.Method, _ *results.Level) string {
 	return fmt.Sprintf("This run is partial: it lacks %s of %d. Counts and rates are too low, and the server may have had less load than is named.", lacks, m.Merged.Count)
 }
 
-func lateStart(m *results.Method, l *results.Level) string {
+func lateStart(m *results.Method, l level) string {
 	if l.Late == 0 {
 		return ""
 	}
@@ -41,6 +41,6 @@ func lateStart(m *results.Method, l *results.Level) string {
 	return fmt.Sprintf("%s %s late. %s Give a later --start-at, and check the clocks.", who, human.Ms(l.Late.Ms()), effect)
 }
 
-func warmUpCut(m *results.Method, l *results.Level) string {
+func warmUpCut(m *results.Method, l level) string {
 	return when(m.WarmUpCut && l.Start == 0, "The warm-up had not ended by the start, so the first requests may have met a cold or busy server. Give a later --start-at.")
 }

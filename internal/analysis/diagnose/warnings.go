@@ -3,14 +3,16 @@ package diagnose
 import (
 	"fmt"
 	"math"
+	"strings"
 
+	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-func warnings(m *results.Method, l *results.Level) []results.Warning {
+func warnings(m *results.Method, l level) []results.Warning {
 	found := []results.Warning{}
 	for _, c := range checks {
 		if message := c.check(m, l); message != "" {
@@ -25,7 +27,7 @@ const ClientLimited = "client_limited"
 
 var checks = []struct {
 	code  string
-	check func(*results.Method, *results.Level) string
+	check func(*results.Method, level) string
 }{
 	{"shard", shardOnly},
 	{"partial", partial},
@@ -41,7 +43,7 @@ var checks = []struct {
 	{"no_metrics", noMetrics},
 	{"cap_binding", capBinding},
 	{"concurrency_not_reached", concurrencyNotReached},
-	{"censored", censored},
+	{results.WarningLeftOut, requestsLeftOut},
 	{"buffered", buffered},
 	{"blocks", blocks},
 	{"no_itl", noITL},
@@ -76,30 +78,35 @@ func value(p *float64) float64 {
 
 func share(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }
 
-// clientLimited sets the client's own delays against the latency that they would distort.
-func clientLimited(m *results.Method, l *results.Level) string {
-	const remedy = "Give the client more CPU or less load; loadtest selftest finds this machine's limit."
+func clientLimited(m *results.Method, l level) string {
+	finding, remedy := clientTrouble(m, l)
+	return strings.TrimSpace(finding + " " + remedy)
+}
+
+// clientTrouble sets the client's own delays against the latency that they would distort. Both results are sentences, or empty.
+func clientTrouble(m *results.Method, l level) (finding, remedy string) {
+	const moreCPU = "Give the client more CPU or less load; loadtest selftest finds this machine's limit."
 	if l.Stopped == results.StoppedResources {
-		return "The client ran out of files or ports."
+		return "The client ran out of files or ports.", ""
 	}
-	if m.Merged != nil && len(m.Merged.ClientLimited) > 0 { // the other shards' requests would dilute the signs
-		return fmt.Sprintf("The client of %s could not keep up. %s", human.Numbered("shard", m.Merged.ClientLimited), remedy)
+	if m.Merged != nil && len(m.Merged.ClientLimited) > 0 { // the other shards' requests would dilute the evidence
+		return fmt.Sprintf("The client of %s could not keep up.", human.Numbered("shard", m.Merged.ClientLimited)), moreCPU
 	}
 	if l.TTFT.Count == 0 {
-		return ""
+		return "", ""
 	}
 	for _, p := range []struct {
 		name                   string
 		floor                  float64 // ms; plain timers are late by a millisecond or so
 		ttft, lag, stall, read *float64
 	}{
-		{"p50", 2, l.TTFT.P50, l.Signs.OwnLag.P50, l.Stall.P50, l.ReadLag.P50},
-		{"p95", 5, l.TTFT.P95, l.Signs.OwnLag.P95, l.Stall.P95, nil},
-		{"p99", 10, l.TTFT.P99, l.Signs.OwnLag.P99, l.Stall.P99, nil},
+		{"p50", 2, l.TTFT.P50, l.Evidence.OwnLag.P50, l.Stall.P50, l.ReadLag.P50},
+		{"p95", 5, l.TTFT.P95, l.Evidence.OwnLag.P95, l.Stall.P95, nil},
+		{"p99", 10, l.TTFT.P99, l.Evidence.OwnLag.P99, l.Stall.P99, nil},
 	} {
 		limit := max(p.floor, value(p.ttft)/10)
 		if lag := value(p.lag); lag > limit {
-			return fmt.Sprintf("The client sent late: %s at %s, inside a TTFT of %s. %s", human.Ms(lag), p.name, human.Ms(*p.ttft), remedy)
+			return fmt.Sprintf("The client sent late: %s at %s, inside a TTFT of %s.", human.Ms(lag), p.name, human.Ms(*p.ttft)), moreCPU
 		}
 		// The kernel's stamps stay true until a second chunk lands on an unread one.
 		if l.ReadLag.Count > 0 {
@@ -107,26 +114,26 @@ func clientLimited(m *results.Method, l *results.Level) string {
 		}
 		// Read lag is each request's longest, so it is a sign only if the process stalled as well.
 		if late := max(value(p.stall), min(value(p.read), value(l.Stall.P99))); late > limit {
-			return fmt.Sprintf("The client read late: %s at %s, against a TTFT of %s. %s", human.Ms(late), p.name, human.Ms(*p.ttft), remedy)
+			return fmt.Sprintf("The client read late: %s at %s, against a TTFT of %s.", human.Ms(late), p.name, human.Ms(*p.ttft)), moreCPU
 		}
 	}
-	return ""
+	return "", ""
 }
 
-func backlog(_ *results.Method, l *results.Level) string {
+func backlog(_ *results.Method, l level) string {
 	return when(l.Little.Verdict == stats.Violated,
 		"The backlog was growing, so this load is more than the server can take, and a longer run would show worse latencies.")
 }
 
-func shedding(_ *results.Method, l *results.Level) string {
+func shedding(_ *results.Method, l level) string {
 	failed := share(l.Requests.Failed, l.Requests.Sent)
 	return when(l.Little.Verdict == stats.Holds && failed > 0.05,
-		"Little's law holds, but %s of requests failed: a server that turns load away also has no backlog.", human.Percent(failed))
+		"The queue was stable, but %s of requests failed: a server that turns load away also has no backlog.", human.Percent(failed))
 }
 
-func serverMismatch(m *results.Method, l *results.Level) string {
+func serverMismatch(m *results.Method, l level) string {
 	ours, theirs := value(l.Little.InSystem), l.Little.ServerInSystem
-	if theirs == nil || !m.Whole() || l.Server.Samples < 10 || l.Signs.Held > 0 || math.Abs(*theirs-ours) < 0.5+0.15*ours+3*l.Server.Noise {
+	if theirs == nil || !m.Whole() || l.Server.Samples < 10 || l.Evidence.Held > 0 || math.Abs(*theirs-ours) < 0.5+0.15*ours+3*l.Evidence.ServerNoise {
 		return ""
 	}
 	// A gauge that lags shows what we had in flight at some earlier time.
@@ -140,18 +147,18 @@ func serverMismatch(m *results.Method, l *results.Level) string {
 	return fmt.Sprintf("We had %s requests in the system and the server counted %s: %s.", human.Number(ours), human.Number(*theirs), why)
 }
 
-func noMetrics(m *results.Method, l *results.Level) string {
+func noMetrics(m *results.Method, l level) string {
 	return when(m.MetricsURL != "" && len(l.Samples) == 0 && l.Duration > 1,
 		"%s gave no count of running requests; check --metrics-url, and that the server was started with metrics on.", m.MetricsURL)
 }
 
-func capBinding(_ *results.Method, l *results.Level) string {
-	return when(l.Load.Mode == results.Open && l.Load.Concurrency != nil && (l.Signs.Held > 0 || l.Requests.Unsent > 0 && l.Late == 0),
+func capBinding(_ *results.Method, l level) string {
+	return when(l.Load.Mode == results.Open && l.Load.Concurrency != nil && (l.Evidence.Held > 0 || l.Requests.Unsent > 0 && l.Late == 0),
 		"The --concurrency cap held back %s for up to %s, and %d were never sent. That wait counts as latency.",
-		human.Counted(l.Signs.Held, "request"), human.Ms(l.Signs.LongestHeld.Ms()), l.Requests.Unsent)
+		human.Counted(l.Evidence.Held, "request"), human.Ms(l.Evidence.LongestHeld.Ms()), l.Requests.Unsent)
 }
 
-func concurrencyNotReached(m *results.Method, l *results.Level) string {
+func concurrencyNotReached(m *results.Method, l level) string {
 	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || m.Arrival().Pause > 0 || !m.Whole() || l.Requests.Sent == 0 {
 		return ""
 	}
@@ -170,29 +177,29 @@ func concurrencyNotReached(m *results.Method, l *results.Level) string {
 	return when(reached > 0 && reached < 0.9*float64(set), "Only %s of the %d users had a request in flight%s.", human.Number(reached), set, why)
 }
 
-func censored(_ *results.Method, l *results.Level) string {
+func requestsLeftOut(_ *results.Method, l level) string {
 	r := l.Requests
-	return when(l.Signs.Censored > 0, "Percentiles leave out %s that failed, were cancelled or were not sent. Had those been slow, p%v would be higher.",
-		human.Counted(r.Failed+r.Cancelled+r.Unsent, "request"), l.Signs.Censored)
+	return when(l.Evidence.UnsurePercentile > 0, "Percentiles leave out %s that failed, were cancelled or were not sent. Had those been slow, p%v would be higher.",
+		human.Counted(r.Failed+r.Cancelled+r.Unsent, "request"), l.Evidence.UnsurePercentile)
 }
 
-func rampUp(m *results.Method, l *results.Level) string {
+func rampUp(m *results.Method, l level) string {
 	lasts := m.Arrival().Seconds(value(l.E2E.P50) / 1000)
 	return when(m.Conversation != nil && l.Load.Rate != nil && l.Stopped != results.StoppedSettled && l.Requests.OK > 0 && l.Duration < 2*lasts,
 		"A conversation lasts about %s, so for much of this level later turns were not yet arriving and the load was lighter. Run several times as long.", human.Ms(1000*lasts))
 }
 
-func finalStall(_ *results.Method, l *results.Level) string {
-	return when(l.HiddenStall() > 0, "The last requests took until %s after the last was sent. The steady rates leave that out; throughput counts it.", human.Ms(1000*l.HiddenStall()))
+func finalStall(_ *results.Method, l level) string {
+	return when(tally.FinalStall(l.Level) > 0, "The last requests took until %s after the last was sent. The steady rates leave that out; throughput counts it.", human.Ms(1000*tally.FinalStall(l.Level)))
 }
 
-func promptTruncated(m *results.Method, l *results.Level) string {
+func promptTruncated(m *results.Method, l level) string {
 	context := when(m.Server.Context > 0, " of %s", human.Counted(m.Server.Context, "token"))
-	return when(l.Signs.Cut > 0, "The server cut %s, so TTFT is for shorter ones. Raise its context%s, or shorten the prompts.",
-		human.Counted(l.Signs.Cut, "prompt"), context)
+	return when(l.Evidence.Cut > 0, "The server cut %s, so TTFT is for shorter ones. Raise its context%s, or shorten the prompts.",
+		human.Counted(l.Evidence.Cut, "prompt"), context)
 }
 
-func rowsChanged(_ *results.Method, l *results.Level) string {
+func rowsChanged(_ *results.Method, l level) string {
 	if l.Load.Trace == nil {
 		return when(l.Skipped > 0, "%s of the data set had no human turn, and could not be sent.", human.Counted(l.Skipped, "row"))
 	}
@@ -200,23 +207,23 @@ func rowsChanged(_ *results.Method, l *results.Level) string {
 		human.Count(l.Lengths.Clipped), human.Count(l.Skipped))
 }
 
-func promptLength(_ *results.Method, l *results.Level) string {
+func promptLength(_ *results.Method, l level) string {
 	asked, got := value(l.Lengths.Prompt.Asked), value(l.Lengths.Prompt.Mean)
-	return when(asked > 0 && got > 0 && l.Signs.Cut == 0 && math.Abs(got-asked) > max(3, 0.02*asked),
+	return when(asked > 0 && got > 0 && l.Evidence.Cut == 0 && math.Abs(got-asked) > max(3, 0.02*asked),
 		"Prompts averaged %s tokens by the server's count, not the %s asked. The chat template counts too, and sets the least.",
 		human.Number(got), human.Number(asked))
 }
 
-func resent(_ *results.Method, l *results.Level) string {
+func resent(_ *results.Method, l level) string {
 	return when(l.Requests.Resent > 0, "The server closed a kept connection under %s, which went again on a new one with the clock running.",
 		human.Counted(l.Requests.Resent, "request"))
 }
 
-func openingBurst(_ *results.Method, l *results.Level) string {
+func openingBurst(_ *results.Method, l level) string {
 	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || *l.Load.Concurrency == 1 {
 		return ""
 	}
-	later := l.Signs.LaterTTFT
+	later := l.Evidence.LaterTTFT
 	for _, p := range []struct {
 		name       string
 		all, later *float64
@@ -229,7 +236,7 @@ func openingBurst(_ *results.Method, l *results.Level) string {
 	return when(later.Count == 0 && l.TTFT.Count > 1, "Every request was part of the opening burst. Send more requests than there are users.")
 }
 
-func fewSamples(_ *results.Method, l *results.Level) string {
+func fewSamples(_ *results.Method, l level) string {
 	n, which := l.TTFT.Count, "p99 is"
 	if n < 20 {
 		which = "p95 and p99 are"

@@ -9,9 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/analysis"
 	"github.com/loadtest/loadtest/internal/analysis/diagnose"
+	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -20,21 +23,21 @@ func (set *Set) Label() string { return set.shards[0].Label }
 
 // Write saves the merged run in dir or, if that is empty, in a new folder under results.
 // watch is given the run, and returns a function that is given each record.
-func (set *Set) Write(dir, label string, watch func(*results.Run) func(*stats.Record)) (*results.Saved, error) {
+func (set *Set) Write(dir, label string, watch func(*results.Run) func(*stats.Record)) (*store.Saved, error) {
 	run, level := set.head(label)
 	stopped := level.Stopped
-	tally, err := results.NewTally(&run.Method, level)
-	if err != nil {
+	counts := tally.New(&run.Method, level)
+	if err := counts.RestoreGaps(); err != nil {
 		return nil, err
 	}
 	level.Stopped = "" // if this process is killed, what it wrote reads as unfinished
-	w, err := results.Create(dir, run)
+	w, err := store.Create(dir, run)
 	if err != nil {
 		return nil, err
 	}
 	peak, visit := peakCounter{reach: set.reach}, watch(run)
 	err = set.interleave(func(r *stats.Record) {
-		tally.Add(r)
+		counts.Add(r)
 		peak.add(r)
 		w.Add(r)
 		visit(r)
@@ -44,9 +47,8 @@ func (set *Set) Write(dir, label string, watch func(*results.Run) func(*stats.Re
 		return nil, err
 	}
 	level.Stopped, level.PeakInFlight = stopped, peak.result()
-	tally.Fill()
-	diagnose.Annotate(run)
-	return &results.Saved{Run: run, Dir: w.Dir}, w.Close(run)
+	analysis.New(run).Conclude(counts)
+	return &store.Saved{Run: run, Dir: w.Dir}, w.Close(run)
 }
 
 // withoutShardFlags turns a shard's command into that of the whole run.

@@ -1,4 +1,6 @@
 // Package merge makes one saved run from the records of its shards.
+//
+// It counts the records again and never averages a percentile. It refuses shards that do not belong together.
 package merge
 
 import (
@@ -9,15 +11,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/analysis/compare"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // Set is shards that are known to belong together, in the order of their indexes.
 type Set struct {
-	shards               []*results.Saved
+	shards               []*store.Saved
 	missing, interrupted []int
 	gaps                 stats.Histogram
 	// reach is the furthest that a record looks back from the latest end before it in its file.
@@ -31,7 +33,7 @@ func Open(ctx context.Context, paths []string, partial bool) (*Set, error) {
 		return nil, err
 	}
 	usual := commonest(all)
-	byIndex := make([]*results.Saved, usual.Method.Shard.Count)
+	byIndex := make([]*store.Saved, usual.Method.Shard.Count)
 	for _, s := range all {
 		i := s.Method.Shard.Index
 		if why := foreign(s, usual); why != "" {
@@ -65,9 +67,9 @@ func Open(ctx context.Context, paths []string, partial bool) (*Set, error) {
 	return set, set.survey()
 }
 
-func readAll(ctx context.Context, paths []string) (all []*results.Saved, _ error) {
+func readAll(ctx context.Context, paths []string) (all []*store.Saved, _ error) {
 	for _, path := range paths {
-		s, err := results.Read(path)
+		s, err := store.Read(path)
 		if err != nil {
 			return nil, err
 		}
@@ -83,16 +85,16 @@ func readAll(ctx context.Context, paths []string) (all []*results.Saved, _ error
 }
 
 // commonest finds a shard of the run that most belong to, so that it is the odd one that gets named.
-func commonest(all []*results.Saved) *results.Saved {
+func commonest(all []*store.Saved) *store.Saved {
 	votes := map[string]int{}
-	ballot := func(s *results.Saved) string { return s.Method.Shard.RunID + s.Method.API + s.Method.Model }
+	ballot := func(s *store.Saved) string { return s.Method.Shard.RunID + s.Method.API + s.Method.Model }
 	for _, s := range all {
 		votes[ballot(s)]++
 	}
-	return slices.MaxFunc(all, func(a, b *results.Saved) int { return cmp.Compare(votes[ballot(a)], votes[ballot(b)]) })
+	return slices.MaxFunc(all, func(a, b *store.Saved) int { return cmp.Compare(votes[ballot(a)], votes[ballot(b)]) })
 }
 
-func foreign(s, usual *results.Saved) (why string) {
+func foreign(s, usual *store.Saved) (why string) {
 	a, b := &s.Method, &usual.Method
 	switch {
 	case !a.StartedAt.Equal(b.StartedAt):
@@ -102,7 +104,7 @@ func foreign(s, usual *results.Saved) (why string) {
 	case a.Model != b.Model || a.API != b.API:
 		return fmt.Sprintf("it measured %s by the %s API, not %s by the %s API", a.Model, a.API, b.Model, b.API)
 	case a.Shard.RunID != b.Shard.RunID:
-		return "it differs in " + cmp.Or(strings.Join(compare.Differences(s.Run, usual.Run), ", "), "its seed, limits, timing or SLOs")
+		return "it differs in " + cmp.Or(strings.Join(results.Differences(s.Run, usual.Run), ", "), "its seed, limits, timing or SLOs")
 	}
 	return ""
 }
@@ -125,7 +127,7 @@ func (set *Set) survey() error {
 		set.gaps.Merge(&gaps)
 	}
 	// A killed shard saved no gaps, and those of the others would pass for the whole.
-	if slices.ContainsFunc(set.shards, (*results.Saved).Unfinished) {
+	if slices.ContainsFunc(set.shards, (*store.Saved).Unfinished) {
 		set.gaps = stats.Histogram{}
 	}
 	return nil

@@ -1,15 +1,21 @@
 // Package bins keeps sums over time in bounded memory, however long the time.
 package bins
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Line cuts time into equal bins, and doubles their width when it outgrows them. The zero value is ready to use.
 type Line[T any, P interface {
 	*T
 	Merge(*T)
 }] struct {
+	// Width is that of a bin. It may be set before the first use.
 	Width time.Duration
-	All   []T
+	// Most is the number of bins at which they are merged in pairs; 2048 if it is not set.
+	Most int
+	All  []T
 }
 
 const most = 2048
@@ -17,7 +23,7 @@ const most = 2048
 // At returns the bin of an offset. It is valid until the next call.
 func (l *Line[T, P]) At(offset time.Duration) *T {
 	offset, l.Width = max(offset, 0), max(l.Width, 100*time.Microsecond)
-	for offset/l.Width >= most {
+	for offset/l.Width >= time.Duration(cmp.Or(l.Most, most)) {
 		for i := range l.All {
 			bin := l.All[i]
 			l.All[i] = *new(T)

@@ -1,4 +1,6 @@
 // Package human writes text and numbers for people to read.
+//
+// Text that came from a user or a server goes through [Line] before it reaches a terminal.
 package human
 
 import (
@@ -7,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/dustin/go-humanize"
 )
 
 // Line makes foreign text one harmless line: no control codes, and no marks that reorder it.
@@ -52,13 +57,7 @@ func Figure(v float64) string {
 }
 
 // Count puts commas between thousands.
-func Count(n int) string {
-	s := strconv.Itoa(n)
-	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
-		s = s[:i] + "," + s[i:]
-	}
-	return s
-}
+func Count(n int) string { return humanize.Comma(int64(n)) }
 
 // Counted gives "1 request" or "2 requests".
 func Counted(n int, noun string) string {
@@ -99,29 +98,11 @@ func Percent(share float64) string {
 func Nearest(word string, choices []string) (best string, edits int) {
 	edits = math.MaxInt
 	for _, choice := range choices {
-		if d := distance(strings.ToLower(Cut(word, 100)), choice); d < edits {
+		if d := levenshtein.ComputeDistance(strings.ToLower(Cut(word, 100)), choice); d < edits {
 			best, edits = choice, d
 		}
 	}
 	return best, edits
-}
-
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
 
 // Numbered names things by their numbers: "shard 1", "shards 1, 4, 5".

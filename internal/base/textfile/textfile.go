@@ -17,6 +17,11 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// Error says what is wrong with a file. The remedy suits a data set, and a reader of other files may give its own.
+type Error struct{ Cause, Remedy string }
+
+func (e *Error) Error() string { return e.Cause + "; " + e.Remedy }
+
 // foreign names files that are often mistaken for text.
 var foreign = map[string]string{
 	"PK\x03\x04": "a zip archive or an Excel workbook", "\xd0\xcf\x11\xe0": "an Excel workbook", "PAR1": "Parquet", "ARROW1": "Arrow",
@@ -28,18 +33,18 @@ var foreign = map[string]string{
 func Open(path string) (io.ReadCloser, error) {
 	// Files are read more than once, and opening a pipe could block.
 	if info, err := os.Stat(path); err != nil {
-		return nil, fmt.Errorf("cannot read %q: %w; check the path", path, errors.Unwrap(err))
+		return nil, &Error{fmt.Sprintf("cannot read %q: %v", path, errors.Unwrap(err)), "check the path"}
 	} else if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%q is a folder or a pipe; name a file", path)
+		return nil, &Error{fmt.Sprintf("%q is a folder or a pipe", path), "name a file"}
 	}
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	text, err := decode(bufio.NewReaderSize(f, 64<<10))
+	text, err := decode(path, bufio.NewReaderSize(f, 64<<10))
 	if err != nil {
 		_ = f.Close()
-		return nil, fmt.Errorf("%s %w", path, err)
+		return nil, err
 	}
 	return struct {
 		io.Reader
@@ -47,21 +52,21 @@ func Open(path string) (io.ReadCloser, error) {
 	}{text, f}, nil
 }
 
-func decode(in *bufio.Reader) (io.Reader, error) {
+func decode(path string, in *bufio.Reader) (io.Reader, error) {
 	if head, _ := in.Peek(2); string(head) == "\x1f\x8b" {
 		unzipped, err := gzip.NewReader(in)
 		if err != nil {
-			return nil, fmt.Errorf("is a damaged gzip file (%w); fetch it again", err)
+			return nil, &Error{fmt.Sprintf("%s is a damaged gzip file (%v)", path, err), "fetch it again"}
 		}
 		in = bufio.NewReaderSize(gzipErrors{unzipped}, 64<<10)
 	}
 	head, err := in.Peek(64)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("cannot be read: %w", err)
+		return nil, fmt.Errorf("%s cannot be read: %w", path, err)
 	}
 	for magic, what := range foreign {
 		if bytes.HasPrefix(head, []byte(magic)) {
-			return nil, fmt.Errorf("is %s; save it as CSV, JSON Lines or text, plain or gzipped", what)
+			return nil, &Error{path + " is " + what, "save it as CSV, JSON Lines or text, plain or gzipped"}
 		}
 	}
 	starts := func(s string) bool { return bytes.HasPrefix(head, []byte(s)) }
@@ -82,14 +87,14 @@ type gzipErrors struct{ io.Reader }
 func (g gzipErrors) Read(p []byte) (int, error) {
 	n, err := g.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = fmt.Errorf("the gzip data is damaged or cut short (%w); fetch it again", err)
+		err = &Error{fmt.Sprintf("the gzip data is damaged or cut short (%v)", err), "fetch it again"}
 	}
 	return n, err
 }
 
 var (
-	errEncoding = errors.New("the text is neither UTF-8 nor Windows-1252; save it as UTF-8")
-	errBinary   = errors.New("there is a NUL byte, so this is not text; save it as UTF-8")
+	errEncoding = &Error{"the text is neither UTF-8 nor Windows-1252", "save it as UTF-8"}
+	errBinary   = &Error{"there is a NUL byte, so this is not text", "save it as UTF-8"}
 )
 
 // cleaner makes every line end LF and drops byte-order marks. The first

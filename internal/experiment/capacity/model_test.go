@@ -13,6 +13,7 @@ import (
 	"github.com/loadtest/loadtest/internal/experiment/settle"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/testutil/testqueue"
+	"github.com/loadtest/loadtest/internal/testutil/testrun"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -68,7 +69,7 @@ func (m *model) run(t Trial) (*results.Level, error) {
 func (m *model) search(objective string, budget time.Duration, byUsers bool) *results.Capacity {
 	const most = 50_000
 	c, _ := Search{
-		Method: &results.Method{SLOs: []string{objective}}, ByUsers: byUsers, MostUsers: 20_000, TargetRate: 1000,
+		Method: testrun.Method(objective), ByUsers: byUsers, MostUsers: 20_000, TargetRate: 1000,
 		Run: func(t Trial) (*results.Level, error) {
 			t.Requests = min(t.Requests, most-m.requests)
 			return m.run(t)

@@ -4,47 +4,63 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-func summarise(name string, records []*stats.Record) Condition {
-	a := stats.NewAccumulator(records[0].Due)
-	values := map[**float64][]float64{}
-	c := Condition{Name: name}
-	add := func(to **float64, v float64) { values[to] = append(values[to], v) }
+// medians gathers values, and sets each figure to the median of its own.
+type medians map[**float64][]float64
+
+func (m medians) add(figure **float64, value float64) { m[figure] = append(m[figure], value) }
+
+// addReported leaves out a time that the server did not report.
+func (m medians) addReported(figure **float64, t stats.Time) {
+	if t > 0 {
+		m.add(figure, t.Ms())
+	}
+}
+
+func (m medians) set() {
+	for figure, values := range m {
+		slices.Sort(values)
+		*figure = &values[(len(values)-1)/2]
+	}
+}
+
+func summarise(name string, records []*stats.Record) results.Condition {
+	c := results.Condition{Name: name}
+	latencies, values := stats.NewAccumulator(records[0].Due), medians{}
 	for _, r := range records {
-		a.Add(r)
-		for to, t := range map[**float64]stats.Time{&c.Server.Load: r.Server.Load, &c.Server.Prefill: r.Server.Prefill, &c.Server.Decode: r.Server.Decode} {
-			if t > 0 {
-				add(to, t.Ms())
-			}
-		}
+		latencies.Add(r)
+		server := r.Server
+		values.addReported(&c.Server.Load, server.Load)
+		values.addReported(&c.Server.Prefill, server.Prefill)
+		values.addReported(&c.Server.Decode, server.Decode)
 		cached := 0
 		if r.CachedTokens != nil {
 			cached = *r.CachedTokens
-			add(&c.CachedTokens, float64(cached))
+			values.add(&c.CachedTokens, float64(cached))
 		}
 		if r.PromptTokens != nil {
-			add(&c.PromptTokens, float64(*r.PromptTokens))
+			values.add(&c.PromptTokens, float64(*r.PromptTokens))
 		}
 		ttft, ok := r.TTFT()
 		if !ok {
 			continue
 		}
-		add(&c.Decode, (*r.Last - *r.First).Ms())
-		if s := r.Server; s.Prefill > 0 {
-			add(&c.Overhead, (*r.Last - r.Due - s.Queue - s.Load - s.Prefill - s.Decode).Ms())
+		values.add(&c.Decode, (*r.Last - *r.First).Ms())
+		if server.Prefill > 0 {
+			accounted := server.Queue + server.Load + server.Prefill + server.Decode
+			values.add(&c.Overhead, (*r.Last - r.Due - accounted).Ms())
 		}
 		// A cached prompt is hardly prefilled, and a cold TTFT is mostly loading.
-		if r.PromptTokens != nil && ttft > 0 && name != "cached" && (name != "cold" || r.Server.Prefill > 0) {
-			add(&c.PrefillTPS, float64(*r.PromptTokens-cached)/cmp.Or(r.Server.Prefill, ttft).Seconds())
+		timesPrefill := name != "cached" && (name != "cold" || server.Prefill > 0)
+		if r.PromptTokens != nil && ttft > 0 && timesPrefill {
+			values.add(&c.PrefillTPS, float64(*r.PromptTokens-cached)/cmp.Or(server.Prefill, ttft).Seconds())
 		}
 	}
-	for to, list := range values {
-		slices.Sort(list)
-		*to = &list[(len(list)-1)/2]
-	}
-	f := a.Figures()
+	values.set()
+	f := latencies.Figures()
 	c.TTFT, c.ITL, c.E2E, c.DecodeTPS = f.TTFT, f.ITL, f.E2E, f.DecodeTPS
 	return c
 }

@@ -5,53 +5,57 @@ package selftest
 import (
 	"context"
 	"math"
+	"os"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/analysis/diagnose"
+	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/sim/reference"
 )
 
 // Script is the reference server's timing.
 var Script = reference.Script{TTFT: 50 * time.Millisecond, Gap: 20 * time.Millisecond}
 
-// A load is trustworthy while the errors stay within these.
-const (
-	MedianTolerance = 1.5  // ms of TTFT
-	TailTolerance   = 5.0  // ms of TTFT at p99
-	ITLTolerance    = 0.01 // share
-)
+var setup = results.SelftestSetup{TTFT: Script.TTFT, Gap: Script.Gap, MedianTolerance: 1.5, TailTolerance: 5, ITLTolerance: 0.01}
 
-// Report is the outcome.
-type Report struct {
-	Kind   string `json:"kind"`
-	Format int    `json:"format"`
-	Steps  []Step `json:"steps"`
-	// Highest is the last trustworthy step; nil if not even the first was.
-	Highest *Step `json:"highest"`
-	// Limit is what ended the test: "client", "reference" or "none".
-	Limit string `json:"limit"`
+// Run starts the reference server in a process of its own, and measures against it up to the highest rate.
+// The scenario gives each level's duration.
+func Run(ctx context.Context, s *scenario.Scenario, env experiment.Env, highest float64) (*results.Selftest, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	server, err := reference.Start(Script, self)
+	if err != nil {
+		return nil, err
+	}
+	defer server.Stop()
+	s.Target.URL = server.URL
+	e, err := experiment.Start(ctx, s, env)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _, _ = e.Finish(ctx, nil) }() // nothing is saved
+	return climb(ctx, highest, func(ctx context.Context, rate float64) (*results.Level, reference.Truth, error) {
+		level, err := e.Level(ctx, e.NewPlan(s.OpenLoad(rate)))
+		if level == nil || ctx.Err() != nil { // any other failure is a finding
+			return nil, reference.Truth{}, err
+		}
+		truth, err := server.Truth()
+		return level, truth, err
+	})
 }
 
-// Step is one load. An error is our figure minus the server's.
-type Step struct {
-	Rate        float64  `json:"rate"`
-	Streams     int      `json:"streams"`
-	TTFT50      *float64 `json:"ttft_p50_error_ms"`
-	TTFT99      *float64 `json:"ttft_p99_error_ms"`
-	ITL         *float64 `json:"itl_error_share"`
-	SendLag     *float64 `json:"send_lag_p99_ms"`
-	Trustworthy bool     `json:"trustworthy"`
-}
+// measurer runs one level and returns it with the server's record of it.
+type measurer func(ctx context.Context, rate float64) (*results.Level, reference.Truth, error)
 
-// Measure runs one level and returns it with the server's record of it.
-type Measure func(ctx context.Context, rate float64) (*results.Level, reference.Truth, error)
-
-// Run doubles the rate, up to the highest, while the figures stay true.
-func Run(ctx context.Context, highest float64, measure Measure) (*Report, error) {
-	r := &Report{Kind: "selftest", Format: results.Format, Steps: []Step{}, Limit: "none"}
+// climb doubles the rate, up to the highest, while the figures stay true.
+func climb(ctx context.Context, highest float64, measure measurer) (*results.Selftest, error) {
+	r := &results.Selftest{Setup: setup, Kind: "selftest", Format: results.Format, Steps: []results.SelftestStep{}, Limit: "none"}
 	for rate := min(25, highest); ; rate = min(2*rate, highest) {
-		var step Step
+		var step results.SelftestStep
 		var truth reference.Truth
 		// One hiccup of the machine is not its limit.
 		for try := 0; try < 2 && !step.Trustworthy; try++ {
@@ -76,13 +80,13 @@ func Run(ctx context.Context, highest float64, measure Measure) (*Report, error)
 	}
 }
 
-func compare(rate float64, l *results.Level, truth reference.Truth) Step {
-	s := Step{Rate: rate, Streams: l.PeakInFlight, SendLag: l.SendLag.P99}
+func compare(rate float64, l *results.Level, truth reference.Truth) results.SelftestStep {
+	s := results.SelftestStep{Rate: rate, Streams: l.PeakInFlight, SendLag: l.SendLag.P99}
 	if truth.Requests == 0 || l.ITL.Count == 0 {
 		return s
 	}
 	s.TTFT50, s.TTFT99, s.ITL = new(*l.TTFT.P50-truth.TTFT50), new(*l.TTFT.P99-truth.TTFT99), new(*l.ITL.P50/truth.ITL50-1)
-	s.Trustworthy = math.Abs(*s.TTFT50) <= MedianTolerance && math.Abs(*s.TTFT99) <= TailTolerance && math.Abs(*s.ITL) <= ITLTolerance &&
+	s.Trustworthy = math.Abs(*s.TTFT50) <= setup.MedianTolerance && math.Abs(*s.TTFT99) <= setup.TailTolerance && math.Abs(*s.ITL) <= setup.ITLTolerance &&
 		l.Requests.OK == l.Requests.Sent+l.Requests.Unsent &&
 		!l.Warned(diagnose.ClientLimited)
 	return s

@@ -18,7 +18,7 @@ func TestRunFindsWhatGivesOutFirst(t *testing.T) {
 		limit                   string
 	}{{300, 1e9, 200, "client"}, {1e9, 150, 100, "reference"}, {1e9, 1e9, 1000, "none"}} {
 		calls := 0
-		r, err := Run(t.Context(), 1000, func(_ context.Context, rate float64) (*results.Level, reference.Truth, error) {
+		r, err := climb(t.Context(), 1000, func(_ context.Context, rate float64) (*results.Level, reference.Truth, error) {
 			truth, late := reference.Truth{Requests: 1, TTFT50: 50, TTFT99: 51, ITL50: 20}, 0.2
 			if rate > c.server {
 				truth.TTFT99 = 400

@@ -1,6 +1,7 @@
 package settle
 
 import (
+	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -10,37 +11,37 @@ import (
 type FullLoad struct {
 	Conversation results.Conversation
 
-	origin  stats.Time
-	n, stay float64 // of the first records
-	waiting []*stats.Record
+	origin stats.Time
+	// The first few requests tell how long one takes.
+	sampled, latencySum float64
+	waiting             []*stats.Record
 }
 
 // Take gets records in due order, and returns those that can now be judged.
 func (f *FullLoad) Take(r *stats.Record) (ready []*stats.Record) {
-	if f.n == 0 {
+	if f.sampled == 0 {
 		f.origin = r.Due
 	}
 	const first = 20
-	if f.n < first {
-		f.n, f.stay = f.n+1, f.stay+(r.End-r.Due).Seconds()
+	if f.sampled < first {
+		f.sampled++
+		f.latencySum += (r.End - r.Due).Seconds()
 	}
-	if (r.Due - f.origin).Seconds() < f.Conversation.RampUp(f.stay/f.n) {
+	if (r.Due - f.origin).Seconds() < f.Conversation.RampUp(f.latencySum/f.sampled) {
 		return nil
 	}
-	if f.waiting = append(f.waiting, r); r.Turn <= 1 {
+	// Later turns wait until another conversation begins, which shows that the load was still full.
+	f.waiting = append(f.waiting, r)
+	if r.Turn <= 1 {
 		ready, f.waiting = f.waiting, nil
 	}
 	return ready
 }
 
 // Watcher returns a function that takes a level's records in due order, and says when to stop sending.
-func Watcher(m *results.Method, open bool) (func(*stats.Record) bool, error) {
+func Watcher(m *results.Method, open bool) func(*stats.Record) bool {
 	// The report covers the ramp-up too, so it must have come to the verdict of the full load.
-	all, err := New(m, open, results.SettleRisk)
-	if err != nil {
-		return nil, err
-	}
-	steady, _ := New(m, open, results.SettleRisk) // the same objectives
+	all, steady := New(m, open, tally.SettleRisk), New(m, open, tally.SettleRisk)
 	full := FullLoad{Conversation: m.Arrival()}
 	return func(r *stats.Record) bool {
 		if r.Outcome == stats.Cancelled {
@@ -54,5 +55,5 @@ func Watcher(m *results.Method, open bool) (func(*stats.Record) bool, error) {
 		}
 		whole, rest := all.State(), steady.State()
 		return rest.Settled && (rest.Met && whole.Excess < 0 || rest.Missed && whole.Missed)
-	}, nil
+	}
 }

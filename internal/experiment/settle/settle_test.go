@@ -5,17 +5,16 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/testutil/testqueue"
+	"github.com/loadtest/loadtest/internal/testutil/testrun"
 )
 
 // watch follows a queue until done says so, or for the most requests.
-func watch(t *testing.T, q testqueue.Queue, load float64, objective string, seed uint64, done func(State) bool) (s State) {
+func watch(q testqueue.Queue, load float64, objective string, seed uint64, done func(State) bool) (s State) {
 	const most = 5000
-	j, err := New(&results.Method{SLOs: []string{objective}}, true, results.SettleRisk)
-	require.NoError(t, err)
+	j := New(testrun.Method(objective), true, tally.SettleRisk)
 	for r := range q.Records(load*q.Capacity(), seed) {
 		if j.Add(r) {
 			if s = j.State(); done(s) || s.Requests >= most {
@@ -36,23 +35,23 @@ func boundary(q testqueue.Queue, load float64, n int) string {
 func TestClearCasesSettleEarly(t *testing.T) {
 	q := testqueue.Queue{Slots: 4, Service: 1, Spread: 0.5}
 	for seed := range uint64(10) {
-		s := watch(t, q, 0.5, "ttft<10s", seed, settled)
+		s := watch(q, 0.5, "ttft<10s", seed, settled)
 		assert.True(t, s.Met && s.Requests < 500, "%+v", s)
-		s = watch(t, q, 0.5, "ttft<50ms", seed, settled)
+		s = watch(q, 0.5, "ttft<50ms", seed, settled)
 		assert.True(t, s.Missed && s.Requests < 5, "%+v", s)
 	}
 }
 
 func TestOverloadIsNeverMetHoweverLaxTheSLO(t *testing.T) {
 	for seed := range uint64(10) {
-		s := watch(t, testqueue.Queue{Slots: 4, Service: 1}, 1.2, "ttft<100m", seed, func(s State) bool { return s.Met || s.Backlog == Growing })
+		s := watch(testqueue.Queue{Slots: 4, Service: 1}, 1.2, "ttft<100m", seed, func(s State) bool { return s.Met || s.Backlog == Growing })
 		assert.Equal(t, Growing, s.Backlog)
 	}
 }
 
 func TestVariedRepliesOnManySlotsAreNoBacklog(t *testing.T) {
 	for seed := range uint64(20) {
-		s := watch(t, testqueue.Queue{Slots: 32, Service: 1, Spread: 1}, 0.6, "ttft<1m", seed, func(s State) bool { return s.Met || s.Backlog == Growing })
+		s := watch(testqueue.Queue{Slots: 32, Service: 1, Spread: 1}, 0.6, "ttft<1m", seed, func(s State) bool { return s.Met || s.Backlog == Growing })
 		assert.True(t, s.Met, "%+v", s)
 	}
 }

@@ -17,7 +17,7 @@ func TestStudyWrongConclusionsAtTheBoundary(t *testing.T) {
 		for _, load := range []float64{0.5, 0.8} {
 			objective, met, missed := boundary(q, load, 2_000_000), 0.0, 0.0
 			for seed := range uint64(runs) {
-				if s := watch(t, q, load, objective, seed, settled); s.Met {
+				if s := watch(q, load, objective, seed, settled); s.Met {
 					met++
 				} else if s.Missed {
 					missed++

@@ -5,54 +5,34 @@ import (
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
+	"github.com/loadtest/loadtest/internal/base/histogram"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
-
-// Ceiling is the longest time that a histogram tells apart from longer ones, as in stats.Histogram.
-const Ceiling = 1 << 50
-
-// NewHistogram starts a sparse histogram of nanoseconds, with the buckets of stats.Histogram.
-func NewHistogram() *hdr.PackedHistogram { return hdr.NewPacked(1, Ceiling, 3) }
-
-// Record adds a time to such a histogram.
-func Record(h *hdr.PackedHistogram, t stats.Time) {
-	_ = h.RecordValue(int64(min(max(t, 0), Ceiling))) // it fails only out of range
-}
 
 // Distribution answers as stats.Histogram does, but is sparse: a sketch holds
 // five for every level, and dense ones would take 1.7 MB a level.
 type Distribution struct {
-	buckets  *hdr.PackedHistogram
-	count    int
-	min, max stats.Time
+	buckets *hdr.PackedHistogram
+	exact   histogram.Exact
 }
 
 func (d *Distribution) addIf(t stats.Time, ok bool) {
 	if !ok {
 		return
 	}
-	if t = max(t, 0); d.count == 0 {
-		d.buckets, d.min = NewHistogram(), t
+	if d.buckets == nil {
+		d.buckets = histogram.NewSparse()
 	}
-	d.count, d.min, d.max = d.count+1, min(d.min, t), max(d.max, t)
-	Record(d.buckets, t)
+	d.exact.Add(int64(max(t, 0)))
+	histogram.Record(d.buckets, int64(t))
 }
 
 // Count is the number of times recorded.
-func (d *Distribution) Count() int { return d.count }
+func (d *Distribution) Count() int { return int(d.exact.Count) }
 
 // Percentile is the value of nearest rank, for p from 0 to 100.
 func (d *Distribution) Percentile(p float64) (stats.Time, bool) {
-	const scale = 1e6
-	switch rank := (int64(math.Round(p*scale/100))*int64(d.count) + scale - 1) / scale; {
-	case rank <= 1:
-		return d.min, d.count > 0
-	case rank >= int64(d.count):
-		return d.max, true
-	default:
-		v := stats.Time(d.buckets.ValueAtPercentile(100 * float64(rank) / float64(d.count)))
-		return min(max(v, d.min), d.max), true
-	}
+	return stats.Time(d.exact.Percentile(d.buckets, p)), d.Count() > 0
 }
 
 // Percentiles is a Distribution or a stats.Histogram.

@@ -4,6 +4,7 @@ package sketch
 
 import (
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -26,7 +27,7 @@ type Level struct {
 func New(run *results.Run) *Run { return &Run{Run: run} }
 
 // Read sketches a saved run.
-func Read(saved *results.Saved) (*Run, error) {
+func Read(saved *store.Saved) (*Run, error) {
 	s := New(saved.Run)
 	return s, saved.Records(s.Add)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/loadtest/loadtest/internal/base/histogram"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -41,7 +42,7 @@ func TestCurvesAreThoseOfTheRunsOwnHistograms(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var sparse Distribution
 		var dense stats.Histogram
-		for _, v := range rapid.SliceOfN(rapid.Int64Range(-5, 2*Ceiling), 0, 300).Draw(t, "times") {
+		for _, v := range rapid.SliceOfN(rapid.Int64Range(-5, 2*histogram.Ceiling), 0, 300).Draw(t, "times") {
 			sparse.addIf(stats.Time(v), true)
 			dense.Add(stats.Time(v))
 		}
@@ -115,7 +116,7 @@ func TestOutliersOutliveTheThinningInAnyOrder(t *testing.T) {
 			assert.Equal(t, i, r.Seq)
 		}
 		assert.Len(t, l.First(n), MostFirst)
-		assert.LessOrEqual(t, len(l.timeline.bins), mostBins)
+		assert.LessOrEqual(t, len(l.timeline.line.All), mostBins)
 	}
 }
 

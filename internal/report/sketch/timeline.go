@@ -3,13 +3,14 @@ package sketch
 import (
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/bins"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 const (
 	mostBins = 512
 	// Bins double as the level grows, so their width is always a power of two of a second.
-	firstWidth = stats.Time(time.Second / 512)
+	firstWidth = time.Second / 512
 )
 
 type bin struct {
@@ -24,18 +25,22 @@ type Peak struct {
 	Due, TTFT stats.Time
 }
 
-func (b *bin) merge(o bin) {
+func (b *bin) Merge(o *bin) {
 	if o.answered > 0 && (b.answered == 0 || o.worst.TTFT > b.worst.TTFT || o.worst.TTFT == b.worst.TTFT && o.worst.Seq < b.worst.Seq) {
 		b.worst = o.worst
 	}
-	b.arrivals, b.errors, b.answered = b.arrivals+o.arrivals, b.errors+o.errors, b.answered+o.answered
-	b.flight, b.tokens, b.ttft = b.flight+o.flight, b.tokens+o.tokens, b.ttft+o.ttft
+	b.arrivals += o.arrivals
+	b.errors += o.errors
+	b.answered += o.answered
+	b.flight += o.flight
+	b.tokens += o.tokens
+	b.ttft += o.ttft
 }
 
 // timeline counts time from the level's start.
 type timeline struct {
-	bins       []bin
-	width, end stats.Time
+	line bins.Line[bin, *bin]
+	end  stats.Time
 }
 
 func (t *timeline) add(r *stats.Record, start stats.Time) {
@@ -47,9 +52,9 @@ func (t *timeline) add(r *stats.Record, start stats.Time) {
 	if ttft, ok := r.TTFT(); ok && r.Outcome == stats.OK {
 		arrival.answered, arrival.ttft, arrival.worst = 1, ttft.Ms(), Peak{r.Seq, due, ttft}
 	}
-	t.bins[due/t.width].merge(arrival)
+	t.line.All[due/t.width()].Merge(&arrival)
 	if r.Outcome == stats.Failed || r.Outcome == stats.Unsent {
-		t.bins[end/t.width].errors++
+		t.line.All[end/t.width()].errors++
 	}
 	if r.Sent != nil {
 		sent := within(r.Sent)
@@ -65,27 +70,24 @@ func (t *timeline) add(r *stats.Record, start stats.Time) {
 	}
 }
 
+// reach makes room for an instant. The bins may be wider afterwards.
 func (t *timeline) reach(end stats.Time) {
-	t.width, t.end = max(t.width, firstWidth), max(t.end, end)
-	for ; t.end/t.width >= mostBins; t.width *= 2 {
-		for i, b := range t.bins {
-			t.bins[i] = bin{}
-			t.bins[i/2].merge(b)
-		}
-		t.bins = t.bins[:(len(t.bins)+1)/2]
+	if t.line.All == nil {
+		t.line.Width, t.line.Most = firstWidth, mostBins
 	}
-	for len(t.bins) <= int(t.end/t.width) {
-		t.bins = append(t.bins, bin{})
-	}
+	t.end = max(t.end, end)
+	t.line.At(time.Duration(t.end))
 }
+
+func (t *timeline) width() stats.Time { return stats.Time(t.line.Width) }
 
 func (t *timeline) spread(from, to stats.Time, amount float64, field func(*bin) *float64) {
 	if to <= from {
-		*field(&t.bins[from/t.width]) += amount
+		*field(&t.line.All[from/t.width()]) += amount
 		return
 	}
-	for i := from / t.width; i*t.width < to; i++ {
-		*field(&t.bins[i]) += amount * float64(min(to, (i+1)*t.width)-max(from, i*t.width)) / float64(to-from)
+	for i := from / t.width(); i*t.width() < to; i++ {
+		*field(&t.line.All[i]) += amount * float64(min(to, (i+1)*t.width())-max(from, i*t.width())) / float64(to-from)
 	}
 }
 
@@ -106,21 +108,21 @@ func (l *Level) Spans(n int) (spans []Span) {
 	if t.end == 0 {
 		return nil
 	}
-	whole := max(1, int(t.end/t.width))
+	whole := max(1, int(t.end/t.width()))
 	size := 1
 	for whole/size > n {
 		size *= 2
 	}
 	for lo := 0; lo+size <= whole; lo += size {
-		hi, to := lo+size, stats.Time(lo+size)*t.width
+		hi, to := lo+size, stats.Time(lo+size)*t.width()
 		if hi+size > whole {
-			hi, to = len(t.bins), t.end
+			hi, to = len(t.line.All), t.end
 		}
 		var sum bin
-		for _, b := range t.bins[lo:hi] {
-			sum.merge(b)
+		for _, b := range t.line.All[lo:hi] {
+			sum.Merge(&b)
 		}
-		s := Span{From: stats.Time(lo) * t.width, To: to}
+		s := Span{From: stats.Time(lo) * t.width(), To: to}
 		seconds := (s.To - s.From).Seconds()
 		s.Arrivals, s.Errors = float64(sum.arrivals)/seconds, float64(sum.errors)/seconds
 		s.Tokens, s.InFlight = sum.tokens/seconds, sum.flight/seconds

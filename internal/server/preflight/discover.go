@@ -39,13 +39,13 @@ var (
 )
 
 const (
-	patience        = 5 * time.Second
-	loadingPatience = 5 * time.Minute
+	callTimeout    = 5 * time.Second
+	loadingTimeout = 5 * time.Minute
 )
 
 // get fetches an optional route, and reports whether it answered with JSON.
 func (s *Server) get(ctx context.Context, route string, into any) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	reply, err := s.target.Call(ctx, s.target.Root(route), nil)
 	return err == nil && reply.Status == http.StatusOK && json.Unmarshal(reply.Body, into) == nil

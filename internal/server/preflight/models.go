@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/server/target"
@@ -83,7 +84,7 @@ func parseModel(entry any) (m model) {
 // list sets the server's models, which stay nil if it keeps no list.
 func (s *Server) list(ctx context.Context, modelNamed bool, say func(string)) error {
 	for began := time.Now(); ; {
-		try, cancel := context.WithTimeout(ctx, patience)
+		try, cancel := context.WithTimeout(ctx, callTimeout)
 		reply, err := s.target.Call(try, s.target.Base("/models"), nil)
 		cancel()
 		switch {
@@ -93,11 +94,11 @@ func (s *Server) list(ctx context.Context, modelNamed bool, say func(string)) er
 		case err != nil:
 			return s.unreachable(err)
 		case reply.Status == http.StatusServiceUnavailable && strings.Contains(strings.ToLower(string(reply.Body)), "loading"):
-			if time.Since(began) > loadingPatience {
+			if time.Since(began) > loadingTimeout {
 				return fmt.Errorf("%s is still loading its model after 5 minutes; run again when it is ready", s.target)
 			}
 			say("waiting for the server to load its model")
-			pause(ctx, time.Second)
+			clock.Sleep(ctx, time.Second)
 		default:
 			// A key may be good for generating and not for listing, so only a lack of --model makes a refusal fatal.
 			if s.listStatus = reply.Status; reply.Status == http.StatusOK {

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/server/target"
@@ -17,8 +18,8 @@ import (
 	"github.com/loadtest/loadtest/pkg/client"
 )
 
-// Wishes are what the user asked for. Empty ones are left to the server.
-type Wishes struct {
+// Options are what the user asked for. Empty ones are left to the server.
+type Options struct {
 	Model     string
 	API       client.API
 	IgnoreEOS *bool
@@ -27,9 +28,9 @@ type Wishes struct {
 	OutputTokens int
 	// WithSystem calibrates system messages too.
 	WithSystem bool
-	// Portable avoids Ollama's own API, for requests written in OpenAI's form.
-	Portable bool
-	Salt     uint64
+	// OpenAIForm avoids Ollama's own API, for requests written in OpenAI's form.
+	OpenAIForm bool
+	Salt       uint64
 }
 
 // Server is a server that has answered.
@@ -49,30 +50,30 @@ type Server struct {
 	listStatus int
 	listBroken bool // the list gave no reply at all
 	// Trial requests ask for the fewest tokens, or with keepUsersLimit for what --extra-body says.
-	fewest         int
+	tokenLimit     int
 	keepUsersLimit bool
 }
 
 // Check finds the server's kind and model, and calibrates prompts with a few requests for one token.
-func Check(ctx context.Context, t *target.Target, w Wishes, say func(string)) (*Server, error) {
-	if w.API != "" && t.API != "" && w.API != t.API {
-		return nil, exit.Errorf(exit.Usage, "--api %q contradicts the URL, whose path is that of %q; leave out one of them", w.API, t.API)
+func Check(ctx context.Context, t *target.Target, asked Options, say func(string)) (*Server, error) {
+	if asked.API != "" && t.API != "" && asked.API != t.API {
+		return nil, exit.Errorf(exit.Usage, "--api %q contradicts the URL, whose path is that of %q; leave out one of them", asked.API, t.API)
 	}
-	s := &Server{target: t, fewest: 1}
-	if err := s.list(ctx, w.Model != "", say); err != nil {
+	s := &Server{target: t, tokenLimit: 1}
+	if err := s.list(ctx, asked.Model != "", say); err != nil {
 		return nil, err
 	}
-	s.identify(ctx, w.Model)
-	m, unlisted, err := s.choose(ctx, w.Model)
+	s.identify(ctx, asked.Model)
+	m, unlisted, err := s.choose(ctx, asked.Model)
 	if err != nil {
 		return nil, err
 	}
 	s.Context = cmp.Or(s.Context, m.Context)
-	s.setOptions(m.ID, w)
+	s.setOptions(m.ID, asked)
 
 	say("waiting for a first token from " + t.Name(m.ID))
-	trial := &trial{Server: s, wishes: w, say: say, unlisted: unlisted}
-	s.Scale, err = workload.Calibrate(w.Salt, w.WithSystem, func(messages []client.Message) (int, error) {
+	trial := &trial{Server: s, asked: asked, say: say, unlisted: unlisted}
+	s.Scale, err = workload.Calibrate(asked.Salt, asked.WithSystem, func(messages []client.Message) (int, error) {
 		r, err := trial.ask(ctx, messages)
 		if err != nil && s.Quickest > 0 {
 			return 0, ctx.Err() // the server works, and the run can do without calibration
@@ -94,20 +95,20 @@ func Check(ctx context.Context, t *target.Target, w Wishes, say func(string)) (*
 }
 
 // setOptions makes the first guess at a client that suits the server.
-func (s *Server) setOptions(model string, w Wishes) {
+func (s *Server) setOptions(model string, asked Options) {
 	api := client.Chat
-	if s.Kind == Ollama && !w.Portable {
+	if s.Kind == Ollama && !asked.OpenAIForm {
 		api = client.Ollama
 	}
-	api = cmp.Or(w.API, s.target.API, api)
+	api = cmp.Or(asked.API, s.target.API, api)
 	o := s.target.ClientOptions(api)
-	o.Model, o.Timeout = model, w.Timeout
+	o.Model, o.Timeout = model, asked.Timeout
 	// llama-server closes the connection after a stream, although it says that it will keep it.
 	o.NoReuse = s.Kind == LlamaCpp
 	o.MaxCompletionTokens = openAIHost.MatchString(s.target.Host())
 
-	if w.IgnoreEOS != nil {
-		o.IgnoreEOS = *w.IgnoreEOS
+	if asked.IgnoreEOS != nil {
+		o.IgnoreEOS = *asked.IgnoreEOS
 	} else {
 		o.IgnoreEOS = slices.Contains([]string{LlamaCpp, VLLM, SGLang, TensorRT, Simulator}, s.Kind) && api != client.Anthropic
 		o.OnlyFreeText = true
@@ -122,7 +123,7 @@ func (s *Server) setOptions(model string, w Wishes) {
 // FewestTokens is the lowest output limit that the server is known to take.
 func (s *Server) FewestTokens() int {
 	usersMinimum, _ := strconv.Atoi(fmt.Sprint(s.Options.ExtraBody["min_tokens"]))
-	return max(s.fewest, usersMinimum)
+	return max(s.tokenLimit, usersMinimum)
 }
 
 // AwaitIdle returns once the server answers about as quickly as it did at first, or ctx ends.
@@ -133,13 +134,13 @@ func (s *Server) AwaitIdle(ctx context.Context) {
 		if err != nil || ctx.Err() != nil || answered(r) && delay(r) < 2*s.Quickest+20*time.Millisecond {
 			return
 		}
-		pause(ctx, 250*time.Millisecond)
+		clock.Sleep(ctx, 250*time.Millisecond)
 	}
 }
 
 // Reachable reports whether the server still accepts a request.
 func (s *Server) Reachable(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	reply, err := s.target.Call(ctx, s.target.Base("/models"), nil)
 	if err != nil && s.listBroken {
@@ -166,4 +167,12 @@ func (s *Server) Unload(ctx context.Context) error {
 		time.Sleep(100 * time.Millisecond)
 	}
 	return fmt.Errorf("the server did not unload its model (%w); stop whatever else is using it", err)
+}
+
+// ForcesLength reports whether requests tell the server to go on to their limit, in a way that it may heed.
+func (s *Server) ForcesLength() bool {
+	o := s.Options
+	forcing := o.IgnoreEOS || o.ExtraBody["ignore_eos"] == true || o.ExtraBody["min_tokens"] != nil
+	// Ollama and the hosted APIs have no such field, and the simulator's stop-after overrules it.
+	return forcing && !slices.Contains([]string{Ollama, Hosted, Simulator}, s.Kind)
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/pkg/client"
 )
@@ -17,7 +18,7 @@ import (
 // trial sends the preflight's requests, and changes the server's Options until it accepts them.
 type trial struct {
 	*Server
-	wishes   Wishes
+	asked    Options
 	say      func(string)
 	unlisted bool // the model is not on the server's list
 	// Each of these changes is tried once, or once for each token limit, so that trying ends.
@@ -41,12 +42,12 @@ func (t *trial) ask(ctx context.Context, messages []client.Message) (client.Resu
 		case ctx.Err() != nil:
 			return r, ctx.Err()
 		case t.adapt(r.Err):
-		case passing(r.Err) && faults < tries-1 && r.Err.RetryAfter <= longestWait:
+		case transient(r.Err) && faults < tries-1 && r.Err.RetryAfter <= longestWait:
 			faults++
 			if r.Err.RetryAfter > time.Second {
 				t.say(fmt.Sprintf("waiting %v, as the server asks", r.Err.RetryAfter.Round(time.Second)))
 			}
-			pause(ctx, max(r.Err.RetryAfter, time.Duration(faults)*200*time.Millisecond))
+			clock.Sleep(ctx, max(r.Err.RetryAfter, time.Duration(faults)*200*time.Millisecond))
 		case t.Quickest == 0 && mayBeTheRequest(r.Err) && (t.raiseLimit() || t.dropExtensions()):
 		default:
 			return r, t.explain(r.Err)
@@ -71,7 +72,7 @@ func (s *Server) send(ctx context.Context, o client.Options, messages []client.M
 		return client.Result{}, err
 	}
 	defer c.Close()
-	payload, err := c.Prepare(client.Request{Messages: messages, MaxTokens: s.fewest})
+	payload, err := c.Prepare(client.Request{Messages: messages, MaxTokens: s.tokenLimit})
 	if err != nil {
 		return client.Result{}, err
 	}
@@ -115,8 +116,8 @@ func (t *trial) adapt(e *client.Error) bool {
 		extra := map[string]any{"stream_options": nil}
 		maps.Copy(extra, o.ExtraBody)
 		o.ExtraBody = extra
-	case names("max_output_tokens") && t.fewest == 1:
-		t.fewest = 16 // the least that OpenAI's Responses API takes
+	case names("max_output_tokens") && t.tokenLimit == 1:
+		t.tokenLimit = 16 // the least that OpenAI's Responses API takes
 	case e.Kind == client.KindUnauthorized && !t.triedBearer && t.target.UseBearer():
 		o.Header, t.triedBearer = t.target.ClientOptions(o.API).Header, true
 	case e.Kind == client.KindErrorEvent && t.Quickest == 0 && strings.Contains(e.Message, "tokens"):
@@ -130,10 +131,10 @@ func (t *trial) adapt(e *client.Error) bool {
 // raiseLimit goes over to the run's own token limit, since some models refuse a small one.
 func (t *trial) raiseLimit() bool {
 	usersLimit := fmt.Sprint(withoutLimit(t.Options.ExtraBody)) != fmt.Sprint(t.Options.ExtraBody)
-	if t.triedOwnLimit || t.wishes.OutputTokens <= t.fewest && !usersLimit {
+	if t.triedOwnLimit || t.asked.OutputTokens <= t.tokenLimit && !usersLimit {
 		return false
 	}
-	t.fewest, t.keepUsersLimit = t.wishes.OutputTokens, true
+	t.tokenLimit, t.keepUsersLimit = t.asked.OutputTokens, true
 	t.triedOwnLimit, t.renamedLimit = true, false
 	return true
 }
@@ -148,8 +149,8 @@ func (t *trial) dropExtensions() bool {
 	return true
 }
 
-// passing reports whether the same request may succeed a moment later.
-func passing(e *client.Error) bool {
+// transient reports whether the same request may succeed a moment later.
+func transient(e *client.Error) bool {
 	return e.Status >= 500 || slices.Contains([]string{
 		client.KindRateLimited, client.KindReset, client.KindTruncated, client.KindErrorEvent, client.KindMalformed,
 	}, e.Kind)
@@ -195,10 +196,3 @@ func (s *Server) answersToAnyName(ctx context.Context) bool {
 }
 
 var hello = []client.Message{{Role: "user", Content: "hello"}}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}

@@ -22,6 +22,21 @@ var (
 	queryValue = regexp.MustCompile(`([?&])([^=&]*=)?[^&]*`)
 )
 
+// RedactFlag hides the secrets in the value of a flag, which is named without its dashes.
+func RedactFlag(name, value string) string {
+	switch name {
+	case "url", "metrics-url":
+		return RedactURL(value)
+	case "header":
+		return redactHeader(value)
+	case "extra-body":
+		return RedactJSON(value)
+	case "note":
+		return RedactNote(value)
+	}
+	return value
+}
+
 // RedactURL hides the user, the password and the query's values. It works on
 // text, so that it also covers a URL that does not parse.
 func RedactURL(text string) string {
@@ -43,8 +58,8 @@ func RedactURL(text string) string {
 	})
 }
 
-// RedactHeader hides the value of any header, since a credential can have any name.
-func RedactHeader(text string) string {
+// redactHeader hides the value of any header, since a credential can have any name.
+func redactHeader(text string) string {
 	if name, _, ok := cutHeader(text); ok {
 		return name + ": " + Redacted
 	}

@@ -53,6 +53,9 @@ type Target struct {
 	azureKey string
 }
 
+// KeyVariable is the environment variable that holds the key, unless the user names another.
+const KeyVariable = "LOADTEST_API_KEY"
+
 // vendorKeys names the variable that may go to each host, and to no other.
 var vendorKeys = map[string]string{
 	"api.openai.com":    "OPENAI_API_KEY",
@@ -94,7 +97,7 @@ func cutHeader(text string) (name, value string, ok bool) {
 
 func (t *Target) setCredentials(o Options, getenv func(string) string) error {
 	header := t.options.Header
-	key := getenv(cmp.Or(o.KeyEnv, "LOADTEST_API_KEY"))
+	key := getenv(cmp.Or(o.KeyEnv, KeyVariable))
 	if key == "" && o.KeyEnv != "" {
 		// The name is shown only if it looks like one, since people paste the key itself here.
 		name := "that --api-key-env names"

@@ -81,7 +81,9 @@ var (
 	isoT       = regexp.MustCompile(`(\d)T(\d)`)
 )
 
-// parse needs seconds: times cut to the minute, as spreadsheets save them, would replay as bursts.
+// parse tries each layout with time.Parse. A library that guesses the layout will not do:
+// dateparse puts some of these spellings on the wrong day, without an error.
+// It needs seconds: times cut to the minute, as spreadsheets save them, would replay as bursts.
 func (r *reading) parse(text string, dayFirst bool) (time.Time, bool) {
 	if at, err := time.Parse(time.DateTime, text); err == nil {
 		return at, true

@@ -14,6 +14,9 @@ import (
 )
 
 // jsonRows reads objects one after another, or the items of one array, without holding more than one.
+//
+// It only finds where each row ends, and leaves the parsing to jx. A json.Decoder cannot do that part:
+// it stops at a remark between rows, reads past a row's end, and has no limit on a row's size or depth.
 type jsonRows struct {
 	*Reader
 	inArray bool

@@ -1,0 +1,50 @@
+// Package analysis draws a run's figures, verdicts, warnings and diagnosis from its records.
+//
+// A live run, a saved one and a merged one all go through [Analyser], so they cannot disagree.
+// Nothing here or below touches the network or reads a clock.
+package analysis
+
+import (
+	"github.com/loadtest/loadtest/internal/analysis/diagnose"
+	"github.com/loadtest/loadtest/internal/analysis/tally"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Analyser concludes the levels of one run.
+type Analyser struct {
+	run *results.Run
+	// evidence is kept of every level, since a later one can change the diagnosis of an earlier.
+	evidence map[*results.Level]*tally.Evidence
+}
+
+// New starts on a run, which may still gain levels.
+func New(run *results.Run) *Analyser {
+	return &Analyser{run: run, evidence: map[*results.Level]*tally.Evidence{}}
+}
+
+// Conclude writes the figures of levels that have ended, and the warnings and the diagnosis of all.
+// Every level of the run must have been through it by then.
+func (a *Analyser) Conclude(tallies ...*tally.Tally) {
+	for _, t := range tallies {
+		a.evidence[t.Level()] = t.Fill()
+	}
+	diagnose.Annotate(a.run, a.evidence)
+}
+
+// Recount analyses a saved run again from its records, against the SLOs that its method now has.
+func Recount(saved *store.Saved) error {
+	tallies := make([]*tally.Tally, len(saved.Levels))
+	for i, level := range saved.Levels {
+		tallies[i] = tally.New(&saved.Method, level)
+		if err := tallies[i].RestoreGaps(); err != nil {
+			return err
+		}
+	}
+	if err := saved.Records(func(r *stats.Record) { tallies[r.Level].Add(r) }); err != nil {
+		return err
+	}
+	New(saved.Run).Conclude(tallies...)
+	return nil
+}

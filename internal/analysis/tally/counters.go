@@ -1,0 +1,99 @@
+package tally
+
+import (
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// group counts a set of requests, and judges them against the objectives that hold for it.
+type group struct {
+	*stats.Accumulator
+	trackers []*slo.Tracker
+}
+
+func newGroup(objectives []slo.Objective, good func(*stats.Record) bool, start stats.Time) *group {
+	g := &group{Accumulator: stats.NewAccumulator(start)}
+	g.Good = good
+	for _, o := range objectives {
+		g.trackers = append(g.trackers, slo.NewTracker(o, start))
+	}
+	return g
+}
+
+func (g *group) add(r *stats.Record) {
+	g.Add(r)
+	for _, t := range g.trackers {
+		t.Add(r)
+	}
+}
+
+func (g *group) setRepeatedRisk(risk float64) {
+	for _, t := range g.trackers {
+		t.RepeatedRisk = risk
+	}
+}
+
+func (g *group) verdicts(growing bool) []slo.Result {
+	verdicts := make([]slo.Result, len(g.trackers))
+	for i, t := range g.trackers {
+		verdicts[i] = t.Result(growing)
+	}
+	return verdicts
+}
+
+func (g *group) result(growing bool) results.Group {
+	f := g.Figures()
+	return results.Group{Figures: f, SLOs: g.verdicts(growing || f.Little.Verdict == stats.Violated)}
+}
+
+type lengthCounter struct{ count, sum, low, high int }
+
+func (s *lengthCounter) add(n int) {
+	if s.count == 0 {
+		s.low = n
+	}
+	s.count++
+	s.sum += n
+	s.low, s.high = min(s.low, n), max(s.high, n)
+}
+
+func (s lengthCounter) mean() *float64 {
+	if s.count == 0 {
+		return nil
+	}
+	return new(float64(s.sum) / float64(s.count))
+}
+
+func (s lengthCounter) length(asked lengthCounter) results.Length {
+	l := results.Length{Asked: asked.mean(), Mean: s.mean()}
+	if s.count > 0 {
+		l.Min, l.Max = &s.low, &s.high
+	}
+	return l
+}
+
+type turnCounter struct {
+	ttft           stats.Histogram
+	prompt, cached lengthCounter
+}
+
+func (c *turnCounter) add(r *stats.Record) {
+	if ttft, ok := r.TTFT(); ok {
+		c.ttft.Add(ttft)
+	}
+	if r.PromptTokens != nil {
+		c.prompt.add(*r.PromptTokens)
+	}
+	if r.CachedTokens != nil {
+		c.cached.add(*r.CachedTokens)
+	}
+}
+
+func (c *turnCounter) result(number int) results.Turn {
+	t := results.Turn{Turn: number, TTFT: c.ttft.Summary(), PromptTokens: c.prompt.mean()}
+	if c.cached.count > 0 && c.prompt.sum > 0 {
+		t.CachedShare = new(float64(c.cached.sum) / float64(c.prompt.sum))
+	}
+	return t
+}

@@ -1,0 +1,130 @@
+package tally
+
+import (
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/client"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Evidence is the counts and figures that show whether the headline ones can be trusted.
+type Evidence struct {
+	// Of successful requests:
+	NoUsage, Short, Cut int
+	// Long counts those that ran past their token limit.
+	Long int
+	// InBlocks counts those that came in blocks, and still have an ITL.
+	InBlocks int
+	// NoITL counts, by how their tokens were withheld, those whose pace cannot be known.
+	NoITL map[string]int
+	// Buffered counts those whose chunks came faster than any model decodes.
+	Buffered int
+	// StrayCached counts cached tokens, beyond the chat template, in prompts that were meant to be new.
+	StrayCached int
+	// MayBeCached counts the prompt tokens that the cache was meant to supply, or could by chance.
+	MayBeCached int
+	// Held counts the requests that waited for the cap, and LongestHeld the longest wait.
+	Held        int
+	LongestHeld stats.Time
+	// OwnLag is the send lag that no cap explains.
+	OwnLag stats.Summary
+	// LaterTTFT leaves out the first request of each closed-loop worker.
+	LaterTTFT stats.Summary
+	// UnsurePercentile is the lowest printed percentile that requests without a latency could move, or 0.
+	UnsurePercentile float64
+	Breakdown        Breakdown
+	// ServerNoise is the standard error of the server's own count of requests in the system.
+	ServerNoise float64
+}
+
+type evidenceCounter struct {
+	method *results.Method
+	load   results.Load
+	Evidence
+	breakdown         breakdownCounter
+	missing           int
+	ownLag, laterTTFT stats.Histogram
+}
+
+func (c *evidenceCounter) add(r *stats.Record) {
+	c.breakdown.add(r)
+	if lag, ok := r.SendLag(); ok {
+		c.ownLag.Add(lag - r.Held)
+	}
+	if r.Held > 0 {
+		c.Held++
+		c.LongestHeld = max(c.LongestHeld, r.Held)
+	}
+	if r.Outcome != stats.OK {
+		c.missing++
+		return
+	}
+	count := func(n *int, condition bool) {
+		if condition {
+			*n++
+		}
+	}
+	count(&c.NoUsage, r.NoUsage)
+	count(&c.Short, r.OutputTokens < r.AskedOutput*9/10)
+	count(&c.Cut, r.PromptCut)
+	itl, timed := r.ITL()
+	count(&c.Long, r.AskedOutput > 0 && r.OutputTokens-max(0, r.HiddenTokens) > r.AskedOutput*11/10+3)
+	count(&c.InBlocks, timed && r.Withheld == client.WithheldBlocks)
+	// A record of an earlier release has no mark for a buffered reply.
+	count(&c.Buffered, r.Withheld == client.WithheldBuffered || timed && r.Chunks >= 4 && itl.Ms() < 0.05)
+	if !timed && r.Withheld != "" && r.Withheld != client.WithheldBuffered {
+		if c.NoITL == nil {
+			c.NoITL = map[string]int{}
+		}
+		c.NoITL[r.Withheld]++
+	}
+	// Random prompts share their first word or two by chance.
+	const chance = 8
+	if r.CachedTokens != nil && !r.Shared {
+		c.StrayCached += max(0, *r.CachedTokens-c.method.TemplateTokens-chance)
+	}
+	if r.PromptTokens != nil && r.Shared {
+		c.MayBeCached += *r.PromptTokens
+	} else {
+		c.MayBeCached += c.method.TemplateTokens + chance
+	}
+	if ttft, ok := r.TTFT(); ok && c.load.Mode == results.Closed && c.load.Concurrency != nil && r.Seq >= *c.load.Concurrency {
+		c.laterTTFT.Add(ttft)
+	}
+}
+
+func (c *evidenceCounter) result(a *stats.Accumulator) Evidence {
+	s := c.Evidence
+	s.Breakdown = c.breakdown.result()
+	s.OwnLag, s.LaterTTFT = c.ownLag.Summary(), c.laterTTFT.Summary()
+	for _, p := range []float64{99, 95, 50} {
+		if c.moves(&a.TTFT, p) || c.moves(&a.E2E, p) {
+			s.UnsurePercentile = p
+		}
+	}
+	return s
+}
+
+// moves reports whether a percentile would rise by over 5% if the missing requests were the slowest.
+func (c *evidenceCounter) moves(h *stats.Histogram, p float64) bool {
+	now, ok := h.Percentile(p)
+	if !ok || c.missing == 0 {
+		return false
+	}
+	shifted := p * float64(h.Count()+c.missing) / float64(h.Count())
+	then, _ := h.Percentile(shifted)
+	return shifted > 100 || then > now+now/20
+}
+
+// FinalStall is the seconds after the inner window, if a closed loop's users were stuck for them.
+// They made no arrival then, so the window ends early and the steady rates leave the stall out.
+func FinalStall(l *results.Level) float64 {
+	if l.Load.Mode != results.Closed || l.Little.Window == nil || l.E2E.P95 == nil {
+		return 0
+	}
+	afterWindow := l.Duration - (l.Little.Window[1] - l.Start).Seconds()
+	usualDrain := *l.E2E.P95 / 1000
+	if afterWindow > 3*usualDrain && afterWindow > max(1, l.Duration/20) {
+		return afterWindow
+	}
+	return 0
+}

@@ -1,0 +1,38 @@
+package tally
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// serverView sums up the samples of the server's metrics. noise is the standard error of running + waiting.
+// The view is nil with fewer than two samples.
+func serverView(samples []results.Sample, window *[2]stats.Time) (view *results.ServerView, noise float64) {
+	view = new(results.ServerView)
+	var inSystem []float64
+	for _, s := range samples {
+		if s.KVUsage != nil && (view.PeakKV == nil || *s.KVUsage > *view.PeakKV) {
+			view.PeakKV = s.KVUsage
+		}
+		if s.PrefixHits != nil {
+			view.PrefixHits = s.PrefixHits // each is of the level so far
+		}
+		if window == nil || s.At >= window[0] && s.At <= window[1] {
+			view.Running += s.Running
+			view.Waiting += s.Waiting
+			inSystem = append(inSystem, s.Running+s.Waiting)
+		}
+	}
+	view.Samples = len(inSystem)
+	if view.Samples < 2 {
+		return nil, 0
+	}
+	n := float64(view.Samples)
+	view.Running /= n
+	view.Waiting /= n
+	return view, stat.StdDev(inSystem, nil) / math.Sqrt(n)
+}

@@ -1,0 +1,175 @@
+// Package tally counts the records of one level into its figures and SLO verdicts, in any order and
+// in bounded memory. It also gathers the evidence for the warnings, but draws no conclusion from it.
+package tally
+
+import (
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Tally counts one level. It is not safe for concurrent use.
+type Tally struct {
+	method *results.Method
+	level  *results.Level
+
+	all      *group
+	classes  map[string]*group
+	stages   []*group
+	turns    []turnCounter
+	evidence evidenceCounter
+
+	prompt, output, askedPrompt, askedOutput lengthCounter
+	clipped                                  int
+}
+
+// New starts counting for a level whose Load and Start are set.
+func New(m *results.Method, level *results.Level) *Tally {
+	// objectives holds those of each class, and under the empty name those of all requests.
+	objectives := map[string][]slo.Objective{}
+	for _, goal := range m.Goals() {
+		objectives[goal.Class] = append(objectives[goal.Class], goal.Objective)
+	}
+	var good func(*stats.Record) bool
+	if len(objectives) > 0 {
+		good = func(r *stats.Record) bool {
+			return slo.Good(objectives[""], r) && (r.Class == "" || slo.Good(objectives[r.Class], r))
+		}
+	}
+
+	t := &Tally{method: m, level: level, classes: map[string]*group{}, evidence: evidenceCounter{method: m, load: level.Load}}
+	t.all = newGroup(objectives[""], good, level.Start)
+	for _, class := range m.Workload {
+		if class.Name != "" {
+			t.classes[class.Name] = newGroup(objectives[class.Name], good, level.Start)
+		}
+	}
+	for range level.Load.Stages {
+		t.stages = append(t.stages, newGroup(objectives[""], good, level.Start))
+	}
+	return t
+}
+
+// Level is the level that is being counted.
+func (t *Tally) Level() *results.Level { return t.level }
+
+// RestoreGaps takes over the level's saved histogram of gaps, which its records cannot give.
+func (t *Tally) RestoreGaps() error {
+	if t.level.Gaps == nil {
+		return nil
+	}
+	return t.all.Gaps.UnmarshalJSON(t.level.Gaps)
+}
+
+// Add counts a record.
+func (t *Tally) Add(r *stats.Record) {
+	t.all.add(r)
+	t.evidence.add(r)
+	if class := t.classes[r.Class]; class != nil {
+		class.add(r)
+	}
+	if r.Stage > 0 && r.Stage <= len(t.stages) {
+		t.stages[r.Stage-1].add(r)
+	}
+	if r.Clipped {
+		t.clipped++
+	}
+	if r.Outcome != stats.OK {
+		return
+	}
+	if turn := min(r.Turn, results.MaxTurn); turn > 0 {
+		for len(t.turns) < turn {
+			t.turns = append(t.turns, turnCounter{})
+		}
+		t.turns[turn-1].add(r)
+	}
+	t.output.add(r.OutputTokens)
+	t.askedOutput.add(r.AskedOutput)
+	if r.PromptTokens != nil {
+		t.prompt.add(*r.PromptTokens)
+	}
+	if r.AskedPrompt > 0 {
+		t.askedPrompt.add(r.AskedPrompt)
+	}
+}
+
+// AddGap counts a gap of a successful request.
+func (t *Tally) AddGap(gap stats.Time) { t.all.Gaps.Add(gap) }
+
+// Verdicts judges the records so far.
+func (t *Tally) Verdicts() []slo.Result {
+	var l results.Level
+	l.SLOs = t.all.verdicts(false)
+	for _, class := range t.method.Workload {
+		if g := t.classes[class.Name]; g != nil {
+			l.Classes = append(l.Classes, results.Part{Name: class.Name, Group: results.Group{SLOs: g.verdicts(false)}})
+		}
+	}
+	return l.Verdicts()
+}
+
+// SettleRisk is the chance of a wrong conclusion that --settle accepts.
+const SettleRisk = 0.05
+
+// Fill writes the figures so far into the level, and returns the evidence. It may be called again.
+func (t *Tally) Fill() *Evidence {
+	// A level that --settle could not settle was looked at many times, and must not be called conclusive on one more look.
+	var repeatedRisk float64
+	if t.method.Settle && t.level.Stopped != results.StoppedSettled {
+		repeatedRisk = SettleRisk
+	}
+	t.all.setRepeatedRisk(repeatedRisk)
+	for _, class := range t.classes {
+		class.setRepeatedRisk(repeatedRisk)
+	}
+
+	d := results.Derived{Group: t.all.result(false)}
+	d.Lengths = t.lengths(d.Tokens)
+	d.Cost = cost(t.method.CostPerHour, d.Figures)
+	evidence := t.evidence.result(t.all.Accumulator)
+	d.Server, evidence.ServerNoise = serverView(t.level.Samples, d.Little.Window)
+	if d.Server != nil && d.Little.Window != nil {
+		d.Little.ServerInSystem = new(d.Server.Running + d.Server.Waiting)
+	}
+
+	// The classes and stages share one queue, so a backlog holds for them all.
+	growing := d.Little.Verdict == stats.Violated
+	for _, class := range t.method.Workload {
+		if g := t.classes[class.Name]; g != nil {
+			d.Classes = append(d.Classes, results.Part{Name: class.Name, Group: g.result(growing)})
+		}
+	}
+	for i, g := range t.stages {
+		d.Stages = append(d.Stages, results.Part{Name: t.level.Load.Stages[i].Name, Group: g.result(growing)})
+	}
+	for i := range t.turns {
+		d.Turns = append(d.Turns, t.turns[i].result(i+1))
+	}
+	t.level.Derived = d
+	t.level.Gaps, _ = t.all.Gaps.MarshalJSON() // compressing into memory cannot fail
+	return &evidence
+}
+
+func (t *Tally) lengths(tokens stats.Tokens) results.Lengths {
+	l := results.Lengths{Prompt: t.prompt.length(t.askedPrompt), Output: t.output.length(t.askedOutput), Clipped: t.clipped}
+	if t.askedPrompt.count != t.prompt.count && t.prompt.count > 0 {
+		l.Prompt.Asked = nil // a mean over only some requests would not compare
+	}
+	if tokens.Cached != nil && t.prompt.sum > 0 {
+		l.CachedShare = new(float64(*tokens.Cached) / float64(t.prompt.sum))
+	}
+	return l
+}
+
+func cost(perHour float64, f stats.Figures) *results.Cost {
+	const million = 1e6
+	spent := perHour * f.Duration / 3600
+	if spent <= 0 || f.Tokens.Output == 0 {
+		return nil
+	}
+	c := &results.Cost{Output: spent * million / float64(f.Tokens.Output)}
+	if f.Tokens.Prompt != nil {
+		c.Total = new(spent * million / float64(f.Tokens.Output+*f.Tokens.Prompt))
+	}
+	return c
+}

@@ -1,0 +1,54 @@
+package experiment
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/experiment/capacity"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
+)
+
+// Search warms up, and lets a capacity search choose the levels until the deadline.
+func (e *Experiment) Search(ctx context.Context, search capacity.Search, deadline time.Time) (err error) {
+	warming, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	err = e.WarmUp(warming, e.scenario.ClosedLoad(1))
+	// If the warm-up used up the budget, the search still has to say so.
+	if outOfTime := warming.Err() != nil && ctx.Err() == nil; err != nil && !outOfTime {
+		return err
+	}
+	search.Method = &e.Run.Method
+	search.MostUsers = e.scenario.MaxInFlight
+	search.Left = func() time.Duration { return time.Until(deadline) }
+	search.Run = func(t capacity.Trial) (*results.Level, error) { return e.trial(ctx, t) }
+	e.Run.Capacity, err = search.Find()
+	return err
+}
+
+func (e *Experiment) trial(ctx context.Context, t capacity.Trial) (*results.Level, error) {
+	load := e.scenario.ClosedLoad(t.Users)
+	if t.Rate > 0 {
+		load = e.scenario.OpenLoad(t.Rate)
+	}
+	p := e.NewPlan(load)
+	p.Limit = scenario.Limit{Requests: t.Requests}
+	p.Seed += uint64(len(e.Run.Levels)) << 32 // trials must be independent, or one unlucky burst would fail them all
+	p.Watch = t.Watch
+	p.Within = max(t.Within, 1) // zero would mean no limit
+	p.MaxInFlight = min(cmp.Or(t.InFlight, p.MaxInFlight), p.MaxInFlight)
+	p.Stagger = cmp.Or(t.Stagger, p.Stagger)
+	p.NoPauses = t.Exploring
+
+	level, err := e.Level(ctx, p)
+	if level == nil {
+		return nil, err
+	}
+	// A load that swamps the server is a finding, as long as the server lives.
+	swamped := level.Stopped == results.StoppedInFlight || level.Stopped == results.StoppedFailing && len(e.Run.Levels) > 1
+	if swamped && e.Server.Reachable(ctx) {
+		return level, nil
+	}
+	return level, err
+}

@@ -1,0 +1,91 @@
+package capacity
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+)
+
+// This file estimates where the capacity lies, and chooses the next load to try.
+
+// boundary estimates the load at which the excess of misses crosses zero. It is 0 if no trial lies on one of the sides.
+//
+// It assumes only that misses never fall as the load rises. That is isotonic regression, done by pooling
+// adjacent violators, of the excess on the log of the load, with each trial weighted by its requests.
+func (s *search) boundary() float64 {
+	type pool struct{ logLoad, excess, weight float64 }
+	var pools []pool
+	for _, p := range slices.SortedFunc(slices.Values(s.points), byLoad) {
+		// A trial with no miss has an excess that only shows its length, so there is a floor.
+		next := pool{math.Log(p.load), max(p.Excess, -3), float64(p.Requests + 1)}
+		for len(pools) > 0 {
+			last := pools[len(pools)-1]
+			if last.excess <= next.excess && last.logLoad != next.logLoad {
+				break
+			}
+			weight := last.weight + next.weight
+			mean := func(a, b float64) float64 { return (a*last.weight + b*next.weight) / weight }
+			next = pool{mean(last.logLoad, next.logLoad), mean(last.excess, next.excess), weight}
+			pools = pools[:len(pools)-1]
+		}
+		pools = append(pools, next)
+	}
+	i := slices.IndexFunc(pools, func(p pool) bool { return p.excess >= 0 })
+	if i <= 0 {
+		return 0
+	}
+	below, above := pools[i-1], pools[i]
+	return math.Exp(below.logLoad + (above.logLoad-below.logLoad)*below.excess/(below.excess-above.excess))
+}
+
+func byLoad(a, b point) int { return cmp.Compare(a.load, b.load) }
+
+// next chooses the load to try. A trial on the boundary would never conclude, so it aims a little to one side.
+func (s *search) next() float64 {
+	if len(s.points) == 0 {
+		return 0 // the search has ended
+	}
+	low, high := 0.0, math.Inf(1)
+	if s.low != nil {
+		low = s.low.load
+	}
+	if s.high != nil {
+		high = s.high.load
+	}
+	precision, longestStep := s.precision, 1.4
+	if s.ByUsers {
+		precision, longestStep = userPrecision, 2
+	}
+	lowestTried, highestTried := slices.MinFunc(s.points, byLoad).load, slices.MaxFunc(s.points, byLoad).load
+	last, boundary := s.points[len(s.points)-1], s.boundary()
+
+	var load float64
+	switch {
+	case boundary == 0 && s.low == nil && (last.Excess >= 0 || s.high != nil): // all was too much
+		load = lowestTried / 2
+	case boundary == 0 && s.high == nil: // nothing was
+		load = highestTried * longestStep
+		// A load that already shows misses is near the boundary, and a full step would overshoot.
+		if last.Excess > -1.5 && !s.ByUsers {
+			load = highestTried * precision
+		}
+	case boundary <= low && s.high == nil:
+		load = low * precision
+	case boundary <= low || boundary >= high: // the estimate contradicts the bracket, so bisect that
+		load = math.Sqrt(max(low, high/4) * min(high, 4*low+boundary))
+	case boundary/low > high/boundary: // the lower side is the less sure
+		load = min(boundary/math.Sqrt(precision), max(high/precision, boundary/precision))
+	default:
+		load = max(boundary*math.Sqrt(precision), min(low*precision, boundary*precision))
+	}
+	load = min(load, highestTried*longestStep)
+	if s.ByUsers {
+		return min(max(math.Round(load), low+1), high-1, float64(s.MostUsers))
+	}
+	return rounded(load)
+}
+
+// rounded keeps three digits, so that a rate can be typed again.
+func rounded(rate float64) float64 { return human.Round(rate, 3) }

@@ -1,0 +1,279 @@
+// Package experiment decides which levels to run, and keeps the run's document as they go.
+//
+// An [Experiment] meets the server once, and then runs a list of loads or lets a search choose them.
+// The packages below it each decide levels in their own way. None of them prints or formats anything.
+package experiment
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/analysis"
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+	"github.com/loadtest/loadtest/internal/runner"
+	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/internal/server/preflight"
+	"github.com/loadtest/loadtest/internal/server/scrape"
+	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/sim"
+	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/pkg/client"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Env is the world outside an experiment.
+type Env struct {
+	Getenv func(string) string
+	// Command repeats the run, and Version is this program's. Both are only recorded.
+	Command []string
+	Version string
+	// Say and Progress tell the user what is going on. Either may be nil.
+	Say      func(string)
+	Progress func(results.Progress)
+	// Dial, if set, replaces the network.
+	Dial target.Dialer
+	// VirtualTime says that the clock is that of testing/synctest.
+	VirtualTime bool
+}
+
+// Experiment is a run under way.
+type Experiment struct {
+	Run      *results.Run
+	Server   *preflight.Server
+	Workload *workload.Workload
+	Runner   *runner.Runner
+	// OnRecord, if set, gets each measured record, off the timed path.
+	OnRecord func(*stats.Record)
+
+	scenario *scenario.Scenario
+	env      Env
+	target   *target.Target
+	scraper  scrape.Scraper
+	analyser *analysis.Analyser
+	writer   *store.Writer
+	// closers release what was opened, and are called last to first.
+	closers []func()
+
+	// origin is the instant that the run's times count from.
+	origin time.Time
+	// typical is about how long a request takes.
+	typical time.Duration
+	// abandoned says that the server may still be at work on requests that we gave up.
+	abandoned bool
+}
+
+// Start checks the scenario and the server. It sends no load. If it succeeds, the caller must call Finish.
+func Start(ctx context.Context, s *scenario.Scenario, env Env) (*Experiment, error) {
+	e := &Experiment{scenario: s, env: env}
+	if err := e.start(ctx); err != nil {
+		e.close()
+		return nil, cmp.Or(ctx.Err(), err) // whatever an interrupt broke is not worth telling
+	}
+	return e, nil
+}
+
+func (e *Experiment) start(ctx context.Context) (err error) {
+	s := e.scenario
+	if err := e.checkScenario(); err != nil {
+		return err
+	}
+	address := s.Target
+	if s.Sim != "" {
+		if address.URL, err = e.startSimulator(); err != nil {
+			return err
+		}
+	}
+	if e.target, err = target.New(address, e.env.Getenv, e.env.Dial); err != nil {
+		return exit.With(exit.Usage, err)
+	}
+	var metricsURL *url.URL
+	if s.MetricsURL != "" && s.MetricsURL != "off" {
+		if metricsURL, err = target.ParseURL(s.MetricsURL); err != nil {
+			return exit.Errorf(exit.Usage, "--metrics-url: %w/metrics", err)
+		}
+	}
+	if err := e.readWorkload(); err != nil {
+		return exit.With(exit.Usage, err)
+	}
+	if err := e.meetServer(ctx); err != nil {
+		return err
+	}
+
+	e.origin = time.Now()
+	if !s.StartAt.IsZero() {
+		e.origin = e.origin.Add(s.StartAt.Sub(e.origin)) // from here on only the monotonic clock is read
+	}
+	if err := e.makeRunner(); err != nil {
+		return err
+	}
+	e.scraper = scrape.Scraper{Target: e.target, URLs: e.metricsURLs(metricsURL), Model: e.Server.Options.Model, Origin: e.origin}
+	e.Run = &results.Run{Kind: "run", Format: results.Format, Label: e.target.Scrub(s.Label), Method: e.method(), Levels: []*results.Level{}}
+	e.analyser = analysis.New(e.Run)
+	if !s.NoSave {
+		e.writer, err = store.Create(s.Out, e.Run)
+	}
+	return err
+}
+
+// checkScenario finds what is wrong before anything is opened.
+func (e *Experiment) checkScenario() error {
+	s := e.scenario
+	if err := s.Validate(); err != nil {
+		return exit.With(exit.Usage, err)
+	}
+	if s.Out != "" {
+		if err := store.CheckFree(s.Out); err != nil {
+			return exit.With(exit.Usage, err)
+		}
+	}
+	const spareFiles = 32
+	need := s.MostUsers()
+	if s.Sim != "" {
+		need *= 2 // both ends are in this process
+	}
+	need += spareFiles
+	if limit := runner.OpenFileLimit(); !s.Open() && need > limit {
+		return fmt.Errorf("this client may open only %d files, and that concurrency needs about %d; raise the limit with ulimit -n %[2]d", limit, need)
+	}
+	return nil
+}
+
+// CheckSimulator returns an error if the text is not a preset of the simulator, with settings that it knows.
+func CheckSimulator(spec string) error {
+	_, err := sim.Parse(spec)
+	return err
+}
+
+func (e *Experiment) startSimulator() (address string, err error) {
+	config, err := sim.Parse(e.scenario.Sim)
+	if err != nil {
+		return "", exit.With(exit.Usage, err)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", fmt.Errorf("the simulator cannot listen on loopback: %w", err)
+	}
+	// It outlives an interrupt, so that cancelled requests do not look like failed ones.
+	ctx, cancel := context.WithCancel(context.Background())
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = sim.Serve(ctx, listener, config) }) // if it fails, so do the requests
+	e.closers = append(e.closers, serving.Wait, cancel)
+	return "http://" + listener.Addr().String(), nil
+}
+
+// readWorkload checks the user's files.
+func (e *Experiment) readWorkload() error {
+	s := e.scenario
+	w := &workload.Workload{Salt: rand.Uint64()}
+	for _, c := range s.Classes() {
+		w.Classes = append(w.Classes, c.Class)
+	}
+	if s.Trace.Path != "" {
+		w.Trace = &s.Trace
+	}
+	e.Workload = w
+	e.closers = append(e.closers, w.Close)
+	if err := w.Check(); err != nil {
+		return err
+	}
+	if s.Shard != nil {
+		_, w.Salt = e.sharedIdentity()
+	}
+	return nil
+}
+
+// meetServer runs the preflight, and fits the workload to the server.
+func (e *Experiment) meetServer(ctx context.Context) (err error) {
+	s, w := e.scenario, e.Workload
+	needsChat := slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.NeedsChat })
+	hasFields := slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.HasFields })
+	e.Server, err = preflight.Check(ctx, e.target, preflight.Options{
+		Model: s.Model, API: s.API, IgnoreEOS: s.IgnoreEOS, Timeout: s.Timeout, Salt: w.Salt, OutputTokens: w.OutputLimit(),
+		WithSystem: slices.ContainsFunc(w.Classes, func(c workload.Class) bool { return c.PrefixTokens > 0 }),
+		OpenAIForm: needsChat || hasFields,
+	}, e.Say)
+	if err != nil {
+		return err
+	}
+	w.Scale = e.Server.Scale
+	w.Context = cmp.Or(s.Context, e.Server.Context)
+	w.API = e.Server.Options.API
+	w.CacheSalt = e.Server.Kind == preflight.VLLM
+	return exit.With(exit.Usage, w.CheckAPI(needsChat))
+}
+
+func (e *Experiment) makeRunner() error {
+	s, server := e.scenario, e.Server
+	c, err := client.New(server.Options)
+	if err != nil {
+		return err
+	}
+	e.closers = append(e.closers, c.Close)
+	e.Runner = runner.New(runner.Options{
+		Client: c, Origin: e.origin, Timeout: s.Timeout, Grace: s.Grace, Shard: s.Share(),
+		Redactor: e.target, SaveText: s.SaveText, VirtualTime: e.env.VirtualTime,
+		Server: runner.ServerFacts{
+			Context: cmp.Or(server.Context, s.Context), Calibrated: server.Scale.Calibrated,
+			LongestPrompt: server.LongestPrompt, ForcesLength: server.ForcesLength(),
+		},
+	})
+	return nil
+}
+
+// metricsURLs lists the places to look for the server's metrics. given is --metrics-url, if that is an address.
+func (e *Experiment) metricsURLs(given *url.URL) (urls []string) {
+	if given != nil && strings.Trim(given.Path, "/") != "" {
+		return []string{given.String()}
+	}
+	hasNone := e.scenario.MetricsURL == "off" || e.Server.Kind == preflight.Ollama || e.Server.Kind == preflight.Hosted
+	for _, path := range scrape.Paths(e.Server.Kind) {
+		if given != nil {
+			urls = append(urls, given.JoinPath(path).String())
+		} else if !hasNone {
+			urls = append(urls, e.target.Root(path))
+		}
+	}
+	return urls
+}
+
+// Say tells the user what is being waited for.
+func (e *Experiment) Say(text string) {
+	if e.env.Say != nil {
+		e.env.Say(text)
+	}
+}
+
+// Finish saves the run. cause is what ended it early, if anything did.
+// The run is returned even if it could not be saved, and then has no folder.
+func (e *Experiment) Finish(ctx context.Context, cause error) (*store.Saved, error) {
+	e.close()
+	e.Run.Interrupted = ctx.Err() != nil
+	if cause != nil && (ctx.Err() == nil || !errors.Is(cause, ctx.Err())) {
+		e.Run.Error = e.target.Clean(cause.Error())
+	}
+	saved := &store.Saved{Run: e.Run}
+	err := e.writer.Close(e.Run)
+	if err == nil && e.writer != nil {
+		saved.Dir = e.writer.Dir
+	}
+	return saved, err
+}
+
+func (e *Experiment) close() {
+	for _, release := range slices.Backward(e.closers) {
+		release()
+	}
+}
+
+func (e *Experiment) at(t time.Time) stats.Time { return stats.Time(t.Sub(e.origin)) }

@@ -1,0 +1,142 @@
+package experiment
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/analysis/tally"
+	"github.com/loadtest/loadtest/internal/base/clock"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/runner"
+	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Plan is one level of an experiment.
+type Plan struct {
+	runner.Plan
+	// Of is the number of levels in all, if that is known.
+	Of int
+	// Within, if set, is when everything is cancelled.
+	Within time.Duration
+
+	// warmUp keeps the level out of the run.
+	warmUp bool
+}
+
+// NewPlan starts a plan from the scenario's settings.
+func (e *Experiment) NewPlan(load results.Load) Plan {
+	s := e.scenario
+	return Plan{Plan: runner.Plan{Load: load, Limit: s.Limit, Arrivals: s.Arrivals, Seed: s.Seed, MaxInFlight: s.MaxInFlight, Stagger: s.Stagger}}
+}
+
+// Level runs one level, adds it to the run, and returns once nothing is in flight.
+// An error means that no further level should run; the level is still returned, if it began.
+func (e *Experiment) Level(ctx context.Context, p Plan) (*results.Level, error) {
+	allowed := ctx
+	if p.Within > 0 {
+		var cancel context.CancelFunc
+		allowed, cancel = context.WithTimeout(ctx, p.Within)
+		defer cancel()
+	}
+	e.prepare(allowed, p)
+	if !clock.SleepUntil(ctx, p.StartAt.Add(-buildLead)) {
+		return nil, ctx.Err()
+	}
+
+	p.Index = len(e.Run.Levels)
+	p.Requests = e.requests(p)
+	defer p.Requests.Close()
+	level := &results.Level{Load: p.Load, Warnings: []results.Warning{}}
+	level.Start = e.at(cmp.Or(p.StartAt, time.Now()))
+	counts := tally.New(&e.Run.Method, level)
+	if !p.warmUp {
+		counts.Fill() // so that a run killed now still has a valid level
+		e.Run.Levels = append(e.Run.Levels, level)
+		e.writer.Checkpoint(e.Run)
+	}
+
+	stopScraping := e.scraper.Watch(ctx)
+	p.Late = e.lateness(p.StartAt)
+	outcome := e.Runner.Run(allowed, p.Plan, e.observer(p, counts))
+	if ctx.Err() != nil {
+		outcome.Stopped, outcome.Err = results.StoppedInterrupted, ctx.Err()
+	} else if allowed.Err() != nil {
+		outcome.Stopped = results.StoppedBudget
+	}
+	level.Stopped = outcome.Stopped
+	level.PeakInFlight = outcome.PeakInFlight
+	level.Stall = outcome.Stall
+	level.Skipped = p.Requests.Skipped
+	level.Late = stats.Time(p.Late)
+	level.Samples = slices.DeleteFunc(stopScraping(), func(s results.Sample) bool { return s.At < level.Start })
+	level.GaugesLag = e.scraper.GaugesLag
+
+	if p.warmUp {
+		counts.Fill()
+	} else {
+		e.analyser.Conclude(counts)
+		e.writer.Checkpoint(e.Run)
+	}
+	e.abandoned = outcome.Abandoned
+	if e2e := level.E2E.P50; e2e != nil {
+		e.typical = time.Duration(*e2e * float64(time.Millisecond))
+	}
+	if last := outcome.EndedFailing; outcome.Err == nil && last != nil && !e.Server.Reachable(ctx) {
+		return level, fmt.Errorf("the server was lost in mid-run (%s: %s); see its log", *last.ErrorKind, last.Error)
+	}
+	return level, outcome.Err
+}
+
+// prepare lets the last level's backlog clear, and does what must not be timed.
+func (e *Experiment) prepare(ctx context.Context, p Plan) {
+	if e.abandoned {
+		e.Say("waiting for the server to go idle")
+		e.Server.AwaitIdle(ctx)
+	}
+	if !p.StartAt.IsZero() { // being on time matters more, and the requests can still connect for themselves
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, p.StartAt.Add(-buildLead))
+		defer cancel()
+	}
+	e.scraper.Prepare(ctx)
+	e.Runner.Connect(ctx, p.Load, e.typical)
+}
+
+func (e *Experiment) requests(p Plan) *workload.Source {
+	// Shards may warm up for different times, and must all start from the same row of a file.
+	if p.warmUp && e.scenario.Shard != nil {
+		return e.Workload.SyntheticSource(p.Seed)
+	}
+	return e.Workload.Source(p.Seed, p.Load.Trace != nil)
+}
+
+// observer counts, saves and shows what the runner reports.
+func (e *Experiment) observer(p Plan, counts *tally.Tally) runner.Observer {
+	record := func(r *stats.Record, gaps []time.Duration) {
+		counts.Add(r)
+		if r.Outcome == stats.OK {
+			for _, gap := range gaps {
+				counts.AddGap(stats.Time(gap))
+			}
+		}
+		if p.warmUp {
+			return
+		}
+		e.writer.Add(r)
+		if e.OnRecord != nil {
+			e.OnRecord(r)
+		}
+	}
+	tick := func(progress results.Progress) {
+		e.writer.Flush()
+		if e.env.Progress != nil {
+			progress.WarmUp, progress.Of, progress.SLOs = p.warmUp, p.Of, counts.Verdicts()
+			e.env.Progress(progress)
+		}
+	}
+	return runner.Observer{Record: record, Tick: tick}
+}

@@ -1,0 +1,68 @@
+// Package internal has no code of its own. Its test holds the direction of imports.
+package internal
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/loadtest/loadtest/"
+
+// layers are as in CONTRIBUTING.md. A package may import only from its own layer and from those below it.
+var layers = []string{
+	"bench", "cmd", "internal/cli", "pkg/loadtest", "internal/pipeline", "internal/report", "internal/experiment", "internal/sim",
+	"internal/runner", "internal/analysis", "internal/scenario", "internal/server", "internal/profile", "internal/workload",
+	"internal/results", "scenarios", "pkg", "internal/base",
+}
+
+// forbidden are layers further down that some must not reach either, even through others.
+var forbidden = map[string][]string{
+	"internal/report":   {"internal/experiment", "internal/sim", "internal/runner", "internal/analysis", "internal/scenario", "internal/server"},
+	"internal/runner":   {"internal/analysis", "internal/results/store"},
+	"internal/analysis": {"internal/scenario", "internal/server"},
+	"internal/sim":      {"pkg", "internal/results"}, // it must share no parsing or statistics with the client that it tests
+}
+
+func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
+
+func layerOf(path string) int {
+	return slices.IndexFunc(layers, func(layer string) bool { return within(path, layer) })
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	out, err := exec.Command("go", "list", "-f", `{{if .GoFiles}}{{.ImportPath}} {{join .Deps " "}}{{end}}`, module+"...").Output()
+	require.NoError(t, err)
+	checked := 0
+	for line := range strings.Lines(string(out)) {
+		paths := strings.Fields(line)
+		from := strings.TrimPrefix(paths[0], module)
+		if within(from, "internal/testutil") {
+			continue
+		}
+		require.NotEqual(t, -1, layerOf(from), "%s is in no layer", from)
+		for _, path := range paths[1:] {
+			to, ours := strings.CutPrefix(path, module)
+			if !ours {
+				continue
+			}
+			checked++
+			assert.GreaterOrEqual(t, layerOf(to), layerOf(from), "%s depends on %s", from, to)
+			for _, folder := range forbidden[layers[layerOf(from)]] {
+				assert.False(t, within(to, folder), "%s depends on %s", from, to)
+			}
+		}
+	}
+	assert.Positive(t, checked)
+}
+
+func TestThereAreFewFoldersAtTheTop(t *testing.T) {
+	entries, err := os.ReadDir(".")
+	require.NoError(t, err)
+	assert.LessOrEqual(t, len(slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !e.IsDir() })), 14)
+}

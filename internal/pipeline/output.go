@@ -1,0 +1,164 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Output is how a run is shown and exported. Its flags set the rest.
+type Output struct {
+	Stdout, Stderr io.Writer
+	// NoFail and Quiet are for the caller to heed.
+	NoFail, Quiet bool
+
+	csv            string
+	json, markdown bool
+	exports        []*export
+	// unsaved says that no records will be on disk.
+	unsaved bool
+	// sketch is made as a run goes, so that its page never waits for the records to be read again.
+	sketch *sketch.Run
+}
+
+const csvByLabel = "results/LABEL.csv"
+
+// Flags binds the settings. live adds those that only a run under way has.
+func (o *Output) Flags(live bool) *pflag.FlagSet {
+	f := scenario.NewFlags("Output")
+	f.StringVar(&o.csv, "csv", "", "append a row per level to `FILE` (by default "+csvByLabel+"; - prints it)")
+	f.Lookup("csv").NoOptDefVal = csvByLabel
+	f.BoolVar(&o.json, "json", false, "print run.json in place of the table")
+	f.BoolVar(&o.markdown, "markdown", false, "print the table as Markdown")
+	o.exports = o.allExports()
+	for _, e := range o.exports {
+		f.StringVar(&e.path, e.flag, "", e.usage)
+	}
+	f.BoolVar(&o.NoFail, "no-fail", false, "exit 0 even if an SLO is missed")
+	if live {
+		f.BoolVarP(&o.Quiet, "quiet", "q", false, "show no progress")
+	}
+	return f
+}
+
+// asked lists the exports that were given a path, those that print last.
+func (o *Output) asked() []*export {
+	files := slices.DeleteFunc(slices.Clone(o.exports), func(e *export) bool { return e.path == "" || e.path == "-" })
+	return append(files, slices.DeleteFunc(slices.Clone(o.exports), func(e *export) bool { return e.path != "-" })...)
+}
+
+// Wants reports whether the export of that flag was asked for.
+func (o *Output) Wants(flag string) bool {
+	return slices.ContainsFunc(o.asked(), func(e *export) bool { return e.flag == flag })
+}
+
+// printing names the flags that claim standard output.
+func (o *Output) printing() (flags []string) {
+	for flag, prints := range map[string]bool{"--json": o.json, "--markdown": o.markdown, "--csv -": o.csv == "-"} {
+		if prints {
+			flags = append(flags, flag)
+		}
+	}
+	for _, e := range o.exports {
+		if e.path == "-" {
+			flags = append(flags, "--"+e.flag+" -")
+		}
+	}
+	slices.Sort(flags)
+	return flags
+}
+
+// PrintsTable reports whether standard output gets the report for people, which ends with the verdict.
+func (o *Output) PrintsTable() bool { return o.markdown || o.printing() == nil }
+
+// Check finds, before any load, what would keep the results from being written.
+func (o *Output) Check(label string) error {
+	if flags := o.printing(); len(flags) > 1 {
+		return exit.Errorf(exit.Usage, "%s and %s would both print; choose one, and get the other from loadtest report", flags[0], flags[1])
+	}
+	if o.csv == csvByLabel {
+		o.csv = filepath.Join("results", store.FileName(label)+".csv")
+	}
+	taken := map[string]string{filepath.Clean(o.csv): "csv"}
+	for _, e := range o.asked() {
+		if e.records && o.unsaved {
+			return exit.Errorf(exit.Usage, "--%s is made from the saved run; leave out --no-save", e.flag)
+		}
+		if err := e.check(); err != nil {
+			return err
+		}
+		if other := taken[filepath.Clean(e.path)]; other != "" {
+			return exit.Errorf(exit.Usage, "--%s and --%s both name %q; give each its own file", other, e.flag, e.path)
+		}
+		taken[filepath.Clean(e.path)] = e.flag
+	}
+	if o.csv == "" || o.csv == "-" {
+		return nil
+	}
+	err := report.CheckCSV(o.csv)
+	if errors.Is(err, report.ErrForeignCSV) {
+		return exit.With(exit.Usage, err)
+	}
+	return err
+}
+
+// Watch returns a function that sketches a run record by record, or nil if it will have no page.
+func (o *Output) Watch(run *results.Run) func(*stats.Record) {
+	if o.unsaved && !o.Wants("html") {
+		return nil
+	}
+	o.sketch = sketch.New(run)
+	return o.sketch.Add
+}
+
+// SavePage writes report.html into a run that has just been saved.
+func (o *Output) SavePage(saved *store.Saved) error {
+	if saved.Dir == "" {
+		return nil
+	}
+	if err := report.SaveHTML(saved.Dir, o.sketch); err != nil {
+		return fmt.Errorf("the run is saved, but not its page (%w); make one with loadtest report --html", err)
+	}
+	return nil
+}
+
+// Show writes every output, even if one of them fails.
+func (o *Output) Show(saved ...*store.Saved) error {
+	var errs []error
+	runs := runsOf(saved)
+	// Files come first, since a reader of standard output may keep us waiting.
+	if o.csv != "" && o.csv != "-" {
+		errs = append(errs, report.AppendCSV(o.csv, runs...))
+	}
+	for _, e := range o.asked() {
+		errs = append(errs, e.save(o.Stdout, saved))
+	}
+	if o.csv == "-" {
+		errs = append(errs, report.CSV(o.Stdout, runs...))
+	}
+	for i, s := range saved {
+		report.Warnings(o.Stderr, s.Run)
+		switch {
+		case o.json:
+			errs = append(errs, results.Encode(o.Stdout, s.Run))
+		case o.PrintsTable():
+			if i > 0 {
+				_, _ = fmt.Fprintln(o.Stdout)
+			}
+			errs = append(errs, report.Text(o.Stdout, s.Run, s.Dir, o.markdown))
+		}
+	}
+	return errors.Join(errs...)
+}

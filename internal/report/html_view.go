@@ -1,0 +1,202 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// These are what templates/run.html shows.
+
+type runsView struct {
+	Heading, Subtitle string
+	Overlaid          bool
+	Runs              []runView
+	Cautions          []string
+	TilesAt           string
+	Tiles             []tile
+	SweepNote         string
+}
+
+type runView struct {
+	Label, Subject string
+	Colour         int
+	Tone, Headline string
+	Findings       []finding
+	Knee           string // its load, unless that is among the findings
+	Warnings       []string
+
+	Overview []Table
+	Levels   []levelView
+	Method   []fact
+	Command  string
+}
+
+// finding is the diagnosis of a level, with its verdicts and errors as notes.
+type finding struct {
+	Load, Diagnosis string
+	Notes           []string
+}
+
+type levelView struct {
+	Summary string
+	Tables  []Table
+	Facts   []fact
+}
+
+func newRunsView(runs []*sketch.Run) runsView {
+	v := runsView{Overlaid: len(runs) > 1}
+	first := runs[0].Run
+	var labels []string
+	for i, run := range runs {
+		labels = append(labels, run.Label)
+		v.Runs = append(v.Runs, newRunView(run.Run, i, shownLevel(runs, run.Run)))
+		if differences := unlike(first, run.Run); differences != nil {
+			v.Cautions = append(v.Cautions, fmt.Sprintf("Take care: %s and %s differ in %s.", first.Label, run.Label, strings.Join(differences, ", ")))
+		}
+	}
+	if v.Overlaid {
+		v.Heading = strings.Join(labels, " against ")
+		return v
+	}
+
+	var workload []string
+	for _, c := range first.Method.Workload {
+		workload = append(workload, class(c))
+	}
+	v.Heading = title(first)
+	v.Subtitle = join(" · ", strings.Join(workload, "; "), startTime(&first.Method))
+	if shown := shownLevel(runs, first); shown >= 0 && first.Levels[shown].Requests.OK > 0 {
+		v.TilesAt, v.Tiles = first.Levels[shown].Load.String(), levelTiles(first.Levels[shown])
+	}
+	return v
+}
+
+// unlike names what makes an overlay unfair. Loads are on its axes, so they may differ.
+func unlike(a, b *results.Run) []string {
+	differences := results.Differences(&results.Run{Method: a.Method}, &results.Run{Method: b.Method})
+	slos := func(run *results.Run) string {
+		return cmp.Or(strings.Join(slices.Sorted(slices.Values(sloTexts(run))), " "), "none")
+	}
+	if slos(a) != slos(b) {
+		differences = append(differences, fmt.Sprintf("the SLOs (%s against %s)", slos(a), slos(b)))
+	}
+	return differences
+}
+
+func sloTexts(run *results.Run) (texts []string) {
+	for _, s := range run.Method.SLOs {
+		texts = append(texts, s.String())
+	}
+	return texts
+}
+
+// newRunView opens on the level with the index shown, which is -1 if the run has none.
+func newRunView(run *results.Run, index, shown int) runView {
+	const colours = 8
+	v := runView{
+		Label: run.Label, Subject: subject(&run.Method), Colour: index % colours, Tone: tone(run),
+		Headline: cmp.Or(headline(run), "Measured, with no SLO to judge it by."), Warnings: warnings(run),
+		Method:  slices.Concat([]fact{{"Model", run.Method.Model}}, methodFacts(&run.Method), []fact{{"SLOs", strings.Join(sloTexts(run), ", ")}}),
+		Command: run.Method.Command,
+	}
+	if run.Capacity != nil {
+		v.Overview = []Table{trialTable(run)}
+		for _, l := range bracketLevels(run) {
+			v.Findings = append(v.Findings, newFinding(l))
+		}
+	} else if shown >= 0 {
+		v.Findings = []finding{newFinding(run.Levels[shown])}
+		if knee := slices.IndexFunc(run.Levels, func(l *results.Level) bool { return l.Diagnosis.Knee }); knee >= 0 && knee != shown {
+			v.Knee = run.Levels[knee].Load.String()
+		}
+		if len(run.Levels) > 1 {
+			v.Overview = []Table{overviewTable(run.Levels)}
+		}
+	}
+	for _, l := range run.Levels {
+		level := levelView{Summary: outcome(l), Tables: append([]Table{metricTable(l)}, partTables(l)...), Facts: levelFacts(l, true)}
+		for _, w := range l.Warnings {
+			level.Facts = append(level.Facts, fact{"Warnings", warningName(w) + ": " + w.Message})
+		}
+		v.Levels = append(v.Levels, level)
+	}
+	return v
+}
+
+// tone is the CSS class of a run's verdict.
+func tone(run *results.Run) string {
+	switch outcome, _ := run.Verdict(); {
+	case outcome == results.Missed || outcome == results.Unmeasured:
+		return "bad"
+	case outcome == results.Undecided || run.Interrupted:
+		return "warn"
+	case len(run.Method.Goals()) > 0:
+		return "good"
+	}
+	return ""
+}
+
+func newFinding(l *results.Level) finding {
+	f := finding{Load: l.Load.String(), Diagnosis: join(" ", append([]string{diagnosis(l.Diagnosis)}, l.Diagnosis.Arithmetic...)...)}
+	for _, v := range l.Verdicts() {
+		f.Notes = append(f.Notes, "SLO "+verdict(v, growing(l))+".")
+	}
+	for _, e := range l.Errors[:min(3, len(l.Errors))] {
+		f.Notes = append(f.Notes, errorGroup(e))
+	}
+	return f
+}
+
+func levelTiles(l *results.Level) (tiles []tile) {
+	latency := func(name string, s stats.Summary) {
+		if s.Count >= 20 {
+			tiles = append(tiles, tile{name + " p95", ms(s.P95), "p50 " + ms(s.P50)})
+		} else if s.Count > 0 { // p95 would be no more than the slowest
+			tiles = append(tiles, tile{name + " p50", ms(s.P50), "worst " + ms(s.Max)})
+		}
+	}
+	latency("TTFT", l.TTFT)
+	latency("ITL", l.ITL)
+	latency("E2E", l.E2E)
+	if t := l.Throughput; t.OutputTokens != nil {
+		tiles = append(tiles, tile{"Throughput", number(t.OutputTokens) + " tok/s", number(t.Requests) + " req/s"})
+	}
+	if l.Goodput != nil {
+		tiles = append(tiles, tile{"Goodput", number(l.Goodput) + " req/s", "within every limit"})
+	}
+	return append(tiles, tile{"Succeeded", human.Count(l.Requests.OK), "of " + human.Counted(l.Requests.Sent+l.Requests.Unsent, "request")})
+}
+
+func overviewTable(levels []*results.Level) Table {
+	t := sweepTable(levels)
+	t.Header = append(t.Header, "steady tok/s", "goodput/s", "failed", "SLO")
+	for i, l := range levels {
+		t.Rows[i] = append(t.Rows[i], number(l.Steady.OutputTokens), number(l.Goodput), human.Count(l.Requests.Failed), sloWord(l))
+	}
+	return t
+}
+
+// sloWord sums up a level's SLOs.
+func sloWord(l *results.Level) string {
+	switch verdicts := l.Verdicts(); {
+	case len(verdicts) == 0:
+		return missing
+	case missesAnSLO(l):
+		return "MISSED"
+	case slices.ContainsFunc(verdicts, func(v slo.Result) bool { return v.Met == nil }):
+		return "not judged"
+	}
+	return "met"
+}
+
+func missesAnSLO(l *results.Level) bool {
+	return slices.ContainsFunc(l.Verdicts(), func(v slo.Result) bool { return v.Met != nil && !*v.Met })
+}

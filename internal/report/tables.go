@@ -1,0 +1,101 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// This file lays out the figures of a run as tables.
+
+func metricTable(l *results.Level) Table {
+	t := Table{Header: []string{"", "p50", "p95", "p99", "mean", "worst"}}
+	row := func(name string, s stats.Summary, worst *float64, format func(*float64) string) {
+		cells := slices.Concat([]string{name}, t.percentiles(s, format), []string{format(s.Mean), format(worst)})
+		t.Rows = append(t.Rows, cells)
+	}
+	row("TTFT", l.TTFT, l.TTFT.Max, ms)
+	if l.TTFA != nil {
+		row("First answer", *l.TTFA, l.TTFA.Max, ms)
+	}
+	row("ITL", l.ITL, l.ITL.Max, ms)
+	row("E2E", l.E2E, l.E2E.Max, ms)
+	row("Gap", l.Gap, l.Gap.Max, ms)
+	row("Decode tok/s", l.DecodeTPS, l.DecodeTPS.Min, number)
+	if l.Load.Mode == results.Open {
+		row("Send lag", l.SendLag, l.SendLag.Max, ms)
+	}
+	return t
+}
+
+// groupTable has a row for each level, class or stage.
+func groupTable(first string, names []string, groups []*results.Group) Table {
+	t := Table{Groups: map[int]string{}, Header: []string{first}}
+	for _, name := range names {
+		t.Rows = append(t.Rows, []string{name})
+	}
+	for m, metric := range []string{"TTFT", "ITL", "E2E"} {
+		of := func(g *results.Group) stats.Summary { return []stats.Summary{g.TTFT, g.ITL, g.E2E}[m] }
+		unit, scale := "ms", 1.0
+		if slices.ContainsFunc(groups, func(g *results.Group) bool { return of(g).P99 != nil && *of(g).P99 >= 10_000 }) {
+			unit, scale = "s", 1000
+		}
+		format := func(p *float64) string { return or(p, func(v float64) string { return human.Figure(v / scale) }) }
+		t.Groups[len(t.Header)] = metric + " (" + unit + ")"
+		t.Header = append(t.Header, "p50", "p95", "p99")
+		for i, g := range groups {
+			t.Rows[i] = append(t.Rows[i], t.percentiles(of(g), format)...)
+		}
+	}
+	t.Header = append(t.Header, "tok/s")
+	for i, g := range groups {
+		t.Rows[i] = append(t.Rows[i], number(g.Throughput.OutputTokens))
+	}
+	return t
+}
+
+func sweepTable(levels []*results.Level) Table {
+	names, groups := make([]string, len(levels)), make([]*results.Group, len(levels))
+	for i, l := range levels {
+		names[i], groups[i] = shortLoad(l.Load), &l.Group
+	}
+	if levels[0].Load.Mode == results.Closed {
+		return groupTable("Users", names, groups)
+	}
+	return groupTable("Rate", names, groups)
+}
+
+// partTables break a level down by class, stage and turn.
+func partTables(l *results.Level) (tables []Table) {
+	for i, parts := range [][]results.Part{l.Classes, l.Stages} {
+		var names []string
+		var groups []*results.Group
+		for _, part := range parts {
+			names, groups = append(names, part.Name), append(groups, &part.Group)
+		}
+		if names != nil {
+			tables = append(tables, groupTable([]string{"Class", "Stage"}[i], names, groups))
+		}
+	}
+	turns := Table{Header: []string{"Turn", "requests", "TTFT p50", "TTFT p95", "prompt", "cached"}}
+	for _, t := range l.Turns {
+		turns.Rows = append(turns.Rows, []string{
+			fmt.Sprint(t.Turn) + when(t.Turn == results.MaxTurn, "+"), human.Count(t.TTFT.Count), ms(t.TTFT.P50),
+			turns.tail(t.TTFT, t.TTFT.P95, 20, ms), number(t.PromptTokens), or(t.CachedShare, human.Percent),
+		})
+	}
+	if turns.Rows != nil {
+		tables = append(tables, turns)
+	}
+	return tables
+}
+
+func shortLoad(l results.Load) string {
+	if l.Rate == nil {
+		return or(l.Concurrency, human.Count)
+	}
+	return human.Number(*l.Rate) + "/s" + when(l.Concurrency != nil, " ≤%s", or(l.Concurrency, human.Count))
+}

@@ -1,0 +1,134 @@
+// Package store reads and writes a saved run's folder. It never overwrites a run, and never
+// changes what a document says.
+package store
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Saved is a run on disk.
+type Saved struct {
+	*results.Run
+	Dir string
+	// Cancel, once closed, ends any reading of the records.
+	Cancel <-chan struct{}
+}
+
+// Read opens a run by its folder, or by one of its files.
+func Read(path string) (*Saved, error) {
+	file := filepath.Join(path, RunFile)
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		if file = path; filepath.Base(path) == RecordsFile {
+			file = filepath.Join(filepath.Dir(path), RunFile)
+		}
+	}
+	s := &Saved{Run: new(results.Run), Dir: filepath.Dir(file)}
+	if err := readRun(file, s.Run); err != nil {
+		return nil, err
+	}
+	if slices.Contains(s.Levels, nil) {
+		return nil, fmt.Errorf("%s is damaged: a level is null", file)
+	}
+	return s, nil
+}
+
+func readRun(file string, into *results.Run) error {
+	f, err := os.Open(file)
+	if err != nil {
+		return fmt.Errorf("no saved run at %q (%w); give the path that loadtest printed when it saved one", file, errors.Unwrap(err))
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, 256<<20))
+	if err != nil {
+		return err
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if _, err := results.KindOf(data, "run"); err != nil {
+		return fmt.Errorf("%s %w", file, err)
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("%s is damaged: %w", file, err)
+	}
+	return nil
+}
+
+// Records calls visit with each record, in the order saved.
+func (s *Saved) Records(visit func(*stats.Record)) error {
+	return s.scan(func(r *stats.Record) bool {
+		visit(r)
+		return true
+	})
+}
+
+// All yields each record, and last any error.
+func (s *Saved) All(yield func(*stats.Record, error) bool) {
+	if err := s.scan(func(r *stats.Record) bool { return yield(r, nil) }); err != nil {
+		yield(nil, err)
+	}
+}
+
+func (s *Saved) scan(visit func(*stats.Record) (more bool)) error {
+	path := filepath.Join(s.Dir, RecordsFile)
+	f, err := os.Open(path)
+	if err != nil {
+		return fmt.Errorf("this needs the run's records: %w", err)
+	}
+	defer func() { _ = f.Close() }()
+	counts := make([]int, len(s.Levels))
+	lines := bufio.NewScanner(f)
+	lines.Buffer(make([]byte, 64<<10), 256<<20)
+	var broken error
+	for n := 1; lines.Scan(); n++ {
+		if broken != nil {
+			return broken
+		}
+		select {
+		case <-s.Cancel:
+			return context.Canceled
+		default:
+		}
+		r := new(stats.Record)
+		switch err := json.Unmarshal(lines.Bytes(), r); {
+		case len(bytes.TrimSpace(lines.Bytes())) == 0:
+		case err != nil:
+			broken = fmt.Errorf("%s:%d is damaged: %w", path, n, err)
+		case r.Level < 0 || r.Level >= len(counts) || r.End < r.Due ||
+			!slices.Contains([]stats.Outcome{stats.OK, stats.Failed, stats.Cancelled, stats.Unsent}, r.Outcome):
+			return fmt.Errorf("%s:%d is not a record of this run", path, n)
+		default:
+			if counts[r.Level]++; !visit(r) {
+				return nil
+			}
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	// A killed run may leave half of its last line.
+	if broken != nil && !s.Interrupted {
+		return broken
+	}
+	for i, level := range s.Levels {
+		if want := level.Requests.Sent + level.Requests.Unsent; level.Stopped != "" && counts[i] != want {
+			return fmt.Errorf("%s has %d records of level %d, but the run made %d; the file is incomplete", path, counts[i], i, want)
+		}
+	}
+	return nil
+}
+
+// Unfinished reports whether some level was still running when run.json was last written.
+func (s *Saved) Unfinished() bool {
+	return slices.ContainsFunc(s.Levels, func(l *results.Level) bool { return l.Stopped == "" })
+}

@@ -1,0 +1,39 @@
+package runner
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// afterFailure holds back the user whose request failed, so that one outage or quota is not counted thousands of times.
+func (s *sender) afterFailure(e *client.Error) {
+	const (
+		brief            = 250 * time.Millisecond
+		statusOverloaded = 529 // Anthropic's
+	)
+	switch {
+	case e.Kind == client.KindClientResources:
+		s.level.abort(results.StoppedResources, fmt.Errorf("this client ran out of files or ports (%s), which is no fault of the server; "+
+			"raise ulimit -n, widen net.ipv4.ip_local_port_range, or lower the load", e.Message))
+	case e.Kind == client.KindConnect:
+		s.level.wait(100 * time.Millisecond)
+	case !s.closedLoop: // an open loop keeps its schedule
+	case e.RetryAfter > 0:
+		s.level.wait(s.retryAfter(e))
+	case e.Status == http.StatusTooManyRequests || e.Status == http.StatusServiceUnavailable || e.Status == statusOverloaded:
+		s.level.wait(brief + rand.N(brief)) // so that the users do not all come back at once
+	}
+}
+
+// retryAfter is how long the server asked to be left alone, up to a limit.
+func (s *sender) retryAfter(e *client.Error) time.Duration {
+	if e == nil {
+		return 0
+	}
+	return min(e.RetryAfter, s.longestWait)
+}

@@ -1,0 +1,65 @@
+package loadtest
+
+import (
+	"bytes"
+
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+	"github.com/loadtest/loadtest/pkg/slo"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Result is a test's outcome. As JSON it is the whole of run.json, which has more than these fields.
+type Result struct {
+	// Passed says that the test ran to its end and met every SLO. With none, under 5% of requests must have failed.
+	Passed bool
+	// Reason says why it did not pass.
+	Reason string
+	// Levels are in the order in which they ran.
+	Levels []Level
+	// Dir is where the run is saved; empty if it is not.
+	Dir string
+
+	run *results.Run
+}
+
+// Level is the outcome of one load.
+type Level struct {
+	// Concurrency and Rate are those asked for, or zero.
+	Concurrency int
+	Rate        float64
+	stats.Figures
+	// SLOs are the verdicts on the test's objectives, and then on those of its classes.
+	SLOs []slo.Result
+	// Warnings say, by their codes, why the figures may mislead.
+	Warnings map[string]string
+}
+
+// MarshalJSON writes run.json.
+func (r Result) MarshalJSON() ([]byte, error) {
+	var document bytes.Buffer
+	err := results.Encode(&document, r.run)
+	return document.Bytes(), err
+}
+
+func newResult(saved *store.Saved) *Result {
+	outcome, reason := saved.Verdict()
+	if saved.Interrupted {
+		outcome, reason = results.Unmeasured, "the test was interrupted"
+	}
+	r := &Result{Passed: outcome == results.Passed, Reason: reason, Dir: saved.Dir, run: saved.Run}
+	for _, l := range saved.Levels {
+		level := Level{Figures: l.Figures, SLOs: l.Verdicts(), Warnings: map[string]string{}}
+		if l.Load.Concurrency != nil {
+			level.Concurrency = *l.Load.Concurrency
+		}
+		if l.Load.Rate != nil {
+			level.Rate = *l.Load.Rate
+		}
+		for _, w := range l.Warnings {
+			level.Warnings[w.Code] = w.Message
+		}
+		r.Levels = append(r.Levels, level)
+	}
+	return r
+}
