@@ -16,8 +16,9 @@ import (
 func TestTheSavedCommandIsTheOneThatWasGiven(t *testing.T) {
 	args := []string{
 		"-c", "1", "-n1", "--label", "latest", "--model=test-model", "--note", "--url=a  test?b=c", "--note", "why=it's\ntwo\tlines",
-		"--note=max_tokens=64", "--note", "commit=9ed60aa5f1c3b7d2e8a4906c1f5b3d7e9a2c4e60", "--url=http://server.invalid",
-		"--extra-body", `{"max_tokens": 4, "stop_token": "</s>", "author": "me", "response_format": {"properties": {"key": {"type": "string"}}}}`,
+		"--note=tokens=128 in, 256 out", "--note=first_token=slow", "--note=session=2",
+		"--note", "commit=9ed60aa5f1c3b7d2e8a4906c1f5b3d7e9a2c4e60", "--url=http://server.invalid",
+		"--extra-body", `{"max_tokens": 4, "stop_token": "</s>", "author": "me", "tags": [{"key": "cost-center", "value": "cost-center-7"}], "response_format": {"properties": {"key": {"type": "string"}}}}`,
 	}
 	var saved, shown string
 	virtual(t, func(r *rig) {
@@ -51,6 +52,9 @@ func TestCredentialsAreFoundByNameAndByShape(t *testing.T) {
 		{"--extra-body", `{"a":"Bearer SECRET0123456","b":"sk-SECRET0123456789abc","c":"https://me:SECRET@host"}`},
 		{"--extra-body", `{"a":"q8ZrSECRETx2LmV7nB4cK9dW1sYh"}`},
 		{"--extra-body", `{"a":"the key is SECRET-1"}`},
+		{"--extra-body", `{"APIKey":"SECRET","IDToken":"SECRET","cache_api_key":"SECRET","tags":[{"key":"password","value":"SECRET"}]}`},
+		{"--extra-body", `{"base":"https://h/v1?a=b&api_key=SECRET-2","meta":"{\"token\": \"SECRET-3\"}","h":"Basic SECRETaHVudGVyMg=="}`},
+		{"--note", "server=vllm serve m --api-key SECRET-2", "--note", "env=HF_TOKEN=SECRET-3"},
 		{"--note", "hf_token=SECRET"},
 		{"--note", "from=hf_SECRET0123456789abc"},
 		{"--note", "used=SECRET-1", "--label", "with-SECRET-1"},

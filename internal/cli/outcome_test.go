@@ -192,3 +192,27 @@ func TestAnOpenLoopKeepsItsScheduleUnderARateLimit(t *testing.T) {
 		assert.Contains(r, codes(l), "rate_limited")
 	})
 }
+
+func TestAnOverloadInAnEventIsBackedOffFromToo(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&mock{answer: func(w *reply, _ int) {
+			w.sleep(ms)
+			w.send(`{"error":{"type":"overloaded_error"}}`)
+		}})
+		assert.LessOrEqual(r, r.level(3, "-c 4 -d 1s").Requests.Failed, 4*4)
+	})
+}
+
+func TestAForcedReplyThatStopsShortWithoutACountIsAFailure(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&mock{answer: func(w *reply, _ int) {
+			if w.MaxTokens <= 16 {
+				w.stream(w.MaxTokens, ms)
+				return
+			}
+			w.tokens(5, ms)
+			w.send(`{"choices":[{"finish_reason":"stop"}]}`)
+		}})
+		assert.Equal(r, "stopped_short", r.level(3, short+"--ignore-eos").Errors[0].Kind)
+	})
+}

@@ -44,6 +44,18 @@ func inBlocks(size int, oneChunk bool) func(*generation) {
 	}
 }
 
+// spells repeats one token, so many in the first chunk and in each later one, and ends with some silent ones.
+func spells(token string, first, later, silent int) func(*generation) {
+	return func(g *generation) {
+		for size := first; g.made < max(1, g.limit-silent); size = later {
+			n := min(size, max(1, g.limit-silent)-g.made)
+			g.silent(n)
+			g.delta(text(strings.Repeat(token, n)))
+		}
+		g.silent(g.limit - g.made)
+	}
+}
+
 // thinks sends the deltas once its reasoning is done, and then answers.
 func thinks(usage func(*generation) object, deltas ...object) func(*generation) {
 	return func(g *generation) {
@@ -120,6 +132,20 @@ func TestITLIsTrueOrUnknownHoweverTokensArrive(t *testing.T) {
 			inBlocks(3, true)(g)
 			time.Sleep(300 * ms)
 		}, "", 20, ""},
+		"blocks of Chinese": {"", spells("一座", 20, 20, 0), "", 210, "blocks"},
+		"Chinese after tokens that nothing shows": {"", func(g *generation) {
+			g.silent(g.limit * 7 / 10)
+			g.each(g.limit-g.made, text("一座"))
+		}, "", 720, "no_itl"},
+		"speculation on compact JSON, and then silence": {"", spells(`"ab`, 1, 3, 39), "", 20, ""},
+		"a block in two chunks": {"", func(g *generation) {
+			for g.made < g.limit {
+				n := min(40, g.limit-g.made)
+				g.silent(n)
+				g.delta(text("word "))
+				g.delta(text(strings.Repeat("word ", n-1)))
+			}
+		}, "", 410, "blocks"},
 		"speculation, with running usage": {"vllm", inBlocks(4, true), "", 50, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -191,6 +217,18 @@ func TestOnlyFreeTextIsForcedToItsLength(t *testing.T) {
 			if flags == "--extra-body "+schema {
 				assert.False(r, run.Method.IgnoreEOS)
 			}
+		})
+	}
+}
+
+func TestAQueueDoesNotMakeSpeculationUnknown(t *testing.T) {
+	for _, token := range []string{"word ", `"ab`, "一座", "山", " лест"} {
+		virtual(t, func(r *rig) {
+			r.serve(&provider{generate: func(g *generation) {
+				g.began = g.began.Add(2 * time.Second)
+				spells(token, 1, 3, 0)(g)
+			}})
+			assert.Equal(r, new(10.0), r.level(0, "-c 1 -n 2 --output-tokens 100").ITL.Mean, token)
 		})
 	}
 }

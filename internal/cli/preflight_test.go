@@ -60,6 +60,16 @@ func TestThePreflightRefusesNoRunThatWouldWork(t *testing.T) {
 			func(g *generation) bool { return g.body["min_tokens"] != nil })}, "", []int{1, 1, 1, 1}},
 		"min_tokens refused in other words": {&provider{owner: "vllm", refuse: refuses("bad request",
 			func(g *generation) bool { return g.body["min_tokens"] != nil })}, "", []int{1, 32, 32, 32, 32}},
+		"a floor, told by quoting the request": {&provider{owner: "vllm", refuse: refuses(`too low in {"ignore_eos": true, "stream_options": {}}`,
+			func(g *generation) bool { return g.limit < 16 })}, "", []int{1, 32, 32, 32}},
+		"a floor that names both limits": {&provider{refuse: func(g *generation) (int, string) {
+			if g.limit < 16 {
+				return http.StatusBadRequest, "max_tokens or max_completion_tokens must be at least 16"
+			}
+			return refuses("unrecognised", func(g *generation) bool { return g.body["max_tokens"] == nil })(g)
+		}}, "", []int{1, 1, 32, 32, 32, 32}},
+		"stream_options refused in other words": {&provider{refuse: refuses("bad request",
+			func(g *generation) bool { return g.body["stream_options"] != nil })}, "", []int{1, 32, 32, 32, 32}},
 		"a context too small to calibrate": {&provider{refuse: refuses("too long", func(g *generation) bool { return g.prompt > 64 })},
 			"--prompt-tokens 30", []int{1, 1}},
 		"a filter that dislikes random words": {&provider{generate: func(g *generation) {

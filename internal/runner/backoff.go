@@ -3,7 +3,6 @@ package runner
 import (
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
@@ -12,10 +11,7 @@ import (
 
 // afterFailure holds back the user whose request failed, so that one outage or quota is not counted thousands of times.
 func (s *sender) afterFailure(e *client.Error) {
-	const (
-		brief            = 250 * time.Millisecond
-		statusOverloaded = 529 // Anthropic's
-	)
+	const brief = 250 * time.Millisecond
 	switch {
 	case e.Kind == client.KindClientResources:
 		s.level.abort(results.StoppedResources, fmt.Errorf("this client ran out of files or ports (%s), which is no fault of the server; "+
@@ -25,7 +21,7 @@ func (s *sender) afterFailure(e *client.Error) {
 	case !s.closedLoop: // an open loop keeps its schedule
 	case e.RetryAfter > 0:
 		s.level.wait(s.retryAfter(e))
-	case e.Status == http.StatusTooManyRequests || e.Status == http.StatusServiceUnavailable || e.Status == statusOverloaded:
+	case e.Busy:
 		s.level.wait(brief + rand.N(brief)) // so that the users do not all come back at once
 	}
 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 
@@ -53,12 +54,16 @@ func fellShort(tokens, limit int) bool { return tokens < limit-2 }
 
 // checkLength makes a failure of a forced reply that stopped short.
 func (v *validator) checkLength(p *client.Payload, res *client.Result) {
-	if !v.server.ForcesLength || !p.Forced() || res.Err != nil || res.Usage.Output == nil {
+	if !v.server.ForcesLength || !p.Forced() || res.Err != nil {
 		return
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	tokens := *res.Usage.Output
+	// If the count is missing, on a server that has sent it for others, the chunks must do.
+	tokens := *cmp.Or(res.Usage.Output, &res.Chunks)
+	if res.Usage.Output == nil && 2*tokens >= p.MaxTokens() {
+		return
+	}
 	if !fellShort(tokens, p.MaxTokens()) {
 		const telling = 4 // any reply is as long as that
 		v.obeyed = v.obeyed || tokens >= telling

@@ -50,7 +50,7 @@ func (e *event) anthropicContent() error {
 		case "thinking":
 			return e.reasoning()
 		case "partial_json", "name":
-			return e.nonEmpty(&e.tool)
+			return e.callText()
 		case "signature", "data": // signed or redacted thinking is billed in full but not shown in full
 			return e.nonEmpty(&e.withheld)
 		case "stop_reason":

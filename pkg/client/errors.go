@@ -23,6 +23,8 @@ type Error struct {
 	Status int // the HTTP status, if it was not 200
 	// Message may hold the server's own words, so clean it before showing it.
 	Message string
+	// Busy says that the server turned the request away for its load or a quota, by its status or in an error event.
+	Busy bool
 	// RetryAfter is how long the server asked the client to wait; zero if it did not say.
 	RetryAfter time.Duration
 }
@@ -95,6 +97,8 @@ func statusError(resp *http.Response) *Error {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
 	code := resp.StatusCode
 	e := &Error{Kind: "http_" + strconv.Itoa(code), Status: code, Message: serverMessage(body), RetryAfter: retryAfter(resp.Header)}
+	const statusOverloaded = 529 // Anthropic's
+	e.Busy = code == http.StatusTooManyRequests || code == http.StatusServiceUnavailable || code == statusOverloaded
 	switch {
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		e.Kind = KindUnauthorized
@@ -114,13 +118,20 @@ func statusError(resp *http.Response) *Error {
 	return e
 }
 
+var busyWords = regexp.MustCompile(`(?i)rate.?limit|overload|too many requests|"(code|status)": ?"?(429|503|529)\b`)
+
+// eventError is for an error that came under status 200.
+func eventError(data []byte) *Error {
+	return &Error{Kind: KindErrorEvent, Message: serverMessage(data), Busy: busyWords.Match(data[:min(len(data), maxMessage)])}
+}
+
 // retryAfter reads the header in its three forms: milliseconds, seconds and a date.
 func retryAfter(h http.Header) time.Duration {
 	const longest = 24 * time.Hour
 	// LiteLLM passes on a provider's headers under a prefix.
 	text := cmp.Or(h.Get("Retry-After"), h.Get("Llm_provider-Retry-After"))
 	var seconds float64
-	if ms, err := strconv.ParseFloat(h.Get("Retry-After-Ms"), 64); err == nil {
+	if ms, err := strconv.ParseFloat(h.Get("Retry-After-Ms"), 64); err == nil && ms > 0 {
 		seconds = ms / 1000
 	} else if until, err := http.ParseTime(text); err == nil {
 		now, err := http.ParseTime(h.Get("Date")) // the server's clock may differ from ours
@@ -145,7 +156,7 @@ func bodyError(start []byte, rest io.Reader) *Error {
 	case isHTML(body):
 		return &Error{Kind: KindHTML, Message: serverMessage(body)}
 	case e.openAI(body) == nil && e.failed:
-		return &Error{Kind: KindErrorEvent, Message: serverMessage(body)}
+		return eventError(body)
 	}
 	return &Error{Kind: KindNotStreamed, Message: "the reply is not a stream of this API: " + excerpt(body)}
 }

@@ -13,6 +13,7 @@ type event struct {
 	dec     jx.Decoder
 	text    []byte // answer text
 	thought []byte // reasoning text
+	call    []byte // a tool call's name and arguments
 	scratch []byte
 	facts
 }
@@ -57,7 +58,8 @@ var errNotObject = errors.New("not one JSON object")
 
 // root resets the event and visits each field of data, which must be one object.
 func (e *event) root(data []byte, field func(key []byte) error) error {
-	e.facts, e.text, e.thought = facts{}, e.text[:0], e.thought[:0]
+	e.facts = facts{}
+	e.text, e.thought, e.call = e.text[:0], e.thought[:0], e.call[:0]
 	e.dec.ResetBytes(data)
 	if e.dec.Next() != jx.Object {
 		return errNotObject
@@ -126,6 +128,13 @@ func (e *event) reasoning() error {
 		return e.dec.Skip()
 	}
 	return e.appendString(&e.thought)
+}
+
+// callText reads a part of a tool call.
+func (e *event) callText() error {
+	err := e.appendString(&e.call)
+	e.tool = len(e.call) > 0
+	return err
 }
 
 func (e *event) finishReason() error {

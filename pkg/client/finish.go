@@ -12,10 +12,10 @@ var badEndings = []struct {
 	parts         []string
 }{
 	{KindFiltered, "a content filter stopped the reply",
-		[]string{"filter", "safety", "guardrail", "moderat", "blocklist", "prohibited", "recitation", "sensitive", "toxic", "spii"}},
+		[]string{"filter", "safety", "guardrail", "moderat", "block", "prohibited", "recitation", "sensitive", "toxic", "spii"}},
 	{KindRefused, "the model refused", []string{"refus"}},
 	{KindErrorEvent, "the server gave up on the reply",
-		[]string{"abort", "cancel", "error", "fail", "insufficient", "interrupt", "malformed", "overload", "resource", "timeout"}},
+		[]string{"abort", "cancel", "error", "fail", "insufficient", "interrupt", "malformed", "overload", "rate_limit", "resource", "shutdown", "timed", "timeout"}},
 }
 
 // finishError returns the failure that a finish reason stands for, or nil.

@@ -133,7 +133,7 @@ func (e *event) part() error {
 func (e *event) toolCall() error {
 	return e.object(func(key []byte) error {
 		if string(key) == "name" || string(key) == "arguments" {
-			return e.nonEmpty(&e.tool)
+			return e.callText()
 		}
 		return e.dec.Skip()
 	})

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -46,10 +47,31 @@ func negligible(tokens float64, of int) bool { return tokens <= max(3, 0.1*float
 
 // stretch is the whole of a reply's output, or its answer alone.
 type stretch struct {
-	textSize
-	from   time.Time
-	gaps   []time.Duration
-	tokens int // by the server's count
+	from          time.Time
+	chunks        []chunkSize
+	gaps          []time.Duration
+	opensWithTool bool
+	tokens        int     // by the server's count
+	inText        float64 // the tokens that the chunks' text seems to hold
+	// step is the usual time for one token: the median gap, over the tokens in a chunk.
+	step time.Duration
+}
+
+// stretchFrom starts at the output chunk with that index.
+func (s *stream) stretchFrom(first int, from time.Time, tokens int) stretch {
+	p := stretch{
+		from: from, chunks: s.sizes[first:], gaps: s.Gaps[first:], tokens: tokens,
+		opensWithTool: s.answerIsTool && first == s.answerStart,
+	}
+	p.inText = likelyTokens(p.chunks)
+	if len(p.gaps) > 0 && tokens > len(p.chunks) { // the usual reply is spared the sorting
+		p.step = time.Duration(float64(p.medianGap()) * float64(len(p.chunks)) / p.inText)
+	}
+	return p
+}
+
+func (p stretch) medianGap() time.Duration {
+	return slices.Sorted(slices.Values(p.gaps))[(len(p.gaps)-1)/2]
 }
 
 // pace settles the reply's Pace, and moves Last to the end of generation if tokens came after the last output.
@@ -57,13 +79,9 @@ func (s *stream) pace() Pace {
 	if s.Chunks == 0 {
 		return Pace{}
 	}
-	whole := stretch{textSize: s.allText, from: s.First, gaps: s.Gaps, tokens: s.Chunks}
-	if s.Usage.Output != nil {
-		whole.tokens = *s.Usage.Output
-	}
+	whole := s.stretchFrom(0, s.First, *cmp.Or(s.Usage.Output, &s.Chunks))
 	if s.running.usable(whole.tokens) {
-		s.Last = latest(s.Last, earliest(s.running.roseAt, s.finishedAt))
-		return s.allowForBursts(whole, Pace{From: s.running.firstAt, Tokens: whole.tokens - s.running.first})
+		return s.paceByRunningCount(whole)
 	}
 	part, withheld, known := s.withoutHiddenReasoning(whole)
 	if !known {
@@ -71,11 +89,24 @@ func (s *stream) pace() Pace {
 	}
 	tail := s.silentTail(part)
 	s.Last = s.Last.Add(tail)
-	p := s.allowForHead(part, tail)
-	if p.Withheld == "" {
-		p.Withheld = withheld
+	p := s.paceByText(part, tail)
+	p.Withheld = cmp.Or(p.Withheld, withheld)
+	return p
+}
+
+func (s *stream) paceByRunningCount(whole stretch) Pace {
+	s.Last = latest(s.Last, earliest(s.running.roseAt, s.finishedAt))
+	if s.cameAtOnce(whole) {
+		return Pace{Withheld: WithheldBuffered}
 	}
-	return s.allowForBursts(part, p)
+	p := Pace{From: s.running.firstAt, Tokens: whole.tokens - s.running.first}
+	// The count is true, but a gateway may still have held the chunks that carry it.
+	if burst := s.openingBurst(whole); burst > 1 {
+		held := float64(p.Tokens) * likelyTokens(whole.chunks[1:burst]) / likelyTokens(whole.chunks[1:])
+		p.Tokens -= int(math.Round(held))
+		p.Withheld = WithheldBlocks
+	}
+	return p
 }
 
 // withoutHiddenReasoning narrows a reply to its answer, unless the reasoning was streamed as the answer was.
@@ -83,160 +114,149 @@ func (s *stream) withoutHiddenReasoning(whole stretch) (part stretch, withheld s
 	reasoning := s.counts.reasoning.n
 	if reasoning == 0 {
 		marked := s.withheld || s.summary && !s.counts.reasoning.set
-		if marked && !negligible(float64(whole.tokens-whole.likelyTokens()), whole.tokens) {
+		if marked && !negligible(float64(whole.tokens)-whole.inText, whole.tokens) {
 			return whole, WithheldReasoning, false
 		}
 		return whole, "", true
 	}
 
-	answerTokens, answerChunks := whole.tokens-reasoning, s.answerText.chunks
-	reasoningChunks := s.Chunks - answerChunks
+	answerTokens, answerChunks := whole.tokens-reasoning, s.Chunks-s.reasoningChunks
 	var streamed bool
 	switch {
-	case reasoningChunks == 0:
+	case s.reasoningChunks == 0:
 		streamed = s.Usage.Hidden == 0
 	case s.summary || s.withheld:
 		streamed = negligible(float64(whole.tokens-s.Chunks), whole.tokens)
 	case answerChunks < 2:
-		streamed = reasoning <= largestStep*reasoningChunks
+		streamed = reasoning <= largestStep*s.reasoningChunks
 	default:
 		perAnswerChunk := max(1, float64(answerTokens)/float64(answerChunks))
-		streamed = float64(reasoning)/float64(reasoningChunks) <= 1.25*perAnswerChunk
+		streamed = float64(reasoning)/float64(s.reasoningChunks) <= 1.25*perAnswerChunk
 	}
-	switch {
+	switch interleaved := s.reasoningChunks > s.answerStart; {
 	case streamed:
 		return whole, "", true
-	case answerChunks == 0 || s.interleaved:
+	case answerChunks == 0 || interleaved:
 		return whole, WithheldReasoning, false
 	}
-	return stretch{s.answerText, s.FirstAnswer, s.Gaps[reasoningChunks:], answerTokens}, WithheldReasoning, true
+	return s.stretchFrom(s.answerStart, s.FirstAnswer, answerTokens), WithheldReasoning, true
 }
 
 // silentTail is the time from the last output to the finish reason, if the server spent it on
 // tokens that have no text. It is 0 if the finish reason was merely late.
 func (s *stream) silentTail(part stretch) time.Duration {
 	tail := s.finishedAt.Sub(s.Last)
-	unseen := part.tokens - part.likelyTokens()
-	if tail <= 0 || unseen <= 0 {
+	withoutChunk, unseen := float64(part.tokens-len(part.chunks)), float64(part.tokens)-part.inText
+	switch {
+	case tail <= 0 || withoutChunk <= 0:
 		return 0
-	}
-	if len(part.gaps) == 0 {
+	case len(part.gaps) > 0 && math.Abs(steps(tail, part.medianGap())/withoutChunk-1) < 0.25:
+		return tail // the times alone show a token in each chunk, and the rest after them
+	case unseen < 0.5:
+		return 0
+	case len(part.gaps) == 0:
 		return tail // there is no pace to hold it against
 	}
 	span := s.Last.Sub(part.from)
-	if meanStep := float64(span) / float64(part.likelyTokens()-1); float64(tail) > leeway*float64(unseen)*meanStep {
+	if meanStep := float64(span) / (part.inText - 1); float64(tail) > leeway*unseen*meanStep {
 		return 0
 	}
-	step := part.step()
 	left := 1.0 // a tool parser also keeps tokens from the start, so its tail may be any part of the unseen
 	if !s.calledTool {
-		left = max(1, float64(part.tokens-1)-steps(span, step))
+		left = max(1, float64(part.tokens-1)-steps(span, part.step))
 	}
-	if steps(tail, step) < left/leeway {
+	if steps(tail, part.step) < left/leeway {
 		return 0
 	}
 	return tail
 }
 
-// allowForHead leaves out the tokens that were generated before the first output arrived.
-func (s *stream) allowForHead(part stretch, tail time.Duration) Pace {
-	all := Pace{From: part.from, Tokens: part.tokens - 1}
-	span, wait, step := s.Last.Sub(part.from), part.from.Sub(s.Sent), part.step()
-
-	switch {
-	case part.chunks == 1 && part.tokens <= 3:
+// paceByText leaves out the tokens that were generated before the first output arrived, if the text shows how many.
+func (s *stream) paceByText(part stretch, tail time.Duration) Pace {
+	wait, inTail := part.from.Sub(s.Sent), steps(tail, part.step)
+	switch single := len(part.chunks) == 1; {
+	case single && part.tokens <= 3 || part.tokens < 2:
 		return Pace{}
-	case s.openedWithTool:
-		unseen := float64(part.tokens-part.chunks) - steps(tail, step)
-		couldFit := float64(all.Tokens) * float64(wait) / float64(max(1, wait+span))
-		if part.chunks > 1 && negligible(min(unseen, couldFit), part.tokens) {
-			return all
-		}
+	case single && part.opensWithTool:
+		return Pace{Withheld: WithheldToolCall}
+	case single && tail > wait:
+		return Pace{Withheld: WithheldUnseen}
+	case single || s.cameAtOnce(part):
+		return Pace{Withheld: WithheldBuffered}
+	case part.opensWithTool && s.toolParserKeptHead(part, inTail):
 		// Some servers open the stream with their first token. The gaps show whether this one did.
-		if sinceOpened := steps(s.Last.Sub(s.openedAt), step); math.Abs(sinceOpened/float64(all.Tokens)-1) <= 0.1 {
-			return Pace{From: s.openedAt, Tokens: all.Tokens, Withheld: WithheldToolCall}
+		if sinceOpened := steps(s.Last.Sub(s.openedAt), part.step); math.Abs(sinceOpened/float64(part.tokens-1)-1) <= 0.1 {
+			return Pace{From: s.openedAt, Tokens: part.tokens - 1, Withheld: WithheldToolCall}
 		}
 		return Pace{Withheld: WithheldToolCall}
-	case part.chunks == 1 && tail > wait:
+	case s.hasUnseenHead(part, inTail):
 		return Pace{Withheld: WithheldUnseen}
-	case part.chunks == 1:
-		return Pace{Withheld: WithheldBuffered}
 	}
 
-	seen := float64(part.mostTokens()) + steps(tail, step)
-	if part.tokenByToken() { // a long gap may stand for several tokens without text
-		seen = max(seen, 1+steps(span, step))
+	// The first chunks may be a block. Its share of the text then stands for its share of the tokens.
+	block := s.openingBurst(part)
+	inBlock := likelyTokens(part.chunks[:block])
+	withText := max(float64(part.tokens)-inTail, float64(len(part.chunks)))
+	head := int(math.Round(withText * inBlock / part.inText))
+	if head <= largestStep || inBlock <= largestStep {
+		return Pace{From: part.from, Tokens: part.tokens - 1}
 	}
-	if unseen := float64(part.tokens) - seen; !negligible(unseen, part.tokens) {
-		// They were generated before the first output only if there was time for that.
-		if needed := unseen * float64(span) / (seen - 1); float64(wait) > 0.8*needed {
-			return Pace{Withheld: WithheldUnseen}
-		}
-	}
-
-	// The first chunk may itself be a block. Its share of the text then stands for its share of the tokens.
-	withText := float64(part.tokens) - steps(tail, step)
-	head := int(math.Round(withText * float64(part.firstPieces) / float64(part.pieces)))
-	if head <= largestStep || part.firstPieces <= largestStep {
-		return all
-	}
-	rest := part.tokens - head
-	if confirmed := 4*rest <= 5*(part.chunks-1); rest < head && !confirmed {
+	rest, laterChunks := part.tokens-head, len(part.chunks)-block
+	oneEach := likelyTokens(part.chunks[block:]) == float64(laterChunks)
+	switch counted := laterChunks + int(math.Round(inTail)); {
+	case oneEach && 2*rest <= 3*counted:
+		rest = counted // the later chunks can be counted, which is better than an estimate
+	case rest < head:
 		return Pace{Withheld: WithheldBlocks} // a small error in the head would be a large one in the rest
 	}
-	return Pace{From: part.from, Tokens: max(rest, part.chunks-1), Withheld: WithheldBlocks}
+	return Pace{From: part.from, Tokens: max(rest, laterChunks), Withheld: WithheldBlocks}
 }
 
-// allowForBursts looks for chunks that were held on the way, and then released together.
-func (s *stream) allowForBursts(part stretch, p Pace) Pace {
-	if p.Tokens <= 0 || part.chunks < 4 {
-		p.Tokens = max(p.Tokens, 0)
-		return p
-	}
-	span, wait := s.Last.Sub(part.from), part.from.Sub(s.Sent)
-	if span < fastestToken*time.Duration(len(part.gaps)) && span < wait/10 {
-		return Pace{Withheld: WithheldBuffered}
-	}
-	burst := part.openingBurst(span)
-	if burst <= largestStep {
-		return p
-	}
-	head := burst - 1
-	if !part.tokenByToken() {
-		head = head * p.Tokens / len(part.gaps)
-	}
-	rest := p.Tokens - head
-	// If the wait was too short for the burst's tokens, this is a fast stream that stalled.
-	if rest <= 0 || float64(wait) < 0.5*float64(head)*float64(span)/float64(rest) {
-		return p
-	}
-	return Pace{From: p.From, Tokens: rest, Withheld: WithheldBlocks}
+// toolParserKeptHead reports whether more than a few tokens may have come before a call's first chunk.
+// Parsers keep the call's opening as a rule, so the doubt is enough.
+func (s *stream) toolParserKeptHead(part stretch, inTail float64) bool {
+	wait, span := part.from.Sub(s.Sent), s.Last.Sub(part.from)
+	unseen := float64(part.tokens) - part.inText - inTail
+	hadTimeFor := float64(part.tokens-1) * float64(wait) / float64(max(1, wait+span))
+	return !negligible(min(unseen, hadTimeFor), part.tokens)
+}
+
+// hasUnseenHead reports whether the count is more than the text can explain, and there was time for the rest before it.
+func (s *stream) hasUnseenHead(part stretch, inTail float64) bool {
+	wait, span := part.from.Sub(s.Sent), s.Last.Sub(part.from)
+	// A long gap may stand for several tokens without text.
+	seen := max(part.inText+inTail, 1+steps(span, part.step))
+	unseen := float64(part.tokens) - seen - spareTokens(part.chunks)
+	return !negligible(unseen, part.tokens) && float64(wait) > 0.8*unseen*float64(span)/(seen-1)
+}
+
+// cameAtOnce reports whether all the chunks were held on the way, and then released together.
+func (s *stream) cameAtOnce(part stretch) bool {
+	wait, span := part.from.Sub(s.Sent), s.Last.Sub(part.from)
+	return part.inText >= 4 && float64(span) < float64(fastestToken)*(part.inText-1) && span < wait/10
 }
 
 // openingBurst counts the first chunks, if they came far faster than the rest and were followed by a pause.
-func (p stretch) openingBurst(span time.Duration) (chunks int) {
-	const slowestBurst = 2 * time.Millisecond // for each chunk, from a busy gateway
+// Otherwise it is 1.
+func (s *stream) openingBurst(part stretch) (chunks int) {
+	const slowestBurst = 2 * time.Millisecond // for each token, from a busy gateway
+	wait, span := float64(part.from.Sub(s.Sent)), s.Last.Sub(part.from)
+	chunks = 1
 	var elapsed time.Duration
-	for i, gap := range p.gaps {
-		if i > 0 && gap > elapsed {
-			inside := elapsed / time.Duration(i)
-			after := (span - elapsed) / time.Duration(len(p.gaps)-i)
-			if inside < min(slowestBurst, after/5) {
+	var tokens float64
+	for i, gap := range part.gaps {
+		tokens += float64(part.chunks[i].likely)
+		if i > 0 && gap > elapsed && tokens > largestStep {
+			inside := float64(elapsed) / (tokens - float64(part.chunks[0].likely))
+			after := float64(span-elapsed) / (part.inText - tokens)
+			// If the wait was too short for the burst's tokens, this is a fast stream that stalled.
+			if inside < min(float64(slowestBurst), after/5) && wait >= 0.5*(tokens-1)*after {
 				chunks = i + 1
 			}
 		}
 		elapsed += gap
 	}
 	return chunks
-}
-
-// step is the usual time for one token: the median gap, over the tokens in a chunk.
-func (p stretch) step() time.Duration {
-	if len(p.gaps) == 0 || p.tokens <= p.chunks {
-		return 0 // not needed, so the usual reply is spared the sorting
-	}
-	sorted := slices.Sorted(slices.Values(p.gaps))
-	return sorted[(len(sorted)-1)/2] * time.Duration(p.chunks) / time.Duration(p.likelyTokens())
 }
 
 // steps is how many tokens fit into a time.

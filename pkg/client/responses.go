@@ -54,6 +54,9 @@ func (e *event) responses(data []byte) error {
 		e.thought = append(e.thought, e.text...)
 	}
 	e.tool = isTool && len(e.text) > 0 || isNewItem && named
+	if isTool {
+		e.call = append(e.call, e.text...)
+	}
 	if !isText {
 		e.text = e.text[:0]
 	}

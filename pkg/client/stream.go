@@ -38,12 +38,13 @@ type stream struct {
 	refused  bool
 
 	// What follows is the evidence for the reply's pace.
-	openedAt, finishedAt time.Time // arrival of the first event, and of the finish reason
-	allText, answerText  textSize
+	openedAt, finishedAt time.Time   // arrival of the first event, and of the finish reason
+	sizes                []chunkSize // of each output chunk
 	running              runningCount
-	openedWithTool       bool // the answer began with a tool call
+	reasoningChunks      int
+	answerStart          int  // the index of the first chunk that is not reasoning
+	answerIsTool         bool // that chunk is of a tool call
 	calledTool           bool
-	interleaved          bool // reasoning came after some of the answer
 }
 
 func newStream(d dialect, p *Payload) *stream {
@@ -163,7 +164,7 @@ func (s *stream) line(line []byte) error {
 	case "event":
 		s.isError = string(value) == "error"
 	case "error": // older llama-server
-		return &Error{Kind: KindErrorEvent, Message: serverMessage(value)}
+		return eventError(value)
 	case "", "id", "retry":
 	default:
 		if !s.started {
@@ -227,7 +228,7 @@ func (s *stream) apply(data []byte) error {
 		}
 	}
 	if e.failed || s.isError {
-		return &Error{Kind: KindErrorEvent, Message: serverMessage(data)}
+		return eventError(data)
 	}
 	if s.openedAt.IsZero() {
 		s.openedAt = s.now
@@ -256,26 +257,25 @@ func (s *stream) apply(data []byte) error {
 
 func (s *stream) output(e *event) {
 	if s.Chunks == 0 {
-		s.First = s.now
-		s.Gaps = make([]time.Duration, 0, min(s.payload.maxTokens, 256))
+		room := min(s.payload.maxTokens, 256)
+		s.First, s.Gaps, s.sizes = s.now, make([]time.Duration, 0, room), make([]chunkSize, 0, room)
 	} else {
 		s.Gaps = append(s.Gaps, s.now.Sub(s.Last))
 	}
+	text := e.text
+	switch {
+	case len(text) == 0 && !e.tool:
+		text = e.thought
+		s.reasoningChunks++
+	case s.Chunks == s.reasoningChunks:
+		s.FirstAnswer, s.answerStart, s.answerIsTool = s.now, s.Chunks, e.tool
+	}
+	if e.tool {
+		text, s.calledTool = e.call, true
+	}
+	s.sizes = append(s.sizes, measureText(text))
 	s.Last = s.now
 	s.Chunks++
-
-	if len(e.text) == 0 && !e.tool {
-		s.allText.add(measureText(e.thought))
-		s.interleaved = s.interleaved || s.answerText.chunks > 0
-		return
-	}
-	if s.answerText.chunks == 0 {
-		s.FirstAnswer, s.openedWithTool = s.now, e.tool
-	}
-	s.calledTool = s.calledTool || e.tool
-	size := measureText(e.text)
-	s.allText.add(size)
-	s.answerText.add(size)
 }
 
 // finish settles the outcome, given how reading ended.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +23,7 @@ type trial struct {
 	say      func(string)
 	unlisted bool // the model is not on the server's list
 	// Each of these changes is tried once, or once for each token limit, so that trying ends.
-	renamedLimit, triedBearer, triedOwnLimit bool
+	renamedLimit, mayRenameBack, triedBearer, triedOwnLimit bool
 }
 
 // longestWait bounds the wait for a quota. Most are counted by the minute.
@@ -48,7 +49,8 @@ func (t *trial) ask(ctx context.Context, messages []client.Message) (client.Resu
 				t.say(fmt.Sprintf("waiting %v, as the server asks", r.Err.RetryAfter.Round(time.Second)))
 			}
 			clock.Sleep(ctx, max(r.Err.RetryAfter, time.Duration(faults)*200*time.Millisecond))
-		case t.Quickest == 0 && mayBeTheRequest(r.Err) && (t.raiseLimit() || t.dropExtensions()):
+		case t.Quickest == 0 && (mayBeTheRequest(r.Err) || r.Err.Status >= 500) && t.raiseLimit():
+		case t.Quickest == 0 && isRefusal(r.Err) && t.simplify():
 		default:
 			return r, t.explain(r.Err)
 		}
@@ -95,27 +97,26 @@ func withoutLimit(extra map[string]any) map[string]any {
 	return extra
 }
 
+// echoedKey finds the keys of a request that an error quotes in full. They are not what it complains of.
+var echoedKey = regexp.MustCompile(`\w+\\?["']\s*:`)
+
 // adapt changes the one thing that a refusal names, and reports whether it did.
 func (t *trial) adapt(e *client.Error) bool {
 	names := func(field string) bool {
-		refusal := e.Status == http.StatusBadRequest || e.Status == http.StatusUnprocessableEntity || e.Kind == client.KindErrorEvent
-		return refusal && strings.Contains(e.Message, field)
+		return (isRefusal(e) || e.Kind == client.KindErrorEvent) && strings.Contains(echoedKey.ReplaceAllString(e.Message, ""), field)
 	}
 	o := &t.Options
-	_, streamOptionsSet := o.ExtraBody["stream_options"]
 	switch {
 	case names("max_completion_tokens") && !t.renamedLimit:
-		o.MaxCompletionTokens, t.renamedLimit = !o.MaxCompletionTokens, true
+		o.MaxCompletionTokens = !o.MaxCompletionTokens
+		t.renamedLimit, t.mayRenameBack = true, true
 	case names("min_tokens") && o.MinTokens:
 		o.MinTokens = false
 	case names("ignore_eos") && o.IgnoreEOS && o.OnlyFreeText:
 		o.IgnoreEOS = false
 	case (names("continuous_usage_stats") || names("stream_options")) && o.RunningUsage:
 		o.RunningUsage = false
-	case names("stream_options") && !streamOptionsSet:
-		extra := map[string]any{"stream_options": nil}
-		maps.Copy(extra, o.ExtraBody)
-		o.ExtraBody = extra
+	case names("stream_options") && t.dropStreamOptions():
 	case names("max_output_tokens") && t.tokenLimit == 1:
 		t.tokenLimit = 16 // the least that OpenAI's Responses API takes
 	case e.Kind == client.KindUnauthorized && !t.triedBearer && t.target.UseBearer():
@@ -139,14 +140,36 @@ func (t *trial) raiseLimit() bool {
 	return true
 }
 
-// dropExtensions leaves out the fields that we add unasked, in case one was refused without being named.
-func (t *trial) dropExtensions() bool {
+// simplify undoes the next of our own choices, in case one was refused without being named. The least missed goes first.
+func (t *trial) simplify() bool {
+	switch o := &t.Options; {
+	case t.mayRenameBack:
+		o.MaxCompletionTokens = !o.MaxCompletionTokens
+		t.renamedLimit, t.mayRenameBack = true, false
+	case o.MinTokens || o.RunningUsage:
+		o.MinTokens, o.RunningUsage = false, false
+	case o.IgnoreEOS && o.OnlyFreeText:
+		o.IgnoreEOS = false
+	default:
+		return t.dropStreamOptions()
+	}
+	return true
+}
+
+// dropStreamOptions stops asking for usage, unless the user has set that field.
+func (t *trial) dropStreamOptions() bool {
 	o := &t.Options
-	if !o.MinTokens && !o.RunningUsage {
+	if _, set := o.ExtraBody["stream_options"]; set || o.API != client.Chat && o.API != client.Completions {
 		return false
 	}
-	o.MinTokens, o.RunningUsage = false, false
+	extra := map[string]any{"stream_options": nil}
+	maps.Copy(extra, o.ExtraBody)
+	o.ExtraBody = extra
 	return true
+}
+
+func isRefusal(e *client.Error) bool {
+	return e.Status == http.StatusBadRequest || e.Status == http.StatusUnprocessableEntity
 }
 
 // transient reports whether the same request may succeed a moment later.
@@ -158,7 +181,7 @@ func transient(e *client.Error) bool {
 
 // mayBeTheRequest reports whether a failure could come from what the request's body asks for.
 func mayBeTheRequest(e *client.Error) bool {
-	return slices.Contains([]int{http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError}, e.Status) ||
+	return isRefusal(e) || e.Status == http.StatusInternalServerError ||
 		slices.Contains([]string{client.KindErrorEvent, client.KindTruncated, client.KindEndless}, e.Kind)
 }
 

@@ -2,6 +2,7 @@ package scrape
 
 import (
 	"bytes"
+	"maps"
 	"math"
 	"slices"
 
@@ -41,9 +42,16 @@ func parse(body []byte, modelName string) *reading {
 	}
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, _ := parser.TextToMetricFamilies(&wanted) // what came before a fault is still good
+	// A model's series may be missing until it has counted something, and another's must not stand in for it.
+	ours := hasLabel(modelLabels, modelName)
+	named := slices.ContainsFunc(slices.Collect(maps.Values(families)), func(f *dto.MetricFamily) bool { return slices.ContainsFunc(f.GetMetric(), ours) })
+	others := func(s *dto.Metric) bool {
+		labelled := slices.ContainsFunc(s.GetLabel(), func(l *dto.LabelPair) bool { return slices.Contains(modelLabels, l.GetName()) })
+		return named && labelled && !ours(s)
+	}
 	values := func(names []string) []float64 {
 		for _, name := range names {
-			if found := distinctValues(families[name].GetMetric(), modelName); found != nil {
+			if found := distinctValues(slices.DeleteFunc(slices.Clone(families[name].GetMetric()), others)); found != nil {
 				return found
 			}
 		}
@@ -71,9 +79,10 @@ func parse(body []byte, modelName string) *reading {
 }
 
 // distinctValues gives one value for each part of the server that has requests of its own.
-func distinctValues(series []*dto.Metric, modelName string) (values []float64) {
-	series = prefer(series, modelLabels, modelName)
-	series = prefer(series, partLabels, "")
+func distinctValues(series []*dto.Metric) (values []float64) {
+	if isTotal := hasLabel(partLabels, ""); slices.ContainsFunc(series, isTotal) {
+		series = slices.DeleteFunc(series, func(s *dto.Metric) bool { return !isTotal(s) })
+	}
 	places := map[string]int{}
 	for _, s := range series {
 		v := s.GetUntyped().GetValue()
@@ -96,15 +105,11 @@ func distinctValues(series []*dto.Metric, modelName string) (values []float64) {
 	return values
 }
 
-// prefer keeps the series in which one of the labels has the value, if there are any, and otherwise all.
-func prefer(series []*dto.Metric, labels []string, value string) []*dto.Metric {
-	kept := slices.DeleteFunc(slices.Clone(series), func(s *dto.Metric) bool {
-		return !slices.ContainsFunc(s.GetLabel(), func(l *dto.LabelPair) bool {
+// hasLabel returns a test of whether one of the labels has that value in a series.
+func hasLabel(labels []string, value string) func(*dto.Metric) bool {
+	return func(s *dto.Metric) bool {
+		return slices.ContainsFunc(s.GetLabel(), func(l *dto.LabelPair) bool {
 			return l.GetValue() == value && slices.Contains(labels, l.GetName())
 		})
-	})
-	if len(kept) == 0 {
-		return series
 	}
-	return kept
 }

@@ -47,6 +47,8 @@ dynamo_frontend_inflight_requests{model="other"} 70
 dynamo_frontend_active_requests{model="m"} 12
 dynamo_frontend_queued_requests{model="m"} 4
 vllm:num_requests_running 3`, &reading{running: 8, waiting: 4}},
+		"Dynamo, before our model has queued anything": {`dynamo_frontend_inflight_requests{model="m"} 12
+dynamo_frontend_queued_requests{model="other"} 30`, &reading{running: 12}},
 		"TGI, with CRLF": {"tgi_queue_size 6\r\ntgi_batch_current_size 2\r\n", &reading{running: 2, waiting: 6}},
 		"a web page":     {"<html>tgi_queue_size 6</html>", nil},
 	} {

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -16,6 +15,9 @@ import (
 
 // Redacted stands in for a secret.
 const Redacted = "REDACTED"
+
+// A value shorter than this is no secret, and hiding it would garble every message.
+const shortestSecret = 4
 
 var (
 	userInfo   = regexp.MustCompile(`^([a-zA-Z]+://)?[^?]*[^/]@`)
@@ -68,16 +70,11 @@ func redactHeader(text string) string {
 
 // RedactNote hides the value of a KEY=VALUE whose key suggests a credential, and any credential inside another.
 func RedactNote(text string) string {
-	// A note often counts tokens, or says which session of a test it was.
-	if key, value, _ := strings.Cut(text, "="); secretName(key) && !isNumber(value) || looksRandom(value) {
+	// One too short to be a secret may say which session of a test it was.
+	if key, value, _ := strings.Cut(text, "="); secretName(key) && len(value) >= shortestSecret || looksRandom(value) {
 		return key + "=" + Redacted
 	}
 	return hideShapes(text)
-}
-
-func isNumber(text string) bool {
-	_, err := strconv.ParseFloat(text, 64)
-	return err == nil
 }
 
 // RedactJSON hides the values that are credentials, by their fields' names or by their shape.
@@ -115,10 +112,13 @@ func (taken *secretsTaken) from(v any, under string) any {
 			*taken = append(*taken, v)
 			return Redacted
 		}
-		*taken = append(*taken, secretShape.FindAllString(v, -1)...)
-		return hideShapes(v)
+		hidden := hideShapes(v)
+		if hidden != v {
+			*taken = append(append(*taken, v), secretShape.FindAllString(v, -1)...)
+		}
+		return hidden
 	case json.Number:
-		if surelySecretName(under) && len(v) >= 4 {
+		if surelySecretName(under) && len(v) >= shortestSecret {
 			*taken = append(*taken, string(v))
 			return Redacted
 		}
@@ -127,6 +127,14 @@ func (taken *secretsTaken) from(v any, under string) any {
 			v[i] = taken.from(child, under)
 		}
 	case map[string]any:
+		// In a list of tags, "key" holds the name of "value".
+		if name, isPair := v["key"].(string); isPair && len(v) == 2 && v["value"] != nil && under == "" {
+			if !secretName(name) {
+				name = ""
+			}
+			v["key"], v["value"] = taken.from(v["key"], ""), taken.from(v["value"], name)
+			return v
+		}
 		for name, child := range v {
 			properties, isObject := child.(map[string]any)
 			switch {
@@ -163,8 +171,7 @@ type secret struct {
 // remember notes secrets, in the forms in which a server may echo them.
 func (t *Target) remember(certain bool, values ...string) {
 	for _, s := range values {
-		// A shorter one is no secret, and hiding it would garble every message.
-		if len(s) < 4 {
+		if len(s) < shortestSecret {
 			continue
 		}
 		quoted, _ := json.Marshal(s)
