@@ -74,7 +74,9 @@ func (a *App) profileCommand() *cobra.Command {
 
 func (o *profiling) runningFlags() *pflag.FlagSet {
 	j := &o.job
-	j.PromptTokens, j.OutputTokens, j.Threads = 128, 32, max(1, runtime.GOMAXPROCS(0)/2)
+	j.PromptTokens = 128
+	j.OutputTokens = 32
+	j.Threads = max(1, runtime.GOMAXPROCS(0)/2)
 	f := scenario.NewFlags("Running a model")
 	f.StringVar(&j.Prompt, "prompt", "", "the prompt's `TEXT`, taken as it is")
 	f.Var(scenario.One(&j.PromptTokens, "128", scenario.Tokens), "prompt-tokens", "the `LENGTH` of a made-up prompt")

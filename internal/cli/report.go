@@ -31,7 +31,8 @@ func (a *App) reportCommand() *cobra.Command {
 			var change func(*store.Saved)
 			if slos != nil || chain > 0 {
 				change = func(s *store.Saved) {
-					if s.Method.Chain = cmp.Or(chain, s.Method.Chain); slos != nil {
+					s.Method.Chain = cmp.Or(chain, s.Method.Chain)
+					if slos != nil {
 						s.SetSLOs(slos)
 					}
 				}

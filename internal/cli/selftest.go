@@ -16,7 +16,9 @@ import (
 
 func (a *App) selftestCommand() *cobra.Command {
 	s, highest := scenario.New(), 6400.0
-	s.NoSave, s.Timeout, s.Limit.Duration = true, 20*time.Second, 4*time.Second
+	s.NoSave = true
+	s.Timeout = 20 * time.Second
+	s.Limit.Duration = 4 * time.Second
 	var asJSON, quiet bool
 	cmd := &cobra.Command{
 		Use:   "selftest",

@@ -134,7 +134,9 @@ func (e *Experiment) observer(p Plan, counts *tally.Tally) runner.Observer {
 	tick := func(progress results.Progress) {
 		e.writer.Flush()
 		if e.env.Progress != nil {
-			progress.WarmUp, progress.Of, progress.SLOs = p.warmUp, p.Of, counts.Verdicts()
+			progress.WarmUp = p.warmUp
+			progress.Of = p.Of
+			progress.SLOs = counts.Verdicts()
 			e.env.Progress(progress)
 		}
 	}

@@ -254,7 +254,8 @@ func Label(profiles []*Profile, chosen []string) {
 		if i < len(chosen) {
 			p.Label = chosen[i]
 		}
-		if seen[p.Label]++; seen[p.Label] > 1 {
+		seen[p.Label]++
+		if seen[p.Label] > 1 {
 			p.Label += fmt.Sprintf(" (%d)", seen[p.Label])
 		}
 	}

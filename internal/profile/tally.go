@@ -136,7 +136,9 @@ func (t *PhaseTally) phase(name, clock string) Phase {
 func (t *PhaseTally) rollUp(ph *Phase) {
 	// A module that launched nothing on the GPU has no time.
 	rows := slices.DeleteFunc(slices.Clone(t.rows), func(r *row) bool { return r.total == 0 })
-	ph.Modules, ph.Groups, ph.Kinds = t.modules(rows, ph.Name), t.modules(groups(rows), ph.Name), t.kinds(rows)
+	ph.Modules = t.modules(rows, ph.Name)
+	ph.Groups = t.modules(groups(rows), ph.Name)
+	ph.Kinds = t.kinds(rows)
 	ph.Attributed = t.part(sum(rows, func(r *row) bool { return r.Type != Kernel }).total).Share
 	ph.UnattributedMs = Ms(t.Total - sum(rows, nil).total)
 	ph.BytesPerS = sum(rows, func(r *row) bool { return r.read > 0 && r.Kind != Norm }).readSpeed(ph.Name)
@@ -158,7 +160,9 @@ func sum(rows []*row, wanted func(*row) bool) *row {
 	all := new(row)
 	for _, r := range rows {
 		if wanted == nil || wanted(r) {
-			all.calls, all.total, all.read = all.calls+r.calls, all.total+r.total, all.read+r.read
+			all.calls += r.calls
+			all.total += r.total
+			all.read += r.read
 		}
 	}
 	return all
@@ -196,7 +200,8 @@ func groups(rows []*row) (list []*row) {
 	members := map[Part][]*row{}
 	for _, r := range rows {
 		key := Part{Name: r.group(), Type: r.Type, Kind: r.Kind}
-		if members[key] = append(members[key], r); len(members[key]) == 1 {
+		members[key] = append(members[key], r)
+		if len(members[key]) == 1 {
 			list = append(list, &row{Part: key})
 		}
 	}

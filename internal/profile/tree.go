@@ -79,7 +79,8 @@ func (ph *Phase) tree(path func(Module) []string) *Frame {
 func (f *Frame) child(name string, of Part) *Frame {
 	c := f.byName[name]
 	if c == nil {
-		if c = (&Frame{Name: name, Kind: of.Kind, Layer: of.Layer}); f.byName == nil {
+		c = (&Frame{Name: name, Kind: of.Kind, Layer: of.Layer})
+		if f.byName == nil {
 			f.byName = map[string]*Frame{}
 		}
 		f.byName[name], f.Children = c, append(f.Children, c)

@@ -51,7 +51,8 @@ func (s *series) add(x, y *float64, label string) {
 	if x == nil || y == nil {
 		return
 	}
-	if s.X, s.Y = append(s.X, *x), append(s.Y, *y); label != "" {
+	s.X, s.Y = append(s.X, *x), append(s.Y, *y)
+	if label != "" {
 		s.Labels = append(s.Labels, label)
 	}
 }

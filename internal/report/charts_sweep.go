@@ -128,7 +128,9 @@ func goodputChart(runs []*sketch.Run, mode string) *chart {
 			}
 		}
 		if good.X != nil {
-			c.Title, c.Note, done.Style = "Goodput against offered load", "Goodput counts the requests that succeeded and met every limit.", "dashed"
+			c.Title = "Goodput against offered load"
+			c.Note = "Goodput counts the requests that succeeded and met every limit."
+			done.Style = "dashed"
 		}
 		c.Series, loads = append(c.Series, good, done), append(loads, done.X...)
 	}
@@ -148,7 +150,9 @@ func searchChart(run *results.Run, prefix string) *chart {
 		Wide: true, X: axis{Name: "Trial", Whole: true}, Y: axis{Name: "Load", Unit: "requests/s"},
 	}
 	if found.By != "rate" {
-		mode, c.Y.Unit, c.Y.Whole = results.Closed, "users", true
+		mode = results.Closed
+		c.Y.Unit = "users"
+		c.Y.Whole = true
 	}
 	path, kinds := &series{Style: "guide"}, map[string]*series{}
 	c.Series = []*series{path}

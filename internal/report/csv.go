@@ -151,7 +151,8 @@ func readHeader(f csvFile) ([]string, error) {
 		return nil, err
 	}
 	line, _ := bufio.NewReader(io.NewSectionReader(f, 0, 64<<10)).ReadString('\n')
-	if line = strings.TrimPrefix(line, "\ufeff"); line == "" {
+	line = strings.TrimPrefix(line, "\ufeff")
+	if line == "" {
 		return nil, nil
 	}
 	// Another version's header has fewer columns or more, but starts the same.

@@ -20,7 +20,7 @@ import (
 )
 
 // madeUp is a sweep that fills every chart. Its levels share one level's figures.
-func madeUp(t testing.TB, levels, requests int) *sketch.Run {
+func madeUp(levels, requests int) *sketch.Run {
 	const ms = 1e6
 	level := &results.Level{Load: results.Load{Mode: results.Open, Rate: new(10.0)}}
 	for i := range 599 {
@@ -54,13 +54,13 @@ func madeUp(t testing.TB, levels, requests int) *sketch.Run {
 func TestThePageStaysUnderTwoMegabytes(t *testing.T) {
 	for _, levels := range []int{23, 47, 100} { // the most at each degree of detail are the worst cases
 		var page bytes.Buffer
-		require.NoError(t, HTML(&page, madeUp(t, levels, 1500)))
+		require.NoError(t, HTML(&page, madeUp(levels, 1500)))
 		assert.Less(t, page.Len(), 2_000_000, "%d levels", levels)
 	}
 }
 
 func TestThinningKeepsThePeakOfTheServersQueue(t *testing.T) {
-	run := madeUp(t, 1, 100)
+	run := madeUp(1, 100)
 	run.Levels[0].Samples[301].Waiting = 5000
 	charts := charter{run.Levels[0], run.Run, run.Level(0), 0, 16}.timeline()
 	waiting := charts[len(charts)-1].Series[0]
@@ -69,7 +69,7 @@ func TestThinningKeepsThePeakOfTheServersQueue(t *testing.T) {
 }
 
 func TestUnlikeRunsAreOverlaidWithACaution(t *testing.T) {
-	a, b := madeUp(t, 1, 10), madeUp(t, 2, 10)
+	a, b := madeUp(1, 10), madeUp(2, 10)
 	var page strings.Builder
 	require.NoError(t, HTML(&page, a, b))
 	assert.Contains(t, page.String(), "<h1>made up (1) against made up (2)</h1>")
@@ -87,14 +87,14 @@ func TestARunWithNoLevelsStillHasAPage(t *testing.T) {
 }
 
 func TestDamagedGapsAreAnError(t *testing.T) {
-	run := madeUp(t, 1, 10)
+	run := madeUp(1, 10)
 	run.Levels[0].Gaps = json.RawMessage(`{"hdr":"oops"}`)
 	assert.ErrorContains(t, HTML(io.Discard, run), "damaged")
 }
 
 func BenchmarkHTML(b *testing.B) {
 	for _, requests := range []int{1000, 1_000_000} {
-		run := madeUp(b, 1, requests)
+		run := madeUp(1, requests)
 		b.Run(fmt.Sprint(requests), func(b *testing.B) {
 			for b.Loop() {
 				require.NoError(b, HTML(io.Discard, run))

@@ -90,7 +90,8 @@ func (v *Live) log() {
 			for _, l := range unprinted {
 				texts = append(texts, human.Line(join(", ", l.parts...)))
 			}
-			if unprinted = nil; texts != nil {
+			unprinted = nil
+			if texts != nil {
 				_, _ = fmt.Fprintln(v.out, strings.Join(texts, "; "))
 			}
 			timer.Reset(min(max(time.Since(began)/4, soonest), latest))

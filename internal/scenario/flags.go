@@ -136,7 +136,8 @@ func Label(text string) (string, error) {
 
 func (s *Scenario) addNote(text string) error {
 	key, value, ok := strings.Cut(text, "=")
-	if key = strings.TrimSpace(key); !ok || key == "" {
+	key = strings.TrimSpace(key)
+	if !ok || key == "" {
 		return fmt.Errorf("%q is not KEY=VALUE; try gpu=H100", text)
 	}
 	s.Notes[key] = value

@@ -97,7 +97,8 @@ func resolve(n *yaml.Node) *yaml.Node { return cmp.Or(n.Alias, n) }
 
 // apply sets a flag for each key of a mapping. The nodes of the keys in others are put there.
 func (l loader) apply(mapping *yaml.Node, flags *pflag.FlagSet, others map[string]*yaml.Node) error {
-	if mapping = resolve(mapping); mapping.Kind != yaml.MappingNode {
+	mapping = resolve(mapping)
+	if mapping.Kind != yaml.MappingNode {
 		return l.errorf(mapping, "expected keys and values, as in rate: 2/s")
 	}
 	var valid []string
@@ -154,7 +155,8 @@ func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
 		return nil
 	case n.Kind == yaml.SequenceNode && repeatable:
 		for _, item := range n.Content {
-			if item = resolve(item); item.Kind == yaml.SequenceNode {
+			item = resolve(item)
+			if item.Kind == yaml.SequenceNode {
 				return errors.New("expected a plain list, as in [1, 2, 4]")
 			} else if err := l.set(f, item); err != nil {
 				return err
@@ -170,7 +172,8 @@ func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
 		case "true", "yes", "on":
 			text = f.NoOptDefVal
 		case "false", "no", "off":
-			if text = "false"; f.NoOptDefVal != "true" {
+			text = "false"
+			if f.NoOptDefVal != "true" {
 				return nil
 			}
 		default:
@@ -225,7 +228,9 @@ func (s *Scenario) addStage(l loader, n *yaml.Node) error {
 	if rate == nil || duration == 0 {
 		return l.errorf(n, "a stage needs a rate and a duration, as in {rate: 2/s, duration: 1m}")
 	}
-	stage.Rate, stage.EndRate, stage.Duration = *rate, *cmp.Or(end, rate), stats.Time(duration)
+	stage.Rate = *rate
+	stage.EndRate = *cmp.Or(end, rate)
+	stage.Duration = stats.Time(duration)
 	s.Stages = append(s.Stages, stage)
 	return nil
 }

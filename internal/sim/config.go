@@ -72,7 +72,9 @@ func Parse(spec string) (Config, error) {
 	if !ok {
 		return c, fmt.Errorf("%q is not a simulator preset; try %s", name, strings.Join(slices.Sorted(maps.Keys(presets)), " or "))
 	}
-	c.CacheTokens, c.Timings, c.Seed = 1<<20, true, 1
+	c.CacheTokens = 1 << 20
+	c.Timings = true
+	c.Seed = 1
 	flags := c.Flags()
 	for _, part := range parts {
 		key, value, hasValue := strings.Cut(strings.TrimSpace(part), "=")

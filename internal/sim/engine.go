@@ -125,7 +125,9 @@ func (e *engine) beginStep() (cost time.Duration, busy bool) {
 			e.loaded, load = true, e.Load
 			cost += e.FirstPass
 		}
-		s.load, s.started, s.cached = load, time.Now().Add(load), e.cache.use(s.prompt)
+		s.load = load
+		s.started = time.Now().Add(load)
+		s.cached = e.cache.use(s.prompt)
 		fresh := time.Duration(s.prompt.tokens - s.cached)
 		cost += e.Prefill*fresh + e.Attention*fresh*time.Duration(s.prompt.tokens+s.cached)/2
 		e.totals.prompt += s.prompt.tokens

@@ -29,7 +29,8 @@ func (e *engine) drawFault(tokens int) fault {
 	defer e.mu.Unlock()
 	draw := e.rng.Float64()
 	for kind, share := range e.Faults {
-		if draw -= share; draw < 0 && tokens > 2 {
+		draw -= share
+		if draw < 0 && tokens > 2 {
 			return fault(kind)
 		}
 	}

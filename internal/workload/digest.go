@@ -17,7 +17,8 @@ type digest struct {
 func newDigest() *digest { return &digest{Hash: sha256.New()} }
 
 func (d *digest) add(at time.Duration, e entry) {
-	if d.rows++; d.rows > 1000 {
+	d.rows++
+	if d.rows > 1000 {
 		return
 	}
 	for _, t := range e.turns {

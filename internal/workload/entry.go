@@ -57,18 +57,18 @@ func (l layout) entry(row rows.Row) (e entry, err error) {
 		e.session = f.String()
 	}
 	body, isBatch := row.Get("body")
-	talk, isTalk := row.Get("conversations", "conversation")
+	conversation, isConversation := row.Get("conversations", "conversation")
 	turns, hasTurns := row.Get("turns")
-	if isTalk {
-		_, isTalk = talk.List()
+	if isConversation {
+		_, isConversation = conversation.List()
 	}
 	switch {
 	case l.column != "":
 		err = l.addTurn(&e, row)
 	case isBatch:
 		err = l.addBatch(&e, row, body)
-	case isTalk:
-		err = e.addShareGPT(talk)
+	case isConversation:
+		err = e.addShareGPT(conversation)
 	case hasTurns:
 		err = l.addTurns(&e, turns)
 	default:

@@ -35,7 +35,8 @@ func (e *entry) wholeMessages(f rows.Field) (messages []client.Message, err erro
 		m := client.Message{Role: strings.ToLower(strings.TrimSpace(role.String()))}
 		content, _ := object.Get("content")
 		var isText bool
-		if m.Content, isText = content.Text(); !isText || len(object) > 2 {
+		m.Content, isText = content.Text()
+		if !isText || len(object) > 2 {
 			m.Whole, e.needsChat = map[string]any{}, true
 			for _, member := range object {
 				m.Whole[strings.ToLower(member.Name)] = member.JSON()
@@ -136,7 +137,8 @@ func (l layout) inline(kind, source string) (string, error) {
 func prepend(messages []client.Message, text string) []client.Message {
 	messages = slices.Clone(messages)
 	m := &messages[0]
-	if m.Content = text + "\n" + m.Content; m.Whole == nil {
+	m.Content = text + "\n" + m.Content
+	if m.Whole == nil {
 		return messages
 	}
 	m.Whole = maps.Clone(m.Whole)

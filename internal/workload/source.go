@@ -24,7 +24,8 @@ type Source struct {
 // Source starts a level. Its lengths follow the seed, its text is new, and a data set goes on where it was.
 // Without replay, as in a warm-up, a trace is left alone.
 func (w *Workload) Source(seed uint64, replay bool) *Source {
-	if w.sources++; replay {
+	w.sources++
+	if replay {
 		w.replays++
 	}
 	return &Source{Workload: w, id: w.sources, seed: seed, replaying: replay}
@@ -74,7 +75,8 @@ func (s *Source) Next() (Item, error) {
 		}
 		e.turns = e.turns[:min(len(e.turns), turns)]
 	}
-	if s.Skipped += d.empty - before; err != nil {
+	s.Skipped += d.empty - before
+	if err != nil {
 		return Item{}, err
 	}
 	item := s.item(which, e, lengths, mark)
@@ -96,7 +98,8 @@ func (w *Workload) pick(draw float64) int {
 		total += c.Weight
 	}
 	for i, c := range w.Classes {
-		if draw -= c.Weight / total; draw < 0 {
+		draw -= c.Weight / total
+		if draw < 0 {
 			return i
 		}
 	}
@@ -178,7 +181,9 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 			t.prompt = max(1, min(t.prompt, room-t.output))
 		}
 		item := s.item(0, row.entry, lengths, s.mark(0, s.replays-1))
-		item.At, item.Turns[0].Clipped, item.Turns[0].Output = row.at, tooLong, cmp.Or(t.output, item.Turns[0].Output)
+		item.At = row.at
+		item.Turns[0].Clipped = tooLong
+		item.Turns[0].Output = cmp.Or(t.output, item.Turns[0].Output)
 		if row.blocks != nil {
 			item.Turns[0].Shared = true
 			item.Turns[0].Messages = func() []client.Message { return s.fromBlocks(row.blocks, t.prompt) }

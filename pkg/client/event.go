@@ -59,7 +59,9 @@ var errNotObject = errors.New("not one JSON object")
 // root resets the event and visits each field of data, which must be one object.
 func (e *event) root(data []byte, field func(key []byte) error) error {
 	e.facts = facts{}
-	e.text, e.thought, e.call = e.text[:0], e.thought[:0], e.call[:0]
+	e.text = e.text[:0]
+	e.thought = e.thought[:0]
+	e.call = e.call[:0]
 	e.dec.ResetBytes(data)
 	if e.dec.Next() != jx.Object {
 		return errNotObject

@@ -46,7 +46,8 @@ type Message struct {
 func wire(messages []Message) []any {
 	list := make([]any, len(messages))
 	for i := range messages {
-		if list[i] = &messages[i]; messages[i].Whole != nil {
+		list[i] = &messages[i]
+		if messages[i].Whole != nil {
 			list[i] = messages[i].Whole
 		}
 	}

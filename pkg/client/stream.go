@@ -211,7 +211,8 @@ func (s *stream) parse(data []byte) error {
 		return nil
 	}
 	err := s.dialect.parse(&s.event, data)
-	if s.template.start = 0; err == nil {
+	s.template.start = 0
+	if err == nil {
 		s.template.keep(data, &s.event)
 	}
 	return err
@@ -258,7 +259,9 @@ func (s *stream) apply(data []byte) error {
 func (s *stream) output(e *event) {
 	if s.Chunks == 0 {
 		room := min(s.payload.maxTokens, 256)
-		s.First, s.Gaps, s.sizes = s.now, make([]time.Duration, 0, room), make([]chunkSize, 0, room)
+		s.First = s.now
+		s.Gaps = make([]time.Duration, 0, room)
+		s.sizes = make([]chunkSize, 0, room)
 	} else {
 		s.Gaps = append(s.Gaps, s.now.Sub(s.Last))
 	}
@@ -268,7 +271,9 @@ func (s *stream) output(e *event) {
 		text = e.thought
 		s.reasoningChunks++
 	case s.Chunks == s.reasoningChunks:
-		s.FirstAnswer, s.answerStart, s.answerIsTool = s.now, s.Chunks, e.tool
+		s.FirstAnswer = s.now
+		s.answerStart = s.Chunks
+		s.answerIsTool = e.tool
 	}
 	if e.tool {
 		text, s.calledTool = e.call, true

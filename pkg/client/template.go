@@ -16,7 +16,9 @@ func (m *eventTemplate) keep(data []byte, e *event) {
 	}
 	e.scratch = append(append(append(e.scratch[:0], '"'), e.text...), '"')
 	if at := bytes.Index(data, e.scratch); at >= 0 && !bytes.Contains(data[at+1:], e.scratch) {
-		m.event, m.start, m.end = append(m.event[:0], data...), at+1, at+1+len(e.text)
+		m.event = append(m.event[:0], data...)
+		m.start = at + 1
+		m.end = at + 1 + len(e.text)
 	}
 }
 

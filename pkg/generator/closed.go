@@ -28,17 +28,17 @@ func (c Closed) Run(ctx context.Context, next func() Job) {
 	if c.MaxRate > 0 {
 		limiter = rate.NewLimiter(rate.Limit(c.MaxRate), 1)
 	}
-	// supply ends when the jobs run out, to free the workers that wait for one.
-	supply, exhausted := context.WithCancel(ctx)
+	// jobsLeft ends when the jobs run out, to free the workers that wait for one.
+	jobsLeft, exhausted := context.WithCancel(ctx)
 	defer exhausted()
 	var mu sync.Mutex
 	take := func() (job Job) {
-		if limiter.Wait(supply) != nil {
+		if limiter.Wait(jobsLeft) != nil {
 			return nil
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if supply.Err() == nil {
+		if jobsLeft.Err() == nil {
 			job = next()
 		}
 		if job == nil {
@@ -50,7 +50,8 @@ func (c Closed) Run(ctx context.Context, next func() Job) {
 		for job := take(); job != nil; job = take() {
 			for {
 				var pause time.Duration
-				if job, pause = job.Send(time.Now(), 0); job == nil {
+				job, pause = job.Send(time.Now(), 0)
+				if job == nil {
 					break
 				}
 				if !clock.SleepUntil(ctx, time.Now().Add(pause)) || limiter.Wait(ctx) != nil {
@@ -67,7 +68,7 @@ func (c Closed) Run(ctx context.Context, next func() Job) {
 	var wg sync.WaitGroup
 	start := time.Now()
 	for i := range c.Workers {
-		if !clock.SleepUntil(supply, start.Add(spread/time.Duration(c.Workers)*time.Duration(i))) {
+		if !clock.SleepUntil(jobsLeft, start.Add(spread/time.Duration(c.Workers)*time.Duration(i))) {
 			break
 		}
 		wg.Go(work)

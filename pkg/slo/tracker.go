@@ -38,7 +38,8 @@ type Tracker struct {
 	objective              Objective
 	start                  stats.Time
 	hits, misses, unjudged int
-	closeness, missed      bins.Series
+	// closeness is each latency as a share of the limit, and missed is 1 for a miss and 0 for a hit.
+	closeness, missed bins.Series
 }
 
 // NewTracker starts a level whose requests are due at or after start.
@@ -86,8 +87,10 @@ func (t *Tracker) Result(backlogGrowing bool) Result {
 		return res
 	}
 	settled := func(requests float64) bool { return t.settled(share, requests/perIndependent, met) }
-	if res.Conclusive = settled(n); !res.Conclusive {
+	res.Conclusive = settled(n)
+	if !res.Conclusive {
 		const most = 100_000_000
+		// More requests never undo a conclusion, so the least that would give one can be bisected.
 		if more := sort.Search(most, func(i int) bool { return settled(n + float64(i)) }); more < most {
 			res.Needed = new(int(n) + more)
 		}
@@ -106,6 +109,7 @@ func (t *Tracker) correlation(met bool) float64 {
 		// A short sample has seen only the calmer stretches of a queue.
 		caution = 1.5
 	)
+	// excess is how far the long-run variance of a series exceeds that of independent values, as a share of the latter.
 	excess := func(s *bins.Series, floor float64) float64 {
 		single, longRun := s.Variance()
 		return (caution*longRun - single) / (single + floor)
@@ -116,6 +120,7 @@ func (t *Tracker) correlation(met bool) float64 {
 	}
 	// A caller that stops at the first conclusion picks the moment when a short sample is one calm
 	// stretch, or one burst too long for the batches to measure. Both allowances fade as it grows.
+	// These two were set on the queues of the studies in docs/statistics.md, and have no other source.
 	const calm, burst = 1000, 8
 	n := float64(t.hits + t.misses)
 	if swing, _ := t.closeness.Variance(); met {
@@ -140,17 +145,21 @@ func (t *Tracker) settled(share, n float64, met bool) bool {
 	case t.RepeatedRisk > 0:
 		return evidence(share*n, n, target) >= 1/t.RepeatedRisk
 	}
-	// The exact binomial tail, extended to counts that are not whole.
-	return mathext.RegIncBeta(share*n, (1-share)*n+1, target) <= alpha
+	// Clopper and Pearson's one-sided test: the chance of so many hits if the true share were just the
+	// target. As an incomplete beta function, that binomial tail extends to counts that are not whole.
+	hits, misses := share*n, (1-share)*n
+	return mathext.RegIncBeta(hits, misses+1, target) <= alpha
 }
 
 // evidence is the likelihood of k successes in n, averaged over some rates above
 // the target, against their likelihood at the target. If the true rate is not
 // above it, the chance that this ever reaches 1/r is at most r (Ville's inequality).
+// This is Robbins's mixture test. It assumes independent requests, which is why n is the effective number.
 func evidence(k, n, target float64) (mean float64) {
 	oddsRatios := [...]float64{1.3, 1.6, 2, 2.7, 4, 8, 100}
 	for _, odds := range oddsRatios {
-		mean += math.Exp(k*math.Log(odds)-n*math.Log1p(target*(odds-1))) / float64(len(oddsRatios))
+		logLikelihoodRatio := k*math.Log(odds) - n*math.Log1p(target*(odds-1))
+		mean += math.Exp(logLikelihoodRatio) / float64(len(oddsRatios))
 	}
 	return mean
 }

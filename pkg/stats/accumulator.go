@@ -103,9 +103,13 @@ func NewAccumulator(start Time) *Accumulator {
 // Add counts one record.
 func (a *Accumulator) Add(r *Record) {
 	if a.requests.Sent+a.requests.Unsent == 0 {
-		a.firstDue, a.lastDue, a.lastEnd = r.Due, r.Due, r.End
+		a.firstDue = r.Due
+		a.lastDue = r.Due
+		a.lastEnd = r.End
 	}
-	a.firstDue, a.lastDue, a.lastEnd = min(a.firstDue, r.Due), max(a.lastDue, r.Due), max(a.lastEnd, r.End)
+	a.firstDue = min(a.firstDue, r.Due)
+	a.lastDue = max(a.lastDue, r.Due)
+	a.lastEnd = max(a.lastEnd, r.End)
 
 	good := false
 	switch r.Outcome {

@@ -115,7 +115,7 @@ func (t *timeline) stillRising(lo, hi int) bool {
 	return t.span(late, hi).inSystem() > tolerance*t.span(middle, late).inSystem()
 }
 
-// positive reports whether the mean is above zero beyond noise.
+// positive reports whether the mean is above zero beyond noise: a t-test, which takes the values to be independent.
 func positive(xs []float64) bool {
 	mean, sd := stat.MeanStdDev(xs, nil)
 	return mean > noiseLimit*sd/math.Sqrt(float64(len(xs)))

@@ -106,7 +106,10 @@ func (t *timeline) span(lo, hi int) span {
 	}
 	s := span{seconds: (Time(hi-lo) * t.width()).Seconds(), arrivals: within.arrivals, cut: within.cut, timeInSystem: within.timeInSystem}
 	for i := range s.amount {
-		s.amount[i] = max(0, before.spread[i].slope*s.seconds+within.spread[i].at((Time(hi)*t.width()).Seconds()))
+		// Ramps that began earlier run through the whole span. Those that begin inside it count up to its end.
+		fromEarlier := before.spread[i].slope * s.seconds
+		fromWithin := within.spread[i].at((Time(hi) * t.width()).Seconds())
+		s.amount[i] = max(0, fromEarlier+fromWithin)
 	}
 	return s
 }

@@ -162,7 +162,9 @@ func (e estimate) judge(c results.Change, threshold float64, higherIsBetter bool
 		return &v
 	}
 	c.Base, c.New = e.base, e.next
-	c.Ratio, c.Low, c.High = finite(e.value), finite(e.low), finite(e.high)
+	c.Ratio = finite(e.value)
+	c.Low = finite(e.low)
+	c.High = finite(e.high)
 	c.Verdict = results.Unclear
 	switch rose, fell := e.low > 1+threshold, e.high < 1-threshold; {
 	case e.low >= 1-threshold && e.high <= 1+threshold:

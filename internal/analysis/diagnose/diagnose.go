@@ -116,7 +116,8 @@ func (r *examination) diagnose() results.Diagnosis {
 	consider(f.ColdStarts > 0 && (cold > 0.2*r.ttft || share(f.ColdStarts, f.Requests) >= 0.01), 2*cold, found("cold_start",
 		"%d of %d requests took about %s longer to start than a warm one, as when the model has to be loaded. Keep it loaded, or warm it up.",
 		f.ColdStarts, f.Requests, human.Ms(f.Cold/float64(max(1, f.ColdStarts)))))
-	if d.Streams = f.Streams; r.queue > 0.1*r.ttft && f.Waited >= 3 && r.ITL.Count > 0 {
+	d.Streams = f.Streams
+	if r.queue > 0.1*r.ttft && f.Waited >= 3 && r.ITL.Count > 0 {
 		d.Slots = &f.Streams
 	}
 	return d
@@ -125,7 +126,10 @@ func (r *examination) diagnose() results.Diagnosis {
 func (r *examination) measure() {
 	f := r.Evidence.Breakdown
 	n := float64(f.Requests)
-	r.ttft, r.e2e, r.queue, r.prefill = f.TTFT/n, value(r.E2E.Mean), f.Queue/n, f.Prefill/n
+	r.ttft = f.TTFT / n
+	r.e2e = value(r.E2E.Mean)
+	r.queue = f.Queue / n
+	r.prefill = f.Prefill / n
 	unexplained := max(0, r.ttft-r.prefill-(f.Held+f.Cold)/n)
 	// By Little's law, the server's own count of waiting requests is a wait too.
 	if v, rate := r.Server, value(r.Throughput.Requests); v != nil && v.Samples >= 5 && rate > 0 && v.Waiting > (v.Running+v.Waiting)/4 {

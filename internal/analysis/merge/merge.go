@@ -74,7 +74,9 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 	run := &results.Run{Kind: "run", Format: results.Format, Label: label, Method: first.Method, Levels: []*results.Level{level}}
 	m := &run.Method
 	m.Merged = &results.Merged{RunID: m.Shard.RunID, Count: m.Shard.Count, Missing: set.missing, Interrupted: set.interrupted, Late: []int{}, ClientLimited: []int{}}
-	m.Shard, m.Command, m.Notes = nil, withoutShardFlags(m.Command), map[string]string{}
+	m.Shard = nil
+	m.Command = withoutShardFlags(m.Command)
+	m.Notes = map[string]string{}
 	run.Partial = !m.Whole()
 	for _, s := range slices.Backward(set.shards) {
 		maps.Copy(m.Notes, s.Method.Notes)
@@ -117,7 +119,8 @@ func (set *Set) interleave(visit func(*stats.Record)) error {
 	}
 	var open []*stream // by their heads, the earliest last
 	advance := func(s *stream) (err error) {
-		if s.head, err, _ = s.next(); s.head != nil {
+		s.head, err, _ = s.next()
+		if s.head != nil {
 			at, _ := slices.BinarySearchFunc(open, s, func(a, b *stream) int { return cmp.Compare(b.head.End, a.head.End) })
 			open = slices.Insert(open, at, s)
 		}

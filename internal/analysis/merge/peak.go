@@ -17,7 +17,8 @@ type peakCounter struct {
 }
 
 func (c *peakCounter) add(r *stats.Record) {
-	if c.latest = max(c.latest, r.End); r.Sent == nil {
+	c.latest = max(c.latest, r.End)
+	if r.Sent == nil {
 		return
 	}
 	c.starts, c.ends = append(c.starts, *r.Sent), append(c.ends, r.End)

@@ -46,12 +46,14 @@ func Open(ctx context.Context, paths []string, partial bool) (*Set, error) {
 	set, unstarted := &Set{missing: []int{}, interrupted: []int{}}, ""
 	for i, s := range byIndex {
 		if s != nil && len(s.Levels) > 0 {
-			if set.shards = append(set.shards, s); s.Interrupted {
+			set.shards = append(set.shards, s)
+			if s.Interrupted {
 				set.interrupted = append(set.interrupted, i)
 			}
 			continue
 		}
-		if set.missing = append(set.missing, i); s != nil {
+		set.missing = append(set.missing, i)
+		if s != nil {
 			unstarted = fmt.Sprintf(" (%s ended before its start)", s.Dir)
 		}
 	}

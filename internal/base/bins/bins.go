@@ -1,4 +1,6 @@
 // Package bins keeps sums over time in bounded memory, however long the time.
+//
+// It knows nothing of requests, so that the public packages can use it.
 package bins
 
 import (

@@ -13,7 +13,9 @@ type Series struct {
 type seriesBin struct{ n, sum, squares float64 }
 
 func (b *seriesBin) Merge(o *seriesBin) {
-	b.n, b.sum, b.squares = b.n+o.n, b.sum+o.sum, b.squares+o.squares
+	b.n += o.n
+	b.sum += o.sum
+	b.squares += o.squares
 }
 
 // Add records the value of a request that was due so long after the level began.
@@ -25,6 +27,9 @@ func (s *Series) Add(offset time.Duration, value float64) {
 
 // Variance returns the variance of single values, and their long-run variance:
 // n times the variance of their mean. The two are equal for independent values.
+//
+// This is the method of batch means (Schmeiser, 1982). It assumes that the series is stationary, and
+// that its swings are shorter than a batch. Longer ones make the long-run variance too low.
 func (s *Series) Variance() (single, longRun float64) {
 	n := s.total.n
 	if n < 2 {
@@ -33,7 +38,7 @@ func (s *Series) Variance() (single, longRun float64) {
 	mean := s.total.sum / n
 	single = max(0, s.total.squares/n-mean*mean)
 
-	// Batch means. Few, long batches catch slow swings, which matter most in a queue.
+	// Few, long batches catch slow swings, which matter most in a queue.
 	target := min(max(n/30, 8), 20)
 	var batch seriesBin
 	var seen, batches, squares float64

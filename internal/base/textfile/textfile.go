@@ -1,4 +1,6 @@
 // Package textfile reads text as people save it, and yields UTF-8 with plain line ends.
+//
+// It does not look at what the text says.
 package textfile
 
 import (
@@ -113,7 +115,9 @@ func (c *cleaner) Transform(dst, src []byte, atEOF bool) (wrote, read int, err e
 		}
 		b := src[read]
 		if b >= ' ' && b < utf8.RuneSelf {
-			dst[wrote], c.last, c.run = b, rune(b), 0
+			dst[wrote] = b
+			c.last = rune(b)
+			c.run = 0
 			wrote, read = wrote+1, read+1
 			continue
 		}
@@ -143,14 +147,17 @@ func (c *cleaner) next(src []byte, atEOF bool) (r rune, size int, err error) {
 	case !atEOF && !utf8.FullRune(src):
 		return 0, 0, transform.ErrShortSrc
 	default:
-		if r, size = utf8.DecodeRune(src); size > 1 {
+		r, size = utf8.DecodeRune(src)
+		if size > 1 {
 			c.isUTF8 = true
 			return r, size, nil
 		}
 	}
 	// Western text has accents here and there. A long run of them is another script's code page.
 	const longestRun = 4
-	r, c.isLegacy, c.run = charmap.Windows1252.DecodeByte(src[0]), true, c.run+1
+	r = charmap.Windows1252.DecodeByte(src[0])
+	c.isLegacy = true
+	c.run++
 	if c.isUTF8 || c.run > longestRun || r == utf8.RuneError || r < 0xa0 {
 		return 0, 0, errEncoding
 	}

@@ -236,7 +236,9 @@ func (s *search) conclude() {
 		rates = s.low.level.Throughput
 	}
 	if s.ByUsers {
-		r.Concurrency, r.Rate, r.OutputTokens = new(int(s.low.load)), rates.Requests, rates.OutputTokens
+		r.Concurrency = new(int(s.low.load))
+		r.Rate = rates.Requests
+		r.OutputTokens = rates.OutputTokens
 	} else {
 		if load := s.boundary(); s.high != nil && load > 0 {
 			r.Rate = new(min(max(load, s.low.load), s.high.load))

@@ -1,4 +1,6 @@
 // Package probe times one request at a time, under conditions that each isolate one cost.
+//
+// It never has two requests in flight, so that no figure includes a queue, and it saves nothing.
 package probe
 
 import (

@@ -61,6 +61,9 @@ func summarise(name string, records []*stats.Record) results.Condition {
 	}
 	values.set()
 	f := latencies.Figures()
-	c.TTFT, c.ITL, c.E2E, c.DecodeTPS = f.TTFT, f.ITL, f.E2E, f.DecodeTPS
+	c.TTFT = f.TTFT
+	c.ITL = f.ITL
+	c.E2E = f.E2E
+	c.DecodeTPS = f.DecodeTPS
 	return c
 }

@@ -85,7 +85,9 @@ func compare(rate float64, l *results.Level, truth reference.Truth) results.Self
 	if truth.Requests == 0 || l.ITL.Count == 0 {
 		return s
 	}
-	s.TTFT50, s.TTFT99, s.ITL = new(*l.TTFT.P50-truth.TTFT50), new(*l.TTFT.P99-truth.TTFT99), new(*l.ITL.P50/truth.ITL50-1)
+	s.TTFT50 = new(*l.TTFT.P50 - truth.TTFT50)
+	s.TTFT99 = new(*l.TTFT.P99 - truth.TTFT99)
+	s.ITL = new(*l.ITL.P50/truth.ITL50 - 1)
 	s.Trustworthy = math.Abs(*s.TTFT50) <= setup.MedianTolerance && math.Abs(*s.TTFT99) <= setup.TailTolerance && math.Abs(*s.ITL) <= setup.ITLTolerance &&
 		l.Requests.OK == l.Requests.Sent+l.Requests.Unsent &&
 		!l.Warned(diagnose.ClientLimited)

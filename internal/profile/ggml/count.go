@@ -41,11 +41,14 @@ func Count(t *profile.PhaseTally, nodes []Node, parts []profile.Part, laps []Lap
 			}
 			if weight, ok := nodes[i].weight(); ok {
 				read := nodes[i].reads(weight)
-				c.weights[weight.Name], c.read, c.unsure = weight.Bytes, c.read+read, c.unsure || read == 0
+				c.weights[weight.Name] = weight.Bytes
+				c.read += read
+				c.unsure = c.unsure || read == 0
 			}
 			owner, shared = c, shared || owner != nil && owner != c
 		}
-		if first = lap.Last + 1; owner != nil && !shared {
+		first = lap.Last + 1
+		if owner != nil && !shared {
 			owner.took += lap.Took
 		}
 	}

@@ -85,7 +85,8 @@ func (l Leaf) cache() (layer *int, isKV bool) {
 // cache is the first that the node touches, if any.
 func (n Node) cache() (layer *int, isKV bool) {
 	for _, leaf := range n.Leaves {
-		if layer, isKV = leaf.cache(); layer != nil {
+		layer, isKV = leaf.cache()
+		if layer != nil {
 			break
 		}
 	}
@@ -112,7 +113,8 @@ func Modules(nodes []Node) []profile.Part {
 			parts[i].Type, parts[i].Kind = nodes[norm].Op, profile.Norm
 			parts[norm] = parts[i]
 		}
-		if norm = -1; n.is("RMS_NORM", "NORM") {
+		norm = -1
+		if n.is("RMS_NORM", "NORM") {
 			norm = i
 		}
 		last = parts[i]
@@ -147,13 +149,22 @@ func plainPart(n Node, last profile.Part) profile.Part {
 	}
 	switch {
 	case n.is("RMS_NORM", "NORM"):
-		p.Name, p.Type, p.Kind, p.Layer = "norm", n.Op, profile.Norm, layerOf(n.Name)
+		p.Name = "norm"
+		p.Type = n.Op
+		p.Kind = profile.Norm
+		p.Layer = layerOf(n.Name)
 	case n.is("ROPE"):
-		p.Name, p.Type, p.Kind = "rope", n.Op, profile.Attention
+		p.Name = "rope"
+		p.Type = n.Op
+		p.Kind = profile.Attention
 	case keys && n.is("SET_ROWS", "CPY"):
-		p.Name, p.Type, p.Kind = "kv_write", n.Op, profile.Attention
+		p.Name = "kv_write"
+		p.Type = n.Op
+		p.Kind = profile.Attention
 	case n.is("FLASH_ATTN_EXT"):
-		p.Name, p.Type, p.Kind = "attention", n.Op, profile.Attention
+		p.Name = "attention"
+		p.Type = n.Op
+		p.Kind = profile.Attention
 	case keys, named("kq"):
 		p.Name, p.Kind = "attention", profile.Attention
 	case cached != nil, n.is("SSM_CONV", "SSM_SCAN", "RWKV_WKV6", "RWKV_WKV7", "GATED_DELTA_NET"):
@@ -163,7 +174,9 @@ func plainPart(n Node, last profile.Part) profile.Part {
 	case named("ffn_moe") && !n.is("SWIGLU", "SWIGLU_OAI", "GEGLU", "SILU"):
 		p.Name, p.Kind = "ffn_route", profile.MLP
 	case last.Kind == profile.MLP && n.is("SWIGLU", "SWIGLU_OAI", "GEGLU", "REGLU", "SILU", "GELU", "RELU", "SQR"), named("ffn_gate_par"):
-		p.Name, p.Type, p.Kind = "ffn_act", n.Op, profile.MLP
+		p.Name = "ffn_act"
+		p.Type = n.Op
+		p.Kind = profile.MLP
 	case last.Kind == profile.Head:
 		p.Name, p.Kind = "output_scale", profile.Head
 	}

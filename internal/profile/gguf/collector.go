@@ -84,7 +84,9 @@ func collect(ctx context.Context, collector string, req Request, say func(string
 	cmd := exec.CommandContext(ctx, collector, "collect")
 	cmd.Dir = filepath.Dir(req.Library) // ggml loads backends from the working folder too
 	var stderr bytes.Buffer
-	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(input), &stderr, time.Second
+	cmd.Stdin = bytes.NewReader(input)
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	stdout, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -94,7 +96,8 @@ func collect(ctx context.Context, collector string, req Request, say func(string
 	}
 	var last Reply
 	for replies := json.NewDecoder(stdout); last.Profile == nil && last.Error == ""; {
-		if last = (Reply{}); replies.Decode(&last) != nil {
+		last = (Reply{})
+		if replies.Decode(&last) != nil {
 			last = Reply{}
 			break
 		}

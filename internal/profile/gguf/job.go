@@ -54,7 +54,8 @@ func (j *Job) Run(ctx context.Context, say func(string)) (profiles []*profile.Pr
 	for i, name := range j.Models {
 		for _, batch := range j.Batches {
 			req, label := j.Request, strings.TrimSuffix(filepath.Base(name), ".gguf")
-			if req.Model, req.Batch = j.paths[i], batch; len(j.Batches) > 1 {
+			req.Model, req.Batch = j.paths[i], batch
+			if len(j.Batches) > 1 {
 				label += fmt.Sprintf(", batch %d", batch)
 			}
 			p, err := collect(ctx, j.collector, req, func(text string) { say(label + ": " + text) })

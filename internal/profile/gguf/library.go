@@ -17,7 +17,8 @@ var systemFolders = []string{
 
 // findLibrary finds libllama in the place named, or else in the usual ones.
 func findLibrary(named string, getenv func(string) string) (string, error) {
-	if named = cmp.Or(named, getenv("LOADTEST_LLAMA_LIB")); named != "" {
+	named = cmp.Or(named, getenv("LOADTEST_LLAMA_LIB"))
+	if named != "" {
 		if isFile(named) {
 			return filepath.Abs(named)
 		}

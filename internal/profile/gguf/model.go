@@ -21,7 +21,8 @@ var serviceStores = []string{"/usr/share/ollama/.ollama/models", "/var/lib/ollam
 
 // findModel turns a path, or the name of an installed Ollama model, into the absolute path of a GGUF file.
 func findModel(name string, getenv func(string) string) (path string, err error) {
-	if path = name; !isFile(name) {
+	path = name
+	if !isFile(name) {
 		if path, err = ollamaModel(name, getenv); err != nil {
 			return "", err
 		}
@@ -61,7 +62,8 @@ func ollamaModel(name string, getenv func(string) string) (string, error) {
 		for _, manifest := range manifests {
 			slash := strings.LastIndex(manifest, "/")
 			short := shortName(manifest[:slash] + ":" + manifest[slash+1:])
-			if installed[short] = true; short == shortName(name) {
+			installed[short] = true
+			if short == shortName(name) {
 				return modelBlob(store, filepath.Join(store, "manifests", manifest))
 			}
 		}

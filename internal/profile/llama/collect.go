@@ -128,7 +128,8 @@ func (s *session) pass(phase string, inputs, next []input) (err error) {
 	runtime.GC()
 	// Whichever runs second finds the caches warmer, so they take turns.
 	order := []uintptr{s.watched, s.bare}
-	if s.passes++; s.passes%2 == 0 {
+	s.passes++
+	if s.passes%2 == 0 {
 		slices.Reverse(order)
 	}
 	took := map[uintptr]time.Duration{}

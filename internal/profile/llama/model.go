@@ -66,7 +66,8 @@ func (l *library) load(req gguf.Request) (*model, error) {
 	if m.ptr == 0 {
 		return nil, exit.Errorf(exit.Usage, "llama.cpp cannot load %s: %s; if the file is cut short, download it again, and if it is whole, try a newer llama.cpp", req.Model, l.why())
 	}
-	if m.tokens = int(l.vocabSize(l.vocab(m.ptr))); l.hasEncoder(m.ptr) || m.tokens == 0 {
+	m.tokens = int(l.vocabSize(l.vocab(m.ptr)))
+	if l.hasEncoder(m.ptr) || m.tokens == 0 {
 		return nil, errNotGenerative
 	}
 	return m, nil

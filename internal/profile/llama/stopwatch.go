@@ -54,7 +54,8 @@ func (s *stopwatch) observe(t *tensor, ask bool, _ uintptr) bool {
 		s.started, s.running = time.Since(epoch), true
 	}
 	i := len(s.nodes)
-	if s.nodes = append(s.nodes, t); i >= len(s.plan) || s.plan[i].op != t.op {
+	s.nodes = append(s.nodes, t)
+	if i >= len(s.plan) || s.plan[i].op != t.op {
 		s.plan = nil
 		return true
 	}
@@ -62,7 +63,10 @@ func (s *stopwatch) observe(t *tensor, ask bool, _ uintptr) bool {
 }
 
 func (s *stopwatch) reset(plan []planned) {
-	s.plan, s.nodes, s.laps, s.running = plan, s.nodes[:0], s.laps[:0], false
+	s.plan = plan
+	s.nodes = s.nodes[:0]
+	s.laps = s.laps[:0]
+	s.running = false
 }
 
 // describe reads the nodes of the pass just run. They stay valid until the context builds another graph.

@@ -21,7 +21,8 @@ func (t *trace) profile() (*profile.Profile, error) {
 		n.countGPU(tally, p)
 	} else {
 		n.countHost(tally)
-		if p.Method.Device = ""; len(t.launches) > 0 || t.device != "" && t.notes == nil {
+		p.Method.Device = ""
+		if len(t.launches) > 0 || t.device != "" && t.notes == nil {
 			p.Warn("host_time", "The machine has a GPU, but the trace has none of its work. If the model ran there, these times are "+
 				"only those of launching it; record with ProfilerActivity.CUDA.")
 		}
@@ -46,14 +47,16 @@ func (n *nesting) countPasses(tally profile.Tally) {
 		took := map[*module]time.Duration{}
 		for _, p := range n.passes {
 			m := n.calls[p.span].module
-			if took[m] += n.length(p); took[m] > took[main] {
+			took[m] += n.length(p)
+			if took[m] > took[main] {
 				main = m
 			}
 		}
 	}
 	for _, p := range n.passes {
 		t := tally.Phase(p.phase)
-		if t.Host += n.length(p); n.calls[p.span].module == main {
+		t.Host += n.length(p)
+		if n.calls[p.span].module == main {
 			t.Pass(p.tokens)
 		}
 	}
@@ -87,7 +90,8 @@ func (n *nesting) countGPU(tally profile.Tally, p *profile.Profile) {
 		if l.owner != none {
 			c = &n.calls[l.owner]
 			in := &n.passes[c.pass]
-			if t = tally.Phase(in.phase); in.gpuBegan {
+			t = tally.Phase(in.phase)
+			if in.gpuBegan {
 				t.GPUIdle += max(0, w.start-in.gpuBusyTo)
 			} else {
 				in.gpuBegan, in.gpuBusyTo = true, w.start

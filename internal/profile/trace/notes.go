@@ -123,7 +123,12 @@ func (n *notes) step(i int) step {
 
 func (n *notes) fill(p *profile.Profile, tally profile.Tally, nested *nesting) {
 	m := &p.Method
-	m.Source, m.Model, m.Description, m.Engine, m.Device, m.Threads = "torch", n.Model, n.Description, n.Engine, n.Device, n.Threads
+	m.Source = "torch"
+	m.Model = n.Model
+	m.Description = n.Description
+	m.Engine = n.Engine
+	m.Device = n.Device
+	m.Threads = n.Threads
 	p.MemoryBytesPerS = n.MemoryBytesPerS
 	n.fillWorkload(m)
 	n.fillWeights(p)
@@ -135,7 +140,8 @@ func (n *notes) fill(p *profile.Profile, tally profile.Tally, nested *nesting) {
 		i, ok := n.index(nested.names[nested.spans[in.span].name], notedPass)
 		var sum int64
 		for _, run := range n.UnprofiledNs {
-			if ok = ok && len(run) == len(n.Passes); ok {
+			ok = ok && len(run) == len(n.Passes)
+			if ok {
 				sum += run[i]
 			}
 		}
@@ -169,7 +175,9 @@ func (n *notes) fillWorkload(m *profile.Method) {
 		}
 	}
 	if len(n.Passes) > 1 {
-		m.Batch, m.PromptTokens, m.OutputTokens = int(n.Passes[0].Batch), int(n.Passes[0].Length), len(n.Passes)
+		m.Batch = int(n.Passes[0].Batch)
+		m.PromptTokens = int(n.Passes[0].Length)
+		m.OutputTokens = len(n.Passes)
 	}
 }
 

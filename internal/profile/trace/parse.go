@@ -67,14 +67,16 @@ type meter struct {
 }
 
 func (m *meter) Read(p []byte) (int, error) {
-	if m.failure = cmp.Or(m.failure, m.ctx.Err()); m.failure == nil && m.used > m.most {
+	m.failure = cmp.Or(m.failure, m.ctx.Err())
+	if m.failure == nil && m.used > m.most {
 		m.failure = tooLarge("one value in it has over %d MiB", m.most>>20)
 	}
 	if m.failure != nil {
 		return 0, m.failure
 	}
 	n, err := m.Reader.Read(p)
-	if m.used += n; err != nil && !errors.Is(err, io.EOF) {
+	m.used += n
+	if err != nil && !errors.Is(err, io.EOF) {
 		m.failure = err
 	}
 	return n, err
@@ -86,7 +88,8 @@ func parse(ctx context.Context, in io.Reader, l limits) (*trace, error) {
 	var e event
 	events := func(d *jx.Decoder) error {
 		return d.Arr(func(d *jx.Decoder) error {
-			if m.used = 0; d.Next() != jx.Object && d.Next() != jx.Invalid {
+			m.used = 0
+			if d.Next() != jx.Object && d.Next() != jx.Invalid {
 				return notATrace
 			}
 			if err := e.decode(d); err != nil {
@@ -102,7 +105,8 @@ func parse(ctx context.Context, in io.Reader, l limits) (*trace, error) {
 		err = events(d)
 	case jx.Object:
 		err = d.Obj(func(d *jx.Decoder, key string) error {
-			if m.used = 0; key == "traceEvents" && d.Next() == jx.Array {
+			m.used = 0
+			if key == "traceEvents" && d.Next() == jx.Array {
 				found = true
 				return events(d)
 			}
@@ -201,11 +205,13 @@ func (t *trace) keep(e *event) error {
 	var isSpan, isLaunch bool
 	switch string(e.cat) {
 	case "python_function":
-		if isSpan = bytes.HasPrefix(e.name, []byte(modulePrefix)); !isSpan {
+		isSpan = bytes.HasPrefix(e.name, []byte(modulePrefix))
+		if !isSpan {
 			return nil
 		}
 	case "user_annotation":
-		if isSpan = mayBeOurs(e.name); !isSpan {
+		isSpan = mayBeOurs(e.name)
+		if !isSpan {
 			return nil
 		}
 	case "cuda_runtime", "cuda_driver", "xpu_runtime", "Runtime":
@@ -243,7 +249,8 @@ func (t *trace) keep(e *event) error {
 
 // spend takes from the room for names.
 func (t *trace) spend(bytes int) error {
-	if t.nameBytes -= bytes; t.nameBytes < 0 {
+	t.nameBytes -= bytes
+	if t.nameBytes < 0 {
 		return tooLarge("it has too many different names")
 	}
 	return nil
@@ -253,7 +260,9 @@ func (t *trace) intern(name []byte) int32 {
 	id, ok := t.ids[string(name)]
 	if !ok {
 		const bookkeeping = 128
-		id, t.names, t.nameBytes = int32(len(t.names)), append(t.names, string(name)), t.nameBytes-len(name)-bookkeeping
+		id = int32(len(t.names))
+		t.names = append(t.names, string(name))
+		t.nameBytes = t.nameBytes - len(name) - bookkeeping
 		t.ids[t.names[id]] = id
 	}
 	return id

@@ -50,7 +50,9 @@ func (t *timeline) add(r *stats.Record, start stats.Time) {
 
 	arrival := bin{arrivals: 1}
 	if ttft, ok := r.TTFT(); ok && r.Outcome == stats.OK {
-		arrival.answered, arrival.ttft, arrival.worst = 1, ttft.Ms(), Peak{r.Seq, due, ttft}
+		arrival.answered = 1
+		arrival.ttft = ttft.Ms()
+		arrival.worst = Peak{r.Seq, due, ttft}
 	}
 	t.line.All[due/t.width()].Merge(&arrival)
 	if r.Outcome == stats.Failed || r.Outcome == stats.Unsent {

@@ -30,7 +30,8 @@ type Saved struct {
 func Read(path string) (*Saved, error) {
 	file := filepath.Join(path, RunFile)
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
-		if file = path; filepath.Base(path) == RecordsFile {
+		file = path
+		if filepath.Base(path) == RecordsFile {
 			file = filepath.Join(filepath.Dir(path), RunFile)
 		}
 	}
@@ -108,7 +109,8 @@ func (s *Saved) scan(visit func(*stats.Record) (more bool)) error {
 			!slices.Contains([]stats.Outcome{stats.OK, stats.Failed, stats.Cancelled, stats.Unsent}, r.Outcome):
 			return fmt.Errorf("%s:%d is not a record of this run", path, n)
 		default:
-			if counts[r.Level]++; !visit(r) {
+			counts[r.Level]++
+			if !visit(r) {
 				return nil
 			}
 		}

@@ -1,4 +1,6 @@
 // Package preflight learns what the server is, and stops a run that could not work before any load is sent.
+//
+// It must never refuse a run that would work, so it tries what it doubts. Its few requests are in no figure.
 package preflight
 
 import (

@@ -38,7 +38,8 @@ func parseModels(body []byte) []model {
 	}
 	if wrapper, ok := list.(map[string]any); ok {
 		data, hasData := wrapper["data"]
-		if list = data; !hasData {
+		list = data
+		if !hasData {
 			list = wrapper["models"]
 		} else if data == nil { // Ollama with nothing installed
 			return []model{}
@@ -65,7 +66,8 @@ func parseModel(entry any) (m model) {
 		m.ID, _ = entry.(string)
 		return m
 	}
-	if m.ID, ok = fields["id"].(string); !ok {
+	m.ID, ok = fields["id"].(string)
+	if !ok {
 		m.ID, _ = fields["name"].(string)
 	}
 	m.OwnedBy, _ = fields["owned_by"].(string)
@@ -101,7 +103,8 @@ func (s *Server) list(ctx context.Context, modelNamed bool, say func(string)) er
 			clock.Sleep(ctx, time.Second)
 		default:
 			// A key may be good for generating and not for listing, so only a lack of --model makes a refusal fatal.
-			if s.listStatus = reply.Status; reply.Status == http.StatusOK {
+			s.listStatus = reply.Status
+			if reply.Status == http.StatusOK {
 				s.models = parseModels(reply.Body)
 			}
 			return nil

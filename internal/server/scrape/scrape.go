@@ -1,4 +1,6 @@
 // Package scrape reads a server's metrics during a level. Whatever goes wrong there, the run goes on.
+//
+// What each engine calls its metrics is data, in engines.go. The package returns samples and draws no conclusion.
 package scrape
 
 import (
@@ -98,7 +100,9 @@ func (s *Scraper) read(ctx context.Context, timeout time.Duration) *reading {
 		if err != nil || reply.Status == http.StatusTooManyRequests || reply.Status >= 500 && reply.Status != http.StatusNotImplemented {
 			mayBeBusy = true
 		} else if r := parse(reply.Body, s.Model); r != nil {
-			s.URLs, s.found, s.GaugesLag = []string{url}, true, r.lags
+			s.URLs = []string{url}
+			s.found = true
+			s.GaugesLag = r.lags
 			return r
 		}
 	}

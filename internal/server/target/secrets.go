@@ -92,7 +92,8 @@ func RedactJSON(text string) string {
 		return hideShapes(text)
 	}
 	var taken secretsTaken
-	if v = taken.from(v, ""); len(taken) == 0 {
+	v = taken.from(v, "")
+	if len(taken) == 0 {
 		return text
 	}
 	data, _ := json.Marshal(v) // it was just decoded

@@ -1,4 +1,6 @@
 // Package target says where the server is and how to reach it, and keeps its credentials out of all else.
+//
+// It alone holds secrets. Text that is saved or shown passes through it first. It sends no load.
 package target
 
 import (
@@ -109,7 +111,8 @@ func (t *Target) setCredentials(o Options, getenv func(string) string) error {
 	if name := vendorKeys[t.Host()]; key == "" && name != "" && t.url.Scheme == "https" {
 		key = getenv(name)
 	}
-	if key = strings.TrimSpace(key); key != "" {
+	key = strings.TrimSpace(key)
+	if key != "" {
 		if _, _, ok := cutHeader("K:" + key); !ok {
 			return errors.New("the API key has a line break or control code in it; export it again")
 		}

@@ -133,7 +133,8 @@ func (s *server) generate(c net.Conn, body []byte, arrived time.Time, chat bool)
 			out = append([]byte(header), token...)
 		}
 		time.Sleep(time.Until(arrived.Add(s.TTFT + time.Duration(i)*s.Gap)))
-		if last = time.Now(); i == 0 {
+		last = time.Now()
+		if i == 0 {
 			first = last
 		}
 		if _, err := c.Write(out); err != nil {
@@ -175,14 +176,20 @@ func (s *server) takeTruth() Truth {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := s.truth
-	if t.Requests = len(s.ttft); t.Requests > 0 {
+	t.Requests = len(s.ttft)
+	if t.Requests > 0 {
 		slices.Sort(s.ttft)
 		slices.Sort(s.itl)
 		rank := func(percent int) int { return (percent*t.Requests+99)/100 - 1 }
-		t.TTFT50, t.TTFT99, t.ITL50 = s.ttft[rank(50)], s.ttft[rank(99)], s.itl[rank(50)]
+		t.TTFT50 = s.ttft[rank(50)]
+		t.TTFT99 = s.ttft[rank(99)]
+		t.ITL50 = s.itl[rank(50)]
 		t.Throughput = float64(t.Tokens) / max(s.last.Sub(s.first).Seconds(), 1e-9)
 		t.Rate = float64(t.Requests-1) / max(s.latest.Sub(s.first).Seconds(), 1e-9)
 	}
-	s.truth, s.ttft, s.itl, s.first = Truth{}, nil, nil, time.Time{}
+	s.truth = Truth{}
+	s.ttft = nil
+	s.itl = nil
+	s.first = time.Time{}
 	return t
 }

@@ -70,7 +70,8 @@ func (q Queue) serve(seed uint64, nextDue func(rng *rand.Rand, due, end float64)
 func (q Queue) Run(rate float64, n int, seed uint64) []*stats.Record {
 	records := make([]*stats.Record, 0, n)
 	for r := range q.Records(rate, seed) {
-		if records = append(records, r); len(records) == n {
+		records = append(records, r)
+		if len(records) == n {
 			break
 		}
 	}

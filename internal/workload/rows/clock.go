@@ -38,7 +38,8 @@ func (c *Clock) Offset(f Field, unit time.Duration) (offset time.Duration, err e
 		if err != nil {
 			return 0, err
 		}
-		if r.ruledOut = !ok; !ok {
+		r.ruledOut = !ok
+		if !ok {
 			continue
 		}
 		if !c.started {
@@ -49,7 +50,8 @@ func (c *Clock) Offset(f Field, unit time.Duration) (offset time.Duration, err e
 		}
 		offset, found = at.Sub(r.origin), true
 	}
-	if c.started = true; !found {
+	c.started = true
+	if !found {
 		return 0, fmt.Errorf("%s %q is not a time like those before it; write it like 2024-04-03 18:17:03.979", f.Name, text)
 	}
 	return offset, nil

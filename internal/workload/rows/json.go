@@ -25,7 +25,8 @@ type jsonRows struct {
 
 func (j *jsonRows) byte() (byte, error) {
 	b, err := j.in.ReadByte()
-	if j.size++; b == '\n' {
+	j.size++
+	if b == '\n' {
 		j.lines++
 	}
 	return b, err
@@ -77,7 +78,8 @@ func (j *jsonRows) value(first byte) (Row, error) {
 		case b == '"':
 			inString = true
 		case b == '{' || b == '[':
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > maxDepth {
 				return nil, fmt.Errorf("the row is nested over the limit of %d levels; flatten it", maxDepth)
 			}
 		case b == '}' || b == ']':

@@ -1,4 +1,6 @@
 // Package rows streams the rows of a text, CSV or JSON file, which it tells apart by content.
+//
+// It knows nothing of what the fields mean. Where a file could be read in two ways, it says so and does not guess.
 package rows
 
 import (
@@ -128,11 +130,14 @@ var jsonStart = regexp.MustCompile(`^\s*(\[\s*)?(\{\s*(["'}]|$)|\[\s*(\]\s*$|$|"
 func isJSON(lines []string) bool {
 	seen, objects := 0, 0
 	for _, line := range lines {
-		if line = strings.TrimSpace(line); line == "" || isRemark(line) {
+		line = strings.TrimSpace(line)
+		if line == "" || isRemark(line) {
 			continue
 		}
-		if seen++; jsonStart.MatchString(line) {
-			if objects++; seen == 1 {
+		seen++
+		if jsonStart.MatchString(line) {
+			objects++
+			if seen == 1 {
 				return true
 			}
 		}

@@ -89,7 +89,8 @@ func (r *Reader) table(lines []string, known func(string) bool, mustBe bool) (fu
 		filled, fit := fitting(lines, separator, len(names))
 		mustBe = mustBe || len(names) > 1 && fit == filled && fit >= 3 && (separator == "\t" || !strings.Contains(lines[first], " "))
 	}
-	if r.start = first + 1; mustBe && strings.TrimSpace(lines[first]) != "" {
+	r.start = first + 1
+	if mustBe && strings.TrimSpace(lines[first]) != "" {
 		return nil, fmt.Errorf("this is a table, but no header names a column that is known (it begins %q); "+
 			"add a header such as prompt or timestamp, or name the prompt's column with --column", human.Cut(lines[first], 60))
 	}
@@ -155,7 +156,8 @@ func split(line, separator string, more func() (string, error)) (cells []string,
 				return nil, err
 			}
 			var stray string
-			if stray, line, goesOn = strings.Cut(line, separator); strings.TrimSpace(stray) != "" {
+			stray, line, goesOn = strings.Cut(line, separator)
+			if strings.TrimSpace(stray) != "" {
 				return nil, errors.New(`text follows a closing quote; quote the whole cell, and double each " inside it`)
 			}
 		} else {
