@@ -216,3 +216,12 @@ func TestAForcedReplyThatStopsShortWithoutACountIsAFailure(t *testing.T) {
 		assert.Equal(r, "stopped_short", r.level(3, short+"--ignore-eos").Errors[0].Kind)
 	})
 }
+
+func TestAnAPIThatDropsIgnoreEOSHasNoForcedReplies(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&provider{owner: "sglang", generate: engineDies})
+		for _, more := range []string{"", " --ignore-eos"} {
+			assert.Equal(r, 2, r.level(0, "-c 2 -n 2 --output-tokens 64 --api responses"+more).Requests.OK)
+		}
+	})
+}

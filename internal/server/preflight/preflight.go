@@ -110,7 +110,7 @@ func (s *Server) setOptions(model string, asked Options) {
 	if asked.IgnoreEOS != nil {
 		o.IgnoreEOS = *asked.IgnoreEOS
 	} else {
-		o.IgnoreEOS = slices.Contains([]string{LlamaCpp, VLLM, SGLang, TensorRT, Simulator}, s.Kind) && api != client.Anthropic
+		o.IgnoreEOS = slices.Contains([]string{LlamaCpp, VLLM, SGLang, TensorRT, Simulator}, s.Kind) && api != client.Anthropic && !s.dropsIgnoreEOS(api)
 		o.OnlyFreeText = true
 	}
 	chatOrCompletions := api == client.Chat || api == client.Completions
@@ -174,5 +174,10 @@ func (s *Server) ForcesLength() bool {
 	o := s.Options
 	forcing := o.IgnoreEOS || o.ExtraBody["ignore_eos"] == true || o.ExtraBody["min_tokens"] != nil
 	// Ollama and the hosted APIs have no such field, and the simulator's stop-after overrules it.
-	return forcing && !slices.Contains([]string{Ollama, Hosted, Simulator}, s.Kind)
+	return forcing && !slices.Contains([]string{Ollama, Hosted, Simulator}, s.Kind) && !s.dropsIgnoreEOS(o.API)
+}
+
+// dropsIgnoreEOS reports whether the engine takes the field on that API without a word, and without heeding it.
+func (s *Server) dropsIgnoreEOS(api client.API) bool {
+	return api == client.Anthropic && (s.Kind == VLLM || s.Kind == SGLang) || api == client.Responses && s.Kind == SGLang
 }
