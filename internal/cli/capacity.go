@@ -28,7 +28,7 @@ func (a *App) capacityCommand() *cobra.Command {
   loadtest capacity rag --budget 30m`,
 		Args: func(cmd *cobra.Command, args []string) error { return noArgs(cmd, args[min(1, len(args)):]) },
 		RunE: a.action(func(cmd *cobra.Command, args []string) error {
-			deadline := time.Now().Add(budget)
+			began := time.Now()
 			for _, name := range args {
 				file, err := scenario.Find(name)
 				if err == nil {
@@ -42,14 +42,18 @@ func (a *App) capacityCommand() *cobra.Command {
 				return exit.With(exit.Usage, errors.New(`a capacity is that of an SLO; add one, as in --slo "ttft<500ms@p95"`))
 			}
 			s.Searching, search.ByUsers = true, by == "concurrency"
-			drive := func(e *experiment.Experiment, ctx context.Context) error { return e.Search(ctx, search, deadline) }
+			search.BudgetWins = cmd.Flags().Changed("budget")
+			drive := func(e *experiment.Experiment, ctx context.Context) error {
+				defer func() { began = time.Now() }() // each repetition has the whole budget
+				return e.Search(ctx, search, began.Add(budget))
+			}
 			return a.measure(cmd.Context(), pipeline.Job{Scenario: s, Output: out, Drive: drive})
 		}),
 	}
 	f := scenario.NewFlags("Search")
 	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` to search: rate or concurrency")
 	f.Var(scenario.One(&budget, "10m", scenario.Duration), "budget", "the `TIME` allowed for the whole search")
-	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate", "work out the replicas that this `RATE` needs")
+	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate", "work out the replicas that this `RATE` needs: of conversations, if there are any")
 	addFlags(cmd, f, s.Flags(), s.ServerFlags(experiment.CheckSimulator), s.PacingFlags(), out.Flags(true), s.SaveFlags())
 	// These are known only so that they can be refused with the reason.
 	refused := s.ShardFlags(a.Getenv)

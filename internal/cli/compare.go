@@ -1,81 +1,191 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/analysis/compare"
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
+// comparing holds the flags of compare.
+type comparing struct {
+	options  compare.Options
+	force    bool
+	output   pipeline.ComparisonOutput
+	noFail   bool
+	quiet    bool
+	versus   pipeline.Versus
+	scenario *scenario.Scenario
+}
+
 func (a *App) compareCommand() *cobra.Command {
-	var slos []results.SLO
-	var force, asJSON, markdown, noFail bool
-	threshold := 0.05
+	s := scenario.New()
+	c := &comparing{options: compare.Options{Threshold: 0.05}, scenario: s, output: pipeline.ComparisonOutput{Stdout: a.Stdout}}
+	live := []*pflag.FlagSet{c.versusFlags(), s.LoadFlags(), s.Flags(), s.ServerFlags(experiment.CheckSimulator), s.PacingFlags(), s.SaveFlags()}
 	cmd := &cobra.Command{
-		Use:     "compare BASE NEW",
-		Short:   "Say whether a saved run is better or worse than another",
-		Long:    "Compare two saved runs, level by level. It exits 1 if a metric is worse by more\nthan the threshold, beyond noise.",
-		Example: "  loadtest compare results/before results/after --markdown",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 2 {
-				return errors.New("name two saved runs, as in loadtest compare results/before results/after")
+		Use:   "compare BASE... NEW... | [SCENARIO] --url A --vs B",
+		Short: "Say whether a change made a server better or worse",
+		Long: "Compare saved runs, or two live servers in alternation. It exits 1 if a metric is\nworse by more than the threshold, beyond noise.\n" +
+			"More than two runs are grouped by label, and the first named is the base.",
+		Example: `  loadtest compare --url old:8000 --vs new:8000 -c 8 -d 1m
+  loadtest compare results/before-* results/after-* --metric itl.p50
+  loadtest compare results/before results/after --markdown`,
+		RunE: a.action(func(cmd *cobra.Command, args []string) error {
+			if c.versus.URL != "" {
+				return a.compareLive(cmd, args, c)
 			}
-			return nil
-		},
-		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
-			saved, err := openRuns(cmd.Context(), paths, nil)
-			if err != nil {
-				return err
+			if name := firstChanged(live, "slo"); name != "" {
+				return exit.Errorf(exit.Usage, "--%s is for measuring two live servers; add --vs URL, or leave it out to compare saved runs", name)
 			}
-			base, next := saved[0], saved[1]
-			if differences := results.Differences(base.Run, next.Run); differences != nil && !force {
-				return exit.Errorf(exit.Usage, "the runs differ in %s; repeat one to match, or add --force", strings.Join(differences, ", "))
-			}
-			r, err := compare.Compare(compare.Side{Run: base.Run, Records: base.Records}, compare.Side{Run: next.Run, Records: next.Records}, threshold, slos)
-			if err != nil {
-				return exit.With(exit.Usage, err)
-			}
-			if r.Base == r.New {
-				r.Base, r.New = paths[0], paths[1]
-			}
-			if asJSON {
-				err = results.Encode(a.Stdout, r)
-			} else {
-				err = report.Compare(a.Stdout, r, markdown)
-			}
-			switch {
-			case err != nil:
-				return err
-			case len(r.Changes) == 0:
-				return errors.New("the runs have no requests to compare")
-			case next.Error != "": // a gate must not pass a run that broke off
-				return fmt.Errorf("the new run did not finish: %s", next.Error)
-			case next.Interrupted:
-				return errors.New("the new run was interrupted, so it cannot show that nothing got worse; run it again")
-			case r.Count(results.Worse) > 0 && !noFail:
-				return exit.With(exit.Missed, errReported)
-			}
-			return nil
+			return compareSaved(cmd.Context(), args, c)
 		}),
 	}
 	f := scenario.NewFlags("Comparing")
-	f.Var(scenario.One(&threshold, "5%", percentage), "threshold", "changes within this `PERCENT` count as the same")
-	f.Var(scenario.List(&slos, results.ParseSLO), "slo", "compare the attainment of this `SLO` in place of the saved ones")
-	f.BoolVar(&force, "force", false, "compare runs whose workloads or loads differ")
-	f.BoolVar(&asJSON, "json", false, "print JSON in place of the table")
-	f.BoolVar(&markdown, "markdown", false, "print Markdown, for a pull request")
-	f.BoolVar(&noFail, "no-fail", false, "exit 0 even after a regression")
-	addFlags(cmd, f)
+	f.Var(scenario.One(&c.options.Threshold, "5%", percentage), "threshold", "changes within this `PERCENT` count as the same")
+	f.Var(scenario.List(&c.options.Gates, compare.ParseSelector), "metric", "fail only on this `METRIC`, such as itl.p50, ttft, throughput, errors or slo; repeatable")
+	f.Var(scenario.List(&s.SLOs, results.ParseSLO), "slo", "compare the attainment of this `SLO` in place of the saved ones")
+	f.BoolVar(&c.force, "force", false, "compare runs whose workloads or loads differ")
+	f.BoolVar(&c.output.JSON, "json", false, "print JSON in place of the table")
+	f.BoolVar(&c.output.Markdown, "markdown", false, "print Markdown, for a pull request")
+	f.StringVar(&c.output.HTML, "html", "", "write the comparison's page to `FILE`")
+	f.BoolVar(&c.noFail, "no-fail", false, "exit 0 even after a regression")
+	addFlags(cmd, append([]*pflag.FlagSet{f}, live...)...)
+	for _, name := range []string{"repeat", "settle", "min-time", "chain", "cost-per-hour"} { // known for a scenario's sake
+		cmd.Flags().Lookup(name).Hidden = true
+	}
 	cmd.MarkFlagsMutuallyExclusive("json", "markdown")
 	return cmd
+}
+
+func (c *comparing) versusFlags() *pflag.FlagSet {
+	f := scenario.NewFlags("Two live servers")
+	f.StringVar(&c.versus.URL, "vs", "", "the new server's `URL`; --url is the base. --duration (1m) or --requests is each side's total")
+	f.StringVar(&c.versus.Model, "vs-model", "", "the `NAME` of its model, if that is not --model")
+	f.StringVar(&c.versus.KeyEnv, "vs-api-key-env", "", "the `NAME` of the variable that holds its key, if it has its own")
+	f.BoolVarP(&c.quiet, "quiet", "q", false, "show no progress")
+	return f
+}
+
+// firstChanged names a flag of the groups that was given, other than the exception.
+func firstChanged(groups []*pflag.FlagSet, except string) (name string) {
+	for _, group := range groups {
+		group.VisitAll(func(f *pflag.Flag) {
+			if f.Changed && f.Name != except {
+				name = cmp.Or(name, f.Name)
+			}
+		})
+	}
+	return name
+}
+
+func compareSaved(ctx context.Context, paths []string, c *comparing) error {
+	if err := c.output.Check(); err != nil {
+		return err
+	}
+	base, next, err := openSides(ctx, paths)
+	if err != nil {
+		return exit.With(exit.Usage, err)
+	}
+	if differences := compare.Differences(withRecords(slices.Concat(base, next))); differences != nil && !c.force {
+		return exit.Errorf(exit.Usage, "the runs differ in %s; repeat one to match, or add --force", strings.Join(differences, ", "))
+	}
+	return c.judge(base, next, "")
+}
+
+func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error {
+	s := c.scenario
+	if len(args) > 1 {
+		return exit.Errorf(exit.Usage, "--vs measures two live servers, and takes at most a scenario; leave it out to compare saved runs")
+	}
+	for _, name := range args {
+		// A scenario may also say how a single run is shown, which does not apply here.
+		keys := scenario.NewFlags("")
+		keys.AddFlagSet(cmd.Flags())
+		keys.AddFlagSet(a.output().Flags(true))
+		file, err := scenario.Find(name)
+		if err == nil {
+			err = s.Load(file, keys)
+		}
+		if err != nil {
+			return exit.With(exit.Usage, err)
+		}
+	}
+	if err := c.output.Check(); err != nil {
+		return err
+	}
+	dir, err := pipeline.VersusDir(s)
+	if err != nil {
+		return err
+	}
+	savedIn := dir
+	if s.NoSave {
+		savedIn = ""
+		defer func() { _ = os.RemoveAll(dir) }()
+	}
+	env, closeView := a.env(c.quiet)
+	runs, err := pipeline.Alternate(cmd.Context(), pipeline.Job{Scenario: s, Output: a.output(), Env: env}, c.versus, dir)
+	closeView()
+	if runs == nil || runs[0].Dir == "" || runs[1].Dir == "" {
+		return err
+	}
+	s.SLOs = nil // the runs have them, with those of their classes
+	return cmp.Or(err, c.judge(runs[:1], runs[1:], savedIn))
+}
+
+func withRecords(saved []*store.Saved) (runs []compare.Run) {
+	for _, s := range saved {
+		runs = append(runs, compare.Run{Run: s.Run, Records: s.Records})
+	}
+	return runs
+}
+
+// judge shows the comparison, saves it in dir if that is set, and gives the exit code.
+func (c *comparing) judge(base, next []*store.Saved, dir string) error {
+	c.options.SLOs = c.scenario.SLOs
+	r, err := compare.Compare(withRecords(base), withRecords(next), c.options)
+	if err != nil {
+		return exit.With(exit.Usage, err)
+	}
+	if r.Base == r.New {
+		r.Base, r.New = sideName(base), sideName(next)
+	}
+	if err := c.output.Show(r, base, next, dir); err != nil {
+		return err
+	}
+	for _, run := range next { // a gate must not pass a run that broke off
+		switch {
+		case run.Error != "":
+			return fmt.Errorf("the new run did not finish: %s", run.Error)
+		case run.InProgress:
+			return errors.New("the new run is still going, so it cannot show that nothing got worse; wait for its end")
+		case run.Interrupted:
+			return errors.New("the new run was interrupted, so it cannot show that nothing got worse; run it again")
+		}
+	}
+	switch {
+	case len(r.Changes) == 0:
+		return errors.New("the runs have no requests to compare")
+	case !slices.ContainsFunc(r.Changes, func(c results.Change) bool { return c.Gates && c.Base != nil && c.New != nil }):
+		return errors.New("no metric that gates was measured on both sides; choose another --metric")
+	case r.Count(results.Worse) > 0 && !c.noFail:
+		return exit.With(exit.Missed, errReported)
+	}
+	return nil
 }
 
 // percentage needs its sign, since 0.5 could be half a percent or fifty.

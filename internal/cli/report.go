@@ -25,6 +25,7 @@ func (a *App) reportCommand() *cobra.Command {
   loadtest report results/np1-*/ results/np4-*/ --html slots.html`,
 		Args: needRuns,
 		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
+			paths = expand(paths)
 			if len(paths) > 1 && out.Wants("hdr-log") {
 				return exit.Errorf(exit.Usage, "--hdr-log holds one run, and %d were named; export each to its own file", len(paths))
 			}
@@ -62,6 +63,14 @@ func needRuns(_ *cobra.Command, args []string) error {
 		return errors.New("name a saved run: a folder such as results/run-20261225-101500")
 	}
 	return nil
+}
+
+// expand puts the runs of --repeat in place of the folder that holds them.
+func expand(paths []string) (runs []string) {
+	for _, path := range paths {
+		runs = append(runs, store.Expand(path)...)
+	}
+	return runs
 }
 
 // openRuns reads saved runs, and counts their records again where the saved figures will not do.

@@ -86,7 +86,7 @@ func (a *App) measure(ctx context.Context, job pipeline.Job) error {
 	if err != nil {
 		return err
 	}
-	return judge(job.Output, saved)
+	return judge(job.Output, saved...)
 }
 
 // judge turns the worst outcome into an exit code.

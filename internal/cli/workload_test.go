@@ -74,7 +74,7 @@ func TestConversationsThatFailOrStallDoNotHoldUpTheRun(t *testing.T) {
 			r.simulate("error-rate=0.1,stall-rate=0.03")
 			res := r.run(load + " -d 10s --grace 2s --turns 4 --think-time 100ms --output-tokens 10 --warmup 0 --no-fail")
 			assert.Equal(r, 0, res.code)
-			assert.Contains(r, res.stdout, "cancelled")
+			assert.Contains(r, res.stdout, "× stalled")
 			assert.Less(r, res.took, 12100*ms)
 		})
 	}

@@ -5,9 +5,11 @@ import (
 	"context"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/experiment/capacity"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/pkg/client"
 )
 
 // Search warms up, and lets a capacity search choose the levels until the deadline.
@@ -28,6 +30,12 @@ func (e *Experiment) Search(ctx context.Context, search capacity.Search, deadlin
 }
 
 func (e *Experiment) trial(ctx context.Context, t capacity.Trial) (*results.Level, error) {
+	if t.Rest > 0 {
+		e.Say("waiting for the rate limit to recover")
+		if !clock.Sleep(ctx, t.Rest) {
+			return nil, ctx.Err()
+		}
+	}
 	load := e.scenario.ClosedLoad(t.Users)
 	if t.Rate > 0 {
 		load = e.scenario.OpenLoad(t.Rate)
@@ -40,13 +48,14 @@ func (e *Experiment) trial(ctx context.Context, t capacity.Trial) (*results.Leve
 	p.MaxInFlight = min(cmp.Or(t.InFlight, p.MaxInFlight), p.MaxInFlight)
 	p.Stagger = cmp.Or(t.Stagger, p.Stagger)
 	p.NoPauses = t.Exploring
+	p.ExpectFailures = t.ExpectFailures
 
 	level, err := e.Level(ctx, p)
 	if level == nil {
 		return nil, err
 	}
 	// A load that swamps the server is a finding, as long as the server lives.
-	swamped := level.Stopped == results.StoppedInFlight || level.Stopped == results.StoppedFailing && len(e.Run.Levels) > 1
+	swamped := level.Stopped == results.StoppedInFlight || level.Stopped == results.StoppedFailing && (len(e.Run.Levels) > 1 || level.Failures(client.KindRateLimited) > 0)
 	if swamped && e.Server.Reachable(ctx) {
 		return level, nil
 	}

@@ -65,6 +65,12 @@ type Experiment struct {
 	// closers release what was opened, and are called last to first.
 	closers []func()
 
+	// salt, if set, makes the prompts those of another experiment, and sentBefore says that this server gets both.
+	salt       uint64
+	sentBefore bool
+	// lastRequests is the source of the latest level.
+	lastRequests *workload.Source
+
 	// origin is the instant that the run's times count from.
 	origin time.Time
 	// typical is about how long a request takes.
@@ -75,7 +81,10 @@ type Experiment struct {
 
 // Start checks the scenario and the server. It sends no load. If it succeeds, the caller must call Finish.
 func Start(ctx context.Context, s *scenario.Scenario, env Env) (*Experiment, error) {
-	e := &Experiment{scenario: s, env: env}
+	return (&Experiment{scenario: s, env: env}).open(ctx)
+}
+
+func (e *Experiment) open(ctx context.Context) (*Experiment, error) {
 	if err := e.start(ctx); err != nil {
 		e.close()
 		return nil, cmp.Or(ctx.Err(), err) // whatever an interrupt broke is not worth telling
@@ -175,7 +184,7 @@ func (e *Experiment) startSimulator() (address string, err error) {
 // readWorkload checks the user's files.
 func (e *Experiment) readWorkload() error {
 	s := e.scenario
-	w := &workload.Workload{Salt: rand.Uint64()}
+	w := &workload.Workload{Salt: cmp.Or(e.salt, rand.Uint64()), SentBefore: s.Repetition > 1 || e.sentBefore}
 	for _, c := range s.Classes() {
 		w.Classes = append(w.Classes, c.Class)
 	}

@@ -25,12 +25,17 @@ type Plan struct {
 
 	// warmUp keeps the level out of the run.
 	warmUp bool
+	// settledAtLimit, if set, says whether a level that ran to its limit counts as settled.
+	settledAtLimit func() bool
+	block          int
 }
 
 // NewPlan starts a plan from the scenario's settings.
 func (e *Experiment) NewPlan(load results.Load) Plan {
 	s := e.scenario
-	return Plan{Plan: runner.Plan{Load: load, Limit: s.Limit, Arrivals: s.Arrivals, Seed: s.Seed, MaxInFlight: s.MaxInFlight, Stagger: s.Stagger}}
+	return Plan{Plan: runner.Plan{
+		Load: load, Limit: s.Limit, MinTime: e.Run.Method.LeastTime(), Arrivals: s.Arrivals, Seed: s.Seed, MaxInFlight: s.MaxInFlight, Stagger: s.Stagger,
+	}}
 }
 
 // Level runs one level, adds it to the run, and returns once nothing is in flight.
@@ -49,8 +54,9 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (*results.Level, error) 
 
 	p.Index = len(e.Run.Levels)
 	p.Requests = e.requests(p)
+	e.lastRequests = p.Requests
 	defer p.Requests.Close()
-	level := &results.Level{Load: p.Load, Warnings: []results.Warning{}}
+	level := &results.Level{Load: p.Load, Block: p.block, Warnings: []results.Warning{}}
 	level.Start = e.at(cmp.Or(p.StartAt, time.Now()))
 	counts := tally.New(&e.Run.Method, level)
 	if !p.warmUp {
@@ -66,6 +72,10 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (*results.Level, error) 
 		outcome.Stopped, outcome.Err = results.StoppedInterrupted, ctx.Err()
 	} else if allowed.Err() != nil {
 		outcome.Stopped = results.StoppedBudget
+	}
+	atLimit := outcome.Stopped == results.StoppedRequests || outcome.Stopped == results.StoppedDuration
+	if atLimit && p.settledAtLimit != nil && p.settledAtLimit() {
+		outcome.Stopped = results.StoppedSettled
 	}
 	level.Stopped = outcome.Stopped
 	level.PeakInFlight = outcome.PeakInFlight

@@ -31,6 +31,7 @@ func (e *Experiment) method() results.Method {
 		StartedAt: cmp.Or(s.StartAt, e.origin.UTC()), Command: human.Command(command), Version: e.env.Version,
 		Workload: e.classes(), Seed: s.Seed, IgnoreEOS: forced, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS,
 		Calibrated: e.Server.Scale.Calibrated, TemplateTokens: max(0, int(math.Round(e.Server.Scale.Template))),
+		MinTime: (*stats.Time)(s.MinTime), Repetition: s.Repetition,
 		SLOs: s.SLOs, Settle: s.Settle, CostPerHour: s.CostPerHour, Chain: s.Chain, Notes: map[string]string{},
 	}
 	if s.MetricsURL != "off" {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/loadtest/loadtest/internal/experiment/settle"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
@@ -28,8 +27,9 @@ func (e *Experiment) Sweep(ctx context.Context) error {
 			p.StartAt = e.origin
 		}
 		if s.Settle {
-			p.Limit = cmp.Or(p.Limit, scenario.Limit{Duration: runner.MostDuration})
-			p.Watch = settle.Watcher(&e.Run.Method, load.Mode == results.Open)
+			p.Limit = cmp.Or(p.Limit, scenario.Limit{Duration: p.MostDuration()})
+			watcher := settle.NewWatcher(&e.Run.Method, load.Mode == results.Open)
+			p.Watch, p.settledAtLimit = watcher.Take, watcher.OnlyLackedTime
 		}
 		if _, err := e.Level(ctx, p); err != nil {
 			return err

@@ -50,8 +50,8 @@ func runsOf(saved []*store.Saved) (runs []*results.Run) {
 }
 
 func (o *Output) writeHTML(w io.Writer, saved []*store.Saved) error {
-	if o.sketch != nil {
-		return report.HTML(w, o.sketch)
+	if o.sketches != nil {
+		return report.HTML(w, o.sketches...)
 	}
 	sketches := make([]*sketch.Run, len(saved))
 	for i, s := range saved {

@@ -29,8 +29,8 @@ type Output struct {
 	exports        []*export
 	// unsaved says that no records will be on disk.
 	unsaved bool
-	// sketch is made as a run goes, so that its page never waits for the records to be read again.
-	sketch *sketch.Run
+	// sketches are made as the runs go, so that their pages never wait for the records to be read again.
+	sketches []*sketch.Run
 }
 
 const csvByLabel = "results/LABEL.csv"
@@ -119,8 +119,9 @@ func (o *Output) Watch(run *results.Run) func(*stats.Record) {
 	if o.unsaved && !o.Wants("html") {
 		return nil
 	}
-	o.sketch = sketch.New(run)
-	return o.sketch.Add
+	s := sketch.New(run)
+	o.sketches = append(o.sketches, s)
+	return s.Add
 }
 
 // SavePage writes report.html into a run that has just been saved.
@@ -128,7 +129,8 @@ func (o *Output) SavePage(saved *store.Saved) error {
 	if saved.Dir == "" {
 		return nil
 	}
-	if err := report.SaveHTML(saved.Dir, o.sketch); err != nil {
+	own := slices.IndexFunc(o.sketches, func(s *sketch.Run) bool { return s.Run == saved.Run })
+	if err := report.SaveHTML(saved.Dir, o.sketches[own]); err != nil {
 		return fmt.Errorf("the run is saved, but not its page (%w); make one with loadtest report --html", err)
 	}
 	return nil
@@ -159,6 +161,9 @@ func (o *Output) Show(saved ...*store.Saved) error {
 			}
 			errs = append(errs, report.Text(o.Stdout, s.Run, s.Dir, o.markdown))
 		}
+	}
+	if o.PrintsTable() {
+		errs = append(errs, report.Spread(o.Stdout, runs, o.markdown))
 	}
 	return errors.Join(errs...)
 }

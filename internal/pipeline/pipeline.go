@@ -3,11 +3,14 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/pflag"
 
+	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -25,26 +28,59 @@ type Job struct {
 }
 
 // Run checks what could go wrong, measures, and saves and shows whatever was measured.
-// The run is nil if none began. Why one ended early, or missed an SLO, is in the run and not in the error.
-func Run(ctx context.Context, job Job) (*store.Saved, error) {
+// It returns each run that began. Why one ended early, or missed an SLO, is in the run and not in the error.
+func Run(ctx context.Context, job Job) (runs []*store.Saved, err error) {
 	out := job.Output
 	out.unsaved = job.Scenario.NoSave
+	if err := checkRepeat(job.Scenario, out); err != nil {
+		return nil, exit.With(exit.Usage, err)
+	}
 	if err := out.Check(job.Scenario.Label); err != nil {
 		return nil, err
 	}
-	e, err := experiment.Start(ctx, job.Scenario, job.Env)
-	if err != nil {
-		return nil, err
-	}
-	e.OnRecord = out.Watch(e.Run)
 	if job.Drive == nil {
 		job.Drive = (*experiment.Experiment).Sweep
 	}
-	saved, saveErr := e.Finish(ctx, job.Drive(e, ctx))
+	for _, s := range job.Scenario.Repetitions() {
+		var e *experiment.Experiment
+		if e, err = experiment.Start(ctx, s, job.Env); err != nil {
+			break
+		}
+		if s.Repetition > 0 {
+			e.Say(fmt.Sprintf("run %d of %d", s.Repetition, s.Repeat))
+		}
+		e.OnRecord = out.Watch(e.Run)
+		saved, saveErr := e.Finish(ctx, job.Drive(e, ctx))
+		runs = append(runs, saved)
+		err = errors.Join(saveErr, out.SavePage(saved))
+		if err != nil || saved.Interrupted || saved.Error != "" {
+			break
+		}
+	}
 	if job.Measured != nil {
 		job.Measured()
 	}
-	return saved, errors.Join(saveErr, out.SavePage(saved), out.Show(saved))
+	if runs == nil {
+		return nil, err
+	}
+	return runs, errors.Join(err, out.Show(runs...))
+}
+
+func checkRepeat(s *scenario.Scenario, out *Output) error {
+	if s.Repeat <= 1 {
+		return nil
+	}
+	if out.Wants("hdr-log") {
+		return errors.New("--hdr-log holds one run, and --repeat makes several; export each with loadtest report")
+	}
+	if s.Out == "" {
+		return nil
+	}
+	err := store.CheckFree(s.Out)
+	for _, each := range s.Repetitions() {
+		err = cmp.Or(err, store.CheckFree(each.Out))
+	}
+	return err
 }
 
 // Flags lists, in the groups of the help, all that a scenario's keys can set.

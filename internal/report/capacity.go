@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
@@ -10,7 +11,7 @@ import (
 )
 
 func trialTable(run *results.Run) Table {
-	t := Table{Header: []string{"Trial", "Verdict", "requests", "time", "TTFT p95", "ITL p95", "within SLOs"}, Text: 2}
+	t := Table{Header: []string{"Trial", "Verdict", "rate", "requests", "time", "TTFT p95", "ITL p95", "within SLOs"}, Text: 2}
 	for _, trial := range run.Capacity.Trials {
 		if trial.Level < 0 || trial.Level >= len(run.Levels) {
 			continue
@@ -22,35 +23,91 @@ func trialTable(run *results.Run) Table {
 			}
 		}
 		t.Rows = append(t.Rows, []string{
-			loadName(l.Load), trialVerdict(trial), human.Count(l.Requests.Sent), human.Ms(l.Duration * 1000), ms(l.TTFT.P95), ms(l.ITL.P95), or(worst, human.Percent),
+			loadName(l.Load), trialVerdict(trial), number(trial.Rate), human.Count(l.Requests.Sent), human.Ms(l.Duration * 1000), ms(l.TTFT.P95), ms(l.ITL.P95), or(worst, human.Percent),
 		})
+	}
+	if run.Capacity.By == "rate" {
+		t.Header[2] = map[bool]string{false: "req/s", true: "conv/s"}[run.Method.Conversation != nil]
+		return t
+	}
+	t.Header = slices.Delete(t.Header, 2, 3)
+	for i, row := range t.Rows {
+		t.Rows[i] = slices.Delete(row, 2, 3)
 	}
 	return t
 }
 
 func trialVerdict(t results.Trial) string {
-	return cmp.Or(map[string]string{results.TrialExploring: "first look", results.TrialBacklog: "backlog grew"}[t.Verdict], t.Verdict)
+	return cmp.Or(map[string]string{results.TrialExploring: "first look", results.TrialBacklog: "backlog grew", results.TrialRateLimit: "rate limit"}[t.Verdict], t.Verdict)
+}
+
+// bracketTrials are those that showed each side of a search's answer. Either may be nil.
+func bracketTrials(run *results.Run) (met, failed *results.Level) {
+	c := run.Capacity
+	find := func(index *int, verdicts ...string) *results.Level {
+		for _, t := range slices.Backward(c.Trials) {
+			// Earlier releases saved no index, and their last trial of a kind was the nearest.
+			chosen := index != nil && t.Level == *index || index == nil && slices.Contains(verdicts, t.Verdict)
+			if chosen && t.Level >= 0 && t.Level < len(run.Levels) {
+				return run.Levels[t.Level]
+			}
+		}
+		return nil
+	}
+	if c.Low != nil {
+		met = find(c.LowLevel, results.TrialMet)
+	}
+	return met, find(c.HighLevel, results.TrialMissed, results.TrialBacklog)
+}
+
+// bracketLevels lists those trials or, without any, the last.
+func bracketLevels(run *results.Run) []*results.Level {
+	met, failed := bracketTrials(run)
+	if met == nil && failed == nil {
+		return run.Levels[max(0, len(run.Levels)-1):]
+	}
+	return slices.DeleteFunc([]*results.Level{met, failed}, func(l *results.Level) bool { return l == nil })
+}
+
+// arrivalRate names a rate of arrivals. If those are conversations, it gives their requests too.
+func arrivalRate(m *results.Method, rate float64) string {
+	if m.Conversation == nil {
+		return human.Number(rate) + " requests a second"
+	}
+	return fmt.Sprintf("%s conversations (%s requests) a second", human.Number(rate), human.Number(rate*m.Conversation.Turns))
 }
 
 // capacityAnswer is the search's answer in sentences.
-func capacityAnswer(c *results.Capacity) string {
+func capacityAnswer(run *results.Run) string {
+	c, m := run.Capacity, &run.Method
 	load := func(p *float64) string {
-		return number(p) + when(c.Concurrency == nil && c.By == "rate", "/s") + when(c.By != "rate", " users")
+		return or(p, func(v float64) string {
+			if c.By == "rate" {
+				return arrivalRate(m, v)
+			}
+			return human.Counted(int(v), "user")
+		})
 	}
-	bracket := join(", and ", when(c.Low != nil, "the SLOs are met at %s", load(c.Low)), when(c.High != nil, "they do not hold at %s", load(c.High)))
-	if c.Low == nil {
-		bracket = when(c.High != nil, "the SLOs do not hold at %s", load(c.High))
+	var answer string
+	switch {
+	case c.Outcome == results.Found && c.Concurrency != nil && c.Rate != nil:
+		answer = fmt.Sprintf("CAPACITY: %s, making %s and %s tokens a second. The SLOs do not hold at %s.",
+			human.Counted(*c.Concurrency, "user"), arrivalRate(m, *c.Rate/m.Arrival().Turns), number(c.OutputTokens), load(c.High))
+	case c.Outcome == results.Found:
+		answer = fmt.Sprintf("CAPACITY: about %s, or %s tokens a second. It lies between %s, where the SLOs were met, and %s, where they were not.",
+			load(c.Rate), number(c.OutputTokens), number(c.Low), load(c.High))
+	case c.Low != nil:
+		answer = "So far, the SLOs are met at " + load(c.Low) + when(c.High != nil, ", and they do not hold at %s", load(c.High)) + "."
+	case c.High != nil:
+		answer = "So far, the SLOs do not hold at " + load(c.High) + "."
 	}
-	answer := when(bracket != "", "So far, %s.", bracket)
-	if c.Outcome == results.Found && c.Concurrency != nil {
-		answer = fmt.Sprintf("CAPACITY: %s, making %s requests and %s tokens a second: %s.", human.Counted(*c.Concurrency, "user"), number(c.Rate), number(c.OutputTokens), bracket)
-	} else if c.Outcome == results.Found {
-		answer = fmt.Sprintf("CAPACITY: about %s, or %s tokens a second: %s.", load(c.Rate), number(c.OutputTokens), bracket)
-	}
-	return join(" ", answer,
-		when(c.High != nil && c.Binding == results.TrialBacklog, "The backlog grows before any SLO is missed."),
-		when(c.High != nil && c.Binding != results.TrialBacklog, "The first SLO to be missed is %s.", c.Binding),
+	binding := cmp.Or(map[string]string{
+		results.TrialBacklog:   "The backlog grows before any SLO is missed.",
+		results.TrialRateLimit: "A rate limit sets this, not the server's speed.",
+	}[c.Binding], "The first SLO to be missed is "+c.Binding+".")
+	replicas := or(c.Replicas, func(n int) string { return human.Counted(n, "replica") })
+	return join(" ", answer, when(c.High != nil, "%s", binding),
 		when(c.Low == nil && c.Outcome == results.OutOfTime && c.PeakRate > 0, "Closed loops suggest at most %s requests a second.", human.Number(c.PeakRate)),
-		when(c.Replicas != nil, "%s/s needs %s, if load is spread evenly.", human.Number(c.TargetRate), or(c.Replicas, func(n int) string { return human.Counted(n, "replica") })),
+		when(c.Replicas != nil, "To serve %s takes %s, if load is spread evenly.", arrivalRate(m, c.TargetRate), replicas),
 		when(c.Needed != nil, "Finishing needs roughly %s more; raise --budget.", or(c.Needed, func(s float64) string { return (time.Duration(s) * time.Second).String() })))
 }

@@ -3,33 +3,67 @@ package report
 import (
 	"fmt"
 	"io"
+	"path/filepath"
+	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-func comparison(r *results.Comparison) (heading string, loads []string, tables []Table, conclusion string) {
-	for _, c := range r.Changes {
-		for c.Level >= len(tables) {
-			loads, tables = append(loads, c.Load), append(tables, Table{Header: []string{"", "base", "new", "ratio", "likely range", "verdict"}})
+// loadChanges are those at one load.
+type loadChanges struct {
+	Load    string
+	Changes []results.Change
+}
+
+func changesByLoad(r *results.Comparison) (loads []loadChanges) {
+	for i, c := range r.Changes {
+		if i == 0 || c.Level != r.Changes[i-1].Level {
+			loads = append(loads, loadChanges{Load: c.Load})
 		}
-		format := map[results.Unit]func(*float64) string{
-			results.Milliseconds: ms, results.PerSecond: number, results.Share: func(p *float64) string { return or(p, human.Percent) },
-		}[c.Unit]
-		verdict := c.Verdict
-		if verdict == results.Worse {
-			verdict = "WORSE"
-		}
-		t := &tables[c.Level]
-		t.Rows = append(t.Rows, []string{c.Name, format(c.Base), format(c.New), or(c.Ratio, ratio), likelyRange(c), verdict})
+		last := &loads[len(loads)-1]
+		last.Changes = append(last.Changes, c)
 	}
-	conclusion = "NO REGRESSION SHOWN"
+	return loads
+}
+
+var changeHeader = []string{"", "base", "new", "ratio", "likely range", "verdict"}
+
+func changeCells(c results.Change) []string {
+	format := map[results.Unit]func(*float64) string{
+		results.Milliseconds: ms, results.PerSecond: number, results.Share: func(p *float64) string { return or(p, human.Percent) },
+	}[c.Unit]
+	verdict := c.Verdict
+	switch {
+	case !c.Gates:
+		verdict = "(" + verdict + ")"
+	case verdict == results.Worse:
+		verdict = "WORSE"
+	}
+	return []string{c.Name, format(c.Base), format(c.New), or(c.Ratio, ratio), likelyRange(c), verdict}
+}
+
+func comparisonTitle(r *results.Comparison) string { return r.New + " against " + r.Base }
+
+// design says what the ranges rest on.
+func design(r *results.Comparison) string {
+	switch r.Design {
+	case results.Alternating:
+		return fmt.Sprintf("The two servers took turns, in %d blocks each, and the ranges come from how the pairs of blocks differ.", r.Blocks)
+	case results.RepeatedRuns:
+		return fmt.Sprintf("%s against %d of the base. The ranges come from how the runs differ from each other.", human.Counted(r.NewRuns, "new run"), r.BaseRuns)
+	}
+	return ""
+}
+
+func conclusion(r *results.Comparison) string {
+	word := "NO REGRESSION SHOWN"
 	if r.Count(results.Worse) > 0 {
-		conclusion = "REGRESSION"
+		word = "REGRESSION"
 	}
-	return fmt.Sprintf("%s against %s", r.New, r.Base), loads, tables, fmt.Sprintf(
-		"%s: %d worse, %d better, %d the same and %d undecided, at a threshold of %s.%s", conclusion,
+	return fmt.Sprintf("%s: %d worse, %d better, %d the same and %d undecided, at a threshold of %s.%s%s", word,
 		r.Count(results.Worse), r.Count(results.Better), r.Count(results.Same), r.Count(results.Unclear), human.Percent(r.Threshold),
+		when(slices.ContainsFunc(r.Changes, func(c results.Change) bool { return !c.Gates }), " Verdicts in brackets are outside --metric, and do not count."),
 		when(r.Count(results.Unclear) > 0, " Longer runs decide more."))
 }
 
@@ -49,21 +83,27 @@ func likelyRange(c results.Change) string {
 	return "too few to tell"
 }
 
-// Compare writes a comparison.
-func Compare(w io.Writer, r *results.Comparison, markdown bool) error {
-	heading, loads, tables, conclusion := comparison(r)
+// Compare writes a comparison. dir is where it is saved, if it is.
+func Compare(w io.Writer, r *results.Comparison, dir string, markdown bool) error {
 	d := newDocument(markdown)
-	d.Heading(heading)
-	for i, t := range tables {
+	d.Heading(comparisonTitle(r))
+	for _, load := range changesByLoad(r) {
+		t := Table{Header: changeHeader}
+		for _, c := range load.Changes {
+			t.Rows = append(t.Rows, changeCells(c))
+		}
 		d.Blank()
-		d.Text("%s", loads[i])
+		d.Text("%s", load.Load)
 		d.Table(t)
 	}
 	d.Blank()
+	d.Field("Method", design(r))
 	for _, note := range r.Notes {
 		d.Field("Note", note)
 	}
+	d.Field("Saved", dir)
+	d.Field("Charts", when(dir != "", "%s", filepath.Join(dir, PageFile)))
 	d.Blank()
-	d.Text("%s", conclusion)
+	d.Text("%s", conclusion(r))
 	return d.Print(w)
 }

@@ -136,7 +136,7 @@ func tone(run *results.Run) string {
 	switch outcome, _ := run.Verdict(); {
 	case outcome == results.Missed || outcome == results.Unmeasured:
 		return "bad"
-	case outcome == results.Undecided || run.Interrupted:
+	case outcome == results.Undecided || run.Interrupted || run.InProgress:
 		return "warn"
 	case len(run.Method.Goals()) > 0:
 		return "good"

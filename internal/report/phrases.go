@@ -176,7 +176,8 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 	add("Queue", when(full || growing(l), "%s", queue(l.Little)))
 	if s := l.Server; s != nil && full {
 		add("Its metrics", join(", ", number(&s.Running)+" running", number(&s.Waiting)+" waiting",
-			when(s.PeakKV != nil, "KV cache up to %s", or(s.PeakKV, human.Percent)), when(s.PrefixHits != nil, "%s prefix hits", or(s.PrefixHits, human.Percent))))
+			when(s.PeakKV != nil, "KV cache up to %s", or(s.PeakKV, human.Percent)), when(s.PrefixHits != nil, "%s prefix hits", or(s.PrefixHits, human.Percent)),
+			when(s.Preemptions != nil && *s.Preemptions > 0, "preemptions: %s", number(s.Preemptions))))
 	}
 	for _, v := range l.Verdicts() {
 		add("SLO", verdict(v, growing(l)))
@@ -200,6 +201,7 @@ func diagnosis(d results.Diagnosis) string {
 	cause := map[string]string{
 		"none": "No bottleneck.", "queueing": "Queueing.", "batching": "Batching.", "prefill": "Long prefill.",
 		"cold_start": "Cold start.", "errors": "Errors.", "client": "Limited client.", "unknown": "Unclear.",
+		"stalls": "Stalls.", "uneven": "Uneven speeds.", "preemption": "Preemption.",
 	}[d.Cause]
 	return join(" ", cause, d.Evidence, when(d.Knee, "This is the knee: beyond it, latency rises faster than throughput."))
 }
@@ -231,25 +233,4 @@ func methodFacts(m *results.Method) []fact {
 	return append(facts, fact{"Method", join(", ", "timed from when each request was due", when(m.IgnoreEOS, "ignore_eos"),
 		when(!m.Calibrated, "prompt lengths not calibrated"), fmt.Sprintf("seed %d", m.Seed),
 		"loadtest "+cmp.Or(m.Version, "unknown"), startTime(m))})
-}
-
-// headline is the run's verdict in a sentence; empty if there is nothing to judge and nothing went wrong.
-func headline(run *results.Run) string {
-	result, reason := run.Verdict()
-	judged, conclusive := false, true
-	for _, l := range run.Levels {
-		for _, v := range l.Verdicts() {
-			judged, conclusive = true, conclusive && v.Conclusive
-		}
-	}
-	text := map[results.Outcome]string{
-		results.Passed:     when(judged, "PASS: every SLO was met%s.", when(!conclusive, ", though not conclusively")),
-		results.Undecided:  "UNDECIDED: " + reason + ".",
-		results.Missed:     "FAIL: " + reason + ".",
-		results.Unmeasured: "NOT MEASURED: " + reason + ".",
-	}[result]
-	if c := run.Capacity; c != nil {
-		text = join(" ", when(result != results.Passed, "%s", text), capacityAnswer(c))
-	}
-	return join(" ", when(run.Interrupted, "INTERRUPTED: these figures cover only part of the run."), text)
 }

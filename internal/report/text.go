@@ -20,7 +20,8 @@ func Text(w io.Writer, run *results.Run, dir string, markdown bool) error {
 	levels, sweep := run.Levels, len(run.Levels) > 1
 	if run.Capacity != nil {
 		figures(d, trialTable(run))
-		levels, sweep = bracketLevels(run), true
+		levels = bracketLevels(run)
+		levels, sweep = levels[:min(1, len(levels))], false
 	} else if sweep {
 		figures(d, sweepTable(levels))
 	}
@@ -34,6 +35,11 @@ func Text(w io.Writer, run *results.Run, dir string, markdown bool) error {
 		}
 		facts(d, levelFacts(l, !sweep))
 		d.Field("Warnings", warningNames(l))
+	}
+	if run.Capacity != nil {
+		if met, failed := bracketTrials(run); met != nil && failed != nil {
+			d.Field("Beyond it", "At "+failed.Load.String()+": "+diagnosis(failed.Diagnosis))
+		}
 	}
 	d.Blank()
 	if sweep && len(levels) > 0 {
@@ -50,22 +56,6 @@ func Text(w io.Writer, run *results.Run, dir string, markdown bool) error {
 		d.Text("%s", text)
 	}
 	return d.Print(w)
-}
-
-// bracketLevels are the trials on each side of a search's answer or, without any, the last.
-func bracketLevels(run *results.Run) (levels []*results.Level) {
-	for _, verdicts := range [][]string{{results.TrialMet}, {results.TrialMissed, results.TrialBacklog}} {
-		for _, t := range slices.Backward(run.Capacity.Trials) {
-			if slices.Contains(verdicts, t.Verdict) && t.Level >= 0 && t.Level < len(run.Levels) {
-				levels = append(levels, run.Levels[t.Level])
-				break
-			}
-		}
-	}
-	if levels == nil {
-		return run.Levels[max(0, len(run.Levels)-1):]
-	}
-	return levels
 }
 
 func facts(d document, list []fact) {

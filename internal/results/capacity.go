@@ -2,20 +2,29 @@ package results
 
 // Capacity is the answer of a search. Low and High are in the unit that By names.
 type Capacity struct {
-	// Rate is the best estimate, in arrivals a second.
+	// Rate is the best estimate, in RateUnit a second.
 	Rate *float64 `json:"rate"`
+	// RateUnit is "conversations" in a search by rate whose arrivals start those, and else "requests".
+	RateUnit string `json:"rate_unit,omitempty"`
+	// RequestRate and ConversationRate are that estimate in each unit.
+	RequestRate      *float64 `json:"requests_per_s,omitempty"`
+	ConversationRate *float64 `json:"conversations_per_s,omitempty"`
 	// Low is the highest load shown to meet the SLOs, and High the lowest shown not to.
 	Low  *float64 `json:"low"`
 	High *float64 `json:"high"`
+	// LowLevel and HighLevel are the indexes of the trials that showed them.
+	LowLevel  *int `json:"low_level,omitempty"`
+	HighLevel *int `json:"high_level,omitempty"`
 
 	By           string   `json:"by"`
 	Concurrency  *int     `json:"concurrency"`
 	Outcome      string   `json:"outcome"`
 	OutputTokens *float64 `json:"output_tokens_per_s"`
-	// Binding is the objective that is missed first, or "backlog".
+	// Binding is the objective that is missed first, or "backlog" or "rate_limit".
 	Binding string `json:"binding_slo,omitempty"`
 	// PeakRate is the most requests a second that the exploring closed loops suggested, whatever their latency.
-	PeakRate   float64 `json:"peak_rate"`
+	PeakRate float64 `json:"peak_rate"`
+	// TargetRate is in arrivals a second, as --rate is: conversations, if there are any.
 	TargetRate float64 `json:"target_rate,omitempty"`
 	Replicas   *int    `json:"replicas,omitempty"`
 	// Needed is a guess at the further seconds that an unfinished search would take.
@@ -37,6 +46,8 @@ const (
 type Trial struct {
 	Level   int    `json:"level"`
 	Verdict string `json:"verdict"`
+	// Rate is what the trial is credited with: the rate that arrived or, under a quota, that was let in.
+	Rate *float64 `json:"rate,omitempty"`
 }
 
 // The verdicts of a trial.
@@ -45,6 +56,7 @@ const (
 	TrialMet       = "met"
 	TrialMissed    = "missed"
 	TrialBacklog   = "backlog"
+	TrialRateLimit = "rate_limit" // a closed loop that measured a quota
 	TrialUndecided = "undecided"
 )
 
@@ -55,6 +67,9 @@ func (c *Capacity) verdict() (Outcome, string) {
 	case Unbounded:
 		return Undecided, "no number of users missed the SLOs; more only queue, so add a limit on ttft or e2e"
 	case MissedAlone:
+		if c.Binding == TrialRateLimit {
+			return Missed, "a rate limit turns away even one request at a time"
+		}
 		return Missed, "even one request at a time misses " + c.Binding
 	case ClientGaveOut:
 		return Unmeasured, "this client gave out before the server did; give it more CPU or a machine of its own"

@@ -8,13 +8,26 @@ const (
 	Unclear = "undecided"
 )
 
-// Comparison sets a new run against a base.
+// The designs of a comparison.
+const (
+	SingleRuns   = "single"
+	RepeatedRuns = "repeated"
+	Alternating  = "alternating"
+)
+
+// Comparison sets a new run, or several, against a base.
 type Comparison struct {
 	Kind      string  `json:"kind"`
 	Format    int     `json:"format"`
 	Base      string  `json:"base"`
 	New       string  `json:"new"`
 	Threshold float64 `json:"threshold"`
+	// Design says what the intervals rest on, and BaseRuns and NewRuns count the runs of each side.
+	Design   string `json:"design"`
+	BaseRuns int    `json:"base_runs"`
+	NewRuns  int    `json:"new_runs"`
+	// Blocks is the number that each side ran of each load, if they alternated.
+	Blocks int `json:"blocks,omitempty"`
 	// Notes are reasons for caution, such as differences that were forced.
 	Notes   []string `json:"notes"`
 	Changes []Change `json:"changes"`
@@ -28,9 +41,11 @@ type Change struct {
 	Low     *float64 `json:"low"`
 	High    *float64 `json:"high"`
 	Verdict string   `json:"verdict"`
-	Load    string   `json:"load"`
-	Base    *float64 `json:"base"`
-	New     *float64 `json:"new"`
+	// Gates says that a verdict of worse fails the comparison.
+	Gates bool     `json:"gates"`
+	Load  string   `json:"load"`
+	Base  *float64 `json:"base"`
+	New   *float64 `json:"new"`
 	// Name and Unit are the metric's, for people.
 	Name string `json:"-"`
 	Unit Unit   `json:"-"`
@@ -46,10 +61,10 @@ const (
 	Share
 )
 
-// Count is the number of changes with a verdict.
+// Count is the number of gating changes with a verdict.
 func (r *Comparison) Count(verdict string) (n int) {
 	for _, c := range r.Changes {
-		if c.Verdict == verdict {
+		if c.Gates && c.Verdict == verdict {
 			n++
 		}
 	}

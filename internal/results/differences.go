@@ -47,6 +47,10 @@ func Differences(base, next *Run) (found []string) {
 	compact := func(run *Run) string {
 		return cmp.Or(strings.Join(strings.Fields(string(run.Method.ExtraBody)), ""), "none")
 	}
+	// By default, replies are forced only on engines that are known to obey, which is no choice of the user's.
+	if a, b := base.Method, next.Method; a.Server.Kind == b.Server.Kind || a.NaturalLength || b.NaturalLength {
+		differ("--ignore-eos", a.IgnoreEOS, b.IgnoreEOS)
+	}
 	differ("--extra-body", compact(base), compact(next))
 	return slices.Compact(found)
 }

@@ -21,6 +21,8 @@ type Run struct {
 	Label  string `json:"label"`
 	// Interrupted is true on disk until the run has ended, so that a killed run says so.
 	Interrupted bool `json:"interrupted"`
+	// InProgress is never saved. A reader sets it if the run is still going.
+	InProgress bool `json:"in_progress,omitempty"`
 	// Partial marks a merged run that lacks some shards.
 	Partial bool `json:"partial,omitempty"`
 	// Error says why the run could not go on.
@@ -52,6 +54,12 @@ type Method struct {
 	Settle       bool              `json:"settle,omitempty"`
 	Shard        *Shard            `json:"shard,omitempty"`
 	Merged       *Merged           `json:"merged,omitempty"`
+	// MinTime is --min-time, if it was given.
+	MinTime *stats.Time `json:"min_time_ms,omitempty"`
+	// Repetition counts from 1, among the runs of --repeat.
+	Repetition int `json:"repetition,omitempty"`
+	// PairID is shared by the two runs that compare --vs measured in alternation.
+	PairID string `json:"pair_id,omitempty"`
 	// WarmUpCut says that --start-at came before the warm-up had ended.
 	WarmUpCut bool `json:"warm_up_cut,omitempty"`
 	// WarmUpFailures is set if some of the warm-up's requests failed.
@@ -65,6 +73,17 @@ type Method struct {
 	// Calibrated says that prompt lengths were set by the server's own counts.
 	Calibrated     bool `json:"calibrated"`
 	TemplateTokens int  `json:"template_tokens"`
+}
+
+// DefaultMinTime is the default of --min-time.
+const DefaultMinTime = 30 * time.Second
+
+// LeastTime is the shortest level that a verdict should rest on.
+func (m *Method) LeastTime() time.Duration {
+	if m.MinTime == nil {
+		return DefaultMinTime
+	}
+	return time.Duration(*m.MinTime)
 }
 
 // WarmUpFailures counts the failures among the requests that are in no figure.
@@ -144,6 +163,8 @@ type Trace struct {
 // Level is one load and its results.
 type Level struct {
 	Load Load `json:"load"`
+	// Block counts from 1, where compare --vs cut each load into blocks.
+	Block int `json:"block,omitempty"`
 	Derived
 	Diagnosis Diagnosis `json:"diagnosis"`
 	Warnings  []Warning `json:"warnings"`
@@ -234,6 +255,16 @@ type Diagnosis struct {
 	// Knee marks the level of a sweep beyond which latency rises faster than throughput.
 	Knee       bool     `json:"knee"`
 	Arithmetic []string `json:"arithmetic,omitempty"`
+}
+
+// Failures counts the requests that failed with that kind of error.
+func (g *Group) Failures(kind string) int {
+	for _, e := range g.Errors {
+		if e.Kind == kind {
+			return e.Count
+		}
+	}
+	return 0
 }
 
 // WarningLeftOut is the code of the warning that requests without a latency could move a percentile.

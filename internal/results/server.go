@@ -12,13 +12,16 @@ type Sample struct {
 	KVUsage *float64   `json:"kv_cache_usage"`
 	// PrefixHits is the share of prompt tokens that came from the cache, since the level began.
 	PrefixHits *float64 `json:"prefix_hit_share"`
+	// Preemptions counts the requests that it has put back in its queue, since the level began.
+	Preemptions *float64 `json:"preemptions,omitempty"`
 }
 
 // ServerView sums up the samples: means over the inner window if there is one, else over the level.
 type ServerView struct {
-	Samples    int      `json:"samples"`
-	Running    float64  `json:"running"`
-	Waiting    float64  `json:"waiting"`
-	PeakKV     *float64 `json:"peak_kv_cache_usage"`
-	PrefixHits *float64 `json:"prefix_hit_share"`
+	Samples     int      `json:"samples"`
+	Running     float64  `json:"running"`
+	Waiting     float64  `json:"waiting"`
+	PeakKV      *float64 `json:"peak_kv_cache_usage"`
+	Preemptions *float64 `json:"preemptions,omitempty"`
+	PrefixHits  *float64 `json:"prefix_hit_share"`
 }

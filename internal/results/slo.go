@@ -57,6 +57,11 @@ func (m *Method) Goals() (goals []Goal) {
 	return goals
 }
 
+// Covered reports whether any objective holds for the requests of a class.
+func (m *Method) Covered(class string) bool {
+	return len(m.SLOs) > 0 || slices.ContainsFunc(m.Workload, func(c Class) bool { return c.Name == class && len(c.SLOs) > 0 })
+}
+
 // SetSLOs replaces all of a run's objectives, those of classes too. Its levels must then be counted again.
 func (r *Run) SetSLOs(slos []SLO) {
 	before := r.Method.Goals()

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/pkg/slo"
+	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // Outcome is how a whole run came out.
@@ -18,8 +19,26 @@ const (
 	Unmeasured
 )
 
-// assumedErrors is the share of failures at which a run with no SLO fails.
-const assumedErrors = 0.05
+// AssumedSLO holds for the requests that no SLO covers.
+var AssumedSLO, _ = slo.Parse("errors<5%")
+
+// uncovered counts the requests that no SLO covers, and those of them that failed or were not sent.
+func (l *Level) uncovered() (bad, all int) {
+	count := func(g Group) {
+		if n := g.Requests; len(g.SLOs) == 0 {
+			bad += n.Failed + n.Unsent
+			all += n.Failed + n.Unsent + n.OK
+		}
+	}
+	if len(l.SLOs) > 0 || len(l.Classes) == 0 {
+		count(l.Group)
+		return bad, all
+	}
+	for _, class := range l.Classes {
+		count(class.Group)
+	}
+	return bad, all
+}
 
 // Verdicts lists the level's SLO results, and then those of its classes, whose names lead their objectives.
 func (l *Level) Verdicts() []slo.Result {
@@ -39,6 +58,12 @@ func (r *Run) Verdict() (outcome Outcome, reason string) {
 		if o > outcome {
 			outcome, reason = o, fmt.Sprintf(format, args...)
 		}
+	}
+	if r.InProgress {
+		if len(r.Method.Goals()) == 0 {
+			return Passed, ""
+		}
+		return Undecided, "the run has not ended"
 	}
 	if r.Error != "" {
 		worse(Unmeasured, "%s", r.Error)
@@ -61,8 +86,12 @@ func (r *Run) Verdict() (outcome Outcome, reason string) {
 		} else if n.OK == n.Empty && len(verdicts) == 0 {
 			worse(Unmeasured, "no reply had any output at %s; check --api, or raise --output-tokens", l.Load)
 		}
-		if bad := n.Failed + n.Unsent; len(verdicts) == 0 && float64(bad) >= assumedErrors*float64(n.OK+bad) {
-			worse(Missed, "%d of %d requests failed or were not sent at %s; with no --slo, errors<5%% is assumed", bad, n.OK+bad, l.Load)
+		if bad, all := l.uncovered(); bad > 0 && 20*bad >= all { // AssumedSLO, in whole numbers
+			why := "with no --slo"
+			if len(verdicts) > 0 {
+				why = "for classes with no SLO"
+			}
+			worse(Missed, "%d of %d requests failed or were not sent at %s; %s, %s is assumed", bad, all, l.Load, why, AssumedSLO)
 		}
 		for _, v := range verdicts {
 			o, why := r.Judge(l, v)
@@ -78,10 +107,12 @@ func (r *Run) Judge(l *Level, v slo.Result) (Outcome, string) {
 	switch {
 	case v.Met == nil:
 		return Unmeasured, fmt.Sprintf("no request could be judged against %s at %s", v.Objective, l.Load)
-	case unsettled && !v.Conclusive:
+	case unsettled && !v.Conclusive && (!*v.Met || l.Little.Verdict != stats.Violated):
 		return Undecided, fmt.Sprintf("%s was still not conclusive at the limit of %s; raise --duration or --requests", v.Objective, l.Load)
 	case unsettled && *v.Met && r.Method.Conversation != nil:
 		return Undecided, fmt.Sprintf("%s was not yet shown to hold under the conversations' full load at %s; raise --duration or --requests", v.Objective, l.Load)
+	case r.Method.Settle && *v.Met && l.Little.Verdict == stats.Violated:
+		return Undecided, fmt.Sprintf("%s holds so far at %s, but the backlog is growing; lower the load", v.Objective, l.Load)
 	case !*v.Met:
 		return Missed, fmt.Sprintf("%s was missed at %s", v.Objective, l.Load)
 	}

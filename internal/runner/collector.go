@@ -28,6 +28,9 @@ type collector struct {
 
 	recent   recent
 	failures failureStreak
+	// cancelled requests all come as the level ends, and wait to be judged together.
+	cancelled []finished
+	stalls    stallJudge
 	// unwatched records wait for earlier requests to end, before the plan's watcher gets them.
 	unwatched []*stats.Record
 	// settled says that the watcher has seen enough.
@@ -50,6 +53,7 @@ func (c *collector) collect() {
 		select {
 		case f, more := <-c.finished:
 			if !more {
+				c.judgeCancelled()
 				c.feedWatcher(true)
 				return
 			}
@@ -68,11 +72,13 @@ func (c *collector) collect() {
 
 func (c *collector) add(f finished) {
 	r := f.record
-	c.observer.Record(r, f.gaps)
-	c.recent.add(r)
-	if c.plan.Watch != nil && !c.settled {
-		c.unwatched = append(c.unwatched, r)
+	c.stalls.observe(f)
+	if r.Outcome == stats.Cancelled {
+		c.abandoned = true
+		c.cancelled = append(c.cancelled, finished{record: r, promptBytes: f.promptBytes})
+		return
 	}
+	c.handOn(f)
 	switch streak := &c.failures; r.Outcome {
 	case stats.OK:
 		streak.count, streak.slowest = 0, 0
@@ -84,15 +90,28 @@ func (c *collector) add(f finished) {
 		streak.slowest = max(streak.slowest, r.End-r.Due)
 		streak.last = r
 		c.abandoned = c.abandoned || *r.ErrorKind == client.KindTimeout || *r.ErrorKind == client.KindEndless
-	case stats.Cancelled:
-		c.abandoned = true
+	}
+}
+
+func (c *collector) judgeCancelled() {
+	for _, f := range c.cancelled {
+		c.stalls.judge(f)
+		c.handOn(f)
+	}
+}
+
+func (c *collector) handOn(f finished) {
+	c.observer.Record(f.record, f.gaps)
+	c.recent.add(f.record)
+	if c.plan.Watch != nil && !c.settled {
+		c.unwatched = append(c.unwatched, f.record)
 	}
 }
 
 // feedWatcher hands the plan's watcher the records that no earlier request is still outstanding for,
 // or at the end all of them. In order of ending the quick would come first, and flatter the level.
 func (c *collector) feedWatcher(all bool) {
-	if c.plan.Watch == nil {
+	if c.plan.Watch == nil || !all && c.level.inFlight.Err() != nil {
 		return
 	}
 	oldest, busy := c.level.oldestInFlight()
@@ -118,7 +137,7 @@ func (c *collector) feedWatcher(all bool) {
 
 func (c *collector) stopIfFailing() {
 	streak := c.failures
-	if streak.count < 5 || time.Duration(streak.last.End-streak.since) < failingFor {
+	if c.plan.ExpectFailures || streak.count < 5 || time.Duration(streak.last.End-streak.since) < failingFor {
 		return
 	}
 	// A server that sheds load fails many requests at once while it works on a few long ones.

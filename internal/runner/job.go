@@ -30,6 +30,8 @@ type finished struct {
 	record     *stats.Record
 	gaps       []time.Duration
 	retryAfter time.Duration
+	// promptBytes is the size of the request, which is known even if the server never counts its tokens.
+	promptBytes int
 }
 
 // job is one arrival. In a conversation it is sent once for each turn.
@@ -89,7 +91,7 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 		j.lastPrompt = *rec.PromptTokens
 	}
 	s.level.ended(j.seq)
-	s.finished <- finished{rec, res.Gaps, s.retryAfter(res.Err)}
+	s.finished <- finished{rec, res.Gaps, s.retryAfter(res.Err), j.payload.Size()}
 
 	if res.Err != nil {
 		s.level.addPlanned(-j.turnsLeft()) // a conversation cannot go on without its reply

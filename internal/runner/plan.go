@@ -27,6 +27,10 @@ type Plan struct {
 	Stagger time.Duration
 	// NoPauses sends a conversation's turns back to back.
 	NoPauses bool
+	// ExpectFailures keeps the level going even while every request fails.
+	ExpectFailures bool
+	// MinTime is the least that a level without a limit lasts.
+	MinTime time.Duration
 	// StartAt, if set, is when the first request is due. Late is how long ago that was, if it has been missed.
 	StartAt time.Time
 	Late    time.Duration
@@ -34,14 +38,13 @@ type Plan struct {
 	Watch func(*stats.Record) bool
 }
 
-// With no limit given, a level lasts until it has both of the least, but no longer than the most.
-const (
-	leastRequests = 100
-	leastDuration = 30 * time.Second
-	MostDuration  = 5 * time.Minute
-)
+// leastRequests is the fewest that a level without a limit sends, if its time allows.
+const leastRequests = 100
 
-// hasDefaultLimit reports whether those limits apply. A trace and stages have their own end.
+// MostDuration is when a level without a limit stops sending at the latest.
+func (p Plan) MostDuration() time.Duration { return max(5*time.Minute, 2*p.MinTime) }
+
+// hasDefaultLimit reports whether the level has no limit of its own. A trace and stages have their own end.
 func (p Plan) hasDefaultLimit() bool {
 	return p.Limit == scenario.Limit{} && p.Load.Trace == nil && p.Load.Stages == nil
 }
@@ -49,7 +52,7 @@ func (p Plan) hasDefaultLimit() bool {
 // deadline is when sending ends at the latest; 0 if only a count or the trace ends it.
 func (p Plan) deadline() time.Duration {
 	if p.hasDefaultLimit() {
-		return MostDuration
+		return p.MostDuration()
 	}
 	var staged time.Duration
 	for _, s := range p.Load.Stages {
@@ -68,7 +71,7 @@ func (p Plan) limitReached(offset time.Duration, requests int) (stopped string) 
 		return results.StoppedRequests
 	case p.deadline() > 0 && offset >= p.deadline():
 		return results.StoppedDuration
-	case p.hasDefaultLimit() && offset >= leastDuration && requests >= leastRequests:
+	case p.hasDefaultLimit() && offset >= p.MinTime && requests >= leastRequests:
 		return results.StoppedDuration
 	}
 	return ""
@@ -86,7 +89,7 @@ func (p Plan) timeLeft(elapsed time.Duration, done int) time.Duration {
 	case done == 0 || p.Limit.Requests == 0 && p.deadline() == 0:
 		return -1
 	case p.hasDefaultLimit():
-		return min(toDeadline, max(leastDuration-elapsed, until(leastRequests)))
+		return min(toDeadline, max(p.MinTime-elapsed, until(leastRequests)))
 	case p.deadline() > 0:
 		return min(toDeadline, until(p.Limit.Requests))
 	}

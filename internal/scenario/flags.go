@@ -47,7 +47,7 @@ func (s *Scenario) LoadFlags() *pflag.FlagSet {
 	f.VarP(List(&s.Concurrency, Whole(1, 8)), "concurrency", "c", "closed loop of `N` users; a list is a sweep; with --rate, a cap (default 1,2,4,8)")
 	f.Var(List(&s.Rates, Rate), "rate", "open loop at a `RATE` such as 2/s or 120/m; a list is a sweep")
 	f.VarP(One(&s.Limit.Requests, "", Whole(1, 100)), "requests", "n", "stop each level after `N` requests")
-	f.VarP(One(&s.Limit.Duration, "", Duration), "duration", "d", "stop each level after this `TIME` (default: at least 30s and 100 requests, at most 5m)")
+	f.VarP(One(&s.Limit.Duration, "", Duration), "duration", "d", "stop each level after this `TIME` (default: at least --min-time and 100 requests, at most 5m)")
 	f.BoolVar(&s.Settle, "settle", false, "stop each level once every SLO is conclusive; exit 4 if its limit comes first")
 	f.Var(One(&s.MaxRate, "", Rate), "max-rate", "keep a closed loop under this `RATE`")
 	f.Var(One(&s.Stagger, "", durationOrZero), "stagger", "start the users over this `TIME` (default: 1ms apart)")
@@ -83,8 +83,10 @@ func (s *Scenario) PacingFlags() *pflag.FlagSet {
 	f.Var(One(&s.Arrivals, "poisson", parseArrivals), "arrivals", "an open loop's `PATTERN`: poisson, even or gamma:CV")
 	f.Var(One(&s.WarmUp, "", optional(countOrDuration)), "warmup", "warm up for a `COUNT` or a time; 0 for none (default: 3 brief requests)")
 	f.Var(One(&s.Grace, "", optional(durationOrZero)), "grace", "the `TIME` to wait for stragglers (default: the timeout)")
+	f.Var(One(&s.MinTime, "30s", optional(durationOrZero)), "min-time", "the least `TIME` that a pass must rest on, unless you set a shorter limit")
 	f.Var(One(&s.MaxInFlight, "20000", Whole(1, 20000)), "max-in-flight", "give up at `N` requests in flight")
 	f.Var(One(&s.Seed, "1", seed), "seed", "the `SEED` of arrivals and lengths")
+	f.Var(One(&s.Repeat, "", Whole(1, 5)), "repeat", "make `N` runs, to see how much they differ")
 	return f
 }
 

@@ -6,7 +6,9 @@ package scenario
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
@@ -40,6 +42,7 @@ type Scenario struct {
 	Grace       *time.Duration
 	MaxInFlight int
 	Settle      bool
+	MinTime     *time.Duration // nil for the default
 	// Searching says that a capacity search chooses the loads.
 	Searching bool
 	Shard     *Shard
@@ -51,6 +54,9 @@ type Scenario struct {
 	Seed        uint64
 	CostPerHour float64
 	Chain       int
+
+	// Repeat is the number of runs to make, and Repetition is which of them this is, from 1; both are 0 for one.
+	Repeat, Repetition int
 
 	Label    string
 	Notes    map[string]string
@@ -79,6 +85,8 @@ func New() *Scenario {
 		Class: Class{Class: workload.Default, SLOs: []results.SLO{}}, Seed: 1, Label: "run", Notes: map[string]string{},
 	}
 }
+
+const mostRepeats = 100
 
 type rule struct {
 	broken bool
@@ -114,6 +122,8 @@ func (s *Scenario) Validate() error {
 			"a trace has its own requests; leave out --dataset, --prompt-tokens, --prefix-tokens, --turns and classes"},
 		{s.Settle && !s.HasSLOs(), `--settle waits for a verdict; add an SLO, as in --slo "ttft<200ms@p95"`},
 		{s.Settle && (traced || s.Stages != nil), "--settle needs a steady load; use --rate or --concurrency"},
+		{s.Repeat > 1 && !s.StartAt.IsZero(), "--repeat cannot use --start-at or --shard, since only the first run has a set start; start each run by itself"},
+		{s.Repeat > mostRepeats, fmt.Sprintf("--repeat is over the limit of %d runs; try 5", mostRepeats)},
 		{!traced && s.Trace != New().Trace, "--speed, --window, --block-size and --too-long are for a trace; add --trace FILE"},
 		{s.MostUsers() > s.MaxInFlight,
 			fmt.Sprintf("that --concurrency is over the limit of %d requests in flight; if memory allows, raise --max-in-flight", s.MaxInFlight)},
@@ -180,4 +190,20 @@ func (s *Scenario) Classes() []Class {
 		return s.Mix
 	}
 	return []Class{{Class: s.Class.Class}}
+}
+
+// Repetitions lists the runs to make. Those of --repeat are saved in numbered folders under --out.
+func (s *Scenario) Repetitions() (all []*Scenario) {
+	if s.Repeat <= 1 || s.Repeat > mostRepeats { // Validate refuses the latter
+		return []*Scenario{s}
+	}
+	for n := 1; n <= s.Repeat; n++ {
+		each := *s
+		each.Repetition = n
+		if s.Out != "" {
+			each.Out = filepath.Join(s.Out, strconv.Itoa(n))
+		}
+		all = append(all, &each)
+	}
+	return all
 }

@@ -36,6 +36,16 @@ func (w *Workload) SyntheticSource(seed uint64) *Source {
 	return &Source{Workload: w, id: rand.Uint64(), seed: seed, synthetic: true}
 }
 
+// CatchUp passes over arrivals until it has taken as many as another source, so that their files stay in step.
+func (s *Source) CatchUp(other *Source) error {
+	for s.index < other.index {
+		if _, err := s.Next(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Close closes the trace.
 func (s *Source) Close() {
 	if s.trace != nil && s.trace.reader != nil {
@@ -86,7 +96,7 @@ func (s *Source) Next() (Item, error) {
 
 // mark is the same for a whole pass over a file, which keeps whatever its own rows share.
 func (w *Workload) mark(class, pass int) string {
-	if unique := w.Classes[class].Unique; unique == Always || unique == Repeats && pass > 0 {
+	if unique := w.Classes[class].Unique; unique == Always || unique == Repeats && (pass > 0 || w.SentBefore) {
 		return words(stream(w.Salt, forMarks, uint64(class), uint64(pass)), 5)
 	}
 	return ""

@@ -89,6 +89,8 @@ type Workload struct {
 	Trace   *Trace
 	// Salt makes the text differ from that of every other run, whatever the seed. Shards share it.
 	Salt uint64
+	// SentBefore says that the server has just been sent these files, so that even their first pass is a repeat.
+	SentBefore bool
 
 	// Check sets these: what is known of each class's file, and how long a trace takes, if that is known.
 	Files []FileInfo

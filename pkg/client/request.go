@@ -79,6 +79,9 @@ func (p *Payload) Forced() bool { return p.forced }
 // MaxTokens is the output limit that the body names, after extra fields were merged.
 func (p *Payload) MaxTokens() int { return p.maxTokens }
 
+// Size is the length of the request's body, in bytes.
+func (p *Payload) Size() int { return len(p.body) }
+
 // Prepare encodes a request. It is apart from [Client.Do] so that encoding is never timed.
 func (c *Client) Prepare(r Request) (*Payload, error) {
 	if r.MaxTokens < 1 {

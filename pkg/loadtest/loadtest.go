@@ -61,17 +61,19 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 	if err := config.fill(&job); err != nil {
 		return nil, err
 	}
-	saved, err := pipeline.Run(ctx, job)
-	if saved == nil {
+	runs, err := pipeline.Run(ctx, job)
+	if runs == nil {
 		return nil, err
 	}
-	outcome, reason := saved.Verdict()
-	if ctx.Err() != nil && saved.Interrupted {
+	// Whatever breaks a run also makes it the last.
+	last := runs[len(runs)-1]
+	outcome, reason := last.Verdict()
+	if ctx.Err() != nil && last.Interrupted {
 		err = errors.Join(ctx.Err(), err)
 	} else if outcome == results.Unmeasured {
 		err = errors.Join(errors.New(reason), err)
 	}
-	return newResult(saved), err
+	return resultOf(runs), err
 }
 
 // fill sets the fields as flags, so that they are checked, and override the scenario, just as those do.

@@ -19,6 +19,9 @@ type Result struct {
 	Levels []Level
 	// Dir is where the run is saved; empty if it is not.
 	Dir string
+	// Repeats holds every run, if the scenario sets repeat. The other fields are then those of
+	// the last run that did not pass or, if all did, of the last.
+	Repeats []*Result
 
 	run *results.Run
 }
@@ -40,6 +43,23 @@ func (r Result) MarshalJSON() ([]byte, error) {
 	var document bytes.Buffer
 	err := results.Encode(&document, r.run)
 	return document.Bytes(), err
+}
+
+func resultOf(runs []*store.Saved) *Result {
+	if runs[0].Method.Repetition == 0 {
+		return newResult(runs[0])
+	}
+	var all []*Result
+	var shown Result
+	for i, saved := range runs {
+		r := newResult(saved)
+		all = append(all, r)
+		if i == 0 || shown.Passed || !r.Passed {
+			shown = *r
+		}
+	}
+	shown.Repeats = all
+	return &shown
 }
 
 func newResult(saved *store.Saved) *Result {

@@ -7,7 +7,7 @@ import (
 )
 
 // Little is the check of L = λ × W on the inner window. Over a whole run the
-// law is mere arithmetic; on the window it fails when the backlog grows.
+// law is mere arithmetic; on the window it fails when the backlog grows: when more arrive than leave.
 type Little struct {
 	InSystem    *float64 `json:"in_system"`    // L: time average of the requests in the system
 	ArrivalRate *float64 `json:"arrival_rate"` // λ, a second
@@ -46,7 +46,7 @@ func (a *Accumulator) inner() (Steady, Little) {
 	w := a.timeline.span(lo, hi)
 	rate := func(what int) *float64 { return new(w.amount[what] / w.seconds) }
 	verdict := Holds
-	if a.timeline.growing(lo, hi) {
+	if a.timeline.growing(lo, hi) || a.timeline.queueGrowing(lo, hi) {
 		verdict = Violated
 	}
 	return Steady{Throughput{rate(successes), rate(tokens)}, rate(goods)}, a.timeline.little(lo, hi, verdict)
@@ -107,6 +107,29 @@ func (t *timeline) growing(lo, hi int) bool {
 		rises[i] = inSystem[i+1] - inSystem[i]
 	}
 	return w.cut > 0 && inSystem[segments-1] > tolerance*w.inSystem() && positive(rises[:])
+}
+
+// queueGrowing reports whether ever more requests are waiting for their first token. It holds in any order
+// of service, while W rises only if the latest arrivals are the ones that wait longest.
+func (t *timeline) queueGrowing(lo, hi int) bool {
+	const parts = 4
+	if hi-lo < segments {
+		return false
+	}
+	var queued, rate [parts]float64
+	for i := range parts {
+		s := t.span(lo+(hi-lo)*i/parts, lo+(hi-lo)*(i+1)/parts)
+		queued[i], rate[i] = s.amount[waiting]/s.seconds, float64(s.arrivals)/s.seconds
+		// A pause, or a burst that was worked off, does not raise every part.
+		if i > 0 && queued[i] <= queued[i-1] {
+			return false
+		}
+	}
+	// A rising rate puts more requests in the queue though none waits longer.
+	expected := queued[0] * max(1, rate[parts-1]/max(rate[0], 1e-9))
+	// By chance alone, n arrivals are about √n more or fewer than their mean.
+	chance := math.Sqrt(float64(t.span(lo, hi).arrivals))
+	return queued[parts-1] > tolerance*expected+chance
 }
 
 // stillRising tells a backlog from a ramp-up that has levelled off: it compares the last two quarters.

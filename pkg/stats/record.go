@@ -51,6 +51,9 @@ const (
 	Unsent    Outcome = "unsent"    // fell due but never left
 )
 
+// KindStalled is the error kind of a request that had long been silent when the tester gave it up.
+const KindStalled = "stalled"
+
 // Record is all that is kept of one request.
 type Record struct {
 	Level int    `json:"level"`
@@ -116,6 +119,11 @@ type ServerTimes struct {
 	Prefill Time `json:"prefill_ms,omitempty"`
 	Decode  Time `json:"decode_ms,omitempty"`
 	Total   Time `json:"total_ms,omitempty"`
+}
+
+// FailedAs reports whether the request failed with that kind of error.
+func (r *Record) FailedAs(kind string) bool {
+	return r.Outcome == Failed && r.ErrorKind != nil && *r.ErrorKind == kind
 }
 
 func (r *Record) since(t *Time) (Time, bool) {

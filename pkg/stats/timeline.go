@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/bins"
@@ -17,6 +18,7 @@ func (r *ramp) at(t float64) float64 { return r.base + r.slope*t }
 // The quantities that are spread over time.
 const (
 	occupancy = iota // request-seconds in the system
+	waiting          // those of them before the first output
 	tokens
 	successes
 	goods
@@ -52,10 +54,12 @@ func (t *timeline) add(r *Record, good bool) {
 	bin := t.at(r.Due - t.origin)
 	bin.arrivals++
 	bin.timeInSystem += seconds
-	if r.Outcome == Cancelled || r.Outcome == Unsent {
+	if r.Outcome == Cancelled || r.Outcome == Unsent || r.FailedAs(KindStalled) {
 		bin.cut++
 	}
 	t.spread(occupancy, seconds, r.Due, r.End)
+	began := *cmp.Or(r.First, &r.End)
+	t.spread(waiting, (began - r.Due).Seconds(), r.Due, began)
 
 	from, to := r.End, r.End
 	if r.First != nil && r.Last != nil {

@@ -1,8 +1,8 @@
 // Package compare says whether a change helped, metric by metric, beyond noise.
 //
-// It takes the ratio of new to base, with a confidence interval, and calls a metric better or worse
-// only if the whole interval lies beyond a threshold. The intervals allow for requests that wait
-// alike (see bins.Series). They assume that the server did not drift between the two runs.
+// It takes the ratio of new to base, with a confidence interval, and calls a metric better or worse only if
+// the whole interval lies beyond a threshold. With one run a side, the interval comes from within the runs
+// (interval.go). With several, or with blocks that alternated, it comes from how those differ (spread.go).
 package compare
 
 import (
@@ -13,68 +13,119 @@ import (
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// Side is one of the two runs.
-type Side struct {
+// Run is a run together with its records.
+type Run struct {
 	*results.Run
 	Records func(visit func(*stats.Record)) error
 }
 
-// Compare pairs the levels in order. slos, if any, replace those saved in the two runs.
-func Compare(base, next Side, threshold float64, slos []results.SLO) (*results.Comparison, error) {
+// Options say what to compare, and what counts as a regression.
+type Options struct {
+	Threshold float64
+	// SLOs, if any, replace those saved in the runs.
+	SLOs []results.SLO
+	// Gates, if any, are the only metrics that can fail the comparison.
+	Gates []Selector
+}
+
+// pairing is what the two sides measured at one load: a sample for each run, or for each block.
+type pairing struct {
+	base, next []*sample
+	design     string
+	// alpha is each metric's share of the risk of a false alarm.
+	alpha, threshold float64
+	// sameChance says that a side's runs all repeat one draw of arrivals and lengths, and the other side's another.
+	sameChance bool
+}
+
+// Compare pairs the loads in order. Each side needs at least one run.
+func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 	r := &results.Comparison{
-		Kind: "compare", Format: results.Format, Base: base.Label, New: next.Label, Threshold: threshold,
-		Notes: []string{}, Changes: []results.Change{},
+		Kind: "compare", Format: results.Format, Base: base[0].Label, New: next[0].Label, Threshold: o.Threshold,
+		Design: designOf(base, next), BaseRuns: len(base), NewRuns: len(next), Changes: []results.Change{},
 	}
-	for _, difference := range results.Differences(base.Run, next.Run) {
-		r.Notes = append(r.Notes, "The runs differ in "+difference+".")
-	}
-	goals := goalsOf(slos, base.Run, next.Run)
-	before, err := read(base, goals)
+	runs := slices.Concat(base, next)
+	goals := goalsOf(o.SLOs, runs)
+	before, err := readLoads(base, goals)
 	if err != nil {
 		return nil, err
 	}
-	after, err := read(next, goals)
+	after, err := readLoads(next, goals)
 	if err != nil {
 		return nil, err
 	}
-	levels := min(len(before), len(after))
-	// The 5% chance of a false alarm is shared among all the comparisons (Bonferroni's correction).
-	const throughputAndErrors = 2
-	alpha := 0.05 / float64(max(1, levels)*(len(quantiles)+throughputAndErrors+len(goals)))
-	for i := range levels {
-		a, b := before[i], after[i]
-		add := func(c results.Change, e estimate, higherIsBetter bool) {
-			if e.base != nil || e.next != nil {
-				c.Level, c.Load = i, b.Load.String()
-				r.Changes = append(r.Changes, e.judge(c, threshold, higherIsBetter))
+	loads := min(len(before), len(after))
+	all := rows(goals)
+	gating := slices.DeleteFunc(slices.Clone(all), func(row row) bool { return !row.chosen(o.Gates) })
+
+	var notes []string
+	for i := range loads {
+		p := pairing{base: before[i], next: after[i], design: r.Design, threshold: o.Threshold, sameChance: sameChance(base, next)}
+		if r.Design == results.SingleRuns && len(p.base)+len(p.next) > 2 { // blocks that did not alternate with each other
+			p.design = results.RepeatedRuns
+		} else if r.Design == results.Alternating {
+			r.Blocks = max(r.Blocks, min(len(p.base), len(p.next)))
+		}
+		// The 5% chance of a false alarm is shared among all the comparisons that gate (Bonferroni's correction).
+		p.alpha = 0.05 / float64(loads*max(1, len(gating)))
+		for _, row := range all {
+			if e := row.estimate(p); e.base != nil || e.next != nil {
+				c := row.Change
+				c.Level, c.Load, c.Gates = i, p.next[0].Load.String(), row.chosen(o.Gates)
+				r.Changes = append(r.Changes, e.judge(c, o.Threshold, row.higherIsBetter))
 			}
 		}
-		for q, quantile := range quantiles {
-			m := metrics[quantile.metric]
-			c := results.Change{Metric: fmt.Sprintf("%s.p%v", m.key, quantile.p), Name: fmt.Sprintf("%s p%v", m.name, quantile.p), Unit: results.Milliseconds}
-			add(c, percentileRatio(a, b, q, alpha), false)
-		}
-		if a.Load.Mode == results.Closed { // in an open loop, the arrivals set the throughput
-			add(results.Change{Metric: "throughput.output_tokens_per_s", Name: "Tokens/s", Unit: results.PerSecond}, throughputRatio(a, b, alpha), true)
-		}
-		add(results.Change{Metric: "error_share", Name: "Errors", Unit: results.Share}, errorRatio(a, b, alpha), false)
-		for g, goal := range goals {
-			c := results.Change{Metric: "attainment(" + goal.String() + ")", Name: goal.String(), Unit: results.Share}
-			add(c, attainmentRatio(a.trackers[g].Result(false), b.trackers[g].Result(false), alpha), true)
-		}
-		r.Notes = append(r.Notes, cautions(a.Level, b.Level)...)
+		notes = append(notes, p.cautions()...)
 	}
-	if base.Interrupted || next.Interrupted || base.Error+next.Error != "" {
-		r.Notes = append(r.Notes, "A run ended early.")
-	}
+	r.Notes = slices.Concat([]string{}, generalNotes(r, runs), notes)
 	return r, nil
 }
 
-// goalsOf lists the given SLOs or, without any, those of either run.
-func goalsOf(slos []results.SLO, base, next *results.Run) (goals []results.Goal) {
-	all := slices.Concat(base.Method.Goals(), next.Method.Goals())
-	if slos != nil {
-		all = (&results.Method{SLOs: slos}).Goals()
+func designOf(base, next []Run) string {
+	switch {
+	case len(base)+len(next) > 2:
+		return results.RepeatedRuns
+	case base[0].Method.PairID != "" && base[0].Method.PairID == next[0].Method.PairID:
+		return results.Alternating
+	}
+	return results.SingleRuns
+}
+
+func sameChance(base, next []Run) bool {
+	oneSeed := func(runs []Run) bool {
+		return !slices.ContainsFunc(runs, func(r Run) bool { return r.Method.Seed != runs[0].Method.Seed })
+	}
+	return oneSeed(base) && oneSeed(next) && base[0].Method.Seed != next[0].Method.Seed
+}
+
+// readLoads gathers, for each load, the samples of all of a side's runs and blocks.
+func readLoads(runs []Run, goals []results.Goal) (loads [][]*sample, _ error) {
+	for _, run := range runs {
+		samples, err := read(run, goals)
+		if err != nil {
+			return nil, err
+		}
+		load := -1
+		for _, s := range samples {
+			if s.Block <= 1 || load < 0 {
+				load++
+			}
+			if load == len(loads) {
+				loads = append(loads, nil)
+			}
+			loads[load] = append(loads[load], s)
+		}
+	}
+	return loads, nil
+}
+
+// goalsOf lists the given SLOs or, without any, those of any run.
+func goalsOf(slos []results.SLO, runs []Run) (goals []results.Goal) {
+	all := (&results.Method{SLOs: slos}).Goals()
+	if len(slos) == 0 {
+		for _, run := range runs {
+			all = append(all, run.Method.Goals()...)
+		}
 	}
 	for _, goal := range all {
 		if !slices.Contains(goals, goal) {
@@ -84,10 +135,42 @@ func goalsOf(slos []results.SLO, base, next *results.Run) (goals []results.Goal)
 	return goals
 }
 
-func cautions(a, b *results.Level) (notes []string) {
-	for _, w := range slices.Concat(a.Warnings, b.Warnings) {
-		if slices.Contains([]string{"client_limited", "backlog", "buffered", "cache_hits", "prompt_truncated", "short_output"}, w.Code) {
-			notes = append(notes, fmt.Sprintf("At %s, a run warned of %s, which can distort the comparison.", b.Load, w.Code))
+// Differences names what makes any of the runs unlike the first, other than the server.
+func Differences(runs []Run) (found []string) {
+	for _, run := range runs[1:] {
+		for _, difference := range results.Differences(runs[0].Run, run.Run) {
+			if !slices.Contains(found, difference) {
+				found = append(found, difference)
+			}
+		}
+	}
+	return found
+}
+
+func generalNotes(r *results.Comparison, runs []Run) (notes []string) {
+	for _, difference := range Differences(runs) {
+		notes = append(notes, "The runs differ in "+difference+".")
+	}
+	if slices.ContainsFunc(runs, func(r Run) bool { return r.Interrupted || r.Error != "" }) {
+		notes = append(notes, "A run ended early.")
+	}
+	if r.Design == results.SingleRuns {
+		notes = append(notes, "With one run a side, the noise between runs is unknown, and can pass for a change. Use --repeat 5, or compare --url A --vs B.")
+	}
+	return notes
+}
+
+func (p pairing) cautions() (notes []string) {
+	distorting := []string{"client_limited", "backlog", "buffered", "cache_hits", "prompt_truncated", "short_output"}
+	load := p.next[0].Load
+	for _, s := range slices.Concat(p.base, p.next) {
+		for _, w := range s.Warnings {
+			if slices.Contains(distorting, w.Code) {
+				notes = append(notes, fmt.Sprintf("At %s, a run warned of %s, which can distort the comparison.", load, w.Code))
+			}
+		}
+		if p.design == results.SingleRuns && s.drift(itl) > p.threshold {
+			notes = append(notes, fmt.Sprintf("At %s, the server's speed drifted within a run, and the ranges are wider by that much.", load))
 		}
 	}
 	slices.Sort(notes)

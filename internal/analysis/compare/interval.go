@@ -2,12 +2,12 @@ package compare
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // bounded is a value with its lower and upper confidence bounds.
@@ -95,20 +95,51 @@ func (s *sample) percentile(q int, missing, alpha float64) *bounded {
 
 // percentileRatio never lets requests that only the new run lost make it look faster.
 func percentileRatio(a, b *sample, q int, alpha float64) estimate {
-	lost := func(s *sample) float64 {
-		return 1 - s.ok/max(1, s.ok+s.failures+float64(s.Requests.Cancelled))
+	return ratio(a.percentile(q, 0, alpha), b.percentile(q, moreLost([]*sample{a}, []*sample{b}), alpha))
+}
+
+// moreLost is the share of its requests by which the new side has more without a latency than the base.
+func moreLost(base, next []*sample) float64 {
+	lost := func(samples []*sample) float64 {
+		var ok, all float64
+		for _, s := range samples {
+			ok += s.ok
+			all += s.ok + s.failures + float64(s.Requests.Cancelled)
+		}
+		return 1 - ok/max(1, all)
 	}
-	return ratio(a.percentile(q, 0, alpha), b.percentile(q, min(max(0, lost(b)-lost(a)), 0.999), alpha))
+	return min(max(0, lost(next)-lost(base)), 0.999)
+}
+
+// widened stretches the interval at both ends, by a distance on the log scale.
+func (e estimate) widened(by float64) estimate {
+	e.low /= math.Exp(by)
+	e.high *= math.Exp(by)
+	return e
+}
+
+// covering makes the interval hold another's too.
+func (e estimate) covering(other estimate) estimate {
+	e.low, e.high = min(e.low, other.low), max(e.high, other.high)
+	return e
+}
+
+// bothSteady reports whether steady rates can be compared. They leave out ramp-up and drain, whose weight depends on a run's length.
+func bothSteady(base, next []*sample) bool {
+	return !slices.ContainsFunc(slices.Concat(base, next), func(s *sample) bool { return s.Steady.OutputTokens == nil || tally.FinalStall(s.Level) > 0 })
+}
+
+func (s *sample) tokenRate(steady bool) *float64 {
+	if steady {
+		return s.Steady.OutputTokens
+	}
+	return s.Throughput.OutputTokens
 }
 
 func throughputRatio(a, b *sample, alpha float64) estimate {
-	// Steady rates leave out ramp-up and drain, whose weight depends on a run's length.
-	steady := a.Steady.OutputTokens != nil && b.Steady.OutputTokens != nil && tally.FinalStall(a.Level)+tally.FinalStall(b.Level) == 0
+	steady := bothSteady([]*sample{a}, []*sample{b})
 	side := func(s *sample) *bounded {
-		rate := s.Throughput.OutputTokens
-		if steady {
-			rate = s.Steady.OutputTokens
-		}
+		rate := s.tokenRate(steady)
 		if rate == nil || s.tokens == 0 {
 			return nil
 		}
@@ -126,31 +157,48 @@ func throughputRatio(a, b *sample, alpha float64) estimate {
 
 // errorRatio asks how the failures are split between the runs, which works even if one has none.
 // Given their total, that split is binomial: the conditional test for two Poisson rates.
-func errorRatio(a, b *sample, alpha float64) estimate {
-	before, after := a.ok+a.failures, b.ok+b.failures
+func errorRatio(base, next []*sample, alpha float64) estimate {
+	burst := 1.0
+	count := func(samples []*sample) (failures, all float64) {
+		for _, s := range samples {
+			failures += s.failures
+			all += s.ok + s.failures
+			// Failures come in bursts, but one long outage is still more than chance.
+			const longestBurst = 4
+			burst = min(max(burst, s.correlation(&s.failed, s.ok+s.failures)), longestBurst)
+		}
+		return failures, all
+	}
+	failedBefore, before := count(base)
+	failedAfter, after := count(next)
 	if before == 0 || after == 0 {
 		return estimate{}
 	}
-	e := estimate{base: new(a.failures / before), next: new(b.failures / after), bounded: bounded{1, 1, 1}}
-	if a.failures+b.failures > 0 {
-		// Failures come in bursts, but one long outage is still more than chance.
-		const longestBurst = 4
-		burst := min(max(a.correlation(&a.failed, before), b.correlation(&b.failed, after)), longestBurst)
-		split := shareBounds(b.failures/burst, (a.failures+b.failures)/burst, alpha)
+	e := estimate{base: new(failedBefore / before), next: new(failedAfter / after), bounded: bounded{1, 1, 1}}
+	if failed := failedBefore + failedAfter; failed > 0 {
+		split := shareBounds(failedAfter/burst, failed/burst, alpha)
 		odds := func(p float64) float64 { return p / (1 - p) * before / after }
 		e.bounded = bounded{odds(split.low), odds(split.value), odds(split.high)}
 	}
 	return e
 }
 
-func attainmentRatio(a, b slo.Result, alpha float64) estimate {
-	side := func(r slo.Result) *bounded {
-		if r.Attainment == nil {
+func attainmentRatio(base, next []*sample, goal int, alpha float64) estimate {
+	side := func(samples []*sample) *bounded {
+		var hits, judged, effective float64
+		for _, s := range samples {
+			if r := s.trackers[goal].Result(false); r.Attainment != nil {
+				hits += *r.Attainment * float64(r.Judged)
+				judged += float64(r.Judged)
+				effective += r.Effective
+			}
+		}
+		if judged == 0 {
 			return nil
 		}
-		return shareBounds(*r.Attainment*r.Effective, r.Effective, alpha)
+		return shareBounds(min(1, hits/judged)*effective, effective, alpha)
 	}
-	return ratio(side(a), side(b))
+	return ratio(side(base), side(next))
 }
 
 // judge fills in a change's figures and its verdict.

@@ -1,12 +1,22 @@
 package compare
 
 import (
+	"cmp"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/bins"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// These index metrics.
+const (
+	ttft = iota
+	itl
+	e2e
 )
 
 var metrics = [...]struct {
@@ -41,10 +51,13 @@ type sample struct {
 	// For each quantile, whether each request was above it.
 	above            [len(quantiles)]bins.Series
 	failed, residual bins.Series
+	// logs follows the logarithm of each metric over time.
+	logs    [len(metrics)]bins.Series
+	lastDue stats.Time
 }
 
 // read goes through the records twice: for the figures, and then for how they swing about them.
-func read(side Side, goals []results.Goal) ([]*sample, error) {
+func read(side Run, goals []results.Goal) ([]*sample, error) {
 	samples := make([]*sample, len(side.Levels))
 	for i, l := range side.Levels {
 		samples[i] = &sample{Level: l}
@@ -80,10 +93,12 @@ func (s *sample) count(r *stats.Record, goals []results.Goal) {
 		return
 	}
 	s.ok++
+	s.lastDue = max(s.lastDue, r.Due)
 	s.tokens += float64(r.OutputTokens)
 	for m, metric := range metrics {
 		if v, ok := metric.of(r); ok {
 			s.histograms[m].Add(v)
+			s.logs[m].Add(s.offset(r), math.Log(float64(max(v, 1))))
 		}
 	}
 }
@@ -125,4 +140,28 @@ func (s *sample) correlation(series *bins.Series, n float64) float64 {
 	// An open loop's queue can swing for longer than a batch lasts, so the nearer c is to n, the more it is too low.
 	const unseen = 64
 	return min(c*(1+unseen*(c-1)/n), max(n, 1))
+}
+
+// drift is how far a metric moved within the level, on the log scale: from its quickest quarter to its
+// slowest, less what chance explains. The ramp-up and the drain are left out.
+func (s *sample) drift(metric int) float64 {
+	typical, _ := s.histograms[e2e].Percentile(50)
+	quarters := s.logs[metric].Parts(4, time.Duration(typical), time.Duration(s.lastDue-s.Start-typical))
+	if quarters == nil || s.Load.Stages != nil || s.Load.Trace != nil {
+		return 0
+	}
+	byMean := func(a, b bins.Part) int { return cmp.Compare(a.Mean, b.Mean) }
+	low, high := slices.MinFunc(quarters, byMean), slices.MaxFunc(quarters, byMean)
+	// The range of four equal means is about one and a half standard errors of a difference.
+	chance := 1.5 * math.Sqrt(low.Variance/low.Count+high.Variance/high.Count)
+	return max(0, high.Mean-low.Mean-chance)
+}
+
+// speedDrift is the drift that bears on a metric. ITL shows the server's own speed. The others also
+// swing with an open loop's queue, which their intervals already allow for.
+func (s *sample) speedDrift(metric int) float64 {
+	if s.Load.Mode == results.Open {
+		return s.drift(itl)
+	}
+	return max(s.drift(itl), s.drift(metric))
 }

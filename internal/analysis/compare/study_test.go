@@ -14,9 +14,9 @@ import (
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-func side(q testqueue.Queue, rate float64, n int, seed uint64) Side {
+func side(q testqueue.Queue, rate float64, n int, seed uint64) Run {
 	level := &results.Level{Load: results.Load{Mode: results.Open, Rate: &rate}}
-	return Side{&results.Run{Method: *testrun.Method("ttft<2s"), Levels: []*results.Level{level}}, func(visit func(*stats.Record)) error {
+	return Run{&results.Run{Method: *testrun.Method("ttft<2s"), Levels: []*results.Level{level}}, func(visit func(*stats.Record)) error {
 		for _, r := range q.Run(rate, n, seed) {
 			visit(r)
 		}
@@ -32,7 +32,7 @@ func TestStudyFalseAlarmsUpToTheEdgeOfCapacity(t *testing.T) {
 			for _, n := range []int{100, 500} {
 				alarms := 0
 				for pair := range uint64(pairs) {
-					r, err := Compare(side(q, load*q.Capacity(), n, 2*pair), side(q, load*q.Capacity(), n, 2*pair+1), 0.05, nil)
+					r, err := Compare([]Run{side(q, load*q.Capacity(), n, 2*pair)}, []Run{side(q, load*q.Capacity(), n, 2*pair+1)}, Options{Threshold: 0.05})
 					require.NoError(t, err)
 					alarms += min(1, r.Count(results.Worse))
 				}
@@ -48,9 +48,9 @@ func TestStudyFalseAlarmsInClosedLoops(t *testing.T) {
 	const pairs, n = 200, 100
 	q := testqueue.Queue{Slots: 4, Service: 1, Spread: 1}
 	for _, users := range []int{2, 8, 32} {
-		closed := func(seed uint64) Side {
+		closed := func(seed uint64) Run {
 			level := &results.Level{Load: results.Load{Mode: results.Closed, Concurrency: &users}}
-			return Side{&results.Run{Levels: []*results.Level{level}}, func(visit func(*stats.Record)) error {
+			return Run{&results.Run{Levels: []*results.Level{level}}, func(visit func(*stats.Record)) error {
 				for r := range q.Closed(users, 0.01, seed) {
 					if visit(r); r.Seq == n-1 {
 						break
@@ -61,7 +61,7 @@ func TestStudyFalseAlarmsInClosedLoops(t *testing.T) {
 		}
 		alarms := 0
 		for pair := range uint64(pairs) {
-			r, err := Compare(closed(2*pair), closed(2*pair+1), 0.05, nil)
+			r, err := Compare([]Run{closed(2 * pair)}, []Run{closed(2*pair + 1)}, Options{Threshold: 0.05})
 			require.NoError(t, err)
 			alarms += min(1, r.Count(results.Worse))
 		}

@@ -27,21 +27,12 @@ func anyModel(m *results.Method, _ level) string {
 		"The server does not list the model %q, and answers to any name, so these figures may be another model's. Check --model against its list.", m.Model)
 }
 
-func failures(l level, kind string) int {
-	for _, e := range l.Errors {
-		if e.Kind == kind {
-			return e.Count
-		}
-	}
-	return 0
-}
-
 func rateLimited(_ *results.Method, l level) string {
 	remedy := "Keep under the limit with --max-rate, as in --max-rate 60/m."
 	if l.Load.Mode == results.Open {
 		remedy = "Lower --rate, or use --concurrency with --max-rate."
 	}
-	rejected := failures(l, client.KindRateLimited)
+	rejected := l.Failures(client.KindRateLimited)
 	return when(rejected > 0, "A rate limit turned away %s of %s, so these figures show a quota and not what the server can do. %s",
 		human.Count(rejected), human.Counted(l.Requests.Sent, "request"), remedy)
 }

@@ -39,6 +39,7 @@ var checks = []struct {
 	{"rate_limited", rateLimited},
 	{"backlog", backlog},
 	{"shedding", shedding},
+	{"drift", drift},
 	{"server_mismatch", serverMismatch},
 	{"no_metrics", noMetrics},
 	{"cap_binding", capBinding},
@@ -120,7 +121,22 @@ func clientTrouble(m *results.Method, l level) (finding, remedy string) {
 	return "", ""
 }
 
+func drift(_ *results.Method, l level) string {
+	if !l.drifted {
+		return ""
+	}
+	d, changed := l.Evidence.Drift, "slowed"
+	if d.Late < d.Early {
+		changed = "sped up"
+	}
+	return fmt.Sprintf("The server %s while the load stayed the same: %s went from %s to %s. Levels and runs then differ by when they ran. Look for heat, a neighbour, a leak or an autoscaler.",
+		changed, d.Metric, human.Ms(d.Early), human.Ms(d.Late))
+}
+
 func backlog(_ *results.Method, l level) string {
+	if l.Little.Verdict == stats.Violated && share(l.Evidence.StalledInReply, l.Requests.Sent) >= 0.05 {
+		return "Requests piled up, because those that stalled never ended."
+	}
 	return when(l.Little.Verdict == stats.Violated,
 		"The backlog was growing, so this load is more than the server can take, and a longer run would show worse latencies.")
 }
@@ -167,7 +183,7 @@ func concurrencyNotReached(m *results.Method, l level) string {
 		reached = *l.Little.InSystem
 	}
 	switch {
-	case failures(l, client.KindRateLimited) > 0:
+	case l.Failures(client.KindRateLimited) > 0:
 		why = ", because users waited after being turned away"
 	case l.Load.MaxRate > 0:
 		why = ", because of --max-rate"

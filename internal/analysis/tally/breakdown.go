@@ -8,37 +8,62 @@ import (
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// Breakdown says where the successful requests' time went. It is inferred from how they
-// overlapped, and so needs nothing from the server. Times are sums, in milliseconds.
+// Breakdown says where the requests' time went. It is inferred from how they overlapped, and so
+// needs nothing from the server, nor any order of service. Times are sums, in milliseconds.
 type Breakdown struct {
+	// Requests counts those that had output, and those that were given up while they queued.
 	Requests int
 	// TTFT is split into the wait for the client's cap, for a slot and for the model to
 	// load, and the time that the prompt would have taken alone. The rest is contention.
 	TTFT, Held, Queue, Cold, Prefill float64
-	// Waited counts the requests that queued for a slot.
-	Waited, ColdStarts int
+	// Waited counts the requests that queued for a slot, and NeverStarted those of them that got none.
+	Waited, NeverStarted, ColdStarts int
+	// HeldUp are the requests that started far later than any of that explains.
+	HeldUp Delays
 	// Decode is from the first token to the last.
 	Decode float64
+	// Paused are the replies that stopped for longer than reading other prompts explains.
+	Paused Delays
 	// MeanBatch is the number of streams that a decoding one ran with, itself included.
 	MeanBatch float64
 	// Streams is the most that decoded at once.
 	Streams int
 	// AloneITL is the mean ITL of requests that had the server to themselves; 0 if none had.
 	AloneITL float64
+	// Speeds is set if the replies fall into a fast and a slow group.
+	Speeds *Speeds
+}
+
+// Delays sums up the requests that lost time in one way. Times are in milliseconds.
+type Delays struct {
+	Count        int
+	Sum, Longest float64
+}
+
+func (d *Delays) add(ms float64) {
+	d.Count++
+	d.Sum += ms
+	d.Longest = max(d.Longest, ms)
 }
 
 // timing is what the breakdown needs of one request. Times are in milliseconds.
 type timing struct {
-	sent, first, last float64
+	sent, first, last float64 // without output, first and last are when it was given up
 	load, prefill     float64 // by the server's own account
-	itl               float64
+	itl, longestGap   float64
+	chunks            int
 	promptTokens      float64 // those that were not cached
+	// idleTTFT is what it would have taken on an idle server.
+	idleTTFT float64
 }
 
 func (t timing) ttft() float64 { return t.first - t.sent }
 
 // breakdownCounter works on a batch of records at a time, so that its memory is bounded.
 type breakdownCounter struct {
+	// warmedUp says that the model was in use just before the first request.
+	warmedUp bool
+
 	sums    Breakdown
 	pending []timing
 	// With n streams decoding, these are the integrals of n and of n² over time.
@@ -49,22 +74,28 @@ type breakdownCounter struct {
 const batchSize = 16384
 
 func (c *breakdownCounter) add(r *stats.Record) {
-	if r.Outcome != stats.OK || r.First == nil || r.Last == nil {
+	givenUp := r.Outcome == stats.Cancelled || r.FailedAs(stats.KindStalled) && r.First == nil
+	if !givenUp && (r.Outcome != stats.OK || r.First == nil || r.Last == nil) {
 		return
 	}
 	t := timing{
-		sent: (r.Due + r.Held).Ms(), first: r.First.Ms(), last: r.Last.Ms(),
-		load: r.Server.Load.Ms(), prefill: r.Server.Prefill.Ms(), promptTokens: 1,
+		sent: (r.Due + r.Held).Ms(), first: cmp.Or(r.First, &r.End).Ms(), last: r.End.Ms(), chunks: r.Chunks,
+		load: r.Server.Load.Ms(), prefill: r.Server.Prefill.Ms(), promptTokens: float64(max(1, r.AskedPrompt)),
 	}
 	if r.PromptTokens != nil {
 		cached := *cmp.Or(r.CachedTokens, new(0))
 		t.promptTokens = float64(max(1, *r.PromptTokens-cached))
 	}
-	if itl, ok := r.ITL(); ok {
-		t.itl = itl.Ms()
+	if r.First != nil {
+		t.chunks = max(1, t.chunks)
+		c.sums.Held += r.Held.Ms()
+		c.sums.TTFT += r.Held.Ms()
 	}
-	c.sums.Held += r.Held.Ms()
-	c.sums.TTFT += (*r.First - r.Due).Ms()
+	if !givenUp {
+		itl, _ := r.ITL()
+		gap, _ := r.LongestGap()
+		t.last, t.itl, t.longestGap = r.Last.Ms(), itl.Ms(), gap.Ms()
+	}
 	c.pending = append(c.pending, t)
 	if len(c.pending) == batchSize {
 		c.flush()
@@ -83,90 +114,109 @@ func (c *breakdownCounter) result() Breakdown {
 	return b
 }
 
-// flush splits the TTFT of each pending request. It assumes first come, first served:
-// with s slots, a request starts when all but s − 1 of those sent before it have ended.
+// flush splits the time of each pending request.
 func (c *breakdownCounter) flush() {
 	all := c.pending
 	c.pending = c.pending[:0]
-	slices.SortFunc(all, func(a, b timing) int { return cmp.Compare(a.sent, b.sent) })
-	firsts, lasts := make([]float64, len(all)), make([]float64, len(all))
-	for i, t := range all {
-		firsts[i], lasts[i] = t.first, t.last
+	if len(all) == 0 {
+		return
 	}
-	slices.Sort(firsts)
-	slices.Sort(lasts)
-	c.countStreams(firsts, lasts)
+	slices.SortFunc(all, func(a, b timing) int { return cmp.Compare(a.sent, b.sent) })
+	setIdleTTFTs(all)
+	inFlight := countOverTime(all, func(t timing) (from, to float64) { return t.sent, t.last })
+	c.countStreams(countOverTime(all, func(t timing) (from, to float64) { return t.first, t.last }))
+	inService := countOverTime(all, func(t timing) (from, to float64) { return t.first - t.idleTTFT, t.last })
+	// Prompts that are read together take longer than alone, so a full server may seem half full.
+	busy := inService.integral(func(n int) float64 { return indicator(2*n >= c.sums.Streams) })
+	loads := newLoadFinder(all, c.warmedUp)
+	c.warmedUp = true
 
-	idleTTFT := idleTTFTs(all)
 	sums := &c.sums
+	longestPrefill := slices.MaxFunc(all, func(a, b timing) int { return cmp.Compare(a.idleTTFT, b.idleTTFT) }).idleTTFT
+	loadedAt := math.Inf(-1)
 	for i, t := range all {
-		ended, _ := slices.BinarySearch(lasts, t.sent+1e-9)
-		ahead := i - ended
-		excess := t.ttft() - idleTTFT[i]
-		// A model is unloaded only when idle.
-		wasIdle := ahead <= 0 && (ended == 0 || t.sent-lasts[ended-1] > 250)
-
+		ahead := i - inFlight.endedBy(t.sent)
+		excess := t.ttft() - t.idleTTFT
 		var queue, cold float64
-		if t.loadedModel(wasIdle, idleTTFT[i]) {
+		switch {
+		case loads.waitedForModel(i):
 			cold = min(t.ttft(), max(t.load, excess))
+			loadedAt = t.sent + cold
 			sums.ColdStarts++
-		} else if ahead >= sums.Streams {
-			slotFreed := lasts[i-sums.Streams]
-			queue = max(0, min(slotFreed-t.sent, excess))
+		case t.sent < loadedAt: // it came while the model was being loaded for another
+			cold = min(excess, loadedAt-t.sent)
+			sums.ColdStarts++
 		}
-		if queue > t.ttft()/10 {
-			sums.Waited++
+		if ahead >= sums.Streams {
+			queue = busy.between(t.sent+cold, t.sent+excess)
+		}
+		waited := queue > t.ttft()/10
+		if t.chunks == 0 && !waited {
+			continue // it was cancelled too soon to tell anything
 		}
 		sums.Requests++
+		sums.TTFT += t.ttft()
 		sums.Queue += queue
 		sums.Cold += cold
-		sums.Decode += t.last - t.first
-		if ahead > 0 {
-			sums.Prefill += min(idleTTFT[i], t.ttft()-cold)
+		if waited {
+			sums.Waited++
+		}
+		if t.chunks == 0 {
+			sums.NeverStarted++
 			continue
 		}
-		sums.Prefill += t.ttft() - cold
+		sums.Decode += t.last - t.first
+		// That is how long the server might take to read the prompts of all its slots.
+		crowdedPrefill := longestPrefill * float64(min(ahead+2, sums.Streams+1))
+		heldUp := excess - queue - cold
+		if heldUp > longDelay+crowdedPrefill && t.prefill < t.ttft()/2 {
+			sums.HeldUp.add(heldUp)
+		} else {
+			heldUp = 0
+		}
+		if t.chunks > 2 && t.longestGap > longDelay+longestPrefill*float64(sums.Streams) && t.longestGap > 10*t.usualGap() {
+			sums.Paused.add(t.longestGap)
+		}
+		if ahead > 0 {
+			sums.Prefill += min(t.idleTTFT, t.ttft()-cold)
+			continue
+		}
+		sums.Prefill += t.ttft() - cold - heldUp
 		if stayedAlone := i+1 == len(all) || all[i+1].sent >= t.last; stayedAlone && t.itl > 0 {
 			c.aloneCount++
 			c.aloneITLSum += t.itl
 		}
 	}
+	sums.Speeds = cmp.Or(sums.Speeds, findSpeeds(all, inFlight))
 }
 
-// loadedModel reports whether the request had to wait for the model to be loaded.
-func (t timing) loadedModel(wasIdle bool, idleTTFT float64) bool {
-	// Ollama reports some milliseconds of loading even when it is warm.
-	if t.load > 100 && t.load > t.ttft()/3 {
-		return true
+// longDelay is the milliseconds beyond which a delay is no longer put down to noise.
+const longDelay = 300
+
+// usualGap is the mean gap between chunks, without the longest. It needs three chunks.
+func (t timing) usualGap() float64 { return (t.last - t.first - t.longestGap) / float64(t.chunks-2) }
+
+func indicator(b bool) float64 {
+	if b {
+		return 1
 	}
-	excess := t.ttft() - idleTTFT
-	slowPrefill := t.prefill >= t.ttft()/2 // as on a noisy machine, which is no load
-	return wasIdle && !slowPrefill && excess > 500 && excess > 2*idleTTFT
+	return 0
 }
 
-// countStreams sweeps over the sorted instants at which streams began and ended.
-func (c *breakdownCounter) countStreams(firsts, lasts []float64) {
+// countStreams finds how many streams decoded at once.
+func (c *breakdownCounter) countStreams(decoding overlap) {
 	var timeWith []float64 // for each n, how long exactly n streams decoded
-	var now, busy float64
-	for began, ended := 0, 0; ended < len(lasts); {
-		n := began - ended
-		next := lasts[ended]
-		if began < len(firsts) && firsts[began] <= next {
-			next = firsts[began]
-			began++
-		} else {
-			ended++
-		}
+	var busy float64
+	for n, elapsed := range decoding.stretches {
 		for len(timeWith) <= n {
 			timeWith = append(timeWith, 0)
 		}
-		if elapsed := next - now; n > 0 {
+		if n > 0 {
 			timeWith[n] += elapsed
 			busy += elapsed
 			c.streamTime += float64(n) * elapsed
 			c.squaredStreamTime += float64(n*n) * elapsed
 		}
-		now = next
 	}
 	// Overlaps that make up under half a percent of the time could be late reads, and are ignored.
 	c.sums.Streams = max(c.sums.Streams, 1)
@@ -179,25 +229,26 @@ func (c *breakdownCounter) countStreams(firsts, lasts []float64) {
 	}
 }
 
-// idleTTFTs gives each request's TTFT on an idle server: no more than that of any
-// longer prompt, nor than that of any shorter one scaled up to its length.
-func idleTTFTs(all []timing) []float64 {
-	byLength := make([]int, len(all))
-	for i := range byLength {
-		byLength[i] = i
+// setIdleTTFTs gives each request that had output its TTFT on an idle server: no more than that
+// of any longer prompt, nor than that of any shorter one scaled up to its length.
+func setIdleTTFTs(all []timing) {
+	var byLength []*timing
+	for i := range all {
+		if all[i].chunks > 0 {
+			byLength = append(byLength, &all[i])
+		}
 	}
-	slices.SortFunc(byLength, func(a, b int) int { return cmp.Compare(all[a].promptTokens, all[b].promptTokens) })
-
-	idle := make([]float64, len(all))
+	slices.SortFunc(byLength, func(a, b *timing) int {
+		return cmp.Or(cmp.Compare(a.promptTokens, b.promptTokens), cmp.Compare(a.ttft(), b.ttft()))
+	})
 	perToken := math.Inf(1)
-	for _, i := range byLength {
-		perToken = min(perToken, all[i].ttft()/all[i].promptTokens)
-		idle[i] = perToken * all[i].promptTokens
+	for _, t := range byLength {
+		perToken = min(perToken, t.ttft()/t.promptTokens)
+		t.idleTTFT = perToken * t.promptTokens
 	}
 	quickestLonger := math.Inf(1)
-	for _, i := range slices.Backward(byLength) {
-		quickestLonger = min(quickestLonger, all[i].ttft())
-		idle[i] = min(idle[i], quickestLonger)
+	for _, t := range slices.Backward(byLength) {
+		quickestLonger = min(quickestLonger, t.ttft())
+		t.idleTTFT = min(t.idleTTFT, quickestLonger)
 	}
-	return idle
 }

@@ -32,6 +32,10 @@ type Evidence struct {
 	// UnsurePercentile is the lowest printed percentile that requests without a latency could move, or 0.
 	UnsurePercentile float64
 	Breakdown        Breakdown
+	// Drift is nil unless the server's speed changed beyond noise, at a constant load.
+	Drift *Drift
+	// StalledInReply counts the stalled requests that had begun to stream.
+	StalledInReply int
 	// ServerNoise is the standard error of the server's own count of requests in the system.
 	ServerNoise float64
 }
@@ -41,12 +45,20 @@ type evidenceCounter struct {
 	load   results.Load
 	Evidence
 	breakdown         breakdownCounter
+	drift             driftCounter
 	missing           int
 	ownLag, laterTTFT stats.Histogram
 }
 
 func (c *evidenceCounter) add(r *stats.Record) {
 	c.breakdown.add(r)
+	c.drift.add(r)
+	if c.load.Mode == results.Closed && c.load.Concurrency != nil && r.Seq < *c.load.Concurrency {
+		c.drift.fullFrom = max(c.drift.fullFrom, r.Due)
+	}
+	if r.FailedAs(stats.KindStalled) && r.First != nil {
+		c.StalledInReply++
+	}
 	if lag, ok := r.SendLag(); ok {
 		c.ownLag.Add(lag - r.Held)
 	}

@@ -1,6 +1,7 @@
 package tally
 
 import (
+	"cmp"
 	"math"
 
 	"gonum.org/v1/gonum/stat"
@@ -21,6 +22,7 @@ func serverView(samples []results.Sample, window *[2]stats.Time) (view *results.
 		if s.PrefixHits != nil {
 			view.PrefixHits = s.PrefixHits // each is of the level so far
 		}
+		view.Preemptions = cmp.Or(s.Preemptions, view.Preemptions)
 		if window == nil || s.At >= window[0] && s.At <= window[1] {
 			view.Running += s.Running
 			view.Waiting += s.Waiting

@@ -38,6 +38,8 @@ func New(m *results.Method, level *results.Level) *Tally {
 	}
 
 	t := &Tally{method: m, level: level, classes: map[string]*group{}, evidence: evidenceCounter{method: m, load: level.Load}}
+	t.evidence.drift.start = level.Start
+	t.evidence.breakdown.warmedUp = m.WarmITL > 0
 	t.all = newGroup(objectives[""], good, level.Start)
 	for _, class := range m.Workload {
 		if class.Name != "" {
@@ -127,6 +129,9 @@ func (t *Tally) Fill() *Evidence {
 	d.Lengths = t.lengths(d.Tokens)
 	d.Cost = cost(t.method.CostPerHour, d.Figures)
 	evidence := t.evidence.result(t.all.Accumulator)
+	if t.hasConstantLoad() && d.Little.Verdict != stats.Violated && d.E2E.P50 != nil {
+		evidence.Drift = t.evidence.drift.result(t.level.Load.Mode == results.Open, *d.E2E.P50)
+	}
 	d.Server, evidence.ServerNoise = serverView(t.level.Samples, d.Little.Window)
 	if d.Server != nil && d.Little.Window != nil {
 		d.Little.ServerInSystem = new(d.Server.Running + d.Server.Waiting)
@@ -148,6 +153,12 @@ func (t *Tally) Fill() *Evidence {
 	t.level.Derived = d
 	t.level.Gaps, _ = t.all.Gaps.MarshalJSON() // compressing into memory cannot fail
 	return &evidence
+}
+
+// hasConstantLoad is false for conversations, whose prompts grow.
+func (t *Tally) hasConstantLoad() bool {
+	load := t.level.Load
+	return load.Stages == nil && load.Trace == nil && t.method.Conversation == nil
 }
 
 func (t *Tally) lengths(tokens stats.Tokens) results.Lengths {

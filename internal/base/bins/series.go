@@ -57,3 +57,36 @@ func (s *Series) Variance() (single, longRun float64) {
 	}
 	return single, squares / n * batches / (batches - 1)
 }
+
+// Part sums up a stretch of a series.
+type Part struct{ Count, Mean, Variance float64 }
+
+// Parts cuts the values between two offsets into n stretches of about equal count.
+// It returns nil if there are too few values for that.
+func (s *Series) Parts(n int, from, to time.Duration) []Part {
+	if s.total.n == 0 {
+		return nil
+	}
+	index := func(offset time.Duration) int { return min(max(0, int(offset/s.line.Width)), len(s.line.All)) }
+	within := s.line.All[index(from):max(index(from), index(to))]
+	var total float64
+	for _, b := range within {
+		total += b.n
+	}
+	var parts []Part
+	var part seriesBin
+	var seen float64
+	for i := range within {
+		part.Merge(&within[i])
+		seen += within[i].n
+		if part.n > 0 && seen*float64(n) >= float64(len(parts)+1)*total {
+			mean := part.sum / part.n
+			parts = append(parts, Part{part.n, mean, max(0, part.squares/part.n-mean*mean)})
+			part = seriesBin{}
+		}
+	}
+	if len(parts) < n {
+		return nil
+	}
+	return parts
+}

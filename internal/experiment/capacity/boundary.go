@@ -63,8 +63,14 @@ func (s *search) next() float64 {
 
 	var load float64
 	switch {
+	case s.low == nil && s.high != nil && s.high.quota && len(s.points) == 1:
+		load = high / math.Pow(precision, 0.75)
 	case boundary == 0 && s.low == nil && (last.Excess >= 0 || s.high != nil): // all was too much
 		load = lowestTried / 2
+		// A load that only just missed is near the boundary, and halving would overshoot.
+		if last.Excess < 1 && !last.quota && !s.ByUsers {
+			load = lowestTried / longestStep
+		}
 	case boundary == 0 && s.high == nil: // nothing was
 		load = highestTried * longestStep
 		// A load that already shows misses is near the boundary, and a full step would overshoot.

@@ -4,7 +4,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/experiment/settle"
 	"github.com/loadtest/loadtest/internal/results"
 )
 
@@ -13,7 +12,7 @@ import (
 func (s *search) explore() (load float64, err error) {
 	budget := s.Left()
 	// A few clean requests are enough to go on. With a miss among them, it takes more to tell.
-	alone, err := s.run(Trial{Users: 1, Requests: 200, Exploring: true}, 0, func(state settle.State) bool {
+	alone, err := s.run(Trial{Users: 1, Requests: 200, Exploring: true}, 0, func(state point) bool {
 		return state.Missed || state.Requests >= 3 && state.Excess < 0 || state.Requests >= 3 && s.Left() < budget*3/4
 	})
 	s.loneE2E = (budget - s.Left()).Seconds() // all that is known if no request ended
@@ -21,6 +20,9 @@ func (s *search) explore() (load float64, err error) {
 		return 0, err
 	}
 	switch mean := alone.level.E2E.Mean; {
+	case alone.Missed && alone.Tightest == results.TrialRateLimit && !s.ByUsers:
+		s.loneE2E = 0 // not known yet
+		return 0, s.exploreQuota(0)
 	case alone.Missed:
 		s.result.Outcome, s.result.Binding = results.MissedAlone, alone.Tightest
 		return 0, nil
@@ -41,12 +43,15 @@ func (s *search) explore() (load float64, err error) {
 		// Each user sends two requests or a long conversation. A quick server gets a few more, for up to two seconds.
 		requests := max(2*n, int(float64(n)*s.conversation.LongTurns), min(40, int(2*float64(n)/s.loneE2E)))
 		trial := Trial{Users: n, Requests: requests, Stagger: time.Duration(s.loneE2E * float64(time.Second)), Exploring: true}
-		p, err := s.run(trial, 0, func(settle.State) bool { return false })
+		p, err := s.run(trial, 0, func(point) bool { return false })
 		if err != nil || p.level == nil {
 			return 0, err
 		}
 		s.result.Trials[len(s.result.Trials)-1].Verdict = results.TrialExploring
 		l := p.level
+		if p.Missed && p.Tightest == results.TrialRateLimit && !s.ByUsers {
+			return 0, s.exploreQuota(float64(n) / s.loneE2E)
+		}
 		if l.E2E.Mean == nil || l.Requests.Cancelled > 0 {
 			break
 		}

@@ -7,8 +7,7 @@
 package capacity
 
 import (
-	"cmp"
-	"math"
+	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/analysis/diagnose"
@@ -29,6 +28,9 @@ type Trial struct {
 	Stagger time.Duration
 	// Exploring trials look for throughput, and so leave out the pauses of conversations.
 	Exploring bool
+	// Rest is the time to wait before it. ExpectFailures keeps it going even while every request fails.
+	Rest           time.Duration
+	ExpectFailures bool
 }
 
 // Search describes a search.
@@ -37,7 +39,9 @@ type Search struct {
 	// Run runs a level, and returns when the server has drained.
 	Run func(Trial) (*results.Level, error)
 	// Left is the time left in the budget.
-	Left       func() time.Duration
+	Left func() time.Duration
+	// BudgetWins lets an answer stand that the budget left no time to confirm.
+	BudgetWins bool
 	ByUsers    bool
 	MostUsers  int
 	TargetRate float64
@@ -45,10 +49,21 @@ type Search struct {
 
 // A point is a trial's load and what came of it.
 type point struct {
+	// load is the users, or the rate that arrived.
 	load float64
 	settle.State
 	level *results.Level
+	index int
+	// lasted is the time over which its judged requests were due.
+	lasted time.Duration
+	// quota says that the load is the rate that a rate limit let in.
+	quota bool
 }
+
+func (p point) failed() bool { return p.Missed || p.Backlog == settle.Growing }
+
+// agrees reports whether the SLOs hold at face value. That is enough for a longer look at a load that has been proved.
+func (p point) agrees() bool { return !p.failed() && p.Excess < 0 && p.Tightest != "" }
 
 type search struct {
 	Search
@@ -58,7 +73,12 @@ type search struct {
 	conversation  results.Conversation
 	loneE2E       float64 // seconds that a lone request takes
 	trialRequests int     // requests after which a trial is left undecided
-	precision     float64 // the high / low that is aimed at
+	// misled counts the brief passes that a longer trial did not bear out.
+	misled int
+	// quotaMeasured says that a rate limit has been met, and looked into.
+	quotaMeasured bool
+	rest          time.Duration // before each trial, so that it can recover
+	precision     float64       // the high / low that is aimed at
 }
 
 // The high / low that a search first aims at.
@@ -66,6 +86,9 @@ const (
 	ratePrecision = 1.22
 	userPrecision = 1.05
 )
+
+// arrivalSlack allows for a rate that arrives a little off the one that was aimed at.
+const arrivalSlack = 1.035
 
 // longTrial is the number of requests a trial beyond which a search settles for a wider bracket.
 const longTrial = 4000
@@ -78,93 +101,57 @@ func (s Search) Find() (*results.Capacity, error) {
 		f.result.By = "concurrency"
 	}
 	load, err := f.explore()
+	if len(f.points) > 0 { // it met a rate limit
+		load = f.next()
+	}
 	for ; err == nil && f.result.Outcome == results.OutOfTime && s.Left() > 0; load = f.next() {
 		err = f.try(load)
+		if err == nil && f.result.Outcome == results.Found {
+			err = f.confirm()
+		}
 	}
 	f.conclude()
 	return f.result, err
 }
 
-// run runs one trial under a judge, ignoring its first skip records, and notes it.
-func (s *search) run(t Trial, skip int, enough func(settle.State) bool) (point, error) {
-	// The risk holds for a trial right on the boundary. Most lie well to one side, and err far less.
-	const risk = 0.14
-	judge := settle.New(s.Method, t.Rate > 0, risk)
-	p, stopped := point{load: t.Rate + float64(t.Users)}, false
-	t.Within = s.Left()
-	full := settle.FullLoad{Conversation: s.conversation}
-	t.Watch = func(r *stats.Record) bool {
-		ready := []*stats.Record{r}
-		if !t.Exploring {
-			ready = full.Take(r)
-		}
-		for _, r := range ready {
-			skip--
-			if stopped || skip >= 0 || r.Outcome == stats.Cancelled {
-				continue
-			}
-			if worthALook := judge.Add(r); worthALook {
-				stopped = enough(judge.State())
-			}
-		}
-		return stopped
-	}
-	level, err := s.Run(t)
-	if level == nil {
-		return p, err
-	}
-	p.level, p.State = level, judge.State()
-	switch level.Stopped {
-	case results.StoppedInFlight:
-		p.Met, p.Backlog = false, settle.Growing
-	case results.StoppedFailing:
-		p.Met, p.Missed = false, true
-	}
-	trial := results.Trial{Level: len(s.result.Trials), Verdict: results.TrialUndecided}
-	switch {
-	case p.Missed:
-		trial.Verdict = results.TrialMissed
-	case p.Backlog == settle.Growing:
-		trial.Verdict, p.Tightest = results.TrialBacklog, results.TrialBacklog
-	case p.Met:
-		trial.Verdict = results.TrialMet
-	}
-	s.result.Trials = append(s.result.Trials, trial)
-	return p, err
-}
-
-func (p point) failed() bool { return p.Missed || p.Backlog == settle.Growing }
-
-// trialAt sizes a trial. Its first skip records are not judged.
-func (s *search) trialAt(load float64) (_ Trial, skip int) {
-	// The requests of conversations' ramp-up and drain are not judged either, so more are sent.
-	unjudgedTime := 2 * s.conversation.RampUp(s.loneE2E)
-	if s.ByUsers {
-		users, cycle := int(load), s.conversation.Seconds(s.loneE2E)
-		requestRate := load * s.conversation.Turns / cycle
-		// Users who all start at once are not the load that is asked about.
-		return Trial{
-			Users: users, Requests: s.trialRequests + 10*users + int(requestRate*unjudgedTime), Stagger: time.Duration(cycle * float64(time.Second)),
-		}, users
-	}
-	requestRate := load * s.conversation.Turns
-	// By Little's law so many would be in flight without any queue. A conversation is in flight while it pauses too.
-	inService, pausing := requestRate*s.loneE2E, load*s.conversation.Pause.Seconds()
-	return Trial{
-		Rate: load, Requests: s.trialRequests + int(requestRate*(20*s.loneE2E+unjudgedTime)), InFlight: 200 + int(8*inService+2*pausing),
-	}, 0
-}
+// thorough reports whether every trial must now last the least time.
+func (s *search) thorough() bool { return s.misled >= 2 }
 
 // try runs a trial that counts towards the bracket.
 func (s *search) try(load float64) error {
-	t, skip := s.trialAt(load)
-	p, err := s.run(t, skip, func(state settle.State) bool { return state.Met || point{State: state}.failed() })
+	least := s.Method.LeastTime()
+	// A pass that is likely to be the answer goes on for the least time, which saves confirming it.
+	longEnough := func(p point) bool {
+		closesBracket := s.high != nil && s.high.load/load <= s.precision*arrivalSlack
+		return p.lasted >= least || !s.thorough() && !closesBracket && p.lasted < least/2
+	}
+	t, skip := s.trialAt(load, least)
+	brief, _ := s.trialAt(load, 0)
+	undecidedAfter, passed := brief.Requests, false
+	p, err := s.run(t, skip, func(p point) bool {
+		passed = passed || p.Met
+		switch {
+		case p.failed():
+			return p.Requests >= fewestRequests
+		case passed:
+			return p.agrees() && longEnough(p)
+		}
+		return p.Requests >= undecidedAfter && !s.thorough()
+	})
+	if passed && p.level != nil && p.agrees() {
+		p.Met, s.result.Trials[p.index].Verdict = true, results.TrialMet
+	}
 	if p.level == nil {
 		return err
 	}
+	return s.note(p, err)
+}
+
+// note takes a trial into the bracket. err is what the trial ended with.
+func (s *search) note(p point, err error) error {
 	limited := p.level.Warned(diagnose.ClientLimited)
 	switch {
-	case limited && p.failed() || p.level.Stopped == results.StoppedResources:
+	case limited && p.failed() && p.Tightest != results.TrialRateLimit || p.level.Stopped == results.StoppedResources:
 		s.result.Outcome = results.ClientGaveOut
 		return nil
 	case err != nil:
@@ -172,12 +159,10 @@ func (s *search) try(load float64) error {
 	case p.failed():
 		// The fit must see this load as too high, and clearly so if it was the backlog that failed it.
 		p.Excess = max(p.Excess, 0.1)
-		s.high = &p
 		if !p.Missed {
 			p.Excess = max(p.Excess, 2)
 		}
 	case p.Met:
-		s.low = &p
 	case p.Tightest == "" && s.Left() > 0:
 		s.result.Outcome = results.NothingJudged
 	default:
@@ -191,8 +176,88 @@ func (s *search) try(load float64) error {
 		}
 	}
 	s.points = append(s.points, p)
+	if p.failed() && p.Tightest == results.TrialRateLimit && !s.quotaMeasured && !s.ByUsers {
+		err = s.measureQuota(p.load * s.conversation.Turns)
+		p = s.points[len(s.points)-1]
+	}
+	s.setBracket()
 	s.checkEnd(p)
-	return nil
+	return err
+}
+
+// setBracket finds the highest load that was met and the lowest that failed.
+// Where two trials contradict each other, the one with fewer requests gives way.
+func (s *search) setBracket() {
+	for {
+		s.low, s.high = nil, nil
+		for i := range s.points {
+			switch p := &s.points[i]; {
+			case p.failed() && (s.high == nil || p.load < s.high.load):
+				s.high = p
+			case p.Met && !p.failed() && (s.low == nil || p.load >= s.low.load):
+				s.low = p
+			}
+		}
+		if s.low == nil || s.high == nil || s.low.load < s.high.load {
+			return
+		}
+		if s.high.quota || s.high.Requests >= s.low.Requests {
+			s.low.Met = false
+		} else {
+			s.high.Missed, s.high.Backlog = false, settle.Unsure
+		}
+	}
+}
+
+// confirm runs the highest load that was met for the least time, if its trial was briefer.
+// A few hundred requests can prove a percentile within a second, and yet miss a pause that comes every ten.
+func (s *search) confirm() error {
+	least := s.Method.LeastTime()
+	brief := *s.low
+	if brief.lasted >= least {
+		return nil
+	}
+	unconfirmed := func() {
+		if !s.BudgetWins {
+			s.result.Outcome = results.OutOfTime
+		}
+	}
+	if s.Left() <= brief.lasted {
+		unconfirmed()
+		return nil
+	}
+	t, skip := s.trialAt(brief.load, least)
+	p, err := s.run(t, skip, func(p point) bool {
+		return p.failed() && p.Requests >= fewestRequests || p.lasted >= least && p.Requests >= brief.Requests/2 && p.agrees()
+	})
+	if p.level == nil || err != nil {
+		s.result.Outcome = results.OutOfTime
+		return err
+	}
+	if p.agrees() {
+		s.result.Trials[p.index].Verdict = results.TrialMet
+		// It is credited with no more than was proved.
+		p.load, p.Met = min(p.load, brief.load), true
+		if p.lasted > brief.lasted {
+			*s.low = p
+		}
+		if p.lasted < least {
+			unconfirmed()
+		}
+		return nil
+	}
+	if !p.failed() && s.Left() <= 0 {
+		unconfirmed()
+		return nil
+	}
+	s.result.Outcome = results.OutOfTime
+	s.low.Met = false
+	// Once may be chance, near the boundary. After twice, no brief pass is trusted on this server.
+	s.misled++
+	if s.thorough() {
+		s.points = slices.DeleteFunc(s.points, func(p point) bool { return !p.failed() && p.lasted < least })
+	}
+	return s.note(p, nil)
 }
 
 func (s *search) checkEnd(p point) {
@@ -203,7 +268,7 @@ func (s *search) checkEnd(p point) {
 	switch {
 	case s.low != nil && s.high != nil && s.narrow():
 		s.result.Outcome = results.Found
-	case p.failed() && (s.ByUsers && p.load == 1 || !s.ByUsers && p.load*s.conversation.Turns*s.loneE2E < aloneBelow):
+	case p.failed() && !p.quota && s.low == nil && (s.ByUsers && p.load == 1 || !s.ByUsers && p.load*s.conversation.Turns*s.loneE2E < aloneBelow):
 		s.result.Outcome = results.MissedAlone
 	case p.Met && s.ByUsers && s.high == nil && (int(p.load) >= s.MostUsers || *p.level.E2E.Mean > queuedFrom*1000*s.loneE2E):
 		s.result.Outcome = results.Unbounded
@@ -213,55 +278,8 @@ func (s *search) checkEnd(p point) {
 func (s *search) narrow() bool {
 	ratio := s.high.load / s.low.load
 	if !s.ByUsers {
-		return ratio <= s.precision*1.02 // loads are rounded
+		return ratio <= s.precision*arrivalSlack
 	}
 	// A whole number of users may sit exactly on the boundary, where no sample decides.
 	return s.high.load-s.low.load <= 1 || ratio <= userPrecision || s.trialRequests > longTrial && (ratio <= ratePrecision || s.high.load-s.low.load <= 2)
-}
-
-func (s *search) conclude() {
-	r := s.result
-	if s.high != nil {
-		r.High, r.Binding = &s.high.load, s.high.Tightest
-	}
-	if r.Outcome == results.OutOfTime {
-		r.Needed = new(s.timeNeeded())
-	}
-	if s.low == nil {
-		return
-	}
-	r.Low, r.Rate = &s.low.load, &s.low.load
-	rates := s.low.level.Steady.Throughput
-	if rates.Requests == nil {
-		rates = s.low.level.Throughput
-	}
-	if s.ByUsers {
-		r.Concurrency = new(int(s.low.load))
-		r.Rate = rates.Requests
-		r.OutputTokens = rates.OutputTokens
-	} else {
-		if load := s.boundary(); s.high != nil && load > 0 {
-			r.Rate = new(min(max(load, s.low.load), s.high.load))
-		}
-		// A short trial's own rate is noisy, so tokens are scaled from those of an arrival.
-		l := s.low.level
-		r.OutputTokens = new(*r.Rate * s.conversation.Turns * float64(l.Tokens.Output) / float64(max(1, l.Requests.OK)))
-	}
-	if s.TargetRate > 0 && r.Rate != nil {
-		r.TargetRate, r.Replicas = s.TargetRate, new(int(math.Ceil(s.TargetRate / *r.Rate)))
-	}
-}
-
-// timeNeeded guesses the seconds that the rest of the search would take.
-func (s *search) timeNeeded() float64 {
-	rate, trials := s.result.PeakRate*0.7, 5.0
-	if len(s.points) > 0 && !s.ByUsers {
-		rate = s.points[len(s.points)-1].load * s.conversation.Turns
-	}
-	if s.low != nil && s.high != nil {
-		trials = 1 + max(0, math.Log2(math.Log(s.high.load/s.low.load)/math.Log(ratePrecision)))
-	}
-	// A request that has not ended yet took at least the time so far.
-	e2e := max(s.loneE2E, 1e-3)
-	return math.Ceil(trials * (float64(s.trialRequests)/cmp.Or(rate, 1/e2e) + 10*e2e + s.conversation.RampUp(e2e)))
 }

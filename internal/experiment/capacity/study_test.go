@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -102,13 +101,11 @@ func TestStudySearchOnKnownQueues(t *testing.T) {
 	assert.GreaterOrEqual(t, ours.held, len(all)*9/10)
 	assert.LessOrEqual(t, median(ours.widths), 1.25)
 
-	for n := 8000; n <= 32_000; n *= 2 {
-		var plain score
-		for i, k := range all[:200] {
-			bisect(k, n, uint64(i), &plain)
-		}
-		plain.log(t, "bisection with stages of "+strconv.Itoa(n))
+	var plain score
+	for i, k := range all[:200] {
+		bisect(k, 8000, uint64(i), &plain)
 	}
+	plain.log(t, "bisection with stages of 8,000")
 }
 
 func TestStudyAQuickServerIsSearchedInThreeMinutes(t *testing.T) {

@@ -1,7 +1,6 @@
 package settle
 
 import (
-	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -36,24 +35,4 @@ func (f *FullLoad) Take(r *stats.Record) (ready []*stats.Record) {
 		ready, f.waiting = f.waiting, nil
 	}
 	return ready
-}
-
-// Watcher returns a function that takes a level's records in due order, and says when to stop sending.
-func Watcher(m *results.Method, open bool) func(*stats.Record) bool {
-	// The report covers the ramp-up too, so it must have come to the verdict of the full load.
-	all, steady := New(m, open, tally.SettleRisk), New(m, open, tally.SettleRisk)
-	full := FullLoad{Conversation: m.Arrival()}
-	return func(r *stats.Record) bool {
-		if r.Outcome == stats.Cancelled {
-			return false
-		}
-		for _, ready := range full.Take(r) {
-			steady.Add(ready)
-		}
-		if !all.Add(r) {
-			return false
-		}
-		whole, rest := all.State(), steady.State()
-		return rest.Settled && (rest.Met && whole.Excess < 0 || rest.Missed && whole.Missed)
-	}
 }

@@ -16,26 +16,34 @@ import (
 type Judge struct {
 	goals    []results.Goal
 	trackers []*slo.Tracker // one for each goal, from the first record on
-	open     bool
-	risk     float64
-	trend    trend
+	// assumed judges the requests that no goal covers.
+	assumed *slo.Tracker
+	covered func(class string) bool
+	open    bool
+	risk    float64
+	trend   trend
 	// nextLook is the number of requests at which the state is next worth working out.
 	nextLook int
 }
 
 // New starts judging a level against all of a run's objectives, at the given risk of a wrong conclusion.
 func New(m *results.Method, open bool, risk float64) *Judge {
-	return &Judge{goals: m.Goals(), open: open, risk: risk}
+	return &Judge{goals: m.Goals(), covered: m.Covered, open: open, risk: risk}
 }
 
 // Add judges a record, and reports whether enough is new to be worth another look.
 func (j *Judge) Add(r *stats.Record) (look bool) {
-	if j.trackers == nil {
+	if j.assumed == nil {
 		for _, goal := range j.goals {
 			tracker := slo.NewTracker(goal.Objective, r.Due)
 			tracker.RepeatedRisk = j.risk
 			j.trackers = append(j.trackers, tracker)
 		}
+		j.assumed = slo.NewTracker(results.AssumedSLO, r.Due)
+		j.assumed.RepeatedRisk = j.risk
+	}
+	if !j.covered(r.Class) {
+		j.assumed.Add(r)
 	}
 	for i, goal := range j.goals {
 		if goal.Covers(r) {
@@ -81,6 +89,18 @@ func (j *Judge) State() State {
 		}
 		if excess := excessOfMisses(r, j.goals[i].Target); excess > s.Excess {
 			s.Excess, s.Tightest = excess, j.goals[i].String()
+		}
+	}
+	// The user did not ask for proof of the assumed SLO, so it counts only against a pass.
+	const fewest = 20 // so that the other classes have had their turn
+	if n >= fewest {
+		if r := j.assumed.Result(false); r.Met != nil && !*r.Met {
+			s.Met = false
+			s.Missed = s.Missed || r.Conclusive
+			s.Settled = s.Missed
+			if excess := excessOfMisses(r, results.AssumedSLO.Target); excess > s.Excess {
+				s.Excess, s.Tightest = excess, r.Objective
+			}
 		}
 	}
 	return s

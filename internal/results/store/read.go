@@ -13,6 +13,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+
+	"github.com/gofrs/flock"
 
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -36,13 +39,41 @@ func Read(path string) (*Saved, error) {
 		}
 	}
 	s := &Saved{Run: new(results.Run), Dir: filepath.Dir(file)}
+	running := isRunning(s.Dir) // asked first, so that a run that ends just now is not taken for a killed one
 	if err := readRun(file, s.Run); err != nil {
 		return nil, err
 	}
+	s.InProgress = running && s.Interrupted
 	if slices.Contains(s.Levels, nil) {
 		return nil, fmt.Errorf("%s is damaged: a level is null", file)
 	}
 	return s, nil
+}
+
+func isRunning(dir string) bool {
+	lock := flock.New(filepath.Join(dir, lockFile), flock.SetFlag(os.O_RDONLY))
+	free, err := lock.TryRLock()
+	_ = lock.Close()
+	return err == nil && !free
+}
+
+// Expand lists the runs that a path names: itself or, if it is a folder of runs such as --repeat makes, those.
+func Expand(path string) []string {
+	if _, err := os.Stat(filepath.Join(path, RunFile)); err == nil {
+		return []string{path}
+	}
+	var runs []string
+	for n := 1; ; n++ {
+		dir := filepath.Join(path, strconv.Itoa(n))
+		if _, err := os.Stat(filepath.Join(dir, RunFile)); err != nil {
+			break
+		}
+		runs = append(runs, dir)
+	}
+	if runs == nil {
+		return []string{path}
+	}
+	return runs
 }
 
 func readRun(file string, into *results.Run) error {
@@ -105,6 +136,7 @@ func (s *Saved) scan(visit func(*stats.Record) (more bool)) error {
 		case len(bytes.TrimSpace(lines.Bytes())) == 0:
 		case err != nil:
 			broken = fmt.Errorf("%s:%d is damaged: %w", path, n, err)
+		case r.Level >= len(counts) && s.InProgress: // of a level that began after run.json was read
 		case r.Level < 0 || r.Level >= len(counts) || r.End < r.Due ||
 			!slices.Contains([]stats.Outcome{stats.OK, stats.Failed, stats.Cancelled, stats.Unsent}, r.Outcome):
 			return fmt.Errorf("%s:%d is not a record of this run", path, n)

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -22,6 +24,8 @@ import (
 const (
 	RunFile     = "run.json"
 	RecordsFile = "requests.jsonl"
+	// lockFile is locked for as long as the run goes on. The system frees the lock if the process is killed.
+	lockFile = ".running"
 )
 
 // FileName makes a label safe as part of a path.
@@ -45,14 +49,16 @@ func CheckFree(dir string) error {
 type Writer struct {
 	Dir     string
 	file    *os.File
+	running *flock.Flock
 	buffer  *bufio.Writer
 	encoder *json.Encoder
 	err     error
 }
 
+const stamp = "-20060102-150405"
+
 // Create starts a saved run in dir or, if that is empty, in a new folder under results.
 func Create(dir string, run *results.Run) (*Writer, error) {
-	const stamp = "-20060102-150405"
 	w := &Writer{Dir: dir}
 	name := filepath.Join("results", FileName(run.Label)+time.Now().Format(stamp))
 	if shard := run.Method.Shard; shard != nil { // so that one pattern finds them all
@@ -73,6 +79,8 @@ func Create(dir string, run *results.Run) (*Writer, error) {
 	if w.err != nil {
 		return nil, w.failure()
 	}
+	w.running = flock.New(filepath.Join(w.Dir, lockFile), flock.SetPermissions(0o644))
+	_ = w.running.Lock() // where there are no locks, a run in progress reads as interrupted
 	w.buffer = bufio.NewWriterSize(w.file, 64<<10)
 	w.encoder = json.NewEncoder(w.buffer)
 	if w.Checkpoint(run); w.err != nil {
@@ -87,6 +95,12 @@ func (w *Writer) Discard() {
 	_ = w.file.Close()
 	_ = os.Remove(w.file.Name())
 	_ = os.Remove(filepath.Join(w.Dir, RunFile))
+	w.unlock()
+}
+
+func (w *Writer) unlock() {
+	_ = w.running.Close()
+	_ = os.Remove(w.running.Path())
 }
 
 func (w *Writer) failure() error {
@@ -132,6 +146,7 @@ func (w *Writer) Close(run *results.Run) error {
 	w.Flush()
 	w.err = cmp.Or(w.err, w.file.Close())
 	w.save(run)
+	w.unlock()
 	return w.failure()
 }
 
@@ -150,4 +165,15 @@ func WriteFile(path string, write func(io.Writer) error) error {
 		_ = os.Remove(temporary)
 	}
 	return err
+}
+
+// NewName returns a folder under results that does not exist yet.
+func NewName(label string, at time.Time) string {
+	name := filepath.Join("results", FileName(label)+at.Format(stamp))
+	for n, dir := 2, name; ; n++ {
+		if _, err := os.Lstat(dir); err != nil {
+			return dir
+		}
+		dir = fmt.Sprintf("%s-%d", name, n)
+	}
 }

@@ -12,6 +12,8 @@ type engine struct {
 	kvUsage                    []string // from 0 to 1
 	// Counters of the prefix cache: its hits, and either all its queries or its misses.
 	hits, queries, misses []string
+	// preemptions counts the requests that lost their place for want of KV cache.
+	preemptions []string
 	// lags says that its gauges are refreshed only every so many steps.
 	lags bool
 }
@@ -25,19 +27,21 @@ var engines = []engine{
 	},
 	{
 		kind: "vllm", path: "/metrics",
-		running: []string{"vllm:num_requests_running"},
-		waiting: []string{"vllm:num_requests_waiting"},
-		kvUsage: []string{"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"},
-		hits:    []string{"vllm:prefix_cache_hits_total"},
-		queries: []string{"vllm:prefix_cache_queries_total"},
+		running:     []string{"vllm:num_requests_running"},
+		waiting:     []string{"vllm:num_requests_waiting"},
+		kvUsage:     []string{"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"},
+		hits:        []string{"vllm:prefix_cache_hits_total"},
+		queries:     []string{"vllm:prefix_cache_queries_total"},
+		preemptions: []string{"vllm:num_preemptions_total"},
 	},
 	{ // SGLang's cache_hit_rate is of the last prefill only, so the counters are used.
 		kind: "sglang", path: "/metrics", lags: true,
-		running: []string{"sglang:num_running_reqs"},
-		waiting: []string{"sglang:num_queue_reqs"},
-		kvUsage: []string{"sglang:token_usage"},
-		hits:    []string{"sglang:cached_tokens_total"},
-		queries: []string{"sglang:prompt_tokens_total"},
+		running:     []string{"sglang:num_running_reqs"},
+		waiting:     []string{"sglang:num_queue_reqs"},
+		kvUsage:     []string{"sglang:token_usage"},
+		hits:        []string{"sglang:cached_tokens_total"},
+		queries:     []string{"sglang:prompt_tokens_total"},
+		preemptions: []string{"sglang:num_retracted_requests_total"},
 	},
 	{
 		kind: "tensorrt-llm", path: "/prometheus/metrics",

@@ -14,16 +14,16 @@ import (
 
 // reading is what one page of metrics says.
 type reading struct {
-	running, waiting float64
-	kvUsage          *float64
-	hits, queries    float64
-	lags             bool
+	running, waiting     float64
+	kvUsage, preemptions *float64
+	hits, queries        float64
+	lags                 bool
 }
 
 var knownNames = func() map[string]bool {
 	known := map[string]bool{}
 	for _, e := range engines {
-		for _, name := range slices.Concat(e.running, e.inFlight, e.waiting, e.kvUsage, e.hits, e.queries, e.misses) {
+		for _, name := range slices.Concat(e.running, e.inFlight, e.waiting, e.kvUsage, e.hits, e.queries, e.misses, e.preemptions) {
 			known[name] = true
 		}
 	}
@@ -72,6 +72,9 @@ func parse(body []byte, modelName string) *reading {
 		}
 		if usage := values(e.kvUsage); usage != nil {
 			r.kvUsage = new(slices.Max(usage)) // the fullest cache is the one that preempts
+		}
+		if values(e.preemptions) != nil {
+			r.preemptions = new(total(e.preemptions))
 		}
 		return r
 	}

@@ -53,6 +53,7 @@ func (s *Scraper) Watch(ctx context.Context) (stop func() []results.Sample) {
 		if len(samples) > 0 {
 			if last := s.read(ctx, edgeTimeout); last != nil {
 				samples[len(samples)-1].PrefixHits = hitShare(s.baseline, last)
+				samples[len(samples)-1].Preemptions = preemptions(s.baseline, last)
 			}
 		}
 		return samples
@@ -65,7 +66,8 @@ func (s *Scraper) watch(ctx context.Context) (samples []results.Sample) {
 		if r := s.read(ctx, sampleTimeout); r != nil {
 			s.baseline = cmp.Or(s.baseline, r)
 			samples = append(samples, results.Sample{
-				At: stats.Time(time.Since(s.Origin)), Running: r.running, Waiting: r.waiting, KVUsage: r.kvUsage, PrefixHits: hitShare(s.baseline, r),
+				At: stats.Time(time.Since(s.Origin)), Running: r.running, Waiting: r.waiting, KVUsage: r.kvUsage,
+				PrefixHits: hitShare(s.baseline, r), Preemptions: preemptions(s.baseline, r),
 			})
 		}
 		// A long level keeps every other sample, and goes on half as often.
@@ -120,4 +122,12 @@ func hitShare(from, to *reading) *float64 {
 		return nil
 	}
 	return new(min(1, hits/queries))
+}
+
+// preemptions is their count between two readings. A counter may be missing until it has counted something.
+func preemptions(from, to *reading) *float64 {
+	if to.preemptions == nil {
+		return nil
+	}
+	return new(max(0, *to.preemptions-*cmp.Or(from.preemptions, new(0.0))))
 }

@@ -27,7 +27,7 @@ var (
 // RedactFlag hides the secrets in the value of a flag, which is named without its dashes.
 func RedactFlag(name, value string) string {
 	switch name {
-	case "url", "metrics-url":
+	case "url", "vs", "metrics-url":
 		return RedactURL(value)
 	case "header":
 		return redactHeader(value)

@@ -1,0 +1,162 @@
+package compare
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// This file lists what is compared, and how each design estimates it.
+
+// row is one compared figure.
+type row struct {
+	results.Change
+	Selector
+	higherIsBetter bool
+	estimate       func(pairing) estimate
+}
+
+func rows(goals []results.Goal) (all []row) {
+	for q, quantile := range quantiles {
+		m := metrics[quantile.metric]
+		all = append(all, row{
+			Change:   results.Change{Metric: fmt.Sprintf("%s.p%v", m.key, quantile.p), Name: fmt.Sprintf("%s p%v", m.name, quantile.p), Unit: results.Milliseconds},
+			Selector: Selector{strings.ToLower(m.name), quantile.p},
+			estimate: func(p pairing) estimate { return p.percentile(q) },
+		})
+	}
+	all = append(all, row{
+		Change:   results.Change{Metric: "throughput.output_tokens_per_s", Name: "Tokens/s", Unit: results.PerSecond},
+		Selector: Selector{family: "throughput"}, higherIsBetter: true, estimate: pairing.throughput,
+	}, row{
+		Change:   results.Change{Metric: "error_share", Name: "Errors", Unit: results.Share},
+		Selector: Selector{family: "errors"}, estimate: pairing.errorShare,
+	})
+	for g, goal := range goals {
+		all = append(all, row{
+			Change:   results.Change{Metric: "attainment(" + goal.String() + ")", Name: goal.String(), Unit: results.Share},
+			Selector: Selector{family: "slo"}, higherIsBetter: true,
+			estimate: func(p pairing) estimate { return p.attainment(g) },
+		})
+	}
+	return all
+}
+
+func (p pairing) percentile(q int) estimate {
+	quantile := quantiles[q]
+	a, b := p.base[0], p.next[0]
+	if p.design == results.SingleRuns {
+		return percentileRatio(a, b, q, p.alpha).widened(a.speedDrift(quantile.metric) + b.speedDrift(quantile.metric))
+	}
+	at := func(percent float64) func(*sample) float64 {
+		return func(s *sample) float64 {
+			t, _ := s.histograms[quantile.metric].Percentile(percent)
+			return t.Ms()
+		}
+	}
+	e := p.spread(at(quantile.p), at(quantile.p))
+	// Requests that only the new side lost count as slower than all others.
+	if shifted := quantile.p / (1 - moreLost(p.base, p.next)); shifted > 100 {
+		e.high = math.Inf(1)
+	} else {
+		e = e.covering(p.spread(at(quantile.p), at(shifted)))
+	}
+	// If the samples are so small that this percentile is just their slowest, they say little about it.
+	var count float64
+	for _, s := range p.next {
+		count += float64(s.histograms[quantile.metric].Count()) / float64(len(p.next))
+	}
+	if count*(100-quantile.p) < 100 {
+		e.low, e.high = 0, math.Inf(1)
+	}
+	if p.sameChance {
+		e = e.covering(percentileRatio(a, b, q, p.alpha))
+	}
+	return e
+}
+
+func (p pairing) throughput() estimate {
+	a, b := p.base[0], p.next[0]
+	if a.Load.Mode != results.Closed {
+		return estimate{} // the arrivals set it
+	}
+	if p.design == results.SingleRuns {
+		return throughputRatio(a, b, p.alpha).widened(a.speedDrift(itl) + b.speedDrift(itl))
+	}
+	steady := bothSteady(p.base, p.next)
+	rate := func(s *sample) float64 { return *cmp.Or(s.tokenRate(steady), new(0.0)) }
+	e := p.spread(rate, rate)
+	if p.sameChance {
+		e = e.covering(throughputRatio(a, b, p.alpha))
+	}
+	return e
+}
+
+// Shares are pooled, so that rare events add up, and must also hold from one sample to the next.
+
+func (p pairing) errorShare() estimate {
+	e := errorRatio(p.base, p.next, p.alpha)
+	if p.design == results.SingleRuns || e.base == nil || *e.base+*e.next == 0 {
+		return e
+	}
+	share := func(s *sample) float64 { return finiteShare(s.failures, s.ok+s.failures) }
+	return e.covering(p.spread(share, share))
+}
+
+func (p pairing) attainment(goal int) estimate {
+	e := attainmentRatio(p.base, p.next, goal, p.alpha)
+	if p.design == results.SingleRuns {
+		return e.widened(p.base[0].speedDrift(itl) + p.next[0].speedDrift(itl))
+	}
+	share := func(s *sample) float64 {
+		r := s.trackers[goal].Result(false)
+		return finiteShare(*cmp.Or(r.Attainment, new(0.0))*float64(r.Judged), float64(r.Judged))
+	}
+	return e.covering(p.spread(share, share))
+}
+
+// finiteShare adds half a request, so that a share of none has a logarithm. It is 0 for an empty sample.
+func finiteShare(part, whole float64) float64 {
+	if whole == 0 {
+		return 0
+	}
+	return (part + 0.5) / (whole + 0.5)
+}
+
+// Selector chooses rows: those of a family, such as "ttft", and of one percentile unless that is 0.
+type Selector struct {
+	family     string
+	percentile float64
+}
+
+var (
+	latencySelector = regexp.MustCompile(`^(ttft|itl|tpot|e2e)(?:_ms)?(?:[.@_: -]*p?(50|95|99))?$`)
+	otherSelectors  = map[string]string{
+		"throughput": "throughput", "throughput.output_tokens_per_s": "throughput", "tokens/s": "throughput",
+		"errors": "errors", "error_share": "errors", "slo": "slo", "attainment": "slo",
+	}
+)
+
+// ParseSelector reads a value of --metric: a name as in the table, or a key as in the JSON.
+func ParseSelector(text string) (Selector, error) {
+	name := strings.ToLower(text)
+	if family := otherSelectors[name]; family != "" {
+		return Selector{family: family}, nil
+	}
+	parts := latencySelector.FindStringSubmatch(name)
+	if parts == nil {
+		return Selector{}, fmt.Errorf("%q is not compared; try ttft, itl or e2e (alone, or with .p50, .p95 or .p99), throughput, errors or slo", text)
+	}
+	percentile, _ := strconv.ParseFloat(parts[2], 64) // 0 if there is none
+	return Selector{strings.Replace(parts[1], "tpot", "itl", 1), percentile}, nil
+}
+
+func (r row) chosen(gates []Selector) bool {
+	return len(gates) == 0 || slices.Contains(gates, r.Selector) || slices.Contains(gates, Selector{family: r.family})
+}

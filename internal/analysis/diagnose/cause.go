@@ -1,0 +1,249 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// examination is one level under diagnosis. Its times are means, in milliseconds.
+type examination struct {
+	level
+	method   *results.Method
+	lightest level
+	// speedSteady says that the server did not drift, so that ITLs from different times can be compared.
+	speedSteady bool
+
+	ttft, e2e, decode, queue, prefill, contention float64
+	soloITL                                       float64 // 0 if unknown
+}
+
+// candidate is a cause that shows, with the time that it adds to a request.
+type candidate struct {
+	results.Diagnosis
+	adds float64
+}
+
+func found(cause, format string, args ...any) results.Diagnosis {
+	return results.Diagnosis{Cause: cause, Evidence: strings.TrimSpace(fmt.Sprintf(format, args...))}
+}
+
+// waitCounts makes a wait count double, since it is pure loss, while batching at least buys throughput.
+const waitCounts = 2
+
+func (r *examination) diagnose() results.Diagnosis {
+	if d, ok := r.overriding(); ok {
+		return d
+	}
+	r.measure()
+	best := candidate{Diagnosis: r.nothingStandsOut()}
+	for _, look := range []func() candidate{r.longPrefill, r.slowStreams, r.queueing, r.clientCap, r.coldStarts, r.lateStarts, r.pauses} {
+		if c := look(); c.adds > best.adds {
+			best = c
+		}
+	}
+	// A full KV cache is what makes the queue and the pauses.
+	if d, ok := r.preemption(); ok {
+		best.Diagnosis = d
+	}
+	f := r.Evidence.Breakdown
+	best.Streams = f.Streams
+	if r.queue > 0.1*r.ttft && f.Waited >= 3 && r.ITL.Count > 0 && best.Cause != "preemption" {
+		best.Slots = &f.Streams
+	}
+	return best.Diagnosis
+}
+
+// overriding finds what makes the split of the requests' time beside the point, or impossible.
+func (r *examination) overriding() (_ results.Diagnosis, ok bool) {
+	n, f := r.Requests, r.Evidence.Breakdown
+	stalled := r.Failures(stats.KindStalled)
+	// Where requests that did start had to queue too, those that never did were starved in that queue.
+	if f.Waited-f.NeverStarted >= max(3, f.Requests/10) && 2*f.NeverStarted >= stalled-r.Evidence.StalledInReply {
+		stalled = r.Evidence.StalledInReply
+	}
+	otherFailures := n.Failed - r.Failures(stats.KindStalled)
+
+	switch finding, _ := clientTrouble(r.method, r.level); {
+	case finding != "":
+		return found("client", "%s These figures are partly the client's.", finding), true
+	case stalled > otherFailures && share(stalled, n.Sent) >= 0.01:
+		return found("stalls", "%d of %d requests went silent and never ended, and count as failed. Look for a hung worker, or a gateway that loses streams.", stalled, n.Sent), true
+	case share(otherFailures+stalled, n.Sent) >= 0.05:
+		return found("errors", "%d of %d requests failed, most as %s. The latencies are of the rest only.", n.Failed, n.Sent, r.Errors[0].Kind), true
+	case !r.method.Whole():
+		return found("unknown", "Only some shards' requests are here, so what else the server was doing is not known."), true
+	case f.Requests < 5:
+		return found("unknown", "Only %s had output: too few to tell.", human.Counted(f.Requests-f.NeverStarted, "request")), true
+	case 2*r.Evidence.Buffered > n.OK:
+		return found("unknown", "Replies arrived all at once, so waiting cannot be told from decoding."), true
+	}
+	return results.Diagnosis{}, false
+}
+
+// each spreads a sum of time over the requests.
+func (r *examination) each(sum float64) float64 { return sum / float64(r.Evidence.Breakdown.Requests) }
+
+func (r *examination) measure() {
+	f := r.Evidence.Breakdown
+	r.ttft = r.each(f.TTFT)
+	r.decode = r.each(f.Decode)
+	r.e2e = r.ttft + r.decode
+	r.queue = r.each(f.Queue)
+	r.prefill = r.each(f.Prefill)
+	unexplained := max(0, r.ttft-r.prefill-r.each(f.Held+f.Cold))
+	// By Little's law, the server's own count of waiting requests is a wait too.
+	if v, rate := r.Server, value(r.Throughput.Requests); v != nil && v.Samples >= 5 && rate > 0 && v.Waiting > (v.Running+v.Waiting)/4 {
+		r.queue = max(r.queue, min(unexplained, 1000*v.Waiting/rate))
+	}
+	r.contention = max(0, unexplained-r.queue)
+	if r.speedSteady {
+		r.soloITL = cmp.Or(f.AloneITL, r.lightest.Evidence.Breakdown.AloneITL, r.method.WarmITL)
+	}
+	if f.Streams == 1 {
+		r.soloITL = value(r.ITL.Mean)
+	}
+}
+
+// nothingStandsOut says "none" only if that is known.
+func (r *examination) nothingStandsOut() results.Diagnosis {
+	f := r.Evidence.Breakdown
+	switch {
+	case r.Little.Verdict == stats.Violated:
+		return found("unknown", "More requests arrived than left, but where they lost their time does not show.")
+	case r.contention > 0.5*r.ttft && r.contention > 0.3*r.e2e:
+		return found("unknown", "Requests took %s longer to start than one alone, though no slot seemed to be lacking.", human.Ms(r.contention))
+	case r.drifted || !r.speedSteady && f.MeanBatch > 1.5:
+		return found("unknown", "Requests hardly waited, but the server's speed drifted during the run, so load cannot be told from time as the cause of its ITL.")
+	case r.soloITL == 0 && f.MeanBatch > 1.5:
+		return found("unknown", "Requests hardly waited, but there is no ITL of a lone request to set this one against; add --concurrency 1 to the sweep.")
+	}
+	return found("none", "Requests hardly waited, and streamed about as fast as one alone.")
+}
+
+func (r *examination) longPrefill() candidate {
+	tokens := value(r.Lengths.Prompt.Mean)
+	if r.prefill <= 0.3*r.e2e || tokens < 256 {
+		return candidate{}
+	}
+	return candidate{found("prefill",
+		"Reading a prompt of %s tokens takes about %s of the %s E2E, even with no wait. Shorter or cached prompts would help most.",
+		human.Number(tokens), human.Ms(r.prefill), human.Ms(r.e2e)), r.prefill}
+}
+
+// slowStreams looks for uneven replicas, and else for batching.
+func (r *examination) slowStreams() candidate {
+	f := r.Evidence.Breakdown
+	if s := f.Speeds; s != nil {
+		slowTime := float64(s.Slow) * s.SlowITL
+		lost := float64(s.Slow) * (s.SlowITL - s.FastITL) / (slowTime + float64(s.Fast)*s.FastITL)
+		return candidate{found("uneven",
+			"Under the same load, %s streamed at an ITL of %s, and %s at %s. Look for a slower replica or GPU behind this address.",
+			human.Counted(s.Fast, "request"), human.Ms(s.FastITL), human.Count(s.Slow), human.Ms(s.SlowITL)), lost*r.decode + r.contention}
+	}
+	if r.soloITL == 0 || f.Decode <= 0 {
+		return candidate{}
+	}
+	unpaused := 1 - f.Paused.Sum/f.Decode
+	slowdown := unpaused * value(r.ITL.Mean) / r.soloITL
+	if slowdown <= 1.25 || f.MeanBatch <= 1.5 {
+		return candidate{}
+	}
+	return candidate{found("batching",
+		"About %s streams decoded at once, and ITL was %s against %s alone. Each user is slower so that more are served together.",
+		human.Number(math.Round(f.MeanBatch)), human.Ms(value(r.ITL.Mean)), human.Ms(r.soloITL)), unpaused*r.decode*(1-1/slowdown) + max(0, r.contention-r.each(f.HeldUp.Sum))}
+}
+
+func (r *examination) queueing() candidate {
+	switch {
+	case r.queue > 0.3*r.ttft && r.queue > 0.03*r.e2e:
+		return candidate{found("queueing", "%s", r.queueEvidence()), waitCounts * r.queue}
+	case r.Little.Verdict == stats.Violated && r.contention > 0.5*r.e2e:
+		return candidate{found("queueing",
+			"More requests arrived than were let in, and they waited about %s of the %s mean TTFT. The server's slots were not full, so look at a gateway's limit.",
+			human.Ms(r.contention), human.Ms(r.ttft)), waitCounts * (r.contention + r.queue)}
+	}
+	return candidate{}
+}
+
+func (r *examination) queueEvidence() string {
+	f := r.Evidence.Breakdown
+	who := fmt.Sprintf("%d of %d requests had to wait", f.Waited, f.Requests)
+	if c := r.Load.Concurrency; r.Load.Mode == results.Closed && c != nil && *c > f.Streams && *c <= r.PeakInFlight &&
+		r.method.Arrival().Pause == 0 && r.Load.MaxRate == 0 {
+		who = fmt.Sprintf("%d of %d requests were waiting", *c-f.Streams, *c)
+	}
+	text := fmt.Sprintf("%s, about %s of the %s mean TTFT", who, human.Ms(r.queue), human.Ms(r.ttft))
+	text += when(f.NeverStarted > 0, ", with %d still waiting at the end", f.NeverStarted)
+	if v := r.Server; v != nil {
+		text += fmt.Sprintf("; the server counted %s waiting", human.Number(v.Waiting))
+		if kv := value(v.PeakKV); kv >= 0.9 {
+			return text + fmt.Sprintf(". Its KV cache was up to %s full, which may be what kept them out.", human.Percent(kv))
+		}
+	}
+	switch {
+	case r.ITL.Count == 0:
+		return text + "."
+	case f.Streams == 1:
+		return text + ". Streams never overlapped, so the server runs one request at a time."
+	}
+	return text + fmt.Sprintf(". At most %d streams decoded at once, so the server has about that many slots.", f.Streams)
+}
+
+func (r *examination) clientCap() candidate {
+	held := r.each(r.Evidence.Breakdown.Held)
+	if held <= 0.3*r.ttft {
+		return candidate{}
+	}
+	return candidate{found("queueing",
+		"Requests waited for this client's --concurrency cap, about %s of the %s TTFT, before the server saw them.", human.Ms(held), human.Ms(r.ttft)), waitCounts * held}
+}
+
+func (r *examination) coldStarts() candidate {
+	f := r.Evidence.Breakdown
+	cold := r.each(f.Cold)
+	if f.ColdStarts == 0 || cold <= 0.2*r.ttft && share(f.ColdStarts, f.Requests) < 0.01 {
+		return candidate{}
+	}
+	return candidate{found("cold_start",
+		"%d of %d requests took about %s longer to start than a warm one, as when the model has to be loaded. Keep it loaded, or warm it up.",
+		f.ColdStarts, f.Requests, human.Ms(f.Cold/float64(f.ColdStarts))), waitCounts * cold}
+}
+
+// lateStarts and pauses say what was seen, since several things look the same from outside.
+func (r *examination) lateStarts() candidate {
+	f := r.Evidence.Breakdown
+	if f.HeldUp.Count < 2 || share(f.HeldUp.Count, f.Requests) < 0.02 {
+		return candidate{}
+	}
+	return candidate{found("unknown",
+		"%d of %d requests waited up to %s to start, though no slot seemed to be lacking. The server may pause now and then or have gained slots, or a gateway may hold requests.",
+		f.HeldUp.Count, f.Requests, human.Ms(f.HeldUp.Longest)), r.each(f.HeldUp.Sum)}
+}
+
+func (r *examination) pauses() candidate {
+	f := r.Evidence.Breakdown
+	if f.Paused.Count < 2 || share(f.Paused.Count, f.Requests) < 0.02 {
+		return candidate{}
+	}
+	return candidate{found("unknown",
+		"%d of %d replies stopped for up to %s and then went on. The server may pause now and then, or preempt requests; its metrics would tell.",
+		f.Paused.Count, f.Requests, human.Ms(f.Paused.Longest)), r.each(f.Paused.Sum)}
+}
+
+func (r *examination) preemption() (_ results.Diagnosis, ok bool) {
+	var count, peakKV float64
+	for _, s := range r.Samples {
+		count = max(count, value(s.Preemptions))
+		peakKV = max(peakKV, value(s.KVUsage))
+	}
+	return found("preemption",
+		"The server put running requests back in its queue %s in %s%s. Each such reply stops until there is room again. Give it more KV cache, or let fewer run at once.",
+		human.Counted(int(count), "time"), human.Counted(r.Requests.Sent, "request"), when(peakKV > 0, ", with its KV cache up to %s full", human.Percent(peakKV)),
+	), count >= max(2, 0.02*float64(r.Requests.Sent))
+}

@@ -1,0 +1,105 @@
+package experiment
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
+)
+
+// Pair is two experiments that take turns, so that whatever drifts meanwhile acts on both alike.
+type Pair [2]*Experiment
+
+// StartPair checks both servers. If it succeeds, the caller must finish both experiments.
+func StartPair(ctx context.Context, base, next *scenario.Scenario, env Env) (Pair, error) {
+	first, err := Start(ctx, base, env)
+	if err != nil {
+		return Pair{}, fmt.Errorf("the base server: %w", err)
+	}
+	second := &Experiment{scenario: next, env: env, salt: first.Workload.Salt}
+	// One server would answer the second copy of each prompt from its cache.
+	if base.Target.URL == next.Target.URL && base.Model == next.Model {
+		second.salt, second.sentBefore = 0, true
+	}
+	if _, err := second.open(ctx); err != nil {
+		first.close()
+		if first.writer != nil {
+			first.writer.Discard()
+		}
+		return Pair{}, fmt.Errorf("--vs: %w", err)
+	}
+	id := fmt.Sprintf("%016x", rand.Uint64())
+	first.Run.Method.PairID, second.Run.Method.PairID = id, id
+	return Pair{first, second}, nil
+}
+
+// Alternate runs each load in blocks, in the order A B B A, which cancels a steady drift.
+// The two blocks of a pair have the same arrivals and prompts. On an error, it also says whose it was.
+func (p Pair) Alternate(ctx context.Context) (failed *Experiment, err error) {
+	loads := p[0].scenario.Loads()
+	for _, e := range p {
+		if err := e.WarmUp(ctx, loads[0]); err != nil {
+			return e, err
+		}
+	}
+	total := cmp.Or(p[0].scenario.Limit, scenario.Limit{Duration: defaultTotal})
+	typical, levels := max(p[0].typical, p[1].typical), 0
+	for _, load := range loads {
+		levels += blockCount(total, load, typical)
+	}
+	for _, load := range loads {
+		blocks := blockCount(total, load, typical)
+		for block := range blocks {
+			if err := p.keepInStep(); err != nil {
+				return p[0], err
+			}
+			for _, e := range []*Experiment{p[block%2], p[1-block%2]} {
+				plan := e.NewPlan(load)
+				plan.Of, plan.block = levels, block+1
+				plan.Limit = scenario.Limit{Requests: scenario.Shard{Index: block, Count: blocks}.Of(total.Requests), Duration: total.Duration / time.Duration(blocks)}
+				plan.Seed += uint64(block) << 32
+				if _, err := e.Level(ctx, plan); err != nil {
+					return e, err
+				}
+				// The other server may share this one's machine, which must not still be at work.
+				if e.abandoned {
+					e.Server.AwaitIdle(ctx)
+					e.abandoned = false
+				}
+			}
+		}
+	}
+	return nil, nil
+}
+
+// defaultTotal is how long each side runs each load, if no limit is given.
+const defaultTotal = time.Minute
+
+// blockCount is even, so that each side goes first equally often. typical is about how long a request takes.
+func blockCount(total scenario.Limit, load results.Load, typical time.Duration) int {
+	const usual, most = 8, 64
+	// A pair must be close in time to drift together, so a long run gets more blocks, not longer ones.
+	longest := max(10*time.Second, 10*typical)
+	blocks := min(max(usual, int((total.Duration+longest-1)/longest)), most)
+	if total.Requests > 0 {
+		users := 1
+		if load.Mode == results.Closed {
+			users = *load.Concurrency
+		}
+		blocks = min(blocks, total.Requests/users) // each user needs a request in each block
+	}
+	return max(2, blocks-blocks%2)
+}
+
+// keepInStep makes both sides go on from the same row of a file, though one was quicker and sent more.
+func (p Pair) keepInStep() error {
+	a, b := p[0].lastRequests, p[1].lastRequests
+	if a == nil || b == nil {
+		return nil
+	}
+	return cmp.Or(a.CatchUp(b), b.CatchUp(a))
+}

@@ -1,0 +1,76 @@
+package capacity
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// conclude writes the bracket, and what follows from it, into the result.
+func (s *search) conclude() {
+	r := s.result
+	conversations := s.Method.Conversation != nil
+	r.RateUnit = "requests"
+	if conversations && !s.ByUsers {
+		r.RateUnit = "conversations"
+	}
+	if s.high != nil {
+		r.High, r.HighLevel, r.Binding = &s.high.load, &s.high.index, s.high.Tightest
+	}
+	if r.Outcome == results.OutOfTime {
+		r.Needed = new(s.timeNeeded())
+	}
+	if s.low == nil {
+		return
+	}
+	r.Low, r.LowLevel = &s.low.load, &s.low.index
+	l := s.low.level
+	var arrivals float64 // a second
+	if s.ByUsers {
+		rates := l.Steady.Throughput
+		if rates.Requests == nil {
+			rates = l.Throughput
+		}
+		r.Concurrency = new(int(s.low.load))
+		r.Rate, r.OutputTokens = rates.Requests, rates.OutputTokens
+		arrivals = *r.Rate / s.conversation.Turns
+	} else {
+		arrivals = s.estimate()
+		r.Rate = &arrivals
+		// A short trial's own rate is noisy, so tokens are scaled from those of an arrival.
+		r.OutputTokens = new(arrivals * s.conversation.Turns * float64(l.Tokens.Output) / float64(max(1, l.Requests.OK)))
+	}
+	r.RequestRate = new(arrivals * s.conversation.Turns)
+	if conversations {
+		r.ConversationRate = &arrivals
+	}
+	if s.TargetRate > 0 && arrivals > 0 {
+		r.TargetRate, r.Replicas = s.TargetRate, new(int(math.Ceil(s.TargetRate/arrivals)))
+	}
+}
+
+// estimate is the boundary, kept within the bracket and short of the load that failed.
+func (s *search) estimate() float64 {
+	low, boundary := s.low.load, s.boundary()
+	if s.high == nil || boundary == 0 {
+		return low
+	}
+	highest := low + 0.85*(s.high.load-low)
+	return min(max(boundary, low), highest)
+}
+
+// timeNeeded guesses the seconds that the rest of the search would take.
+func (s *search) timeNeeded() float64 {
+	rate, trials := s.result.PeakRate*0.7, 5.0
+	if len(s.points) > 0 && !s.ByUsers {
+		rate = s.points[len(s.points)-1].load * s.conversation.Turns
+	}
+	if s.low != nil && s.high != nil {
+		trials = 1 + max(0, math.Log2(math.Log(s.high.load/s.low.load)/math.Log(ratePrecision)))
+	}
+	// A request that has not ended yet took at least the time so far.
+	e2e := max(s.loneE2E, 1e-3)
+	each := float64(s.trialRequests)/cmp.Or(rate, 1/e2e) + 10*e2e + s.conversation.RampUp(e2e)
+	return math.Ceil(trials*each + s.Method.LeastTime().Seconds())
+}

@@ -1,0 +1,83 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/results/store"
+	"github.com/loadtest/loadtest/internal/scenario"
+)
+
+// Versus is the second server of a live comparison. What it leaves empty is as for the first.
+type Versus struct{ URL, Model, KeyEnv string }
+
+// Alternate measures the scenario's server and another in turns, and saves them as base and new under dir.
+// The runs are nil if they never began.
+func Alternate(ctx context.Context, job Job, vs Versus, dir string) (runs []*store.Saved, err error) {
+	base, next := *job.Scenario, *job.Scenario
+	next.Sim, next.MetricsURL = "", ""
+	if base.MetricsURL == "off" {
+		next.MetricsURL = "off"
+	}
+	next.Target.URL = vs.URL
+	next.Target.KeyEnv = cmp.Or(vs.KeyEnv, base.Target.KeyEnv)
+	next.Model = cmp.Or(vs.Model, base.Model)
+	for name, s := range map[string]*scenario.Scenario{"base": &base, "new": &next} {
+		s.Label += "-" + name
+		s.Out, s.NoSave = filepath.Join(dir, name), false
+	}
+
+	pair, err := experiment.StartPair(ctx, &base, &next, job.Env)
+	if err != nil {
+		// These fail, as they should, unless the folders are empty.
+		_ = os.Remove(base.Out)
+		_ = os.Remove(dir)
+		return nil, err
+	}
+	for _, e := range pair {
+		e.OnRecord = job.Output.Watch(e.Run)
+	}
+	failed, cause := pair.Alternate(ctx)
+	for _, e := range pair {
+		own := cause
+		if cause != nil && e != failed && ctx.Err() == nil {
+			own = errors.New("the other side of the comparison broke off")
+		}
+		saved, saveErr := e.Finish(ctx, own)
+		runs = append(runs, saved)
+		err = errors.Join(err, saveErr, job.Output.SavePage(saved))
+	}
+	return runs, errors.Join(cause, err)
+}
+
+// VersusDir checks that a scenario can be cut into blocks, and chooses the folder for its comparison.
+// The caller removes that if nothing is to be saved, since the comparison is made from the saved records.
+func VersusDir(s *scenario.Scenario) (string, error) {
+	err := s.Validate()
+	switch {
+	case err != nil:
+	case s.Stages != nil:
+		err = errors.New("stages cannot be cut into blocks; run each server with --repeat 5, and compare the saved runs")
+	case s.Repeat > 1 || s.Settle:
+		err = errors.New("--vs has its own blocks; leave out --repeat and --settle, and raise --duration for a surer answer")
+	case s.Limit.Requests == 1:
+		err = errors.New("--requests is each side's total, and too small to cut into blocks; try 200")
+	case s.Out != "":
+		err = store.CheckFree(s.Out)
+	}
+	switch {
+	case err != nil:
+		return "", exit.With(exit.Usage, err)
+	case s.NoSave:
+		return os.MkdirTemp("", "loadtest-compare")
+	case s.Out != "":
+		return s.Out, nil
+	}
+	return store.NewName(s.Label, time.Now()), nil
+}
