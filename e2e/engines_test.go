@@ -167,3 +167,12 @@ func TestSpeculationAndSGLang(t *testing.T) {
 		assert.Contains(t, warnings(measure(t, sglang.url, line).Levels[0]), "cache_hits")
 	})
 }
+
+func TestVLLMWithASmallKVCachePreempts(t *testing.T) {
+	vllm := startEngine(t, "vllm", nil, "--max-model-len", "512", "--num-gpu-blocks-override", "17")
+	awaitReady(t, vllm.url+"/health")
+	l := measure(t, vllm.url, "-c 8 -n 8 --prompt-tokens 48 --output-tokens 96").Levels[0]
+	t.Log(l.Diagnosis.Evidence)
+	assert.Equal(t, "preemption", l.Diagnosis.Cause)
+	assert.Equal(t, total(vllm.metrics(), "vllm:num_preemptions_total"), *l.Server.Preemptions)
+}

@@ -2,7 +2,10 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -94,4 +97,30 @@ func TestAHiccupOfABusyServerIsNoColdStart(t *testing.T) {
 		}})
 		assert.NotEqual(t, "cold_start", r.level(0, "-c 1 -n 40 --output-tokens 2").Diagnosis.Cause)
 	})
+}
+
+func TestTheLoadTimeThatAWarmOllamaReportsIsNoColdStart(t *testing.T) {
+	for load, cause := range map[time.Duration]string{0: "none", 3 * time.Second: "cold_start"} {
+		virtual(t, func(r *rig) {
+			var requests atomic.Int32
+			r.serve(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+				if req.Method == http.MethodGet {
+					_, _ = io.WriteString(w, `{"version":"0.24.0","models":[{"name":"m"}],"data":[{"id":"m"}]}`)
+					return
+				}
+				loading := 180 * ms
+				if requests.Add(1) == 15 {
+					loading += load
+				}
+				time.Sleep(loading)
+				for range 4 {
+					time.Sleep(20 * ms)
+					_, _ = fmt.Fprintln(w, `{"message":{"content":" re"}}`)
+					_ = http.NewResponseController(w).Flush()
+				}
+				_, _ = fmt.Fprintf(w, `{"done":true,"done_reason":"length","eval_count":4,"load_duration":%d}`+"\n", loading)
+			}))
+			assert.Equal(r, cause, r.level(0, "-c 1 -n 20 --api ollama --model m --output-tokens 4").Diagnosis.Cause)
+		})
+	}
 }

@@ -55,6 +55,9 @@ func (e *Experiment) warmUpBriefly(ctx context.Context) error {
 			rec.Outcome, rec.ErrorKind = stats.Failed, new(client.KindTimeout)
 			rec.Error = fmt.Sprintf("no output within %v", limit.Round(time.Second))
 		}
+		if m, load := &e.Run.Method, rec.Server.Load.Ms(); rec.Outcome == stats.OK && (m.WarmLoad == nil || load < *m.WarmLoad) {
+			m.WarmLoad = &load
+		}
 		counts.Add(rec)
 		return rec, nil
 	}

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
@@ -30,6 +31,9 @@ func headline(run *results.Run) string {
 		results.Missed:     "FAIL: " + reason + ".",
 		results.Unmeasured: "NOT MEASURED: " + reason + ".",
 	}[result]
+	if i := slices.IndexFunc(run.Levels, growing); i >= 0 && judged && result == results.Passed {
+		text += fmt.Sprintf(" But the backlog was growing at %s, so the server cannot keep that up.", run.Levels[i].Load)
+	}
 	if run.Capacity != nil {
 		text = join(" ", when(result != results.Passed, "%s", text), capacityAnswer(run))
 	}

@@ -37,7 +37,7 @@ func Text(w io.Writer, run *results.Run, dir string, markdown bool) error {
 		d.Field("Warnings", warningNames(l))
 	}
 	if run.Capacity != nil {
-		if met, failed := bracketTrials(run); met != nil && failed != nil {
+		if met, failed := bracketTrials(run); met != nil && failed != nil && run.Capacity.Binding != results.TrialRateLimit {
 			d.Field("Beyond it", "At "+failed.Load.String()+": "+diagnosis(failed.Diagnosis))
 		}
 	}
@@ -80,6 +80,9 @@ func warnings(run *results.Run) (texts []string) {
 	levels := run.Levels
 	if run.Capacity != nil {
 		levels = bracketLevels(run)
+		if run.Capacity.Binding == results.TrialRateLimit { // that trial was meant to be turned away
+			levels = levels[:min(1, len(levels))]
+		}
 	}
 	told := map[string]bool{}
 	for _, l := range slices.Backward(levels) {

@@ -68,6 +68,8 @@ type Method struct {
 	MetricsURL string `json:"metrics_url,omitempty"`
 	// WarmITL is the ITL of the warm-up's lone requests.
 	WarmITL float64 `json:"warm_itl_ms,omitempty"`
+	// WarmLoad is the least time that the server reported for loading in the warm-up, which is 0 on most.
+	WarmLoad *float64 `json:"warm_load_ms,omitempty"`
 	// NaturalLength says that replies were meant to end by themselves.
 	NaturalLength bool `json:"natural_length,omitempty"`
 	// Calibrated says that prompt lengths were set by the server's own counts.

@@ -67,13 +67,13 @@ func (p pairing) percentile(q int) estimate {
 	} else {
 		e = e.covering(p.spread(at(quantile.p), at(shifted)))
 	}
-	// If the samples are so small that this percentile is just their slowest, they say little about it.
+	// If the samples are so small that this percentile is just their slowest, it may truly be far worse.
 	var count float64
 	for _, s := range p.next {
 		count += float64(s.histograms[quantile.metric].Count()) / float64(len(p.next))
 	}
 	if count*(100-quantile.p) < 100 {
-		e.low, e.high = 0, math.Inf(1)
+		e.high = math.Inf(1)
 	}
 	if p.sameChance {
 		e = e.covering(percentileRatio(a, b, q, p.alpha))

@@ -118,6 +118,8 @@ func (r *examination) nothingStandsOut() results.Diagnosis {
 		return found("unknown", "More requests arrived than left, but where they lost their time does not show.")
 	case r.contention > 0.5*r.ttft && r.contention > 0.3*r.e2e:
 		return found("unknown", "Requests took %s longer to start than one alone, though no slot seemed to be lacking.", human.Ms(r.contention))
+	case r.each(f.ReportedLoad) > max(200, r.ttft/2):
+		return found("unknown", "The server puts %s of every TTFT down to loading. That is its own overhead, unless it unloads the model after each request.", human.Ms(r.each(f.ReportedLoad)))
 	case r.drifted || !r.speedSteady && f.MeanBatch > 1.5:
 		return found("unknown", "Requests hardly waited, but the server's speed drifted during the run, so load cannot be told from time as the cause of its ITL.")
 	case r.soloITL == 0 && f.MeanBatch > 1.5:

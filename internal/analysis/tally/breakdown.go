@@ -16,6 +16,8 @@ type Breakdown struct {
 	// TTFT is split into the wait for the client's cap, for a slot and for the model to
 	// load, and the time that the prompt would have taken alone. The rest is contention.
 	TTFT, Held, Queue, Cold, Prefill float64
+	// ReportedLoad is what the server itself put down to loading.
+	ReportedLoad float64
 	// Waited counts the requests that queued for a slot, and NeverStarted those of them that got none.
 	Waited, NeverStarted, ColdStarts int
 	// HeldUp are the requests that started far later than any of that explains.
@@ -61,8 +63,8 @@ func (t timing) ttft() float64 { return t.first - t.sent }
 
 // breakdownCounter works on a batch of records at a time, so that its memory is bounded.
 type breakdownCounter struct {
-	// warmedUp says that the model was in use just before the first request.
-	warmedUp bool
+	// warmLoad is what a warm request reports as loading. It is set if the model was in use just before the batch.
+	warmLoad *float64
 
 	sums    Breakdown
 	pending []timing
@@ -128,8 +130,8 @@ func (c *breakdownCounter) flush() {
 	inService := countOverTime(all, func(t timing) (from, to float64) { return t.first - t.idleTTFT, t.last })
 	// Prompts that are read together take longer than alone, so a full server may seem half full.
 	busy := inService.integral(func(n int) float64 { return indicator(2*n >= c.sums.Streams) })
-	loads := newLoadFinder(all, c.warmedUp)
-	c.warmedUp = true
+	loads := newLoadFinder(all, c.warmLoad)
+	c.warmLoad = &loads.leastLoad
 
 	sums := &c.sums
 	longestPrefill := slices.MaxFunc(all, func(a, b timing) int { return cmp.Compare(a.idleTTFT, b.idleTTFT) }).idleTTFT
@@ -158,6 +160,7 @@ func (c *breakdownCounter) flush() {
 		sums.TTFT += t.ttft()
 		sums.Queue += queue
 		sums.Cold += cold
+		sums.ReportedLoad += t.load
 		if waited {
 			sums.Waited++
 		}

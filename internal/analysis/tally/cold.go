@@ -2,6 +2,7 @@ package tally
 
 import (
 	"math"
+	"slices"
 	"sort"
 )
 
@@ -17,55 +18,58 @@ type loadFinder struct {
 	leastLoad float64
 }
 
-func newLoadFinder(all []timing, warmedUp bool) loadFinder {
+// newLoadFinder is also given the warm-up's shortest time for loading, if there was a warm-up.
+func newLoadFinder(all []timing, warmLoad *float64) loadFinder {
 	f := loadFinder{all: all, idleBefore: make([]float64, len(all)), leastLoad: math.Inf(1)}
 	busyUntil := math.Inf(-1)
-	if warmedUp {
-		busyUntil = all[0].sent
+	if warmLoad != nil {
+		busyUntil, f.leastLoad = all[0].sent, *warmLoad
 	}
 	for i, t := range all {
 		f.idleBefore[i] = max(0, t.sent-busyUntil)
 		busyUntil = max(busyUntil, t.last)
-		if t.chunks == 0 {
-			continue
+		if t.chunks > 0 {
+			f.leastLoad = min(f.leastLoad, t.load)
 		}
-		f.leastLoad = min(f.leastLoad, t.load)
-		if i > 0 && !f.startedLate(i) {
+	}
+	for i := 1; i < len(all); i++ {
+		if all[i].chunks > 0 && !f.seemsCold(i) {
 			f.longestWarmIdle = max(f.longestWarmIdle, f.idleBefore[i])
 		}
 	}
 	return f
 }
 
+// surelyLoading is the milliseconds of loading that no warm server reports.
+const surelyLoading = 1000
+
 func (f loadFinder) waitedForModel(i int) bool {
 	t := f.all[i]
-	if t.chunks == 0 {
+	if t.chunks == 0 || !f.seemsCold(i) {
 		return false
-	}
-	if t.load > 0 {
-		return f.reportedLoad(i)
 	}
 	const shortestIdle = 250
-	slowPrefill := t.prefill >= t.ttft()/2 // as on a noisy machine, which is no load
-	return f.idleBefore[i] > max(shortestIdle, f.longestWarmIdle) && !slowPrefill && f.startedLate(i)
+	return f.idleBefore[i] > max(shortestIdle, f.longestWarmIdle) || t.load >= surelyLoading && !f.othersStreamed(i)
 }
 
-// reportedLoad does not take the server at its word. A warm Ollama reports up to some hundreds
+// seemsCold does not take the server at its word. A warm Ollama reports up to some hundreds
 // of milliseconds of loading with every request, and counts a wait in its scheduler as loading too.
-func (f loadFinder) reportedLoad(i int) bool {
+func (f loadFinder) seemsCold(i int) bool {
 	t := f.all[i]
-	const surelyLoading = 1000
-	if t.load < t.ttft()/3 || t.load < min(surelyLoading, longDelay+2*f.leastLoad) {
-		return false
+	if t.load > 0 {
+		return t.load > t.ttft()/3 && t.load >= min(surelyLoading, longDelay+2*f.leastLoad)
 	}
-	// While another request is being answered, the model is loaded.
+	slowPrefill := t.prefill >= t.ttft()/2 // as on a noisy machine, which is no load
+	return !slowPrefill && f.startedLate(i)
+}
+
+// othersStreamed reports whether another request was being answered while this one's model was said to be loading.
+func (f loadFinder) othersStreamed(i int) bool {
 	const neighbours = 64
-	for _, other := range f.all[max(0, i-neighbours):min(len(f.all), i+neighbours)] {
-		if other.chunks > 0 && other.first < t.sent+t.load/2 && other.last > t.sent+t.load/4 {
-			return false
-		}
-	}
-	return true
+	t := f.all[i]
+	return slices.ContainsFunc(f.all[max(0, i-neighbours):min(len(f.all), i+neighbours)], func(other timing) bool {
+		return other.chunks > 0 && other.first < t.sent+t.load/2 && other.last > t.sent+t.load/4
+	})
 }
 
 // startedLate allows for the prompts that arrived meanwhile, which the server may have read together with this one.

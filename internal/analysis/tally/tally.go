@@ -39,7 +39,7 @@ func New(m *results.Method, level *results.Level) *Tally {
 
 	t := &Tally{method: m, level: level, classes: map[string]*group{}, evidence: evidenceCounter{method: m, load: level.Load}}
 	t.evidence.drift.start = level.Start
-	t.evidence.breakdown.warmedUp = m.WarmITL > 0
+	t.evidence.breakdown.warmLoad = m.WarmLoad
 	t.all = newGroup(objectives[""], good, level.Start)
 	for _, class := range m.Workload {
 		if class.Name != "" {
