@@ -112,7 +112,7 @@ func (e *Experiment) start(ctx context.Context) (err error) {
 			return exit.Errorf(exit.Usage, "--metrics-url: %w/metrics", err)
 		}
 	}
-	if err := e.readWorkload(); err != nil {
+	if err := e.readWorkload(ctx); err != nil {
 		return exit.With(exit.Usage, err)
 	}
 	if err := e.meetServer(ctx); err != nil {
@@ -182,7 +182,7 @@ func (e *Experiment) startSimulator() (address string, err error) {
 }
 
 // readWorkload checks the user's files.
-func (e *Experiment) readWorkload() error {
+func (e *Experiment) readWorkload(ctx context.Context) error {
 	s := e.scenario
 	w := &workload.Workload{Salt: cmp.Or(e.salt, rand.Uint64()), SentBefore: s.Repetition > 1 || e.sentBefore}
 	for _, c := range s.Classes() {
@@ -193,8 +193,13 @@ func (e *Experiment) readWorkload() error {
 	}
 	e.Workload = w
 	e.closers = append(e.closers, w.Close)
-	if err := w.Check(); err != nil {
+	if err := w.Check(ctx); err != nil {
 		return err
+	}
+	for _, file := range w.Files {
+		if file.Summary != "" {
+			e.Say(file.Summary)
+		}
 	}
 	if s.Shard != nil {
 		_, w.Salt = e.sharedIdentity()
@@ -215,11 +220,13 @@ func (e *Experiment) meetServer(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	w.Scale = e.Server.Scale
-	w.Context = cmp.Or(s.Context, e.Server.Context)
-	w.API = e.Server.Options.API
-	w.CacheSalt = e.Server.Kind == preflight.VLLM
-	return exit.With(exit.Usage, w.CheckAPI(needsChat))
+	for i := range w.Classes {
+		w.Servers = append(w.Servers, workload.Server{
+			Scale: e.Server.Scale, Context: cmp.Or(s.Context, e.Server.Context), API: e.Server.Options.API, CacheSalt: e.Server.Kind == preflight.VLLM,
+		})
+		err = cmp.Or(err, w.CheckAPI(i, w.Files[i].NeedsChat))
+	}
+	return exit.With(exit.Usage, err)
 }
 
 func (e *Experiment) makeRunner() error {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
@@ -46,11 +47,27 @@ func (e *Experiment) method() results.Method {
 	if shape, ok := e.Workload.SampleConversations(); ok {
 		m.Conversation = &results.Conversation{Turns: shape.Turns, LongTurns: shape.LongTurns, Pause: stats.Time(shape.Pause), LongPause: stats.Time(shape.LongPause)}
 	}
+	m.FileWarnings = e.fileWarnings()
 	if s.Shard != nil {
 		id, _ := e.sharedIdentity()
 		m.Shard = &results.Shard{RunID: id, Index: s.Shard.Index, Count: s.Shard.Count}
 	}
 	return m
+}
+
+// fileWarnings has one warning of each code, whatever the number of files.
+func (e *Experiment) fileWarnings() (warnings []results.Warning) {
+	for _, file := range e.Workload.Files {
+		for _, n := range file.Notices {
+			message := e.target.Scrub(human.Line(n.Message))
+			if i := slices.IndexFunc(warnings, func(w results.Warning) bool { return w.Code == n.Code }); i < 0 {
+				warnings = append(warnings, results.Warning{Code: n.Code, Message: message})
+			} else if !strings.Contains(warnings[i].Message, message) {
+				warnings[i].Message += " " + message
+			}
+		}
+	}
+	return warnings
 }
 
 func (e *Experiment) classes() (all []results.Class) {

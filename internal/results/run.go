@@ -64,6 +64,8 @@ type Method struct {
 	WarmUpCut bool `json:"warm_up_cut,omitempty"`
 	// WarmUpFailures is set if some of the warm-up's requests failed.
 	WarmUpFailures *WarmUpFailures `json:"warm_up_failures,omitempty"`
+	// FileWarnings are about the data sets or the trace. Each level repeats them.
+	FileWarnings []Warning `json:"file_warnings,omitempty"`
 	// MetricsURL is set if the user named one.
 	MetricsURL string `json:"metrics_url,omitempty"`
 	// WarmITL is the ITL of the warm-up's lone requests.

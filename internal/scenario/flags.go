@@ -101,6 +101,7 @@ func (c *Class) Flags() *pflag.FlagSet {
 	f.Var(One(&c.Think, "", optional(durationOrZero)), "think-time", "pause for this `TIME` between turns")
 	f.StringVar(&c.Dataset, "dataset", c.Dataset, "take prompts from a `FILE`: text, CSV, JSON Lines or ShareGPT")
 	f.StringVar(&c.Column, "column", c.Column, "the `NAME` of the file's field that holds the prompt")
+	c.addFileFlags(f)
 	f.Var(One(&c.Unique, workload.Repeats, Choice(workload.Repeats, workload.Always, workload.Never)),
 		"unique", "`WHEN` to mark a file's prompts so that they miss the prefix cache: repeats, always or never")
 	f.Var(List(&c.SLOs, results.ParseSLO), "slo", "an `SLO` such as \"ttft<200ms@p95\", \"tps>30\" or \"errors<1%\"; repeatable")

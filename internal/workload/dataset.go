@@ -28,6 +28,12 @@ type FileInfo struct {
 	Skipped int
 	// Digest tells files apart by what their first rows ask for, however they were saved.
 	Digest string
+	// Summary says what was understood, in a sentence for people.
+	Summary string
+	// Notices become warnings of the run.
+	Notices []Notice
+	// Models are those that the rows name, in the order of first use, if they are to be sent to them.
+	Models []string
 }
 
 // dataset reads a user's prompts, round and round.

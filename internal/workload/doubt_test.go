@@ -27,7 +27,7 @@ func TestAPromptThatLooksLikeAHeaderIsAPrompt(t *testing.T) {
 func TestFlagsApplyToATracesRows(t *testing.T) {
 	w, err := open(save(t, "t.csv", "timestamp,input_length,output_length,text\n0,500,9,\n9,,9,hello\n"), &Trace{Speed: 1, TooLong: Clip})
 	require.NoError(t, err)
-	w.Context, w.Classes[0].Output, w.Classes[0].Unique = 100, new(Fixed(90)), Always
+	w.Servers[0].Context, w.Classes[0].Output, w.Classes[0].Unique = 100, new(Fixed(90)), Always
 	source := w.Source(1, true)
 	defer source.Close()
 	long, err := source.Next()

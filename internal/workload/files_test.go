@@ -3,6 +3,7 @@ package workload
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,13 +30,13 @@ func save(t testing.TB, name, text string) string {
 }
 
 func open(path string, trace *Trace) (*Workload, error) {
-	w := &Workload{Classes: []Class{Default}, Trace: trace, Scale: Scale{PerWord: 1, instruction: 11}, API: client.Chat}
+	w := &Workload{Classes: []Class{Default}, Trace: trace, Servers: []Server{{Scale: Scale{PerWord: 1, instruction: 11}, API: client.Chat}}}
 	if trace == nil {
 		w.Classes[0].Dataset = path
 	} else {
 		trace.Path = path
 	}
-	return w, w.Check()
+	return w, w.Check(context.Background())
 }
 
 // show writes an item as "role: text > output", with turns separated by " | ".
@@ -207,7 +208,7 @@ func trace() *Trace { return &Trace{Speed: 1, BlockSize: 512, TooLong: Clip} }
 func replayed(t *testing.T, text string, tr *Trace, context int) (rows []string) {
 	w, err := open(save(t, "trace", text), tr)
 	require.NoError(t, err, text)
-	w.Context = context
+	w.Servers[0].Context = context
 	items, err := replay(w)
 	require.NoError(t, err)
 	for _, item := range items {

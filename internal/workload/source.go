@@ -58,9 +58,15 @@ func (s *Source) Next() (Item, error) {
 	s.index++
 	lengths := stream(s.seed, forLengths, s.index)
 	if s.replaying {
-		return s.replay(lengths)
+		item, err := s.replay(lengths)
+		return s.complete(item, lengths, err)
 	}
-	which := s.pick(lengths.Float64())
+	item, err := s.nextOf(s.pick(lengths.Float64()), lengths)
+	return s.complete(item, lengths, err)
+}
+
+// nextOf makes an arrival of one class.
+func (s *Source) nextOf(which int, lengths *rand.Rand) (Item, error) {
 	class, d := &s.Classes[which], s.datasets[which]
 	if d == nil || s.synthetic {
 		turns := orFixed(class.Turns, 1)
@@ -91,7 +97,7 @@ func (s *Source) Next() (Item, error) {
 	}
 	item := s.item(which, e, lengths, mark)
 	item.Turns[0].Shared = item.Turns[0].Shared || class.Unique == Never
-	return item, d.reader.Wrap(s.CheckAPI(e.needsChat))
+	return item, d.reader.Wrap(s.CheckAPI(which, e.needsChat))
 }
 
 // mark is the same for a whole pass over a file, which keeps whatever its own rows share.
@@ -119,7 +125,8 @@ func (w *Workload) pick(draw float64) int {
 // item fills in, from the class, whatever an entry leaves open.
 func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item {
 	class, index := &s.Classes[which], s.index
-	item := Item{Class: class.Name, Conversation: len(e.turns) > 1}
+	server := &s.Servers[which]
+	item := Item{Class: class.Name, ClassIndex: which, Conversation: len(e.turns) > 1}
 	for i, t := range e.turns {
 		tokens := cmp.Or(t.prompt, class.PromptLength().draw(lengths))
 		turn := Turn{Fields: t.fields, Output: class.OutputLength().draw(lengths), Shared: i > 0}
@@ -130,7 +137,7 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 			turn.Pause = *pause
 		}
 		// The text of a user's file is the same in every run, so the run is told apart for the cache.
-		if s.CacheSalt && class.Dataset != "" && class.Unique != Never && class.PrefixTokens == 0 {
+		if server.CacheSalt && class.Dataset != "" && class.Unique != Never && class.PrefixTokens == 0 {
 			turn.Fields = map[string]any{"cache_salt": fmt.Sprintf("%x", s.Salt)}
 			maps.Copy(turn.Fields, t.fields)
 		}
@@ -138,11 +145,11 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 		room, prefix := float64(tokens), -1
 		synthetic := len(t.messages) == 0 || t.prompt > 0
 		if i == 0 {
-			room -= s.Scale.Template
+			room -= server.Scale.Template
 		}
 		if i == 0 && class.PrefixTokens > 0 {
 			prefix, turn.Shared = lengths.IntN(class.Prefixes), true
-			room += float64(class.PrefixTokens) - float64(s.Scale.words(float64(class.PrefixTokens)))*s.Scale.PerWord - s.Scale.system
+			room += float64(class.PrefixTokens) - float64(server.Scale.words(float64(class.PrefixTokens)))*server.Scale.PerWord - server.Scale.system
 		}
 		if i == 0 && len(t.messages) == 0 {
 			turn.Prompt = tokens + class.PrefixTokens
@@ -150,7 +157,7 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 		turn.Messages = func() []client.Message {
 			messages := t.messages
 			if synthetic {
-				messages = append(messages, user(s.Scale.prompt(stream(s.Salt, forText, s.id, index, uint64(i)), room)))
+				messages = append(messages, user(server.Scale.prompt(stream(s.Salt, forText, s.id, index, uint64(i)), room)))
 			} else if i == 0 && mark != "" {
 				messages = prepend(messages, mark)
 			}
@@ -181,8 +188,8 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 			t.output = output.draw(lengths)
 		}
 		// A little is kept free, since a prompt may come out a few tokens long.
-		room := s.Context - 8 - s.Classes[0].PrefixTokens
-		tooLong := s.Context > 0 && t.prompt > 0 && t.prompt+t.output > room && s.Trace.TooLong != Send
+		room := s.Servers[0].Context - 8 - s.Classes[0].PrefixTokens
+		tooLong := s.Servers[0].Context > 0 && t.prompt > 0 && t.prompt+t.output > room && s.Trace.TooLong != Send
 		if tooLong && s.Trace.TooLong == Skip {
 			s.Skipped++
 			continue
@@ -198,16 +205,16 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 			item.Turns[0].Shared = true
 			item.Turns[0].Messages = func() []client.Message { return s.fromBlocks(row.blocks, t.prompt) }
 		}
-		return item, s.trace.reader.Wrap(s.CheckAPI(row.needsChat))
+		return item, s.trace.reader.Wrap(s.CheckAPI(0, row.needsChat))
 	}
 }
 
 // fromBlocks gives each block id its own text, so that rows share exactly the prefixes that the trace's did.
 func (s *Source) fromBlocks(ids []int, tokens int) []client.Message {
-	return []client.Message{user(s.Scale.fill(float64(tokens)-s.Scale.Template, func(n int) string {
+	return []client.Message{user(s.Servers[0].Scale.fill(float64(tokens)-s.Servers[0].Scale.Template, func(n int) string {
 		var blocks []string
 		for i := 0; n > 0; i++ {
-			size := min(n, s.Scale.words(float64(s.Trace.BlockSize)))
+			size := min(n, s.Servers[0].Scale.words(float64(s.Trace.BlockSize)))
 			blocks = append(blocks, words(stream(s.Salt, forBlocks, s.id, uint64(ids[min(i, len(ids)-1)])), size))
 			n -= size
 		}

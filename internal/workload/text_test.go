@@ -32,8 +32,8 @@ func TestCalibrationFitsAnyTokenizer(t *testing.T) {
 		require.NoError(t, err)
 		for _, prefix := range []int{0, 300} {
 			class := Class{Weight: 1, Prompt: &Length{low: 40, high: 4000}, PrefixTokens: prefix, Prefixes: 2}
-			w := &Workload{Classes: []Class{class}, Scale: scale}
-			require.NoError(t, w.Check())
+			w := &Workload{Classes: []Class{class}, Servers: []Server{{Scale: scale}}}
+			require.NoError(t, w.Check(t.Context()))
 			source := w.Source(1, false)
 			for range 50 {
 				item, _ := source.Next()

@@ -13,7 +13,7 @@ import (
 )
 
 func warnings(m *results.Method, l level) []results.Warning {
-	found := []results.Warning{}
+	found := append([]results.Warning{}, m.FileWarnings...)
 	for _, c := range checks {
 		if message := c.check(m, l); message != "" {
 			found = append(found, results.Warning{Code: c.code, Message: message})
