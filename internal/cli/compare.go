@@ -116,10 +116,14 @@ func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error
 		// A scenario may also say how a single run is shown, which does not apply here.
 		keys := scenario.NewFlags("")
 		keys.AddFlagSet(cmd.Flags())
-		keys.AddFlagSet(a.output().Flags(true))
+		shown := a.output()
+		keys.AddFlagSet(shown.Flags(true))
 		file, err := scenario.Find(name)
 		if err == nil {
 			err = s.Load(file, keys)
+		}
+		if err == nil && shown.DryRun {
+			err = errors.New("the scenario sets dry-run, which a comparison does not have; see its requests with loadtest run")
 		}
 		if err != nil {
 			return exit.With(exit.Usage, err)

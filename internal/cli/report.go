@@ -85,7 +85,9 @@ func openRuns(ctx context.Context, paths []string, change func(*store.Saved)) ([
 			if change != nil {
 				change(s)
 			}
-			err = analysis.Recount(s)
+			if err = s.Method.CheckSLOs(); err == nil {
+				err = analysis.Recount(s)
+			}
 		}
 		if err != nil {
 			return nil, exit.With(exit.Usage, err)

@@ -80,6 +80,14 @@ func (a *App) output() *pipeline.Output { return &pipeline.Output{Stdout: a.Stdo
 
 // measure runs a test under the live view, and turns its verdict into the exit code.
 func (a *App) measure(ctx context.Context, job pipeline.Job) error {
+	if job.Output.DryRun {
+		env, _ := a.env(true)
+		preview, err := experiment.DryRun(ctx, job.Scenario, env)
+		if err != nil {
+			return err
+		}
+		return report.Preview(a.Stdout, preview)
+	}
 	job.Env, job.Measured = a.env(job.Output.Quiet)
 	defer job.Measured() // it closes the view, also if no run began
 	saved, err := pipeline.Run(ctx, job)

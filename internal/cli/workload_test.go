@@ -145,7 +145,7 @@ func TestATraceKeepsItsTimesSizesAndPrefixes(t *testing.T) {
 }
 
 func TestEveryBuiltInScenarioRuns(t *testing.T) {
-	require.Equal(t, []string{"agent", "chat", "offline-batch", "rag", "slots-lab", "spike"}, scenarios.Names())
+	require.Equal(t, []string{"agent", "agent-tools", "chat", "offline-batch", "rag", "slots-lab", "spike"}, scenarios.Names())
 	for _, name := range scenarios.Names() {
 		virtual(t, func(r *rig) {
 			r.simulate("stop-after=20")
@@ -219,7 +219,7 @@ func TestABadScenarioNamesItsLine(t *testing.T) {
 			assert.Equal(r, 2, res.code, want)
 			assert.Contains(r, res.stderr, want)
 		}
-		assert.Contains(r, r.run("run chta").stderr, "try one of: agent, chat")
+		assert.Contains(r, r.run("run chta").stderr, "try one of: agent, agent-tools, chat")
 	})
 }
 

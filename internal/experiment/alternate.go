@@ -22,7 +22,7 @@ func StartPair(ctx context.Context, base, next *scenario.Scenario, env Env) (Pai
 	}
 	second := &Experiment{scenario: next, env: env, salt: first.Workload.Salt}
 	// One server would answer the second copy of each prompt from its cache.
-	if base.Target.URL == next.Target.URL && base.Model == next.Model {
+	if base.URLs == nil && base.Target.URL == next.Target.URL && base.Model == next.Model {
 		second.salt, second.sentBefore = 0, true
 	}
 	if _, err := second.open(ctx); err != nil {
@@ -67,7 +67,7 @@ func (p Pair) Alternate(ctx context.Context) (failed *Experiment, err error) {
 				}
 				// The other server may share this one's machine, which must not still be at work.
 				if e.abandoned {
-					e.Server.AwaitIdle(ctx)
+					e.awaitIdle(ctx)
 					e.abandoned = false
 				}
 			}

@@ -56,7 +56,7 @@ func (e *Experiment) trial(ctx context.Context, t capacity.Trial) (*results.Leve
 	}
 	// A load that swamps the server is a finding, as long as the server lives.
 	swamped := level.Stopped == results.StoppedInFlight || level.Stopped == results.StoppedFailing && (len(e.Run.Levels) > 1 || level.Failures(client.KindRateLimited) > 0)
-	if swamped && e.Server.Reachable(ctx) {
+	if swamped && e.reachable(ctx) {
 		return level, nil
 	}
 	return level, err

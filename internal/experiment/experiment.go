@@ -13,7 +13,6 @@ import (
 	"net"
 	"net/url"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -49,15 +48,19 @@ type Env struct {
 
 // Experiment is a run under way.
 type Experiment struct {
-	Run      *results.Run
+	Run *results.Run
+	// Server is that of the first class.
 	Server   *preflight.Server
 	Workload *workload.Workload
 	Runner   *runner.Runner
 	// OnRecord, if set, gets each measured record, off the timed path.
 	OnRecord func(*stats.Record)
 
-	scenario *scenario.Scenario
-	env      Env
+	scenario  *scenario.Scenario
+	env       Env
+	classes   []*class
+	endpoints []*endpoint
+	// target is that of the first endpoint, and knows the secrets of all.
 	target   *target.Target
 	scraper  scrape.Scraper
 	analyser *analysis.Analyser
@@ -68,6 +71,8 @@ type Experiment struct {
 	// salt, if set, makes the prompts those of another experiment, and sentBefore says that this server gets both.
 	salt       uint64
 	sentBefore bool
+	// offline says that no server is to be contacted.
+	offline bool
 	// lastRequests is the source of the latest level.
 	lastRequests *workload.Source
 
@@ -97,14 +102,8 @@ func (e *Experiment) start(ctx context.Context) (err error) {
 	if err := e.checkScenario(); err != nil {
 		return err
 	}
-	address := s.Target
-	if s.Sim != "" {
-		if address.URL, err = e.startSimulator(); err != nil {
-			return err
-		}
-	}
-	if e.target, err = target.New(address, e.env.Getenv, e.env.Dial); err != nil {
-		return exit.With(exit.Usage, err)
+	if err := e.setEndpoints(); err != nil {
+		return err
 	}
 	var metricsURL *url.URL
 	if s.MetricsURL != "" && s.MetricsURL != "off" {
@@ -115,7 +114,7 @@ func (e *Experiment) start(ctx context.Context) (err error) {
 	if err := e.readWorkload(ctx); err != nil {
 		return exit.With(exit.Usage, err)
 	}
-	if err := e.meetServer(ctx); err != nil {
+	if err := e.meetServers(ctx); err != nil {
 		return err
 	}
 
@@ -126,7 +125,7 @@ func (e *Experiment) start(ctx context.Context) (err error) {
 	if err := e.makeRunner(); err != nil {
 		return err
 	}
-	e.scraper = scrape.Scraper{Target: e.target, URLs: e.metricsURLs(metricsURL), Model: e.Server.Options.Model, Origin: e.origin}
+	e.scraper = scrape.Scraper{Sources: e.metricsSources(metricsURL), Origin: e.origin}
 	e.Run = &results.Run{Kind: "run", Format: results.Format, Label: e.target.Scrub(s.Label), Method: e.method(), Levels: []*results.Level{}}
 	e.analyser = analysis.New(e.Run)
 	if !s.NoSave {
@@ -185,8 +184,8 @@ func (e *Experiment) startSimulator() (address string, err error) {
 func (e *Experiment) readWorkload(ctx context.Context) error {
 	s := e.scenario
 	w := &workload.Workload{Salt: cmp.Or(e.salt, rand.Uint64()), SentBefore: s.Repetition > 1 || e.sentBefore}
-	for _, c := range s.Classes() {
-		w.Classes = append(w.Classes, c.Class)
+	for _, c := range e.classes {
+		w.Classes = append(w.Classes, c.Class.Class)
 	}
 	if s.Trace.Path != "" {
 		w.Trace = &s.Trace
@@ -197,7 +196,7 @@ func (e *Experiment) readWorkload(ctx context.Context) error {
 		return err
 	}
 	for _, file := range w.Files {
-		if file.Summary != "" {
+		if file.Summary != "" && !e.offline {
 			e.Say(file.Summary)
 		}
 	}
@@ -207,60 +206,41 @@ func (e *Experiment) readWorkload(ctx context.Context) error {
 	return nil
 }
 
-// meetServer runs the preflight, and fits the workload to the server.
-func (e *Experiment) meetServer(ctx context.Context) (err error) {
-	s, w := e.scenario, e.Workload
-	needsChat := slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.NeedsChat })
-	hasFields := slices.ContainsFunc(w.Files, func(f workload.FileInfo) bool { return f.HasFields })
-	e.Server, err = preflight.Check(ctx, e.target, preflight.Options{
-		Model: s.Model, API: s.API, IgnoreEOS: s.IgnoreEOS, Timeout: s.Timeout, Salt: w.Salt, OutputTokens: w.OutputLimit(),
-		WithSystem: slices.ContainsFunc(w.Classes, func(c workload.Class) bool { return c.PrefixTokens > 0 }),
-		OpenAIForm: needsChat || hasFields,
-	}, e.Say)
-	if err != nil {
-		return err
-	}
-	for i := range w.Classes {
-		w.Servers = append(w.Servers, workload.Server{
-			Scale: e.Server.Scale, Context: cmp.Or(s.Context, e.Server.Context), API: e.Server.Options.API, CacheSalt: e.Server.Kind == preflight.VLLM,
-		})
-		err = cmp.Or(err, w.CheckAPI(i, w.Files[i].NeedsChat))
-	}
-	return exit.With(exit.Usage, err)
-}
-
 func (e *Experiment) makeRunner() error {
-	s, server := e.scenario, e.Server
-	c, err := client.New(server.Options)
-	if err != nil {
-		return err
+	s := e.scenario
+	options := runner.Options{
+		Origin: e.origin, Grace: s.Grace, Shard: s.Share(), Redactor: e.target, SaveText: s.SaveText, VirtualTime: e.env.VirtualTime,
+		SessionHeader: s.SessionHeader, SessionPrefix: fmt.Sprintf("%012x", rand.Uint64()>>16),
 	}
-	e.closers = append(e.closers, c.Close)
-	e.Runner = runner.New(runner.Options{
-		Client: c, Origin: e.origin, Timeout: s.Timeout, Grace: s.Grace, Shard: s.Share(),
-		Redactor: e.target, SaveText: s.SaveText, VirtualTime: e.env.VirtualTime,
-		Server: runner.ServerFacts{
+	for _, end := range e.endpoints {
+		server := end.server
+		c, err := client.New(server.Options)
+		if err != nil {
+			return err
+		}
+		e.closers = append(e.closers, c.Close)
+		end.sender = runner.NewEndpoint(c, runner.ServerFacts{
 			Context: cmp.Or(server.Context, s.Context), Calibrated: server.Scale.Calibrated,
 			LongestPrompt: server.LongestPrompt, ForcesLength: server.ForcesLength(),
-		},
-	})
+		})
+		end.sender.Replica = 1 + slices.Index(e.replicas(), end.target.String())
+		end.sender.IgnoresRowModels = end.simulated
+		options.Timeout = max(options.Timeout, end.timeout)
+	}
+	for _, c := range e.classes {
+		own := runner.Class{Class: c.Class.Class, Validator: c.Validator}
+		for _, end := range c.endpoints {
+			own.Endpoints = append(own.Endpoints, end.sender)
+		}
+		options.Classes = append(options.Classes, own)
+	}
+	e.Runner = runner.New(options)
 	return nil
 }
 
-// metricsURLs lists the places to look for the server's metrics. given is --metrics-url, if that is an address.
-func (e *Experiment) metricsURLs(given *url.URL) (urls []string) {
-	if given != nil && strings.Trim(given.Path, "/") != "" {
-		return []string{given.String()}
-	}
-	hasNone := e.scenario.MetricsURL == "off" || e.Server.Kind == preflight.Ollama || e.Server.Kind == preflight.Hosted
-	for _, path := range scrape.Paths(e.Server.Kind) {
-		if given != nil {
-			urls = append(urls, given.JoinPath(path).String())
-		} else if !hasNone {
-			urls = append(urls, e.target.Root(path))
-		}
-	}
-	return urls
+// Single sends one request to the first class's server, outside any level.
+func (e *Experiment) Single(ctx context.Context, request client.Request) (*stats.Record, error) {
+	return e.Runner.Single(ctx, e.endpoints[0].sender, request)
 }
 
 // Say tells the user what is being waited for.

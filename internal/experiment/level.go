@@ -95,7 +95,7 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (*results.Level, error) 
 	if e2e := level.E2E.P50; e2e != nil {
 		e.typical = time.Duration(*e2e * float64(time.Millisecond))
 	}
-	if last := outcome.EndedFailing; outcome.Err == nil && last != nil && !e.Server.Reachable(ctx) {
+	if last := outcome.EndedFailing; outcome.Err == nil && last != nil && !e.reachable(ctx) {
 		return level, fmt.Errorf("the server was lost in mid-run (%s: %s); see its log", *last.ErrorKind, last.Error)
 	}
 	return level, outcome.Err
@@ -105,7 +105,7 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (*results.Level, error) 
 func (e *Experiment) prepare(ctx context.Context, p Plan) {
 	if e.abandoned {
 		e.Say("waiting for the server to go idle")
-		e.Server.AwaitIdle(ctx)
+		e.awaitIdle(ctx)
 	}
 	if !p.StartAt.IsZero() { // being on time matters more, and the requests can still connect for themselves
 		var cancel context.CancelFunc

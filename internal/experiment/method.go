@@ -2,6 +2,8 @@ package experiment
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"math"
 	"path/filepath"
@@ -30,7 +32,7 @@ func (e *Experiment) method() results.Method {
 		URL: e.target.String(), API: string(options.API), Model: e.target.Name(options.Model), Server: e.Server.Server,
 		Simulated: e.Server.Kind == preflight.Simulator,
 		StartedAt: cmp.Or(s.StartAt, e.origin.UTC()), Command: human.Command(command), Version: e.env.Version,
-		Workload: e.classes(), Seed: s.Seed, IgnoreEOS: forced, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS,
+		Replicas: e.replicas(), Workload: e.describeClasses(), Seed: s.Seed, IgnoreEOS: forced, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS,
 		Calibrated: e.Server.Scale.Calibrated, TemplateTokens: max(0, int(math.Round(e.Server.Scale.Template))),
 		MinTime: (*stats.Time)(s.MinTime), Repetition: s.Repetition,
 		SLOs: s.SLOs, Settle: s.Settle, CostPerHour: s.CostPerHour, Chain: s.Chain, Notes: map[string]string{},
@@ -39,7 +41,11 @@ func (e *Experiment) method() results.Method {
 		m.MetricsURL = target.RedactURL(s.MetricsURL)
 	}
 	if s.Target.ExtraBody != "" {
-		m.ExtraBody = json.RawMessage(e.target.ExtraBody())
+		m.ExtraBody = e.redactedBody(s.Target.ExtraBody)
+	}
+	for i, c := range e.classes {
+		e.describeEndpoint(&m, &m.Workload[i], c)
+		m.Workload[i].ImageTokens, m.Workload[i].ToolTokens = e.Workload.Servers[i].ImageTokens, e.Workload.Servers[i].ToolTokens
 	}
 	for key, value := range s.Notes {
 		m.Notes[key] = e.target.Scrub(strings.TrimPrefix(target.RedactNote(key+"="+value), key+"="))
@@ -70,11 +76,60 @@ func (e *Experiment) fileWarnings() (warnings []results.Warning) {
 	return warnings
 }
 
-func (e *Experiment) classes() (all []results.Class) {
-	for i, c := range e.scenario.Classes() {
-		all = append(all, describe(c, cmp.Or(e.scenario.Trace.Path, c.Dataset), e.Workload.Files[i]))
+func (e *Experiment) redactedBody(body string) json.RawMessage {
+	return json.RawMessage(e.target.CleanJSON(body))
+}
+
+// describeEndpoint notes where a class goes, as far as the method does not say it.
+func (e *Experiment) describeEndpoint(m *results.Method, d *results.Class, c *class) {
+	end := c.endpoints[0]
+	unless := func(own, shared string) string {
+		if own == shared {
+			return ""
+		}
+		return own
+	}
+	d.URL = unless(end.target.String(), m.URL)
+	d.API = unless(string(end.server.Options.API), m.API)
+	d.Model = unless(e.target.Name(end.server.Options.Model), m.Model)
+	if c.Endpoint.ExtraBody != "" {
+		d.ExtraBody = e.redactedBody(c.Endpoint.ExtraBody)
+	}
+}
+
+// describeClasses says what the classes ask for, whatever their servers.
+func (e *Experiment) describeClasses() (all []results.Class) {
+	for i, c := range e.classes {
+		d := describe(c.Class, cmp.Or(e.scenario.Trace.Path, c.Dataset), e.Workload.Files[i])
+		describeKind(&d, c)
+		all = append(all, d)
 	}
 	return all
+}
+
+func describeKind(d *results.Class, c *class) {
+	d.NoStream, d.Abandon, d.RowModels = !c.streams(), c.Abandon.String(), c.File.RowModels
+	if !c.api.Generates() {
+		d.BatchSize, d.OutputTokens = c.BatchSize, ""
+	}
+	if c.Images > 0 {
+		d.Images, d.ImageSize = c.Images, c.ImageSize.String()
+	}
+	if c.Schema != nil {
+		d.Schema = digest(c.Schema)
+	}
+	if c.Tools != nil {
+		d.Tools, d.ToolsDigest = len(c.Tools), digest(c.Tools)
+	}
+	if c.MustCall {
+		d.ToolChoice = "required"
+	}
+}
+
+func digest(v any) string {
+	data, _ := json.Marshal(v) // it was read from JSON
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:4])
 }
 
 func describe(c scenario.Class, file string, info workload.FileInfo) results.Class {

@@ -21,7 +21,7 @@ import (
 // sharedIdentity derives the run's id and the prompts' salt from what all shards were told. The
 // server's address and the files' names are left out, since they may differ from machine to machine.
 func (e *Experiment) sharedIdentity() (id string, salt uint64) {
-	s, classes := e.scenario, e.classes()
+	s, classes := e.scenario, e.describeClasses()
 	for i := range classes {
 		classes[i].File, classes[i].TitleLines = "", 0
 	}

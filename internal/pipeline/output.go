@@ -21,8 +21,8 @@ import (
 // Output is how a run is shown and exported. Its flags set the rest.
 type Output struct {
 	Stdout, Stderr io.Writer
-	// NoFail and Quiet are for the caller to heed.
-	NoFail, Quiet bool
+	// NoFail, Quiet and DryRun are for the caller to heed.
+	NoFail, Quiet, DryRun bool
 
 	csv            string
 	json, markdown bool
@@ -49,6 +49,7 @@ func (o *Output) Flags(live bool) *pflag.FlagSet {
 	f.BoolVar(&o.NoFail, "no-fail", false, "exit 0 even if an SLO is missed")
 	if live {
 		f.BoolVarP(&o.Quiet, "quiet", "q", false, "show no progress")
+		f.BoolVar(&o.DryRun, "dry-run", false, "print the first requests and what was understood of any file, and contact no server")
 	}
 	return f
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
@@ -21,7 +22,7 @@ type Versus struct{ URL, Model, KeyEnv string }
 // The runs are nil if they never began.
 func Alternate(ctx context.Context, job Job, vs Versus, dir string) (runs []*store.Saved, err error) {
 	base, next := *job.Scenario, *job.Scenario
-	next.Sim, next.MetricsURL = "", ""
+	next.Sim, next.MetricsURL, next.URLs = "", "", nil
 	if base.MetricsURL == "off" {
 		next.MetricsURL = "off"
 	}
@@ -64,6 +65,8 @@ func VersusDir(s *scenario.Scenario) (string, error) {
 	case err != nil:
 	case s.Stages != nil:
 		err = errors.New("stages cannot be cut into blocks; run each server with --repeat 5, and compare the saved runs")
+	case !slices.ContainsFunc(s.Classes(), func(c scenario.Class) bool { return c.Endpoint.URLs == nil }):
+		err = errors.New("every class names its own url, so --vs would change nothing; leave it out of those that are to be compared")
 	case s.Repeat > 1 || s.Settle:
 		err = errors.New("--vs has its own blocks; leave out --repeat and --settle, and raise --duration for a surer answer")
 	case s.Limit.Requests == 1:

@@ -12,6 +12,11 @@ import (
 
 func trialTable(run *results.Run) Table {
 	t := Table{Header: []string{"Trial", "Verdict", "rate", "requests", "time", "TTFT p95", "ITL p95", "within SLOs"}, Text: 2}
+	first, second := func(l *results.Level) *float64 { return l.TTFT.P95 }, func(l *results.Level) *float64 { return l.ITL.P95 }
+	if !run.Method.Streams() {
+		t.Header[5], t.Header[6] = "E2E p50", "E2E p95"
+		first, second = func(l *results.Level) *float64 { return l.E2E.P50 }, func(l *results.Level) *float64 { return l.E2E.P95 }
+	}
 	for _, trial := range run.Capacity.Trials {
 		if trial.Level < 0 || trial.Level >= len(run.Levels) {
 			continue
@@ -23,7 +28,7 @@ func trialTable(run *results.Run) Table {
 			}
 		}
 		t.Rows = append(t.Rows, []string{
-			loadName(l.Load), trialVerdict(trial), number(trial.Rate), human.Count(l.Requests.Sent), human.Ms(l.Duration * 1000), ms(l.TTFT.P95), ms(l.ITL.P95), or(worst, human.Percent),
+			loadName(l.Load), trialVerdict(trial), number(trial.Rate), human.Count(l.Requests.Sent), human.Ms(l.Duration * 1000), ms(first(l)), ms(second(l)), or(worst, human.Percent),
 		})
 	}
 	if run.Capacity.By == "rate" {
@@ -88,14 +93,18 @@ func capacityAnswer(run *results.Run) string {
 			return human.Counted(int(v), "user")
 		})
 	}
+	work := number(c.OutputTokens) + " tokens"
+	if c.Inputs != nil && c.OutputTokens != nil && *c.OutputTokens == 0 {
+		work = number(c.Inputs) + " inputs"
+	}
 	var answer string
 	switch {
 	case c.Outcome == results.Found && c.Concurrency != nil && c.Rate != nil:
-		answer = fmt.Sprintf("CAPACITY: %s, making %s and %s tokens a second. The SLOs do not hold at %s.",
-			human.Counted(*c.Concurrency, "user"), arrivalRate(m, *c.Rate/m.Arrival().Turns), number(c.OutputTokens), load(c.High))
+		answer = fmt.Sprintf("CAPACITY: %s, making %s and %s a second. The SLOs do not hold at %s.",
+			human.Counted(*c.Concurrency, "user"), arrivalRate(m, *c.Rate/m.Arrival().Turns), work, load(c.High))
 	case c.Outcome == results.Found:
-		answer = fmt.Sprintf("CAPACITY: about %s, or %s tokens a second. It lies between %s, where the SLOs were met, and %s, where they were not.",
-			load(c.Rate), number(c.OutputTokens), number(c.Low), load(c.High))
+		answer = fmt.Sprintf("CAPACITY: about %s, or %s a second. It lies between %s, where the SLOs were met, and %s, where they were not.",
+			load(c.Rate), work, number(c.Low), load(c.High))
 	case c.Low != nil:
 		answer = "So far, the SLOs are met at " + load(c.Low) + when(c.High != nil, ", and they do not hold at %s", load(c.High)) + "."
 	case c.High != nil:

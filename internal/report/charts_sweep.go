@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
@@ -86,12 +87,15 @@ func byLoad(run *results.Run, mode string) (indexes []int) {
 func latencyChart(runs []*sketch.Run, m latency, target float64) *chart {
 	name := fmt.Sprintf("%s p%.6g", m.name, 100*target)
 	c := &chart{Title: name + " against throughput", Note: m.about, X: axis{Name: "Throughput", Unit: "tokens/s"}, Y: axis{Name: name, Unit: "ms"}}
+	if workUnit(runs[0].Levels) != "tok/s" {
+		c.X.Unit = workUnit(runs[0].Levels)
+	}
 	for r, run := range runs {
 		for _, mode := range []string{results.Closed, results.Open} {
 			s := &series{Run: r, Style: "marked"}
 			for _, i := range byLoad(run.Run, mode) {
 				l := run.Levels[i]
-				tokens := cmp.Or(l.Steady.OutputTokens, l.Throughput.OutputTokens)
+				tokens := cmp.Or(l.Steady.Work(), l.Throughput.Work())
 				if v, ok := m.of(run.Level(i)).Percentile(100 * target); ok && tokens != nil {
 					if l.Diagnosis.Knee {
 						s.Knee = new(len(s.X))
@@ -153,6 +157,8 @@ func searchChart(run *results.Run, prefix string) *chart {
 		mode = results.Closed
 		c.Y.Unit = "users"
 		c.Y.Whole = true
+	} else if run.Method.Conversation != nil {
+		c.Y.Unit = "conversations/s"
 	}
 	path, kinds := &series{Style: "guide"}, map[string]*series{}
 	c.Series = []*series{path}
@@ -165,8 +171,9 @@ func searchChart(run *results.Run, prefix string) *chart {
 		if l.Load.Mode != mode {
 			load, name = l.Throughput.Requests, name+", at the rate it reached"
 		}
+		load = cmp.Or(trial.Rate, load)
 		if kinds[name] == nil {
-			kinds[name] = &series{Name: name, Style: trial.Verdict}
+			kinds[name] = &series{Name: name, Style: strings.Replace(trial.Verdict, results.TrialRateLimit, results.TrialMissed, 1)}
 			c.Series = append(c.Series, kinds[name])
 		}
 		path.add(new(float64(i+1)), load, "")

@@ -166,7 +166,12 @@ func levelTiles(l *results.Level) (tiles []tile) {
 	latency("TTFT", l.TTFT)
 	latency("ITL", l.ITL)
 	latency("E2E", l.E2E)
-	if t := l.Throughput; t.OutputTokens != nil {
+	if l.Task != nil {
+		latency("Whole task", *l.Task)
+	}
+	if t := l.Throughput; t.Inputs != nil && l.Tokens.Output == 0 {
+		tiles = append(tiles, tile{"Throughput", number(t.Inputs) + " inputs/s", number(t.Requests) + " req/s"})
+	} else if t.OutputTokens != nil {
 		tiles = append(tiles, tile{"Throughput", number(t.OutputTokens) + " tok/s", number(t.Requests) + " req/s"})
 	}
 	if l.Goodput != nil {
@@ -177,9 +182,9 @@ func levelTiles(l *results.Level) (tiles []tile) {
 
 func overviewTable(levels []*results.Level) Table {
 	t := sweepTable(levels)
-	t.Header = append(t.Header, "steady tok/s", "goodput/s", "failed", "SLO")
+	t.Header = append(t.Header, "steady "+workUnit(levels), "goodput/s", "failed", "SLO")
 	for i, l := range levels {
-		t.Rows[i] = append(t.Rows[i], number(l.Steady.OutputTokens), number(l.Goodput), human.Count(l.Requests.Failed), sloWord(l))
+		t.Rows[i] = append(t.Rows[i], number(l.Steady.Work()), number(l.Goodput), human.Count(l.Requests.Failed), sloWord(l))
 	}
 	return t
 }

@@ -157,7 +157,7 @@ func frame(p results.Progress) []line {
 	}
 	lines := []line{head, {parts: []string{
 		human.Count(p.InFlight) + " in flight", human.Count(p.OK) + " ok",
-		when(p.OK > 0, "%s req/s", human.Number(p.Rate)), when(p.OK > 0, "%s tok/s", human.Number(p.TokenRate)),
+		when(p.OK > 0, "%s req/s", human.Number(p.Rate)), when(p.TokenRate > 0, "%s tok/s", human.Number(p.TokenRate)),
 	}}}
 	rolling := func(name string, r *results.Rolling) {
 		if r != nil {
@@ -166,6 +166,9 @@ func frame(p results.Progress) []line {
 	}
 	rolling("TTFT", p.TTFT)
 	rolling("ITL", p.ITL)
+	if p.TTFT == nil {
+		rolling("E2E", p.E2E)
+	}
 	for _, v := range p.SLOs {
 		if v.Met == nil || p.WarmUp {
 			continue

@@ -64,6 +64,7 @@ func outcome(l *results.Level) string {
 		fmt.Sprintf("%s: %s of %s ok in %s", l.Load, human.Count(n.OK), human.Counted(n.Sent, "request"), human.Ms(l.Duration*1000)),
 		when(n.Failed > 0, "%s failed", human.Count(n.Failed)),
 		when(n.Cancelled > 0, "%s cancelled", human.Count(n.Cancelled)),
+		when(n.Abandoned > 0, "%s abandoned", human.Count(n.Abandoned)),
 		when(n.Unsent > 0, "%s more never sent", human.Count(n.Unsent)))
 }
 
@@ -106,6 +107,9 @@ func queue(l stats.Little) string {
 func cost(c *results.Cost) string {
 	if c == nil {
 		return ""
+	}
+	if c.Output == 0 {
+		return "at this load, a million prompt tokens cost " + number(c.Total) + " in the currency of --cost-per-hour"
 	}
 	return "at this load, a million output tokens cost " + number(&c.Output) + " in the currency of --cost-per-hour" +
 		when(c.Total != nil, ". If prompt tokens count too, a million cost %s", number(c.Total))
@@ -158,6 +162,17 @@ func finishReasons(l *results.Level) string {
 	return strings.Join(reasons, ", ")
 }
 
+func abandoned(l *results.Level) string {
+	if l.Requests.Abandoned == 0 {
+		return ""
+	}
+	fate := "whether the server freed them is not known from its metrics"
+	if l.Server != nil && l.Server.FreedAbandoned != nil {
+		fate = map[bool]string{true: "the server freed them", false: "the server did NOT free them"}[*l.Server.FreedAbandoned]
+	}
+	return human.Counted(l.Requests.Abandoned, "request") + " closed by users who left; " + fate
+}
+
 // levelFacts leaves out, for a sweep, what its table shows or what is unremarkable.
 func levelFacts(l *results.Level, full bool) (facts []fact) {
 	add := func(name, text string) {
@@ -166,18 +181,22 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 		}
 	}
 	rates := func(t stats.Throughput) string {
-		return fmt.Sprintf("%s tok/s, %s req/s", number(t.OutputTokens), number(t.Requests))
+		batches := t.Inputs != nil
+		return join(", ", when(!batches || l.Tokens.Output > 0, "%s tok/s", number(t.OutputTokens)), when(batches, "%s inputs/s", number(t.Inputs)),
+			when(batches && t.PromptTokens != nil, "%s prompt tok/s", number(t.PromptTokens)), number(t.Requests)+" req/s")
 	}
 	add("Throughput", when(full, "%s", join("; ", rates(l.Throughput), when(l.Steady.Requests != nil, "steady %s", rates(l.Steady.Throughput)))))
 	add("Goodput", when(l.Goodput != nil, "%s req/s", number(l.Goodput)))
 	add("Tokens", when(full, "%s", lengths(l)))
 	add("Ended by", finishReasons(l))
+	add("Abandoned", abandoned(l))
 	add("Cost", cost(l.Cost))
 	add("Queue", when(full || growing(l), "%s", queue(l.Little)))
 	if s := l.Server; s != nil && full {
 		add("Its metrics", join(", ", number(&s.Running)+" running", number(&s.Waiting)+" waiting",
 			when(s.PeakKV != nil, "KV cache up to %s", or(s.PeakKV, human.Percent)), when(s.PrefixHits != nil, "%s prefix hits", or(s.PrefixHits, human.Percent)),
-			when(s.Preemptions != nil && *s.Preemptions > 0, "preemptions: %s", number(s.Preemptions))))
+			when(s.Preemptions != nil && *s.Preemptions > 0, "preemptions: %s", number(s.Preemptions)),
+			when(s.Acceptance != nil, "%s of draft tokens accepted", or(s.Acceptance, human.Percent))))
 	}
 	for _, v := range l.Verdicts() {
 		add("SLO", verdict(v, growing(l)))
@@ -186,6 +205,9 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 		for _, v := range stage.SLOs {
 			add("By stage", when(v.Attainment != nil, "%s: %s within %s", stage.Name, or(v.Attainment, human.Percent), v.Objective))
 		}
+	}
+	for _, part := range slices.Concat(l.Servers, l.Models) {
+		add("Errors", when(part.Requests.Failed > 0, "%s: %d of %d failed", part.Name, part.Requests.Failed, part.Requests.Sent))
 	}
 	for _, e := range l.Errors {
 		add("Errors", errorGroup(e))
@@ -213,12 +235,21 @@ func class(c results.Class) string {
 		when(c.OutputTokens != "", "%s tokens out", c.OutputTokens),
 		when(c.PrefixTokens > 0, "%d more in a shared prefix (pool of %d)", c.PrefixTokens, c.Prefixes),
 		when(c.Turns != "", "%s turns", c.Turns),
-		when(c.ThinkTime > 0, "%s between them", human.Ms(c.ThinkTime.Ms())))
+		when(c.ThinkTime > 0, "%s between them", human.Ms(c.ThinkTime.Ms())),
+		when(c.BatchSize > 0, "%s a request", human.Counted(c.BatchSize, "input")),
+		when(c.NoStream && c.BatchSize == 0, "not streamed"),
+		when(c.Images > 0, "%s of %s", human.Counted(c.Images, "image"), c.ImageSize)+when(c.ImageTokens > 0, " at %s each", human.Counted(c.ImageTokens, "token")),
+		when(c.Schema != "", "held to a schema"),
+		when(c.Tools > 0, "%s", human.Counted(c.Tools, "tool"))+when(c.Tools > 0 && c.ToolTokens > 0, " in %s", human.Counted(c.ToolTokens, "token")),
+		when(c.Abandon != "", "users leave: %s", c.Abandon),
+		when(c.RowModels, "each row to its own model"),
+		join(" ", when(c.API != "", "%s API", c.API), when(c.Model != "", "of %s", c.Model), when(c.URL != "", "at %s", c.URL)))
 }
 
 func methodFacts(m *results.Method) []fact {
 	s := m.Server
-	facts := []fact{{"Server", join(", ", m.URL, m.API+" API", s.Quantization,
+	others := slices.DeleteFunc(slices.Clone(m.Replicas), func(url string) bool { return url == m.URL })
+	facts := []fact{{"Server", join(", ", strings.Join(append([]string{m.URL}, others...), ", "), m.API+" API", s.Quantization,
 		when(s.Slots > 0, "%s", human.Counted(s.Slots, "slot")), when(s.Context > 0, "context %d", s.Context))}}
 	for _, c := range m.Workload {
 		facts = append(facts, fact{"Workload", class(c)})

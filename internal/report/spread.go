@@ -61,7 +61,8 @@ func levelSpread(runs []*results.Run, level int) Table {
 	add("TTFT p95", ms, func(l *results.Level) *float64 { return l.TTFT.P95 })
 	add("ITL p50", ms, func(l *results.Level) *float64 { return l.ITL.P50 })
 	add("ITL p95", ms, func(l *results.Level) *float64 { return l.ITL.P95 })
-	add("Tokens/s", number, func(l *results.Level) *float64 { return l.Throughput.OutputTokens })
+	add("E2E p95", ms, func(l *results.Level) *float64 { return l.E2E.P95 })
+	add(workUnit(runs[0].Levels), number, func(l *results.Level) *float64 { return l.Throughput.Work() })
 	return t
 }
 

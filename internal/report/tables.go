@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
@@ -17,19 +18,30 @@ func metricTable(l *results.Level) Table {
 		cells := slices.Concat([]string{name}, t.percentiles(s, format), []string{format(s.Mean), format(worst)})
 		t.Rows = append(t.Rows, cells)
 	}
-	row("TTFT", l.TTFT, l.TTFT.Max, ms)
-	if l.TTFA != nil {
-		row("First answer", *l.TTFA, l.TTFA.Max, ms)
+	streamed := !inOnePiece(&l.Group)
+	if streamed {
+		row("TTFT", l.TTFT, l.TTFT.Max, ms)
+		if l.TTFA != nil {
+			row("First answer", *l.TTFA, l.TTFA.Max, ms)
+		}
+		row("ITL", l.ITL, l.ITL.Max, ms)
 	}
-	row("ITL", l.ITL, l.ITL.Max, ms)
 	row("E2E", l.E2E, l.E2E.Max, ms)
-	row("Gap", l.Gap, l.Gap.Max, ms)
-	row("Decode tok/s", l.DecodeTPS, l.DecodeTPS.Min, number)
+	if l.Task != nil {
+		row("Whole task", *l.Task, l.Task.Max, ms)
+	}
+	if streamed {
+		row("Gap", l.Gap, l.Gap.Max, ms)
+		row("Decode tok/s", l.DecodeTPS, l.DecodeTPS.Min, number)
+	}
 	if l.Load.Mode == results.Open {
 		row("Send lag", l.SendLag, l.SendLag.Max, ms)
 	}
 	return t
 }
+
+// inOnePiece reports whether a group's replies were not streamed.
+func inOnePiece(g *results.Group) bool { return g.TTFT.Count == 0 && g.E2E.Count > 0 }
 
 // groupTable has a row for each level, class or stage.
 func groupTable(first string, names []string, groups []*results.Group) Table {
@@ -38,6 +50,9 @@ func groupTable(first string, names []string, groups []*results.Group) Table {
 		t.Rows = append(t.Rows, []string{name})
 	}
 	for m, metric := range []string{"TTFT", "ITL", "E2E"} {
+		if metric != "E2E" && slices.ContainsFunc(groups, inOnePiece) && !slices.ContainsFunc(groups, func(g *results.Group) bool { return g.TTFT.Count > 0 }) {
+			continue
+		}
 		of := func(g *results.Group) stats.Summary { return []stats.Summary{g.TTFT, g.ITL, g.E2E}[m] }
 		unit, scale := "ms", 1.0
 		if slices.ContainsFunc(groups, func(g *results.Group) bool { return of(g).P99 != nil && *of(g).P99 >= 10_000 }) {
@@ -50,9 +65,18 @@ func groupTable(first string, names []string, groups []*results.Group) Table {
 			t.Rows[i] = append(t.Rows[i], t.percentiles(of(g), format)...)
 		}
 	}
-	t.Header = append(t.Header, "tok/s")
-	for i, g := range groups {
-		t.Rows[i] = append(t.Rows[i], number(g.Throughput.OutputTokens))
+	column := func(name string, of func(stats.Throughput) *float64) {
+		t.Header = append(t.Header, name)
+		for i, g := range groups {
+			t.Rows[i] = append(t.Rows[i], number(of(g.Throughput)))
+		}
+	}
+	batches := slices.ContainsFunc(groups, func(g *results.Group) bool { return g.Throughput.Inputs != nil })
+	if !batches || slices.ContainsFunc(groups, func(g *results.Group) bool { return g.Tokens.Output > 0 }) {
+		column("tok/s", func(t stats.Throughput) *float64 { return t.OutputTokens })
+	}
+	if batches {
+		column("inputs/s", func(t stats.Throughput) *float64 { return t.Inputs })
 	}
 	return t
 }
@@ -68,16 +92,16 @@ func sweepTable(levels []*results.Level) Table {
 	return groupTable("Rate", names, groups)
 }
 
-// partTables break a level down by class, stage and turn.
+// partTables break a level down by class, stage, server, model and turn.
 func partTables(l *results.Level) (tables []Table) {
-	for i, parts := range [][]results.Part{l.Classes, l.Stages} {
+	for i, parts := range [][]results.Part{l.Classes, l.Stages, l.Servers, l.Models} {
 		var names []string
 		var groups []*results.Group
 		for _, part := range parts {
-			names, groups = append(names, part.Name), append(groups, &part.Group)
+			names, groups = append(names, strings.TrimPrefix(part.Name, "http://")), append(groups, &part.Group)
 		}
 		if names != nil {
-			tables = append(tables, groupTable([]string{"Class", "Stage"}[i], names, groups))
+			tables = append(tables, groupTable([]string{"Class", "Stage", "Server", "Model"}[i], names, groups))
 		}
 	}
 	turns := Table{Header: []string{"Turn", "requests", "TTFT p50", "TTFT p95", "prompt", "cached"}}
@@ -87,7 +111,7 @@ func partTables(l *results.Level) (tables []Table) {
 			turns.tail(t.TTFT, t.TTFT.P95, 20, ms), number(t.PromptTokens), or(t.CachedShare, human.Percent),
 		})
 	}
-	if turns.Rows != nil {
+	if turns.Rows != nil && !inOnePiece(&l.Group) {
 		tables = append(tables, turns)
 	}
 	return tables
@@ -98,4 +122,12 @@ func shortLoad(l results.Load) string {
 		return or(l.Concurrency, human.Count)
 	}
 	return human.Number(*l.Rate) + "/s" + when(l.Concurrency != nil, " ≤%s", or(l.Concurrency, human.Count))
+}
+
+// workUnit is that of [stats.Throughput.Work] in these levels.
+func workUnit(levels []*results.Level) string {
+	if slices.ContainsFunc(levels, func(l *results.Level) bool { return l.Throughput.Inputs != nil && l.Tokens.Output == 0 }) {
+		return "inputs/s"
+	}
+	return "tok/s"
 }

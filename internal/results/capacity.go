@@ -20,6 +20,8 @@ type Capacity struct {
 	Concurrency  *int     `json:"concurrency"`
 	Outcome      string   `json:"outcome"`
 	OutputTokens *float64 `json:"output_tokens_per_s"`
+	// Inputs is that of embeddings or a rerank, a second.
+	Inputs *float64 `json:"inputs_per_s,omitempty"`
 	// Binding is the objective that is missed first, or "backlog" or "rate_limit".
 	Binding string `json:"binding_slo,omitempty"`
 	// PeakRate is the most requests a second that the exploring closed loops suggested, whatever their latency.

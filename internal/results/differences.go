@@ -2,6 +2,7 @@ package results
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -40,19 +41,33 @@ func Differences(base, next *Run) (found []string) {
 		differ("--turns", cmp.Or(a.Turns, "1"), cmp.Or(b.Turns, "1"))
 		differ("--think-time", a.ThinkTime.Seconds(), b.ThinkTime.Seconds())
 		differ("--unique", a.Unique, b.Unique)
+		differ("--no-stream", a.NoStream, b.NoStream)
+		differ("--batch-size", a.BatchSize, b.BatchSize)
+		differ("--images", a.Images, b.Images)
+		differ("--image-size", a.ImageSize, b.ImageSize)
+		differ("--json-schema", cmp.Or(a.Schema, "none"), cmp.Or(b.Schema, "none"))
+		differ("--tools", cmp.Or(a.ToolsDigest, "none"), cmp.Or(b.ToolsDigest, "none"))
+		differ("--tool-choice", cmp.Or(a.ToolChoice, "auto"), cmp.Or(b.ToolChoice, "auto"))
+		differ("--abandon", cmp.Or(a.Abandon, "none"), cmp.Or(b.Abandon, "none"))
+		differ("--row-models", a.RowModels, b.RowModels)
+		differ("a class's extra-body", compact(a.ExtraBody), compact(b.ExtraBody))
+		if a.BatchSize > 0 && b.BatchSize > 0 {
+			differ("--api", cmp.Or(a.API, base.Method.API), cmp.Or(b.API, next.Method.API))
+		}
 		if a.Digest != b.Digest {
 			found = append(found, fmt.Sprintf("the file's rows (%s against %s)", cmp.Or(a.File, "none"), cmp.Or(b.File, "none")))
 		}
-	}
-	compact := func(run *Run) string {
-		return cmp.Or(strings.Join(strings.Fields(string(run.Method.ExtraBody)), ""), "none")
 	}
 	// By default, replies are forced only on engines that are known to obey, which is no choice of the user's.
 	if a, b := base.Method, next.Method; a.Server.Kind == b.Server.Kind || a.NaturalLength || b.NaturalLength {
 		differ("--ignore-eos", a.IgnoreEOS, b.IgnoreEOS)
 	}
-	differ("--extra-body", compact(base), compact(next))
+	differ("--extra-body", compact(base.Method.ExtraBody), compact(next.Method.ExtraBody))
 	return slices.Compact(found)
+}
+
+func compact(body json.RawMessage) string {
+	return cmp.Or(strings.Join(strings.Fields(string(body)), ""), "none")
 }
 
 func shareOf(m *Method) string {

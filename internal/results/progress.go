@@ -21,7 +21,7 @@ type Progress struct {
 	LastError            string
 	// These are of the latest successes.
 	Rate, TokenRate float64
-	TTFT, ITL       *Rolling
+	TTFT, ITL, E2E  *Rolling
 	SLOs            []slo.Result
 }
 

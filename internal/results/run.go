@@ -34,7 +34,9 @@ type Run struct {
 
 // Method is how a run was measured.
 type Method struct {
-	URL          string            `json:"url"`
+	URL string `json:"url"`
+	// Replicas are the servers of --urls, which a record's replica counts from 1.
+	Replicas     []string          `json:"replicas,omitempty"`
 	API          string            `json:"api"`
 	Model        string            `json:"model"`
 	Simulated    bool              `json:"simulated"`
@@ -110,25 +112,6 @@ type Server struct {
 	AnyModel bool `json:"any_model,omitempty"`
 }
 
-// Class describes one kind of request, in the terms of the flags.
-type Class struct {
-	Name         string     `json:"name,omitempty"`
-	Weight       float64    `json:"weight,omitempty"`
-	PromptTokens string     `json:"prompt_tokens,omitempty"`
-	OutputTokens string     `json:"output_tokens,omitempty"`
-	PrefixTokens int        `json:"prefix_tokens,omitempty"`
-	Prefixes     int        `json:"prefixes,omitempty"`
-	Turns        string     `json:"turns,omitempty"`
-	ThinkTime    stats.Time `json:"think_time_ms,omitempty"`
-	// File is the name of a data set or trace, and Digest a hash of what its first rows ask for.
-	File   string `json:"file,omitempty"`
-	Digest string `json:"digest,omitempty"`
-	// TitleLines were above the file's header, and were not read as rows.
-	TitleLines int    `json:"title_lines,omitempty"`
-	Unique     string `json:"unique,omitempty"`
-	SLOs       []SLO  `json:"slos,omitempty"`
-}
-
 // The modes of load.
 const (
 	Closed = "closed"
@@ -178,15 +161,18 @@ type Level struct {
 // Derived is all that follows from a level's records.
 type Derived struct {
 	Group
-	Lengths Lengths     `json:"lengths"`
-	Cost    *Cost       `json:"cost,omitempty"`
-	Classes []Part      `json:"classes,omitempty"`
-	Stages  []Part      `json:"stages,omitempty"`
+	Lengths Lengths `json:"lengths"`
+	Cost    *Cost   `json:"cost,omitempty"`
+	Classes []Part  `json:"classes,omitempty"`
+	Stages  []Part  `json:"stages,omitempty"`
+	// Servers are those of --urls, and Models those of --row-models.
+	Servers []Part      `json:"servers,omitempty"`
+	Models  []Part      `json:"models,omitempty"`
 	Turns   []Turn      `json:"turns,omitempty"`
 	Server  *ServerView `json:"server,omitempty"`
 }
 
-// Part is the share of a level that belongs to one class or stage.
+// Part is the share of a level that belongs to one class, stage, server or model.
 type Part struct {
 	Name string `json:"name"`
 	Group
@@ -206,7 +192,7 @@ const MaxTurn = 20
 
 // Cost is the price of a million tokens at the level's throughput, in the currency of Method.CostPerHour.
 type Cost struct {
-	Output float64  `json:"per_million_output_tokens"`
+	Output float64  `json:"per_million_output_tokens,omitempty"`
 	Total  *float64 `json:"per_million_tokens"` // prompt and output together
 }
 

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/loadtest/loadtest/pkg/slo"
@@ -72,4 +73,18 @@ func (r *Run) SetSLOs(slos []SLO) {
 	// A search's answer was for the old ones, and so was the moment at which --settle stopped.
 	r.Capacity = nil
 	r.Method.Settle = r.Method.Settle && slices.Equal(before, r.Method.Goals())
+}
+
+// CheckSLOs returns an error if an SLO limits something that none of its requests can have.
+func (m *Method) CheckSLOs() error {
+	for _, goal := range m.Goals() {
+		streams := m.Streams()
+		if goal.Class != "" {
+			streams = !m.ClassOf(goal.Class).NoStream
+		}
+		if goal.Metric.NeedsStream() && !streams {
+			return fmt.Errorf("the SLO %q needs a streamed reply, and these come in one piece; limit e2e instead, as in \"e2e<1s@p95\"", goal)
+		}
+	}
+	return nil
 }

@@ -31,5 +31,5 @@ func (s *sender) retryAfter(e *client.Error) time.Duration {
 	if e == nil {
 		return 0
 	}
-	return min(e.RetryAfter, s.longestWait)
+	return min(e.RetryAfter, s.Timeout)
 }

@@ -23,6 +23,7 @@ type collector struct {
 	level    *control
 	finished <-chan finished
 	observer Observer
+	redactor Redactor
 	origin   time.Time
 	shards   int
 
@@ -72,6 +73,9 @@ func (c *collector) collect() {
 
 func (c *collector) add(f finished) {
 	r := f.record
+	if f.check != nil {
+		f.check.apply(r, c.redactor)
+	}
 	c.stalls.observe(f)
 	if r.Outcome == stats.Cancelled {
 		c.abandoned = true
@@ -82,6 +86,8 @@ func (c *collector) add(f finished) {
 	switch streak := &c.failures; r.Outcome {
 	case stats.OK:
 		streak.count, streak.slowest = 0, 0
+	case stats.Abandoned:
+		c.abandoned = true
 	case stats.Failed:
 		if streak.count == 0 {
 			streak.since = r.End + stats.Time(f.retryAfter) // until then, failures are what the server announced

@@ -1,6 +1,11 @@
 package runner
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,16 +18,13 @@ import (
 
 // sender is what all the jobs of a level need in order to be sent and recorded.
 type sender struct {
-	client    *client.Client
-	recorder  recorder
-	validator *validator
-	level     *control
-	finished  chan<- finished
+	*Options
+	recorder recorder
+	level    *control
+	finished chan<- finished
 
-	index                          int // of the level
-	closedLoop, noPauses, saveText bool
-	// longestWait bounds the time for which a user obeys Retry-After.
-	longestWait time.Duration
+	index                int // of the level
+	closedLoop, noPauses bool
 }
 
 // finished is a record, with what does not go into it.
@@ -32,11 +34,14 @@ type finished struct {
 	retryAfter time.Duration
 	// promptBytes is the size of the request, which is known even if the server never counts its tokens.
 	promptBytes int
+	check       *schemaCheck
 }
 
 // job is one arrival. In a conversation it is sent once for each turn.
 type job struct {
 	sender *sender
+	class  *Class
+	to     *Endpoint
 	item   workload.Item
 	offset time.Duration // from the level's start
 	stage  int
@@ -47,6 +52,11 @@ type job struct {
 	payload   *client.Payload
 	// lastPrompt is the server's count of the turn before.
 	lastPrompt int
+	// calls are those of the latest reply, which the next turn answers.
+	calls []client.ToolCall
+	// task is where the conversation stands. It is whole unless the level's limit took some of its turns.
+	task      stats.TaskPart
+	wholeTask bool
 }
 
 func (j *job) turnsLeft() int { return len(j.item.Turns) - j.turn - 1 }
@@ -54,12 +64,43 @@ func (j *job) turnsLeft() int { return len(j.item.Turns) - j.turn - 1 }
 // prepare encodes the current turn, ahead of its due time.
 func (j *job) prepare() (err error) {
 	turn := j.item.Turns[j.turn]
-	j.own = turn.Messages()
-	j.history = extend(j.history, j.own)
-	j.payload, err = j.sender.client.Prepare(client.Request{
-		Messages: j.history, MaxTokens: turn.Output, Fields: turn.Fields, KeepText: j.turnsLeft() > 0 || j.sender.saveText,
-	})
+	r := client.Request{
+		MaxTokens: turn.Output, Fields: turn.Fields, KeepText: j.turnsLeft() > 0 || j.sender.SaveText || j.class.Validator != nil,
+		Tools: j.class.Tools, MustCall: j.class.MustCall, Schema: j.class.Schema,
+	}
+	if !j.to.IgnoresRowModels {
+		r.Model = turn.Model
+	}
+	if name := j.sender.SessionHeader; name != "" {
+		r.Header = http.Header{}
+		r.Header.Set(name, fmt.Sprintf("%s-%d-%d", j.sender.SessionPrefix, j.sender.index, j.seq-j.turn))
+	}
+	if turn.Batch != nil {
+		r.Query, r.Inputs = turn.Batch()
+		if j.sender.SaveText {
+			j.own = []client.Message{{Content: strings.Join(r.Inputs, "\n")}}
+		}
+	} else {
+		j.own = j.messages(turn)
+		j.history = extend(j.history, j.own)
+		r.Messages = j.history
+	}
+	j.payload, err = j.to.client.Prepare(r)
 	return err
+}
+
+// messages answers the calls of the reply before. If there were none, the user speaks.
+func (j *job) messages(turn workload.Turn) (messages []client.Message) {
+	for i := range j.calls {
+		messages = append(messages, client.Message{Role: "tool", Content: turn.ToolResult(i), ResultOf: &j.calls[i]})
+	}
+	if messages == nil {
+		return turn.Messages()
+	}
+	if turn.FromFile {
+		messages = append(messages, turn.Messages()...)
+	}
+	return messages
 }
 
 // extend adds a turn's messages. After a reply that had no text they are joined to the
@@ -68,6 +109,7 @@ func extend(history, more []client.Message) []client.Message {
 	isUsersText := func(m client.Message) bool { return m.Role == "user" && m.Whole == nil }
 	if last := len(history) - 1; last >= 0 && len(more) > 0 && isUsersText(history[last]) && isUsersText(more[0]) {
 		history[last].Content += "\n\n" + more[0].Content
+		history[last].Images = slices.Concat(history[last].Images, more[0].Images)
 		more = more[1:]
 	}
 	return append(history, more...)
@@ -77,37 +119,60 @@ func extend(history, more []client.Message) []client.Message {
 func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Duration) {
 	s := j.sender
 	s.level.started(j.seq, due)
-	res := s.client.Do(s.level.inFlight, j.payload)
-	s.validator.checkLength(j.payload, &res)
+	res, abandoned := j.exchange(due)
+	j.to.validator.checkLength(j.payload, &res)
 
 	rec := j.newRecord(due)
 	rec.Held = stats.Time(held)
 	s.recorder.fill(rec, &res)
-	if s.saveText {
+	if abandoned {
+		rec.Outcome = stats.Abandoned
+	}
+	if s.SaveText {
 		s.recorder.addText(rec, j.own, res.Text)
 	}
-	if res.Err == nil && rec.PromptTokens != nil {
-		rec.PromptCut = s.validator.promptCut(*rec.PromptTokens, rec.AskedPrompt, j.lastPrompt)
+	// The count of a batch is a sum, and each row's model has a context of its own.
+	if res.Err == nil && rec.PromptTokens != nil && rec.Inputs == 0 && rec.Model == "" {
+		rec.PromptCut = j.to.validator.promptCut(*rec.PromptTokens, rec.AskedPrompt, j.lastPrompt)
 		j.lastPrompt = *rec.PromptTokens
 	}
+	f := finished{record: rec, gaps: res.Gaps, retryAfter: s.retryAfter(res.Err), promptBytes: len(j.payload.Body())}
+	if j.class.Validator != nil && res.Err == nil && res.ToolCalls == nil {
+		f.check = &schemaCheck{j.class.Validator, res.Text, res.AtLimit() || rec.OutputTokens >= rec.AskedOutput}
+	}
+	j.task.Before = rec.End - j.task.Due
 	s.level.ended(j.seq)
-	s.finished <- finished{rec, res.Gaps, s.retryAfter(res.Err), j.payload.Size()}
+	s.finished <- f
 
 	if res.Err != nil {
 		s.level.addPlanned(-j.turnsLeft()) // a conversation cannot go on without its reply
 		s.afterFailure(res.Err)
 		return nil, 0
 	}
-	return j.nextTurn(res.Text)
+	return j.nextTurn(&res)
 }
 
-func (j *job) nextTurn(reply string) (_ generator.Job, pause time.Duration) {
+// exchange sends the turn, and closes it early if its user is one who leaves.
+func (j *job) exchange(due time.Time) (_ client.Result, abandoned bool) {
+	ctx := j.sender.level.inFlight
+	after := j.item.Turns[j.turn].AbandonAfter
+	if after == 0 {
+		return j.to.client.Do(ctx, j.payload), false
+	}
+	waiting, leave := context.WithDeadline(ctx, due.Add(after))
+	defer leave()
+	res := j.to.client.Do(waiting, j.payload)
+	return res, res.Err != nil && res.Err.Kind == client.KindCancelled && errors.Is(waiting.Err(), context.DeadlineExceeded) && ctx.Err() == nil
+}
+
+func (j *job) nextTurn(res *client.Result) (_ generator.Job, pause time.Duration) {
 	if j.turnsLeft() == 0 {
 		return nil, 0
 	}
-	// A reply may be all reasoning, or a tool call. Servers refuse an empty message.
-	if strings.TrimSpace(reply) != "" {
-		j.history = append(j.history, client.Message{Role: "assistant", Content: reply})
+	// A reply may be all reasoning. Servers refuse an empty message.
+	j.calls = res.ToolCalls
+	if strings.TrimSpace(res.Text) != "" || j.calls != nil {
+		j.history = append(j.history, client.Message{Role: "assistant", Content: res.Text, ToolCalls: j.calls})
 	}
 	j.seq++
 	j.turn++
@@ -139,10 +204,20 @@ func (j *job) newRecord(due time.Time) *stats.Record {
 		AskedPrompt: turn.Prompt, AskedOutput: turn.Output, Shared: turn.Shared, Clipped: turn.Clipped,
 	}
 	if j.payload != nil {
-		rec.AskedOutput = j.payload.MaxTokens()
+		describe(rec, j.payload)
+	}
+	if len(j.class.Endpoints) > 1 {
+		rec.Replica = j.to.Replica
+	}
+	if turn.Model != "" {
+		rec.Model = j.sender.Redactor.Name(turn.Model)
 	}
 	if j.item.Conversation {
-		rec.Turn = j.turn + 1
+		if j.turn == 0 {
+			j.task.Due = rec.Due
+		}
+		j.task.Ends = j.wholeTask && j.turnsLeft() == 0
+		rec.Turn, rec.Task = j.turn+1, new(j.task)
 	}
 	return rec
 }

@@ -13,7 +13,7 @@ import (
 func (c *collector) progress() results.Progress {
 	p := results.Progress{
 		Level: c.plan.Index, Load: c.plan.Load, Elapsed: time.Since(c.level.began), OK: c.recent.ok, Failed: c.recent.failed,
-		TTFT: c.recent.rolling((*stats.Record).TTFT), ITL: c.recent.rolling((*stats.Record).ITL),
+		TTFT: c.recent.rolling((*stats.Record).TTFT), ITL: c.recent.rolling((*stats.Record).ITL), E2E: c.recent.rolling((*stats.Record).E2E),
 	}
 	p.InFlight, p.Draining = c.level.state()
 	if last := c.failures.last; last != nil {

@@ -33,6 +33,11 @@ func (r recorder) atIfAny(t time.Time) *stats.Time {
 	return new(r.at(t))
 }
 
+// describe notes what the encoded request asks for.
+func describe(rec *stats.Record, p *client.Payload) {
+	rec.AskedOutput, rec.Inputs, rec.NoStream = p.MaxTokens(), p.Inputs(), !p.Streams()
+}
+
 func (r recorder) fill(rec *stats.Record, res *client.Result) {
 	rec.Sent = r.atIfAny(res.Sent)
 	rec.First = r.atIfAny(res.First)
@@ -45,6 +50,7 @@ func (r recorder) fill(rec *stats.Record, res *client.Result) {
 	rec.ReadLag = stats.Time(res.ReadLag)
 	rec.Resent = res.Resent
 	rec.Chunks = res.Chunks
+	rec.ToolCalls = len(res.ToolCalls)
 	if len(res.Gaps) > 0 {
 		rec.MaxGap = new(stats.Time(slices.Max(res.Gaps)))
 	}
@@ -54,7 +60,7 @@ func (r recorder) fill(rec *stats.Record, res *client.Result) {
 	rec.HiddenTokens = res.Usage.Hidden
 	if res.Usage.Output != nil {
 		rec.OutputTokens = *res.Usage.Output
-	} else {
+	} else if rec.Inputs == 0 { // a batch makes no tokens
 		rec.OutputTokens, rec.NoUsage = res.Chunks, true
 	}
 	rec.Server = stats.ServerTimes{

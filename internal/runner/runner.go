@@ -17,6 +17,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/generator"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -24,30 +25,32 @@ import (
 
 // Options hold for every level of a run.
 type Options struct {
-	Client *client.Client
+	// Classes are in the order of the workload's.
+	Classes []Class
+	// SessionHeader, if set, carries each conversation's id, which starts with SessionPrefix.
+	SessionHeader, SessionPrefix string
 	// Origin is the instant that records count their times from.
-	Origin  time.Time
+	Origin time.Time
+	// Timeout is the longest of any class.
 	Timeout time.Duration
 	// Grace is how long to wait for stragglers; nil for the timeout.
 	Grace    *time.Duration
 	Shard    scenario.Shard
-	Server   ServerFacts
 	Redactor Redactor
 	SaveText bool
 	// VirtualTime turns off what needs a real clock: the precise timer, and the watch on this process's stalls.
 	VirtualTime bool
 }
 
-// Runner sends load to one server. It runs one level at a time.
+// Runner sends load to the classes' servers. It runs one level at a time.
 type Runner struct {
-	options   Options
-	recorder  recorder
-	validator *validator
+	options  Options
+	recorder recorder
 }
 
 // New makes no connection.
 func New(o Options) *Runner {
-	return &Runner{options: o, recorder: recorder{origin: o.Origin, redactor: o.Redactor}, validator: newValidator(o.Server)}
+	return &Runner{options: o, recorder: recorder{origin: o.Origin, redactor: o.Redactor}}
 }
 
 // Observer is told what happens in a level. It is called from one goroutine, off the timed path.
@@ -89,7 +92,7 @@ func (r *Runner) Run(ctx context.Context, plan Plan, observer Observer) Outcome 
 		defer close(finished)
 		r.generate(plan, level, finished)
 	}()
-	c := &collector{plan: plan, level: level, finished: finished, observer: observer, origin: r.options.Origin, shards: r.options.Shard.Count}
+	c := &collector{plan: plan, level: level, finished: finished, observer: observer, redactor: r.options.Redactor, origin: r.options.Origin, shards: r.options.Shard.Count}
 	c.collect()
 
 	outcome := level.outcome()
@@ -106,9 +109,9 @@ func (r *Runner) Run(ctx context.Context, plan Plan, observer Observer) Outcome 
 // generate sends the level's requests, and returns when the last has ended.
 func (r *Runner) generate(plan Plan, level *control, finished chan<- finished) {
 	shard, closed := r.options.Shard, plan.Load.Mode == results.Closed
-	source := &jobSource{plan: plan, shard: shard, level: level, sender: &sender{
-		client: r.options.Client, recorder: r.recorder, validator: r.validator, level: level, finished: finished,
-		index: plan.Index, closedLoop: closed, noPauses: plan.NoPauses, saveText: r.options.SaveText, longestWait: r.options.Timeout,
+	source := &jobSource{byClass: map[int]int{}, plan: plan, shard: shard, level: level, sender: &sender{
+		Options: &r.options, recorder: r.recorder, level: level, finished: finished,
+		index: plan.Index, closedLoop: closed, noPauses: plan.NoPauses,
 	}}
 	if deadline := plan.deadline(); deadline > 0 {
 		timer := time.AfterFunc(time.Until(level.began.Add(deadline)), func() {
@@ -153,18 +156,41 @@ func (r *Runner) Connect(ctx context.Context, load results.Load, typical time.Du
 	if load.Concurrency != nil && (load.Mode == results.Closed || shard.Of(*load.Concurrency) < need) {
 		need = shard.Of(*load.Concurrency)
 	}
-	_ = r.options.Client.Connect(ctx, min(need, OpenFileLimit()/2))
+	need = min(need, OpenFileLimit()/2)
+	// Each endpoint gets its share, and a little more for chance.
+	var total float64
+	shares := map[*Endpoint]float64{}
+	for _, class := range r.options.Classes {
+		total += class.Weight
+		for _, e := range class.Endpoints {
+			shares[e] += class.Weight / float64(len(class.Endpoints))
+		}
+	}
+	for e, share := range shares {
+		_ = e.client.Connect(ctx, min(need, 1+int(1.25*float64(need)*share/total)))
+	}
 }
 
 // Single sends one request, outside any level.
-func (r *Runner) Single(ctx context.Context, request client.Request) (*stats.Record, error) {
-	payload, err := r.options.Client.Prepare(request)
+func (r *Runner) Single(ctx context.Context, to *Endpoint, request client.Request) (*stats.Record, error) {
+	payload, err := to.client.Prepare(request)
 	if err != nil {
 		return nil, err
 	}
-	res := r.options.Client.Do(ctx, payload)
-	r.validator.checkLength(payload, &res)
-	rec := &stats.Record{Due: r.recorder.at(res.Sent), AskedOutput: payload.MaxTokens()}
+	res := to.client.Do(ctx, payload)
+	to.validator.checkLength(payload, &res)
+	rec := &stats.Record{Due: r.recorder.at(res.Sent)}
+	describe(rec, payload)
 	r.recorder.fill(rec, &res)
 	return rec, nil
+}
+
+// FirstBody encodes the first request of an arrival, and sends nothing.
+func (r *Runner) FirstBody(item workload.Item) ([]byte, error) {
+	class := &r.options.Classes[item.ClassIndex]
+	j := &job{sender: &sender{Options: &r.options}, class: class, to: class.Endpoints[0], item: item}
+	if err := j.prepare(); err != nil {
+		return nil, err
+	}
+	return j.payload.Body(), nil
 }

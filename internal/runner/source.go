@@ -19,6 +19,8 @@ type jobSource struct {
 	sender *sender
 	// These count the requests and the arrivals of all shards.
 	requests, arrivals int
+	// byClass counts each class's arrivals, which its endpoints take in turn.
+	byClass map[int]int
 }
 
 // nextForWorker is the source of a closed loop. It returns nil when the level is over.
@@ -79,13 +81,18 @@ func (s *jobSource) next(offset time.Duration) (_ *job, more bool) {
 			return nil, false
 		}
 	}
+	turns := len(item.Turns)
 	if limit := s.plan.Limit.Requests; limit > 0 {
 		item.Turns = item.Turns[:min(len(item.Turns), limit-s.requests)]
 	}
 
 	var j *job
 	if s.plan.owns(s.shard, s.arrivals) {
-		j = &job{sender: s.sender, item: item, offset: offset, seq: s.requests, stage: s.plan.stageAt(offset)}
+		class := &s.sender.Classes[item.ClassIndex]
+		j = &job{
+			sender: s.sender, class: class, to: class.Endpoints[s.byClass[item.ClassIndex]%len(class.Endpoints)],
+			item: item, wholeTask: len(item.Turns) == turns, offset: offset, seq: s.requests, stage: s.plan.stageAt(offset),
+		}
 		// An arrival that can only be dropped needs no text.
 		if s.level.sending.Err() == nil && !s.missed(offset) {
 			if err := j.prepare(); err != nil {
@@ -96,6 +103,7 @@ func (s *jobSource) next(offset time.Duration) (_ *job, more bool) {
 	}
 	s.requests += len(item.Turns)
 	s.arrivals++
+	s.byClass[item.ClassIndex]++
 	s.atLimit(0) // known now, so that the wait for stragglers starts when the last request does
 	return j, true
 }

@@ -36,11 +36,12 @@ func (j *stallJudge) observe(f finished) {
 	}
 	j.successes++
 	j.latestSent = max(j.latestSent, *r.Sent)
-	j.longestWait = max(j.longestWait, *r.First-*r.Sent)
+	began := *cmp.Or(r.First, r.Last) // a reply in one piece has no first token
+	j.longestWait = max(j.longestWait, began-*r.Sent)
 	j.longestPrompt = max(j.longestPrompt, f.promptBytes)
 	j.mostTokens = max(j.mostTokens, r.AskedOutput)
 	// Tokens that a server keeps back at the end are a silence too, though not a gap between chunks.
-	silentEnd := *r.Last - *r.First
+	silentEnd := *r.Last - began
 	for _, gap := range f.gaps {
 		j.longestGap = max(j.longestGap, stats.Time(gap))
 		silentEnd -= stats.Time(gap)
@@ -54,7 +55,7 @@ func (j *stallJudge) judge(f finished) {
 	switch {
 	case r.Sent == nil:
 		return
-	case r.Last != nil && j.stalledInReply(r):
+	case r.First != nil && j.stalledInReply(r):
 		r.Error = fmt.Sprintf("the reply stopped after %s, and had been silent for %s when the level ended",
 			human.Counted(r.Chunks, "chunk"), human.Ms((r.End - *r.Last).Ms()))
 	case r.Last == nil && j.stalledBeforeReply(f):

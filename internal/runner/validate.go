@@ -38,14 +38,14 @@ func newValidator(server ServerFacts) *validator { return &validator{server: ser
 
 // TestForcedLength finds out whether the server lets a forced reply end by itself. If it does, one
 // that stops short is no failure. ask sends a prompt whose natural reply is one word. No level may be running.
-func (r *Runner) TestForcedLength(ask func() (*stats.Record, error)) error {
+func (e *Endpoint) TestForcedLength(ask func() (*stats.Record, error)) error {
 	for range 2 { // once could be the very fault that is looked for
 		rec, err := ask()
 		if err != nil || rec.Outcome != stats.OK || rec.NoUsage || !fellShort(rec.OutputTokens, rec.AskedOutput) {
 			return err
 		}
 	}
-	r.validator.server.ForcesLength = false
+	e.validator.server.ForcesLength = false
 	return nil
 }
 
@@ -61,7 +61,7 @@ func (v *validator) checkLength(p *client.Payload, res *client.Result) {
 	defer v.mu.Unlock()
 	// If the count is missing, on a server that has sent it for others, the chunks must do.
 	tokens := *cmp.Or(res.Usage.Output, &res.Chunks)
-	if res.Usage.Output == nil && 2*tokens >= p.MaxTokens() {
+	if res.Usage.Output == nil && (!p.Streams() || 2*tokens >= p.MaxTokens()) {
 		return
 	}
 	if !fellShort(tokens, p.MaxTokens()) {

@@ -32,16 +32,25 @@ func Find(name string) (File, error) {
 		}
 		return File{}, fmt.Errorf("%q is neither a file nor a built-in scenario; try one of: %s", name, strings.Join(scenarios.Names(), ", "))
 	}
-	f, err := textfile.Open(name)
+	text, err := readSmall(name)
 	if err != nil {
 		return File{}, err
+	}
+	return File{Name: name, Label: strings.TrimSuffix(filepath.Base(name), filepath.Ext(name)), Text: text}, nil
+}
+
+// readSmall reads a file of settings.
+func readSmall(name string) ([]byte, error) {
+	f, err := textfile.Open(name)
+	if err != nil {
+		return nil, err
 	}
 	defer func() { _ = f.Close() }()
 	text, err := io.ReadAll(io.LimitReader(f, maxFile+1))
 	if err != nil {
-		return File{}, fmt.Errorf("%s: %w", name, err)
+		return nil, fmt.Errorf("%s: %w", name, err)
 	} else if len(text) > maxFile {
-		return File{}, fmt.Errorf("%s is over the limit of 1 MB for a scenario; prompts go in a file named by --dataset", name)
+		return nil, fmt.Errorf("%s is over the limit of 1 MB for settings; prompts go in a file named by --dataset", name)
 	}
-	return File{Name: name, Label: strings.TrimSuffix(filepath.Base(name), filepath.Ext(name)), Text: text}, nil
+	return text, nil
 }

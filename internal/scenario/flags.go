@@ -10,7 +10,6 @@ import (
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/workload"
-	"github.com/loadtest/loadtest/pkg/client"
 )
 
 // NewFlags starts a group of flags, whose name heads it in the help.
@@ -25,13 +24,15 @@ func (s *Scenario) ServerFlags(checkSim func(string) error) *pflag.FlagSet {
 	f, t := NewFlags("Server"), &s.Target
 	// Flags that may hold secrets stay plain strings, because a parse error here would quote them.
 	f.StringVar(&t.URL, "url", "", "the server's `URL` (default: LOADTEST_URL, else Ollama's address)")
+	f.Var(List(&s.URLs, someURL), "urls", "the `URLS` of several replicas, which take the arrivals in turn")
+	f.Var(One(&s.SessionHeader, "", sessionHeader), "session-header", "send each conversation's id in the header of this `NAME`")
 	f.VarPF(One(&s.Sim, "", func(spec string) (string, error) { return spec, checkSim(spec) }), "sim", "", "use the simulator, with a `PRESET`: quick, m1-pro, m1-pro,slots=4").NoOptDefVal = "quick"
 	f.StringVar(&s.Model, "model", "", "the model's `NAME` (default: the server's only one)")
-	f.Var(One(&s.API, "", Choice(client.Chat, client.Completions, client.Ollama, client.Anthropic, client.Responses)),
-		"api", "the `API`: chat, completions, ollama, anthropic or responses (default: ollama on Ollama, else chat)")
+	f.Var(One(&s.API, "", parseAPI),
+		"api", "the `API`: chat, completions, ollama, anthropic, responses, embeddings or rerank (default: ollama on Ollama, else chat)")
 	f.StringVar(&t.KeyEnv, "api-key-env", "", "the `NAME` of the variable that holds the key (default LOADTEST_API_KEY)")
 	f.StringArrayVar(&t.Headers, "header", nil, "a `HEADER` to send, as \"Name: value\"; repeatable")
-	f.StringVar(&t.ExtraBody, "extra-body", "", "`JSON` to merge into each request")
+	f.Var(extraBody(&t.ExtraBody), "extra-body", "`JSON` to merge into each request, or @FILE")
 	f.VarPF(One(&s.IgnoreEOS, "", optional(truth)), "ignore-eos", "", "a `BOOL`: force replies to full length (default: where the server is known to obey, without tools or a schema)").NoOptDefVal = "true"
 	f.Var(One(&s.Timeout, "5m", Duration), "timeout", "the `TIME` allowed for each request")
 	f.StringVar(&s.MetricsURL, "metrics-url", "", "the `URL` of the server's metrics, or off (default: where its kind keeps them)")
@@ -93,7 +94,7 @@ func (s *Scenario) PacingFlags() *pflag.FlagSet {
 // Flags describe a class of requests.
 func (c *Class) Flags() *pflag.FlagSet {
 	f := NewFlags("Requests")
-	f.Var(One(&c.Prompt, "128", optional(workload.ParseLength)), "prompt-tokens", "the prompt's `LENGTH`: 128, 64..512 or 512~100")
+	f.Var(One(&c.Prompt, "128", optional(workload.ParseLength)), "prompt-tokens", "the prompt's `LENGTH`: 128, 64..512, 512~100 or lognormal:512~400")
 	f.Var(One(&c.Output, "128", optional(workload.ParseLength)), "output-tokens", "the reply's `LENGTH`")
 	f.Var(One(&c.PrefixTokens, "", Whole(0, 1000)), "prefix-tokens", "add a shared system prompt of `N` tokens")
 	f.Var(One(&c.Prefixes, "1", Whole(1, 4)), "prefixes", "draw it from a pool of `N`")
@@ -104,6 +105,7 @@ func (c *Class) Flags() *pflag.FlagSet {
 	c.addFileFlags(f)
 	f.Var(One(&c.Unique, workload.Repeats, Choice(workload.Repeats, workload.Always, workload.Never)),
 		"unique", "`WHEN` to mark a file's prompts so that they miss the prefix cache: repeats, always or never")
+	c.addKindFlags(f)
 	f.Var(List(&c.SLOs, results.ParseSLO), "slo", "an `SLO` such as \"ttft<200ms@p95\", \"tps>30\" or \"errors<1%\"; repeatable")
 	return f
 }

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/internal/workload"
@@ -21,6 +23,10 @@ import (
 // Scenario says what to measure and how.
 type Scenario struct {
 	Target target.Options
+	// URLs replace Target.URL, with replicas that take the arrivals in turn.
+	URLs []string
+	// SessionHeader, if set, carries each conversation's id.
+	SessionHeader string
 	// Sim is a preset of the simulator, with any settings; empty for a real server.
 	Sim        string
 	Model      string
@@ -68,7 +74,11 @@ type Scenario struct {
 // Class is a kind of request and the objectives that it must meet.
 type Class struct {
 	workload.Class
-	SLOs []results.SLO
+	SLOs     []results.SLO
+	NoStream bool
+	// Validator checks replies against the class's Schema.
+	Validator *jsonschema.Schema
+	Endpoint  Endpoint
 }
 
 // Limit ends a level at whichever comes first. Zero fields are not set.
@@ -86,7 +96,10 @@ func New() *Scenario {
 	}
 }
 
-const mostRepeats = 100
+const (
+	mostRepeats = 100
+	mostURLs    = 64
+)
 
 type rule struct {
 	broken bool
@@ -111,6 +124,8 @@ func (s *Scenario) Validate() error {
 	traced := s.Trace.Path != ""
 	rules := []rule{
 		{s.Sim != "" && s.Target.URL != "", "--sim and --url both name the server; leave out one"},
+		{s.URLs != nil && s.Sim+s.Target.URL != "", "--urls names the servers; leave out --url and --sim"},
+		{len(s.URLs) > mostURLs, fmt.Sprintf("--urls is over the limit of %d servers; name their router instead", mostURLs)},
 		{s.NoSave && s.Out != "", "--out and --no-save contradict each other; leave out one"},
 		{s.Open() && s.MaxRate > 0, "--max-rate is for closed loops; in an open loop, lower --rate"},
 		{s.Open() && s.Stagger > 0, "--stagger is for closed loops; leave it out, or use --concurrency without --rate"},
@@ -189,7 +204,9 @@ func (s *Scenario) Classes() []Class {
 	if s.Mix != nil {
 		return s.Mix
 	}
-	return []Class{{Class: s.Class.Class}}
+	only := s.Class
+	only.SLOs = nil // they are the run's
+	return []Class{only}
 }
 
 // Repetitions lists the runs to make. Those of --repeat are saved in numbered folders under --out.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ var overrides = []struct{ flags, keys string }{
 	{"concurrency trace", "arrivals"},
 	{"rate trace", "max-rate stagger"},
 	{"requests duration", "requests duration"},
-	{"url sim", "url sim"},
+	{"url urls sim", "url urls sim"},
 	{"sim", "model"},
 	{"out no-save", "out no-save"},
 }
@@ -35,16 +36,18 @@ var overrides = []struct{ flags, keys string }{
 type loader struct {
 	File
 	overridden map[string]bool
+	// simulated says that --sim was given.
+	simulated bool
 }
 
 // Load fills the scenario from a file. flags are bound to it, and those already set win over the file.
 func (s *Scenario) Load(file File, flags *pflag.FlagSet) error {
-	return s.load(loader{file, map[string]bool{}}, flags)
+	return s.load(loader{File: file, overridden: map[string]bool{}}, flags)
 }
 
 // LoadWorkload is like Load, but passes over the keys that set the load.
 func (s *Scenario) LoadWorkload(file File, flags *pflag.FlagSet) error {
-	l, all := loader{file, map[string]bool{"stages": true}}, NewFlags("")
+	l, all := loader{File: file, overridden: map[string]bool{"stages": true}}, NewFlags("")
 	all.AddFlagSet(flags)
 	all.AddFlagSet(New().LoadFlags())
 	return s.load(l, all)
@@ -52,6 +55,7 @@ func (s *Scenario) LoadWorkload(file File, flags *pflag.FlagSet) error {
 
 func (s *Scenario) load(l loader, flags *pflag.FlagSet) error {
 	file := l.File
+	l.simulated = flags.Changed("sim")
 	flags.VisitAll(func(f *pflag.Flag) {
 		if !f.Changed {
 			return
@@ -138,8 +142,8 @@ func (l loader) apply(mapping *yaml.Node, flags *pflag.FlagSet, others map[strin
 func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
 	repeatable := f.Value.Type() == "list" || f.Name == "note" || f.Name == "header"
 	switch {
-	case f.Name == "extra-body" && n.Kind == yaml.MappingNode:
-		var fields map[string]any
+	case slices.Contains([]string{"extra-body", "json-schema", "tools"}, f.Name) && (n.Kind == yaml.MappingNode || n.Kind == yaml.SequenceNode):
+		var fields any
 		decodeErr := n.Decode(&fields)
 		text, err := json.Marshal(fields)
 		if decodeErr != nil || err != nil {
@@ -182,10 +186,21 @@ func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
 			}
 		}
 	}
-	if slices.Contains([]string{"dataset", "trace", "ca-cert"}, f.Name) && !filepath.IsAbs(text) {
-		text = filepath.Join(filepath.Dir(l.Name), text)
+	switch path, isFile := strings.CutPrefix(text, "@"); {
+	case f.Name == "extra-body" && isFile:
+		text = "@" + l.beside(path)
+	case (f.Name == "json-schema" || f.Name == "tools") && !isInline(text), f.Name == "dataset", f.Name == "trace", f.Name == "ca-cert":
+		text = l.beside(text)
 	}
 	return f.Value.Set(text)
+}
+
+// beside counts a path from the scenario's folder.
+func (l loader) beside(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(l.Name), path)
 }
 
 func (l loader) each(list *yaml.Node, add func(loader, *yaml.Node) error) error {
@@ -237,8 +252,15 @@ func (s *Scenario) addStage(l loader, n *yaml.Node) error {
 
 // addClass starts from the file's own settings. Its SLOs are judged besides the file's.
 func (s *Scenario) addClass(l loader, n *yaml.Node) error {
-	c := Class{Class: s.Class.Class}
+	c := s.Class
+	c.SLOs = nil
 	f := c.Flags()
+	// A flag such as --url is for the classes that do not name their own. Only the simulator stands in for all.
+	l.overridden = maps.Clone(l.overridden)
+	c.Endpoint.flags().VisitAll(func(own *pflag.Flag) {
+		f.AddFlag(own)
+		l.overridden[own.Name] = l.simulated && slices.Contains([]string{"url", "urls", "model", "api-key-env"}, own.Name)
+	})
 	f.Var(One(&c.Name, "", Label), "name", "")
 	f.Var(One(&c.Weight, "", Positive("3")), "weight", "")
 	if err := l.apply(n, f, nil); err != nil {

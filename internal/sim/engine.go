@@ -32,8 +32,9 @@ func (s *sequence) held() int { return s.prompt.tokens + int(s.made.Load()) }
 // engine runs continuous batching: waiting requests join between steps.
 type engine struct {
 	Config
-	began time.Time
-	wake  chan struct{}
+	began   time.Time
+	wake    chan struct{}
+	batches atomic.Int64 // requests for embeddings or a rerank so far
 
 	mu               sync.Mutex
 	rng              *rand.Rand

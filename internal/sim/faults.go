@@ -1,5 +1,11 @@
 package sim
 
+import (
+	"context"
+	"io"
+	"net/http"
+)
+
 type fault int
 
 const (
@@ -23,16 +29,47 @@ var faultKinds = [...]struct{ name, effect string }{
 	faultStall:      {"stall", "hang halfway"},
 }
 
-// drawFault spares requests for one or two tokens, so that a preflight gets through.
-func (e *engine) drawFault(tokens int) fault {
+// drawFault draws for a spared request too, so that the others' faults follow only from the seed.
+func (e *engine) drawFault(spared bool) fault {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	draw := e.rng.Float64()
 	for kind, share := range e.Faults {
 		draw -= share
-		if draw < 0 && tokens > 2 {
+		if draw < 0 && !spared {
 			return fault(kind)
 		}
 	}
 	return noFault
+}
+
+// refusedBy answers with the status of a fault that has one, and reports whether it did.
+func refusedBy(w http.ResponseWriter, f fault) bool {
+	switch f {
+	case faultError:
+		refuse(w, http.StatusInternalServerError, "injected fault")
+	case faultThrottle:
+		refuse(w, http.StatusTooManyRequests, "injected rate limit")
+	default:
+		return false
+	}
+	return true
+}
+
+// spoiledBy does to a reply in one piece what a fault does halfway through a stream, and reports whether there was one.
+func spoiledBy(ctx context.Context, w http.ResponseWriter, f fault) bool {
+	switch f {
+	case noFault:
+		return false
+	case faultErrorEvent:
+		refuse(w, http.StatusOK, "injected fault")
+	case faultReset:
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	case faultStall:
+		<-ctx.Done()
+	default:
+		_, _ = io.WriteString(w, `{"broken`)
+	}
+	return true
 }

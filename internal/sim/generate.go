@@ -10,49 +10,6 @@ import (
 	"github.com/loadtest/loadtest/internal/base/clock"
 )
 
-// request has the fields of every API that is served.
-type request struct {
-	Model    string
-	Stream   *bool
-	Prompt   string
-	System   string
-	Messages []message
-	Input    []message
-
-	MaxTokens           int `json:"max_tokens"`
-	MaxCompletionTokens int `json:"max_completion_tokens"`
-	MaxOutputTokens     int `json:"max_output_tokens"`
-	Options             struct {
-		NumPredict int `json:"num_predict"`
-	}
-}
-
-type message struct {
-	Role    string
-	Content any // text, or a list of parts
-}
-
-func (r *request) tokenize() (p prompt) {
-	p.add(r.Prompt)
-	if r.System != "" {
-		p.addMessage("system", r.System)
-	}
-	for _, m := range append(r.Messages, r.Input...) {
-		text, _ := m.Content.(string)
-		parts, _ := m.Content.([]any)
-		for _, part := range parts {
-			fields, _ := part.(object)
-			s, _ := fields["text"].(string)
-			text += " " + s
-		}
-		p.addMessage(m.Role, text)
-	}
-	if r.Prompt == "" && p.tokens > 0 {
-		p.add("<start> assistant")
-	}
-	return p
-}
-
 func (e *engine) generate(w http.ResponseWriter, r *http.Request, f format) {
 	var req request
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 64<<20))
@@ -64,34 +21,33 @@ func (e *engine) generate(w http.ResponseWriter, r *http.Request, f format) {
 	limit := cmp.Or(req.MaxCompletionTokens, req.MaxTokens, req.MaxOutputTokens, req.Options.NumPredict, 128)
 	s := &sequence{ctx: ctx, prompt: req.tokenize(), wake: make(chan struct{}, 1)}
 	s.want = min(limit, cmp.Or(e.StopAfter, limit), e.Context-s.prompt.tokens)
+	end := ending{sequence: s, script: req.script(), reasoning: e.Reasoning, timings: e.Timings}
+	// JSON that fits within the limit has ended by itself.
+	end.atLimit = s.want == limit && (end.script.pieces == nil || len(end.script.pieces) > s.want-e.Reasoning)
 
-	switch fault := e.drawFault(limit); {
+	// Requests for one or two tokens are spared the faults, so that a preflight gets through.
+	switch fault := e.drawFault(limit <= 2); {
 	case err != nil:
 		refuse(w, http.StatusBadRequest, "bad request: %v", err)
 	case req.Model != Model:
 		refuse(w, http.StatusNotFound, "model %q not found", req.Model)
-	case req.Stream == nil && !f.ndjson || req.Stream != nil && !*req.Stream:
-		refuse(w, http.StatusBadRequest, `the simulator only streams; set "stream": true`)
 	case s.prompt.tokens == 0 || limit < 1:
 		refuse(w, http.StatusBadRequest, "a request needs a prompt and a positive token limit")
 	case s.want < 1:
 		refuse(w, http.StatusBadRequest, "the prompt of %d tokens exceeds the context of %d", s.prompt.tokens, e.Context)
-	case fault == faultError:
-		refuse(w, http.StatusInternalServerError, "injected fault")
-	case fault == faultThrottle:
-		refuse(w, http.StatusTooManyRequests, "injected rate limit")
-	case !clock.Sleep(ctx, e.Overhead):
+	case refusedBy(w, fault), !clock.Sleep(ctx, e.Overhead):
 	case !e.submit(s):
 		refuse(w, http.StatusServiceUnavailable, "the queue is full")
-	default:
-		e.stream(&writer{w: w, format: f}, s, s.want == limit, fault)
+	case *cmp.Or(req.Stream, &f.ndjson): // only Ollama streams by default
+		e.stream(&writer{w: w, format: f}, end, fault)
+	case s.await() && !spoiledBy(ctx, w, fault):
+		reply(w, http.StatusOK, f.whole(end))
 	}
 }
 
-var words = [...]string{" the", " quick", " model", " writes", " one", " more", " word"}
-
-func (e *engine) stream(w *writer, s *sequence, atLimit bool, f fault) {
+func (e *engine) stream(w *writer, end ending, f fault) {
 	w.open()
+	s := end.sequence
 	for sent := 0; sent < s.want; {
 		w.flush()
 		select {
@@ -107,8 +63,15 @@ func (e *engine) stream(w *writer, s *sequence, atLimit bool, f fault) {
 				w.inject(s.ctx, f)
 				return
 			}
-			w.token(w, words[sent%len(words)], sent < e.Reasoning)
+			switch i := sent - e.Reasoning; {
+			case i < 0 || end.script.pieces == nil:
+				w.token(w, words[sent%len(words)], i < 0)
+			case end.script.tool != "" && w.call != nil:
+				w.call(w, end, i)
+			default:
+				w.token(w, end.script.token(i), false)
+			}
 		}
 	}
-	w.end(w, ending{s, atLimit, e.Timings})
+	w.end(w, end)
 }

@@ -22,6 +22,8 @@ func New(ctx context.Context, c Config) http.Handler {
 	for path, f := range formats {
 		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) { e.generate(w, r, f) })
 	}
+	mux.HandleFunc("POST /v1/embeddings", e.embeddings)
+	mux.HandleFunc("POST /v1/rerank", e.rerank)
 	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, object{"status": "ok"}) })
 	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, http.StatusOK, object{"object": "list", "data": []object{

@@ -21,6 +21,17 @@ type Class struct {
 	File            FileOptions
 	// Unique says which passes over a data set get a mark that defeats the prefix cache.
 	Unique string
+
+	// BatchSize is the inputs or documents of each request, on the APIs that take a batch.
+	BatchSize int
+	// Images are added to each user's message.
+	Images    int
+	ImageSize ImageSize
+	// Tools, with MustCall, and Schema go with each request.
+	Tools    []client.Tool
+	MustCall bool
+	Schema   *client.Schema
+	Abandon  Abandon
 }
 
 // The choices of Class.Unique.
@@ -31,7 +42,7 @@ const (
 )
 
 // Default is the class that flags start from.
-var Default = Class{Weight: 1, Prefixes: 1, Unique: Repeats}
+var Default = Class{Weight: 1, Prefixes: 1, Unique: Repeats, BatchSize: 1, ImageSize: ImageSize{512, 512}}
 
 func orFixed(l *Length, n int) Length {
 	if l == nil {
@@ -68,6 +79,15 @@ type Turn struct {
 	Pause    time.Duration // since the reply before
 	Shared   bool          // it repeats a prefix on purpose
 	Clipped  bool          // it was shortened to fit the context
+
+	// Batch is set in place of Messages, on the APIs that take one.
+	Batch func() (query string, inputs []string)
+	// ToolResult writes the answer to one of the calls in the reply before. Where there were
+	// calls, their results replace Messages, unless those are a file's.
+	ToolResult func(call int) string
+	FromFile   bool
+	// AbandonAfter, if set, is when its user leaves.
+	AbandonAfter time.Duration
 }
 
 // Server is what a class's requests must be fitted to.
@@ -78,4 +98,6 @@ type Server struct {
 	API     client.API
 	// CacheSalt says that the server keeps a separate prefix cache for each value of cache_salt.
 	CacheSalt bool
+	// ImageTokens is what one image adds to a prompt, and ToolTokens what the tools and the schema do.
+	ImageTokens, ToolTokens int
 }

@@ -9,36 +9,51 @@ import (
 
 // This file makes the requests that are outside any level.
 
-// Prompt writes a new prompt of so many tokens, outside any level.
-func (w *Workload) Prompt(tokens int) []client.Message {
-	return []client.Message{user(w.Servers[0].Scale.prompt(stream(rand.Uint64()), float64(tokens)-w.Servers[0].Scale.Template))}
+// Prompt writes a new prompt of so many tokens, for a class's server.
+func (w *Workload) Prompt(class, tokens int) []client.Message {
+	scale := w.Servers[class].Scale
+	return []client.Message{user(scale.prompt(stream(rand.Uint64()), float64(tokens)-scale.Template))}
 }
 
-// WarmUp returns a few brief requests, and one for each shared prefix, which a server in service would have cached.
-func (w *Workload) WarmUp() (requests []client.Request) {
-	const few, mostPrefixes, longest, output = 3, 64, 256, 16
-	for i, class := range w.Classes {
-		for p := 0; class.PrefixTokens > 0 && p < min(class.Prefixes, mostPrefixes); p++ {
-			requests = append(requests, client.Request{Messages: withSystem(w.Prompt(16), w.prefix(i, p)), MaxTokens: 1})
+// Brief is a short request of a class's kind: with its tools, its schema and its images, or a whole batch.
+func (w *Workload) Brief(which int) client.Request {
+	const longest, output = 256, 16
+	class := &w.Classes[which]
+	tokens := min(int(class.PromptLength().Mean()), longest)
+	if !w.Servers[which].API.Generates() {
+		inputs := make([]string, class.BatchSize)
+		for i := range inputs {
+			inputs[i] = textOf(w.Prompt(which, tokens))
 		}
+		return client.Request{Inputs: inputs, Query: Query()}
 	}
-	class := w.Classes[0]
-	for range few {
-		requests = append(requests, client.Request{
-			Messages: w.Prompt(min(int(class.PromptLength().Mean()), longest)), MaxTokens: min(int(class.OutputLength().Mean()), output),
-		})
+	r := client.Request{
+		Messages: w.Prompt(which, tokens), MaxTokens: min(int(class.OutputLength().Mean()), output),
+		Tools: class.Tools, MustCall: class.MustCall, Schema: class.Schema,
+	}
+	if class.Images > 0 {
+		r.Messages = class.withImages(r.Messages, stream(rand.Uint64()))
+	}
+	return r
+}
+
+// Prefixes returns a request for each of a class's shared prefixes, which a server in service would have cached.
+func (w *Workload) Prefixes(which int) (requests []client.Request) {
+	const most = 64
+	class := &w.Classes[which]
+	for p := 0; class.PrefixTokens > 0 && p < min(class.Prefixes, most); p++ {
+		// A template may put the tools before the system prompt.
+		requests = append(requests, client.Request{Messages: withSystem(w.Prompt(which, 16), w.prefix(which, p)), MaxTokens: 1, Tools: class.Tools})
 	}
 	return requests
 }
 
-// OutputLimit is a token limit that the run itself will ask for.
-func (w *Workload) OutputLimit() (limit int) {
-	for i, class := range w.Classes {
-		own := int(class.OutputLength().Mean())
-		if class.Output == nil {
-			own = cmp.Or(w.Files[i].Output, own)
-		}
-		limit = max(limit, own)
+// OutputLimit is a token limit that a class itself will ask for.
+func (w *Workload) OutputLimit(which int) int {
+	class := &w.Classes[which]
+	limit := int(class.OutputLength().Mean())
+	if class.Output == nil {
+		return cmp.Or(w.Files[which].Output, limit)
 	}
 	return limit
 }

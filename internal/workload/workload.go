@@ -22,6 +22,7 @@ const (
 	forMarks
 	forImages
 	forAbandons
+	forToolResults
 )
 
 // Workload makes the requests of one run.

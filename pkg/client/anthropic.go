@@ -12,11 +12,76 @@ func anthropicBody(r Request, _ *Options) object {
 			turns = append(turns, m)
 		}
 	}
-	body := object{"messages": wire(turns), "max_tokens": r.MaxTokens}
+	body := object{"messages": wire(turns, anthropicMessage), "max_tokens": r.MaxTokens}
 	if system != nil {
 		body["system"] = strings.Join(system, "\n")
 	}
+	if r.Tools != nil {
+		body["tools"] = each(r.Tools, func(t Tool) any {
+			return object{"name": t.Name, "description": t.Description, "input_schema": t.Parameters}
+		})
+		body["messages"] = joinResults(body["messages"].([]any))
+	}
+	if r.MustCall {
+		body["tool_choice"] = object{"type": "any"}
+	}
+	if r.Schema != nil {
+		body["output_config"] = object{"format": object{"type": "json_schema", "schema": r.Schema.Schema}}
+	}
 	return body
+}
+
+// toolResults is a user's message that holds the results of calls.
+type toolResults struct {
+	Role    string `json:"role"`
+	Content []any  `json:"content"`
+}
+
+func anthropicMessage(m *Message) []any {
+	if m.ResultOf != nil {
+		return []any{&toolResults{"user", []any{object{"type": "tool_result", "tool_use_id": m.ResultOf.ID, "content": m.Content}}}}
+	}
+	blocks := each(m.Images, func(png []byte) any {
+		return object{"type": "image", "source": object{"type": "base64", "media_type": "image/png", "data": png}}
+	})
+	if strings.TrimSpace(m.Content) != "" {
+		blocks = append(blocks, object{"type": "text", "text": m.Content})
+	}
+	for _, c := range m.ToolCalls {
+		blocks = append(blocks, object{"type": "tool_use", "id": c.ID, "name": c.Name, "input": c.Arguments})
+	}
+	return []any{object{"role": m.Role, "content": blocks}}
+}
+
+// joinResults puts the results of one reply's calls into one message, as this API demands.
+func joinResults(messages []any) (joined []any) {
+	var open *toolResults
+	for _, m := range messages {
+		results, isResult := m.(*toolResults)
+		if isResult && open != nil {
+			open.Content = append(open.Content, results.Content...)
+			continue
+		}
+		open = results
+		joined = append(joined, m)
+	}
+	return joined
+}
+
+func (e *event) anthropicWhole(data []byte) error {
+	return e.root(data, func(key []byte) error {
+		switch string(key) {
+		case "content":
+			return e.array(e.anthropicContent)
+		case "stop_reason":
+			return e.finishReason()
+		case "usage":
+			return e.anthropicUsage()
+		case "error":
+			return e.errorField()
+		}
+		return e.dec.Skip()
+	})
 }
 
 func (e *event) anthropic(data []byte) error {

@@ -1,4 +1,4 @@
-// Package client sends one streaming request to an LLM server and times the reply.
+// Package client sends one request to an LLM server and times the reply.
 //
 // It takes nothing on trust: only chunks that carry output move the clock, and a
 // reply succeeds only if it ends with a good finish reason and has no error event.
@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -40,6 +41,10 @@ type Options struct {
 	RunningUsage bool
 	// MaxCompletionTokens names the chat output limit as OpenAI's reasoning models require.
 	MaxCompletionTokens bool
+	// NoStream asks for each reply in one piece. It then has a [Result.Last], but no First.
+	NoStream bool
+	// RerankTexts sends a rerank's documents as "texts", as Text Embeddings Inference wants.
+	RerankTexts bool
 	// Timeout bounds a whole request. Zero means no bound.
 	Timeout time.Duration
 	// NoReuse closes each connection after one request, for servers that
@@ -129,22 +134,13 @@ func (c *Client) Do(ctx context.Context, p *Payload) Result {
 
 	conn, resp, err := c.send(ctx, p, &s.Result)
 	if err == nil {
-		if resp.StatusCode == http.StatusOK {
-			err = s.read(resp.Body, conn.socket, func() *time.Timer {
-				// A server that never ends its streams must not cost every request that wait.
-				wait := linger
-				if c.heldOpen.Load() >= 3 {
-					wait = time.Millisecond
-				}
-				return time.AfterFunc(wait, func() { cancel(errHeldOpen) })
-			})
-			if errors.Is(context.Cause(ctx), errHeldOpen) {
-				c.heldOpen.Add(1)
-			} else {
-				c.heldOpen.Store(0)
-			}
-		} else {
+		switch {
+		case resp.StatusCode != http.StatusOK:
 			err = statusError(resp)
+		case p.whole:
+			err = s.readWhole(resp, conn.socket)
+		default:
+			err = c.readStream(ctx, cancel, s, resp.Body, conn.socket)
 		}
 		_ = resp.Body.Close()
 		s.End = time.Now()
@@ -154,6 +150,23 @@ func (c *Client) Do(ctx context.Context, p *Payload) Result {
 	}
 	s.finish(ctx, err)
 	return s.Result
+}
+
+func (c *Client) readStream(ctx context.Context, cancel context.CancelCauseFunc, s *stream, body io.Reader, sock *socket) error {
+	err := s.read(body, sock, func() *time.Timer {
+		// A server that never ends its streams must not cost every request that wait.
+		wait := linger
+		if c.heldOpen.Load() >= 3 {
+			wait = time.Millisecond
+		}
+		return time.AfterFunc(wait, func() { cancel(errHeldOpen) })
+	})
+	if errors.Is(context.Cause(ctx), errHeldOpen) {
+		c.heldOpen.Add(1)
+	} else {
+		c.heldOpen.Store(0)
+	}
+	return err
 }
 
 func (c *Client) send(ctx context.Context, p *Payload, r *Result) (*conn, *http.Response, error) {
@@ -169,6 +182,10 @@ func (c *Client) send(ctx context.Context, p *Payload, r *Result) (*conn, *http.
 			}
 		}
 		req := c.template.WithContext(ctx)
+		if p.header != nil {
+			req.Header = req.Header.Clone()
+			maps.Copy(req.Header, p.header)
+		}
 		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(p.body)), int64(len(p.body))
 		resp, err := conn.RoundTrip(req)
 		if err == nil {

@@ -44,6 +44,7 @@ const (
 	KindFiltered        = "filtered"     // a content filter ended the reply
 	KindRefused         = "refused"      // the model declined to answer
 	KindMalformed       = "malformed"    // an event that is not JSON
+	KindWrongCount      = "wrong_count"  // more or fewer results than inputs
 	KindTooLarge        = "too_large"    // an event over 16 MB
 	KindEndless         = "endless"      // a reply far past its token limit
 	KindNotStreamed     = "not_streamed" // status 200, but no stream

@@ -15,6 +15,8 @@ type event struct {
 	thought []byte // reasoning text
 	call    []byte // a tool call's name and arguments
 	scratch []byte
+	// whole says that the event is the entire reply.
+	whole bool
 	facts
 }
 
@@ -26,6 +28,7 @@ type facts struct {
 	failed   bool
 	final    bool // nothing may follow
 	finish   string
+	results  int // of a batch
 	counts   counts
 	times    ServerTimes
 }
@@ -56,13 +59,17 @@ func (c *counts) update(from counts) {
 
 var errNotObject = errors.New("not one JSON object")
 
-// root resets the event and visits each field of data, which must be one object.
-func (e *event) root(data []byte, field func(key []byte) error) error {
+func (e *event) reset(data []byte) {
 	e.facts = facts{}
 	e.text = e.text[:0]
 	e.thought = e.thought[:0]
 	e.call = e.call[:0]
 	e.dec.ResetBytes(data)
+}
+
+// root resets the event and visits each field of data, which must be one object.
+func (e *event) root(data []byte, field func(key []byte) error) error {
+	e.reset(data)
 	if e.dec.Next() != jx.Object {
 		return errNotObject
 	}

@@ -8,7 +8,30 @@ import (
 )
 
 func ollamaBody(r Request, _ *Options) object {
-	return object{"messages": wire(r.Messages), "options": object{"num_predict": r.MaxTokens}}
+	body := object{"messages": wire(r.Messages, ollamaMessage), "options": object{"num_predict": r.MaxTokens}}
+	if r.Tools != nil { // it cannot be made to call one
+		body["tools"] = each(r.Tools, chatTool)
+	}
+	if r.Schema != nil {
+		body["format"] = r.Schema.Schema
+	}
+	return body
+}
+
+func ollamaMessage(m *Message) []any {
+	message := object{"role": m.Role, "content": m.Content}
+	if m.Images != nil {
+		message["images"] = m.Images
+	}
+	if m.ToolCalls != nil {
+		message["tool_calls"] = each(m.ToolCalls, func(c ToolCall) any {
+			return object{"id": c.ID, "function": object{"name": c.Name, "arguments": c.Arguments}}
+		})
+	}
+	if m.ResultOf != nil {
+		message["tool_name"], message["tool_call_id"] = m.ResultOf.Name, m.ResultOf.ID
+	}
+	return []any{message}
 }
 
 func (e *event) ollama(data []byte) error {

@@ -12,7 +12,40 @@ func chatBody(r Request, o *Options) object {
 	if o.MaxCompletionTokens {
 		limit = "max_completion_tokens"
 	}
-	return object{"messages": wire(r.Messages), limit: r.MaxTokens, "stream_options": streamOptions(o)}
+	body := object{"messages": wire(r.Messages, chatMessage), limit: r.MaxTokens, "stream_options": streamOptions(o)}
+	if r.Tools != nil {
+		body["tools"] = each(r.Tools, chatTool)
+	}
+	if r.MustCall {
+		body["tool_choice"] = "required"
+	}
+	return withResponseFormat(body, r.Schema)
+}
+
+func chatTool(t Tool) any { return object{"type": "function", "function": t} }
+
+func withResponseFormat(body object, schema *Schema) object {
+	if schema != nil {
+		body["response_format"] = object{"type": "json_schema", "json_schema": schema}
+	}
+	return body
+}
+
+func chatMessage(m *Message) []any {
+	message := object{"role": m.Role, "content": m.Content}
+	if m.Images != nil {
+		parts := each(m.Images, func(png []byte) any { return object{"type": "image_url", "image_url": object{"url": dataURL(png)}} })
+		message["content"] = append(parts, object{"type": "text", "text": m.Content})
+	}
+	if m.ToolCalls != nil {
+		message["tool_calls"] = each(m.ToolCalls, func(c ToolCall) any {
+			return object{"id": c.ID, "type": "function", "function": object{"name": c.Name, "arguments": string(c.Arguments)}}
+		})
+	}
+	if m.ResultOf != nil {
+		message["tool_call_id"] = m.ResultOf.ID
+	}
+	return []any{message}
 }
 
 func streamOptions(o *Options) object {
@@ -27,7 +60,7 @@ func completionsBody(r Request, o *Options) object {
 	for i, m := range r.Messages {
 		parts[i] = m.Content
 	}
-	return object{"prompt": strings.Join(parts, "\n"), "max_tokens": r.MaxTokens, "stream_options": streamOptions(o)}
+	return withResponseFormat(object{"prompt": strings.Join(parts, "\n"), "max_tokens": r.MaxTokens, "stream_options": streamOptions(o)}, r.Schema)
 }
 
 // openAI parses a chunk of the chat or the completions API.
@@ -63,6 +96,10 @@ func (e *event) choice() error {
 		switch string(key) {
 		case "delta":
 			return e.delta()
+		case "message":
+			if e.whole { // in a stream, some servers repeat the text so far here
+				return e.delta()
+			}
 		case "text":
 			return e.appendString(&e.text)
 		case "finish_reason":

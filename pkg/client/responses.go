@@ -1,16 +1,103 @@
 package client
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 func responsesBody(r Request, _ *Options) object {
-	input := wire(r.Messages)
-	for i, m := range r.Messages {
-		// llama-server takes an earlier reply only in this full form.
-		if m.Role == "assistant" && m.Whole == nil {
-			input[i] = object{"type": "message", "role": m.Role, "content": []object{{"type": "output_text", "text": m.Content}}}
+	input := wire(r.Messages, responsesItems)
+	for i, item := range input {
+		if m, isPlain := item.(*Message); isPlain && m.Role == "assistant" {
+			input[i] = earlierReply(m.Content)
 		}
 	}
-	return object{"input": input, "max_output_tokens": r.MaxTokens}
+	body := object{"input": input, "max_output_tokens": r.MaxTokens}
+	if r.Tools != nil {
+		body["tools"] = each(r.Tools, func(t Tool) any {
+			return object{"type": "function", "name": t.Name, "description": t.Description, "parameters": t.Parameters, "strict": t.Strict}
+		})
+	}
+	if r.MustCall {
+		body["tool_choice"] = "required"
+	}
+	if s := r.Schema; s != nil {
+		body["text"] = object{"format": object{"type": "json_schema", "name": s.Name, "schema": s.Schema, "strict": s.Strict}}
+	}
+	return body
+}
+
+// earlierReply is in the full form, the only one that llama-server takes.
+func earlierReply(text string) object {
+	return object{"type": "message", "role": "assistant", "content": []object{{"type": "output_text", "text": text}}}
+}
+
+func responsesItems(m *Message) (items []any) {
+	switch {
+	case m.ResultOf != nil:
+		return []any{object{"type": "function_call_output", "call_id": m.ResultOf.ID, "output": m.Content}}
+	case m.Images != nil:
+		parts := each(m.Images, func(png []byte) any {
+			return object{"type": "input_image", "image_url": dataURL(png), "detail": "auto"}
+		})
+		return []any{object{"role": m.Role, "content": append(parts, object{"type": "input_text", "text": m.Content})}}
+	case strings.TrimSpace(m.Content) != "":
+		items = append(items, earlierReply(m.Content))
+	}
+	for _, c := range m.ToolCalls {
+		items = append(items, object{"type": "function_call", "call_id": c.ID, "name": c.Name, "arguments": string(c.Arguments)})
+	}
+	return items
+}
+
+func (e *event) responsesWhole(data []byte) error {
+	ended := false
+	err := e.root(data, func(key []byte) error {
+		if string(key) == "output" {
+			ended = true
+			return e.array(e.outputItem)
+		}
+		return e.responseField(key)
+	})
+	if ended {
+		e.finish = cmp.Or(e.finish, "completed")
+	}
+	return err
+}
+
+func (e *event) outputItem() error {
+	// The type may come after the content, so the text is classed at the end.
+	before, isReasoning := len(e.text), false
+	err := e.object(func(key []byte) error {
+		switch string(key) {
+		case "type":
+			kind, err := e.word()
+			isReasoning = string(kind) == "reasoning"
+			return err
+		case "content", "summary":
+			return e.array(e.outputPart)
+		case "name":
+			return e.callText()
+		}
+		return e.dec.Skip()
+	})
+	if isReasoning {
+		e.thought = append(e.thought, e.text[before:]...)
+		e.text = e.text[:before]
+	}
+	return err
+}
+
+func (e *event) outputPart() error {
+	return e.object(func(key []byte) error {
+		switch string(key) {
+		case "text":
+			return e.appendString(&e.text)
+		case "refusal":
+			return e.nonEmpty(&e.refusal)
+		}
+		return e.dec.Skip()
+	})
 }
 
 func (e *event) responses(data []byte) error {
@@ -44,7 +131,7 @@ func (e *event) responses(data []byte) error {
 		case "item":
 			return e.only("name", func() error { return e.nonEmpty(&named) })
 		case "response":
-			return e.response()
+			return e.object(e.responseField)
 		case "error":
 			return e.errorField()
 		}
@@ -66,22 +153,20 @@ func (e *event) responses(data []byte) error {
 	return err
 }
 
-func (e *event) response() error {
-	return e.object(func(key []byte) error {
-		switch string(key) {
-		case "usage":
-			return e.usage()
-		case "status": // vLLM ends an aborted reply with response.completed, and says so only here
-			status, err := e.word()
-			if string(status) == "cancelled" || string(status) == "failed" || string(status) == "incomplete" {
-				e.finish = cmp.Or(e.finish, string(status))
-			}
-			return err
-		case "incomplete_details":
-			return e.only("reason", e.finishReason)
-		case "error":
-			return e.errorField()
+func (e *event) responseField(key []byte) error {
+	switch string(key) {
+	case "usage":
+		return e.usage()
+	case "status": // vLLM ends an aborted reply with response.completed, and says so only here
+		status, err := e.word()
+		if string(status) == "cancelled" || string(status) == "failed" || string(status) == "incomplete" {
+			e.finish = cmp.Or(e.finish, string(status))
 		}
-		return e.dec.Skip()
-	})
+		return err
+	case "incomplete_details":
+		return e.only("reason", e.finishReason)
+	case "error":
+		return e.errorField()
+	}
+	return e.dec.Skip()
 }

@@ -5,7 +5,7 @@ import "time"
 // Result is what one request observed. Output means non-empty text, reasoning or a tool call.
 type Result struct {
 	Sent        time.Time // handed to the transport
-	First       time.Time // arrival of the first output; zero if there was none
+	First       time.Time // arrival of the first output; zero if there was none, or the reply came in one piece
 	FirstAnswer time.Time // arrival of the first output that is not reasoning
 	Last        time.Time // arrival of the last output, or of the finish reason if tokens without text came after it
 	End         time.Time // the stream closed or failed
@@ -24,10 +24,12 @@ type Result struct {
 	Reasoned bool            // some of the output was reasoning
 	Text     string          // the answer, if [Request.KeepText] was set
 	Finish   string          // the server's finish reason
-	Usage    Usage
-	Pace     Pace
-	Server   ServerTimes
-	Err      *Error // nil on success
+	// ToolCalls are set if the request offered [Request.Tools].
+	ToolCalls []ToolCall
+	Usage     Usage
+	Pace      Pace
+	Server    ServerTimes
+	Err       *Error // nil on success
 }
 
 // Usage holds the server's own token counts. Nil means that it sent none.

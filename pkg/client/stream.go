@@ -36,6 +36,8 @@ type stream struct {
 	counts   counts
 	text     []byte
 	refused  bool
+	// callEvents are those that hold parts of tool calls.
+	callEvents [][]byte
 
 	// What follows is the evidence for the reply's pace.
 	openedAt, finishedAt time.Time   // arrival of the first event, and of the finish reason
@@ -242,6 +244,7 @@ func (s *stream) apply(data []byte) error {
 	if s.payload.keepText {
 		s.text = append(s.text, e.text...)
 	}
+	s.keepForCalls(data)
 	if e.counts != (counts{}) {
 		s.counts.update(e.counts)
 	}
@@ -291,12 +294,14 @@ func (s *stream) finish(ctx context.Context, err error) {
 	switch {
 	case isNamed && (ctx.Err() == nil || named.Kind != KindConnect):
 		s.Err = named
+	case s.payload.inputs > 0 && s.final: // a batch has no finish reason, and its results have been counted
 	case s.Finish != "" && s.refused:
 		s.Err = &Error{Kind: KindRefused, Message: "the model refused"}
 	case s.Finish != "":
 		// The finish reason decides, however the connection ended.
 		if s.Err = finishError(s.Finish); s.Err == nil {
 			s.Pace = s.pace()
+			s.ToolCalls = toolCalls(s.callEvents)
 		}
 	case errors.Is(context.Cause(ctx), errTimeout) && !s.final:
 		s.Err = &Error{Kind: KindTimeout, Message: "no output within the time limit"}
@@ -322,6 +327,7 @@ func (s *stream) usage() Usage {
 	}
 	u := Usage{Prompt: c.prompt.pointer(), Output: c.output.pointer(), Cached: c.cached.pointer()}
 	switch {
+	case s.payload.whole: // no token was streamed, so none was kept back
 	case s.withheld && (s.Reasoned || !c.reasoning.set), s.summary && c.reasoning.n > 0:
 		u.Hidden = -1
 	// More chunks than the answer has tokens mean that the reasoning came as ordinary text.

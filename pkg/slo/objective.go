@@ -25,10 +25,14 @@ const (
 	TTFA   Metric = "ttfa" // time to the first answer token, after any reasoning
 	ITL    Metric = "itl"
 	E2E    Metric = "e2e"
-	Gap    Metric = "gap" // a request's longest gap
-	TPS    Metric = "tps" // decode tokens a second
+	Gap    Metric = "gap"  // a request's longest gap
+	TPS    Metric = "tps"  // decode tokens a second
+	Task   Metric = "task" // a whole conversation
 	Errors Metric = "errors"
 )
+
+// NeedsStream reports whether only a streamed reply has the metric.
+func (m Metric) NeedsStream() bool { return m != E2E && m != Task && m != Errors }
 
 // Objective is a parsed SLO.
 type Objective struct {
@@ -80,7 +84,7 @@ func Parse(text string) (Objective, error) {
 			return bad("needs > and a number of tokens a second", "tps>30@p95")
 		}
 		limit = 1e9 / value
-	case TTFT, TTFA, ITL, E2E, Gap:
+	case TTFT, TTFA, ITL, E2E, Gap, Task:
 		example := string(metric) + "<200ms@p95"
 		if op != "<" {
 			return bad("needs <", example)
@@ -90,7 +94,7 @@ func Parse(text string) (Objective, error) {
 		}
 		limit = value * float64(units[unit])
 	default:
-		return bad("names no metric (ttft, ttfa, itl, e2e, gap, tps or errors)", "ttft<200ms@p95")
+		return bad("names no metric (ttft, ttfa, itl, e2e, gap, tps, task or errors)", "ttft<200ms@p95")
 	}
 	if limit < 1 || limit > 1e15 {
 		return bad("has a limit out of range", "ttft<200ms@p95")
@@ -120,17 +124,47 @@ const (
 
 // judge also returns the request's value as a share of the limit, at most 1.
 func (o Objective) judge(r *stats.Record) (j judgement, closeness float64) {
+	if o.Metric == Task {
+		return o.judgeTask(r)
+	}
 	switch {
 	case r.Outcome == stats.Failed || r.Outcome == stats.Unsent:
 		return miss, 1
-	case r.Outcome == stats.Cancelled:
+	case r.NoStream && o.Metric.NeedsStream():
+		return unjudged, 0
+	case r.Unfinished():
 		return o.judgeCancelled(r)
 	case o.Metric == Errors:
 		return hit, 0
-	case r.First == nil || o.Metric == TTFA && r.Reasoned && r.Answer == nil:
+	case r.First == nil && !r.Answered() || o.Metric == TTFA && r.Reasoned && r.Answer == nil:
 		return miss, 1 // the user got nothing
 	}
 	return o.compare(o.value(r))
+}
+
+// judgeTask judges each task once: at the turn in which it fails, passes the limit or ends.
+// So a task that the end of the level cut off still counts, if it was already too slow.
+func (o Objective) judgeTask(r *stats.Record) (judgement, float64) {
+	part := r.Task
+	if r.Turn == 0 { // a lone request is a task by itself
+		part = &stats.TaskPart{Due: r.Due, Ends: true}
+	}
+	if part == nil || part.Before >= o.Limit {
+		return unjudged, 0
+	}
+	elapsed := r.End - part.Due
+	if r.Answered() && part.Ends {
+		elapsed = *r.Last - part.Due
+	}
+	switch {
+	case r.Outcome == stats.Failed || r.Outcome == stats.Unsent || elapsed >= o.Limit:
+		return miss, 1
+	case r.Unfinished() || !part.Ends:
+		return unjudged, 0
+	case !r.Answered():
+		return miss, 1
+	}
+	return o.compare(elapsed, true)
 }
 
 // judgeCancelled looks only at requests that had the whole limit to run in.
@@ -176,9 +210,9 @@ func (o Objective) value(r *stats.Record) (stats.Time, bool) {
 // Good reports whether a request succeeded and missed no limit: whether it counts as goodput.
 func Good(objectives []Objective, r *stats.Record) bool {
 	for _, o := range objectives {
-		if j, _ := o.judge(r); j == miss {
+		if j, _ := o.judge(r); j == miss && (o.Metric != Task || r.Turn == 0) { // a task is not one request's fault
 			return false
 		}
 	}
-	return r.Outcome == stats.OK
+	return r.Outcome == stats.OK && !r.CutByLimit
 }

@@ -53,7 +53,9 @@ func (t *Tracker) Add(r *stats.Record) {
 	missed := 0.0
 	switch j {
 	case unjudged:
-		t.unjudged++
+		if t.objective.Metric != Task || r.Turn <= 0 || r.Unfinished() { // most turns are just not the one that decides
+			t.unjudged++
+		}
 		return
 	case hit:
 		t.hits++

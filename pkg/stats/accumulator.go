@@ -18,9 +18,11 @@ type Figures struct {
 
 	TTFT Summary `json:"ttft_ms"`
 	// TTFA is the time to the first answer token. It is set only if some reply had reasoning.
-	TTFA      *Summary `json:"ttfa_ms,omitempty"`
-	ITL       Summary  `json:"itl_ms"`
-	E2E       Summary  `json:"e2e_ms"`
+	TTFA *Summary `json:"ttfa_ms,omitempty"`
+	ITL  Summary  `json:"itl_ms"`
+	E2E  Summary  `json:"e2e_ms"`
+	// Task is the time for a whole conversation. It is set only if some ended.
+	Task      *Summary `json:"task_ms,omitempty"`
 	Gap       Summary  `json:"gap_ms"`
 	DecodeTPS Summary  `json:"decode_tps"` // 1000 / ITL, so p95 is the slow tail
 	SendLag   Summary  `json:"send_lag_ms"`
@@ -33,15 +35,17 @@ type Figures struct {
 	Little     Little     `json:"little"`
 }
 
-// Requests counts requests by outcome. Sent is OK + Failed + Cancelled.
+// Requests counts requests by outcome. Sent is OK + Failed + Cancelled + Abandoned.
 type Requests struct {
-	Sent      int `json:"sent"`
-	OK        int `json:"ok"`
-	Failed    int `json:"failed"`
-	Cancelled int `json:"cancelled"`
-	Unsent    int `json:"unsent"`
-	Empty     int `json:"empty"`  // of OK: no output at all
-	Resent    int `json:"resent"` // of Sent: went again because a kept connection had closed
+	Sent       int `json:"sent"`
+	OK         int `json:"ok"`
+	Failed     int `json:"failed"`
+	Cancelled  int `json:"cancelled"`
+	Unsent     int `json:"unsent"`
+	Empty      int `json:"empty"`  // of OK: no output at all
+	Resent     int `json:"resent"` // of Sent: went again because a kept connection had closed
+	Abandoned  int `json:"abandoned"`
+	CutByLimit int `json:"cut_by_limit"` // of OK: the token limit came before the end of their schema
 }
 
 // ErrorGroup counts the failures of one kind.
@@ -64,6 +68,17 @@ type Tokens struct {
 type Throughput struct {
 	Requests     *float64 `json:"requests_per_s"`
 	OutputTokens *float64 `json:"output_tokens_per_s"`
+	// PromptTokens is set if the server counted them, and Inputs for embeddings and reranks.
+	PromptTokens *float64 `json:"prompt_tokens_per_s,omitempty"`
+	Inputs       *float64 `json:"inputs_per_s,omitempty"`
+}
+
+// Work is the output tokens a second or, where requests make none, the inputs.
+func (t Throughput) Work() *float64 {
+	if t.Inputs != nil && (t.OutputTokens == nil || *t.OutputTokens == 0) {
+		return t.Inputs
+	}
+	return t.OutputTokens
 }
 
 // Steady is the same over the inner window. It is nil if that is too short.
@@ -81,18 +96,18 @@ type Accumulator struct {
 	// Gaps are not in the records, so the caller adds those of successful requests.
 	Gaps Histogram
 
-	ttfa, sendLag, readLag, connect Histogram
+	ttfa, task, sendLag, readLag, connect Histogram
 
-	requests          Requests
-	errors            []ErrorGroup
-	finishReasons     map[string]int
-	tokens            Tokens
-	noUsage, good     int
-	reasoned          bool
-	tpsSum            float64
-	firstDue, lastDue Time
-	lastEnd           Time
-	timeline          timeline
+	requests              Requests
+	errors                []ErrorGroup
+	finishReasons         map[string]int
+	tokens                Tokens
+	noUsage, good, inputs int
+	reasoned              bool
+	tpsSum                float64
+	firstDue, lastDue     Time
+	lastEnd               Time
+	timeline              timeline
 }
 
 // NewAccumulator starts a level whose requests are due at or after start.
@@ -121,6 +136,8 @@ func (a *Accumulator) Add(r *Record) {
 		a.addError(r)
 	case Cancelled:
 		a.requests.Cancelled++
+	case Abandoned:
+		a.requests.Abandoned++
 	case Unsent:
 		a.requests.Unsent++
 	}
@@ -160,9 +177,14 @@ func addIf(h *Histogram) func(Time, bool) {
 
 func (a *Accumulator) addSuccess(r *Record, good bool) {
 	a.requests.OK++
-	if r.First == nil {
+	if !r.Answered() {
 		a.requests.Empty++
 	}
+	if r.CutByLimit {
+		a.requests.CutByLimit++
+	}
+	a.inputs += r.Inputs
+	addIf(&a.task)(r.TaskTime())
 	if good {
 		a.good++
 	}
@@ -217,6 +239,9 @@ func (a *Accumulator) Figures() Figures {
 	if a.reasoned {
 		f.TTFA = new(a.ttfa.Summary())
 	}
+	if a.task.Count() > 0 {
+		f.Task = new(a.task.Summary())
+	}
 	switch a.noUsage {
 	case 0:
 		f.Tokens.Source = "usage"
@@ -226,7 +251,7 @@ func (a *Accumulator) Figures() Figures {
 		f.Tokens.Source = "mixed"
 	}
 	if f.Duration > 0 {
-		f.Throughput = Throughput{new(float64(a.requests.OK) / f.Duration), new(float64(a.tokens.Output) / f.Duration)}
+		f.Throughput = a.throughput(float64(a.requests.OK)/f.Duration, float64(a.tokens.Output)/f.Duration)
 		f.Goodput = new(float64(a.good) / f.Duration)
 	}
 	f.Steady, f.Little = a.inner()
@@ -234,6 +259,19 @@ func (a *Accumulator) Figures() Figures {
 		f.Goodput, f.Steady.Goodput = nil, nil
 	}
 	return f
+}
+
+// throughput takes a request's prompt tokens and inputs to be those of the mean successful one.
+func (a *Accumulator) throughput(requests, outputTokens float64) Throughput {
+	t := Throughput{Requests: &requests, OutputTokens: &outputTokens}
+	each := func(total int) *float64 { return new(requests * float64(total) / float64(a.requests.OK)) }
+	if a.tokens.Prompt != nil {
+		t.PromptTokens = each(*a.tokens.Prompt)
+	}
+	if a.inputs > 0 {
+		t.Inputs = each(a.inputs)
+	}
+	return t
 }
 
 // speeds turns ITLs into tokens a second. A reply that came in one read has no finite speed.

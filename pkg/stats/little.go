@@ -49,7 +49,7 @@ func (a *Accumulator) inner() (Steady, Little) {
 	if a.timeline.growing(lo, hi) || a.timeline.queueGrowing(lo, hi) {
 		verdict = Violated
 	}
-	return Steady{Throughput{rate(successes), rate(tokens)}, rate(goods)}, a.timeline.little(lo, hi, verdict)
+	return Steady{a.throughput(*rate(successes), *rate(tokens)), rate(goods)}, a.timeline.little(lo, hi, verdict)
 }
 
 func (a *Accumulator) window(typical Time) (lo, hi int, ok bool) {

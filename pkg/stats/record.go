@@ -49,6 +49,7 @@ const (
 	Failed    Outcome = "failed"
 	Cancelled Outcome = "cancelled" // by the tester, while in flight
 	Unsent    Outcome = "unsent"    // fell due but never left
+	Abandoned Outcome = "abandoned" // by a user who left, as the load asked
 )
 
 // KindStalled is the error kind of a request that had long been silent when the tester gave it up.
@@ -61,6 +62,12 @@ type Record struct {
 	Class string `json:"class,omitempty"`
 	Stage int    `json:"stage,omitempty"` // from 1, in a staged load
 	Turn  int    `json:"turn,omitempty"`  // from 1, in a conversation
+	// Replica counts from 1, where requests go to several servers in turn.
+	Replica int `json:"replica,omitempty"`
+	// Model is set if the request's row named its own.
+	Model string `json:"model,omitempty"`
+	// Task places a turn within its conversation.
+	Task *TaskPart `json:"task,omitempty"`
 
 	Due   Time  `json:"due_ms"`   // the schedule wanted it sent
 	Sent  *Time `json:"sent_ms"`  // it was handed to the transport
@@ -104,12 +111,44 @@ type Record struct {
 	// PromptCut says that the server dropped part of the prompt.
 	PromptCut bool `json:"prompt_cut,omitempty"`
 
+	// NoStream says that the reply was asked for in one piece. It then has a Last, but no First.
+	NoStream bool `json:"no_stream,omitempty"`
+	// Inputs are the texts of a request for embeddings or a rerank.
+	Inputs    int `json:"inputs,omitempty"`
+	ToolCalls int `json:"tool_calls,omitempty"`
+	// CutByLimit says that the token limit ended the reply before it matched its schema.
+	CutByLimit bool `json:"cut_by_limit,omitempty"`
+
 	Chunks int         `json:"chunks"`
 	MaxGap *Time       `json:"max_gap_ms"`
 	Server ServerTimes `json:"server,omitzero"`
 
 	Prompt string `json:"prompt,omitempty"` // only on request
 	Reply  string `json:"reply,omitempty"`
+}
+
+// TaskPart is a turn's place in a task: a whole conversation, from its first request to its last reply.
+type TaskPart struct {
+	// Due is that of the task's first request.
+	Due Time `json:"due_ms"`
+	// Before is how long the task had taken when the turn before this one ended.
+	Before Time `json:"before_ms,omitempty"`
+	// Ends says that this is its last turn.
+	Ends bool `json:"ends,omitempty"`
+}
+
+// Answered reports whether the request succeeded with some output.
+func (r *Record) Answered() bool { return r.Outcome == OK && r.Last != nil }
+
+// Unfinished reports whether it was the tester that ended the request: at the level's end, or as a user who left.
+func (r *Record) Unfinished() bool { return r.Outcome == Cancelled || r.Outcome == Abandoned }
+
+// TaskTime is the time from a task's first due to its last output, pauses included. Only its last turn has one.
+func (r *Record) TaskTime() (Time, bool) {
+	if r.Task == nil || !r.Task.Ends || r.Last == nil {
+		return 0, false
+	}
+	return *r.Last - r.Task.Due, true
 }
 
 // ServerTimes are the server's own timings of a request, where it sent them.

@@ -64,6 +64,8 @@ func (t *timeline) add(r *Record, good bool) {
 	from, to := r.End, r.End
 	if r.First != nil && r.Last != nil {
 		from, to = *r.First, *r.Last
+	} else if r.NoStream {
+		from = r.Due // when it was worked on is not known
 	}
 	switch r.Outcome {
 	case OK:
@@ -72,6 +74,8 @@ func (t *timeline) add(r *Record, good bool) {
 		if good {
 			t.spread(goods, 1, from, to)
 		}
+	case Abandoned:
+		t.spread(tokens, float64(r.OutputTokens), from, to)
 	case Cancelled:
 		// The server did this work inside the window, though we did not wait for the rest.
 		t.spread(tokens, float64(r.OutputTokens), from, to)

@@ -55,7 +55,7 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 		return nil, err
 	}
 	loads := min(len(before), len(after))
-	all := rows(goals)
+	all := rows(&base[0].Method, goals)
 	gating := slices.DeleteFunc(slices.Clone(all), func(row row) bool { return !row.chosen(o.Gates) })
 
 	var notes []string

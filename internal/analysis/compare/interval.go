@@ -131,9 +131,9 @@ func bothSteady(base, next []*sample) bool {
 
 func (s *sample) tokenRate(steady bool) *float64 {
 	if steady {
-		return s.Steady.OutputTokens
+		return s.Steady.Work()
 	}
-	return s.Throughput.OutputTokens
+	return s.Throughput.Work()
 }
 
 func throughputRatio(a, b *sample, alpha float64) estimate {

@@ -22,8 +22,12 @@ type row struct {
 	estimate       func(pairing) estimate
 }
 
-func rows(goals []results.Goal) (all []row) {
+// rows leaves out those that the method cannot have, which would only take a share of the risk.
+func rows(method *results.Method, goals []results.Goal) (all []row) {
 	for q, quantile := range quantiles {
+		if quantile.metric == task && method.Conversation == nil || quantile.metric < e2e && !method.Streams() {
+			continue
+		}
 		m := metrics[quantile.metric]
 		all = append(all, row{
 			Change:   results.Change{Metric: fmt.Sprintf("%s.p%v", m.key, quantile.p), Name: fmt.Sprintf("%s p%v", m.name, quantile.p), Unit: results.Milliseconds},
@@ -31,8 +35,12 @@ func rows(goals []results.Goal) (all []row) {
 			estimate: func(p pairing) estimate { return p.percentile(q) },
 		})
 	}
+	throughput := results.Change{Metric: "throughput.output_tokens_per_s", Name: "Tokens/s", Unit: results.PerSecond}
+	if len(method.Workload) > 0 && !slices.ContainsFunc(method.Workload, func(c results.Class) bool { return c.BatchSize == 0 }) {
+		throughput.Metric, throughput.Name = "throughput.inputs_per_s", "Inputs/s"
+	}
 	all = append(all, row{
-		Change:   results.Change{Metric: "throughput.output_tokens_per_s", Name: "Tokens/s", Unit: results.PerSecond},
+		Change:   throughput,
 		Selector: Selector{family: "throughput"}, higherIsBetter: true, estimate: pairing.throughput,
 	}, row{
 		Change:   results.Change{Metric: "error_share", Name: "Errors", Unit: results.Share},
@@ -87,7 +95,7 @@ func (p pairing) throughput() estimate {
 		return estimate{} // the arrivals set it
 	}
 	if p.design == results.SingleRuns {
-		return throughputRatio(a, b, p.alpha).widened(a.speedDrift(itl) + b.speedDrift(itl))
+		return throughputRatio(a, b, p.alpha).widened(a.throughputDrift() + b.throughputDrift())
 	}
 	steady := bothSteady(p.base, p.next)
 	rate := func(s *sample) float64 { return *cmp.Or(s.tokenRate(steady), new(0.0)) }
@@ -136,9 +144,10 @@ type Selector struct {
 }
 
 var (
-	latencySelector = regexp.MustCompile(`^(ttft|itl|tpot|e2e)(?:_ms)?(?:[.@_: -]*p?(50|95|99))?$`)
+	latencySelector = regexp.MustCompile(`^(ttft|itl|tpot|e2e|task)(?:_ms)?(?:[.@_: -]*p?(50|95|99))?$`)
 	otherSelectors  = map[string]string{
 		"throughput": "throughput", "throughput.output_tokens_per_s": "throughput", "tokens/s": "throughput",
+		"throughput.inputs_per_s": "throughput", "inputs/s": "throughput",
 		"errors": "errors", "error_share": "errors", "slo": "slo", "attainment": "slo",
 	}
 )
@@ -151,7 +160,7 @@ func ParseSelector(text string) (Selector, error) {
 	}
 	parts := latencySelector.FindStringSubmatch(name)
 	if parts == nil {
-		return Selector{}, fmt.Errorf("%q is not compared; try ttft, itl or e2e (alone, or with .p50, .p95 or .p99), throughput, errors or slo", text)
+		return Selector{}, fmt.Errorf("%q is not compared; try ttft, itl, e2e or task (alone, or with .p50, .p95 or .p99), throughput, errors or slo", text)
 	}
 	percentile, _ := strconv.ParseFloat(parts[2], 64) // 0 if there is none
 	return Selector{strings.Replace(parts[1], "tpot", "itl", 1), percentile}, nil

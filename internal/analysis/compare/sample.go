@@ -17,6 +17,7 @@ const (
 	ttft = iota
 	itl
 	e2e
+	task
 )
 
 var metrics = [...]struct {
@@ -26,6 +27,7 @@ var metrics = [...]struct {
 	{"ttft_ms", "TTFT", (*stats.Record).TTFT},
 	{"itl_ms", "ITL", (*stats.Record).ITL},
 	{"e2e_ms", "E2E", (*stats.Record).E2E},
+	{"task_ms", "Task", (*stats.Record).TaskTime},
 }
 
 // quantiles has three for each metric, starting with its median.
@@ -36,6 +38,7 @@ var quantiles = [...]struct {
 	{0, 50}, {0, 95}, {0, 99},
 	{1, 50}, {1, 95}, {1, 99},
 	{2, 50}, {2, 95}, {2, 99},
+	{3, 50}, {3, 95}, {3, 99},
 }
 
 // sample is one level of one run, with what it takes to judge its noise.
@@ -83,18 +86,19 @@ func (s *sample) count(r *stats.Record, goals []results.Goal) {
 			s.trackers[g].Add(r)
 		}
 	}
-	if r.Outcome == stats.Cancelled {
+	if r.Unfinished() {
 		return
 	}
-	s.failed.Add(s.offset(r), indicator(!answered(r)))
+	// An empty reply counts as an error, since the user got nothing.
+	s.failed.Add(s.offset(r), indicator(!r.Answered()))
 	s.timeInSystem += (r.End - r.Due).Seconds()
-	if !answered(r) {
+	if !r.Answered() {
 		s.failures++
 		return
 	}
 	s.ok++
 	s.lastDue = max(s.lastDue, r.Due)
-	s.tokens += float64(r.OutputTokens)
+	s.tokens += s.work(r)
 	for m, metric := range metrics {
 		if v, ok := metric.of(r); ok {
 			s.histograms[m].Add(v)
@@ -104,13 +108,13 @@ func (s *sample) count(r *stats.Record, goals []results.Goal) {
 }
 
 func (s *sample) addDeviations(r *stats.Record, cuts *[len(quantiles)]stats.Time) {
-	if !answered(r) {
+	if !r.Answered() {
 		return
 	}
 	// A closed loop's throughput is a ratio of sums, tokens over time. By the delta method, its
 	// variance is that of how many more tokens each request made than its time would predict.
 	predicted := s.tokens / max(s.timeInSystem, 1e-9) * (r.End - r.Due).Seconds()
-	s.residual.Add(s.offset(r), float64(r.OutputTokens)-predicted)
+	s.residual.Add(s.offset(r), s.work(r)-predicted)
 	for q, quantile := range quantiles {
 		if v, ok := metrics[quantile.metric].of(r); ok {
 			s.above[q].Add(s.offset(r), indicator(v > cuts[q]))
@@ -120,8 +124,15 @@ func (s *sample) addDeviations(r *stats.Record, cuts *[len(quantiles)]stats.Time
 
 func (s *sample) offset(r *stats.Record) time.Duration { return time.Duration(r.Due - s.Start) }
 
-// answered counts an empty reply as an error, since the user got nothing.
-func answered(r *stats.Record) bool { return r.Outcome == stats.OK && r.First != nil }
+// work is what a request adds to the throughput. A mix is compared by its tokens.
+func (s *sample) work(r *stats.Record) float64 {
+	if s.countsInputs() {
+		return float64(r.Inputs)
+	}
+	return float64(r.OutputTokens)
+}
+
+func (s *sample) countsInputs() bool { return s.Throughput.Inputs != nil && s.Tokens.Output == 0 }
 
 func indicator(b bool) float64 {
 	if b {
@@ -164,4 +175,12 @@ func (s *sample) speedDrift(metric int) float64 {
 		return s.drift(itl)
 	}
 	return max(s.drift(itl), s.drift(metric))
+}
+
+// throughputDrift goes by E2E where there is no ITL.
+func (s *sample) throughputDrift() float64 {
+	if s.histograms[itl].Count() == 0 {
+		return s.speedDrift(e2e)
+	}
+	return s.drift(itl)
 }

@@ -78,12 +78,37 @@ func (r *examination) overriding() (_ results.Diagnosis, ok bool) {
 		return found("errors", "%d of %d requests failed, most as %s. The latencies are of the rest only.", n.Failed, n.Sent, r.Errors[0].Kind), true
 	case !r.method.Whole():
 		return found("unknown", "Only some shards' requests are here, so what else the server was doing is not known."), true
+	case !r.method.Streams() && n.OK >= 5:
+		return r.withoutStreams(), true
 	case f.Requests < 5:
-		return found("unknown", "Only %s had output: too few to tell.", human.Counted(f.Requests-f.NeverStarted, "request")), true
+		return found("unknown", "Only %s had output: too few to tell.", human.Counted(max(f.Requests-f.NeverStarted, min(n.OK-n.Empty, 4)), "request")), true
 	case 2*r.Evidence.Buffered > n.OK:
 		return found("unknown", "Replies arrived all at once, so waiting cannot be told from decoding."), true
 	}
 	return results.Diagnosis{}, false
+}
+
+// withoutStreams has only E2E and the server's own metrics to go by.
+func (r *examination) withoutStreams() results.Diagnosis {
+	if d, ok := r.preemption(); ok {
+		return d
+	}
+	const alone = 1.2 // requests in the system
+	e2e, lone := value(r.E2E.Mean), value(r.lightest.E2E.Mean)
+	hasLone := inSystem(r.lightest) <= alone && r.speedSteady
+	switch v := r.Server; {
+	case v != nil && v.Samples >= 5 && v.Waiting > (v.Running+v.Waiting)/4:
+		return found("queueing", "The server counted %s requests waiting, and %s running.", human.Number(v.Waiting), human.Number(v.Running))
+	case r.Little.Verdict == stats.Violated:
+		return found("queueing", "More requests arrived than left, so they piled up.")
+	case r.PeakInFlight == 1:
+		return found("none", "Each request had the server to itself.")
+	case hasLone && r.lightest.Level != r.Level && e2e <= 1.25*lone:
+		return found("none", "Requests took about as long as one alone.")
+	case hasLone && r.lightest.Level != r.Level:
+		return found("unknown", "Requests took %s, against %s alone. Without a stream, waiting cannot be told from working together.", human.Ms(e2e), human.Ms(lone))
+	}
+	return found("unknown", "Without a stream, waiting cannot be told from working. Add --concurrency 1 to the sweep, to see how long a request takes alone.")
 }
 
 // each spreads a sum of time over the requests.
@@ -102,7 +127,7 @@ func (r *examination) measure() {
 		r.queue = max(r.queue, min(unexplained, 1000*v.Waiting/rate))
 	}
 	r.contention = max(0, unexplained-r.queue)
-	if r.speedSteady {
+	if r.speedSteady && r.method.OneModel() {
 		r.soloITL = cmp.Or(f.AloneITL, r.lightest.Evidence.Breakdown.AloneITL, r.method.WarmITL)
 	}
 	if f.Streams == 1 {
@@ -122,6 +147,8 @@ func (r *examination) nothingStandsOut() results.Diagnosis {
 		return found("unknown", "The server puts %s of every TTFT down to loading. That is its own overhead, unless it unloads the model after each request.", human.Ms(r.each(f.ReportedLoad)))
 	case r.drifted || !r.speedSteady && f.MeanBatch > 1.5:
 		return found("unknown", "Requests hardly waited, but the server's speed drifted during the run, so load cannot be told from time as the cause of its ITL.")
+	case !r.method.OneModel() && f.MeanBatch > 1.5:
+		return found("unknown", "Streamed requests hardly waited. They went to several models, so see the figures of each for its speed.")
 	case r.soloITL == 0 && f.MeanBatch > 1.5:
 		return found("unknown", "Requests hardly waited, but there is no ITL of a lone request to set this one against; add --concurrency 1 to the sweep.")
 	}
@@ -141,7 +168,7 @@ func (r *examination) longPrefill() candidate {
 // slowStreams looks for uneven replicas, and else for batching.
 func (r *examination) slowStreams() candidate {
 	f := r.Evidence.Breakdown
-	if s := f.Speeds; s != nil {
+	if s := f.Speeds; s != nil && r.method.OneModel() {
 		slowTime := float64(s.Slow) * s.SlowITL
 		lost := float64(s.Slow) * (s.SlowITL - s.FastITL) / (slowTime + float64(s.Fast)*s.FastITL)
 		return candidate{found("uneven",

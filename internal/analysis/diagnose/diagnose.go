@@ -59,14 +59,14 @@ func inSystem(l level) float64 {
 	if l.E2E.Mean == nil {
 		return math.Inf(1)
 	}
-	return *l.E2E.Mean * value(l.Throughput.Requests)
+	return *l.E2E.Mean / 1000 * value(l.Throughput.Requests)
 }
 
 // markKnee finds the level with the most throughput for its latency, if a heavier one has clearly less.
 // That ratio is Kleinrock's "power", which peaks where a queue begins to form.
 func markKnee(levels []level) {
 	power := func(l level) float64 {
-		return value(cmp.Or(l.Steady.OutputTokens, l.Throughput.OutputTokens)) / max(value(l.E2E.Mean), 1e-9)
+		return value(cmp.Or(l.Steady.Work(), l.Throughput.Work())) / max(value(l.E2E.Mean), 1e-9)
 	}
 	knee := slices.MaxFunc(levels, func(a, b level) int { return cmp.Compare(power(a), power(b)) })
 	knee.Diagnosis.Knee = slices.ContainsFunc(levels, func(l level) bool {

@@ -103,8 +103,27 @@ func emptyReplies(_ *results.Method, l level) string {
 	return when(l.Requests.Empty > 0, "%d of %d replies had no output. They have no latency, and miss every latency SLO.", l.Requests.Empty, l.Requests.OK)
 }
 
-func noUsage(_ *results.Method, l level) string {
+func noUsage(m *results.Method, l level) string {
+	if !m.Streams() {
+		return when(l.Evidence.NoUsage > 0, "The server gave no token count for %d of %d replies, so their tokens are missing from the throughput.", l.Evidence.NoUsage, l.Requests.OK)
+	}
 	return when(l.Evidence.NoUsage > 0,
 		"The server gave no token count for %d of %d replies, so chunks were counted. If a chunk holds several tokens, ITL is too high and throughput too low.",
 		l.Evidence.NoUsage, l.Requests.OK)
+}
+
+func cutByLimit(_ *results.Method, l level) string {
+	return when(l.Requests.CutByLimit > 0,
+		"The token limit ended %d of %d replies before their JSON did. They count neither as errors nor as goodput. Raise --output-tokens.",
+		l.Requests.CutByLimit, l.Requests.OK)
+}
+
+func noToolCalls(_ *results.Method, l level) string {
+	return when(l.Evidence.OfferedTools > 0 && l.Evidence.CalledTools == 0,
+		"No reply called a tool, so no results were sent. Try --tool-choice required, and check that the server has a tool parser.")
+}
+
+func abandonedNotFreed(_ *results.Method, l level) string {
+	return when(l.Server != nil && l.Server.FreedAbandoned != nil && !*l.Server.FreedAbandoned,
+		"The server went on generating for users who had left, which slowed the others. Check that any gateway passes on a closed connection.")
 }

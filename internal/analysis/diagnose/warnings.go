@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -56,6 +57,9 @@ var checks = []struct {
 	{"cache_hits", cacheHits},
 	{"short_output", shortOutput},
 	{"limit_ignored", limitIgnored},
+	{"cut_by_limit", cutByLimit},
+	{"no_tool_calls", noToolCalls},
+	{"abandoned_not_freed", abandonedNotFreed},
 	{"empty_replies", emptyReplies},
 	{"no_usage", noUsage},
 	{"resent", resent},
@@ -93,7 +97,11 @@ func clientTrouble(m *results.Method, l level) (finding, remedy string) {
 	if m.Merged != nil && len(m.Merged.ClientLimited) > 0 { // the other shards' requests would dilute the evidence
 		return fmt.Sprintf("The client of %s could not keep up.", human.Numbered("shard", m.Merged.ClientLimited)), moreCPU
 	}
-	if l.TTFT.Count == 0 {
+	first, name := l.TTFT, "a TTFT"
+	if first.Count == 0 {
+		first, name = l.E2E, "an E2E"
+	}
+	if first.Count == 0 {
 		return "", ""
 	}
 	for _, p := range []struct {
@@ -101,13 +109,13 @@ func clientTrouble(m *results.Method, l level) (finding, remedy string) {
 		floor                  float64 // ms; plain timers are late by a millisecond or so
 		ttft, lag, stall, read *float64
 	}{
-		{"p50", 2, l.TTFT.P50, l.Evidence.OwnLag.P50, l.Stall.P50, l.ReadLag.P50},
-		{"p95", 5, l.TTFT.P95, l.Evidence.OwnLag.P95, l.Stall.P95, nil},
-		{"p99", 10, l.TTFT.P99, l.Evidence.OwnLag.P99, l.Stall.P99, nil},
+		{"p50", 2, first.P50, l.Evidence.OwnLag.P50, l.Stall.P50, l.ReadLag.P50},
+		{"p95", 5, first.P95, l.Evidence.OwnLag.P95, l.Stall.P95, nil},
+		{"p99", 10, first.P99, l.Evidence.OwnLag.P99, l.Stall.P99, nil},
 	} {
 		limit := max(p.floor, value(p.ttft)/10)
 		if lag := value(p.lag); lag > limit {
-			return fmt.Sprintf("The client sent late: %s at %s, inside a TTFT of %s.", human.Ms(lag), p.name, human.Ms(*p.ttft)), moreCPU
+			return fmt.Sprintf("The client sent late: %s at %s, inside %s of %s.", human.Ms(lag), p.name, name, human.Ms(*p.ttft)), moreCPU
 		}
 		// The kernel's stamps stay true until a second chunk lands on an unread one.
 		if l.ReadLag.Count > 0 {
@@ -115,7 +123,7 @@ func clientTrouble(m *results.Method, l level) (finding, remedy string) {
 		}
 		// Read lag is each request's longest, so it is a sign only if the process stalled as well.
 		if late := max(value(p.stall), min(value(p.read), value(l.Stall.P99))); late > limit {
-			return fmt.Sprintf("The client read late: %s at %s, against a TTFT of %s.", human.Ms(late), p.name, human.Ms(*p.ttft)), moreCPU
+			return fmt.Sprintf("The client read late: %s at %s, against %s of %s.", human.Ms(late), p.name, name, human.Ms(*p.ttft)), moreCPU
 		}
 	}
 	return "", ""
@@ -150,6 +158,9 @@ func shedding(_ *results.Method, l level) string {
 func serverMismatch(m *results.Method, l level) string {
 	ours, theirs := value(l.Little.InSystem), l.Little.ServerInSystem
 	if theirs == nil || !m.Whole() || l.Server.Samples < 10 || l.Evidence.Held > 0 || math.Abs(*theirs-ours) < 0.5+0.15*ours+3*l.Evidence.ServerNoise {
+		return ""
+	}
+	if abandonedNotFreed(m, l) != "" {
 		return ""
 	}
 	// A gauge that lags shows what we had in flight at some earlier time.
@@ -253,7 +264,7 @@ func openingBurst(_ *results.Method, l level) string {
 }
 
 func fewSamples(_ *results.Method, l level) string {
-	n, which := l.TTFT.Count, "p99 is"
+	n, which := cmp.Or(l.TTFT.Count, l.E2E.Count), "p99 is"
 	if n < 20 {
 		which = "p95 and p99 are"
 	}

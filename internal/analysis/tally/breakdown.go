@@ -76,8 +76,8 @@ type breakdownCounter struct {
 const batchSize = 16384
 
 func (c *breakdownCounter) add(r *stats.Record) {
-	givenUp := r.Outcome == stats.Cancelled || r.FailedAs(stats.KindStalled) && r.First == nil
-	if !givenUp && (r.Outcome != stats.OK || r.First == nil || r.Last == nil) {
+	givenUp := r.Unfinished() || r.FailedAs(stats.KindStalled) && r.First == nil
+	if r.NoStream || !givenUp && (!r.Answered() || r.First == nil) {
 		return
 	}
 	t := timing{

@@ -1,6 +1,7 @@
 package tally
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -28,6 +29,7 @@ func (d *Drift) LogRatio() float64 {
 type driftCounter struct {
 	start, lastDue    stats.Time
 	itl, ttft, prompt bins.Series
+	whole             bins.Series // the E2E of replies that came in one piece
 	// fullFrom is when the last user of a staggered start joined, for all that the records tell.
 	fullFrom stats.Time
 }
@@ -43,6 +45,9 @@ func (c *driftCounter) add(r *stats.Record) {
 	}
 	if ttft, ok := r.TTFT(); ok && ttft > 0 {
 		c.ttft.Add(offset, math.Log(ttft.Ms()))
+	}
+	if e2e, ok := r.E2E(); ok && r.NoStream && e2e > 0 {
+		c.whole.Add(offset, math.Log(e2e.Ms()))
 	}
 	if r.PromptTokens != nil {
 		c.prompt.Add(offset, math.Log(float64(max(1, *r.PromptTokens))))
@@ -69,10 +74,10 @@ func (c *driftCounter) result(open bool, e2e float64) *Drift {
 	if open { // its queue, and so its TTFT, wanders by itself, and its batch does too
 		return trendOf("ITL", c.itl.Parts(driftBatches, from, to), 8)
 	}
-	if d := trendOf("ITL", c.itl.Parts(driftBatches, from, to), 5); d != nil {
-		return d
-	}
-	return trendOf("TTFT", c.ttft.Parts(driftBatches, from, to), 8)
+	return cmp.Or(
+		trendOf("ITL", c.itl.Parts(driftBatches, from, to), 5),
+		trendOf("TTFT", c.ttft.Parts(driftBatches, from, to), 8),
+		trendOf("E2E", c.whole.Parts(driftBatches, from, to), 8))
 }
 
 // quarters returns the median batch of the first and of the last quarter, so that one odd batch makes no trend.

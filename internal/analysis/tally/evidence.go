@@ -9,7 +9,8 @@ import (
 // Evidence is the counts and figures that show whether the headline ones can be trusted.
 type Evidence struct {
 	// Of successful requests:
-	NoUsage, Short, Cut int
+	NoUsage, Short, Cut       int
+	OfferedTools, CalledTools int
 	// Long counts those that ran past their token limit.
 	Long int
 	// InBlocks counts those that came in blocks, and still have an ITL.
@@ -46,6 +47,7 @@ type evidenceCounter struct {
 	Evidence
 	breakdown         breakdownCounter
 	drift             driftCounter
+	abandoned         abandonCounter
 	missing           int
 	ownLag, laterTTFT stats.Histogram
 }
@@ -53,6 +55,7 @@ type evidenceCounter struct {
 func (c *evidenceCounter) add(r *stats.Record) {
 	c.breakdown.add(r)
 	c.drift.add(r)
+	c.abandoned.add(r)
 	if c.load.Mode == results.Closed && c.load.Concurrency != nil && r.Seq < *c.load.Concurrency {
 		c.drift.fullFrom = max(c.drift.fullFrom, r.Due)
 	}
@@ -67,7 +70,9 @@ func (c *evidenceCounter) add(r *stats.Record) {
 		c.LongestHeld = max(c.LongestHeld, r.Held)
 	}
 	if r.Outcome != stats.OK {
-		c.missing++
+		if r.Outcome != stats.Abandoned {
+			c.missing++
+		}
 		return
 	}
 	count := func(n *int, condition bool) {
@@ -76,7 +81,11 @@ func (c *evidenceCounter) add(r *stats.Record) {
 		}
 	}
 	count(&c.NoUsage, r.NoUsage)
-	count(&c.Short, r.OutputTokens < r.AskedOutput*9/10)
+	// A schema or a tool call has an end of its own, and a reply in one piece has no chunks to count.
+	class := c.method.ClassOf(r.Class)
+	count(&c.Short, r.OutputTokens < r.AskedOutput*9/10 && class.Schema == "" && class.Tools == 0 && !(r.NoStream && r.NoUsage))
+	count(&c.OfferedTools, class.Tools > 0)
+	count(&c.CalledTools, r.ToolCalls > 0)
 	count(&c.Cut, r.PromptCut)
 	itl, timed := r.ITL()
 	count(&c.Long, r.AskedOutput > 0 && r.OutputTokens-max(0, r.HiddenTokens) > r.AskedOutput*11/10+3)
@@ -91,13 +100,14 @@ func (c *evidenceCounter) add(r *stats.Record) {
 	}
 	// Random prompts share their first word or two by chance.
 	const chance = 8
+	alwaysShared := (c.method.TemplateTokens + class.ToolTokens + chance) * max(1, r.Inputs)
 	if r.CachedTokens != nil && !r.Shared {
-		c.StrayCached += max(0, *r.CachedTokens-c.method.TemplateTokens-chance)
+		c.StrayCached += max(0, *r.CachedTokens-alwaysShared)
 	}
 	if r.PromptTokens != nil && r.Shared {
 		c.MayBeCached += *r.PromptTokens
 	} else {
-		c.MayBeCached += c.method.TemplateTokens + chance
+		c.MayBeCached += alwaysShared
 	}
 	if ttft, ok := r.TTFT(); ok && c.load.Mode == results.Closed && c.load.Concurrency != nil && r.Seq >= *c.load.Concurrency {
 		c.laterTTFT.Add(ttft)

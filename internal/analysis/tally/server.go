@@ -23,6 +23,7 @@ func serverView(samples []results.Sample, window *[2]stats.Time) (view *results.
 			view.PrefixHits = s.PrefixHits // each is of the level so far
 		}
 		view.Preemptions = cmp.Or(s.Preemptions, view.Preemptions)
+		view.Acceptance = cmp.Or(s.Acceptance, view.Acceptance)
 		if window == nil || s.At >= window[0] && s.At <= window[1] {
 			view.Running += s.Running
 			view.Waiting += s.Waiting

@@ -3,6 +3,10 @@
 package tally
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -13,9 +17,12 @@ type Tally struct {
 	method *results.Method
 	level  *results.Level
 
-	all      *group
-	classes  map[string]*group
-	stages   []*group
+	all             *group
+	classes         map[string]*group
+	stages, servers []*group
+	models          map[string]*group
+	// newPart starts a group that the run's own SLOs hold for.
+	newPart  func() *group
 	turns    []turnCounter
 	evidence evidenceCounter
 
@@ -37,7 +44,7 @@ func New(m *results.Method, level *results.Level) *Tally {
 		}
 	}
 
-	t := &Tally{method: m, level: level, classes: map[string]*group{}, evidence: evidenceCounter{method: m, load: level.Load}}
+	t := &Tally{method: m, level: level, classes: map[string]*group{}, models: map[string]*group{}, evidence: evidenceCounter{method: m, load: level.Load}}
 	t.evidence.drift.start = level.Start
 	t.evidence.breakdown.warmLoad = m.WarmLoad
 	t.all = newGroup(objectives[""], good, level.Start)
@@ -46,8 +53,12 @@ func New(m *results.Method, level *results.Level) *Tally {
 			t.classes[class.Name] = newGroup(objectives[class.Name], good, level.Start)
 		}
 	}
+	t.newPart = func() *group { return newGroup(objectives[""], good, level.Start) }
 	for range level.Load.Stages {
-		t.stages = append(t.stages, newGroup(objectives[""], good, level.Start))
+		t.stages = append(t.stages, t.newPart())
+	}
+	for range m.Replicas {
+		t.servers = append(t.servers, t.newPart())
 	}
 	return t
 }
@@ -73,6 +84,12 @@ func (t *Tally) Add(r *stats.Record) {
 	if r.Stage > 0 && r.Stage <= len(t.stages) {
 		t.stages[r.Stage-1].add(r)
 	}
+	if r.Replica > 0 && r.Replica <= len(t.servers) {
+		t.servers[r.Replica-1].add(r)
+	}
+	if r.Model != "" {
+		t.modelGroup(r.Model).add(r)
+	}
 	if r.Clipped {
 		t.clipped++
 	}
@@ -85,14 +102,27 @@ func (t *Tally) Add(r *stats.Record) {
 		}
 		t.turns[turn-1].add(r)
 	}
-	t.output.add(r.OutputTokens)
-	t.askedOutput.add(r.AskedOutput)
+	if r.Inputs == 0 {
+		t.output.add(r.OutputTokens)
+		t.askedOutput.add(r.AskedOutput)
+	}
 	if r.PromptTokens != nil {
 		t.prompt.add(*r.PromptTokens)
 	}
 	if r.AskedPrompt > 0 {
 		t.askedPrompt.add(r.AskedPrompt)
 	}
+}
+
+func (t *Tally) modelGroup(name string) *group {
+	const mostModels = 32 // a file chooses them, and memory must stay bounded
+	if t.models[name] == nil && len(t.models) >= mostModels {
+		name = "other"
+	}
+	if t.models[name] == nil {
+		t.models[name] = t.newPart()
+	}
+	return t.models[name]
 }
 
 // AddGap counts a gap of a successful request.
@@ -136,6 +166,9 @@ func (t *Tally) Fill() *Evidence {
 	if d.Server != nil && d.Little.Window != nil {
 		d.Little.ServerInSystem = new(d.Server.Running + d.Server.Waiting)
 	}
+	if d.Server != nil && t.method.Whole() {
+		d.Server.FreedAbandoned = t.evidence.abandoned.freed(&d, t.level.Samples, evidence.ServerNoise)
+	}
 
 	// The classes and stages share one queue, so a backlog holds for them all.
 	growing := d.Little.Verdict == stats.Violated
@@ -146,6 +179,12 @@ func (t *Tally) Fill() *Evidence {
 	}
 	for i, g := range t.stages {
 		d.Stages = append(d.Stages, results.Part{Name: t.level.Load.Stages[i].Name, Group: g.result(growing)})
+	}
+	for i, g := range t.servers {
+		d.Servers = append(d.Servers, results.Part{Name: t.method.Replicas[i], Group: g.result(false)})
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.models)) {
+		d.Models = append(d.Models, results.Part{Name: name, Group: t.models[name].result(growing)})
 	}
 	for i := range t.turns {
 		d.Turns = append(d.Turns, t.turns[i].result(i+1))
@@ -175,10 +214,13 @@ func (t *Tally) lengths(tokens stats.Tokens) results.Lengths {
 func cost(perHour float64, f stats.Figures) *results.Cost {
 	const million = 1e6
 	spent := perHour * f.Duration / 3600
-	if spent <= 0 || f.Tokens.Output == 0 {
+	if spent <= 0 || f.Tokens.Output+*cmp.Or(f.Tokens.Prompt, new(0)) == 0 {
 		return nil
 	}
-	c := &results.Cost{Output: spent * million / float64(f.Tokens.Output)}
+	c := new(results.Cost)
+	if f.Tokens.Output > 0 {
+		c.Output = spent * million / float64(f.Tokens.Output)
+	}
 	if f.Tokens.Prompt != nil {
 		c.Total = new(spent * million / float64(f.Tokens.Output+*f.Tokens.Prompt))
 	}

@@ -42,6 +42,9 @@ func (s *search) conclude() {
 		r.OutputTokens = new(arrivals * s.conversation.Turns * float64(l.Tokens.Output) / float64(max(1, l.Requests.OK)))
 	}
 	r.RequestRate = new(arrivals * s.conversation.Turns)
+	if t := l.Throughput; t.Inputs != nil {
+		r.Inputs = new(*r.RequestRate * *t.Inputs / *t.Requests)
+	}
 	if conversations {
 		r.ConversationRate = &arrivals
 	}

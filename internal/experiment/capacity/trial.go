@@ -139,7 +139,7 @@ func (p *point) conclude() string {
 
 // turnedAway reports whether most of the requests that were no good were refused by a rate limit.
 func turnedAway(l *results.Level) bool {
-	bad := float64(l.Requests.Sent - l.Requests.Cancelled)
+	bad := float64(l.Requests.Sent - l.Requests.Cancelled - l.Requests.Abandoned)
 	if l.Goodput != nil {
 		bad -= *l.Goodput * l.Duration
 	}

@@ -26,6 +26,9 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options) (*results.Pro
 	if o.Cold && !e.Server.CanUnload() {
 		return nil, exit.Errorf(exit.Usage, "--cold unloads the model, which only Ollama and the simulator can do; leave it out")
 	}
+	if !e.Server.Options.API.Generates() || len(e.Run.Method.Replicas) > 0 {
+		return nil, exit.Errorf(exit.Usage, "probe times the streamed reply of one server; for embeddings, a rerank or --urls, run loadtest with --concurrency 1")
+	}
 	report := &results.Probe{Kind: "probe", Format: results.Format, Method: e.Run.Method, Conditions: []results.Condition{}, Warnings: []results.Warning{}}
 	if room := e.Server.Context - o.Output - 8; e.Server.Context > 0 && o.Long > room {
 		o.Long = max(1, room)
@@ -41,7 +44,7 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options) (*results.Pro
 		}
 		e.Say(fmt.Sprintf("probing %s, %d of %d", name, len(records[name])+1, o.Repeats))
 		var rec *stats.Record
-		switch rec, err = e.Runner.Single(ctx, client.Request{Messages: messages, MaxTokens: o.Output}); {
+		switch rec, err = e.Single(ctx, client.Request{Messages: messages, MaxTokens: o.Output}); {
 		case err != nil:
 		case rec.Outcome == stats.Cancelled:
 			err = ctx.Err()
@@ -55,14 +58,14 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options) (*results.Pro
 	}
 	// The conditions take turns, so that a machine that drifts affects them alike.
 	for range o.Repeats {
-		send("warm", e.Workload.Prompt(o.Prompt))
-		long := e.Workload.Prompt(o.Long)
+		send("warm", e.Workload.Prompt(0, o.Prompt))
+		long := e.Workload.Prompt(0, o.Long)
 		send("long", long)
 		send("cached", long)
 	}
 	for i := 0; o.Cold && i < o.Repeats && err == nil; i++ {
 		err = e.Server.Unload(ctx)
-		send("cold", e.Workload.Prompt(o.Prompt))
+		send("cold", e.Workload.Prompt(0, o.Prompt))
 	}
 	for _, name := range []string{"warm", "long", "cached", "cold"} {
 		if records[name] != nil {

@@ -63,7 +63,7 @@ func (t *timeline) add(r *stats.Record, start stats.Time) {
 		t.spread(sent, end, (end - sent).Seconds(), func(b *bin) *float64 { return &b.flight })
 	}
 	// As in the steady figures, the server's work on a cancelled request counts.
-	if r.Outcome == stats.OK || r.Outcome == stats.Cancelled {
+	if r.Outcome == stats.OK || r.Unfinished() {
 		first, last := end, end
 		if r.First != nil && r.Last != nil {
 			first, last = within(r.First), within(r.Last)

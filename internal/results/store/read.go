@@ -138,7 +138,7 @@ func (s *Saved) scan(visit func(*stats.Record) (more bool)) error {
 			broken = fmt.Errorf("%s:%d is damaged: %w", path, n, err)
 		case r.Level >= len(counts) && s.InProgress: // of a level that began after run.json was read
 		case r.Level < 0 || r.Level >= len(counts) || r.End < r.Due ||
-			!slices.Contains([]stats.Outcome{stats.OK, stats.Failed, stats.Cancelled, stats.Unsent}, r.Outcome):
+			!slices.Contains([]stats.Outcome{stats.OK, stats.Failed, stats.Cancelled, stats.Unsent, stats.Abandoned}, r.Outcome):
 			return fmt.Errorf("%s:%d is not a record of this run", path, n)
 		default:
 			counts[r.Level]++

@@ -91,7 +91,8 @@ func (s *Server) identify(ctx context.Context, asked string) {
 		Build    string `json:"build_info"`
 		Slots    int    `json:"total_slots"`
 		Router   string
-		Context  int `json:"max_total_tokens"`
+		ModelID  string `json:"model_id"`
+		Context  int    `json:"max_total_tokens"`
 		Settings struct {
 			Context int `json:"n_ctx"`
 		} `json:"default_generation_settings"`
@@ -114,6 +115,9 @@ func (s *Server) identify(ctx context.Context, asked string) {
 		}
 	case s.get(ctx, "/info", &about) && about.Router == "text-generation-router":
 		s.Kind = TGI
+	case about.ModelID != "" && s.models == nil: // Text Embeddings Inference, which keeps no list
+		s.models = []model{{ID: about.ModelID}}
+		return
 	default:
 		return
 	}

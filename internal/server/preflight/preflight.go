@@ -23,6 +23,7 @@ type Options struct {
 	Model     string
 	API       client.API
 	IgnoreEOS *bool
+	NoStream  bool
 	Timeout   time.Duration
 	// OutputTokens is the run's own limit, which is tried if the server refuses a limit of 1.
 	OutputTokens int
@@ -44,11 +45,12 @@ type Server struct {
 	// LongestPrompt is the longest trial prompt that it took, in tokens.
 	LongestPrompt int
 
-	target     *target.Target
-	models     []model // nil if it keeps no list
-	installed  ollamaModels
-	listStatus int
-	listBroken bool // the list gave no reply at all
+	target       *target.Target
+	models       []model // nil if it keeps no list
+	installed    ollamaModels
+	listStatus   int
+	listBroken   bool // the list gave no reply at all
+	outputTokens int  // the run's own limit
 	// Trial requests ask for the fewest tokens, or with keepUsersLimit for what --extra-body says.
 	tokenLimit     int
 	keepUsersLimit bool
@@ -59,7 +61,7 @@ func Check(ctx context.Context, t *target.Target, asked Options, say func(string
 	if asked.API != "" && t.API != "" && asked.API != t.API {
 		return nil, exit.Errorf(exit.Usage, "--api %q contradicts the URL, whose path is that of %q; leave out one of them", asked.API, t.API)
 	}
-	s := &Server{target: t, tokenLimit: 1}
+	s := &Server{target: t, tokenLimit: 1, outputTokens: asked.OutputTokens}
 	if err := s.list(ctx, asked.Model != "", say); err != nil {
 		return nil, err
 	}
@@ -71,10 +73,10 @@ func Check(ctx context.Context, t *target.Target, asked Options, say func(string
 	s.Context = cmp.Or(s.Context, m.Context)
 	s.setOptions(m.ID, asked)
 
-	say("waiting for a first token from " + t.Name(m.ID))
+	say("waiting for a first reply from " + t.Name(m.ID))
 	trial := &trial{Server: s, asked: asked, say: say, unlisted: unlisted}
-	s.Scale, err = workload.Calibrate(asked.Salt, asked.WithSystem, func(messages []client.Message) (int, error) {
-		r, err := trial.ask(ctx, messages)
+	s.Scale, err = workload.Calibrate(asked.Salt, asked.WithSystem && s.Options.API.Generates(), func(messages []client.Message) (int, error) {
+		r, err := trial.ask(ctx, s.plain(messages))
 		if err != nil && s.Quickest > 0 {
 			return 0, ctx.Err() // the server works, and the run can do without calibration
 		}
@@ -94,6 +96,14 @@ func Check(ctx context.Context, t *target.Target, asked Options, say func(string
 	return s, nil
 }
 
+// Offline is a server that has not been asked anything, for showing the requests without sending any.
+func Offline(t *target.Target, asked Options) *Server {
+	s := &Server{target: t, Scale: workload.Guess}
+	s.Kind = Unknown
+	s.setOptions(cmp.Or(asked.Model, "MODEL"), asked)
+	return s
+}
+
 // setOptions makes the first guess at a client that suits the server.
 func (s *Server) setOptions(model string, asked Options) {
 	api := client.Chat
@@ -102,9 +112,13 @@ func (s *Server) setOptions(model string, asked Options) {
 	}
 	api = cmp.Or(asked.API, s.target.API, api)
 	o := s.target.ClientOptions(api)
-	o.Model, o.Timeout = model, asked.Timeout
+	o.Model, o.Timeout, o.NoStream = model, asked.Timeout, asked.NoStream
+	if !api.Generates() {
+		s.Options = o
+		return
+	}
 	// llama-server closes the connection after a stream, although it says that it will keep it.
-	o.NoReuse = s.Kind == LlamaCpp
+	o.NoReuse = s.Kind == LlamaCpp && !o.NoStream
 	o.MaxCompletionTokens = openAIHost.MatchString(s.target.Host())
 
 	if asked.IgnoreEOS != nil {
@@ -116,8 +130,21 @@ func (s *Server) setOptions(model string, asked Options) {
 	chatOrCompletions := api == client.Chat || api == client.Completions
 	// Under ignore_eos alone, vLLM goes on sampling end-of-sequence tokens, which have no text.
 	o.MinTokens = s.Kind == VLLM && chatOrCompletions && o.IgnoreEOS
-	o.RunningUsage = (s.Kind == VLLM || s.Kind == SGLang) && chatOrCompletions
+	o.RunningUsage = (s.Kind == VLLM || s.Kind == SGLang) && chatOrCompletions && !o.NoStream
 	s.Options = o
+}
+
+// Try sends one request of the run's own kind, for as few tokens as the server allows, and returns its count of the prompt.
+// That is 0 if it gives none.
+func (s *Server) Try(ctx context.Context, request client.Request, say func(string)) (promptTokens int, _ error) {
+	own := *s // so that nothing which this request needs is asked of the others
+	own.Quickest = 0
+	t := &trial{Server: &own, asked: Options{OutputTokens: s.outputTokens}, say: say, triedBearer: true, renamedLimit: true, keepsOptions: true}
+	if _, listed := s.find(request.Model); request.Model != "" {
+		own.Options.Model, t.unlisted = request.Model, !listed && s.models != nil
+	}
+	r, err := t.ask(ctx, request)
+	return *cmp.Or(r.Usage.Prompt, new(0)), err
 }
 
 // FewestTokens is the lowest output limit that the server is known to take.
@@ -130,7 +157,7 @@ func (s *Server) FewestTokens() int {
 // A server may go on working for requests whose clients have hung up.
 func (s *Server) AwaitIdle(ctx context.Context) {
 	for range 20 {
-		r, err := s.send(ctx, s.Options, hello)
+		r, err := s.send(ctx, s.Options, s.plain(hello))
 		if err != nil || ctx.Err() != nil || answered(r) && delay(r) < 2*s.Quickest+20*time.Millisecond {
 			return
 		}
@@ -174,7 +201,7 @@ func (s *Server) ForcesLength() bool {
 	o := s.Options
 	forcing := o.IgnoreEOS || o.ExtraBody["ignore_eos"] == true || o.ExtraBody["min_tokens"] != nil
 	// Ollama and the hosted APIs have no such field, and the simulator's stop-after overrules it.
-	return forcing && !slices.Contains([]string{Ollama, Hosted, Simulator}, s.Kind) && !s.dropsIgnoreEOS(o.API)
+	return forcing && o.API.Generates() && !slices.Contains([]string{Ollama, Hosted, Simulator}, s.Kind) && !s.dropsIgnoreEOS(o.API)
 }
 
 // dropsIgnoreEOS reports whether the engine takes the field on that API without a word, and without heeding it.

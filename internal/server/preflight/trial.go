@@ -13,6 +13,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 )
 
@@ -22,6 +23,9 @@ type trial struct {
 	asked    Options
 	say      func(string)
 	unlisted bool // the model is not on the server's list
+	// keepsOptions says that they are known to work, so that a refusal is of the request itself.
+	keepsOptions bool
+	rerankPaths  int // tried so far
 	// Each of these changes is tried once, or once for each token limit, so that trying ends.
 	renamedLimit, mayRenameBack, triedBearer, triedOwnLimit bool
 }
@@ -30,10 +34,10 @@ type trial struct {
 const longestWait = 70 * time.Second
 
 // ask sends a request for as few tokens as the server allows.
-func (t *trial) ask(ctx context.Context, messages []client.Message) (client.Result, error) {
+func (t *trial) ask(ctx context.Context, request client.Request) (client.Result, error) {
 	const tries = 4
 	for faults := 0; ; {
-		r, err := t.send(ctx, t.Options, messages)
+		r, err := t.send(ctx, t.Options, request)
 		switch {
 		case err != nil:
 			return r, err
@@ -50,7 +54,7 @@ func (t *trial) ask(ctx context.Context, messages []client.Message) (client.Resu
 			}
 			clock.Sleep(ctx, max(r.Err.RetryAfter, time.Duration(faults)*200*time.Millisecond))
 		case t.Quickest == 0 && (mayBeTheRequest(r.Err) || r.Err.Status >= 500) && t.raiseLimit():
-		case t.Quickest == 0 && isRefusal(r.Err) && t.simplify():
+		case t.Quickest == 0 && isRefusal(r.Err) && !t.keepsOptions && t.Options.API.Generates() && t.simplify():
 		default:
 			return r, t.explain(r.Err)
 		}
@@ -65,7 +69,15 @@ func answered(r client.Result) bool {
 // delay is the time to the first output, which does not depend on the token limit.
 func delay(r client.Result) time.Duration { return max(cmp.Or(r.First, r.End).Sub(r.Sent), 1) }
 
-func (s *Server) send(ctx context.Context, o client.Options, messages []client.Message) (client.Result, error) {
+// plain is a request with only text, in the form of the server's API.
+func (s *Server) plain(messages []client.Message) client.Request {
+	if s.Options.API.Generates() {
+		return client.Request{Messages: messages}
+	}
+	return client.Request{Inputs: []string{messages[len(messages)-1].Content}, Query: workload.Query()}
+}
+
+func (s *Server) send(ctx context.Context, o client.Options, request client.Request) (client.Result, error) {
 	if !s.keepUsersLimit {
 		o.ExtraBody = withoutLimit(o.ExtraBody)
 	}
@@ -74,7 +86,8 @@ func (s *Server) send(ctx context.Context, o client.Options, messages []client.M
 		return client.Result{}, err
 	}
 	defer c.Close()
-	payload, err := c.Prepare(client.Request{Messages: messages, MaxTokens: s.tokenLimit})
+	request.MaxTokens = s.tokenLimit
+	payload, err := c.Prepare(request)
 	if err != nil {
 		return client.Result{}, err
 	}
@@ -107,6 +120,9 @@ func (t *trial) adapt(e *client.Error) bool {
 	}
 	o := &t.Options
 	switch {
+	case o.API == client.Rerank && names("texts") && !o.RerankTexts:
+		o.RerankTexts = true
+	case o.API == client.Rerank && e.Status == http.StatusNotFound && t.Quickest == 0 && t.nextRerankPath():
 	case names("max_completion_tokens") && !t.renamedLimit:
 		o.MaxCompletionTokens = !o.MaxCompletionTokens
 		t.renamedLimit, t.mayRenameBack = true, true
@@ -129,10 +145,21 @@ func (t *trial) adapt(e *client.Error) bool {
 	return true
 }
 
+// nextRerankPath tries the other places where servers keep that route, unless the user gave the whole URL.
+func (t *trial) nextRerankPath() bool {
+	paths := []string{"/rerank", "/v2/rerank"}
+	if t.target.API != "" || t.keepsOptions || t.rerankPaths == len(paths) {
+		return false
+	}
+	t.Options.URL = t.target.Root(paths[t.rerankPaths])
+	t.rerankPaths++
+	return true
+}
+
 // raiseLimit goes over to the run's own token limit, since some models refuse a small one.
 func (t *trial) raiseLimit() bool {
 	usersLimit := fmt.Sprint(withoutLimit(t.Options.ExtraBody)) != fmt.Sprint(t.Options.ExtraBody)
-	if t.triedOwnLimit || t.asked.OutputTokens <= t.tokenLimit && !usersLimit {
+	if t.triedOwnLimit || !t.Options.API.Generates() || t.asked.OutputTokens <= t.tokenLimit && !usersLimit {
 		return false
 	}
 	t.tokenLimit, t.keepUsersLimit = t.asked.OutputTokens, true
@@ -201,6 +228,8 @@ func (t *trial) explain(e *client.Error) error {
 		return t.unknownModel(said)
 	case e.Status == http.StatusNotFound || e.Status == http.StatusMethodNotAllowed || e.Kind == client.KindHTML || e.Kind == client.KindNotStreamed:
 		remedy = "check --url, --api and --model"
+	case e.Kind == client.KindWrongCount:
+		remedy = "check --api, and that the model is of that kind"
 	case e.Status >= 400 && e.Status < 500:
 		remedy = "check --model, --api and --extra-body"
 	}
@@ -214,7 +243,7 @@ func (s *Server) answersToAnyName(ctx context.Context) bool {
 	}
 	o := s.Options
 	o.Model = "loadtest-no-such-model"
-	r, err := s.send(ctx, o, hello)
+	r, err := s.send(ctx, o, s.plain(hello))
 	return err == nil && answered(r)
 }
 

@@ -14,6 +14,10 @@ type engine struct {
 	hits, queries, misses []string
 	// preemptions counts the requests that lost their place for want of KV cache.
 	preemptions []string
+	// generated counts output tokens.
+	generated []string
+	// Speculative decoding has either two counters of tokens, or a gauge of the share accepted.
+	drafted, accepted, acceptance []string
 	// lags says that its gauges are refreshed only every so many steps.
 	lags bool
 }
@@ -33,6 +37,9 @@ var engines = []engine{
 		hits:        []string{"vllm:prefix_cache_hits_total"},
 		queries:     []string{"vllm:prefix_cache_queries_total"},
 		preemptions: []string{"vllm:num_preemptions_total"},
+		generated:   []string{"vllm:generation_tokens_total"},
+		drafted:     []string{"vllm:spec_decode_num_draft_tokens_total"},
+		accepted:    []string{"vllm:spec_decode_num_accepted_tokens_total"},
 	},
 	{ // SGLang's cache_hit_rate is of the last prefill only, so the counters are used.
 		kind: "sglang", path: "/metrics", lags: true,
@@ -42,6 +49,7 @@ var engines = []engine{
 		hits:        []string{"sglang:cached_tokens_total"},
 		queries:     []string{"sglang:prompt_tokens_total"},
 		preemptions: []string{"sglang:num_retracted_requests_total"},
+		acceptance:  []string{"sglang:spec_accept_rate"},
 	},
 	{
 		kind: "tensorrt-llm", path: "/prometheus/metrics",

@@ -2,6 +2,7 @@ package scrape
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -14,16 +15,40 @@ import (
 
 // reading is what one page of metrics says.
 type reading struct {
-	running, waiting     float64
-	kvUsage, preemptions *float64
-	hits, queries        float64
-	lags                 bool
+	running, waiting                float64
+	kvUsage, preemptions, generated *float64
+	drafted, accepted, acceptance   float64
+	hits, queries                   float64
+	lags                            bool
+}
+
+// add makes it the reading of two servers together.
+func (r *reading) add(o *reading) {
+	both := func(a, b *float64) *float64 {
+		if a == nil || b == nil {
+			return nil
+		}
+		return new(*a + *b)
+	}
+	r.running += o.running
+	r.waiting += o.waiting
+	r.hits += o.hits
+	r.queries += o.queries
+	r.drafted += o.drafted
+	r.accepted += o.accepted
+	r.acceptance = cmp.Or(r.acceptance, o.acceptance)
+	r.preemptions = cmp.Or(both(r.preemptions, o.preemptions), r.preemptions, o.preemptions)
+	r.generated = both(r.generated, o.generated)
+	r.lags = r.lags || o.lags
+	if r.kvUsage == nil || o.kvUsage != nil && *o.kvUsage > *r.kvUsage {
+		r.kvUsage = o.kvUsage
+	}
 }
 
 var knownNames = func() map[string]bool {
 	known := map[string]bool{}
 	for _, e := range engines {
-		for _, name := range slices.Concat(e.running, e.inFlight, e.waiting, e.kvUsage, e.hits, e.queries, e.misses, e.preemptions) {
+		for _, name := range slices.Concat(e.running, e.inFlight, e.waiting, e.kvUsage, e.hits, e.queries, e.misses, e.preemptions, e.generated, e.drafted, e.accepted, e.acceptance) {
 			known[name] = true
 		}
 	}
@@ -44,7 +69,7 @@ func parse(body []byte, modelName string) *reading {
 	families, _ := parser.TextToMetricFamilies(&wanted) // what came before a fault is still good
 	// A model's series may be missing until it has counted something, and another's must not stand in for it.
 	ours := hasLabel(modelLabels, modelName)
-	named := slices.ContainsFunc(slices.Collect(maps.Values(families)), func(f *dto.MetricFamily) bool { return slices.ContainsFunc(f.GetMetric(), ours) })
+	named := modelName != "" && slices.ContainsFunc(slices.Collect(maps.Values(families)), func(f *dto.MetricFamily) bool { return slices.ContainsFunc(f.GetMetric(), ours) })
 	others := func(s *dto.Metric) bool {
 		labelled := slices.ContainsFunc(s.GetLabel(), func(l *dto.LabelPair) bool { return slices.Contains(modelLabels, l.GetName()) })
 		return named && labelled && !ours(s)
@@ -75,6 +100,13 @@ func parse(body []byte, modelName string) *reading {
 		}
 		if values(e.preemptions) != nil {
 			r.preemptions = new(total(e.preemptions))
+		}
+		if values(e.generated) != nil {
+			r.generated = new(total(e.generated))
+		}
+		r.drafted, r.accepted = total(e.drafted), total(e.accepted)
+		if shares := values(e.acceptance); shares != nil {
+			r.acceptance = floats.Sum(shares) / float64(len(shares))
 		}
 		return r
 	}

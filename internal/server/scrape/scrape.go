@@ -7,6 +7,8 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
@@ -14,19 +16,26 @@ import (
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// Scraper reads the metrics of one server. Its methods must not be called at the same time.
+// Scraper reads the metrics of a run's servers, and adds them up. Its methods must not be called at the same time.
 type Scraper struct {
-	Target *target.Target
-	// URLs are the places to try. Once one has answered, it is the only one.
-	URLs   []string
-	Model  string
-	Origin time.Time
-	// GaugesLag is set if the server refreshes its counts of requests only now and then.
+	Sources []*Source
+	Origin  time.Time
+	// GaugesLag is set if a server refreshes its counts of requests only now and then.
 	GaugesLag bool
 
-	found    bool
-	misses   int      // rounds in which every address answered, with nothing of use
 	baseline *reading // from before the level
+}
+
+// Source is one server's metrics.
+type Source struct {
+	Target *target.Target
+	// URLs are the places to try. Once one has answered, it is the only one.
+	URLs []string
+	// Model picks its series, on a server with several. Empty takes all.
+	Model string
+
+	found  bool
+	misses int // rounds in which every address answered, with nothing of use
 }
 
 const (
@@ -52,8 +61,7 @@ func (s *Scraper) Watch(ctx context.Context) (stop func() []results.Sample) {
 		// Some counters rise only when a request ends. The gauges now are those of an idle server, and are not kept.
 		if len(samples) > 0 {
 			if last := s.read(ctx, edgeTimeout); last != nil {
-				samples[len(samples)-1].PrefixHits = hitShare(s.baseline, last)
-				samples[len(samples)-1].Preemptions = preemptions(s.baseline, last)
+				setCounters(&samples[len(samples)-1], s.baseline, last)
 			}
 		}
 		return samples
@@ -65,10 +73,12 @@ func (s *Scraper) watch(ctx context.Context) (samples []results.Sample) {
 		next := time.NewTimer(interval)
 		if r := s.read(ctx, sampleTimeout); r != nil {
 			s.baseline = cmp.Or(s.baseline, r)
-			samples = append(samples, results.Sample{
-				At: stats.Time(time.Since(s.Origin)), Running: r.running, Waiting: r.waiting, KVUsage: r.kvUsage,
-				PrefixHits: hitShare(s.baseline, r), Preemptions: preemptions(s.baseline, r),
-			})
+			sample := results.Sample{At: stats.Time(time.Since(s.Origin)), Running: r.running, Waiting: r.waiting, KVUsage: r.kvUsage}
+			if r.acceptance > 0 { // SGLang reports 0 while it does not speculate
+				sample.Acceptance = new(r.acceptance)
+			}
+			setCounters(&sample, s.baseline, r)
+			samples = append(samples, sample)
 		}
 		// A long level keeps every other sample, and goes on half as often.
 		if len(samples) == mostSamples {
@@ -86,13 +96,36 @@ func (s *Scraper) watch(ctx context.Context) (samples []results.Sample) {
 	return samples
 }
 
-func (s *Scraper) worthReading() bool { return len(s.URLs) > 0 && (s.found || s.misses < mostMisses) }
+// worthReading is false if any server has no metrics, since a sum without it would pass for the whole.
+func (s *Scraper) worthReading() bool {
+	return len(s.Sources) > 0 && !slices.ContainsFunc(s.Sources, func(source *Source) bool {
+		return len(source.URLs) == 0 || !source.found && source.misses >= mostMisses
+	})
+}
 
-// read returns nil if no address gave a reading.
+// read returns nil unless every server gave a reading.
 func (s *Scraper) read(ctx context.Context, timeout time.Duration) *reading {
 	if !s.worthReading() {
 		return nil
 	}
+	readings := make([]*reading, len(s.Sources))
+	var pending sync.WaitGroup
+	for i, source := range s.Sources {
+		pending.Go(func() { readings[i] = source.read(ctx, timeout) })
+	}
+	pending.Wait()
+	if slices.Contains(readings, nil) {
+		return nil
+	}
+	for _, other := range readings[1:] {
+		readings[0].add(other)
+	}
+	s.GaugesLag = readings[0].lags
+	return readings[0]
+}
+
+// read returns nil if no address gave a reading.
+func (s *Source) read(ctx context.Context, timeout time.Duration) *reading {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	mayBeBusy := false
@@ -104,7 +137,6 @@ func (s *Scraper) read(ctx context.Context, timeout time.Duration) *reading {
 		} else if r := parse(reply.Body, s.Model); r != nil {
 			s.URLs = []string{url}
 			s.found = true
-			s.GaugesLag = r.lags
 			return r
 		}
 	}
@@ -124,10 +156,20 @@ func hitShare(from, to *reading) *float64 {
 	return new(min(1, hits/queries))
 }
 
-// preemptions is their count between two readings. A counter may be missing until it has counted something.
-func preemptions(from, to *reading) *float64 {
-	if to.preemptions == nil {
+// setCounters writes into a sample what the server has counted between two readings.
+func setCounters(sample *results.Sample, from, to *reading) {
+	sample.PrefixHits = hitShare(from, to)
+	sample.Preemptions = rise(from.preemptions, to.preemptions)
+	sample.Generated = rise(from.generated, to.generated)
+	if drafted, accepted := to.drafted-from.drafted, to.accepted-from.accepted; drafted > 0 && accepted >= 0 {
+		sample.Acceptance = new(min(1, accepted/drafted))
+	}
+}
+
+// rise allows for a counter that is missing until it has counted something.
+func rise(from, to *float64) *float64 {
+	if to == nil {
 		return nil
 	}
-	return new(max(0, *to.preemptions-*cmp.Or(from.preemptions, new(0.0))))
+	return new(max(0, *to-*cmp.Or(from, new(0.0))))
 }

@@ -21,6 +21,8 @@ var routes = []struct {
 	{client.Completions, "/completions"},
 	{client.Anthropic, "/messages"},
 	{client.Responses, "/responses"},
+	{client.Embeddings, "/embeddings"},
+	{client.Rerank, "/rerank"},
 	{client.Ollama, "/api/chat"},
 }
 

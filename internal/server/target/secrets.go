@@ -31,7 +31,16 @@ func RedactFlag(name, value string) string {
 		return RedactURL(value)
 	case "header":
 		return redactHeader(value)
+	case "urls":
+		urls := strings.Split(value, ",")
+		for i := range urls {
+			urls[i] = RedactURL(urls[i])
+		}
+		return strings.Join(urls, ",")
 	case "extra-body":
+		if strings.HasPrefix(value, "@") { // the name of a file
+			return value
+		}
 		return RedactJSON(value)
 	case "note":
 		return RedactNote(value)
@@ -180,8 +189,23 @@ func (t *Target) remember(certain bool, values ...string) {
 			t.secrets = append(t.secrets, secret{form, certain})
 		}
 	}
-	slices.SortFunc(t.secrets, func(a, b secret) int { return cmp.Compare(len(b.text), len(a.text)) })
+	slices.SortFunc(t.secrets, longestFirst)
 }
+
+// ShareSecrets lets each target hide the credentials of all, for a run that has several.
+func ShareSecrets(targets []*Target) {
+	var all []secret
+	for _, t := range targets {
+		all = append(all, t.secrets...)
+	}
+	slices.SortFunc(all, longestFirst)
+	for _, t := range targets {
+		t.secrets = slices.Clip(all)
+	}
+}
+
+// longestFirst keeps a secret that holds another from being half hidden.
+func longestFirst(a, b secret) int { return cmp.Compare(len(b.text), len(a.text)) }
 
 // Scrub takes credentials out of the user's own text, such as a label or a prompt.
 // It leaves what could be there by chance, as the key "test" is in the label "latest".

@@ -45,12 +45,11 @@ type Target struct {
 	// HasKey says that some credential is being sent.
 	HasKey bool
 
-	url       *url.URL
-	base      string
-	extraBody string
-	options   client.Options
-	http      *http.Client
-	secrets   []secret
+	url     *url.URL
+	base    string
+	options client.Options
+	http    *http.Client
+	secrets []secret
 	// azureKey is the key, while it is sent in Azure's own header.
 	azureKey string
 }
@@ -189,12 +188,12 @@ func (t *Target) setExtraBody(text string) error {
 		return fmt.Errorf(`--extra-body %q is not a JSON object; try '{"temperature": 0}'`, RedactJSON(text))
 	}
 	if stream, set := fields["stream"]; set && stream != true {
-		return errors.New(`--extra-body cannot turn "stream" off, since a reply in one piece has no first token; leave it out`)
+		return errors.New(`--extra-body cannot turn "stream" off, since the reply must then be read in another way; use --no-stream`)
 	}
 	if n := fields["n"]; n != nil && n != json.Number("1") {
 		return errors.New(`--extra-body cannot set "n" above 1, since interleaved replies have no ITL; raise --concurrency instead`)
 	}
-	t.options.ExtraBody, t.extraBody = fields, text
+	t.options.ExtraBody = fields
 	var taken secretsTaken
 	taken.from(decode(), "")
 	t.remember(true, taken...)
@@ -226,14 +225,21 @@ func (t *Target) setTransport(o Options) error {
 	return nil
 }
 
-// ExtraBody is --extra-body without its secrets.
-func (t *Target) ExtraBody() string {
-	text := RedactJSON(t.extraBody)
+// CleanJSON is an extra body without its secrets.
+func (t *Target) CleanJSON(body string) string {
+	text := RedactJSON(body)
 	// A key may also have been pasted into some other string. One of digits alone could break the JSON.
 	if scrubbed := t.Scrub(text); json.Valid([]byte(scrubbed)) {
 		return scrubbed
 	}
 	return text
+}
+
+var encodedImage = regexp.MustCompile(`([A-Za-z0-9+/]{20})[A-Za-z0-9+/]{600,}=*`)
+
+// CleanBody makes a request's body fit to show: without its secrets, and with its images cut short.
+func (t *Target) CleanBody(body []byte) string {
+	return t.CleanJSON(encodedImage.ReplaceAllString(string(body), "$1…"))
 }
 
 // Host is the server's host name.

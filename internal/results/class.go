@@ -1,0 +1,69 @@
+package results
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Class describes one kind of request, in the terms of the flags.
+type Class struct {
+	Name         string     `json:"name,omitempty"`
+	Weight       float64    `json:"weight,omitempty"`
+	PromptTokens string     `json:"prompt_tokens,omitempty"`
+	OutputTokens string     `json:"output_tokens,omitempty"`
+	PrefixTokens int        `json:"prefix_tokens,omitempty"`
+	Prefixes     int        `json:"prefixes,omitempty"`
+	Turns        string     `json:"turns,omitempty"`
+	ThinkTime    stats.Time `json:"think_time_ms,omitempty"`
+	// File is the name of a data set or trace, and Digest a hash of what its first rows ask for.
+	File   string `json:"file,omitempty"`
+	Digest string `json:"digest,omitempty"`
+	// TitleLines were above the file's header, and were not read as rows.
+	TitleLines int    `json:"title_lines,omitempty"`
+	Unique     string `json:"unique,omitempty"`
+	SLOs       []SLO  `json:"slos,omitempty"`
+
+	// These are set where the class does not go where the method says.
+	URL       string          `json:"url,omitempty"`
+	API       string          `json:"api,omitempty"`
+	Model     string          `json:"model,omitempty"`
+	ExtraBody json.RawMessage `json:"extra_body,omitempty"`
+
+	// NoStream is also true of embeddings and reranks, which alone have a BatchSize.
+	NoStream  bool   `json:"no_stream,omitempty"`
+	BatchSize int    `json:"batch_size,omitempty"`
+	Images    int    `json:"images,omitempty"`
+	ImageSize string `json:"image_size,omitempty"`
+	// ImageTokens is what one image costs, and ToolTokens what declaring the tools and the schema does, by the server's count.
+	ImageTokens int `json:"image_tokens,omitempty"`
+	ToolTokens  int `json:"tool_tokens,omitempty"`
+	// Schema and ToolsDigest are hashes of what was sent.
+	Schema      string `json:"json_schema_digest,omitempty"`
+	Tools       int    `json:"tools,omitempty"`
+	ToolsDigest string `json:"tools_digest,omitempty"`
+	ToolChoice  string `json:"tool_choice,omitempty"`
+	Abandon     string `json:"abandon,omitempty"`
+	RowModels   bool   `json:"row_models,omitempty"`
+}
+
+// ClassOf finds a class by its name. One that is not there has no settings.
+func (m *Method) ClassOf(name string) *Class {
+	for i := range m.Workload {
+		if m.Workload[i].Name == name {
+			return &m.Workload[i]
+		}
+	}
+	return new(Class)
+}
+
+// Streams reports whether any request's reply is streamed.
+func (m *Method) Streams() bool {
+	return len(m.Workload) == 0 || slices.ContainsFunc(m.Workload, func(c Class) bool { return !c.NoStream })
+}
+
+// OneModel reports whether all requests go to the same model, so that their speeds can be set against each other.
+func (m *Method) OneModel() bool {
+	return !slices.ContainsFunc(m.Workload, func(c Class) bool { return c.URL+c.Model != "" || c.RowModels })
+}

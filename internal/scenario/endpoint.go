@@ -1,0 +1,84 @@
+package scenario
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// Endpoint is where a class's requests go. In a class's own, what is empty is as for the whole run.
+type Endpoint struct {
+	// URLs are taken in turn. An empty one is the default address.
+	URLs                     []string
+	Model, KeyEnv, ExtraBody string
+	API                      client.API
+	Timeout                  time.Duration
+}
+
+var parseAPI = Choice(client.Chat, client.Completions, client.Ollama, client.Anthropic, client.Responses, client.Embeddings, client.Rerank)
+
+// flags are the keys that a class may set.
+func (e *Endpoint) flags() *pflag.FlagSet {
+	f := NewFlags("")
+	f.Var(One(&e.URLs, "", func(url string) ([]string, error) { return []string{url}, nil }), "url", "")
+	f.Var(List(&e.URLs, someURL), "urls", "")
+	f.StringVar(&e.Model, "model", "", "")
+	f.StringVar(&e.KeyEnv, "api-key-env", "", "")
+	f.Var(extraBody(&e.ExtraBody), "extra-body", "")
+	f.Var(One(&e.API, "", parseAPI), "api", "")
+	f.Var(One(&e.Timeout, "", Duration), "timeout", "")
+	return f
+}
+
+// someURL refuses an empty one, which would mean the default address.
+func someURL(text string) (string, error) {
+	_, err := target.ParseURL(text)
+	return text, err
+}
+
+var headerName = regexp.MustCompile(`^[\w!#$%&'*+.^|~-]+$`)
+
+func sessionHeader(text string) (string, error) {
+	if !headerName.MatchString(text) {
+		return "", fmt.Errorf("that is not the name of a header; give only the name, as in X-Session-Id")
+	}
+	return text, nil
+}
+
+// EndpointOf lays a class's own settings over the run's.
+func (s *Scenario) EndpointOf(c Class) Endpoint {
+	own := c.Endpoint
+	e := Endpoint{
+		URLs: []string{s.Target.URL}, Model: cmp.Or(own.Model, s.Model), KeyEnv: cmp.Or(own.KeyEnv, s.Target.KeyEnv),
+		ExtraBody: mergeBodies(s.Target.ExtraBody, own.ExtraBody), API: cmp.Or(own.API, s.API), Timeout: cmp.Or(own.Timeout, s.Timeout),
+	}
+	if own.URLs != nil {
+		e.URLs = own.URLs
+	} else if s.URLs != nil {
+		e.URLs = s.URLs
+	}
+	return e
+}
+
+// mergeBodies lets a class's fields replace the run's. A body that is no object is passed on, to be refused with the reason.
+func mergeBodies(shared, own string) string {
+	var fields, more map[string]json.RawMessage
+	switch {
+	case own == "" || shared != "" && (json.NewDecoder(strings.NewReader(shared)).Decode(&fields) != nil || fields == nil):
+		return shared
+	case shared == "" || json.Unmarshal([]byte(own), &more) != nil:
+		return own
+	}
+	maps.Copy(fields, more)
+	merged, _ := json.Marshal(fields) // they were just decoded
+	return string(merged)
+}

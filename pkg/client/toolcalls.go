@@ -1,0 +1,138 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+)
+
+// This file puts a reply's tool calls together. The events are only copied while they are timed, and decoded afterwards.
+
+func (s *stream) keepForCalls(data []byte) {
+	if s.payload.hasTools && (s.event.tool || bytes.Contains(data, []byte(`"tool_calls"`)) || bytes.Contains(data, []byte(`"function_call"`))) {
+		s.callEvents = append(s.callEvents, bytes.Clone(data))
+	}
+}
+
+// callPart is a call, or a piece of one, in any of the APIs' forms.
+type callPart struct {
+	Type, ID, Name string
+	CallID         string `json:"call_id"`
+	Index          *int
+	// Arguments is a string of JSON or, on Ollama, an object. Anthropic's Input is an object.
+	Arguments, Input json.RawMessage
+	PartialJSON      string `json:"partial_json"`
+	Function         *callPart
+	ToolCalls        []callPart `json:"tool_calls"`
+}
+
+// callEvent has the places in which the APIs put those.
+type callEvent struct {
+	Type    string
+	Choices []struct{ Delta, Message callPart }
+	Message callPart
+	// Anthropic's
+	Index        *int
+	ContentBlock callPart `json:"content_block"`
+	Content      []callPart
+	Delta        json.RawMessage
+	// The Responses API's
+	OutputIndex *int `json:"output_index"`
+	Item        callPart
+	Output      []callPart
+}
+
+// callBuilder joins the pieces of each call.
+type callBuilder struct {
+	calls   []*ToolCall
+	byIndex map[int]*ToolCall
+}
+
+func toolCalls(events [][]byte) (calls []ToolCall) {
+	if events == nil {
+		return nil
+	}
+	b := callBuilder{byIndex: map[int]*ToolCall{}}
+	for _, data := range events {
+		var e callEvent
+		_ = json.Unmarshal(data, &e) // a field of another type is left empty, and the rest is still read
+		b.addEvent(e)
+	}
+	for i, call := range b.calls {
+		// Servers refuse a history whose arguments are no object, as those of a call that was cut short.
+		if !json.Valid(call.Arguments) || !bytes.HasPrefix(bytes.TrimSpace(call.Arguments), []byte("{")) {
+			call.Arguments = json.RawMessage("{}")
+		}
+		call.ID = cmp.Or(call.ID, fmt.Sprintf("call%05d", i))
+		if call.Name != "" {
+			calls = append(calls, *call)
+		}
+	}
+	return calls
+}
+
+func (b *callBuilder) addEvent(e callEvent) {
+	listed := e.Message.ToolCalls
+	for _, choice := range e.Choices {
+		listed = append(append(listed, choice.Delta.ToolCalls...), choice.Message.ToolCalls...)
+	}
+	for _, part := range listed {
+		function := cmp.Or(part.Function, &part)
+		b.add(part.Index, part.ID, function.Name, argumentText(function.Arguments))
+	}
+	for _, part := range append(e.Content, e.Output...) {
+		if part.Type == "tool_use" || part.Type == "function_call" {
+			b.add(nil, cmp.Or(part.CallID, part.ID), part.Name, argumentText(part.Arguments)+argumentText(part.Input))
+		}
+	}
+	switch e.Type {
+	case "content_block_start":
+		b.add(e.Index, e.ContentBlock.ID, e.ContentBlock.Name, "")
+	case "content_block_delta":
+		var delta callPart
+		_ = json.Unmarshal(e.Delta, &delta)
+		b.add(e.Index, "", "", delta.PartialJSON)
+	case "response.output_item.added":
+		b.add(e.OutputIndex, cmp.Or(e.Item.CallID, e.Item.ID), e.Item.Name, "")
+	case "response.function_call_arguments.delta":
+		b.add(e.OutputIndex, "", "", argumentText(e.Delta))
+	case "response.output_item.done": // some servers send the arguments only here
+		if call := b.current(e.OutputIndex); call != nil && len(call.Arguments) == 0 {
+			call.Arguments = json.RawMessage(argumentText(e.Item.Arguments))
+		}
+	}
+}
+
+func argumentText(raw json.RawMessage) (text string) {
+	if json.Unmarshal(raw, &text) != nil {
+		return string(raw)
+	}
+	return text
+}
+
+// current is the call that a piece belongs to, if that has begun.
+func (b *callBuilder) current(index *int) *ToolCall {
+	switch {
+	case index != nil:
+		return b.byIndex[*index]
+	case len(b.calls) > 0:
+		return b.calls[len(b.calls)-1]
+	}
+	return nil
+}
+
+func (b *callBuilder) add(index *int, id, name, arguments string) {
+	call := b.current(index)
+	// Some servers give no index, or the same to every call. A new id or another name then starts one.
+	sameID := call != nil && id != "" && id == call.ID
+	if call == nil || !sameID && name != "" && call.Name != "" && (id != "" || index == nil) {
+		call = new(ToolCall)
+		b.calls = append(b.calls, call)
+		if index != nil {
+			b.byIndex[*index] = call
+		}
+	}
+	call.ID, call.Name = cmp.Or(call.ID, id), cmp.Or(call.Name, name)
+	call.Arguments = append(call.Arguments, arguments...)
+}

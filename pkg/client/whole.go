@@ -1,0 +1,83 @@
+package client
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// This file reads a reply that comes in one piece.
+
+// maxWhole leaves room for 2,048 embeddings of 4,096 numbers.
+const maxWhole = 256 << 20
+
+// bodies are reused, since a batch of embeddings is hundreds of kilobytes.
+var bodies = sync.Pool{New: func() any { return new([]byte) }}
+
+// readWhole takes the reply's time from its last byte, and only then parses it.
+func (s *stream) readWhole(resp *http.Response, sock *socket) error {
+	kept := bodies.Get().(*[]byte)
+	defer bodies.Put(kept)
+	body := slices.Grow((*kept)[:0], int(min(max(resp.ContentLength+1, 4<<10), 8<<20)))
+	defer func() { *kept = body }()
+	for {
+		body = slices.Grow(body, 1)
+		n, err := resp.Body.Read(body[len(body):cap(body)])
+		if n > 0 {
+			s.stamp(sock)
+		}
+		body = body[:len(body)+n]
+		switch {
+		case len(body) > maxWhole:
+			return &Error{Kind: KindTooLarge, Message: "the reply is over the limit of 256 MB"}
+		case errors.Is(err, io.EOF):
+			s.final = true
+			return s.applyWhole(bytes.TrimPrefix(body, []byte("\ufeff")), resp.Header)
+		case err != nil:
+			return err
+		}
+	}
+}
+
+func (s *stream) applyWhole(body []byte, header http.Header) error {
+	e := &s.event
+	e.whole = true
+	if isHTML(body) {
+		return &Error{Kind: KindHTML, Message: serverMessage(body)}
+	}
+	if err := s.dialect.parseWhole(e, body); err != nil {
+		return &Error{Kind: KindMalformed, Message: "the reply is not one JSON document: " + excerpt(body)}
+	}
+	if e.failed {
+		return eventError(body)
+	}
+	s.Finish, s.counts, s.Server, s.refused = e.finish, e.counts, e.times, e.refusal
+	s.readTEIHeaders(header)
+	if len(e.text) > 0 || len(e.thought) > 0 || e.tool || e.results > 0 {
+		s.Last = s.now
+	}
+	if s.payload.keepText {
+		s.text = append(s.text, e.text...)
+	}
+	s.keepForCalls(body)
+	if want := s.payload.results; want > 0 && e.results != want {
+		return &Error{Kind: KindWrongCount, Message: fmt.Sprintf("the reply has %d results, and should have %d", e.results, want)}
+	}
+	return nil
+}
+
+// readTEIHeaders reads what Text Embeddings Inference leaves out of its bodies.
+func (s *stream) readTEIHeaders(h http.Header) {
+	if tokens, err := strconv.Atoi(h.Get("X-Compute-Tokens")); err == nil && tokens > 0 && !s.counts.prompt.set {
+		s.counts.prompt = count{tokens, true}
+	}
+	if ms, err := strconv.Atoi(h.Get("X-Queue-Time")); err == nil && ms > 0 {
+		s.Server.Queue = time.Duration(ms) * time.Millisecond
+	}
+}
