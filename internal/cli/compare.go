@@ -188,8 +188,14 @@ func (c *comparing) judge(base, next []*store.Saved, dir string) error {
 		return errors.New("no metric that gates was measured on both sides; choose another --metric")
 	case r.Count(results.Worse) > 0 && !c.noFail:
 		return exit.With(exit.Missed, errReported)
+	case r.Count(results.Worse) == 0 && slices.ContainsFunc(next, wentSilent) && !slices.ContainsFunc(base, wentSilent):
+		return errors.New("for a part of the comparison no request of the new side succeeded; see its server's log")
 	}
 	return nil
+}
+
+func wentSilent(run *store.Saved) bool {
+	return slices.ContainsFunc(run.Levels, func(l *results.Level) bool { return l.Requests.OK == 0 && l.Requests.Sent-l.Requests.Abandoned > 2 })
 }
 
 // percentage needs its sign, since 0.5 could be half a percent or fifty.

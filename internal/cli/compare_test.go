@@ -143,10 +143,7 @@ func TestDriftWithinSingleRunsWidensTheInterval(t *testing.T) {
 
 // serveTwo puts two servers behind one address, and returns the flags that name them.
 func (r *rig) serveTwo(a, b http.Handler) string {
-	mux := http.NewServeMux()
-	mux.Handle("/a/", a)
-	mux.Handle("/b/", b)
-	r.serve(mux)
+	r.serveUnder(map[string]http.Handler{"a": a, "b": b})
 	return " --url " + testnet.URL + "/a/v1 --vs " + testnet.URL + "/b/v1"
 }
 
@@ -216,5 +213,15 @@ func TestMistakesInALiveComparison(t *testing.T) {
 
 		r.run("compare -c 1 -n 8 --out kept" + small + r.serveTwo(&mock{}, &mock{}) + "?key=hunter2hunter2")
 		assert.NotContains(r, r.read("kept/base/run.json")+r.read("kept/new/run.json")+r.read("kept/report.html"), "hunter2")
+	})
+}
+
+func TestFailuresAddUpOverBlocks(t *testing.T) {
+	virtual(t, func(r *rig) {
+		c := decode[results.Comparison](r, 1, "compare --rate 5"+small+r.serveTwo(r.simulator("quick"), r.simulator("error-rate=0.1")))
+		assert.Equal(r, results.Worse, verdicts(c)["error_share"])
+
+		r.interruptAfter(3 * time.Second)
+		assert.Contains(r, r.run("compare -c 1 -d 8s"+small+r.serveTwo(r.simulator("quick"), r.simulator("quick"))).stdout, "INTERRUPTED")
 	})
 }

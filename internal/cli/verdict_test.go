@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"math"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"sync"
@@ -199,6 +201,11 @@ func TestDriftIsNotBatching(t *testing.T) {
 			assert.Contains(r, codes(l), "drift")
 			assert.Equal(r, "unknown", l.Diagnosis.Cause)
 		}
+		r.serve(paced(func(uptime time.Duration, _ int) time.Duration { return 20*ms + uptime/1000 }))
+		assert.Equal(r, "unknown", r.json(0, "-c 1,4 -d 12s --output-tokens 50").Levels[1].Diagnosis.Cause, "with few, long replies")
+
+		r.simulate("slots=16,step=20ms,per-sequence=3ms")
+		assert.Equal(r, "batching", r.level(0, "-c 8 --stagger 10s -d 15s"+small).Diagnosis.Cause, "users who join are no drift")
 	})
 }
 
@@ -243,5 +250,64 @@ func TestARunInProgressHasNoVerdictYet(t *testing.T) {
 		assert.NotRegexp(r, "PASS|INTERRUPTED", res.stdout)
 		running.Wait()
 		require.False(r, r.json(0, "report run").InProgress)
+	})
+}
+
+// dying answers nothing after a time, though it still takes requests.
+func dying(after time.Duration) *mock {
+	began := time.Now()
+	return &mock{answer: func(w *reply, _ int) {
+		if time.Since(began) > after {
+			<-w.ctx.Done()
+		}
+		w.stream(w.MaxTokens, 20*ms)
+	}}
+}
+
+func TestAClosedLoopDoesNotPassAServerThatDied(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(dying(20 * time.Second))
+		assert.Equal(r, "stalls", r.level(1, "-c 4 -d 40s --grace 2s --slo ttft<1s"+small).Diagnosis.Cause)
+		healthy := paced(func(time.Duration, int) time.Duration { return 20 * ms })
+		assert.Equal(r, 1, r.run("compare -c 4 -d 16s --grace 2s"+small+r.serveTwo(healthy, dying(8*time.Second))).code)
+	})
+}
+
+func TestOneSlowSuccessDoesNotExcuseManyHangs(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&mock{answer: func(w *reply, n int) {
+			w.tokens(2, 50*ms)
+			if n == 5 {
+				w.sleep(6 * time.Second)
+			} else if n%4 == 0 {
+				<-w.ctx.Done()
+			}
+			w.stream(3, 50*ms)
+		}})
+		assert.Equal(r, "stalls", r.level(1, "--rate 10 -d 10s --grace 2s"+small).Diagnosis.Cause)
+	})
+}
+
+func TestAHungRequestDoesNotUseUpTheBudgetOfASearch(t *testing.T) {
+	virtual(t, func(r *rig) {
+		pool := &slotPool{free: 2, order: oldestFirst}
+		r.serve(&mock{answer: func(w *reply, n int) {
+			if n == 20 {
+				<-w.ctx.Done()
+			}
+			pool.serve(w, 20*ms)
+		}})
+		assert.InDelta(r, 17, *r.json(0, "capacity --slo ttft<500ms@p80 --timeout 1h"+small).Capacity.Rate, 3)
+	})
+}
+
+func TestATTFTThatMerelyVariesIsNoQueue(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&mock{answer: func(w *reply, n int) {
+			w.sleep(time.Duration(2e9 * math.Exp(0.8*rand.New(rand.NewPCG(1, uint64(n))).NormFloat64())))
+			w.stream(w.MaxTokens, 20*ms)
+		}})
+		l := r.level(0, "--rate 10 -d 15s --grace 0"+small)
+		assert.Equal(r, []any{"unknown", 0}, []any{l.Diagnosis.Cause, l.Requests.Failed})
 	})
 }

@@ -49,6 +49,7 @@ func (e *Experiment) trial(ctx context.Context, t capacity.Trial) (*results.Leve
 	p.Stagger = cmp.Or(t.Stagger, p.Stagger)
 	p.NoPauses = t.Exploring
 	p.ExpectFailures = t.ExpectFailures
+	p.GiveUpAfter = e.hopelessAfter()
 
 	level, err := e.Level(ctx, p)
 	if level == nil {
@@ -60,4 +61,17 @@ func (e *Experiment) trial(ctx context.Context, t capacity.Trial) (*results.Leve
 		return level, nil
 	}
 	return level, err
+}
+
+// hopelessAfter is the age at which a trial gives a request up, so that one that hangs does not use up the budget.
+// It is 0 while nothing is known of how long a request takes.
+func (e *Experiment) hopelessAfter() time.Duration {
+	if e.typical == 0 {
+		return 0
+	}
+	age := max(15*time.Second, 30*e.typical)
+	for _, goal := range e.Run.Method.Goals() {
+		age = max(age, 2*time.Duration(goal.Limit))
+	}
+	return age
 }

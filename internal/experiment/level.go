@@ -58,6 +58,7 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (*results.Level, error) 
 	defer p.Requests.Close()
 	level := &results.Level{Load: p.Load, Block: p.block, Warnings: []results.Warning{}}
 	level.Start = e.at(cmp.Or(p.StartAt, time.Now()))
+	level.Stagger = stats.Time(p.Stagger)
 	counts := tally.New(&e.Run.Method, level)
 	if !p.warmUp {
 		counts.Fill() // so that a run killed now still has a valid level

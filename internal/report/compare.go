@@ -60,6 +60,8 @@ func conclusion(r *results.Comparison) string {
 	word := "NO REGRESSION SHOWN"
 	if r.Count(results.Worse) > 0 {
 		word = "REGRESSION"
+	} else if r.Unfinished {
+		word = "INTERRUPTED, so there is no verdict"
 	}
 	return fmt.Sprintf("%s: %d worse, %d better, %d the same and %d undecided, at a threshold of %s.%s%s", word,
 		r.Count(results.Worse), r.Count(results.Better), r.Count(results.Same), r.Count(results.Unclear), human.Percent(r.Threshold),
@@ -71,7 +73,7 @@ func ratio(v float64) string { return fmt.Sprintf("%.2f", v) }
 
 // likelyRange words a ratio's interval, which a small sample leaves open at one end or both.
 func likelyRange(c results.Change) string {
-	hasLow, hasHigh := c.Low != nil && *c.Low >= 0.005, c.High != nil
+	hasLow, hasHigh := c.Low != nil && *c.Low >= 0.005, c.High != nil && *c.High < 1000
 	switch {
 	case hasLow && hasHigh:
 		return ratio(*c.Low) + " to " + ratio(*c.High)

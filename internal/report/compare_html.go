@@ -58,7 +58,7 @@ func CompareHTML(w io.Writer, r *results.Comparison, base, next []*results.Run) 
 	}
 	if r.Count(results.Worse) > 0 {
 		v.Tone = "bad"
-	} else if r.Count(results.Same)+r.Count(results.Better) == 0 {
+	} else if r.Unfinished || r.Count(results.Same)+r.Count(results.Better) == 0 {
 		v.Tone = "warn"
 	}
 	for _, load := range changesByLoad(r) {

@@ -28,6 +28,8 @@ type Comparison struct {
 	NewRuns  int    `json:"new_runs"`
 	// Blocks is the number that each side ran of each load, if they alternated.
 	Blocks int `json:"blocks,omitempty"`
+	// Unfinished says that the new side was interrupted or broke off, so that nothing is shown to be well.
+	Unfinished bool `json:"unfinished,omitempty"`
 	// Notes are reasons for caution, such as differences that were forced.
 	Notes   []string `json:"notes"`
 	Changes []Change `json:"changes"`

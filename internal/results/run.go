@@ -205,6 +205,8 @@ type Group struct {
 // Observed is what only the run itself could see.
 type Observed struct {
 	Start stats.Time `json:"start_ms"`
+	// Stagger is the time over which a closed loop's users started, if it was set.
+	Stagger stats.Time `json:"stagger_ms,omitempty"`
 	// Late is how long after --start-at the level began; in a merged run, the longest.
 	Late stats.Time `json:"late_ms,omitempty"`
 	// Stopped is why sending ended; empty while it goes on.

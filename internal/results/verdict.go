@@ -93,12 +93,21 @@ func (r *Run) Verdict() (outcome Outcome, reason string) {
 			}
 			worse(Missed, "%d of %d requests failed or were not sent at %s; %s, %s is assumed", bad, all, l.Load, why, AssumedSLO)
 		}
+		if l.UsersStalled() {
+			worse(Missed, "%d of %d users were stuck on a request that had stalled, at %s", l.Failures(stats.KindStalled), *l.Load.Concurrency, l.Load)
+		}
 		for _, v := range verdicts {
 			o, why := r.Judge(l, v)
 			worse(o, "%s", why)
 		}
 	}
 	return outcome, reason
+}
+
+// UsersStalled reports whether half of a closed loop's users, or more, ended on a stalled request.
+// A stuck user sends no more, so the share of failed requests cannot show a server that has stopped.
+func (l *Level) UsersStalled() bool {
+	return l.Load.Mode == Closed && l.Load.Concurrency != nil && 2*l.Failures(stats.KindStalled) >= *l.Load.Concurrency
 }
 
 // Judge gives the outcome of one SLO at one level and, unless it passed, the reason.

@@ -95,13 +95,13 @@ func (c *collector) add(f finished) {
 		streak.count++
 		streak.slowest = max(streak.slowest, r.End-r.Due)
 		streak.last = r
-		c.abandoned = c.abandoned || *r.ErrorKind == client.KindTimeout || *r.ErrorKind == client.KindEndless
+		c.abandoned = c.abandoned || slices.Contains([]string{client.KindTimeout, client.KindEndless, stats.KindStalled}, *r.ErrorKind)
 	}
 }
 
 func (c *collector) judgeCancelled() {
+	c.stalls.judge(c.cancelled)
 	for _, f := range c.cancelled {
-		c.stalls.judge(f)
 		c.handOn(f)
 	}
 }

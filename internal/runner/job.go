@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ type sender struct {
 
 	index                int // of the level
 	closedLoop, noPauses bool
+	giveUpAfter          time.Duration
 }
 
 // finished is a record, with what does not go into it.
@@ -119,14 +121,16 @@ func extend(history, more []client.Message) []client.Message {
 func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Duration) {
 	s := j.sender
 	s.level.started(j.seq, due)
-	res, abandoned := j.exchange(due)
+	res, closedEarly := j.exchange(due)
 	j.to.validator.checkLength(j.payload, &res)
 
 	rec := j.newRecord(due)
 	rec.Held = stats.Time(held)
 	s.recorder.fill(rec, &res)
-	if abandoned {
+	if closedEarly && j.item.Turns[j.turn].AbandonAfter > 0 {
 		rec.Outcome = stats.Abandoned
+	} else if closedEarly && rec.End-*cmp.Or(rec.Last, &rec.Due) > stats.Time(s.giveUpAfter/2) {
+		markStalled(rec)
 	}
 	if s.SaveText {
 		s.recorder.addText(rec, j.own, res.Text)
@@ -152,10 +156,10 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 	return j.nextTurn(&res)
 }
 
-// exchange sends the turn, and closes it early if its user is one who leaves.
-func (j *job) exchange(due time.Time) (_ client.Result, abandoned bool) {
+// exchange sends the turn, and closes it early if its user is one who leaves, or the plan gives it up.
+func (j *job) exchange(due time.Time) (_ client.Result, closedEarly bool) {
 	ctx := j.sender.level.inFlight
-	after := j.item.Turns[j.turn].AbandonAfter
+	after := cmp.Or(j.item.Turns[j.turn].AbandonAfter, j.sender.giveUpAfter)
 	if after == 0 {
 		return j.to.client.Do(ctx, j.payload), false
 	}

@@ -29,6 +29,8 @@ type Plan struct {
 	NoPauses bool
 	// ExpectFailures keeps the level going even while every request fails.
 	ExpectFailures bool
+	// GiveUpAfter, if set, is when a request is cancelled. It then fails if it has been silent for half of that time.
+	GiveUpAfter time.Duration
 	// MinTime is the least that a level without a limit lasts.
 	MinTime time.Duration
 	// StartAt, if set, is when the first request is due. Late is how long ago that was, if it has been missed.

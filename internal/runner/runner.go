@@ -111,7 +111,7 @@ func (r *Runner) generate(plan Plan, level *control, finished chan<- finished) {
 	shard, closed := r.options.Shard, plan.Load.Mode == results.Closed
 	source := &jobSource{byClass: map[int]int{}, plan: plan, shard: shard, level: level, sender: &sender{
 		Options: &r.options, recorder: r.recorder, level: level, finished: finished,
-		index: plan.Index, closedLoop: closed, noPauses: plan.NoPauses,
+		index: plan.Index, closedLoop: closed, noPauses: plan.NoPauses, giveUpAfter: plan.GiveUpAfter,
 	}}
 	if deadline := plan.deadline(); deadline > 0 {
 		timer := time.AfterFunc(time.Until(level.began.Add(deadline)), func() {

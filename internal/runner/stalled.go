@@ -17,6 +17,8 @@ type stallJudge struct {
 	longestGap, longestWait   stats.Time
 	longestPrompt, mostTokens int
 	latestSent                stats.Time
+	// paused counts those that had a gap as long as the shortest stall.
+	paused int
 
 	// lastOutput is of any request.
 	lastOutput stats.Time
@@ -42,42 +44,77 @@ func (j *stallJudge) observe(f finished) {
 	j.mostTokens = max(j.mostTokens, r.AskedOutput)
 	// Tokens that a server keeps back at the end are a silence too, though not a gap between chunks.
 	silentEnd := *r.Last - began
+	var longest stats.Time
 	for _, gap := range f.gaps {
-		j.longestGap = max(j.longestGap, stats.Time(gap))
+		longest = max(longest, stats.Time(gap))
 		silentEnd -= stats.Time(gap)
 	}
-	j.longestGap = max(j.longestGap, silentEnd)
-}
-
-// judge makes a failure of a cancelled request that had stalled.
-func (j *stallJudge) judge(f finished) {
-	r := f.record
-	switch {
-	case r.Sent == nil:
-		return
-	case r.First != nil && j.stalledInReply(r):
-		r.Error = fmt.Sprintf("the reply stopped after %s, and had been silent for %s when the level ended",
-			human.Counted(r.Chunks, "chunk"), human.Ms((r.End - *r.Last).Ms()))
-	case r.Last == nil && j.stalledBeforeReply(f):
-		r.Error = fmt.Sprintf("no reply had begun after %s, when the level ended", human.Ms((r.End - *r.Sent).Ms()))
-	default:
-		return
+	longest = max(longest, silentEnd)
+	j.longestGap = max(j.longestGap, longest)
+	if longest >= shortestStall {
+		j.paused++
 	}
-	r.Outcome, r.ErrorKind = stats.Failed, new(stats.KindStalled)
 }
 
-func (j *stallJudge) stalledInReply(r *stats.Record) bool {
-	ownGap, _ := r.LongestGap()
-	usualGap := (*r.Last - *r.First) / stats.Time(max(1, r.Chunks-1))
-	limit := max(shortestStall, 5*usualGap, 2*ownGap, 2*j.longestGap)
+// judge makes failures of the cancelled requests that had stalled.
+//
+// One slow success would excuse any number of shorter silences. So those that the server went on without
+// are stalls too, if they are far more than the successes that ever paused.
+func (j *stallJudge) judge(cancelled []finished) {
+	var leftSilent, passedOver []*stats.Record
+	for _, f := range cancelled {
+		switch r := f.record; {
+		case r.Sent == nil:
+		case r.First != nil && r.End-*r.Last > j.silenceLimit(r):
+			markStalled(r)
+		case r.First != nil && j.lastOutput-*r.Last > ownSilenceLimit(r):
+			leftSilent = append(leftSilent, r)
+		case r.First == nil && j.stalledBeforeReply(f, 3):
+			markStalled(r)
+		case r.First == nil && j.successes >= 20 && j.stalledBeforeReply(f, 1.25):
+			passedOver = append(passedOver, r)
+		}
+	}
+	const fewest = 3
+	if j.successes >= fewest && len(leftSilent) >= fewest+2*j.paused {
+		for _, r := range leftSilent {
+			markStalled(r)
+		}
+	}
+	if len(passedOver) >= fewest {
+		for _, r := range passedOver {
+			markStalled(r)
+		}
+	}
+}
+
+func markStalled(r *stats.Record) {
+	r.Outcome, r.ErrorKind = stats.Failed, new(stats.KindStalled)
+	r.Error = fmt.Sprintf("no reply had begun after %s, when it was given up", human.Ms((r.End - *r.Sent).Ms()))
+	if r.Last != nil {
+		r.Error = fmt.Sprintf("the reply stopped after %s, and had been silent for %s when it was given up",
+			human.Counted(r.Chunks, "chunk"), human.Ms((r.End - *r.Last).Ms()))
+	}
+}
+
+// ownSilenceLimit goes by a reply's own gaps.
+func ownSilenceLimit(r *stats.Record) stats.Time {
+	longest, _ := r.LongestGap()
+	usual := (*r.Last - *r.First) / stats.Time(max(1, r.Chunks-1))
+	return max(shortestStall, 5*usual, 2*longest)
+}
+
+func (j *stallJudge) silenceLimit(r *stats.Record) stats.Time {
+	limit := max(ownSilenceLimit(r), 2*j.longestGap)
 	if j.successes == 0 { // it may be waiting while the server reads other prompts, as it did for its own
 		limit = max(limit, 3*(*r.First-*r.Sent))
 	}
-	return r.End-*r.Last > limit
+	return limit
 }
 
-// stalledBeforeReply does not hold it against a request that it is waiting its turn in a queue that moves.
-func (j *stallJudge) stalledBeforeReply(f finished) bool {
+// stalledBeforeReply reports whether it waited so many times as long as any success did.
+// It does not hold it against a request that it is waiting its turn in a queue that moves.
+func (j *stallJudge) stalledBeforeReply(f finished, times float64) bool {
 	const enough = 3 // successes, to know how long a wait is usual
 	if j.successes < enough {
 		return false
@@ -85,8 +122,8 @@ func (j *stallJudge) stalledBeforeReply(f finished) bool {
 	r := f.record
 	// A longer prompt takes longer to read, and a longer reply may be kept back for longer.
 	larger := max(1, float64(f.promptBytes)/float64(cmp.Or(j.longestPrompt, 1)), float64(r.AskedOutput)/float64(cmp.Or(j.mostTokens, 1)))
-	limit := max(shortestStall, stats.Time(3*larger*float64(j.longestWait)))
-	overtaken := j.latestSent-*r.Sent > limit
+	limit := max(shortestStall, stats.Time(times*larger*float64(j.longestWait)))
+	overtaken := r.End-*r.Sent > limit && j.latestSent-*r.Sent > max(shortestStall, limit/2)
 	serverSilent := r.End-max(j.lastOutput, *r.Sent) > limit
 	return overtaken || serverSilent
 }

@@ -44,6 +44,7 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 		Kind: "compare", Format: results.Format, Base: base[0].Label, New: next[0].Label, Threshold: o.Threshold,
 		Design: designOf(base, next), BaseRuns: len(base), NewRuns: len(next), Changes: []results.Change{},
 	}
+	r.Unfinished = slices.ContainsFunc(next, endedEarly)
 	runs := slices.Concat(base, next)
 	goals := goalsOf(o.SLOs, runs)
 	before, err := readLoads(base, goals)
@@ -80,6 +81,8 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 	r.Notes = slices.Concat([]string{}, generalNotes(r, runs), notes)
 	return r, nil
 }
+
+func endedEarly(r Run) bool { return r.Interrupted || r.Error != "" }
 
 func designOf(base, next []Run) string {
 	switch {
@@ -151,7 +154,7 @@ func generalNotes(r *results.Comparison, runs []Run) (notes []string) {
 	for _, difference := range Differences(runs) {
 		notes = append(notes, "The runs differ in "+difference+".")
 	}
-	if slices.ContainsFunc(runs, func(r Run) bool { return r.Interrupted || r.Error != "" }) {
+	if slices.ContainsFunc(runs, endedEarly) {
 		notes = append(notes, "A run ended early.")
 	}
 	if r.Design == results.SingleRuns {

@@ -106,17 +106,10 @@ func (p pairing) throughput() estimate {
 	return e
 }
 
-// Shares are pooled, so that rare events add up, and must also hold from one sample to the next.
+// errorShare pools the samples, so that rare failures add up.
+func (p pairing) errorShare() estimate { return errorRatio(p.base, p.next, p.alpha) }
 
-func (p pairing) errorShare() estimate {
-	e := errorRatio(p.base, p.next, p.alpha)
-	if p.design == results.SingleRuns || e.base == nil || *e.base+*e.next == 0 {
-		return e
-	}
-	share := func(s *sample) float64 { return finiteShare(s.failures, s.ok+s.failures) }
-	return e.covering(p.spread(share, share))
-}
-
+// attainment is pooled too. It follows the server's speed, so it must also hold from one sample to the next.
 func (p pairing) attainment(goal int) estimate {
 	e := attainmentRatio(p.base, p.next, goal, p.alpha)
 	if p.design == results.SingleRuns {

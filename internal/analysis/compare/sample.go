@@ -86,7 +86,8 @@ func (s *sample) count(r *stats.Record, goals []results.Goal) {
 			s.trackers[g].Add(r)
 		}
 	}
-	if r.Unfinished() {
+	// A level in which nothing succeeded has no measure of a stall, but a request that got nothing there was no good.
+	if r.Outcome == stats.Abandoned || r.Outcome == stats.Cancelled && (s.Requests.OK > 0 || r.Last != nil) {
 		return
 	}
 	// An empty reply counts as an error, since the user got nothing.
@@ -157,7 +158,7 @@ func (s *sample) correlation(series *bins.Series, n float64) float64 {
 // slowest, less what chance explains. The ramp-up and the drain are left out.
 func (s *sample) drift(metric int) float64 {
 	typical, _ := s.histograms[e2e].Percentile(50)
-	quarters := s.logs[metric].Parts(4, time.Duration(typical), time.Duration(s.lastDue-s.Start-typical))
+	quarters := s.logs[metric].Parts(4, time.Duration(s.Stagger+typical), time.Duration(s.lastDue-s.Start-typical))
 	if quarters == nil || s.Load.Stages != nil || s.Load.Trace != nil {
 		return 0
 	}

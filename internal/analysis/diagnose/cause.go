@@ -72,7 +72,7 @@ func (r *examination) overriding() (_ results.Diagnosis, ok bool) {
 	switch finding, _ := clientTrouble(r.method, r.level); {
 	case finding != "":
 		return found("client", "%s These figures are partly the client's.", finding), true
-	case stalled > otherFailures && share(stalled, n.Sent) >= 0.01:
+	case stalled > otherFailures && share(stalled, n.Sent) >= 0.01 || stalled > 0 && r.UsersStalled():
 		return found("stalls", "%d of %d requests went silent and never ended, and count as failed. Look for a hung worker, or a gateway that loses streams.", stalled, n.Sent), true
 	case share(otherFailures+stalled, n.Sent) >= 0.05:
 		return found("errors", "%d of %d requests failed, most as %s. The latencies are of the rest only.", n.Failed, n.Sent, r.Errors[0].Kind), true

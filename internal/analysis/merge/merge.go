@@ -70,6 +70,7 @@ func withoutShardFlags(command string) string {
 func (set *Set) head(label string) (*results.Run, *results.Level) {
 	first := set.shards[0]
 	level := &results.Level{Load: first.Levels[0].Load}
+	level.Stagger = first.Levels[0].Stagger
 	level.Gaps, _ = set.gaps.MarshalJSON() // compressing into memory cannot fail
 	run := &results.Run{Kind: "run", Format: results.Format, Label: label, Method: first.Method, Levels: []*results.Level{level}}
 	m := &run.Method

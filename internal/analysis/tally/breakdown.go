@@ -90,6 +90,8 @@ func (c *breakdownCounter) add(r *stats.Record) {
 	}
 	if r.First != nil {
 		t.chunks = max(1, t.chunks)
+		gap, _ := r.LongestGap()
+		t.last = min(t.last, cmp.Or(r.Last, r.First).Ms()+2*gap.Ms()+longDelay) // a stream that has gone silent is not decoding
 		c.sums.Held += r.Held.Ms()
 		c.sums.TTFT += r.Held.Ms()
 	}
@@ -126,10 +128,13 @@ func (c *breakdownCounter) flush() {
 	slices.SortFunc(all, func(a, b timing) int { return cmp.Compare(a.sent, b.sent) })
 	setIdleTTFTs(all)
 	inFlight := countOverTime(all, func(t timing) (from, to float64) { return t.sent, t.last })
-	c.countStreams(countOverTime(all, func(t timing) (from, to float64) { return t.first, t.last }))
+	decoding := countOverTime(all, func(t timing) (from, to float64) { return t.first, t.last })
+	c.countStreams(decoding)
 	inService := countOverTime(all, func(t timing) (from, to float64) { return t.first - t.idleTTFT, t.last })
 	// Prompts that are read together take longer than alone, so a full server may seem half full.
 	busy := inService.integral(func(n int) float64 { return indicator(2*n >= c.sums.Streams) })
+	// Decoding leaves out the slots that are reading a prompt, and service includes time on the network, so either will do.
+	hasSlots := fullWhileWaiting(all, inFlight, decoding, c.sums.Streams) || fullWhileWaiting(all, inFlight, inService, c.sums.Streams)
 	loads := newLoadFinder(all, c.warmLoad)
 	c.warmLoad = &loads.leastLoad
 
@@ -149,7 +154,7 @@ func (c *breakdownCounter) flush() {
 			cold = min(excess, loadedAt-t.sent)
 			sums.ColdStarts++
 		}
-		if ahead >= sums.Streams {
+		if hasSlots && ahead >= sums.Streams {
 			queue = busy.between(t.sent+cold, t.sent+excess)
 		}
 		waited := queue > t.ttft()/10
@@ -206,30 +211,29 @@ func indicator(b bool) float64 {
 	return 0
 }
 
+// fullWhileWaiting reports whether the server served about as many as it ever did, for as long as others waited.
+// One with no limit, whose TTFT merely varies, also has requests that wait while others are served, but their number wanders.
+func fullWhileWaiting(all []timing, inFlight, inService overlap, streams int) bool {
+	served := inService.integral(func(n int) float64 { return float64(n) })
+	squared := inService.integral(func(n int) float64 { return float64(n * n) })
+	var sum, squares float64
+	for i, t := range all {
+		if ahead := i - inFlight.endedBy(t.sent); ahead >= streams {
+			sum += served.between(t.sent, t.first-t.idleTTFT)
+			squares += squared.between(t.sent, t.first-t.idleTTFT)
+		}
+	}
+	const nearlyFull = 0.7
+	return squares >= nearlyFull*float64(inService.peak())*sum
+}
+
 // countStreams finds how many streams decoded at once.
 func (c *breakdownCounter) countStreams(decoding overlap) {
-	var timeWith []float64 // for each n, how long exactly n streams decoded
-	var busy float64
 	for n, elapsed := range decoding.stretches {
-		for len(timeWith) <= n {
-			timeWith = append(timeWith, 0)
-		}
-		if n > 0 {
-			timeWith[n] += elapsed
-			busy += elapsed
-			c.streamTime += float64(n) * elapsed
-			c.squaredStreamTime += float64(n*n) * elapsed
-		}
+		c.streamTime += float64(n) * elapsed
+		c.squaredStreamTime += float64(n*n) * elapsed
 	}
-	// Overlaps that make up under half a percent of the time could be late reads, and are ignored.
-	c.sums.Streams = max(c.sums.Streams, 1)
-	timeAbove := 0.0
-	for n := len(timeWith) - 1; n > c.sums.Streams; n-- {
-		timeAbove += timeWith[n]
-		if timeAbove > busy/200 {
-			c.sums.Streams = n
-		}
-	}
+	c.sums.Streams = max(c.sums.Streams, decoding.peak())
 }
 
 // setIdleTTFTs gives each request that had output its TTFT on an idle server: no more than that

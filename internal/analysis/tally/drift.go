@@ -6,7 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
+
 	"github.com/loadtest/loadtest/internal/base/bins"
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -30,8 +34,6 @@ type driftCounter struct {
 	start, lastDue    stats.Time
 	itl, ttft, prompt bins.Series
 	whole             bins.Series // the E2E of replies that came in one piece
-	// fullFrom is when the last user of a staggered start joined, for all that the records tell.
-	fullFrom stats.Time
 }
 
 func (c *driftCounter) add(r *stats.Record) {
@@ -54,12 +56,15 @@ func (c *driftCounter) add(r *stats.Record) {
 	}
 }
 
-const driftBatches = 12
+const driftBatches, fewestBatches = 12, 4
 
 // result leaves out the ramp-up and the drain, in which a request has less company. e2e is a typical one, in milliseconds.
-func (c *driftCounter) result(open bool, e2e float64) *Drift {
+func (c *driftCounter) result(l *results.Level, e2e float64) *Drift {
 	edge := time.Duration(e2e * float64(time.Millisecond))
-	from := time.Duration(max(0, c.fullFrom-c.start)) + edge
+	if l.PeakInFlight == 1 {
+		edge = 0 // each had the server to itself
+	}
+	from := time.Duration(l.Stagger) + edge
 	to := time.Duration(c.lastDue-c.start) - edge
 	const shortest = 3 * time.Second // any less shows a hiccup, not a trend
 	if to-from < shortest {
@@ -71,8 +76,15 @@ func (c *driftCounter) result(open bool, e2e float64) *Drift {
 			return nil
 		}
 	}
-	if open { // its queue, and so its TTFT, wanders by itself, and its batch does too
+	if l.Load.Mode == results.Open { // its queue, and so its TTFT, wanders by itself, and its batch does too
 		return trendOf("ITL", c.itl.Parts(driftBatches, from, to), 8)
+	}
+	if c.itl.Parts(driftBatches, from, to) == nil {
+		for n := driftBatches - 1; n >= fewestBatches; n-- {
+			if batches := c.itl.Parts(n, from, to); batches != nil {
+				return straightTrend("ITL", batches)
+			}
+		}
 	}
 	return cmp.Or(
 		trendOf("ITL", c.itl.Parts(driftBatches, from, to), 5),
@@ -108,9 +120,33 @@ func trendOf(metric string, batches []bins.Part, standardErrors float64) *Drift 
 	noise := deviation * math.Sqrt(2/float64(len(batches)/4))
 
 	early, late := quarters(batches)
+	if math.Abs(late-early) < standardErrors*noise {
+		return nil
+	}
+	return ifNoticeable(metric, early, late)
+}
+
+// straightTrend is for a level of a few long replies. Those are too few to tell a slope from noise by their
+// steps, so it takes only a drift that is close to a straight line: the t-test of a least-squares slope.
+func straightTrend(metric string, batches []bins.Part) *Drift {
+	n := float64(len(batches))
+	var places, means []float64
+	for i, b := range batches {
+		places, means = append(places, (float64(i)+0.5)/n), append(means, b.Mean)
+	}
+	start, slope := stat.LinearRegression(places, means, nil, false)
+	explained := stat.RSquared(places, means, nil, start, slope)
+	const risk = 0.001
+	if t := math.Sqrt(explained * (n - 2) / max(1-explained, 1e-12)); !(t > distuv.StudentsT{Sigma: 1, Nu: n - 2}.Quantile(1-risk)) {
+		return nil
+	}
+	return ifNoticeable(metric, start+slope/8, start+slope*7/8)
+}
+
+func ifNoticeable(metric string, early, late float64) *Drift {
 	d := &Drift{metric, math.Exp(early), math.Exp(late)}
 	const leastRatio, leastMs = 0.03, 0.3
-	if math.Abs(late-early) < max(leastRatio, standardErrors*noise) || math.Abs(d.Late-d.Early) < leastMs {
+	if math.Abs(late-early) < leastRatio || math.Abs(d.Late-d.Early) < leastMs {
 		return nil
 	}
 	return d

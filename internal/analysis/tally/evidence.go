@@ -56,9 +56,6 @@ func (c *evidenceCounter) add(r *stats.Record) {
 	c.breakdown.add(r)
 	c.drift.add(r)
 	c.abandoned.add(r)
-	if c.load.Mode == results.Closed && c.load.Concurrency != nil && r.Seq < *c.load.Concurrency {
-		c.drift.fullFrom = max(c.drift.fullFrom, r.Due)
-	}
 	if r.FailedAs(stats.KindStalled) && r.First != nil {
 		c.StalledInReply++
 	}

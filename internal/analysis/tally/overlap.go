@@ -47,6 +47,23 @@ func (o overlap) stretches(yield func(count int, lasted float64) bool) {
 	}
 }
 
+// peak is the highest count, and at least 1. Counts that hold for under half a percent of the busy time could be late reads, and are ignored.
+func (o overlap) peak() int {
+	timeWith := make([]float64, slices.Max(o.counts)+1)
+	var busy, timeAbove float64
+	for n, lasted := range o.stretches {
+		timeWith[n] += lasted
+		busy += lasted * indicator(n > 0)
+	}
+	for n := len(timeWith) - 1; n > 1; n-- {
+		timeAbove += timeWith[n]
+		if timeAbove > busy/200 {
+			return n
+		}
+	}
+	return 1
+}
+
 // integral is that of some function of the count, over time.
 type integral struct {
 	overlap

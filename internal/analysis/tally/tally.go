@@ -160,7 +160,7 @@ func (t *Tally) Fill() *Evidence {
 	d.Cost = cost(t.method.CostPerHour, d.Figures)
 	evidence := t.evidence.result(t.all.Accumulator)
 	if t.hasConstantLoad() && d.Little.Verdict != stats.Violated && d.E2E.P50 != nil {
-		evidence.Drift = t.evidence.drift.result(t.level.Load.Mode == results.Open, *d.E2E.P50)
+		evidence.Drift = t.evidence.drift.result(t.level, *d.E2E.P50)
 	}
 	d.Server, evidence.ServerNoise = serverView(t.level.Samples, d.Little.Window)
 	if d.Server != nil && d.Little.Window != nil {

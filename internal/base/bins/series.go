@@ -68,7 +68,7 @@ func (s *Series) Parts(n int, from, to time.Duration) []Part {
 		return nil
 	}
 	index := func(offset time.Duration) int { return min(max(0, int(offset/s.line.Width)), len(s.line.All)) }
-	within := s.line.All[index(from):max(index(from), index(to))]
+	within := s.line.All[index(from):max(index(from), index(to+s.line.Width))]
 	var total float64
 	for _, b := range within {
 		total += b.n

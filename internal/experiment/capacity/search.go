@@ -63,7 +63,14 @@ type point struct {
 func (p point) failed() bool { return p.Missed || p.Backlog == settle.Growing }
 
 // agrees reports whether the SLOs hold at face value. That is enough for a longer look at a load that has been proved.
-func (p point) agrees() bool { return !p.failed() && p.Excess < 0 && p.Tightest != "" }
+func (p point) agrees() bool { return !p.failed() && !p.starved() && p.Excess < 0 && p.Tightest != "" }
+
+// starved reports whether some request waited for most of the trial. Where the newest go first,
+// that is all that a slight overload shows, since the others are served at once.
+func (p point) starved() bool {
+	l := p.level
+	return l != nil && l.Load.Mode == results.Open && l.TTFT.Max != nil && *l.TTFT.Max > max(1000*l.Duration/3, 20**l.E2E.P50)
+}
 
 type search struct {
 	Search

@@ -121,6 +121,11 @@ func (p *point) conclude() string {
 	// The judge looks for waits that grow with the due time, and so sees no backlog where the newest go first.
 	case l.Little.Verdict == stats.Violated && p.Backlog == settle.Unsure:
 		p.Backlog = settle.Growing
+	// Requests that were given up in the queue made room for the rest, which only hides the backlog.
+	case l.Failures(stats.KindStalled) > 0 && l.Diagnosis.Cause == "queueing" && l.Load.Mode == results.Open:
+		p.Met, p.Backlog = false, settle.Growing
+	case p.starved() && p.Backlog == settle.Steady:
+		p.Met, p.Backlog = false, settle.Unsure
 	}
 	switch {
 	case p.Missed:
