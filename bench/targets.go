@@ -26,6 +26,7 @@ func benchmarks() []benchmark {
 		{"loadtest/open", openLoop}, {"loadtest/closed", closedLoop}, {"loadtest/busy", busyCore}, {"loadtest/starved", starved},
 		{"loadtest/lag", sendLag}, {"loadtest/streams", manyStreams}, {"loadtest/million", million},
 		{"loadtest/throughput", throughput}, {"loadtest/long-prompts", longPrompts}, {"loadtest/live", liveView},
+		{"loadtest/embeddings", embeddings},
 	}
 	for _, rate := range []int{300, 400, 500, 600} {
 		list = append(list, benchmark{fmt.Sprint("saturation/", rate), func() []figure {

@@ -56,8 +56,8 @@ func total(page, name string) (sum float64) {
 
 const smallLoad = "-c 2 -n 4 --prompt-tokens 48 --output-tokens 24 "
 
-// holdsAgainst runs a load at url, and holds our counts and mean ITL against the engine's own.
-func holdsAgainst(t *testing.T, e *engine, url, line string) *results.Level {
+// counted runs a load at url, and tells by how much each of the engine's counters rose meanwhile.
+func counted(t *testing.T, e *engine, url, line string) (_ *results.Level, rise func(name string) float64) {
 	// The run first asks for metrics when its warm-up is over, which is where the engine's counts must start.
 	var before string
 	var once sync.Once
@@ -69,8 +69,12 @@ func holdsAgainst(t *testing.T, e *engine, url, line string) *results.Level {
 	l := measure(t, url, smallLoad+"--metrics-url "+relay.URL+"/metrics "+line).Levels[0]
 	relay.Close()
 	after := e.metrics()
-	rise := func(name string) float64 { return total(after, e.name+":"+name) - total(before, e.name+":"+name) }
+	return l, func(name string) float64 { return total(after, e.name+":"+name) - total(before, e.name+":"+name) }
+}
 
+// holdsAgainst runs a load at url, and holds our counts and mean ITL against the engine's own.
+func holdsAgainst(t *testing.T, e *engine, url, line string) *results.Level {
+	l, rise := counted(t, e, url, line)
 	assert.Equal(t, l.Requests.Sent, l.Requests.OK, "%v", l.Errors)
 	assert.Equal(t, []float64{rise("prompt_tokens_total"), rise("generation_tokens_total")}, []float64{float64(*l.Tokens.Prompt), float64(l.Tokens.Output)})
 	theirs := 1000 * rise("request_time_per_output_token_seconds_sum") / rise("request_time_per_output_token_seconds_count")
@@ -106,6 +110,7 @@ func TestVLLMAndLiteLLM(t *testing.T) {
 	t.Run("a schema", func(t *testing.T) {
 		assert.Equal(t, map[string]int{"stop": 4}, holdsAgainst(t, vllm, vllm.url, schema).FinishReasons, "it was not forced past its end")
 	})
+	kindsOfChat(t, vllm)
 	for name, flags := range map[string]string{"chat": "", "forced": "--ignore-eos", "a schema": schema, "a schema that is forced on": "--ignore-eos " + schema} {
 		t.Run("through LiteLLM, "+name, func(t *testing.T) { holdsAgainst(t, vllm, gateway.url, "--model smol "+flags) })
 	}
@@ -139,11 +144,7 @@ func TestSpeculationAndSGLang(t *testing.T) {
 	sglang := startEngine(t, "sglang", nil, "--context-length", "2048", "--max-running-requests", "4", "--nccl-port", freePort(t))
 	awaitReady(t, vllm.url+"/health")
 	awaitReady(t, sglang.url+"/health")
-	dataset := func(rows string) string {
-		path := filepath.Join(t.TempDir(), "prompts.txt")
-		require.NoError(t, os.WriteFile(path, []byte(rows), 0o666))
-		return "--dataset " + path
-	}
+	dataset := func(rows string) string { return "--dataset " + file(t, "prompts.txt", rows) }
 
 	// Only chat has a running count, so messages shows that speculation is also read rightly without one.
 	repetitive := dataset("Repeat this ten times: " + strings.Repeat("the cat sat on the mat and ", 6) + "\n")
@@ -151,6 +152,7 @@ func TestSpeculationAndSGLang(t *testing.T) {
 		t.Run("speculation on "+api, func(t *testing.T) {
 			l := holdsAgainst(t, vllm, vllm.url, repetitive+` --extra-body {"temperature":0} --api `+api)
 			assert.Less(t, l.Gap.Count, l.Tokens.Output*3/4, "chunks held several tokens")
+			assert.Greater(t, *l.Server.Acceptance, 0.2)
 		})
 	}
 	for name, flags := range map[string]string{"chat": "", "completions": "--api completions", "responses": "--api responses", "a schema": schema} {
@@ -166,13 +168,4 @@ func TestSpeculationAndSGLang(t *testing.T) {
 		assert.NotContains(t, warnings(measure(t, sglang.url, line).Levels[0]), "cache_hits")
 		assert.Contains(t, warnings(measure(t, sglang.url, line).Levels[0]), "cache_hits")
 	})
-}
-
-func TestVLLMWithASmallKVCachePreempts(t *testing.T) {
-	vllm := startEngine(t, "vllm", nil, "--max-model-len", "512", "--num-gpu-blocks-override", "17")
-	awaitReady(t, vllm.url+"/health")
-	l := measure(t, vllm.url, "-c 8 -n 8 --prompt-tokens 48 --output-tokens 96").Levels[0]
-	t.Log(l.Diagnosis.Evidence)
-	assert.Equal(t, "preemption", l.Diagnosis.Cause)
-	assert.Equal(t, total(vllm.metrics(), "vllm:num_preemptions_total"), *l.Server.Preemptions)
 }

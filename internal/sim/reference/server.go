@@ -78,6 +78,8 @@ func (s *server) converse(c net.Conn) {
 		switch req.URL.Path {
 		case "/v1/chat/completions", "/v1/completions":
 			err = s.generate(c, body, in.arrived, strings.Contains(req.URL.Path, "chat"))
+		case "/v1/embeddings":
+			err = s.embed(c, body, in.arrived)
 		case "/v1/models", "/health":
 			err = respond(c, "200 OK", json.RawMessage(`{"object":"list","data":[{"id":"reference","object":"model"}]}`))
 		case "/truth":
