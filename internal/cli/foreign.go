@@ -32,6 +32,8 @@ var foreignFlags = []struct{ theirs, advice string }{
 	{"random-range-ratio isl-stddev osl-stddev synthetic-input-tokens-stddev output-tokens-stddev", "give --prompt-tokens or --output-tokens a range, 64..512, or a deviation, 512~100"},
 	{"random-prefix-len prefix-prompt-length", "use --prefix-tokens"},
 	{"num-prefix-prompts", "use --prefixes"},
+	{"random-batch-size", "use --batch-size"},
+	{"random-mm-base-items-per-request", "use --images, with --image-size"},
 	{"conversation-turn-mean", "use --turns"},
 	{"data dataset-name dataset-path input-file custom-dataset-type public-dataset", "use --dataset FILE, whose format is recognised, or --prompt-tokens and --output-tokens for synthetic prompts"},
 	{"data-column-mapper", "use --column"},
@@ -46,7 +48,7 @@ var foreignFlags = []struct{ theirs, advice string }{
 	{"append-result", "use --csv"},
 	{"metadata", "use --note KEY=VALUE"},
 	{"disable-tqdm disable-progress disable-console-interactive", "use --quiet"},
-	{"streaming", "leave it out: replies are always streamed"},
+	{"streaming", "leave it out: replies are streamed unless you give --no-stream"},
 	{"tokenizer processor use-server-token-count", "leave it out: tokens are counted by the server"},
 }
 
