@@ -78,9 +78,10 @@ func (c *evidenceCounter) add(r *stats.Record) {
 		}
 	}
 	count(&c.NoUsage, r.NoUsage)
-	// A schema or a tool call has an end of its own, and a reply in one piece has no chunks to count.
 	class := c.method.ClassOf(r.Class)
-	count(&c.Short, r.OutputTokens < r.AskedOutput*9/10 && class.Schema == "" && class.Tools == 0 && !(r.NoStream && r.NoUsage))
+	hasOwnEnd := class.Schema != "" || class.Tools > 0
+	uncounted := r.NoStream && r.NoUsage // it has no chunks to count either
+	count(&c.Short, r.OutputTokens < r.AskedOutput*9/10 && !hasOwnEnd && !uncounted)
 	count(&c.OfferedTools, class.Tools > 0)
 	count(&c.CalledTools, r.ToolCalls > 0)
 	count(&c.Cut, r.PromptCut)
