@@ -27,7 +27,7 @@ func TestBadInputExits2BeforeAnyRequest(t *testing.T) {
 			"--prompt-tokens 512..64":     `"512..64" is not a length from 1 to 10000000; try 128`,
 			"--warmup soon":               `"soon" is neither a count nor a time; try 10`,
 			"--extra-body {a:1}":          `"{a:1}" is not a JSON object; try`,
-			`--extra-body {"stream":0}`:   `cannot turn "stream" off`,
+			`--extra-body {"stream":0}`:   `cannot change "stream"`,
 			"--sim=m2":                    `"m2" is not a simulator preset; try m1-pro or quick`,
 			"--sim=slots=-1":              `slots is "-1"`,
 			"--sim --url host":            "leave out one",

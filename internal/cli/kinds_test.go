@@ -271,6 +271,12 @@ func TestToolCallsStayInTheHistoryWithTheirResults(t *testing.T) {
 		r.write("tools.json", searchTool)
 		r.serve(&mock{})
 		assert.Contains(r, codes(r.level(0, "--tools tools.json --turns 2 -c 1 -n 4"+small)), "no_tool_calls")
+
+		server := r.tap(r.simulator(tenMs))
+		r.json(0, `--tools tools.json --extra-body {"tool_choice":"required"} -c 1 -n 1`+small)
+		for _, request := range server.log {
+			assert.Equal(r, strings.Contains(request.body, `"tools"`), strings.Contains(request.body, "tool_choice"))
+		}
 	})
 }
 
@@ -307,6 +313,53 @@ func TestUsersWhoLeaveAreNoErrors(t *testing.T) {
 		l := r.level(0, line)
 		assert.False(r, *l.Server.FreedAbandoned)
 		assert.Contains(r, codes(l), "abandoned_not_freed")
+	})
+}
+
+func TestUsersWhoLeaveBiasNoFigure(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&mock{answer: func(w *reply, n int) {
+			switch n % 10 {
+			case 0:
+				w.stream(2, time.Second)
+			case 1:
+				http.Error(w, "no", http.StatusInternalServerError)
+			default:
+				w.stream(2, 10*ms)
+			}
+		}})
+		l := r.level(1, "--abandon 50%@500ms --rate 50 -n 1000 --output-tokens 2 --slo e2e<1s,errors<1%")
+		assert.InDelta(r, 0.8, *l.SLOs[0].Attainment, 0.03)
+		assert.Equal(r, 0.9, *l.SLOs[1].Attainment)
+		assert.InDelta(r, 20+1980.0/9, *l.E2E.Mean, 40)
+	})
+}
+
+func TestATaskWithInvalidRepliesIsOneMiss(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.write("city.json", citySchema)
+		r.serve(&mock{answer: func(w *reply, n int) {
+			w.sleep(ms)
+			w.send(`{"choices":[{"delta":{"content":%q},"finish_reason":"stop"}]}`, map[bool]string{true: `{"city":"Rome"}`, false: "{}"}[n > 2])
+		}})
+		l := r.level(1, "--json-schema city.json --turns 3 -c 1 -n 12 --warmup 0 --slo task<1s")
+		assert.Equal(r, []any{4, 0.75, 3}, []any{l.SLOs[0].Judged, *l.SLOs[0].Attainment, l.Task.Count})
+	})
+}
+
+func TestALiveComparisonSeesTasksCutRepliesAndEachClass(t *testing.T) {
+	virtual(t, func(r *rig) {
+		worse := func(line, slower string) map[string]string {
+			return verdicts(decode[results.Comparison](r, 1, "compare "+line+r.serveTwo(r.simulator(tenMs), r.simulator(tenMs+slower))))
+		}
+		assert.Equal(r, results.Worse, worse("-c 1 --turns 4 --think-time 4s --prompt-tokens 8 --output-tokens 5", ",overhead=1s")["task_ms.p50"])
+
+		r.write("city.json", citySchema)
+		assert.Equal(r, results.Worse, worse("-c 1 -n 80 --json-schema city.json --output-tokens 4", ",reasoning=2")["cut_by_limit_share"])
+
+		r.write("mix.yaml", "{concurrency: 1, requests: 200, classes: [{name: chat, output-tokens: 20, weight: 3}, {name: embed, api: embeddings}]}")
+		found := worse("mix.yaml", ",overhead=4ms")
+		assert.Equal(r, []string{results.Same, results.Worse}, []string{found["e2e_ms.p50"], found["class(embed).e2e_ms.p50"]})
 	})
 }
 

@@ -46,13 +46,17 @@ func (p Pair) Alternate(ctx context.Context) (failed *Experiment, err error) {
 			return e, err
 		}
 	}
-	total := cmp.Or(p[0].scenario.Limit, scenario.Limit{Duration: defaultTotal})
-	typical, levels := max(p[0].typical, p[1].typical), 0
+	typical, conversation := max(p[0].typical, p[1].typical), p[0].Run.Method.Arrival()
+	// A block must hold a few whole conversations, or their later turns and their tasks are never measured.
+	shortest := time.Duration(2 * conversation.RampUp(typical.Seconds()) * float64(time.Second))
+	total := cmp.Or(p[0].scenario.Limit, scenario.Limit{Duration: max(defaultTotal, usualBlocks*shortest)})
+	size := blockSize{shortest, max(10*time.Second, 10*typical, 2*shortest), int(conversation.LongTurns)}
+	levels := 0
 	for _, load := range loads {
-		levels += blockCount(total, load, typical)
+		levels += size.count(total, load)
 	}
 	for _, load := range loads {
-		blocks := blockCount(total, load, typical)
+		blocks := size.count(total, load)
 		for block := range blocks {
 			if err := p.keepInStep(); err != nil {
 				return p[0], err
@@ -79,18 +83,28 @@ func (p Pair) Alternate(ctx context.Context) (failed *Experiment, err error) {
 // defaultTotal is how long each side runs each load, if no limit is given.
 const defaultTotal = time.Minute
 
-// blockCount is even, so that each side goes first equally often. typical is about how long a request takes.
-func blockCount(total scenario.Limit, load results.Load, typical time.Duration) int {
-	const usual, most = 8, 64
-	// A pair must be close in time to drift together, so a long run gets more blocks, not longer ones.
-	longest := max(10*time.Second, 10*typical)
-	blocks := min(max(usual, int((total.Duration+longest-1)/longest)), most)
+const usualBlocks = 8
+
+// blockSize bounds a block. A pair must be close in time to drift together, so a long run gets more blocks, not longer ones.
+type blockSize struct {
+	shortest, longest time.Duration
+	// requestsEach is what every user needs to send.
+	requestsEach int
+}
+
+// count is even, so that each side goes first equally often.
+func (s blockSize) count(total scenario.Limit, load results.Load) int {
+	const most = 64
+	blocks := min(max(usualBlocks, int((total.Duration+s.longest-1)/s.longest)), most)
+	if total.Duration > 0 && s.shortest > 0 {
+		blocks = min(blocks, int(total.Duration/s.shortest))
+	}
 	if total.Requests > 0 {
 		users := 1
 		if load.Mode == results.Closed {
 			users = *load.Concurrency
 		}
-		blocks = min(blocks, total.Requests/users) // each user needs a request in each block
+		blocks = min(blocks, total.Requests/(users*s.requestsEach))
 	}
 	return max(2, blocks-blocks%2)
 }

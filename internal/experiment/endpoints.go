@@ -91,6 +91,7 @@ func (e *Experiment) endpointFor(key endpointKey) (*endpoint, error) {
 	}
 	options := e.scenario.Target
 	options.URL, options.KeyEnv, options.ExtraBody = key.url, key.keyEnv, key.extraBody
+	options.NoStream = key.noStream
 	t, err := target.New(options, e.env.Getenv, e.env.Dial)
 	if err != nil {
 		return nil, err
@@ -162,6 +163,7 @@ func (e *Experiment) preflightOptions(end *endpoint) preflight.Options {
 		file := e.Workload.Files[i]
 		o.OutputTokens = max(o.OutputTokens, e.Workload.OutputLimit(i))
 		o.WithSystem = o.WithSystem || c.PrefixTokens > 0
+		o.HasTools = o.HasTools || c.Tools != nil || file.NeedsChat
 		o.OpenAIForm = o.OpenAIForm || file.NeedsChat || file.HasFields
 		if o.Model == "" && len(file.Models) > 0 && !end.simulated {
 			o.Model = file.Models[0]

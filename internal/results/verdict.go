@@ -27,7 +27,7 @@ func (l *Level) uncovered() (bad, all int) {
 	count := func(g Group) {
 		if n := g.Requests; len(g.SLOs) == 0 {
 			bad += n.Failed + n.Unsent
-			all += n.Failed + n.Unsent + n.OK
+			all += n.Failed + n.Unsent + n.OK + n.Abandoned
 		}
 	}
 	if len(l.SLOs) > 0 || len(l.Classes) == 0 {

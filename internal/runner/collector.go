@@ -29,6 +29,8 @@ type collector struct {
 
 	recent   recent
 	failures failureStreak
+	// failedTasks have had an invalid reply, but go on. They are known by the seq of their first turn.
+	failedTasks map[int]bool
 	// cancelled requests all come as the level ends, and wait to be judged together.
 	cancelled []finished
 	stalls    stallJudge
@@ -73,9 +75,7 @@ func (c *collector) collect() {
 
 func (c *collector) add(f finished) {
 	r := f.record
-	if f.check != nil {
-		f.check.apply(r, c.redactor)
-	}
+	c.checkSchema(f)
 	c.stalls.observe(f)
 	if r.Outcome == stats.Cancelled {
 		c.abandoned = true

@@ -213,6 +213,9 @@ func (j *job) newRecord(due time.Time) *stats.Record {
 	if len(j.class.Endpoints) > 1 {
 		rec.Replica = j.to.Replica
 	}
+	if j.class.Abandon.Share < 1 { // otherwise there are no others to measure
+		rec.LeavesAfter = stats.Time(turn.AbandonAfter)
+	}
 	if turn.Model != "" {
 		rec.Model = j.sender.Redactor.Name(turn.Model)
 	}

@@ -45,3 +45,25 @@ func firstViolation(err error) string {
 	}
 	return ": at /" + strings.Join(violation.InstanceLocation, "/") + " it breaks " + strings.Join(violation.ErrorKind.KeywordPath(), ".")
 }
+
+// checkSchema also takes the later turns out of a task that it fails, so that the task is judged only once.
+func (c *collector) checkSchema(f finished) {
+	r := f.record
+	if f.check != nil {
+		f.check.apply(r, c.redactor)
+	}
+	if r.Task == nil {
+		return
+	}
+	task := r.Seq - (r.Turn - 1)
+	invalid := r.FailedAs(KindInvalidOutput)
+	goesOn := !r.Task.Ends && (invalid || r.Outcome == stats.OK)
+	if c.failedTasks[task] {
+		r.Task = nil
+	} else if invalid {
+		c.failedTasks[task] = true
+	}
+	if !goesOn {
+		delete(c.failedTasks, task)
+	}
+}

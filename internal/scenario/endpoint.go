@@ -3,6 +3,7 @@ package scenario
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -39,10 +40,12 @@ func (e *Endpoint) flags() *pflag.FlagSet {
 	return f
 }
 
-// someURL refuses an empty one, which would mean the default address.
+// someURL refuses an empty one, which would mean the default address. It quotes none, since a comma may have split a password.
 func someURL(text string) (string, error) {
-	_, err := target.ParseURL(text)
-	return text, err
+	if _, err := target.ParseURL(text); err != nil {
+		return "", errors.New("one of these is not a server's URL; try 10.0.0.1:8000,10.0.0.2:8000, and write a comma inside a URL as %2C")
+	}
+	return text, nil
 }
 
 var headerName = regexp.MustCompile(`^[\w!#$%&'*+.^|~-]+$`)

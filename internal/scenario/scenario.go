@@ -17,6 +17,7 @@ import (
 	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
+	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -139,6 +140,8 @@ func (s *Scenario) Validate() error {
 		{s.Settle && (traced || s.Stages != nil), "--settle needs a steady load; use --rate or --concurrency"},
 		{s.Repeat > 1 && !s.StartAt.IsZero(), "--repeat cannot use --start-at or --shard, since only the first run has a set start; start each run by itself"},
 		{s.Repeat > mostRepeats, fmt.Sprintf("--repeat is over the limit of %d runs; try 5", mostRepeats)},
+		{traced && slices.ContainsFunc(s.SLOs, func(o results.SLO) bool { return o.Metric == slo.Task }),
+			"each row of a trace is a request by itself, so there are no tasks to judge; limit e2e instead"},
 		{!traced && s.Trace != New().Trace, "--speed, --window, --block-size and --too-long are for a trace; add --trace FILE"},
 		{s.MostUsers() > s.MaxInFlight,
 			fmt.Sprintf("that --concurrency is over the limit of %d requests in flight; if memory allows, raise --max-in-flight", s.MaxInFlight)},

@@ -41,6 +41,8 @@ type Options struct {
 	RunningUsage bool
 	// MaxCompletionTokens names the chat output limit as OpenAI's reasoning models require.
 	MaxCompletionTokens bool
+	// SomeHaveTools leaves tool_choice and parallel_tool_calls out of the requests that have none, since servers refuse those.
+	SomeHaveTools bool
 	// NoStream asks for each reply in one piece. It then has a [Result.Last], but no First.
 	NoStream bool
 	// RerankTexts sends a rerank's documents as "texts", as Text Embeddings Inference wants.

@@ -115,6 +115,10 @@ func (c *Client) Prepare(r Request) (*Payload, error) {
 		}
 		merge(body, extra)
 	}
+	if c.opts.SomeHaveTools && body["tools"] == nil {
+		delete(body, "tool_choice")
+		delete(body, "parallel_tool_calls")
+	}
 	if p.whole {
 		delete(body, "stream_options") // servers refuse it without a stream
 	}

@@ -128,6 +128,10 @@ func (o Objective) judge(r *stats.Record) (j judgement, closeness float64) {
 		return o.judgeTask(r)
 	}
 	switch {
+	case o.Metric == Errors && r.Outcome == stats.Abandoned:
+		return hit, 0
+	case o.Metric != Errors && r.LeavesAfter > 0 && !o.decidedWithin(r.LeavesAfter):
+		return unjudged, 0 // whatever its end, since judging those that ended in time would favour the quick
 	case r.Outcome == stats.Failed || r.Outcome == stats.Unsent:
 		return miss, 1
 	case r.NoStream && o.Metric.NeedsStream():
@@ -140,6 +144,11 @@ func (o Objective) judge(r *stats.Record) (j judgement, closeness float64) {
 		return miss, 1 // the user got nothing
 	}
 	return o.compare(o.value(r))
+}
+
+// decidedWithin reports whether every request has met or missed the limit by that time after it was due.
+func (o Objective) decidedWithin(t stats.Time) bool {
+	return (o.Metric == TTFT || o.Metric == TTFA || o.Metric == E2E) && o.Limit <= t
 }
 
 // judgeTask judges each task once: at the turn in which it fails, passes the limit or ends.

@@ -184,7 +184,6 @@ func (a *Accumulator) addSuccess(r *Record, good bool) {
 		a.requests.CutByLimit++
 	}
 	a.inputs += r.Inputs
-	addIf(&a.task)(r.TaskTime())
 	if good {
 		a.good++
 	}
@@ -192,16 +191,23 @@ func (a *Accumulator) addSuccess(r *Record, good bool) {
 		a.noUsage++
 	}
 	a.reasoned = a.reasoned || r.Reasoned
-	addIf(&a.TTFT)(r.TTFT())
-	addIf(&a.ttfa)(r.TTFA())
-	addIf(&a.E2E)(r.E2E())
-	if itl, ok := r.ITL(); ok {
-		a.ITL.Add(itl)
-		a.tpsSum += 1 / itl.Seconds()
+	if r.Timed() {
+		a.addLatencies(r)
 	}
 	a.tokens.Output += r.OutputTokens
 	a.tokens.Prompt = plus(a.tokens.Prompt, r.PromptTokens)
 	a.tokens.Cached = plus(a.tokens.Cached, r.CachedTokens)
+}
+
+func (a *Accumulator) addLatencies(r *Record) {
+	addIf(&a.TTFT)(r.TTFT())
+	addIf(&a.ttfa)(r.TTFA())
+	addIf(&a.E2E)(r.E2E())
+	addIf(&a.task)(r.TaskTime())
+	if itl, ok := r.ITL(); ok {
+		a.ITL.Add(itl)
+		a.tpsSum += 1 / itl.Seconds()
+	}
 }
 
 func plus(total, n *int) *int {

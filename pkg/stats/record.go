@@ -116,6 +116,8 @@ type Record struct {
 	// Inputs are the texts of a request for embeddings or a rerank.
 	Inputs    int `json:"inputs,omitempty"`
 	ToolCalls int `json:"tool_calls,omitempty"`
+	// LeavesAfter is set if its user was picked to leave after that time, whether or not it came to that.
+	LeavesAfter Time `json:"leaves_after_ms,omitempty"`
 	// CutByLimit says that the token limit ended the reply before it matched its schema.
 	CutByLimit bool `json:"cut_by_limit,omitempty"`
 
@@ -139,6 +141,10 @@ type TaskPart struct {
 
 // Answered reports whether the request succeeded with some output.
 func (r *Record) Answered() bool { return r.Outcome == OK && r.Last != nil }
+
+// Timed reports whether the request's latencies count. Of those whose users would have left, only the quick
+// succeed, so they are all left out.
+func (r *Record) Timed() bool { return r.Outcome == OK && r.LeavesAfter == 0 }
 
 // Unfinished reports whether it was the tester that ended the request: at the level's end, or as a user who left.
 func (r *Record) Unfinished() bool { return r.Outcome == Cancelled || r.Outcome == Abandoned }

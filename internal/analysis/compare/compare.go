@@ -6,6 +6,7 @@
 package compare
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -47,21 +48,26 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 	r.Unfinished = slices.ContainsFunc(next, endedEarly)
 	runs := slices.Concat(base, next)
 	goals := goalsOf(o.SLOs, runs)
-	before, err := readLoads(base, goals)
-	if err != nil {
-		return nil, err
-	}
-	after, err := readLoads(next, goals)
-	if err != nil {
-		return nil, err
-	}
-	loads := min(len(before), len(after))
 	all := rows(&base[0].Method, goals)
+	// Each side's samples, by class and then by load.
+	before, after := map[string][][]*sample{}, map[string][][]*sample{}
+	for _, row := range all {
+		if _, isRead := before[row.class]; isRead {
+			continue
+		}
+		var baseErr, nextErr error
+		before[row.class], baseErr = readLoads(base, goals, row.class)
+		after[row.class], nextErr = readLoads(next, goals, row.class)
+		if err := cmp.Or(baseErr, nextErr); err != nil {
+			return nil, err
+		}
+	}
+	loads := min(len(before[""]), len(after[""]))
 	gating := slices.DeleteFunc(slices.Clone(all), func(row row) bool { return !row.chosen(o.Gates) })
 
 	var notes []string
 	for i := range loads {
-		p := pairing{base: before[i], next: after[i], design: r.Design, threshold: o.Threshold, sameChance: sameChance(base, next)}
+		p := pairing{base: before[""][i], next: after[""][i], design: r.Design, threshold: o.Threshold, sameChance: sameChance(base, next)}
 		if r.Design == results.SingleRuns && len(p.base)+len(p.next) > 2 { // blocks that did not alternate with each other
 			p.design = results.RepeatedRuns
 		} else if r.Design == results.Alternating {
@@ -70,7 +76,9 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 		// The 5% chance of a false alarm is shared among all the comparisons that gate (Bonferroni's correction).
 		p.alpha = 0.05 / float64(loads*max(1, len(gating)))
 		for _, row := range all {
-			if e := row.estimate(p); e.base != nil || e.next != nil {
+			part := p
+			part.base, part.next = before[row.class][i], after[row.class][i]
+			if e := row.estimate(part); e.base != nil || e.next != nil {
 				c := row.Change
 				c.Level, c.Load, c.Gates = i, p.next[0].Load.String(), row.chosen(o.Gates)
 				r.Changes = append(r.Changes, e.judge(c, o.Threshold, row.higherIsBetter))
@@ -101,9 +109,12 @@ func sameChance(base, next []Run) bool {
 	return oneSeed(base) && oneSeed(next) && base[0].Method.Seed != next[0].Method.Seed
 }
 
-// readLoads gathers, for each load, the samples of all of a side's runs and blocks.
-func readLoads(runs []Run, goals []results.Goal) (loads [][]*sample, _ error) {
+// readLoads gathers, for each load, the samples of all of a side's runs and blocks. class, if set, leaves out the others.
+func readLoads(runs []Run, goals []results.Goal, class string) (loads [][]*sample, _ error) {
 	for _, run := range runs {
+		if class != "" {
+			run = run.only(class)
+		}
 		samples, err := read(run, goals)
 		if err != nil {
 			return nil, err
@@ -171,6 +182,9 @@ func (p pairing) cautions() (notes []string) {
 			if slices.Contains(distorting, w.Code) {
 				notes = append(notes, fmt.Sprintf("At %s, a run warned of %s, which can distort the comparison.", load, w.Code))
 			}
+		}
+		if len(s.Turns) > 1 && s.Task == nil && s.Block > 0 {
+			notes = append(notes, fmt.Sprintf("At %s, a block ended before any conversation did; raise --duration or --requests to compare whole tasks.", load))
 		}
 		if p.design == results.SingleRuns && s.drift(itl) > p.threshold {
 			notes = append(notes, fmt.Sprintf("At %s, the server's speed drifted within a run, and the ranges are wider by that much.", load))

@@ -157,11 +157,11 @@ func throughputRatio(a, b *sample, alpha float64) estimate {
 
 // errorRatio asks how the failures are split between the runs, which works even if one has none.
 // Given their total, that split is binomial: the conditional test for two Poisson rates.
-func errorRatio(base, next []*sample, alpha float64) estimate {
+func errorRatio(base, next []*sample, bad func(*sample) float64, alpha float64) estimate {
 	burst := 1.0
 	count := func(samples []*sample) (failures, all float64) {
 		for _, s := range samples {
-			failures += s.failures
+			failures += bad(s)
 			all += s.ok + s.failures
 			// Failures come in bursts, but one long outage is still more than chance.
 			const longestBurst = 4

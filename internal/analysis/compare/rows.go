@@ -18,23 +18,15 @@ import (
 type row struct {
 	results.Change
 	Selector
+	// class is empty for a figure of all requests.
+	class          string
 	higherIsBetter bool
 	estimate       func(pairing) estimate
 }
 
 // rows leaves out those that the method cannot have, which would only take a share of the risk.
 func rows(method *results.Method, goals []results.Goal) (all []row) {
-	for q, quantile := range quantiles {
-		if quantile.metric == task && method.Conversation == nil || quantile.metric < e2e && !method.Streams() {
-			continue
-		}
-		m := metrics[quantile.metric]
-		all = append(all, row{
-			Change:   results.Change{Metric: fmt.Sprintf("%s.p%v", m.key, quantile.p), Name: fmt.Sprintf("%s p%v", m.name, quantile.p), Unit: results.Milliseconds},
-			Selector: Selector{strings.ToLower(m.name), quantile.p},
-			estimate: func(p pairing) estimate { return p.percentile(q) },
-		})
-	}
+	all = latencyRows(method, method.Streams())
 	throughput := results.Change{Metric: "throughput.output_tokens_per_s", Name: "Tokens/s", Unit: results.PerSecond}
 	if len(method.Workload) > 0 && !slices.ContainsFunc(method.Workload, func(c results.Class) bool { return c.BatchSize == 0 }) {
 		throughput.Metric, throughput.Name = "throughput.inputs_per_s", "Inputs/s"
@@ -46,12 +38,50 @@ func rows(method *results.Method, goals []results.Goal) (all []row) {
 		Change:   results.Change{Metric: "error_share", Name: "Errors", Unit: results.Share},
 		Selector: Selector{family: "errors"}, estimate: pairing.errorShare,
 	})
+	if slices.ContainsFunc(method.Workload, func(c results.Class) bool { return c.Schema != "" }) {
+		all = append(all, row{
+			Change:   results.Change{Metric: "cut_by_limit_share", Name: "Cut by the limit", Unit: results.Share},
+			Selector: Selector{family: "errors"}, estimate: pairing.cutShare,
+		})
+	}
 	for g, goal := range goals {
 		all = append(all, row{
 			Change:   results.Change{Metric: "attainment(" + goal.String() + ")", Name: goal.String(), Unit: results.Share},
 			Selector: Selector{family: "slo"}, higherIsBetter: true,
 			estimate: func(p pairing) estimate { return p.attainment(g) },
 		})
+	}
+	return append(all, classRows(method)...)
+}
+
+func latencyRows(method *results.Method, streams bool) (all []row) {
+	for q, quantile := range quantiles {
+		if quantile.metric == task && method.Conversation == nil || quantile.metric < e2e && !streams {
+			continue
+		}
+		m := metrics[quantile.metric]
+		all = append(all, row{
+			Change:   results.Change{Metric: fmt.Sprintf("%s.p%v", m.key, quantile.p), Name: fmt.Sprintf("%s p%v", m.name, quantile.p), Unit: results.Milliseconds},
+			Selector: Selector{strings.ToLower(m.name), quantile.p},
+			estimate: func(p pairing) estimate { return p.percentile(q) },
+		})
+	}
+	return all
+}
+
+// classRows are for a mix of models or kinds, whose pooled latencies would hide a change in the quickest.
+func classRows(method *results.Method) (all []row) {
+	unlike := !method.OneModel() || slices.ContainsFunc(method.Workload, func(c results.Class) bool { return c.NoStream })
+	if len(method.Workload) < 2 || !unlike {
+		return nil
+	}
+	for _, class := range method.Workload {
+		for _, r := range latencyRows(method, !class.NoStream) {
+			if r.percentile < 99 {
+				r.class, r.Metric, r.Name = class.Name, "class("+class.Name+")."+r.Metric, class.Name+": "+r.Name
+				all = append(all, r)
+			}
+		}
 	}
 	return all
 }
@@ -107,7 +137,14 @@ func (p pairing) throughput() estimate {
 }
 
 // errorShare pools the samples, so that rare failures add up.
-func (p pairing) errorShare() estimate { return errorRatio(p.base, p.next, p.alpha) }
+func (p pairing) errorShare() estimate {
+	return errorRatio(p.base, p.next, func(s *sample) float64 { return s.failures }, p.alpha)
+}
+
+// cutShare keeps replies that stop before their JSON does from passing for quicker ones.
+func (p pairing) cutShare() estimate {
+	return errorRatio(p.base, p.next, func(s *sample) float64 { return s.cut }, p.alpha)
+}
 
 // attainment is pooled too. It follows the server's speed, so it must also hold from one sample to the next.
 func (p pairing) attainment(goal int) estimate {

@@ -44,10 +44,10 @@ var quantiles = [...]struct {
 // sample is one level of one run, with what it takes to judge its noise.
 type sample struct {
 	*results.Level
-	histograms   [len(metrics)]stats.Histogram
-	trackers     []*slo.Tracker
-	ok, failures float64
-	tokens       float64
+	histograms        [len(metrics)]stats.Histogram
+	trackers          []*slo.Tracker
+	ok, failures, cut float64
+	tokens            float64
 	// timeInSystem is the sum over requests, in seconds.
 	timeInSystem float64
 
@@ -57,6 +57,26 @@ type sample struct {
 	// logs follows the logarithm of each metric over time.
 	logs    [len(metrics)]bins.Series
 	lastDue stats.Time
+}
+
+// only is the part of a run that belongs to one class.
+func (r Run) only(class string) Run {
+	part := *r.Run
+	part.Levels = nil
+	for _, l := range r.Levels {
+		own := *l
+		if i := slices.IndexFunc(l.Classes, func(p results.Part) bool { return p.Name == class }); i >= 0 {
+			own.Group = l.Classes[i].Group
+		}
+		part.Levels = append(part.Levels, &own)
+	}
+	return Run{&part, func(visit func(*stats.Record)) error {
+		return r.Records(func(rec *stats.Record) {
+			if rec.Class == class {
+				visit(rec)
+			}
+		})
+	}}
 }
 
 // read goes through the records twice: for the figures, and then for how they swing about them.
@@ -98,10 +118,11 @@ func (s *sample) count(r *stats.Record, goals []results.Goal) {
 		return
 	}
 	s.ok++
+	s.cut += indicator(r.CutByLimit)
 	s.lastDue = max(s.lastDue, r.Due)
 	s.tokens += s.work(r)
 	for m, metric := range metrics {
-		if v, ok := metric.of(r); ok {
+		if v, ok := metric.of(r); ok && r.Timed() {
 			s.histograms[m].Add(v)
 			s.logs[m].Add(s.offset(r), math.Log(float64(max(v, 1))))
 		}
@@ -117,7 +138,7 @@ func (s *sample) addDeviations(r *stats.Record, cuts *[len(quantiles)]stats.Time
 	predicted := s.tokens / max(s.timeInSystem, 1e-9) * (r.End - r.Due).Seconds()
 	s.residual.Add(s.offset(r), s.work(r)-predicted)
 	for q, quantile := range quantiles {
-		if v, ok := metrics[quantile.metric].of(r); ok {
+		if v, ok := metrics[quantile.metric].of(r); ok && r.Timed() {
 			s.above[q].Add(s.offset(r), indicator(v > cuts[q]))
 		}
 	}

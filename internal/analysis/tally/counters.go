@@ -47,6 +47,19 @@ func (g *group) result(growing bool) results.Group {
 	return results.Group{Figures: f, SLOs: g.verdicts(growing || f.Little.Verdict == stats.Violated)}
 }
 
+// share is the result of a part that ran beside others. Its rates are over the level's seconds, so that the parts add up.
+func (g *group) share(growing bool, seconds float64) results.Group {
+	r := g.result(growing)
+	t := r.Throughput
+	for _, rate := range []*float64{t.Requests, t.OutputTokens, t.PromptTokens, t.Inputs, r.Goodput} {
+		if rate != nil {
+			*rate *= r.Duration / seconds
+		}
+	}
+	r.Duration = seconds
+	return r
+}
+
 type lengthCounter struct{ count, sum, low, high int }
 
 func (s *lengthCounter) add(n int) {

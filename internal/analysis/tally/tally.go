@@ -174,17 +174,17 @@ func (t *Tally) Fill() *Evidence {
 	growing := d.Little.Verdict == stats.Violated
 	for _, class := range t.method.Workload {
 		if g := t.classes[class.Name]; g != nil {
-			d.Classes = append(d.Classes, results.Part{Name: class.Name, Group: g.result(growing)})
+			d.Classes = append(d.Classes, results.Part{Name: class.Name, Group: g.share(growing, d.Duration)})
 		}
 	}
 	for i, g := range t.stages {
 		d.Stages = append(d.Stages, results.Part{Name: t.level.Load.Stages[i].Name, Group: g.result(growing)})
 	}
 	for i, g := range t.servers {
-		d.Servers = append(d.Servers, results.Part{Name: t.method.Replicas[i], Group: g.result(false)})
+		d.Servers = append(d.Servers, results.Part{Name: t.method.Replicas[i], Group: g.share(false, d.Duration)})
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.models)) {
-		d.Models = append(d.Models, results.Part{Name: name, Group: t.models[name].result(growing)})
+		d.Models = append(d.Models, results.Part{Name: name, Group: t.models[name].share(growing, d.Duration)})
 	}
 	for i := range t.turns {
 		d.Turns = append(d.Turns, t.turns[i].result(i+1))

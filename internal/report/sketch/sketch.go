@@ -43,7 +43,7 @@ func (s *Run) Level(index int) *Level {
 // Add counts a record.
 func (s *Run) Add(r *stats.Record) {
 	l := s.Level(r.Level)
-	if r.Outcome == stats.OK {
+	if r.Timed() {
 		l.TTFT.addIf(r.TTFT())
 		l.TTFA.addIf(r.TTFA())
 		l.ITL.addIf(r.ITL())

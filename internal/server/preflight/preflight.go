@@ -29,6 +29,8 @@ type Options struct {
 	OutputTokens int
 	// WithSystem calibrates system messages too.
 	WithSystem bool
+	// HasTools says that the run offers some, though the preflight's own requests do not.
+	HasTools bool
 	// OpenAIForm avoids Ollama's own API, for requests written in OpenAI's form.
 	OpenAIForm bool
 	Salt       uint64
@@ -113,6 +115,7 @@ func (s *Server) setOptions(model string, asked Options) {
 	api = cmp.Or(asked.API, s.target.API, api)
 	o := s.target.ClientOptions(api)
 	o.Model, o.Timeout, o.NoStream = model, asked.Timeout, asked.NoStream
+	o.SomeHaveTools = asked.HasTools
 	if !api.Generates() {
 		s.Options = o
 		return

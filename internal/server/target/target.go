@@ -30,6 +30,7 @@ type Options struct {
 	KeyEnv    string
 	Headers   []string
 	ExtraBody string
+	NoStream  bool
 	CACert    string
 	Insecure  bool
 	HTTP      string // "1.1", "2", or empty to negotiate
@@ -72,7 +73,7 @@ func New(o Options, getenv func(string) string, dial Dialer) (*Target, error) {
 	}
 	t := &Target{url: u, options: client.Options{Header: http.Header{}, Dial: dial}}
 	t.base, t.API = splitPath(u.Path)
-	if err := errors.Join(t.setCredentials(o, getenv), t.setExtraBody(o.ExtraBody), t.setTransport(o)); err != nil {
+	if err := errors.Join(t.setCredentials(o, getenv), t.setExtraBody(o.ExtraBody, !o.NoStream), t.setTransport(o)); err != nil {
 		return nil, err
 	}
 	transport := &http.Transport{
@@ -173,7 +174,7 @@ func (t *Target) rememberQuery(u *url.URL) {
 	}
 }
 
-func (t *Target) setExtraBody(text string) error {
+func (t *Target) setExtraBody(text string, streams bool) error {
 	if text == "" {
 		return nil
 	}
@@ -187,8 +188,8 @@ func (t *Target) setExtraBody(text string) error {
 	if fields == nil || !json.Valid([]byte(text)) {
 		return fmt.Errorf(`--extra-body %q is not a JSON object; try '{"temperature": 0}'`, RedactJSON(text))
 	}
-	if stream, set := fields["stream"]; set && stream != true {
-		return errors.New(`--extra-body cannot turn "stream" off, since the reply must then be read in another way; use --no-stream`)
+	if stream, set := fields["stream"]; set && stream != streams {
+		return errors.New(`--extra-body cannot change "stream", since the reply must then be read in another way; leave it out, and choose with --no-stream`)
 	}
 	if n := fields["n"]; n != nil && n != json.Number("1") {
 		return errors.New(`--extra-body cannot set "n" above 1, since interleaved replies have no ITL; raise --concurrency instead`)
