@@ -101,7 +101,8 @@ func TestEachKindOfChatOnTheSmallServers(t *testing.T) {
 			l := measure(t, url, "--no-stream -c 1 -n 2 --output-tokens 16 --api "+api).Levels[0]
 			assert.Equal(t, []int{2, 0}, []int{l.E2E.Count, l.TTFT.Count}, api)
 		}
-		l := measure(t, url, "-c 1 -n 3 --output-tokens 200 --json-schema "+file(t, "cities.json", cities)).Levels[0]
-		assert.Equal(t, 3, l.Requests.OK)
 	})
+	// llama-server cannot build a grammar around the tiny model's chat template, so schemas are left to Ollama and vLLM.
+	l := measure(t, ollama(t, "tiny"), "-c 1 -n 3 --output-tokens 200 --json-schema "+file(t, "cities.json", cities)).Levels[0]
+	assert.Equal(t, 3, l.Requests.OK)
 }
