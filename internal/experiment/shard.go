@@ -27,7 +27,7 @@ func (e *Experiment) sharedIdentity() (id string, salt uint64) {
 	}
 	told, _ := json.Marshal([]any{ // plain data cannot fail
 		s.StartAt, s.Shard.Count, s.Loads(), s.Limit, s.Seed, s.Stagger, s.Timeout, s.Grace,
-		classes, s.SLOs, s.Trace.BlockSize, s.Context, s.IgnoreEOS, target.RedactJSON(s.Target.ExtraBody),
+		classes, s.SLOs, cmp.Or(s.File.BlockSize, 512), s.Context, s.IgnoreEOS, target.RedactJSON(s.Target.ExtraBody),
 	})
 	sum := sha256.Sum256(told)
 	return hex.EncodeToString(sum[:8]), binary.BigEndian.Uint64(sum[8:])

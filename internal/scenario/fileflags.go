@@ -1,8 +1,40 @@
 package scenario
 
-import "github.com/spf13/pflag"
+import (
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/loadtest/loadtest/internal/base/textfile"
+	"github.com/loadtest/loadtest/internal/workload"
+)
 
 // addFileFlags adds those that say how a data set or a trace is read.
 func (c *Class) addFileFlags(f *pflag.FlagSet) {
-	f.BoolVar(&c.File.RowModels, "row-models", c.File.RowModels, "send each row of a file to the model that it names")
+	o := &c.File
+	addMapping := func(text string) (err error) {
+		o.Map, err = o.Map.With(text)
+		return err
+	}
+	f.Var(&value{"list", "", addMapping}, "map", "name a file's columns as `ROLE=COLUMN`,...: prompt, time, prompt-tokens, output-tokens and more")
+	f.Var(One(&o.TimeUnit, "", workload.ParseTimeUnit), "time-unit", "the `UNIT` of a trace's times: s, ms, us or ns")
+	f.Var(One(&o.BlockSize, "", Whole(1, 512)), "block-size", "the `TOKENS` that each of hash_ids stands for (default: 512; 16 for Qwen-Bailian)")
+	f.Var(One(&o.Encoding, "", textfile.ParseEncoding), "encoding", "the `NAME` of a file's encoding, such as windows-1250 or shift_jis")
+	f.BoolVar(&o.RowModels, "row-models", o.RowModels, "send each row of a file to the model that it names")
+}
+
+// fileRules find options that no file is there for. A class without a file may inherit them from one that has.
+func (s *Scenario) fileRules() []rule {
+	traced := s.Trace.Path != ""
+	hasFile := traced || slices.ContainsFunc(s.Classes(), func(c Class) bool { return c.Dataset != "" })
+	var rules []rule
+	for _, c := range s.Classes() {
+		o := c.File
+		rules = append(rules,
+			rule{!hasFile && (o.Map != nil || o.BlockSize > 0 || o.Encoding != "" || o.RowModels),
+				"--map, --block-size, --encoding and --row-models say how to read a file; add --dataset FILE or --trace FILE"},
+			rule{!traced && (o.TimeUnit > 0 || o.Map["time"] != ""), "--time-unit and --map time= are for a trace; name the file with --trace"},
+			rule{c.Column != "" && o.Map["prompt"] != "", "--column and --map prompt= both name the prompt; leave out one"})
+	}
+	return rules
 }

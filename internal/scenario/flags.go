@@ -58,12 +58,11 @@ func (s *Scenario) LoadFlags() *pflag.FlagSet {
 // TraceFlags replay a trace.
 func (s *Scenario) TraceFlags() *pflag.FlagSet {
 	f, t := NewFlags("Replay"), &s.Trace
-	f.StringVar(&t.Path, "trace", "", "replay a `FILE`: Azure, Mooncake or a saved requests.jsonl")
+	f.StringVar(&t.Path, "trace", "", "replay a `FILE`: a public trace, a gateway's log or a saved requests.jsonl")
 	f.Var(One(&t.Speed, "1", Positive("2")), "speed", "replay it `X` times as fast")
 	f.Var(&value{"value", "", s.setWindow}, "window", "replay only a `SPAN` of it, such as 10m..20m")
 	f.Var(One(&t.TooLong, workload.Clip, Choice(workload.Clip, workload.Skip, workload.Send)), "too-long", "the `POLICY` for rows over the context: clip, skip or send")
 	f.Var(One(&s.Context, "", Whole(32, 4096)), "context", "the context in `TOKENS`, if the server does not tell it")
-	f.Var(One(&t.BlockSize, "512", Whole(1, 512)), "block-size", "the `TOKENS` that each of hash_ids stands for")
 	return f
 }
 
@@ -100,7 +99,7 @@ func (c *Class) Flags() *pflag.FlagSet {
 	f.Var(One(&c.Prefixes, "1", Whole(1, 4)), "prefixes", "draw it from a pool of `N`")
 	f.Var(One(&c.Turns, "1", optional(turns)), "turns", "hold conversations of `N` turns; a range works too")
 	f.Var(One(&c.Think, "", optional(durationOrZero)), "think-time", "pause for this `TIME` between turns")
-	f.StringVar(&c.Dataset, "dataset", c.Dataset, "take prompts from a `FILE`: text, CSV, JSON Lines or ShareGPT")
+	f.StringVar(&c.Dataset, "dataset", c.Dataset, "take prompts from a `FILE`: text, CSV, JSON, Parquet or xlsx")
 	f.StringVar(&c.Column, "column", c.Column, "the `NAME` of the file's field that holds the prompt")
 	c.addFileFlags(f)
 	f.Var(One(&c.Unique, workload.Repeats, Choice(workload.Repeats, workload.Always, workload.Never)),

@@ -92,7 +92,7 @@ type Limit struct {
 func New() *Scenario {
 	return &Scenario{
 		Timeout: 5 * time.Minute, Arrivals: Arrivals{kind: "poisson"}, MaxInFlight: 20_000,
-		Trace: workload.Trace{Speed: 1, BlockSize: 512, TooLong: workload.Clip},
+		Trace: workload.Trace{Speed: 1, TooLong: workload.Clip},
 		Class: Class{Class: workload.Default, SLOs: []results.SLO{}}, Seed: 1, Label: "run", Notes: map[string]string{},
 	}
 }
@@ -142,7 +142,7 @@ func (s *Scenario) Validate() error {
 		{s.Repeat > mostRepeats, fmt.Sprintf("--repeat is over the limit of %d runs; try 5", mostRepeats)},
 		{traced && slices.ContainsFunc(s.SLOs, func(o results.SLO) bool { return o.Metric == slo.Task }),
 			"each row of a trace is a request by itself, so there are no tasks to judge; limit e2e instead"},
-		{!traced && s.Trace != New().Trace, "--speed, --window, --block-size and --too-long are for a trace; add --trace FILE"},
+		{!traced && s.Trace != New().Trace, "--speed, --window and --too-long are for a trace; add --trace FILE"},
 		{s.MostUsers() > s.MaxInFlight,
 			fmt.Sprintf("that --concurrency is over the limit of %d requests in flight; if memory allows, raise --max-in-flight", s.MaxInFlight)},
 	}
@@ -152,7 +152,7 @@ func (s *Scenario) Validate() error {
 			rule{c.Think != nil && c.Turns == nil && c.Dataset == "" && s.Mix == nil, "--think-time is the pause between turns; add --turns 4"},
 			rule{c.Column != "" && c.Dataset == "" && !traced, "--column names a field of a file; add --dataset FILE"})
 	}
-	for _, r := range append(s.shardRules(), rules...) {
+	for _, r := range slices.Concat(s.shardRules(), rules, s.fileRules()) {
 		if r.broken {
 			return errors.New(r.text)
 		}

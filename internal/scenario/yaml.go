@@ -23,7 +23,7 @@ import (
 
 // overrides lists, for flags that make one choice together, the keys of a file that any of them replaces.
 var overrides = []struct{ flags, keys string }{
-	{"concurrency rate trace", "concurrency rate stages trace speed window block-size too-long"},
+	{"concurrency rate trace", "concurrency rate stages trace speed window block-size time-unit too-long"},
 	{"concurrency trace", "arrivals"},
 	{"rate trace", "max-rate stagger"},
 	{"requests duration", "requests duration"},
@@ -150,7 +150,7 @@ func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
 			return errors.New("this cannot be written as JSON; use only text as keys")
 		}
 		return f.Value.Set(string(text))
-	case n.Kind == yaml.MappingNode && (f.Name == "note" || f.Name == "header"):
+	case n.Kind == yaml.MappingNode && (f.Name == "note" || f.Name == "header" || f.Name == "map"):
 		for pair := range slices.Chunk(n.Content, 2) {
 			if err := f.Value.Set(pair[0].Value + "=" + resolve(pair[1]).Value); err != nil {
 				return err

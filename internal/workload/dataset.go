@@ -1,86 +1,61 @@
 package workload
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
+	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/workload/rows"
 )
-
-// checked is how much of a file is read before any load is sent.
-const checked = 16 << 20
-
-// FileInfo is what the check of a file found.
-type FileInfo struct {
-	// NeedsChat says that some rows have tools or media, which only the chat API carries.
-	NeedsChat bool
-	// HasFields says that some rows set fields of OpenAI's API, such as temperature.
-	HasFields bool
-	// HasConversations says that some rows make conversations of several turns.
-	HasConversations bool
-	// Output is the length of reply that the first row to name one asks for.
-	Output int
-	// Skipped counts lines above a table's header.
-	Skipped int
-	// Digest tells files apart by what their first rows ask for, however they were saved.
-	Digest string
-	// Summary says what was understood, in a sentence for people.
-	Summary string
-	// Notices become warnings of the run.
-	Notices []Notice
-	// Models are those that the rows name, in the order of first use, if they are to be sent to them.
-	Models []string
-}
 
 // dataset reads a user's prompts, round and round.
 type dataset struct {
+	ctx  context.Context // ends a search for the next row
 	path string
 	layout
-	reader *rows.Reader
+	reader *feed
 	held   *entry // read ahead, to find the end of a session
 	pass   int
-	usable bool // some row has something to send
-	empty  int  // rows that had not
+	empty  int // rows that had nothing to send
 }
 
 func newDataset(c *Class) *dataset {
-	return &dataset{path: c.Dataset, layout: layout{rows.Key(c.Column), filepath.Dir(c.Dataset)}}
+	return &dataset{path: c.Dataset, layout: newLayout(c, c.Dataset)}
 }
 
 // check reads the start of the file, so that a broken row there stops the run before it begins.
-func (d dataset) check() (info FileInfo, err error) {
+func (d dataset) check() (FileInfo, error) {
 	defer d.close()
-	digest, sessions, last := newDigest(), map[string]bool{}, ""
-	for d.reader == nil || d.reader.Size() < checked {
+	found := newFindings(d.path)
+	d.found = found
+	sessions, last, turns, whole := map[string]bool{}, "", 0, false
+	for d.reader == nil || !found.enough(d.reader) {
 		e, err := d.row()
-		if errors.Is(err, io.EOF) {
+		if whole = errors.Is(err, io.EOF); whole {
 			break
 		} else if err != nil {
-			return info, err
+			return FileInfo{}, err
 		}
 		if sessions[e.session] && e.session != last {
-			return info, d.reader.Wrap(fmt.Errorf("session %q goes on after another's rows; sort the file by session_id", human.Cut(e.session, 40)))
+			return FileInfo{}, d.reader.Wrap(fmt.Errorf("session %q goes on after another's rows; sort the file by session, "+
+				"or send each row by itself with --map session=", human.Cut(e.session, 40)))
 		}
-		info.HasConversations = info.HasConversations || len(e.turns) > 1 || sessions[e.session]
-		sessions[e.session], last = e.session != "", e.session
-		info.add(e)
-		digest.add(0, e)
+		if !sessions[e.session] {
+			turns = 0
+		}
+		if turns >= maxTurns && !slices.ContainsFunc(found.Notices, func(n Notice) bool { return n.Code == "long_session" }) {
+			found.notice("long_session", "A session in %s is over the limit of 1,000 turns, and was sent as several conversations.", found.name)
+		}
+		found.HasConversations = found.HasConversations || len(e.turns) > 1 || sessions[e.session]
+		sessions[e.session], last, turns = e.session != "", e.session, turns+len(e.turns)
+		found.add(0, e)
 	}
-	if !d.usable {
-		return info, fmt.Errorf("%s has no prompts; put one on each line", d.path)
+	if found.requests == 0 {
+		return FileInfo{}, fmt.Errorf("%s has no prompts; put one on each line", d.path)
 	}
-	info.Skipped, info.Digest = d.reader.Skipped, digest.String()
-	return info, nil
-}
-
-func (info *FileInfo) add(e entry) {
-	info.Output = cmp.Or(info.Output, e.turns[0].output)
-	info.NeedsChat = info.NeedsChat || e.needsChat
-	info.HasFields = info.HasFields || e.turns[0].fields != nil
+	return found.finish(d.reader, "", whole)
 }
 
 func (d *dataset) close() {
@@ -93,7 +68,7 @@ func (d *dataset) close() {
 // row returns the next row that has something to send.
 func (d *dataset) row() (e entry, err error) {
 	if d.reader == nil {
-		if d.reader, err = rows.Open(d.path, d.knows); err != nil {
+		if d.reader, err = openFeed(d.ctx, d.path, d.layout, d.knows); err != nil {
 			return e, err
 		}
 	}
@@ -103,7 +78,6 @@ func (d *dataset) row() (e entry, err error) {
 			return e, err
 		}
 		if e, err = d.entry(row); err != nil || len(e.turns) > 0 {
-			d.usable = true
 			return e, d.reader.Wrap(err)
 		}
 		d.empty++ // the published ShareGPT files have conversations in which no human speaks

@@ -3,6 +3,7 @@ package workload
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"hash"
 	"time"
@@ -26,7 +27,19 @@ func (d *digest) add(at time.Duration, e entry) {
 		for _, m := range t.messages {
 			_, _ = fmt.Fprintf(d, "%s %q\n", m.Role, m.Content)
 		}
+		if e.detailed {
+			d.addDetails(t)
+		}
 	}
+}
+
+// addDetails is kept from rows that never needed it, since saved runs are compared by their digests.
+func (d *digest) addDetails(t entryTurn) {
+	details := []any{t.fields, t.model, t.blocks}
+	for _, m := range t.messages {
+		details = append(details, m.Whole)
+	}
+	_ = json.NewEncoder(d).Encode(details) // it all came from JSON
 }
 
 func (d *digest) String() string { return hex.EncodeToString(d.Sum(nil)[:6]) }

@@ -1,8 +1,11 @@
 package workload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -15,234 +18,272 @@ import (
 type entry struct {
 	turns   []entryTurn // none if the row has nothing to send
 	session string
-	// rich says that it has tools or media, which only the chat API can carry.
+	// needsChat says that it has tools or media, which only the chat API can carry.
 	needsChat bool
+	// detailed says that the digest must cover more than its text and lengths.
+	detailed bool
+	// mediaBytes is the size of its media, as they are sent.
+	mediaBytes int
 }
 
 type entryTurn struct {
 	messages       []client.Message
 	fields         map[string]any
-	prompt, output int // in tokens; 0 if not given
+	model          string // set only if the row is to go to it
+	prompt, output int    // in tokens; 0 if not given
 	delay          *time.Duration
+	// blocks name the pieces of a synthetic prompt, each of blockSize tokens.
+	blocks    []int
+	blockSize int
 }
 
-// The keys that are understood, as rows.Key spells them.
-var (
-	// taskKeys are parts of one prompt, and are joined in this order.
-	taskKeys   = []string{"instruction", "context", "input", "question"}
-	textKeys   = []string{"text", "texts", "textinput", "content", "turn", "conversation", "query", "prompts"}
-	systemKeys = []string{"systemprompt", "system", "prefix"}
-	promptKeys = []string{"prompttokenscount", "inputtokenscount", "inputlength", "contexttokens", "inputtokens", "prompttokens"}
-	outputKeys = []string{
-		"outputtokens", "outputtokenscount", "completiontokenscount", "outputlength", "generatedtokens", "completiontokens",
-		"maxcompletiontokens", "maxtokens", "maxoutputtokens",
+// layout reads entries.
+type layout struct {
+	FileOptions
+	dir   string
+	trace bool
+	// found is nil except while a file is checked.
+	found *findings
+}
+
+func newLayout(c *Class, path string) layout {
+	l := layout{FileOptions: c.File, dir: filepath.Dir(path)}
+	if c.Column != "" {
+		l.Map = Mapping{promptRole: c.Column}
+		maps.Copy(l.Map, c.File.Map)
 	}
-	columnKeys = slices.Concat([]string{"prompt", "messages", "turns", "conversations"}, taskKeys, textKeys, promptKeys)
-)
-
-// layout reads entries. column, if set, is the key of the prompt.
-type layout struct{ column, dir string }
-
-func (l layout) knows(key string) bool {
-	return key == l.column && key != "" || l.column == "" && slices.Contains(columnKeys, key)
+	return l
 }
+
+// knows reports whether a key marks a line as a table's header.
+func (l layout) knows(key string) bool {
+	return l.Map.names(key) || !l.Map.setsPrompt() && slices.Contains(columnKeys, key)
+}
+
+// advice says how to have a file read whose layout is not known.
+func (l layout) advice() string {
+	if l.trace {
+		return "say which is which, as in --map time=COLUMN,prompt-tokens=COLUMN,output-tokens=COLUMN --time-unit s, or with prompt=COLUMN for text"
+	}
+	return "say which is which, as in --map prompt=COLUMN,output-tokens=COLUMN, or name just the prompt's with --column"
+}
+
+var errNoPrompt = errors.New("the row has no prompt")
 
 func (l layout) entry(row rows.Row) (e entry, err error) {
-	if len(row) == 1 && row[0].Key == rows.Line && l.column == "" { // a line of text, of which there may be millions
-		if text, ok := row[0].Text(); ok && strings.TrimSpace(text) != "" {
+	if len(row) == 1 && row[0].Key == rows.Line && len(l.Map) == 0 { // a line of text, of which there may be millions
+		if text, ok := row[0].Text(); ok && strings.TrimSpace(text) != "" && text[0] != '[' && text[0] != '{' {
 			return entry{turns: []entryTurn{{messages: []client.Message{user(text)}}}}, nil
 		}
 	}
-	if f, ok := row.Get("sessionid"); ok {
-		e.session = f.String()
+	row, w, err := l.flatten(row)
+	if err != nil {
+		return e, err
 	}
-	body, isBatch := row.Get("body")
-	conversation, isConversation := row.Get("conversations", "conversation")
-	turns, hasTurns := row.Get("turns")
-	if isConversation {
-		_, isConversation = conversation.List()
-	}
-	switch {
-	case l.column != "":
-		err = l.addTurn(&e, row)
-	case isBatch:
-		err = l.addBatch(&e, row, body)
-	case isConversation:
-		err = e.addShareGPT(conversation)
-	case hasTurns:
-		err = l.addTurns(&e, turns)
-	default:
-		err = l.addTurn(&e, row)
-	}
-	if f, ok := row.Get(systemKeys...); ok && len(e.turns) > 0 {
-		e.turns[0].messages = withSystem(e.turns[0].messages, f.String())
-	}
-	return e, err
+	return l.flatEntry(row, w)
 }
 
-// addTurns reads MT-Bench's list of strings, or AIPerf's list of objects.
-func (l layout) addTurns(e *entry, turns rows.Field) error {
+// flatEntry reads a row that has been through flatten.
+func (l layout) flatEntry(row rows.Row, w wrapping) (e entry, err error) {
+	if err := l.add(&e, row, w); err != nil || len(e.turns) == 0 {
+		return e, err
+	}
+	if w.batch > 0 {
+		e.turns[0].passOn(row[:w.batch])
+		e.detailed = e.turns[0].model != ""
+	}
+	// A request that brings its own history is whole, and its session's earlier rows must not be added to it again.
+	hasHistory := slices.ContainsFunc(e.turns[0].messages, func(m client.Message) bool { return m.Role == "assistant" })
+	if !l.trace && !w.logged && !hasHistory {
+		e.session = sessionOf(row, e.turns[0].prompt == 0)
+	}
+	l.found.noteUnused(row)
+	return e, nil
+}
+
+func sessionOf(row rows.Row, hasText bool) string {
+	f, ok := row.Take("sessionid")
+	turn := row.Find("turn", "turnid", "turnindex", "turnnumber", "round")
+	if turn == nil || !isNumber(*turn) {
+		return f.String()
+	}
+	if !ok && hasText {
+		if f, ok = row.Take(threadKeys...); !ok {
+			f, ok = row.Take("conversation")
+		}
+	}
+	turn.Used = ok
+	return f.String()
+}
+
+func isNumber(f rows.Field) bool {
+	_, ok := f.Float()
+	return ok
+}
+
+// add appends the turns of a row, or of one object in its list of turns.
+func (l layout) add(e *entry, row rows.Row, w wrapping) error {
+	media, err := l.media(row)
+	if err != nil {
+		return err
+	}
+	first := len(e.turns)
+	if err := l.addTurns(e, row, w, len(media) > 0); err != nil || len(e.turns) == first {
+		return err
+	}
+	turns := e.turns[first:]
+	if err := addLengths(turns, row); err != nil {
+		return err
+	}
+	if err := e.attach(turns, media); err != nil {
+		return err
+	}
+	if first == 0 {
+		e.addHistory(row)
+		if f, ok := row.Take(systemKeys...); ok {
+			turns[0].messages = withSystem(turns[0].messages, cmp.Or(contentText(f.Value), f.String()))
+		}
+	}
+	e.addSettings(turns, row)
+	if f := row.Find(modelKeys...); f != nil && l.RowModels {
+		if model, isText := f.Text(); isText {
+			for i := range turns {
+				turns[i].model = cmp.Or(turns[i].model, strings.TrimSpace(model))
+			}
+			f.Used, e.detailed = true, true
+		}
+	}
+	return nil
+}
+
+// addTurns finds what the row asks, in whichever of the layouts it has.
+func (l layout) addTurns(e *entry, row rows.Row, w wrapping, hasMedia bool) error {
+	if f := row.Find("conversations", "conversation"); f != nil {
+		if _, isList := f.List(); isList {
+			f.Used = true
+			return l.addShareGPT(e, *f, row)
+		}
+	}
+	if f := row.Find("turns"); f != nil && !isNumber(*f) {
+		f.Used = true
+		return l.addTurnList(e, *f, row)
+	}
+	if f, ok := row.Take("messages"); ok {
+		return l.addMessages(e, f, row, w)
+	}
+	fields, err := l.promptFields(row)
+	if err != nil {
+		return err
+	}
+	for _, f := range fields {
+		if holdsMessages(f.Value) {
+			f.Used = true
+			return l.addMessages(e, *f, row, w)
+		}
+	}
+	text, err := l.promptText(row, fields)
+	if err != nil {
+		return err
+	}
+	if strings.TrimSpace(text) == "" && !hasMedia {
+		return l.addWithoutText(e, row, w)
+	}
+	m := user(text)
+	if f := row.Find("role"); f != nil && roles[rows.Key(f.String())] != "" {
+		m.Role, f.Used = roles[rows.Key(f.String())], true
+	}
+	e.turns = append(e.turns, entryTurn{messages: []client.Message{m}})
+	return nil
+}
+
+// addWithoutText reads a row of lengths, or else one whose only list of messages has a name of its own.
+func (l layout) addWithoutText(e *entry, row rows.Row, w wrapping) (err error) {
+	var t entryTurn
+	if t.prompt, err = tokens(row, promptKeys); err != nil {
+		return err
+	}
+	if t.prompt > 0 {
+		err = l.addBlocks(&t, row)
+		e.turns = append(e.turns, t)
+		e.detailed = e.detailed || t.blocks != nil && !l.trace
+		return err
+	}
+	var lists []*rows.Field
+	for i, f := range row {
+		if f.Key != "" && !isReply(f.Key) && !slices.Contains(historyKeys, f.Key) && holdsMessages(f.Value) {
+			lists = append(lists, &row[i])
+		}
+	}
+	if len(lists) != 1 || l.Map.setsPrompt() || hasKey(row, rows.Line) {
+		return fmt.Errorf("%w (its fields: %s); fill it in, or %s", errNoPrompt, row.Names(), l.advice())
+	}
+	lists[0].Used = true
+	return l.addMessages(e, *lists[0], row, w)
+}
+
+// addTurnList reads MT-Bench's list of strings, or AIPerf's list of objects.
+func (l layout) addTurnList(e *entry, turns rows.Field, outer rows.Row) error {
 	items, _ := turns.List()
 	if len(items) == 0 {
 		return fmt.Errorf(`%s is not a list of turns; write it like ["Hello", "Go on"]`, turns.Name)
 	}
+	messages, _ := messageList(turns.Value)
+	if slices.ContainsFunc(messages, func(m rows.Row) bool { return speakerOf(m) != "user" }) {
+		return l.addShareGPT(e, turns, outer)
+	}
 	for _, item := range items {
 		row, isObject := item.Object()
-		if !isObject {
+		if _, isText := item.Text(); isText || !isObject {
 			row = rows.Row{{Name: turns.Name, Key: rows.Line, Value: item}}
 		}
-		if err := l.addTurn(e, row); err != nil {
+		row = openSettings(row)
+		if err := l.add(e, row, wrapping{}); err != nil {
 			return err
 		}
+		l.found.noteUnused(row)
 	}
 	return nil
 }
 
-func (l layout) addTurn(e *entry, row rows.Row) (err error) {
-	var t entryTurn
-	if t.output, err = tokens(row, outputKeys); err != nil {
-		return err
+// addLengths sets the reply's length and the pause. A row's length holds for each turn of a conversation that has none.
+func addLengths(turns []entryTurn, row rows.Row) error {
+	for i := range turns {
+		t := &turns[i]
+		if t.output > 0 {
+			continue
+		}
+		var err error
+		if t.output, err = tokens(row, outputKeys); err != nil {
+			return err
+		}
+		if reply, ok := row.Take(mappedReply); ok && t.output == 0 {
+			t.output = tokensIn(cmp.Or(contentText(reply.Value), reply.String()))
+		}
 	}
-	if f, ok := row.Get("delay"); ok {
+	if f := row.Find("delay"); f != nil && len(turns) == 1 {
+		const longest = 1e9
 		ms, fraction, ok := f.Number()
-		if !ok || ms > 1e9 {
+		if !ok {
 			return fmt.Errorf("%s %q is not a number of milliseconds; write it like 2000", f.Name, f)
+		} else if ms > longest {
+			return fmt.Errorf("%s %q is over the limit of a billion milliseconds; write it like 2000", f.Name, f)
 		}
-		t.delay = new(time.Duration((float64(ms) + fraction) * float64(time.Millisecond)))
+		turns[0].delay, f.Used = new(time.Duration((float64(ms)+fraction)*float64(time.Millisecond))), true
 	}
-	if f, ok := row.Get("messages"); ok && l.column == "" {
-		t.messages, err = e.wholeMessages(f)
-	} else {
-		t.messages, err = l.userMessage(e, row)
-	}
-	if err == nil && t.messages == nil {
-		if t.prompt, err = tokens(row, promptKeys); err == nil && t.prompt == 0 {
-			err = fmt.Errorf("the row has no prompt (its fields: %s); fill it in, or name its field with --column", row.Names())
-		}
-	}
-	for _, names := range [][2]string{{"tools", "tools"}, {"toolchoice", "tool_choice"}} {
-		if f, ok := row.Get(names[0]); ok {
-			t.setField(names[1], f.JSON())
-			e.needsChat = true
-		}
-	}
-	e.turns = append(e.turns, t)
-	return err
-}
-
-func (t *entryTurn) setField(name string, value any) {
-	if t.fields == nil {
-		t.fields = map[string]any{}
-	}
-	t.fields[name] = value
+	return nil
 }
 
 // tokens returns 0 if the row gives no length. A length of 0 becomes 1, the least that can be asked for.
 func tokens(row rows.Row, keys []string) (int, error) {
-	f, ok := row.Get(keys...)
+	f, ok := row.Take(keys...)
 	if !ok {
 		return 0, nil
 	}
 	n, err := f.Count()
-	if n > maxLength {
-		return 0, fmt.Errorf("%s %d is over the limit of 10 million tokens; correct it", f.Name, n)
+	if err != nil || n > maxLength {
+		if v, _ := f.Float(); v > maxLength {
+			return 0, fmt.Errorf("%s %.0f is over the limit of 10 million tokens; correct it", f.Name, v)
+		}
 	}
 	return max(n, 1), err
-}
-
-func (l layout) promptFields(row rows.Row) (found []rows.Field, err error) {
-	if l.column != "" {
-		if f, ok := row.Get(l.column); ok {
-			found = append(found, f)
-		}
-		return found, nil
-	}
-	// An empty prompt is a fault, even if another column has text.
-	if slices.ContainsFunc(row, func(f rows.Field) bool { return f.Key == rows.Line }) {
-		return layout{column: rows.Line}.promptFields(row)
-	}
-	for _, key := range slices.Concat(taskKeys, textKeys) {
-		f, ok := row.Get(key)
-		if ok && len(found) > 0 && !slices.Contains(taskKeys, key) {
-			return nil, fmt.Errorf("either %q or %q could be the prompt; choose with --column", found[0].Name, f.Name)
-		} else if ok {
-			found = append(found, f)
-		}
-	}
-	return found, nil
-}
-
-func (l layout) userMessage(e *entry, row rows.Row) ([]client.Message, error) {
-	fields, err := l.promptFields(row)
-	if err != nil {
-		return nil, err
-	}
-	var parts []string
-	for _, f := range fields {
-		texts, err := strs(f)
-		if err != nil {
-			return nil, err
-		}
-		parts = append(parts, texts...)
-	}
-	m := user(strings.Join(parts, "\n\n"))
-	if role, ok := row.Get("role"); ok && roles[rows.Key(role.String())] != "" {
-		m.Role = roles[rows.Key(role.String())]
-	}
-	media, err := l.media(row)
-	switch {
-	case err != nil || len(media) == 0 && strings.TrimSpace(m.Content) == "":
-		return nil, err
-	case len(media) > 0:
-		if m.Content != "" {
-			media = append([]any{textPart(m.Content)}, media...)
-		}
-		m.Whole, e.needsChat = map[string]any{"role": m.Role, "content": media}, true
-	}
-	return []client.Message{m}, nil
-}
-
-// strs reads a string, a list of them, or AIPerf's list of {"contents": [...]}.
-func strs(f rows.Field) (texts []string, err error) {
-	if text, ok := f.Text(); ok {
-		return []string{text}, nil
-	}
-	items, ok := f.List()
-	if !ok {
-		return nil, fmt.Errorf("%s is not text; put it in quotes", f.Name)
-	}
-	for _, item := range items {
-		if object, ok := item.Object(); ok {
-			if contents, ok := object.Get("contents"); ok {
-				item = contents.Value
-			}
-		}
-		more, err := strs(rows.Field{Name: f.Name, Value: item})
-		if err != nil {
-			return nil, err
-		}
-		texts = append(texts, more...)
-	}
-	return texts, nil
-}
-
-// addBatch reads a line of an OpenAI batch. Its model and its ways of streaming give way to the run's.
-func (l layout) addBatch(e *entry, row rows.Row, f rows.Field) error {
-	body, ok := f.Object()
-	if !ok {
-		return l.addTurn(e, row)
-	}
-	if url, ok := row.Get("url"); ok && !strings.HasSuffix(url.String(), "completions") && !strings.HasSuffix(url.String(), "responses") {
-		return errors.New("the row's url is not one that generates text; keep only chat, completions and responses")
-	}
-	if err := l.addTurn(e, body); err != nil {
-		return err
-	}
-	replaced := slices.Concat([]string{"model", "stream", "streamoptions", "n", "messages", "prompt", "input"}, outputKeys)
-	for _, member := range body {
-		if !slices.Contains(replaced, member.Key) {
-			e.turns[0].setField(member.Name, member.JSON())
-		}
-	}
-	return nil
 }

@@ -176,7 +176,7 @@ func TestBrokenDatasetsNameTheLineAndTheCause(t *testing.T) {
 		`:1: a message from "robot" has no known speaker`: `{"conversations": [{"from": "robot", "value": "a"}]}`,
 		":1: the row's url is not one that generates":     `{"url": "/v1/embeddings", "body": {"input": "a"}}`,
 		`:1: the image "data" is not in a known`:          `{"image": "data"}`,
-		":2: the text is neither UTF-8 nor":               "é\n\xe9\n",
+		":2: the file mixes encodings: line 1 is UTF-8":   "é\n\xe9\n",
 		":1: the text is neither UTF-8 nor":               "\xcf\xf0\xe8\xe2\xe5\xf2\n",
 		":2: there is a NUL byte":                         "hello\nb\x00\n",
 		"is a zip archive or an Excel workbook":           "PK\x03\x04",
@@ -203,7 +203,7 @@ func replay(w *Workload) (items []Item, err error) {
 	}
 }
 
-func trace() *Trace { return &Trace{Speed: 1, BlockSize: 512, TooLong: Clip} }
+func trace() *Trace { return &Trace{Speed: 1, TooLong: Clip} }
 
 func replayed(t *testing.T, text string, tr *Trace, context int) (rows []string) {
 	w, err := open(save(t, "trace", text), tr)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"strings"
 
 	"github.com/loadtest/loadtest/pkg/client"
 )
@@ -25,6 +24,11 @@ type Source struct {
 // Without replay, as in a warm-up, a trace is left alone.
 func (w *Workload) Source(seed uint64, replay bool) *Source {
 	w.sources++
+	for _, d := range w.datasets {
+		if d != nil {
+			d.ctx = w.ctx
+		}
+	}
 	if replay {
 		w.replays++
 	}
@@ -129,7 +133,7 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 	item := Item{Class: class.Name, ClassIndex: which, Conversation: len(e.turns) > 1}
 	for i, t := range e.turns {
 		tokens := cmp.Or(t.prompt, class.PromptLength().draw(lengths))
-		turn := Turn{Fields: t.fields, Output: class.OutputLength().draw(lengths), Shared: i > 0}
+		turn := Turn{Fields: t.fields, Model: t.model, Output: class.OutputLength().draw(lengths), Shared: i > 0 || t.blocks != nil}
 		if class.Output == nil {
 			turn.Output = cmp.Or(t.output, turn.Output)
 		}
@@ -154,9 +158,15 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 		if i == 0 && len(t.messages) == 0 {
 			turn.Prompt = tokens + class.PrefixTokens
 		}
+		var blockKey uint64
+		if t.blocks != nil {
+			blockKey = s.blockKey(which)
+		}
 		turn.Messages = func() []client.Message {
 			messages := t.messages
-			if synthetic {
+			if t.blocks != nil {
+				messages = append(messages, user(t.fromBlocks(server.Scale, room, blockKey)))
+			} else if synthetic {
 				messages = append(messages, user(server.Scale.prompt(stream(s.Salt, forText, s.id, index, uint64(i)), room)))
 			} else if i == 0 && mark != "" {
 				messages = prepend(messages, mark)
@@ -174,7 +184,7 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 // replay makes the next row of the trace a request. A row is always the whole request: no history is added to it.
 func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 	if s.trace == nil {
-		if s.trace, err = openTrace(*s.Trace, s.Classes[0].Column); err != nil {
+		if s.trace, err = openTrace(s.ctx, *s.Trace, &s.Classes[0], nil); err != nil {
 			return Item{}, err
 		}
 	}
@@ -201,23 +211,18 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 		item.At = row.at
 		item.Turns[0].Clipped = tooLong
 		item.Turns[0].Output = cmp.Or(t.output, item.Turns[0].Output)
-		if row.blocks != nil {
-			item.Turns[0].Shared = true
-			item.Turns[0].Messages = func() []client.Message { return s.fromBlocks(row.blocks, t.prompt) }
-		}
 		return item, s.trace.reader.Wrap(s.CheckAPI(0, row.needsChat))
 	}
 }
 
-// fromBlocks gives each block id its own text, so that rows share exactly the prefixes that the trace's did.
-func (s *Source) fromBlocks(ids []int, tokens int) []client.Message {
-	return []client.Message{user(s.Servers[0].Scale.fill(float64(tokens)-s.Servers[0].Scale.Template, func(n int) string {
-		var blocks []string
-		for i := 0; n > 0; i++ {
-			size := min(n, s.Servers[0].Scale.words(float64(s.Trace.BlockSize)))
-			blocks = append(blocks, words(stream(s.Salt, forBlocks, s.id, uint64(ids[min(i, len(ids)-1)])), size))
-			n -= size
-		}
-		return strings.Join(blocks, " ")
-	}))}
+// blockKey chooses the text of blocks. It is new in each level and each pass over a data set, so that
+// the only hits in the server's cache are those that the file asks for.
+func (s *Source) blockKey(which int) uint64 {
+	level, pass := s.id, 0
+	if d := s.datasets[which]; d != nil && s.Classes[which].Unique == Never {
+		level = 0
+	} else if d != nil {
+		pass = d.pass
+	}
+	return stream(s.Salt, forBlocks, level, uint64(which), uint64(pass)).Uint64()
 }

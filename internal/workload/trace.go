@@ -2,13 +2,16 @@ package workload
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
+	"sort"
+	"strings"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
@@ -17,8 +20,7 @@ type Trace struct {
 	Path  string
 	Speed float64
 	// From and To select rows by their time since the first. A To of 0 is the end.
-	From, To  time.Duration
-	BlockSize int
+	From, To time.Duration
 	// TooLong is the policy for rows that do not fit the context.
 	TooLong string
 }
@@ -30,29 +32,40 @@ const (
 	Send = "send" // leave it to the server
 )
 
-// timeUnits gives the columns of time, and the unit of a small number in each.
-var timeUnits = []struct {
-	key  string
-	unit time.Duration
-}{{"duems", time.Millisecond}, {"timestampms", time.Millisecond}, {"timestamps", time.Second}, {"timestamp", 0}, {"timestamputc", 0}}
-
 type traceRow struct {
-	at time.Duration
+	at   time.Duration
+	line int
 	entry
-	blocks []int
 }
 
 type traceReader struct {
 	Trace
 	layout
-	reader *rows.Reader
+	reader *feed
 	clock  rows.Clock
 	last   time.Duration
-	// doubtful says that a timestamp taken for milliseconds had a fraction, as seconds usually do.
-	doubtful bool
-	// ours holds a saved run's requests, which were written as they ended and so have to be sorted.
+
+	started bool
+	trust   int // in the clock's unit
+	// fractions says that a small number had one, as seconds usually do. comma is a time whose comma may have been one.
+	fractions bool
+	comma     string
+
+	// A log is written as requests end, so its rows wait in pending to be put in order.
+	isLog        bool
+	pending      []pendingRow
+	pendingBytes int64
+	origin       *time.Duration
+	ended        bool
+
+	// ours holds a saved run's requests, which are all sorted at once.
 	ours   []savedRequest
 	sorted bool
+}
+
+type pendingRow struct {
+	traceRow
+	bytes int64
 }
 
 type savedRequest struct {
@@ -60,48 +73,76 @@ type savedRequest struct {
 	prompt, output int
 }
 
-func openTrace(t Trace, column string) (r *traceReader, err error) {
-	r = &traceReader{Trace: t, layout: layout{rows.Key(column), filepath.Dir(t.Path)}}
-	r.reader, err = rows.Open(t.Path, func(key string) bool {
+func openTrace(ctx context.Context, t Trace, c *Class, found *findings) (r *traceReader, err error) {
+	r = &traceReader{Trace: t, layout: newLayout(c, t.Path)}
+	r.trace, r.found = true, found
+	r.reader, err = openFeed(ctx, t.Path, r.layout, func(key string) bool {
 		return r.knows(key) || key == "timestamp" || key == "duems"
 	})
 	return r, err
 }
 
 // check reads the start of the file. span is how long the replay takes, if the whole of it was read.
-func (t Trace) check(column string) (info FileInfo, span time.Duration, err error) {
-	r, err := openTrace(t, column)
+func (t Trace) check(ctx context.Context, c *Class) (info FileInfo, span time.Duration, err error) {
+	found := newFindings(t.Path)
+	r, err := openTrace(ctx, t, c, found)
 	if err != nil {
 		return info, 0, err
 	}
 	defer r.reader.Close()
-	digest := newDigest()
-	for r.reader.Size() < checked || r.sorted {
+	var first, last time.Duration
+	whole := false
+	for !whole && (!found.enough(r.reader) || r.sorted || found.digest.rows == 0 && t.From == 0) {
 		row, err := r.row()
-		if errors.Is(err, io.EOF) || err == nil && t.To > 0 && row.at >= t.To {
-			if digest.rows == 0 {
-				return info, 0, fmt.Errorf("%s has no rows to replay (it lasts %v); check the file and --window", t.Path, r.last.Round(time.Second))
-			}
-			info.Digest = digest.String()
-			return info, span, r.checkUnit(digest.rows)
-		} else if err != nil {
+		if whole = errors.Is(err, io.EOF) || err == nil && t.To > 0 && row.at >= t.To; !whole && err != nil {
 			return info, 0, err
 		}
-		if row.at >= t.From {
-			info.add(row.entry)
-			digest.add(row.at, row.entry)
-			info.Skipped, span = r.reader.Skipped, t.offset(row.at)
+		if !whole && row.at >= t.From {
+			if found.digest.rows == 0 {
+				first = row.at
+			}
+			found.add(row.at, row.entry)
+			last = row.at
 		}
 	}
-	info.Digest = digest.String()
-	return info, 0, r.checkUnit(digest.rows)
+	n := found.digest.rows
+	if whole && n == 0 {
+		return info, 0, fmt.Errorf("%s has no rows to replay (it lasts %v); check the file, --window and --time-unit", t.Path, r.last.Round(time.Second))
+	}
+	if whole {
+		span = t.offset(last)
+	}
+	if err := r.checkUnit(n); err != nil {
+		return info, 0, err
+	}
+	info, err = found.finish(r.reader, r.timing(n, last-first), whole)
+	return info, span, err
 }
 
-func (r *traceReader) checkUnit(rows int) error {
-	if rate := float64(rows-1) / r.last.Seconds(); r.doubtful && rate > 100 {
-		return fmt.Errorf("%s: its timestamps could be seconds, since as milliseconds they make %.0f requests a second; name the column timestamp_s or timestamp_ms", r.Path, rate)
+// timing describes n rows that span so long in the file.
+func (r *traceReader) timing(n int, span time.Duration) (text string) {
+	if r.From > 0 || r.To > 0 {
+		text = " in the window"
 	}
-	return nil
+	if span == 0 {
+		return text + ", all due at once"
+	}
+	shown := span.Round(time.Microsecond)
+	if span >= time.Minute {
+		shown = span.Round(time.Second)
+	} else if span >= time.Second {
+		shown = span.Round(time.Millisecond)
+	}
+	rate := float64(n-1) / span.Seconds()
+	text += fmt.Sprintf(" over %v", shown)
+	if r.clock.Unit > 0 {
+		text += fmt.Sprintf(" (times in %s)", nameOfUnit(r.clock.Unit))
+	}
+	text += fmt.Sprintf(", %s a second", human.Number(rate))
+	if r.Speed != 1 {
+		text += fmt.Sprintf(", or %s at this --speed", human.Number(rate*r.Speed))
+	}
+	return text
 }
 
 func (t Trace) offset(at time.Duration) time.Duration {
@@ -122,75 +163,113 @@ func (r *traceReader) next() (traceRow, error) {
 	}
 }
 
+// row returns the next row, timed from the first.
 func (r *traceReader) row() (t traceRow, err error) {
+	if t, err = r.earliest(); err != nil {
+		return t, err
+	}
+	if r.origin == nil {
+		r.origin = new(t.at)
+	}
+	t.at -= *r.origin
+	if t.at < r.last {
+		return t, r.reader.WrapAt(t.line, fmt.Errorf("the row is %v earlier than the one before it; sort the file by time", r.last-t.at))
+	}
+	r.last = t.at
+	return t, nil
+}
+
+// So far ahead is a log read to put it in order.
+const (
+	mostPending      = 10_000
+	mostPendingBytes = 4 << 20
+)
+
+// earliest returns the next row of a trace, or the earliest of a log's next rows.
+func (r *traceReader) earliest() (traceRow, error) {
+	for !r.ended && len(r.pending) < mostPending && (r.pendingBytes < mostPendingBytes || len(r.pending) < 2) {
+		before := r.reader.Size()
+		t, err := r.read()
+		if r.ended = r.isLog && err == io.EOF; r.ended { //nolint:errorlint // one that is wrapped is a file cut short
+			break
+		} else if err != nil || !r.isLog {
+			return t, err
+		}
+		at := sort.Search(len(r.pending), func(i int) bool { return r.pending[i].at > t.at })
+		bytes := r.reader.Size() - before + int64(t.mediaBytes)
+		r.pending, r.pendingBytes = slices.Insert(r.pending, at, pendingRow{t, bytes}), r.pendingBytes+bytes
+	}
+	if len(r.pending) == 0 {
+		return traceRow{}, io.EOF
+	}
+	p := r.pending[0]
+	r.pending[0], r.pending, r.pendingBytes = pendingRow{}, r.pending[1:], r.pendingBytes-p.bytes
+	return p.traceRow, nil
+}
+
+func (r *traceReader) read() (t traceRow, err error) {
 	if r.sorted {
 		if len(r.ours) == 0 {
 			return t, io.EOF
 		}
 		s := r.ours[0]
-		r.ours, r.last = r.ours[1:], s.at
+		r.ours = r.ours[1:]
 		return traceRow{at: s.at, entry: entry{turns: []entryTurn{{prompt: s.prompt, output: s.output}}}}, nil
 	}
 	row, err := r.reader.Next()
 	if err != nil {
 		return t, err
 	}
-	if _, ok := row.Get("duems"); ok {
+	if !r.started && row.Has("duems") && r.Map[timeRole] == "" {
 		if err := r.readOurs(row); err != nil {
 			return t, err
 		}
-		return r.row()
+		return r.read()
 	}
 	t, err = r.parse(row)
+	t.line = r.reader.last.line
 	return t, r.reader.Wrap(err)
 }
 
 func (r *traceReader) time(row rows.Row) (time.Duration, error) {
-	for _, column := range timeUnits {
-		if f, ok := row.Get(column.key); ok {
-			// Mooncake and AIPerf count milliseconds. Azure writes dates, so a number there could be anything.
-			if _, azure := row.Get("contexttokens"); column.unit == 0 && !azure {
-				whole, fraction, _ := f.Number()
-				column.unit, r.doubtful = time.Millisecond, r.doubtful || fraction != 0 && whole < 1e9
-			}
-			return r.clock.Offset(f, column.unit)
-		}
+	f, err := r.timeOf(row)
+	if err == nil && !r.started {
+		r.started = true
+		r.isLog = r.isLog || strings.HasPrefix(f.Key, "start")
+		r.clock.Unit, r.trust, err = r.chooseUnit(f, row)
 	}
-	return 0, fmt.Errorf("the row has no timestamp (its fields: %s); add one, or use --dataset for a file without times", row.Names())
+	if err != nil {
+		return 0, err
+	}
+	if r.trust != unitSure {
+		whole, fraction, _ := f.Number()
+		r.fractions = r.fractions || fraction != 0 && whole < 1e9
+	}
+	if r.comma == "" && f.CommaInDoubt() {
+		r.comma = f.String()
+	}
+	return r.clock.Offset(f)
 }
 
 func (r *traceReader) parse(row rows.Row) (t traceRow, err error) {
+	row, w, err := r.flatten(row)
+	if err != nil {
+		return t, err
+	}
+	if !r.started {
+		r.isLog = w.logged
+	}
 	if t.at, err = r.time(row); err != nil {
 		return t, err
 	}
-	if t.at < r.last {
-		return t, fmt.Errorf("the row is %v earlier than the one before it; sort the file by time", r.last-t.at)
-	}
-	r.last = t.at
-	if t.entry, err = r.entry(row); err != nil {
+	if t.entry, err = r.flatEntry(row, w); err != nil {
 		return t, err
 	}
 	if len(t.turns) != 1 {
 		return t, errors.New("a trace's row is one request, and this is a conversation; use --dataset for those")
 	}
-	turn := t.turns[0]
-	if turn.messages == nil && turn.output == 0 {
-		return t, fmt.Errorf("the row has no output length (its fields: %s); add output_length or GeneratedTokens", row.Names())
-	}
-	f, ok := row.Get("hashids")
-	if !ok || turn.messages != nil {
-		return t, nil
-	}
-	ids, isList := f.List()
-	if want := (turn.prompt + r.BlockSize - 1) / r.BlockSize; !isList || len(ids) != want && len(ids) > 0 {
-		return t, fmt.Errorf("%s should list %d blocks of %d tokens, and has %d; correct it, or give the trace's --block-size", f.Name, want, r.BlockSize, len(ids))
-	}
-	for _, id := range ids {
-		n, err := rows.Field{Name: f.Name, Value: id}.Count()
-		if err != nil {
-			return t, err
-		}
-		t.blocks = append(t.blocks, n)
+	if turn := t.turns[0]; turn.messages == nil && turn.output == 0 {
+		return t, fmt.Errorf("the row has no output length (its fields: %s); add output_length, or name its column with --map output-tokens=COLUMN", row.Names())
 	}
 	return t, nil
 }
@@ -210,9 +289,6 @@ func (r *traceReader) readOurs(row rows.Row) (err error) {
 		return err
 	}
 	slices.SortStableFunc(r.ours, func(a, b savedRequest) int { return cmp.Compare(a.at, b.at) })
-	for i := len(r.ours) - 1; i >= 0; i-- {
-		r.ours[i].at -= r.ours[0].at
-	}
 	r.sorted = true
 	return nil
 }

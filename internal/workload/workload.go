@@ -41,21 +41,24 @@ type Workload struct {
 	// Servers has one for each class. It is set after Check.
 	Servers []Server
 
+	ctx      context.Context
 	datasets []*dataset
 	sources  uint64
 	replays  int
 }
 
-// Check reads the start of each file. It must be called first.
-func (w *Workload) Check(context.Context) (err error) {
+// Check reads the start of each file. It must be called first. Once ctx is done, no file is read further, in the run either.
+func (w *Workload) Check(ctx context.Context) (err error) {
+	w.ctx = ctx
 	w.Files, w.datasets = make([]FileInfo, len(w.Classes)), make([]*dataset, len(w.Classes))
 	if w.Trace != nil {
-		w.Files[0], w.Span, err = w.Trace.check(w.Classes[0].Column)
+		w.Files[0], w.Span, err = w.Trace.check(ctx, &w.Classes[0])
 		return err
 	}
 	for i := range w.Classes {
 		if w.Classes[i].Dataset != "" && err == nil {
 			w.datasets[i] = newDataset(&w.Classes[i])
+			w.datasets[i].ctx = ctx
 			w.Files[i], err = w.datasets[i].check()
 		}
 	}

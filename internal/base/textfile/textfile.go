@@ -11,9 +11,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
@@ -26,35 +25,60 @@ func (e *Error) Error() string { return e.Cause + "; " + e.Remedy }
 
 // foreign names files that are often mistaken for text.
 var foreign = map[string]string{
-	"PK\x03\x04": "a zip archive or an Excel workbook", "\xd0\xcf\x11\xe0": "an Excel workbook", "PAR1": "Parquet", "ARROW1": "Arrow",
+	"PK\x03\x04": "a zip archive or an Excel workbook", "\xd0\xcf\x11\xe0": "an Excel workbook, in the old form or with a password", "PAR1": "Parquet", "ARROW1": "Arrow",
 	"\x28\xb5\x2f\xfd": "compressed with zstd", "\xfd7zXZ": "compressed with xz", "BZh91AY": "compressed with bzip2", "%PDF-": "a PDF",
 	"version https://git-lfs": "a Git LFS pointer, not the data",
 }
 
-// Open reads a file that may be gzipped, in UTF-8, UTF-16, UTF-32 or Windows-1252.
-func Open(path string) (io.ReadCloser, error) {
+// File is the text of a file.
+type File struct {
+	io.Reader
+	io.Closer
+	cleaner *cleaner
+}
+
+// Guessed returns the first line read so far that was taken for Windows-1252, or 0.
+func (f *File) Guessed() int { return f.cleaner.legacyLine }
+
+// ParseEncoding checks the name of an encoding, and returns its usual spelling.
+func ParseEncoding(name string) (string, error) {
+	e, err := htmlindex.Get(name)
+	if err != nil {
+		return "", fmt.Errorf("%q is not a known encoding; try windows-1250, koi8-r, shift_jis, gbk or utf-8", name)
+	}
+	return htmlindex.Name(e)
+}
+
+// OpenBytes opens a regular file.
+func OpenBytes(path string) (*os.File, error) {
 	// Files are read more than once, and opening a pipe could block.
 	if info, err := os.Stat(path); err != nil {
 		return nil, &Error{fmt.Sprintf("cannot read %q: %v", path, errors.Unwrap(err)), "check the path"}
 	} else if !info.Mode().IsRegular() {
 		return nil, &Error{fmt.Sprintf("%q is a folder or a pipe", path), "name a file"}
 	}
-	f, err := os.Open(path)
+	return os.Open(path)
+}
+
+// Open reads a file that may be gzipped, in UTF-8, UTF-16, UTF-32 or Windows-1252.
+func Open(path string) (*File, error) { return OpenAs(path, "") }
+
+// OpenAs is Open for a file in the named encoding, if that is not empty.
+func OpenAs(path, encoding string) (*File, error) {
+	f, err := OpenBytes(path)
 	if err != nil {
 		return nil, err
 	}
-	text, err := decode(path, bufio.NewReaderSize(f, 64<<10))
+	text, err := decode(path, encoding, bufio.NewReaderSize(f, 64<<10))
 	if err != nil {
 		_ = f.Close()
 		return nil, err
 	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{text, f}, nil
+	c := &cleaner{last: '\n', line: 1, named: encoding}
+	return &File{transform.NewReader(text, c), f, c}, nil
 }
 
-func decode(path string, in *bufio.Reader) (io.Reader, error) {
+func decode(path, encoding string, in *bufio.Reader) (io.Reader, error) {
 	if head, _ := in.Peek(2); string(head) == "\x1f\x8b" {
 		unzipped, err := gzip.NewReader(in)
 		if err != nil {
@@ -68,12 +92,19 @@ func decode(path string, in *bufio.Reader) (io.Reader, error) {
 	}
 	for magic, what := range foreign {
 		if bytes.HasPrefix(head, []byte(magic)) {
-			return nil, &Error{path + " is " + what, "save it as CSV, JSON Lines or text, plain or gzipped"}
+			return nil, &Error{path + " is " + what, "save it as CSV, JSON Lines or text, plain or gzipped, or as plain Parquet or xlsx"}
 		}
 	}
 	starts := func(s string) bool { return bytes.HasPrefix(head, []byte(s)) }
 	var text io.Reader = in
 	switch {
+	case encoding == "utf-8":
+	case encoding != "":
+		e, err := htmlindex.Get(encoding)
+		if err != nil {
+			return nil, err
+		}
+		text = transform.NewReader(in, unicode.BOMOverride(e.NewDecoder()))
 	case starts("\xff\xfe\x00\x00"), starts("\x00\x00\xfe\xff"):
 		text = utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewDecoder().Reader(in)
 	case starts("\xff\xfe"), starts("\xfe\xff"), len(head) >= 4 && head[0] != 0 && head[1] == 0 && head[2] != 0 && head[3] == 0:
@@ -81,7 +112,7 @@ func decode(path string, in *bufio.Reader) (io.Reader, error) {
 	case len(head) >= 4 && head[0] == 0 && head[1] != 0 && head[2] == 0 && head[3] != 0:
 		text = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(in)
 	}
-	return transform.NewReader(text, &cleaner{last: '\n'}), nil
+	return text, nil
 }
 
 type gzipErrors struct{ io.Reader }
@@ -92,74 +123,4 @@ func (g gzipErrors) Read(p []byte) (int, error) {
 		err = &Error{fmt.Sprintf("the gzip data is damaged or cut short (%v)", err), "fetch it again"}
 	}
 	return n, err
-}
-
-var (
-	errEncoding = &Error{"the text is neither UTF-8 nor Windows-1252", "save it as UTF-8"}
-	errBinary   = &Error{"there is a NUL byte, so this is not text", "save it as UTF-8"}
-)
-
-// cleaner makes every line end LF and drops byte-order marks. The first
-// character beyond ASCII decides between UTF-8 and Windows-1252.
-type cleaner struct {
-	transform.NopResetter
-	isUTF8, isLegacy bool
-	last             rune
-	run              int // of bytes beyond ASCII
-}
-
-func (c *cleaner) Transform(dst, src []byte, atEOF bool) (wrote, read int, err error) {
-	for read < len(src) {
-		if len(dst)-wrote < utf8.UTFMax {
-			return wrote, read, transform.ErrShortDst
-		}
-		b := src[read]
-		if b >= ' ' && b < utf8.RuneSelf {
-			dst[wrote] = b
-			c.last = rune(b)
-			c.run = 0
-			wrote, read = wrote+1, read+1
-			continue
-		}
-		r, size, err := c.next(src[read:], atEOF)
-		switch {
-		case err != nil:
-			return wrote, read, err
-		case r == '\r':
-			wrote += utf8.EncodeRune(dst[wrote:], '\n')
-		case r == '\n' && c.last == '\r', r == '\ufeff' && (c.last == '\n' || c.last == '\ufeff'):
-		default:
-			wrote += utf8.EncodeRune(dst[wrote:], r)
-		}
-		c.last, read = r, read+size
-	}
-	return wrote, read, nil
-}
-
-func (c *cleaner) next(src []byte, atEOF bool) (r rune, size int, err error) {
-	switch {
-	case src[0] == 0:
-		return 0, 0, errBinary
-	case src[0] < utf8.RuneSelf:
-		c.run = 0
-		return rune(src[0]), 1, nil
-	case c.isLegacy:
-	case !atEOF && !utf8.FullRune(src):
-		return 0, 0, transform.ErrShortSrc
-	default:
-		r, size = utf8.DecodeRune(src)
-		if size > 1 {
-			c.isUTF8 = true
-			return r, size, nil
-		}
-	}
-	// Western text has accents here and there. A long run of them is another script's code page.
-	const longestRun = 4
-	r = charmap.Windows1252.DecodeByte(src[0])
-	c.isLegacy = true
-	c.run++
-	if c.isUTF8 || c.run > longestRun || r == utf8.RuneError || r < 0xa0 {
-		return 0, 0, errEncoding
-	}
-	return r, 1, nil
 }

@@ -78,7 +78,7 @@ func read(ctx context.Context, file io.Reader, l limits) (*profile.Profile, erro
 		}
 		in = unzipped
 	}
-	t, err := parse(ctx, transform.NewReader(in, unicode.BOMOverride(transform.Nop)), l)
+	t, err := parse(ctx, transform.NewReader(in, transform.Chain(unicode.BOMOverride(transform.Nop), backslashes{})), l)
 	if err != nil {
 		return nil, err
 	}

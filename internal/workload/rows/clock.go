@@ -17,7 +17,18 @@ import (
 type Clock struct {
 	readings [2]reading // month first, day first
 	started  bool
-	unit     time.Duration
+	// Unit is that of a column of numbers. It is 0 for one of dates.
+	Unit time.Duration
+}
+
+// EpochUnit returns the unit in which a number is a time between 2001 and 2096, or 0 if there is none.
+func EpochUnit(whole int64) time.Duration {
+	for scale, unit := int64(1e9), time.Second; unit > 0; scale, unit = scale*1000, unit/1000 {
+		if whole >= scale && whole/4 < scale {
+			return unit
+		}
+	}
+	return 0
 }
 
 type reading struct {
@@ -26,15 +37,15 @@ type reading struct {
 	ruledOut bool
 }
 
-// Offset reads the next time. unit is that of a number too small to be an epoch time, or 0 if that is not known.
-func (c *Clock) Offset(f Field, unit time.Duration) (offset time.Duration, err error) {
+// Offset reads the next time.
+func (c *Clock) Offset(f Field) (offset time.Duration, err error) {
 	text, found := human.Cut(f.String(), 60), false
 	for i := range c.readings {
 		r := &c.readings[i]
 		if r.ruledOut {
 			continue
 		}
-		at, ok, err := c.read(f, unit, r, i == 1)
+		at, ok, err := c.read(f, r, i == 1)
 		if err != nil {
 			return 0, err
 		}
@@ -57,24 +68,19 @@ func (c *Clock) Offset(f Field, unit time.Duration) (offset time.Duration, err e
 	return offset, nil
 }
 
-func (c *Clock) read(f Field, unit time.Duration, r *reading, dayFirst bool) (at time.Time, ok bool, err error) {
+func (c *Clock) read(f Field, r *reading, dayFirst bool) (at time.Time, ok bool, err error) {
 	whole, fraction, isNumber := f.Number()
 	if !isNumber {
 		at, ok = r.parse(f.String(), dayFirst)
-		return at, ok && c.unit == 0, nil
+		return at, ok && c.Unit == 0, nil
 	}
-	if !c.started {
-		c.unit = unit
-		for scale, epochUnit := int64(1e9), time.Second; epochUnit > 0; scale, epochUnit = scale*1000, epochUnit/1000 {
-			if whole >= scale && whole/4 < scale {
-				c.unit = epochUnit
-			}
-		}
+	if c.Unit == 0 {
+		return at, false, nil
 	}
-	if c.unit == 0 || whole > math.MaxInt64/int64(c.unit) {
-		return at, false, fmt.Errorf("%s %q is a number of unknown unit; write dates, or name the column timestamp_ms or timestamp_s", f.Name, f.String())
+	if whole > math.MaxInt64/int64(c.Unit) {
+		return at, false, fmt.Errorf("%s %q is over the limit of 292 years; give its unit with --time-unit", f.Name, f.String())
 	}
-	return time.Unix(0, whole*int64(c.unit)+int64(math.Round(fraction*float64(c.unit)))), true, nil
+	return time.Unix(0, whole*int64(c.Unit)+int64(math.Round(fraction*float64(c.Unit)))), true, nil
 }
 
 var (

@@ -11,15 +11,35 @@ import (
 )
 
 var (
-	grouped    = regexp.MustCompile(`^\d{1,3}([,' \x{a0}\x{202f}]\d{3})+(\.\d+)?$`)
+	grouped    = regexp.MustCompile(`^[1-9]\d{0,2}([,' \x{a0}\x{202f}]\d{3})+(\.\d+)?$`)
 	groupMarks = strings.NewReplacer(",", "", "'", "", " ", "", "\u00a0", "", "\u202f", "")
 	// oneGroup could be thousands or a fraction.
-	oneGroup = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
+	oneGroup  = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
+	withComma = regexp.MustCompile(`^\d+,\d+$`)
 )
+
+// hasDecimalComma reports whether a cell is a number whose comma cannot mark thousands, such as 0,125 or 1,5.
+func hasDecimalComma(cell string) bool {
+	return len(cell) < 32 && strings.Contains(cell, ",") && withComma.MatchString(cell) && !grouped.MatchString(cell)
+}
+
+// CommaInDoubt reports whether a comma was taken to mark thousands, and could as well mark a fraction.
+func (f Field) CommaInDoubt() bool {
+	return !f.decimalComma && strings.Contains(f.text, ",") && oneGroup.MatchString(f.text)
+}
+
+// Float reads any finite number.
+func (f Field) Float() (float64, bool) {
+	v, err := strconv.ParseFloat(f.decimal(), 64)
+	return v, err == nil && !math.IsNaN(v) && !math.IsInf(v, 0)
+}
 
 // decimal rewrites a number as spreadsheets show it into the form that Go parses.
 func (f Field) decimal() string {
 	text := strings.TrimSpace(f.String())
+	if strings.Trim(text, "0123456789.") == "" {
+		return text
+	}
 	if grouped.MatchString(text) && (!f.decimalComma || strings.Count(text, ",") != 1 || strings.Contains(text, ".")) {
 		return groupMarks.Replace(text)
 	}

@@ -1,4 +1,4 @@
-// Package rows streams the rows of a text, CSV or JSON file, which it tells apart by content.
+// Package rows streams the rows of a text, CSV, JSON, Parquet or xlsx file, which it tells apart by content.
 //
 // It knows nothing of what the fields mean. Where a file could be read in two ways, it says so and does not guess.
 package rows
@@ -6,15 +6,15 @@ package rows
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"unicode"
 
-	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/textfile"
 )
 
@@ -26,96 +26,101 @@ const (
 
 var errTooLong = errors.New("the row is over the limit of 32 MB; look for a missing line end, quote or bracket")
 
-// Key is how names are compared: without case, spaces or punctuation.
-func Key(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, name)
-}
+var errNoRow = errors.New("the limit of 32 MB of text without a row was passed, counted after any unpacking; remove the blank lines, or fetch the file again")
 
-// Line is the name of the one field in a row of plain text.
-const Line = "prompt"
-
-// Row is a list of named values.
-type Row []Field
-
-// Field is a cell of a table, or a member of a JSON object.
-type Field struct {
-	Name, Key string
-	Value
-}
-
-// Get finds the first of the keys that has a value which is neither null nor blank.
-func (r Row) Get(keys ...string) (Field, bool) {
-	for _, key := range keys {
-		for i := range r {
-			if r[i].Key == key && !r[i].blank() {
-				return r[i], true
-			}
-		}
-	}
-	return Field{}, false
-}
-
-// Names lists the fields, for a message.
-func (r Row) Names() string {
-	names := make([]string, len(r))
-	for i, f := range r {
-		names[i] = f.Name
-	}
-	return human.Cut(strings.Join(names, ", "), 120)
+// Options say how to read a file.
+type Options struct {
+	// Known says whether a key names a column. A table's header is the first line that has such a one.
+	Known func(key string) bool
+	// Encoding is that of a text file, if the user named one.
+	Encoding string
 }
 
 // Reader yields a file's rows.
 type Reader struct {
 	// Skipped is the number of lines of text above a table's header.
 	Skipped int
+	// Lists counts the JSON arrays of rows that have begun.
+	Lists int
+	// Sheet is the one that is read of a workbook, and OtherSheets are the rest.
+	Sheet       string
+	OtherSheets []string
 
+	ctx   context.Context
 	path  string
 	file  io.Closer
+	text  *textfile.File // nil for Parquet and xlsx
 	in    *bufio.Reader
 	next  func() (Row, error)
 	lines int // read so far
 	start int // the line on which the last row began
 	size  int64
+	// sinceRow is the text that was taken in while looking for the next row.
+	sinceRow int
 }
 
-// Open recognises the file. A table's header is the first line that names one of the known keys.
-func Open(path string, known func(key string) bool) (*Reader, error) {
-	file, err := textfile.Open(path)
+// Open recognises the file. Reading ends with the context's error once that is done.
+func Open(ctx context.Context, path string, o Options) (*Reader, error) {
+	file, err := textfile.OpenBytes(path)
 	if err != nil {
 		return nil, err
 	}
+	r := &Reader{ctx: ctx, path: path, file: file}
+	var magic [4]byte
+	_, _ = file.ReadAt(magic[:], 0) // a shorter file is text
+	switch string(magic[:]) {
+	case "PAR1":
+		err = r.openParquet(file)
+	case "PK\x03\x04":
+		err = r.openWorkbook(o.Known)
+	default:
+		r.Close()
+		err = r.openText(o)
+	}
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Reader) openText(o Options) (err error) {
+	if r.text, err = textfile.OpenAs(r.path, o.Encoding); err != nil {
+		return err
+	}
 	const sample = 256 << 10
-	r := &Reader{path: path, file: file, in: bufio.NewReaderSize(sticky(file), sample), start: 1}
+	r.file, r.in, r.start = r.text, bufio.NewReaderSize(r.guard(r.text), sample), 1
 	head, peekErr := r.in.Peek(sample) // any error comes again when its line is reached
 	lines := strings.SplitN(string(head), "\n", 101)
 	if len(lines) > 1 && (len(lines) > 100 || peekErr == nil) {
 		lines = lines[:len(lines)-1]
 	}
-	extension := strings.ToLower(filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")))
-	if isJSON(lines) || strings.Contains(extension, "json") && !hasHeader(lines, known) {
+	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(r.path), ".gz"))
+	namedTable := extension == ".csv" || extension == ".tsv"
+	if isJSON(lines) && !headerAboveJSON(lines, o.Known, namedTable) || strings.Contains(extension, "json") && !hasHeader(lines, o.Known) {
 		r.next = (&jsonRows{Reader: r}).next
-	} else if r.next, err = r.table(lines, known, extension == ".csv" || extension == ".tsv"); err != nil {
-		if peekErr != nil && !errors.Is(peekErr, io.EOF) {
-			r.start, err = len(lines), peekErr
-		}
-		r.Close()
-		return nil, r.Wrap(err)
+		return nil
 	}
-	return r, nil
+	r.next, err = r.table(lines, o.Known, namedTable)
+	if err != nil && peekErr != nil && !errors.Is(peekErr, io.EOF) {
+		r.start, err = len(lines), peekErr
+	}
+	return r.Wrap(err)
 }
 
-// sticky repeats a reader's error, which a Peek would otherwise swallow.
-func sticky(r io.Reader) io.Reader {
+// guard ends a search for a row that goes on too long, as in a small gzip file of endless blank lines.
+// It also repeats an error, which a Peek would otherwise swallow.
+func (r *Reader) guard(text io.Reader) io.Reader {
+	const readAhead = 1 << 20
 	var err error
 	return readerFunc(func(p []byte) (n int, _ error) {
-		if err == nil {
-			n, err = r.Read(p)
+		if err == nil && r.sinceRow > maxRow+readAhead {
+			err = errNoRow
 		}
+		if err = cmp.Or(err, r.ctx.Err()); err == nil {
+			n, err = text.Read(p)
+		}
+		r.sinceRow += n
 		return n, err
 	})
 }
@@ -145,12 +150,26 @@ func isJSON(lines []string) bool {
 	return 2*objects > seen
 }
 
+// headerAboveJSON tells a table whose first column holds JSON from JSON Lines.
+func headerAboveJSON(lines []string, known func(string) bool, namedTable bool) bool {
+	for _, line := range lines {
+		if jsonStart.MatchString(line) {
+			break
+		}
+		if names, _ := header(line, known); !isRemark(line) && (len(names) > 1 || names != nil && namedTable) {
+			return true
+		}
+	}
+	return false
+}
+
 func isRemark(line string) bool {
 	return strings.HasPrefix(line, "#") || strings.HasPrefix(line, "//") || strings.HasPrefix(line, "```")
 }
 
 // Next returns the next row, or io.EOF. Other errors name the file and the line.
 func (r *Reader) Next() (Row, error) {
+	r.sinceRow = 0
 	row, err := r.next()
 	if err == io.EOF { //nolint:errorlint // one that is wrapped is a file cut short
 		return nil, err
@@ -159,11 +178,25 @@ func (r *Reader) Next() (Row, error) {
 }
 
 // Wrap adds the file, and the line of the last row, to an error.
-func (r *Reader) Wrap(err error) error {
+func (r *Reader) Wrap(err error) error { return r.WrapAt(r.start, err) }
+
+// WrapAt adds the file and a line to an error.
+func (r *Reader) WrapAt(line int, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s:%d: %w", r.path, r.start, err)
+	return fmt.Errorf("%s:%d: %w", r.path, line, err)
+}
+
+// Line is where the last row began. In Parquet and xlsx it is the row's number.
+func (r *Reader) Line() int { return r.start }
+
+// Guessed returns the first line so far that was taken for Windows-1252, or 0.
+func (r *Reader) Guessed() int {
+	if r.text == nil {
+		return 0
+	}
+	return r.text.Guessed()
 }
 
 // Size is the number of bytes of text read so far.
@@ -197,6 +230,9 @@ func (r *Reader) line() (string, error) {
 // filledLine reads the next line that is not blank, and starts a row there.
 func (r *Reader) filledLine() (string, error) {
 	for {
+		buffered, _ := r.in.Peek(r.in.Buffered()) // cannot fail
+		empty, _ := r.in.Discard(len(buffered) - len(bytes.TrimLeft(buffered, "\n")))
+		r.lines, r.size = r.lines+empty, r.size+int64(empty)
 		r.start = r.lines + 1
 		if line, err := r.line(); err != nil || strings.TrimSpace(line) != "" {
 			return line, err
@@ -206,5 +242,5 @@ func (r *Reader) filledLine() (string, error) {
 
 func (r *Reader) textRow() (Row, error) {
 	line, err := r.filledLine()
-	return Row{{Line, Line, Value{text: strings.TrimSpace(line)}}}, err
+	return Row{{Name: Line, Key: Line, Value: Value{text: strings.TrimSpace(line)}}}, err
 }

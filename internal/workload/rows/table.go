@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,9 @@ var separators = []string{"\t", ";", ",", "|"}
 
 // noSeparator splits a table of one column, whose cells may hold any of the others unquoted.
 const noSeparator = "\x00"
+
+// headerWithin is the number of lines in which a header is looked for.
+const headerWithin = 30
 
 func noMore() (string, error) { return "", io.EOF }
 
@@ -56,7 +60,7 @@ func fitting(lines []string, separator string, columns int) (filled, fit int) {
 // findHeader returns the header's index, or -1. Unless the file must be a table, a match could be one of its prompts.
 func findHeader(lines []string, first int, known func(string) bool, mustBe bool) int {
 	lone := -1 // a single word may be a title above the real header
-	for i := first; i < min(len(lines), 30); i++ {
+	for i := first; i < min(len(lines), headerWithin); i++ {
 		names, separator := header(lines[i], known)
 		if names == nil {
 			continue
@@ -82,7 +86,8 @@ func (r *Reader) table(lines []string, known func(string) bool, mustBe bool) (fu
 			}
 		}
 		r.start = r.lines
-		return r.tableRows(header(lines[i], known))
+		names, separator := header(lines[i], known)
+		return r.tableRows(names, separator, lines[i+1:])
 	}
 	for _, separator := range separators {
 		names, _ := split(lines[first], separator, noMore)
@@ -91,21 +96,43 @@ func (r *Reader) table(lines []string, known func(string) bool, mustBe bool) (fu
 	}
 	r.start = first + 1
 	if mustBe && strings.TrimSpace(lines[first]) != "" {
-		return nil, fmt.Errorf("this is a table, but no header names a column that is known (it begins %q); "+
-			"add a header such as prompt or timestamp, or name the prompt's column with --column", human.Cut(lines[first], 60))
+		return nil, &UnknownHeader{likelyHeader(lines)}
 	}
 	return r.textRow, nil
 }
 
-func (r *Reader) tableRows(names []string, separator string) (func() (Row, error), error) {
-	for strings.TrimSpace(names[len(names)-1]) == "" {
-		names = names[:len(names)-1]
+// UnknownHeader is the error of a table in which no column is known.
+type UnknownHeader struct{ Names []string }
+
+func (e *UnknownHeader) Error() string {
+	return fmt.Sprintf("this is a table, but no header names a column that is known (its columns: %s)", human.Cut(strings.Join(e.Names, ", "), mostNames))
+}
+
+// likelyHeader returns the first of the lines with the most cells, which passes over a title.
+func likelyHeader(lines []string) (names []string) {
+	for _, line := range lines[:min(len(lines), headerWithin)] {
+		for _, separator := range separators {
+			cells, _ := split(line, separator, noMore)
+			if cells = slices.DeleteFunc(cells, isEmpty); len(cells) > len(names) && (names == nil || areNames(cells)) {
+				names = cells
+			}
+		}
 	}
-	columns := make(Row, len(names))
-	for i, name := range names {
-		columns[i] = Field{Name: strings.TrimSpace(name), Key: Key(name), Value: Value{decimalComma: separator == ";"}}
+	return names
+}
+
+func isEmpty(cell string) bool { return strings.TrimSpace(cell) == "" }
+
+// tableRows reads the lines under a header. sample holds the first of them.
+func (r *Reader) tableRows(names []string, separator string, sample []string) (func() (Row, error), error) {
+	columns := newColumns(names)
+	for i := range columns {
+		columns[i].decimalComma = separator == ";"
 	}
-	filled := func(cell string) bool { return strings.TrimSpace(cell) != "" }
+	for _, line := range sample {
+		cells, _ := split(line, separator, noMore)
+		columns.learnCommas(cells)
+	}
 	return func() (Row, error) {
 		for {
 			line, err := r.filledLine()
@@ -114,23 +141,60 @@ func (r *Reader) tableRows(names []string, separator string) (func() (Row, error
 			}
 			cells, err := split(line, separator, r.line)
 			if separator == "\t" { // editors strip the tabs of empty last cells
-				cells = append(cells, make([]string, max(0, len(names)-len(cells)))...)
+				cells = append(cells, make([]string, max(0, len(columns)-len(cells)))...)
 			}
 			switch {
 			case err != nil:
 				return nil, err
-			case !slices.ContainsFunc(cells, filled), slices.Equal(cells[:min(len(cells), len(names))], names) && len(names) > 1:
-				continue // an empty row, or the header again where files were joined
-			case len(cells) < len(names) || slices.ContainsFunc(cells[len(names):], filled):
-				return nil, fmt.Errorf("the row has %d cells and the header %d; put quotes around a cell that holds %q", len(cells), len(names), separator)
+			case columns.passOver(cells):
+				continue
+			case len(cells) < len(columns) || !allEmpty(cells[len(columns):]):
+				return nil, fmt.Errorf("the row has %d cells and the header %d; put quotes around a cell that holds %q", len(cells), len(columns), separator)
 			}
-			row := slices.Clone(columns)
-			for i := range row {
-				row[i].text = strings.TrimSpace(cells[i])
-			}
-			return row, nil
+			columns.learnCommas(cells)
+			return columns.fill(cells), nil
 		}
-	}, columns.checkUnique()
+	}, Row(columns).checkUnique()
+}
+
+func allEmpty(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(cell string) bool { return !isEmpty(cell) })
+}
+
+// columns is a table's row without its values.
+type columns Row
+
+func newColumns(names []string) (c columns) {
+	for isEmpty(names[len(names)-1]) {
+		names = names[:len(names)-1]
+	}
+	for i, name := range names {
+		c = append(c, Field{Name: cmp.Or(strings.TrimSpace(name), fmt.Sprint("column ", i+1)), Key: Key(name)})
+	}
+	return c
+}
+
+// learnCommas lets one plain case, such as 0,125, settle what 1,250 means in the same column.
+func (c columns) learnCommas(cells []string) {
+	for i := range min(len(c), len(cells)) {
+		c[i].decimalComma = c[i].decimalComma || hasDecimalComma(strings.TrimSpace(cells[i]))
+	}
+}
+
+// passOver reports an empty row, or the header again where files were joined.
+func (c columns) passOver(cells []string) bool {
+	isName := func(f Field, cell string) bool {
+		return f.Name == strings.TrimSpace(cell) || f.Key == "" && isEmpty(cell)
+	}
+	return allEmpty(cells) || len(c) > 1 && slices.EqualFunc(c, cells[:min(len(cells), len(c))], isName)
+}
+
+func (c columns) fill(cells []string) Row {
+	row := slices.Clone(Row(c))
+	for i := range min(len(row), len(cells)) {
+		row[i].text = strings.TrimSpace(cells[i])
+	}
+	return row
 }
 
 func (r Row) checkUnique() error {

@@ -1,0 +1,235 @@
+package workload
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/workload/rows"
+)
+
+// feed turns a file's rows into one for each request or conversation. It skips a first row of metadata,
+// opens a row that lists several requests, and joins rows that are single messages.
+type feed struct {
+	*rows.Reader
+	layout
+	ahead []placed
+	last  placed
+	// transcript says that each row is one message of a conversation.
+	transcript bool
+}
+
+// placed is a row, or the error in its place.
+type placed struct {
+	row        rows.Row
+	err        error
+	line, list int
+	// listedIn is the key of the list that the row came out of.
+	listedIn string
+}
+
+func openFeed(ctx context.Context, path string, l layout, known func(string) bool) (*feed, error) {
+	reader, err := rows.Open(ctx, path, rows.Options{Known: known, Encoding: l.Encoding})
+	if _, ok := errors.AsType[*rows.UnknownHeader](err); ok {
+		return nil, fmt.Errorf("%w; %s", err, l.advice())
+	} else if err != nil {
+		return nil, err
+	}
+	f := &feed{Reader: reader, layout: l}
+	if f.startsWithMetadata() {
+		f.ahead = f.ahead[1:]
+		f.Skipped++
+	}
+	f.transcript = f.isTranscript()
+	return f, nil
+}
+
+// peek returns a row that is still to come. Nothing is read beyond an error.
+func (f *feed) peek(i int) placed {
+	for len(f.ahead) <= i {
+		if n := len(f.ahead); n > 0 && f.ahead[n-1].err != nil {
+			return f.ahead[n-1]
+		}
+		f.ahead = append(f.ahead, f.read())
+	}
+	return f.ahead[i]
+}
+
+func (f *feed) read() placed {
+	row, err := f.Reader.Next()
+	return placed{row: row, err: err, line: f.Line(), list: f.Lists}
+}
+
+func (f *feed) pop() placed {
+	if len(f.ahead) == 0 {
+		return f.read()
+	}
+	p := f.ahead[0]
+	f.ahead[0], f.ahead = placed{}, f.ahead[1:]
+	return p
+}
+
+// Wrap adds the file, and the line of the row that Next returned, to an error.
+func (f *feed) Wrap(err error) error { return f.WrapAt(f.last.line, err) }
+
+// Next returns the next row, or io.EOF.
+func (f *feed) Next() (rows.Row, error) {
+	for {
+		p := f.pop()
+		if p.err != nil {
+			return nil, p.err
+		}
+		f.last = p
+		switch {
+		case f.transcript && isMessageRow(f.last.row):
+			return f.joinMessages()
+		case !f.openList():
+			return f.last.row, nil
+		}
+	}
+}
+
+// startsWithMetadata reports a first row that asks nothing and is unlike the second, which does.
+func (f *feed) startsWithMetadata() bool {
+	asks := func(row rows.Row) bool {
+		trial := f.layout
+		trial.found = nil
+		_, err := trial.entry(slices.Clone(row))
+		return !errors.Is(err, errNoPrompt) || f.listOf(row) != nil
+	}
+	first := f.peek(0)
+	if first.err != nil || slices.ContainsFunc(first.row, func(field rows.Field) bool { return f.knows(field.Key) }) || asks(first.row) {
+		return false
+	}
+	second := f.peek(1)
+	if second.err != nil || !asks(second.row) {
+		return false
+	}
+	shared := 0
+	for _, field := range first.row {
+		if hasKey(second.row, field.Key) {
+			shared++
+		}
+	}
+	return shared < len(first.row)
+}
+
+// hasKey is like Row.Has, but a blank value counts.
+func hasKey(row rows.Row, key string) bool {
+	return slices.ContainsFunc(row, func(f rows.Field) bool { return f.Key == key })
+}
+
+// listOf returns the field that lists a row's requests, as in an AIBrix trace or {"data": [...]}.
+func (f *feed) listOf(row rows.Row) *rows.Field {
+	list := row.Find("requests", "data", "rows", "records", "items", "examples", "samples", "entries", "logs")
+	if list == nil || f.Map.names(list.Key) || row.Has(anyTextKeys...) || row.Has(promptKeys...) {
+		return nil
+	}
+	items, ok := list.List()
+	if _, isChat := messageList(list.Value); !ok || isChat {
+		return nil
+	}
+	for _, item := range items {
+		if _, ok := item.Object(); !ok {
+			return nil
+		}
+	}
+	return list
+}
+
+// openList puts the requests that the last row lists in its place. Each takes over the row's other fields, such as its time.
+func (f *feed) openList() bool {
+	list := f.listOf(f.last.row)
+	if list == nil {
+		return false
+	}
+	items, _ := list.List()
+	opened := make([]placed, len(items), len(items)+len(f.ahead))
+	for i, item := range items {
+		row, _ := item.Object()
+		for _, outer := range f.last.row {
+			if outer.Key != list.Key && !row.Has(outer.Key) {
+				row = append(row, outer)
+			}
+		}
+		opened[i] = placed{row: row, line: f.last.line, list: f.last.list, listedIn: list.Key}
+	}
+	f.ahead = append(opened, f.ahead...)
+	return true
+}
+
+func isMessageRow(row rows.Row) bool {
+	return speakerOf(row) != "" && (row.Has(messageTextKeys...) || row.Has("toolcalls"))
+}
+
+// isTranscript looks for a second speaker. Rows that all come from the user are separate prompts.
+func (f *feed) isTranscript() bool {
+	const sample = 20
+	for i := 0; i < sample && !f.Map.setsPrompt() && isMessageRow(f.peek(i).row); i++ {
+		if speakerOf(f.peek(i).row) != "user" {
+			return true
+		}
+	}
+	return false
+}
+
+// joinMessages makes one row of the last message and those that follow. A conversation ends
+// with its JSON array or its session, or where a system message starts another.
+func (f *feed) joinMessages() (rows.Row, error) {
+	first, began := f.last, f.Size()
+	session := f.sessionOf(first.row)
+	var messages []map[string]any
+	for row := first.row; ; row = f.pop().row {
+		speaker := speakerOf(row)
+		messages = append(messages, f.messageOf(row))
+		next := f.peek(0)
+		if next.err != nil && !errors.Is(next.err, io.EOF) {
+			return nil, next.err
+		}
+		if !isMessageRow(next.row) || next.list != first.list || f.sessionOf(next.row) != session ||
+			session == "" && speaker != "system" && speakerOf(next.row) == "system" {
+			break
+		}
+		if len(messages) >= 2*maxTurns || f.Size()-began > maxJoined {
+			return nil, f.Wrap(errors.New("the conversation that starts here is over the limit of 1,000 turns or 32 MB; " +
+				"if these are several, tell them apart with a column session_id"))
+		}
+	}
+	data, err := json.Marshal(messages)
+	return rows.Row{{Name: "messages", Key: "messages", Value: rows.FromJSON(data)}}, err
+}
+
+const maxJoined = 32 << 20
+
+func (f *feed) sessionOf(row rows.Row) string {
+	if column := f.Map["session"]; column != "" {
+		top, value, ok := lookUp(row, column)
+		if ok {
+			top.Used = true
+			f.found.sawRole("session")
+		}
+		return value.String()
+	}
+	session, _ := row.Take(append([]string{"sessionid", "conversation"}, threadKeys...)...)
+	return session.String()
+}
+
+// messageOf keeps the fields of a row that belong to a message.
+func (f *feed) messageOf(row rows.Row) map[string]any {
+	row.Take(speakerKeys...)
+	message := map[string]any{"role": speakerOf(row)}
+	if content, ok := row.Take(messageTextKeys...); ok {
+		message["content"] = content.JSON()
+	}
+	if id, ok := row.Take("toolcallid"); ok {
+		message["tool_call_id"] = id.String()
+	}
+	if calls, ok := row.Take("toolcalls"); ok {
+		message["tool_calls"] = calls.Unquoted().JSON()
+	}
+	f.found.noteUnused(row)
+	return message
+}

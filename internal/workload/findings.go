@@ -1,0 +1,236 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/workload/rows"
+)
+
+// FileInfo is what the check of a file found.
+type FileInfo struct {
+	// NeedsChat says that some rows have tools or media, which only the chat API carries.
+	NeedsChat bool
+	// HasFields says that some rows set fields of OpenAI's API, such as temperature.
+	HasFields bool
+	// HasConversations says that some rows make conversations of several turns.
+	HasConversations bool
+	// Output is the length of reply that the first row to name one asks for.
+	Output int
+	// Skipped counts lines above a table's header, or a first row of metadata.
+	Skipped int
+	// Digest tells files apart by what their first rows ask for, however they were saved.
+	Digest string
+	// Summary says what was understood, in a sentence for people.
+	Summary string
+	// Notices become warnings of the run.
+	Notices []Notice
+	// Models are those that the rows name, in the order of first use, if they are to be sent to them.
+	Models []string
+}
+
+// So much of a file, and of the media files that it names, is read before any load is sent.
+const (
+	checked      = 16 << 20
+	checkedMedia = 128 << 20
+	checkedRows  = 200_000
+)
+
+// findings gathers a FileInfo from the checked rows. The methods that readers call do nothing on nil, as it is during a run.
+type findings struct {
+	FileInfo
+	name   string
+	digest *digest
+	models map[string]bool
+
+	unused      []string
+	moreUnused  bool
+	unusedModel bool
+	roles       map[string]bool
+	toolReplies bool
+	mediaBytes  int
+
+	requests, replies           int
+	promptTokens, outputTokens  float64
+	texts, numbers, pythonLists int
+}
+
+func newFindings(path string) *findings {
+	return &findings{name: filepath.Base(path), digest: newDigest(), models: map[string]bool{}, roles: map[string]bool{}}
+}
+
+// enough reports whether the check has read its share of a large file.
+func (f *findings) enough(r *feed) bool {
+	return r.Size() >= checked || f.mediaBytes >= checkedMedia || f.digest.rows >= checkedRows
+}
+
+func (f *findings) sawRole(name string) {
+	if f != nil {
+		f.roles[name] = true
+	}
+}
+
+func (f *findings) sawToolMessage() {
+	if f != nil {
+		f.toolReplies = true
+	}
+}
+
+func (f *findings) readMedia(bytes int) {
+	if f != nil {
+		f.mediaBytes += bytes
+	}
+}
+
+// noteUnused keeps the names of the fields that nothing took. Their values may be secrets, and are never kept.
+func (f *findings) noteUnused(row rows.Row) {
+	if f == nil {
+		return
+	}
+	const most = 40
+	for _, field := range row {
+		if field.Used || field.Blank() || slices.Contains(f.unused, field.Name) {
+			continue
+		}
+		isTwin := func(other rows.Field) bool {
+			return other.Used && other.Key == field.Key && other.String() == field.String()
+		}
+		if field.Key != "" && slices.ContainsFunc(row, isTwin) {
+			continue
+		}
+		f.unusedModel = f.unusedModel || slices.Contains(modelKeys, field.Key)
+		if len(f.unused) < most {
+			f.unused = append(f.unused, field.Name)
+		} else {
+			f.moreUnused = true
+		}
+	}
+}
+
+func (f *findings) add(at time.Duration, e entry) {
+	f.digest.add(at, e)
+	f.Output = cmp.Or(f.Output, e.turns[0].output)
+	f.NeedsChat = f.NeedsChat || e.needsChat
+	for _, t := range e.turns {
+		f.HasFields = f.HasFields || t.fields != nil
+		if t.model != "" && !f.models[t.model] {
+			f.models[t.model], f.Models = true, append(f.Models, t.model)
+		}
+		f.requests++
+		f.promptTokens += float64(t.prompt + textTokens(t.messages))
+		if t.output > 0 {
+			f.replies, f.outputTokens = f.replies+1, f.outputTokens+float64(t.output)
+		}
+		if t.prompt == 0 && len(t.messages) > 0 {
+			f.addText(t.messages[len(t.messages)-1].Content)
+		}
+	}
+}
+
+func (f *findings) addText(text string) {
+	f.texts++
+	if text != "" && strings.Trim(text, "0123456789.,") == "" {
+		f.numbers++
+	}
+	if strings.HasPrefix(text, "[{'") && (strings.Contains(text, "'role':") || strings.Contains(text, "'from':")) {
+		f.pythonLists++
+	}
+}
+
+func (f *findings) notice(code, format string, args ...any) {
+	f.Notices = append(f.Notices, Notice{code, fmt.Sprintf(format, args...)})
+}
+
+// finish writes the warnings and the summary. timing describes a trace's times, and whole says that the file was read to its end.
+func (f *findings) finish(r *feed, timing string, whole bool) (FileInfo, error) {
+	for _, role := range slices.Sorted(maps.Keys(r.Map)) {
+		// --column may name a text that a file of lengths leaves out.
+		if column := r.Map[role]; column != "" && !f.roles[role] && role != promptRole && f.digest.rows > 0 {
+			return FileInfo{}, r.Wrap(fmt.Errorf("--map names %q as the %s, but no row has a value there (this one's fields: %s); correct the name",
+				column, role, r.last.row.Names()))
+		}
+	}
+	f.Skipped, f.Digest = r.Skipped, f.digest.String()
+	f.noticeUnused(r)
+	if line := r.Guessed(); line > 0 {
+		f.notice("encoding_guessed", "%s is not UTF-8 (line %d), and Windows-1252 is a guess. If its letters are from another code page, "+
+			"name that, as in --encoding windows-1250; --encoding windows-1252 confirms the guess.", f.name, line)
+	}
+	if f.toolReplies {
+		f.notice("tool_calls_left_out", "The recorded tool calls in %s, their results and the answers to those were left out: "+
+			"only the user's turns were sent. To replay them, write each request as messages in OpenAI's form.", f.name)
+	}
+	if f.numbers > 0 && f.numbers == f.texts {
+		f.notice("doubtful_prompts", "Every prompt in %s is a bare number, and was sent as text. "+
+			"If these are lengths, name their column with --map prompt-tokens=COLUMN.", f.name)
+	} else if f.pythonLists > 0 {
+		f.notice("doubtful_prompts", "Prompts in %s look like lists of messages as Python prints them, and were sent as text. "+
+			"To send them as messages, save them as JSON.", f.name)
+	}
+	f.Summary = f.summary(r, timing, whole)
+	return f.FileInfo, nil
+}
+
+func (f *findings) noticeUnused(r *feed) {
+	var sentences []string
+	if len(f.unused) > 0 {
+		names := make([]string, len(f.unused))
+		for i, name := range f.unused {
+			names[i] = human.Cut(name, 60)
+		}
+		if f.moreUnused {
+			names = append(names, "and more")
+		}
+		sentences = append(sentences, fmt.Sprintf("%s has fields that were not used: %s. If one belongs in the request, give it a role with --map.",
+			f.name, strings.Join(names, ", ")))
+	}
+	if f.unusedModel && !r.RowModels {
+		sentences = append(sentences, "The rows' model was not used, but the run's; --row-models sends each row to its own.")
+	}
+	if len(r.OtherSheets) > 0 {
+		sentences = append(sentences, fmt.Sprintf("Of %s, only the sheet %q was read, and not: %s.", f.name, r.Sheet, human.Cut(strings.Join(r.OtherSheets, ", "), 200)))
+	}
+	if sentences != nil {
+		f.notice("unused_fields", "%s", strings.Join(sentences, " "))
+	}
+	if r.RowModels && f.Models == nil {
+		f.notice("no_row_models", "No row of %s names a model, so --row-models sent all to the run's. Name the column with --map model=COLUMN.", f.name)
+	}
+}
+
+func (f *findings) summary(r *feed, timing string, whole bool) string {
+	name := f.name
+	if !whole {
+		name = "The start of " + name + " (the rest is read during the run)"
+	}
+	if f.requests == 0 {
+		return human.Line(name + " has no row in the window.")
+	}
+	count := human.Counted(f.digest.rows, "row")
+	if f.requests > f.digest.rows {
+		count += " with " + human.Counted(f.requests, "turn")
+	}
+	about := ""
+	if f.texts > 0 {
+		about = "about " // text is not counted by a tokenizer
+	}
+	lengths := fmt.Sprintf("prompts average %s%s tokens", about, human.Number(f.promptTokens/float64(f.requests)))
+	switch {
+	case f.replies == 0:
+		lengths += ", and no row gives a reply's length"
+	case f.replies < f.requests:
+		lengths += fmt.Sprintf(", and replies %s where a row gives their length", human.Number(f.outputTokens/float64(f.replies)))
+	default:
+		lengths += ", and replies " + human.Number(f.outputTokens/float64(f.replies))
+	}
+	if r.Sheet != "" {
+		count += fmt.Sprintf(" in the sheet %q", r.Sheet)
+	}
+	return human.Line(fmt.Sprintf("%s has %s%s; %s.", name, count, timing, lengths))
+}
