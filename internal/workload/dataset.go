@@ -31,7 +31,7 @@ func (d dataset) check() (FileInfo, error) {
 	found := newFindings(d.path)
 	d.found = found
 	sessions, last, turns, whole := map[string]bool{}, "", 0, false
-	for d.reader == nil || !found.enough(d.reader) {
+	for d.reader == nil || !found.enough(d.reader, 0) {
 		e, err := d.row()
 		if whole = errors.Is(err, io.EOF); whole {
 			break

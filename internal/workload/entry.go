@@ -42,12 +42,13 @@ type layout struct {
 	FileOptions
 	dir   string
 	trace bool
+	cache *rows.Cache
 	// found is nil except while a file is checked.
 	found *findings
 }
 
 func newLayout(c *Class, path string) layout {
-	l := layout{FileOptions: c.File, dir: filepath.Dir(path)}
+	l := layout{FileOptions: c.File, dir: filepath.Dir(path), cache: new(rows.Cache)}
 	if c.Column != "" {
 		l.Map = Mapping{promptRole: c.Column}
 		maps.Copy(l.Map, c.File.Map)

@@ -47,6 +47,9 @@ func (l layout) flatten(row rows.Row) (_ rows.Row, w wrapping, err error) {
 		row, w.batch = hoist(row, key)
 	}
 	w.nested = len(path) > 0
+	if steps := strings.Split(l.Map[promptRole], "."); len(steps) > len(path) && w.nested {
+		row.Take(rows.Key(steps[len(path)])) // it is among the picked
+	}
 	if !slices.Equal(path, []string{"body"}) || l.Map.setsPrompt() {
 		w.batch = 0
 	}

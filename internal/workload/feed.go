@@ -32,7 +32,7 @@ type placed struct {
 }
 
 func openFeed(ctx context.Context, path string, l layout, known func(string) bool) (*feed, error) {
-	reader, err := rows.Open(ctx, path, rows.Options{Known: known, Encoding: l.Encoding})
+	reader, err := rows.Open(ctx, path, rows.Options{Known: known, Encoding: l.Encoding, Cache: l.cache})
 	if _, ok := errors.AsType[*rows.UnknownHeader](err); ok {
 		return nil, fmt.Errorf("%w; %s", err, l.advice())
 	} else if err != nil {
@@ -101,20 +101,26 @@ func (f *feed) startsWithMetadata() bool {
 		return !errors.Is(err, errNoPrompt) || f.listOf(row) != nil
 	}
 	first := f.peek(0)
-	if first.err != nil || slices.ContainsFunc(first.row, func(field rows.Field) bool { return f.knows(field.Key) }) || asks(first.row) {
+	if first.err != nil || asks(first.row) {
 		return false
 	}
 	second := f.peek(1)
 	if second.err != nil || !asks(second.row) {
 		return false
 	}
-	shared := 0
+	own, shared, hasEmptyPrompt := 0, 0, false
 	for _, field := range first.row {
-		if hasKey(second.row, field.Key) {
+		switch {
+		case field.Blank():
+			hasEmptyPrompt = hasEmptyPrompt || f.knows(field.Key)
+		case second.row.Has(field.Key):
 			shared++
+		default:
+			own++
 		}
 	}
-	return shared < len(first.row)
+	// A table gives the metadata an empty prompt too. Only if it shares nothing else is it told from a row that lacks its own.
+	return own > 0 && (!hasEmptyPrompt || shared == 0 && len(second.row) == len(first.row) && own > 1)
 }
 
 // hasKey is like Row.Has, but a blank value counts.

@@ -283,6 +283,9 @@ func FuzzFiles(f *testing.F) {
 	for _, seed := range []string{
 		"a\nb", "prompt;x\n\"a\"\"\";1", `[{"conversations":[{"from":"human","value":"a"}]}]`, `{"turns":[{"texts":[{"contents":["a"]}]}]}`,
 		`{"body":{"messages":[{"role":"user","content":[]}]}}`, azure("1/2/23 1:02:03", "1e9"), `{"due_ms":1}`,
+		`[{"role":"system","content":"a"},{"role":"user","content":"<image>","image":"data:x"}]`, `{"timestamp":0,"requests":[{"prompt":"a"}]}`,
+		`{"question":[[{"role":"user","content":"a"}]],"function":[{"name":"f","parameters":{"type":"dict"}}],"history":[["a","b"]]}`,
+		`{"time":1e9,"request":{"body":{"input":"a","stop":"\n"}},"response":{"usage":{"output_tokens":1}}}`, "query,a,b,c,context\n1,2,3,4,5",
 		`{"timestamp":0,"input_length":1,"output_length":1,"hash_ids":[1]}`,
 	} {
 		f.Add(seed)

@@ -39,7 +39,8 @@ type FileInfo struct {
 const (
 	checked      = 16 << 20
 	checkedMedia = 128 << 20
-	checkedRows  = 200_000
+	// checkedRows ends the check sooner in a file that is too large to be checked whole anyway.
+	checkedRows = 10_000
 )
 
 // findings gathers a FileInfo from the checked rows. The methods that readers call do nothing on nil, as it is during a run.
@@ -65,9 +66,9 @@ func newFindings(path string) *findings {
 	return &findings{name: filepath.Base(path), digest: newDigest(), models: map[string]bool{}, roles: map[string]bool{}}
 }
 
-// enough reports whether the check has read its share of a large file.
-func (f *findings) enough(r *feed) bool {
-	return r.Size() >= checked || f.mediaBytes >= checkedMedia || f.digest.rows >= checkedRows
+// enough reports whether the check has read its share of a large file. pending rows are read but not yet added.
+func (f *findings) enough(r *feed, pending int) bool {
+	return r.Size() >= checked || f.mediaBytes >= checkedMedia || r.FileSize > checked && f.digest.rows+pending >= checkedRows
 }
 
 func (f *findings) sawRole(name string) {
@@ -96,6 +97,9 @@ func (f *findings) noteUnused(row rows.Row) {
 	const most = 40
 	for _, field := range row {
 		if field.Used || field.Blank() || slices.Contains(f.unused, field.Name) {
+			continue
+		}
+		if text := field.String(); text == "[]" || text == "{}" {
 			continue
 		}
 		isTwin := func(other rows.Field) bool {

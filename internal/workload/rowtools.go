@@ -16,38 +16,43 @@ func toolList(f rows.Field) (tools json.RawMessage, changed, ok bool) {
 	if !isList {
 		items = []rows.Value{f.Value}
 	}
+	changed = f.JSON()[0] != '['
 	var list [][]byte
 	for _, item := range items {
 		tool, ok := item.Object()
-		function, hasFunction := tool.Get("function")
 		kind, _ := tool.Get("type")
-		switch {
-		case hasFunction:
-			tool, ok = function.Object()
-		case ok && kind.String() != "" && (kind.String() != "function" || !tool.Has("name")): // one that the server provides
+		switch isFunction := kind.String() == "" || kind.String() == "function"; {
+		case !ok:
+			return nil, false, false
+		case tool.Has("function"):
+			list = append(list, wrappedTool(tool))
+		case isFunction && tool.Has("name"):
+			list, changed = append(list, slices.Concat([]byte(`{"type":"function","function":`), rowFunction(tool), []byte("}"))), true
+		case kind.String() != "": // one that the server provides
 			list = append(list, item.Unquoted().JSON())
-			continue
-		}
-		if !ok || !tool.Has("name") {
+		default:
 			return nil, false, false
 		}
-		list = append(list, slices.Concat([]byte(`{"type":"function","function":`), rowFunction(tool), []byte("}")))
 	}
 	if len(list) == 0 {
 		return nil, false, true
 	}
-	tools = joinJSON("[]", list)
-	return tools, !sameJSON(tools, f.JSON()), true
+	return joinJSON("[]", list), changed, true
 }
 
-func sameJSON(a, b []byte) bool {
-	canonical := func(data []byte) []byte {
-		var v any
-		_ = json.Unmarshal(data, &v) // both are valid
-		data, _ = json.Marshal(v)
-		return data
+func wrappedTool(tool rows.Row) []byte {
+	var members [][]byte
+	if !tool.Has("type") {
+		members = append(members, []byte(`"type":"function"`))
 	}
-	return bytes.Equal(canonical(a), canonical(b))
+	for _, f := range tool {
+		value := []byte(f.JSON())
+		if function, ok := f.Object(); ok && f.Key == "function" {
+			value = rowFunction(function)
+		}
+		members = append(members, jsonMember(strings.ToLower(f.Name), value))
+	}
+	return joinJSON("{}", members)
 }
 
 func joinJSON(brackets string, items [][]byte) []byte {

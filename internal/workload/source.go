@@ -18,6 +18,7 @@ type Source struct {
 	id, seed, index      uint64
 	replaying, synthetic bool
 	trace                *traceReader
+	traceErr             error
 }
 
 // Source starts a level. Its lengths follow the seed, its text is new, and a data set goes on where it was.
@@ -29,10 +30,15 @@ func (w *Workload) Source(seed uint64, replay bool) *Source {
 			d.ctx = w.ctx
 		}
 	}
+	s := &Source{Workload: w, id: w.sources, seed: seed, replaying: replay}
 	if replay {
 		w.replays++
+		// The first row is found now, before the level's clock starts.
+		if s.trace, s.traceErr = openTrace(w.ctx, *w.Trace, &w.Classes[0], nil); s.traceErr == nil {
+			s.traceErr = s.trace.start()
+		}
 	}
-	return &Source{Workload: w, id: w.sources, seed: seed, replaying: replay}
+	return s
 }
 
 // SyntheticSource makes up all its prompts, and leaves the files where they are.
@@ -183,10 +189,8 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 
 // replay makes the next row of the trace a request. A row is always the whole request: no history is added to it.
 func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
-	if s.trace == nil {
-		if s.trace, err = openTrace(s.ctx, *s.Trace, &s.Classes[0], nil); err != nil {
-			return Item{}, err
-		}
+	if s.traceErr != nil {
+		return Item{}, s.traceErr
 	}
 	for {
 		row, err := s.trace.next()

@@ -44,6 +44,7 @@ type traceReader struct {
 	reader *feed
 	clock  rows.Clock
 	last   time.Duration
+	first  *traceRow // read ahead by start
 
 	started bool
 	trust   int // in the clock's unit
@@ -56,7 +57,7 @@ type traceReader struct {
 	pending      []pendingRow
 	pendingBytes int64
 	origin       *time.Duration
-	ended        bool
+	err          error // what follows the pending rows
 
 	// ours holds a saved run's requests, which are all sorted at once.
 	ours   []savedRequest
@@ -82,6 +83,8 @@ func openTrace(ctx context.Context, t Trace, c *Class, found *findings) (r *trac
 	return r, err
 }
 
+var errEnough = errors.New("enough was checked")
+
 // check reads the start of the file. span is how long the replay takes, if the whole of it was read.
 func (t Trace) check(ctx context.Context, c *Class) (info FileInfo, span time.Duration, err error) {
 	found := newFindings(t.Path)
@@ -92,8 +95,14 @@ func (t Trace) check(ctx context.Context, c *Class) (info FileInfo, span time.Du
 	defer r.reader.Close()
 	var first, last time.Duration
 	whole := false
-	for !whole && (!found.enough(r.reader) || r.sorted || found.digest.rows == 0 && t.From == 0) {
+	for !whole {
+		if found.enough(r.reader, len(r.pending)) && !r.sorted && r.err == nil {
+			r.err = errEnough // the rows that are pending are still looked at
+		}
 		row, err := r.row()
+		if errors.Is(err, errEnough) {
+			break
+		}
 		if whole = errors.Is(err, io.EOF) || err == nil && t.To > 0 && row.at >= t.To; !whole && err != nil {
 			return info, 0, err
 		}
@@ -149,8 +158,19 @@ func (t Trace) offset(at time.Duration) time.Duration {
 	return time.Duration(float64(at-t.From) / t.Speed)
 }
 
+// start reads up to the first row in the window, which can take long.
+func (r *traceReader) start() error {
+	row, err := r.next()
+	r.first = &row
+	return err
+}
+
 // next returns the next row in the window, timed from the window's start.
 func (r *traceReader) next() (traceRow, error) {
+	if first := r.first; first != nil {
+		r.first = nil
+		return *first, nil
+	}
 	for {
 		row, err := r.row()
 		if err == nil && r.To > 0 && row.at >= r.To {
@@ -182,25 +202,25 @@ func (r *traceReader) row() (t traceRow, err error) {
 // So far ahead is a log read to put it in order.
 const (
 	mostPending      = 10_000
-	mostPendingBytes = 4 << 20
+	mostPendingBytes = 16 << 20
 )
 
-// earliest returns the next row of a trace, or the earliest of a log's next rows.
-func (r *traceReader) earliest() (traceRow, error) {
-	for !r.ended && len(r.pending) < mostPending && (r.pendingBytes < mostPendingBytes || len(r.pending) < 2) {
+// fill reads the next row of a trace, or as many of a log as are held to put it in order. An error waits for the rows before it.
+func (r *traceReader) fill() {
+	for r.err == nil && (len(r.pending) == 0 || r.isLog && len(r.pending) < mostPending && r.pendingBytes < mostPendingBytes) {
 		before := r.reader.Size()
-		t, err := r.read()
-		if r.ended = r.isLog && err == io.EOF; r.ended { //nolint:errorlint // one that is wrapped is a file cut short
-			break
-		} else if err != nil || !r.isLog {
-			return t, err
+		var t traceRow
+		if t, r.err = r.read(); r.err == nil {
+			at := sort.Search(len(r.pending), func(i int) bool { return r.pending[i].at > t.at })
+			bytes := r.reader.Size() - before + int64(t.mediaBytes)
+			r.pending, r.pendingBytes = slices.Insert(r.pending, at, pendingRow{t, bytes}), r.pendingBytes+bytes
 		}
-		at := sort.Search(len(r.pending), func(i int) bool { return r.pending[i].at > t.at })
-		bytes := r.reader.Size() - before + int64(t.mediaBytes)
-		r.pending, r.pendingBytes = slices.Insert(r.pending, at, pendingRow{t, bytes}), r.pendingBytes+bytes
 	}
-	if len(r.pending) == 0 {
-		return traceRow{}, io.EOF
+}
+
+func (r *traceReader) earliest() (traceRow, error) {
+	if r.fill(); len(r.pending) == 0 {
+		return traceRow{}, r.err
 	}
 	p := r.pending[0]
 	r.pending[0], r.pending, r.pendingBytes = pendingRow{}, r.pending[1:], r.pendingBytes-p.bytes

@@ -53,17 +53,13 @@ type parquetRows struct {
 }
 
 func (r *Reader) openParquet(file *os.File) error {
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
 	var codecs []compress.Codec
 	for _, codec := range []compress.Codec{&parquet.Snappy, &parquet.Gzip, &parquet.Brotli, &parquet.Zstd, &parquet.Lz4Raw} {
 		codecs = append(codecs, limitedCodec{codec})
 	}
 	var f *parquet.File
-	err = recovered(func() (err error) {
-		f, err = parquet.OpenFile(file, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.FileCompressionCodecs(codecs...))
+	err := recovered(func() (err error) {
+		f, err = parquet.OpenFile(file, r.FileSize, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.FileCompressionCodecs(codecs...))
 		return err
 	})
 	if err != nil {

@@ -34,12 +34,16 @@ type Options struct {
 	Known func(key string) bool
 	// Encoding is that of a text file, if the user named one.
 	Encoding string
+	// Cache, if set, makes the same file quicker to open again.
+	Cache *Cache
 }
 
 // Reader yields a file's rows.
 type Reader struct {
 	// Skipped is the number of lines of text above a table's header.
 	Skipped int
+	// FileSize is in bytes, as the file is stored.
+	FileSize int64
 	// Lists counts the JSON arrays of rows that have begun.
 	Lists int
 	// Sheet is the one that is read of a workbook, and OtherSheets are the rest.
@@ -66,13 +70,16 @@ func Open(ctx context.Context, path string, o Options) (*Reader, error) {
 		return nil, err
 	}
 	r := &Reader{ctx: ctx, path: path, file: file}
+	if info, err := file.Stat(); err == nil {
+		r.FileSize = info.Size()
+	}
 	var magic [4]byte
 	_, _ = file.ReadAt(magic[:], 0) // a shorter file is text
 	switch string(magic[:]) {
 	case "PAR1":
 		err = r.openParquet(file)
 	case "PK\x03\x04":
-		err = r.openWorkbook(o.Known)
+		err = r.openWorkbook(o.Known, cmp.Or(o.Cache, new(Cache)))
 	default:
 		r.Close()
 		err = r.openText(o)
@@ -129,7 +136,7 @@ type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
-var jsonStart = regexp.MustCompile(`^\s*(\[\s*)?(\{\s*(["'}]|$)|\[\s*(\]\s*$|$|"))`)
+var jsonStart = regexp.MustCompile(`^\s*(\[\s*)?((\[\s*)?\{\s*(["'}]|$)|\[\s*(\]\s*$|$|"))`)
 
 // isJSON also says yes if most lines are, so that a stray first line is reported and not taken for prompts.
 func isJSON(lines []string) bool {

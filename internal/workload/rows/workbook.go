@@ -28,10 +28,16 @@ type sheet struct {
 	ahead         [][]string // read while looking for the header
 }
 
+// Cache keeps a workbook unpacked, since a run may go through a short one many times a second.
+type Cache struct{ book *excelize.File }
+
 // openWorkbook reads the first visible sheet that has a header.
-func (r *Reader) openWorkbook(known func(string) bool) error {
-	if err := checkArchive(r.path); err != nil {
-		return err
+func (r *Reader) openWorkbook(known func(string) bool, cache *Cache) error {
+	book := cache.book
+	if book == nil {
+		if err := checkArchive(r.path); err != nil {
+			return err
+		}
 	}
 	// The library cannot be interrupted, so it is left to finish by itself. It holds only memory.
 	var s *sheet
@@ -39,7 +45,13 @@ func (r *Reader) openWorkbook(known func(string) bool) error {
 	done := make(chan error, 1)
 	go func() {
 		done <- recovered(func() (err error) {
-			s, others, err = findSheet(r.path, known)
+			if book == nil {
+				// With both limits equal, nothing is unpacked to disk, and so there is nothing to close.
+				book, err = excelize.OpenFile(r.path, excelize.Options{UnzipSizeLimit: maxWorkbook, UnzipXMLSizeLimit: maxWorkbook})
+			}
+			if err == nil {
+				s, others, err = findSheet(book, known)
+			}
 			return err
 		})
 	}()
@@ -53,6 +65,7 @@ func (r *Reader) openWorkbook(known func(string) bool) error {
 			return fmt.Errorf("%s is a zip archive, but no Excel workbook that can be read (%w); unpack it, or save it again as xlsx or CSV", r.path, err)
 		}
 	}
+	cache.book = book
 	r.Sheet, r.OtherSheets, r.Skipped, r.start = s.name, others, s.titles, s.number
 	r.next = func() (row Row, err error) {
 		err = recovered(func() error {
@@ -80,13 +93,7 @@ func checkArchive(path string) error {
 	return nil
 }
 
-func findSheet(path string, known func(string) bool) (found *sheet, others []string, err error) {
-	// With both limits equal, nothing is unpacked to disk, and the rows can still be read after Close.
-	book, err := excelize.OpenFile(path, excelize.Options{UnzipSizeLimit: maxWorkbook, UnzipXMLSizeLimit: maxWorkbook})
-	if err != nil {
-		return nil, nil, err
-	}
-	defer func() { _ = book.Close() }()
+func findSheet(book *excelize.File, known func(string) bool) (found *sheet, others []string, err error) {
 	var widest []string
 	for _, name := range book.GetSheetList() {
 		if visible, _ := book.GetSheetVisible(name); !visible {
