@@ -96,22 +96,21 @@ func (l layout) flatEntry(row rows.Row, w wrapping) (e entry, err error) {
 	// A request that brings its own history is whole, and its session's earlier rows must not be added to it again.
 	hasHistory := slices.ContainsFunc(e.turns[0].messages, func(m client.Message) bool { return m.Role == "assistant" })
 	if !l.trace && !w.logged && !hasHistory {
-		e.session = sessionOf(row, e.turns[0].prompt == 0)
+		e.session = sessionOf(row, e.turns[0].prompt == 0 && !row.Has(listKeys...))
 	}
 	l.found.noteUnused(row)
 	return e, nil
 }
 
-func sessionOf(row rows.Row, hasText bool) string {
+func sessionOf(row rows.Row, isOneTurn bool) string {
 	f, ok := row.Take("sessionid")
 	turn := row.Find("turn", "turnid", "turnindex", "turnnumber", "round")
 	if turn == nil || !isNumber(*turn) {
 		return f.String()
 	}
-	if !ok && hasText {
-		if f, ok = row.Take(threadKeys...); !ok {
-			f, ok = row.Take("conversation")
-		}
+	// A conversation that has been used held the messages, and turn then counts them.
+	if conversation := row.Find("conversation"); !ok && isOneTurn && (conversation == nil || !conversation.Used) {
+		f, ok = row.Take(append(slices.Clip(threadKeys), "conversation")...)
 	}
 	turn.Used = ok
 	return f.String()

@@ -137,12 +137,20 @@ func checkEndpoint(outer rows.Row, isBatch bool) error {
 	return nil
 }
 
+var replyTextPaths = []string{
+	".choices.0.message.content", ".choices.0.text", ".body.choices.0.message.content", ".body.choices.0.text", ".message.content", ".content", ".text",
+}
+
 // openReply adds the lengths that a logged reply reports. Failing those and a limit, the reply's text gives the length.
 func openReply(row rows.Row, nested bool) (_ rows.Row, logged bool) {
 	for i, f := range row {
 		object, ok := f.Object()
 		if !ok || f.Used || !nested && !isReply(f.Key) && f.Key != "tokens" {
 			continue
+		}
+		if output, ok := object.Get("output", "completion"); ok && isNumber(output) && strings.HasPrefix(f.Key, "usage") { // as Langfuse names it
+			output.Key = replyLengthKeys[0]
+			object = rows.Row{output}
 		}
 		usage := search(object, searchDepth-1, func(r rows.Row) bool { return r.Has(replyLengthKeys...) })
 		if output, ok := usage.Get(replyLengthKeys...); ok {
@@ -161,7 +169,7 @@ func openReply(row rows.Row, nested bool) (_ rows.Row, logged bool) {
 		return row, false
 	}
 	for _, f := range row {
-		for _, path := range []string{".choices.0.message.content", ".body.choices.0.message.content", ".choices.0.text", ".content", ".text"} {
+		for _, path := range replyTextPaths {
 			if top, text, ok := lookUp(row, f.Key+path); ok && isReply(f.Key) {
 				top.Used = true
 				return append(row, rows.Field{Name: f.Name, Key: mappedReply, Value: text}), true

@@ -40,19 +40,20 @@ var (
 		"requesttokens", "numprefilltokens", "prefilltokens", "promptlength", "promptlen", "inputlen", "tokinputlength", "tokinputlen",
 		"numprompttokens", "numinputtokens", "prompttokencount", "inputtokencount", "tokensin", "isl",
 	)
-	// replyLengthKeys tell how long a reply was, and outputKeys add the limits that a request may set.
-	replyLengthKeys = []string{"outputtokens", "outputtokenscount", "completiontokenscount", "outputlength", "generatedtokens", "completiontokens"}
-	outputKeys      = append(slices.Clip(replyLengthKeys),
-		"maxcompletiontokens", "maxtokens", "maxoutputtokens",
+	// replyLengthKeys tell how long a reply was, and the others add the limits that a request may set.
+	replyLengthKeys  = []string{"outputtokens", "outputtokenscount", "completiontokenscount", "outputlength", "generatedtokens", "completiontokens"}
+	commonOutputKeys = append(slices.Clip(replyLengthKeys), "maxcompletiontokens", "maxtokens", "maxoutputtokens")
+	outputKeys       = append(slices.Clip(commonOutputKeys),
 		"responsetokens", "numdecodetokens", "decodetokens", "responselength", "completionlength", "outputlen", "expectedoutputlen",
 		"tokoutputlength", "tokoutputlen", "numoutputtokens", "numcompletiontokens", "outputtokencount", "tokensout", "osl",
 		"maxnewtokens", "numpredict",
 	)
 
 	// anyTextKeys are those that may hold what is asked.
-	anyTextKeys = slices.Concat([]string{rows.Line}, listKeys, taskKeys, textKeys, rareTextKeys, countKeys)
+	anyTextKeys    = slices.Concat(commonTextKeys, rareTextKeys, countKeys)
+	commonTextKeys = slices.Concat([]string{rows.Line}, listKeys, taskKeys, textKeys)
 	// columnKeys mark a line as a table's header.
-	columnKeys = slices.Concat(anyTextKeys, promptKeys, []string{"request", "requestbody", "requests"})
+	columnKeys = slices.Concat(anyTextKeys, promptKeys, []string{"requestbody"})
 )
 
 // These keys come only from --map. Their dashes keep them apart from any name in a file.

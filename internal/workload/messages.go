@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/workload/rows"
 	"github.com/loadtest/loadtest/pkg/client"
 )
@@ -103,7 +102,7 @@ func (l layout) addMessages(e *entry, f rows.Field, row rows.Row, w wrapping) er
 			}
 			return nil
 		}
-		if first, _ := items[0].Object(); !first.Has("role") && speakerOf(first) != "" {
+		if slices.ContainsFunc(items, isShareGPTMessage) {
 			return l.addShareGPT(e, f, row)
 		}
 	}
@@ -117,6 +116,16 @@ func (l layout) addMessages(e *entry, f rows.Field, row rows.Row, w wrapping) er
 	}
 	e.turns = append(e.turns, entryTurn{messages: messages, output: answer})
 	return err
+}
+
+// isShareGPTMessage reports a message that OpenAI's API would refuse, for the name of its speaker's field or for its role.
+func isShareGPTMessage(item rows.Value) bool {
+	message, _ := item.Object()
+	role, ok := message.Get("role")
+	if !ok {
+		return speakerOf(message) != ""
+	}
+	return speakerOf(message) == toolCall || rows.Key(role.String()) == "observation"
 }
 
 // cutAnswer finds the recorded answer that ends a row for fine-tuning. It is not sent, but sets the length to ask for.
@@ -171,111 +180,6 @@ func (l layout) wholeMessages(e *entry, name string, items []rows.Value) (messag
 		return nil, fmt.Errorf(`%s is not a list of messages; write it like [{"role": "user", "content": "Hello"}]`, name)
 	}
 	return messages, nil
-}
-
-// addShareGPT makes a turn of each human message. The recorded reply is not sent, but sets the length to ask for.
-// Recorded tool calls and their results are left out, since the model's own reply takes their place.
-func (l layout) addShareGPT(e *entry, f rows.Field, row rows.Row) error {
-	items, _ := f.List()
-	var system []client.Message
-	afterTool := false
-	for _, item := range items {
-		object, _ := item.Object()
-		role, n := speakerOf(object), len(e.turns)
-		from, _ := object.Take(speakerKeys...)
-		at := slices.IndexFunc(object, func(f rows.Field) bool { return f.Key == "value" || f.Key == "content" })
-		if at < 0 {
-			at = slices.IndexFunc(object, func(f rows.Field) bool { return slices.Contains(messageTextKeys, f.Key) })
-		}
-		text, isText := "", false
-		if at >= 0 {
-			text, isText = object[at].Text()
-			object[at].Used = true
-		}
-		if calls, ok := object.Take("toolcalls"); ok && role == "assistant" {
-			role, text = toolCall, text+calls.String()
-		} else if !isText && at >= 0 && (role == toolCall || role == "tool") {
-			text = object[at].String()
-		} else if _, inParts := messageList(f.Value); !isText && inParts && object.Has("role") && at >= 0 && !object[at].Blank() {
-			e.turns = nil
-			return l.addMessages(e, f, row, wrapping{})
-		} else if role == "" || !isText {
-			return fmt.Errorf(`a message from %q has no known speaker or no text; write each like {"from": "human", "value": "Hello"}, from human, gpt or system`, human.Cut(from.String(), 30))
-		}
-		l.found.noteUnused(object)
-		if role == toolCall || role == "tool" {
-			l.found.sawToolMessage()
-		}
-		switch {
-		case role == "tool":
-			afterTool = true
-		case strings.TrimSpace(text) == "":
-		case role == "system" || role == "developer":
-			system = append(system, client.Message{Role: role, Content: text})
-		case role == "user" && n > 0 && e.turns[n-1].output == 0: // two in a row
-			last := e.turns[n-1].messages
-			last[len(last)-1].Content += "\n\n" + text
-		case role == "user":
-			e.turns, system, afterTool = append(e.turns, entryTurn{messages: append(system, user(text))}), nil, false
-		case n > 0 && (!afterTool || e.turns[n-1].output == 0): // what follows a result answers another request
-			e.turns[n-1].output += tokensIn(text)
-		}
-	}
-	return nil
-}
-
-// addHistory puts a row's earlier exchanges before its prompt. They are pairs of texts, texts in turn, or messages.
-func (e *entry) addHistory(row rows.Row) {
-	f := row.Find(historyKeys...)
-	if f == nil {
-		return
-	}
-	items, isList := f.List()
-	var history []client.Message
-	for _, item := range items {
-		more := exchange(item, len(history))
-		if more == nil {
-			return
-		}
-		history = append(history, more...)
-	}
-	f.Used = isList
-	t := &e.turns[0]
-	at := 0
-	for at < len(t.messages) && t.messages[at].Role == "system" {
-		at++
-	}
-	t.messages = slices.Insert(t.messages, at, history...)
-}
-
-// exchange reads one item of a history, which has so many messages before it. It returns nil for what it does not know.
-func exchange(item rows.Value, before int) []client.Message {
-	pair := func(asked, answered rows.Value) []client.Message {
-		question, isText := asked.Text()
-		answer, alsoText := answered.Text()
-		if !isText || !alsoText {
-			return nil
-		}
-		return []client.Message{user(question), {Role: "assistant", Content: answer}}
-	}
-	if text, ok := item.Text(); ok {
-		return []client.Message{{Role: []string{"user", "assistant"}[before%2], Content: text}}
-	}
-	if two, _ := item.List(); len(two) == 2 {
-		return pair(two[0], two[1])
-	}
-	object, _ := item.Object()
-	content, _ := object.Get(messageTextKeys...)
-	text, isText := content.Text()
-	if role := speakerOf(object); isText && text != "" && role != "" && role != "tool" && role != toolCall {
-		return []client.Message{{Role: role, Content: text}}
-	}
-	asked, hasQuestion := object.Get("user", "human", "question", "query", "prompt", "input")
-	answered, hasAnswer := object.Get("assistant", "bot", "gpt", "ai", "answer", "response", "output")
-	if hasQuestion && hasAnswer {
-		return pair(asked.Value, answered.Value)
-	}
-	return nil
 }
 
 func textPart(text string) any { return map[string]any{"type": "text", "text": text} }

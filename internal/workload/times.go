@@ -145,7 +145,8 @@ func (r *traceReader) chooseUnit(f rows.Field, row rows.Row) (unit time.Duration
 	case !isTimestamp || row.Has("contexttokens"): // Azure writes dates, so a number there could be anything
 	case row.Has("hashids"), r.reader.last.listedIn == "requests": // Mooncake, AIBrix
 		return time.Millisecond, unitOfLayout, nil
-	case row.Has(commonLengthKeys...), row.Has(anyTextKeys...): // as AIPerf counts
+	case r.unusual:
+	case row.Has(commonLengthKeys...) && row.Has(commonOutputKeys...), row.Has(commonTextKeys...): // as AIPerf counts
 		return time.Millisecond, unitAssumed, nil
 	}
 	return 0, 0, fmt.Errorf("%s %q is a number of unknown unit; give it with --time-unit s, ms, us or ns", f.Name, human.Cut(f.String(), 40))

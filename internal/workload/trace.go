@@ -47,6 +47,8 @@ type traceReader struct {
 	first  *traceRow // read ahead by start
 
 	started bool
+	// unusual says that the layout is none whose bare timestamp has always been taken for milliseconds.
+	unusual bool
 	trust   int // in the clock's unit
 	// fractions says that a small number had one, as seconds usually do. comma is a time whose comma may have been one.
 	fractions bool
@@ -76,7 +78,7 @@ type savedRequest struct {
 
 func openTrace(ctx context.Context, t Trace, c *Class, found *findings) (r *traceReader, err error) {
 	r = &traceReader{Trace: t, layout: newLayout(c, t.Path)}
-	r.trace, r.found = true, found
+	r.trace, r.found, r.unusual = true, found, len(c.File.Map) > 0
 	r.reader, err = openFeed(ctx, t.Path, r.layout, func(key string) bool {
 		return r.knows(key) || key == "timestamp" || key == "duems"
 	})
@@ -278,6 +280,7 @@ func (r *traceReader) parse(row rows.Row) (t traceRow, err error) {
 	}
 	if !r.started {
 		r.isLog = w.logged
+		r.unusual = r.unusual || w.nested && w.batch == 0 && len(r.Map) == 0 || r.reader.last.listedIn != ""
 	}
 	if t.at, err = r.time(row); err != nil {
 		return t, err

@@ -66,10 +66,13 @@ func findHeader(lines []string, first int, known func(string) bool, mustBe bool)
 			continue
 		}
 		filled, fit := fitting(lines[i+1:], separator, len(names))
+		// A spreadsheet pads a title with empty cells.
+		several := len(slices.DeleteFunc(slices.Clone(names), isEmpty)) > 1
+		plausible := len(names) > 1 && (2*fit > filled || i == first && !strings.Contains(lines[i], separator+" "))
 		switch {
-		case len(names) > 1 && (mustBe && (lone < 0 || fit > 0) || 2*fit > filled || i == first && !strings.Contains(lines[i], separator+" ")):
+		case several && (mustBe && (lone < 0 || fit > 0) || plausible):
 			return i
-		case len(names) == 1 && lone < 0 && (mustBe || i == first):
+		case !several && lone < 0 && (mustBe || i == first && len(names) == 1 || plausible):
 			lone = i
 		}
 	}
