@@ -39,7 +39,11 @@ func (d *digest) addDetails(t entryTurn) {
 	for _, m := range t.messages {
 		details = append(details, m.Whole)
 	}
-	_ = json.NewEncoder(d).Encode(details) // it all came from JSON
+	// Decoding it again drops the order of members and the spelling of escapes. It all came from JSON, so nothing fails.
+	data, _ := json.Marshal(details)
+	var plain any
+	_ = json.Unmarshal(data, &plain)
+	_ = json.NewEncoder(d).Encode(plain)
 }
 
 func (d *digest) String() string { return hex.EncodeToString(d.Sum(nil)[:6]) }

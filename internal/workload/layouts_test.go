@@ -346,6 +346,17 @@ func TestAWorkbookThatExpandsTooFarIsRefusedUnread(t *testing.T) {
 	assert.ErrorContains(t, err, "expands past the limit of 128 MB")
 }
 
+func TestDigestsFollowWhatIsAsked(t *testing.T) {
+	digest := func(file string) string {
+		_, info := itemsOf(t, file, nil, FileOptions{})
+		return info.Digest
+	}
+	assert.Equal(t, "25982185122e", digest(`{"id": 1, "body": {"messages": [{"role": "user", "content": "a"}], "temperature": 0, "max_tokens": 9}}`), "as saved runs have it")
+	assert.Equal(t, digest("bfcl.jsonl"), digest("bfcl.parquet"))
+	assert.Equal(t, digest(`{"prompt": "a", "stop": ["é"]}`), digest(`{"Stop": ["\u00e9"], "prompt": "a"}`))
+	assert.NotEqual(t, digest(`{"prompt": "a", "top_p": 1}`), digest(`{"prompt": "a", "top_p": 0.5}`))
+}
+
 func TestSummaries(t *testing.T) {
 	_, info := itemsOf(t, "burstgpt.csv", trace(), FileOptions{})
 	assert.Equal(t, "burstgpt.csv has 4 rows over 3s (times in seconds), 1 a second; prompts average 147 tokens, and replies 19.5.", info.Summary)

@@ -146,7 +146,7 @@ func (r *traceReader) chooseUnit(f rows.Field, row rows.Row) (unit time.Duration
 	case row.Has("hashids"), r.reader.last.listedIn == "requests": // Mooncake, AIBrix
 		return time.Millisecond, unitOfLayout, nil
 	case r.unusual:
-	case row.Has(commonLengthKeys...) && row.Has(commonOutputKeys...), row.Has(commonTextKeys...): // as AIPerf counts
+	case row.Has(commonLengthKeys...) && (row.Has(commonOutputKeys...) || !row.Has(outputKeys...)), row.Has(commonTextKeys...): // as AIPerf counts
 		return time.Millisecond, unitAssumed, nil
 	}
 	return 0, 0, fmt.Errorf("%s %q is a number of unknown unit; give it with --time-unit s, ms, us or ns", f.Name, human.Cut(f.String(), 40))
