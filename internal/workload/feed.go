@@ -168,7 +168,8 @@ func (f *feed) openList() bool {
 }
 
 func isMessageRow(row rows.Row) bool {
-	return speakerOf(row) != "" && (row.Has(messageTextKeys...) || row.Has("toolcalls"))
+	hasText := func(key string) bool { return hasKey(row, key) }
+	return speakerOf(row) != "" && (slices.ContainsFunc(messageTextKeys, hasText) || row.Has("toolcalls"))
 }
 
 // isTranscript looks for a second speaker. Rows that all come from the user are separate prompts.
@@ -226,7 +227,7 @@ func (f *feed) sessionOf(row rows.Row) string {
 // messageOf keeps the fields of a row that belong to a message.
 func (f *feed) messageOf(row rows.Row) map[string]any {
 	row.Take(speakerKeys...)
-	message := map[string]any{"role": speakerOf(row)}
+	message := map[string]any{"role": speakerOf(row), "content": ""}
 	if content, ok := row.Take(messageTextKeys...); ok {
 		message["content"] = content.JSON()
 	}

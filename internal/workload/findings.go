@@ -40,7 +40,7 @@ const (
 	checked      = 16 << 20
 	checkedMedia = 128 << 20
 	// checkedRows ends the check sooner in a file that is too large to be checked whole anyway.
-	checkedRows = 10_000
+	checkedRows = 5000
 )
 
 // findings gathers a FileInfo from the checked rows. The methods that readers call do nothing on nil, as it is during a run.

@@ -170,6 +170,7 @@ func TestAllThatARowAsksIsSent(t *testing.T) {
 		{file: "one-conversation.json", want: []string{"system: Answer in one line. + What is a weir? + assistant: A low dam across a river. + Why build one? > 128"}},
 		{file: "chat_id,Role,Text\n1,user,a\n1,assistant,12345\n2,user,b\n", want: []string{"a > 2", "b > 128"}},
 		{file: "[[" + hi + "],\n[" + hi + `, {"role": "assistant", "content": "a"}]]`, want: []string{"Hi > 128", "Hi > 1"}},
+		{file: "[" + hi + `, {"role": "assistant", "content": ""}, ` + hi + "]", want: []string{"Hi + assistant:  + Hi > 128"}},
 		{file: hi + "\n" + hi, want: []string{"Hi > 128", "Hi > 128"}},
 		{file: "fine-tuning.jsonl", want: []string{
 			"system: You run a bicycle shop. + My chain squeaks. > 8", "system: You run a bicycle shop. + My tyre is soft. > 9",
@@ -365,7 +366,7 @@ func TestSummaries(t *testing.T) {
 
 	w, err := open(save(t, "big.txt", strings.Repeat(strings.Repeat("x", 399)+"\n", 50_000)), nil)
 	require.NoError(t, err)
-	assert.Contains(t, w.Files[0].Summary, "The start of big.txt (the rest is read during the run) has 10,000 rows")
+	assert.Contains(t, w.Files[0].Summary, "The start of big.txt (the rest is read during the run) has 5,000 rows")
 }
 
 func TestReadingEndsOnceTheContextIsDone(t *testing.T) {

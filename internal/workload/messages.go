@@ -48,8 +48,7 @@ func messageList(v rows.Value) (messages []rows.Row, ok bool) {
 	items, _ := v.List()
 	for _, item := range items {
 		message, _ := item.Object()
-		hasBody := slices.ContainsFunc(messageTextKeys, func(key string) bool { return hasKey(message, key) }) || message.Has("toolcalls")
-		if speakerOf(message) == "" || !hasBody {
+		if !isMessageRow(message) {
 			return nil, false
 		}
 		messages = append(messages, message)
@@ -159,7 +158,7 @@ func (l layout) wholeMessages(e *entry, name string, items []rows.Value) (messag
 		if f := object.Find(messageTextKeys...); f != nil {
 			f.Name, f.Key = "content", "content"
 		}
-		content, _ := object.Get("content")
+		content, _ := object.Get("content") // a blank one is empty text
 		var isText bool
 		m.Content, isText = content.Text()
 		if !isText || len(object) > 2 {

@@ -203,7 +203,7 @@ func (r *traceReader) row() (t traceRow, err error) {
 
 // So far ahead is a log read to put it in order.
 const (
-	mostPending      = 10_000
+	mostPending      = 5000
 	mostPendingBytes = 16 << 20
 )
 
