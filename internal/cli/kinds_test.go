@@ -415,3 +415,13 @@ func TestADryRunContactsNoServer(t *testing.T) {
 		assert.NoDirExists(r, "results")
 	})
 }
+
+func TestWhatWasUnderstoodOfAFileIsPrintedFirst(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.write("calls.csv", "timestamp_s,input_length,output_length\n0,10,2\n2,30,4\n")
+		const summary = "calls.csv has 2 rows over 2s"
+		assert.Contains(r, r.run("--trace calls.csv --dry-run").stdout, summary)
+		r.simulate(tenMs)
+		assert.Regexp(r, "^"+summary, r.run("--trace calls.csv").stderr)
+	})
+}

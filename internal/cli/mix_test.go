@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -87,5 +88,30 @@ func TestReplicasTakeConversationsInTurn(t *testing.T) {
 		for _, servers := range turns {
 			assert.Contains(r, []string{"aaa", "bbb"}, servers)
 		}
+	})
+}
+
+func TestEachRowGoesToItsOwnModel(t *testing.T) {
+	virtual(t, func(r *rig) {
+		server := &provider{
+			pages: map[string]func() (int, string){"/v1/models": page(`{"data":[{"id":"big"},{"id":"small"}]}`)},
+			refuse: func(g *generation) (int, string) {
+				if g.body["model"] != "big" && g.body["model"] != "small" {
+					return http.StatusNotFound, "no such model"
+				}
+				return 0, ""
+			},
+		}
+		r.serve(server)
+		rows := `{"prompt":"one","model":"big"}` + "\n" + `{"prompt":"two","model":"small"}` + "\n"
+		r.write("rows.jsonl", rows)
+		const line = "--dataset rows.jsonl --row-models -c 1 -n 4 --output-tokens 2"
+		models := partsByName(r.level(0, line).Models)
+		assert.Equal(r, []any{2, 2, "small"}, []any{models["big"].Requests.OK, models["small"].Requests.OK, server.last().body["model"]})
+
+		r.write("rows.jsonl", strings.Replace(rows, "small", "tiny", 1))
+		res := r.run(line)
+		assert.Equal(r, 3, res.code)
+		assert.Contains(r, res.stderr, `--row-models: the server has no model "tiny"`)
 	})
 }

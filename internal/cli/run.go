@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/version"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/pipeline"
@@ -124,6 +126,7 @@ func (a *App) env(quiet bool) (env experiment.Env, closeView func()) {
 	if quiet {
 		return env, func() {}
 	}
+	env.Tell = func(text string) { _, _ = fmt.Fprintln(a.Stderr, human.Line(text)) }
 	var size func() (int, int)
 	if f, ok := a.Stderr.(*os.File); ok && term.IsTerminal(int(f.Fd())) && a.Getenv("TERM") != "dumb" && enableEscapes(f) {
 		size = func() (int, int) {

@@ -20,6 +20,7 @@ func StartPair(ctx context.Context, base, next *scenario.Scenario, env Env) (Pai
 	if err != nil {
 		return Pair{}, fmt.Errorf("the base server: %w", err)
 	}
+	env.Tell = nil // its files are the same
 	second := &Experiment{scenario: next, env: env, salt: first.Workload.Salt}
 	// One server would answer the second copy of each prompt from its cache.
 	if base.URLs == nil && base.Target.URL == next.Target.URL && base.Model == next.Model {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/results"
@@ -22,12 +21,7 @@ func DryRun(ctx context.Context, s *scenario.Scenario, env Env) (*results.Previe
 		return nil, err
 	}
 	defer e.close()
-	p := &results.Preview{Method: e.Run.Method}
-	for _, file := range e.Workload.Files {
-		if file.Summary != "" && !slices.Contains(p.Files, file.Summary) {
-			p.Files = append(p.Files, file.Summary)
-		}
-	}
+	p := &results.Preview{Method: e.Run.Method, Files: e.fileSummaries()}
 
 	shown := max(3, len(e.classes))
 	source := e.Workload.Source(s.Seed, s.Trace.Path != "")

@@ -37,6 +37,8 @@ type Env struct {
 	// Command repeats the run, and Version is this program's. Both are only recorded.
 	Command []string
 	Version string
+	// Tell prints a line that stays, before anything else is shown. It may be nil.
+	Tell func(string)
 	// Say and Progress tell the user what is going on. Either may be nil.
 	Say      func(string)
 	Progress func(results.Progress)
@@ -195,15 +197,25 @@ func (e *Experiment) readWorkload(ctx context.Context) error {
 	if err := w.Check(ctx); err != nil {
 		return err
 	}
-	for _, file := range w.Files {
-		if file.Summary != "" && !e.offline {
-			e.Say(file.Summary)
+	if e.env.Tell != nil && s.Repetition <= 1 {
+		for _, summary := range e.fileSummaries() {
+			e.env.Tell(summary)
 		}
 	}
 	if s.Shard != nil {
 		_, w.Salt = e.sharedIdentity()
 	}
 	return nil
+}
+
+// fileSummaries say what was understood of each file.
+func (e *Experiment) fileSummaries() (summaries []string) {
+	for _, file := range e.Workload.Files {
+		if summary := e.target.Scrub(file.Summary); summary != "" && !slices.Contains(summaries, summary) {
+			summaries = append(summaries, summary)
+		}
+	}
+	return summaries
 }
 
 func (e *Experiment) makeRunner() error {
