@@ -19,7 +19,7 @@ func cpuPerBatch(command func(url string, requests int) string) float64 {
 	run := func(requests int) time.Duration {
 		t := try(reference.Script{TTFT: standard.TTFT}, func(url, _ string) []string { return strings.Fields(command(url, requests)) }, nil)
 		check(t.err)
-		if t.Requests < requests {
+		if t.Requests < requests || t.Requests > requests+1 { // one may be a trial before the run
 			check(fmt.Errorf("the server counted %d batches of %d", t.Requests, requests))
 		}
 		return t.cpu
