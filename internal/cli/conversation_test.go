@@ -23,6 +23,7 @@ func TestSettleWaitsForTheLaterTurns(t *testing.T) {
 }
 
 func TestTheCapacityOfConversationsCountsAllTheirTurns(t *testing.T) {
+	skipIfShort(t)
 	virtual(t, func(r *rig) {
 		r.simulate(exact)
 		run := r.json(0, "capacity --budget 5h"+talks)

@@ -46,6 +46,13 @@ func virtual(t *testing.T, test func(*rig)) {
 	})
 }
 
+// skipIfShort marks a test that is mostly arithmetic, and takes minutes under the race detector.
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
+}
+
 // actual is a rig on the real clock and network. Its default address cannot be parsed, so each command must name its server.
 func actual(t *testing.T) *rig {
 	t.Chdir(t.TempDir())

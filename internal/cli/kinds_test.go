@@ -90,6 +90,7 @@ func TestEachFaultOfAReplyInOnePiece(t *testing.T) {
 }
 
 func TestBatchesAreCountedByTheirInputs(t *testing.T) {
+	skipIfShort(t)
 	for _, api := range []string{"embeddings", "rerank"} {
 		virtual(t, func(r *rig) {
 			line := " --batch-size 4 --prompt-tokens 30 --api " + api
@@ -281,6 +282,7 @@ func TestToolCallsStayInTheHistoryWithTheirResults(t *testing.T) {
 }
 
 func TestATaskIsJudgedOnceAndAlsoIfItWasCutOff(t *testing.T) {
+	skipIfShort(t)
 	virtual(t, func(r *rig) {
 		r.simulate(tenMs)
 		// Two tasks end, after 4.25 s each. The third has taken 3.2 s when the level does.

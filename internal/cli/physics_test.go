@@ -34,6 +34,7 @@ func TestM1ProReproducesThePublishedClosedLoops(t *testing.T) {
 const exact = "slots=1,overhead=0,step=100ms,prefill=0,jitter=0,cache-tokens=0,timings=false"
 
 func TestOneSlotUnderPoissonLoadIsAnMD1Queue(t *testing.T) {
+	skipIfShort(t)
 	virtual(t, func(r *rig) {
 		r.simulate(exact)
 		l := r.level(0, "--rate 5/s -n 15000 --prompt-tokens 8 --output-tokens 1 --no-save -q")

@@ -19,6 +19,7 @@ import (
 const small = " --prompt-tokens 16 --output-tokens 5 -q"
 
 func TestABacklogShowsInAnyOrderOfService(t *testing.T) {
+	skipIfShort(t)
 	for name, order := range map[string]func(a, b *waiter) int{"oldest": oldestFirst, "newest": newestFirst, "shortest": shortestFirst} {
 		for _, more := range []string{"", " --grace 2s --output-tokens 2..8"} {
 			virtual(t, func(r *rig) {
@@ -108,6 +109,7 @@ func TestErrorsAreLimitedForClassesWithNoSLO(t *testing.T) {
 }
 
 func TestAPassRestsOnTheLeastTime(t *testing.T) {
+	skipIfShort(t)
 	const line = "--rate 30/s --settle --slo ttft<500ms --prompt-tokens 8 --output-tokens 2 -q"
 	virtual(t, func(r *rig) {
 		r.serve(pausing(10*time.Second, 3*time.Second, 10*ms))
@@ -128,6 +130,7 @@ func TestAPassRestsOnTheLeastTime(t *testing.T) {
 }
 
 func TestACapacityRestsOnTheLeastTimeUnlessTheBudgetIsShorter(t *testing.T) {
+	skipIfShort(t)
 	virtual(t, func(r *rig) {
 		r.simulate(fourSlots)
 		const line = "capacity --slo ttft<200ms@p80" + brief
@@ -183,6 +186,7 @@ func TestTheCapacityOfAQuotaIsItsLastingRate(t *testing.T) {
 }
 
 func TestTheRatesOfConversationsComeInBothUnits(t *testing.T) {
+	skipIfShort(t)
 	for _, by := range []string{"rate", "concurrency"} {
 		virtual(t, func(r *rig) {
 			r.simulate(fourSlots)
@@ -289,6 +293,7 @@ func TestOneSlowSuccessDoesNotExcuseManyHangs(t *testing.T) {
 }
 
 func TestAHungRequestDoesNotUseUpTheBudgetOfASearch(t *testing.T) {
+	skipIfShort(t)
 	virtual(t, func(r *rig) {
 		pool := &slotPool{free: 2, order: oldestFirst}
 		r.serve(&mock{answer: func(w *reply, n int) {
