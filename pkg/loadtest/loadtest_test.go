@@ -75,6 +75,17 @@ classes: [{name: short, output-tokens: 3, slo: e2e<1m}]
 	assert.FileExists(t, "slos.xml")
 }
 
+func TestEachRepeatIsAResult(t *testing.T) {
+	result, err := Run(t.Context(), Config{URL: server(t, nil), Concurrency: []int{1}, Requests: 2, Scenario: "repeat: 2"})
+	require.NoError(t, err)
+	require.Len(t, result.Repeats, 2)
+	assert.NotSame(t, result.Repeats[0], result.Repeats[1])
+	for _, repeat := range result.Repeats {
+		assert.Equal(t, 2, repeat.Levels[0].Requests.OK)
+	}
+	assert.Equal(t, result.Repeats[1].Levels, result.Levels)
+}
+
 func TestBadSettingsAreErrorsBeforeAnyRequest(t *testing.T) {
 	url := server(t, func(r *http.Request) { t.Errorf("unexpected request for %s", r.URL) })
 	for want, config := range map[string]Config{
