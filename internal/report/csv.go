@@ -37,7 +37,8 @@ steady.requests_per_s steady.output_tokens_per_s steady.goodput_per_s
 slos.objective slos.attainment slos.met slos.conclusive
 little.in_system little.arrival_rate little.mean_time_s little.verdict warnings.code diagnosis.cause
 lengths.cached_share cost.per_million_output_tokens
-throughput.inputs_per_s throughput.prompt_tokens_per_s requests.abandoned requests.cut_by_limit task_ms.p50 task_ms.p95 task_ms.p99`)
+throughput.inputs_per_s throughput.prompt_tokens_per_s requests.abandoned requests.cut_by_limit task_ms.p50 task_ms.p95 task_ms.p99
+method.predicted`)
 
 // generic turns a value into what decoding its JSON would give.
 func generic(v any) (map[string]any, error) {

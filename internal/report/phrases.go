@@ -46,6 +46,9 @@ func title(run *results.Run) string { return run.Label + ": " + subject(&run.Met
 
 // subject says what was measured.
 func subject(m *results.Method) string {
+	if m.Predicted {
+		return predictedSubject(m)
+	}
 	if m.Simulated {
 		return "SIMULATED, not a real server"
 	}
@@ -186,6 +189,7 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 			when(batches && t.PromptTokens != nil, "%s prompt tok/s", number(t.PromptTokens)), number(t.Requests)+" req/s")
 	}
 	add("Throughput", when(full, "%s", join("; ", rates(l.Throughput), when(l.Steady.Requests != nil, "steady %s", rates(l.Steady.Throughput)))))
+	add("Ranges", ranges(l))
 	add("Goodput", when(l.Goodput != nil, "%s req/s", number(l.Goodput)))
 	add("Tokens", when(full, "%s", lengths(l)))
 	add("Ended by", finishReasons(l))
@@ -247,10 +251,19 @@ func class(c results.Class) string {
 }
 
 func methodFacts(m *results.Method) []fact {
+	if m.Predicted {
+		return append(predictionFacts(m), workloadFacts(m)...)
+	}
 	s := m.Server
 	others := slices.DeleteFunc(slices.Clone(m.Replicas), func(url string) bool { return url == m.URL })
 	facts := []fact{{"Server", join(", ", strings.Join(append([]string{m.URL}, others...), ", "), m.API+" API", s.Quantization,
 		when(s.Slots > 0, "%s", human.Counted(s.Slots, "slot")), when(s.Context > 0, "context %d", s.Context))}}
+	return append(append(facts, workloadFacts(m)...), fact{"Method", join(", ", "timed from when each request was due", when(m.IgnoreEOS, "ignore_eos"),
+		when(!m.Calibrated, "prompt lengths not calibrated"), fmt.Sprintf("seed %d", m.Seed),
+		"loadtest "+cmp.Or(m.Version, "unknown"), startTime(m))})
+}
+
+func workloadFacts(m *results.Method) (facts []fact) {
 	for _, c := range m.Workload {
 		facts = append(facts, fact{"Workload", class(c)})
 	}
@@ -261,7 +274,5 @@ func methodFacts(m *results.Method) []fact {
 	if notes != nil {
 		facts = append(facts, fact{"Notes", strings.Join(notes, ", ")})
 	}
-	return append(facts, fact{"Method", join(", ", "timed from when each request was due", when(m.IgnoreEOS, "ignore_eos"),
-		when(!m.Calibrated, "prompt lengths not calibrated"), fmt.Sprintf("seed %d", m.Seed),
-		"loadtest "+cmp.Or(m.Version, "unknown"), startTime(m))})
+	return facts
 }

@@ -4,6 +4,9 @@ package results
 type Capacity struct {
 	// Rate is the best estimate, in RateUnit a second.
 	Rate *float64 `json:"rate"`
+	// Basis is "predicted" if Rate is a model's, and else "measured". Range is then the model's, in the unit that By names.
+	Basis string `json:"basis,omitempty"`
+	Range *Range `json:"range,omitempty"`
 	// RateUnit is "conversations" in a search by rate whose arrivals start those, and else "requests".
 	RateUnit string `json:"rate_unit,omitempty"`
 	// RequestRate and ConversationRate are that estimate in each unit.
@@ -29,6 +32,10 @@ type Capacity struct {
 	// TargetRate is in arrivals a second, as --rate is: conversations, if there are any.
 	TargetRate float64 `json:"target_rate,omitempty"`
 	Replicas   *int    `json:"replicas,omitempty"`
+	// Fleet is set if the replicas were found by simulating them.
+	Fleet *Fleet `json:"fleet,omitempty"`
+	// Warnings are about the model, where the answer is one's.
+	Warnings []Warning `json:"warnings,omitempty"`
 	// Needed is a guess at the further seconds that an unfinished search would take.
 	Needed *float64 `json:"time_needed_s,omitempty"`
 	Trials []Trial  `json:"trials"`

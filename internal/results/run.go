@@ -40,6 +40,7 @@ type Method struct {
 	API          string            `json:"api"`
 	Model        string            `json:"model"`
 	Simulated    bool              `json:"simulated"`
+	Predicted    bool              `json:"predicted"`
 	Seed         uint64            `json:"seed"`
 	StartedAt    time.Time         `json:"started_at"`
 	Command      string            `json:"command"`
@@ -56,6 +57,10 @@ type Method struct {
 	Settle       bool              `json:"settle,omitempty"`
 	Shard        *Shard            `json:"shard,omitempty"`
 	Merged       *Merged           `json:"merged,omitempty"`
+	// Prediction is set if the run is predicted, and so no request was sent.
+	Prediction *Prediction `json:"prediction,omitempty"`
+	// Variant has the values that a sweep gave this run.
+	Variant map[string]string `json:"variant,omitempty"`
 	// MinTime is --min-time, if it was given.
 	MinTime *stats.Time `json:"min_time_ms,omitempty"`
 	// Repetition counts from 1, among the runs of --repeat.
@@ -153,8 +158,12 @@ type Level struct {
 	// Block counts from 1, where compare --vs cut each load into blocks.
 	Block int `json:"block,omitempty"`
 	Derived
-	Diagnosis Diagnosis `json:"diagnosis"`
-	Warnings  []Warning `json:"warnings"`
+	// Ranges are those of a predicted level, by dotted keys such as "ttft_ms.p95".
+	Ranges map[string]Range `json:"ranges,omitempty"`
+	// Extrapolated says what a predicted level asks of the server that its fit never saw.
+	Extrapolated string    `json:"extrapolated,omitempty"`
+	Diagnosis    Diagnosis `json:"diagnosis"`
+	Warnings     []Warning `json:"warnings"`
 	Observed
 }
 

@@ -15,6 +15,9 @@ import (
 
 func warnings(m *results.Method, l level) []results.Warning {
 	found := append([]results.Warning{}, m.FileWarnings...)
+	if m.Predicted {
+		return append(found, predictionWarnings(m, l)...)
+	}
 	for _, c := range checks {
 		if message := c.check(m, l); message != "" {
 			found = append(found, results.Warning{Code: c.code, Message: message})

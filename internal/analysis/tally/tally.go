@@ -157,7 +157,7 @@ func (t *Tally) Fill() *Evidence {
 
 	d := results.Derived{Group: t.all.result(false)}
 	d.Lengths = t.lengths(d.Tokens)
-	d.Cost = cost(t.method.CostPerHour, d.Figures)
+	d.Cost = cost(t.method.HourlyCost(), d.Figures)
 	evidence := t.evidence.result(t.all.Accumulator)
 	if t.hasConstantLoad() && d.Little.Verdict != stats.Violated && d.E2E.P50 != nil {
 		evidence.Drift = t.evidence.drift.result(t.level, *d.E2E.P50)

@@ -1,0 +1,150 @@
+package results
+
+import (
+	"slices"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/base/servermodel"
+)
+
+// Fit is a model of a server, with the evidence for it.
+type Fit struct {
+	Kind   string    `json:"kind"`
+	Format int       `json:"format"`
+	Method FitMethod `json:"method"`
+
+	Model servermodel.Model `json:"model"`
+	// Limits says how each of the model's limits is known.
+	Limits Limits `json:"limits"`
+	Seen   Extent `json:"seen"`
+	// Unseen are the JSON keys of the terms that the measurements did not pin down.
+	Unseen []string `json:"unseen"`
+	// Alternatives are other models that explain the measurements about as well. Ranges come from them.
+	Alternatives []servermodel.Model `json:"alternatives"`
+	// Errors is the model's usual error in each figure, as the standard deviation of a log ratio.
+	Errors Figures `json:"errors"`
+
+	Levels []FitLevel `json:"levels"`
+	// Check is a load that was predicted without having been fitted on.
+	Check    *FitLevel `json:"check"`
+	Warnings []Warning `json:"warnings"`
+}
+
+// FitMethod is what was fitted, and from what.
+type FitMethod struct {
+	// Source is "live", "runs" or "table".
+	Source    string    `json:"source"`
+	URL       string    `json:"url,omitempty"`
+	API       string    `json:"api,omitempty"`
+	Model     string    `json:"model,omitempty"`
+	Server    Server    `json:"server"`
+	Simulated bool      `json:"simulated"`
+	StartedAt time.Time `json:"started_at"`
+	Command   string    `json:"command"`
+	Version   string    `json:"version"`
+}
+
+// Limits are those of a fitted server.
+type Limits struct {
+	Slots       Limit `json:"slots"`
+	TokenBudget Limit `json:"token_budget"`
+	KVTokens    Limit `json:"kv_tokens"`
+	// PrefixCache has a Value of 1 if there is one.
+	PrefixCache Limit `json:"prefix_cache"`
+}
+
+// Limit is a limit of a server or, if that was never reached, the most that was seen.
+type Limit struct {
+	Value int    `json:"value"`
+	Basis string `json:"basis"`
+}
+
+// How a limit or a capacity is known.
+const (
+	Told      = "told" // by the server
+	Measured  = "measured"
+	Unreached = "unreached"
+	Predicted = "predicted"
+)
+
+// Extent is the most that a load asked of one replica.
+type Extent struct {
+	PromptTokens int `json:"prompt_tokens"`
+	// Context is the tokens of one request, and HeldTokens those of all that ran at once.
+	Context    int `json:"context_tokens"`
+	HeldTokens int `json:"held_tokens"`
+	Streams    int `json:"streams"`
+	StepTokens int `json:"step_tokens"`
+}
+
+// Figures are keyed by their dotted JSON keys in a level, such as "ttft_ms.p95".
+type Figures map[string]float64
+
+// FitLevel is a load that was measured, beside what the model makes of it.
+type FitLevel struct {
+	Name string `json:"name"`
+	// Load is nil for a probe, which is no steady load.
+	Load *Load `json:"load"`
+	// These are means.
+	PromptTokens float64 `json:"prompt_tokens"`
+	OutputTokens float64 `json:"output_tokens"`
+
+	Measured  Figures `json:"measured"`
+	Predicted Figures `json:"predicted"`
+}
+
+// The codes of warnings about a model.
+const (
+	WarningPoorFit      = "poor_fit"
+	WarningExtrapolated = "extrapolated"
+)
+
+// Poor reports whether the model failed its check.
+func (f *Fit) Poor() bool {
+	return slices.ContainsFunc(f.Warnings, func(w Warning) bool { return w.Code == WarningPoorFit })
+}
+
+// Prediction says what a predicted run rests on.
+type Prediction struct {
+	// Fit is the name of the model's file.
+	Fit      string `json:"fit"`
+	Replicas int    `json:"replicas"`
+	// Measured are the steady loads that the model was fitted on or checked with, each of one replica.
+	Measured []FitLevel `json:"measured"`
+	// Warnings are those of the fit. Each level repeats them.
+	Warnings []Warning `json:"warnings,omitempty"`
+}
+
+// Range is the low and the high end of a prediction. About nine measurements in ten lie within it.
+type Range [2]float64
+
+// Fleet is the replicas that a target rate needs, as a simulation of them found.
+type Fleet struct {
+	// Headroom is the share by which the load may exceed the target.
+	Headroom float64 `json:"headroom"`
+	// Range is the replicas that the ends of the capacity's range would need.
+	Range [2]int `json:"replicas_range"`
+	// AtTarget is the whole fleet at the target rate. OneLost is nil for a fleet of one.
+	AtTarget FleetLevel  `json:"at_target"`
+	OneLost  *FleetLevel `json:"one_lost"`
+
+	CostPerHour *float64 `json:"cost_per_hour"`
+	Cost        *Cost    `json:"cost,omitempty"`
+}
+
+// FleetLevel is how so many replicas fare at the target rate.
+type FleetLevel struct {
+	Replicas int  `json:"replicas"`
+	Met      bool `json:"met"`
+	// Binding is the objective that is missed, or "backlog".
+	Binding string  `json:"binding_slo,omitempty"`
+	Figures Figures `json:"figures"`
+}
+
+// HourlyCost is that of all the replicas. Only a prediction multiplies --cost-per-hour by them.
+func (m *Method) HourlyCost() float64 {
+	if m.Prediction == nil {
+		return m.CostPerHour
+	}
+	return m.CostPerHour * float64(m.Prediction.Replicas)
+}
