@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/sim"
@@ -123,7 +124,7 @@ func TestAFullDiskStillGivesTheTable(t *testing.T) {
 }
 
 func simulator(t *testing.T, spec string, seen func(*http.Request)) string {
-	config, err := sim.Parse(spec)
+	config, err := experiment.ParseSimulator(spec)
 	require.NoError(t, err)
 	h := sim.New(t.Context(), config)
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

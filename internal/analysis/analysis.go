@@ -5,6 +5,8 @@
 package analysis
 
 import (
+	"slices"
+
 	"github.com/loadtest/loadtest/internal/analysis/diagnose"
 	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/results"
@@ -29,8 +31,20 @@ func New(run *results.Run) *Analyser {
 func (a *Analyser) Conclude(tallies ...*tally.Tally) {
 	for _, t := range tallies {
 		a.evidence[t.Level()] = t.Fill()
+		if a.run.Method.Predicted {
+			makeInconclusive(t.Level())
+		}
 	}
 	diagnose.Annotate(a.run, a.evidence)
+}
+
+// makeInconclusive is for a predicted level. However many requests are simulated, only a measurement settles an SLO.
+func makeInconclusive(l *results.Level) {
+	for _, part := range slices.Concat([]results.Part{{Group: l.Group}}, l.Classes, l.Stages) {
+		for i := range part.SLOs {
+			part.SLOs[i].Conclusive, part.SLOs[i].Needed = false, nil
+		}
+	}
 }
 
 // Recount analyses a saved run again from its records, against the SLOs that its method now has.

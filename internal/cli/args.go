@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/server/target"
-	"github.com/loadtest/loadtest/internal/sim"
 )
 
 // joinOptionalValues attaches the next word to a flag whose value is optional, if it can be nothing else.
@@ -15,7 +15,7 @@ func joinOptionalValues(args []string) (joined []string) {
 		arg := args[i]
 		if i+1 < len(args) {
 			next := args[i+1]
-			_, notPreset := sim.Parse(next)
+			_, notPreset := experiment.ParseSimulator(next)
 			if arg == "--csv" && (next == "-" || strings.HasSuffix(strings.ToLower(next), ".csv") && !strings.HasPrefix(next, "-")) ||
 				arg == "--sim" && notPreset == nil {
 				arg, i = arg+"="+next, i+1

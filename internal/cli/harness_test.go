@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/server/target"
@@ -62,7 +63,7 @@ func actual(t *testing.T) *rig {
 func (r *rig) serve(h http.Handler) { r.dial = testnet.Serve(r.T, h) }
 
 func (r *rig) simulator(spec string) http.Handler {
-	config, err := sim.Parse(spec)
+	config, err := experiment.ParseSimulator(spec)
 	require.NoError(r, err)
 	return sim.New(r.Context(), config)
 }

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/loadtest/loadtest/internal/analysis"
 	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -25,7 +28,7 @@ func (a *App) reportCommand() *cobra.Command {
   loadtest report results/np1-*/ results/np4-*/ --html slots.html`,
 		Args: needRuns,
 		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
-			paths = expand(paths)
+			paths = a.onlyRuns(paths)
 			if len(paths) > 1 && out.Wants("hdr-log") {
 				return exit.Errorf(exit.Usage, "--hdr-log holds one run, and %d were named; export each to its own file", len(paths))
 			}
@@ -69,6 +72,27 @@ func needRuns(_ *cobra.Command, args []string) error {
 func expand(paths []string) (runs []string) {
 	for _, path := range paths {
 		runs = append(runs, store.Expand(path)...)
+	}
+	return runs
+}
+
+// onlyRuns expands the paths, and skips what a pattern such as results/* finds beside the runs.
+// A path that does not exist stays, as do all if none is a run, so that reading them says what is wrong.
+func (a *App) onlyRuns(paths []string) []string {
+	paths = expand(paths)
+	var runs, others []string
+	for _, path := range paths {
+		if _, err := os.Stat(path); err != nil || store.IsRun(path) {
+			runs = append(runs, path)
+		} else {
+			others = append(others, path)
+		}
+	}
+	if runs == nil {
+		return paths
+	}
+	if others != nil {
+		a.complain(errors.New("skipped what is not a run: " + human.Line(strings.Join(others, ", "))))
 	}
 	return runs
 }

@@ -9,13 +9,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/sim"
 )
 
 func (a *App) serveCommand() *cobra.Command {
 	var address, preset string
-	defaults, _ := sim.Parse(sim.DefaultPreset)
+	defaults, _ := experiment.ParseSimulator(sim.DefaultPreset)
 	settings := defaults.Flags()
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -30,7 +31,7 @@ func (a *App) serveCommand() *cobra.Command {
 					preset += "," + f.Name + "=" + f.Value.String()
 				}
 			})
-			config, err := sim.Parse(preset)
+			config, err := experiment.ParseSimulator(preset)
 			if err != nil {
 				return exit.With(exit.Usage, err)
 			}
@@ -47,7 +48,7 @@ func (a *App) serveCommand() *cobra.Command {
 	}
 	server := scenario.NewFlags("Server")
 	server.StringVar(&address, "listen", "127.0.0.1:8000", "the `ADDRESS` or port to listen on; port 0 picks a free one")
-	server.StringVar(&preset, "preset", sim.DefaultPreset, "start from this `PRESET`: quick or m1-pro")
+	server.StringVar(&preset, "preset", sim.DefaultPreset, "start from this `PRESET`: quick, m1-pro, or a file that loadtest fit saved")
 	addFlags(cmd, server, settings)
 	return cmd
 }

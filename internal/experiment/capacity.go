@@ -7,9 +7,11 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/experiment/capacity"
+	"github.com/loadtest/loadtest/internal/experiment/fit"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/pkg/client"
+	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // Search warms up, and lets a capacity search choose the levels until the deadline.
@@ -24,12 +26,24 @@ func (e *Experiment) Search(ctx context.Context, search capacity.Search, deadlin
 	search.Method = &e.Run.Method
 	search.MostUsers = e.scenario.MaxInFlight
 	search.Left = func() time.Duration { return time.Until(deadline) }
-	search.Run = func(t capacity.Trial) (*results.Level, error) { return e.trial(ctx, t) }
+	search.Typical = e.typical
+	model := e.newSearchModel(ctx, search)
+	defer model.close()
+	search.Run = func(t capacity.Trial) (*results.Level, error) { return e.trial(ctx, t, model) }
+	if model.applies {
+		search.Aim = model.aim
+	}
+	if model.applies && e.canProbe() {
+		search.Probe = model.probe
+	}
 	e.Run.Capacity, err = search.Find()
+	if err == nil && e.Run.Capacity.Outcome == results.OutOfTime {
+		model.answer(e.Run.Capacity)
+	}
 	return err
 }
 
-func (e *Experiment) trial(ctx context.Context, t capacity.Trial) (*results.Level, error) {
+func (e *Experiment) trial(ctx context.Context, t capacity.Trial, model *searchModel) (*results.Level, error) {
 	if t.Rest > 0 {
 		e.Say("waiting for the rate limit to recover")
 		if !clock.Sleep(ctx, t.Rest) {
@@ -51,7 +65,15 @@ func (e *Experiment) trial(ctx context.Context, t capacity.Trial) (*results.Leve
 	p.ExpectFailures = t.ExpectFailures
 	p.GiveUpAfter = e.hopelessAfter()
 
+	var records []*stats.Record
+	p.onRecord = func(r *stats.Record) {
+		if fit.Keep(r, load) {
+			records = append(records, r)
+		}
+	}
+
 	level, err := e.Level(ctx, p)
+	model.add(load, records)
 	if level == nil {
 		return nil, err
 	}

@@ -10,10 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"net/url"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/analysis"
@@ -25,7 +23,6 @@ import (
 	"github.com/loadtest/loadtest/internal/server/preflight"
 	"github.com/loadtest/loadtest/internal/server/scrape"
 	"github.com/loadtest/loadtest/internal/server/target"
-	"github.com/loadtest/loadtest/internal/sim"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -75,6 +72,8 @@ type Experiment struct {
 	sentBefore bool
 	// offline says that no server is to be contacted.
 	offline bool
+	// model is set if the levels are predicted.
+	model *Model
 	// lastRequests is the source of the latest level.
 	lastRequests *workload.Source
 
@@ -129,6 +128,11 @@ func (e *Experiment) start(ctx context.Context) (err error) {
 	}
 	e.scraper = scrape.Scraper{Sources: e.metricsSources(metricsURL), Origin: e.origin}
 	e.Run = &results.Run{Kind: "run", Format: results.Format, Label: e.target.Scrub(s.Label), Method: e.method(), Levels: []*results.Level{}}
+	if e.model != nil {
+		if err := e.markPredicted(); err != nil {
+			return exit.With(exit.Usage, err)
+		}
+	}
 	e.analyser = analysis.New(e.Run)
 	if !s.NoSave {
 		e.writer, err = store.Create(s.Out, e.Run)
@@ -153,33 +157,10 @@ func (e *Experiment) checkScenario() error {
 		need *= 2 // both ends are in this process
 	}
 	need += spareFiles
-	if limit := runner.OpenFileLimit(); !s.Open() && need > limit {
+	if limit := runner.OpenFileLimit(); !e.offline && !s.Open() && need > limit {
 		return fmt.Errorf("this client may open only %d files, and that concurrency needs about %d; raise the limit with ulimit -n %[2]d", limit, need)
 	}
 	return nil
-}
-
-// CheckSimulator returns an error if the text is not a preset of the simulator, with settings that it knows.
-func CheckSimulator(spec string) error {
-	_, err := sim.Parse(spec)
-	return err
-}
-
-func (e *Experiment) startSimulator() (address string, err error) {
-	config, err := sim.Parse(e.scenario.Sim)
-	if err != nil {
-		return "", exit.With(exit.Usage, err)
-	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", fmt.Errorf("the simulator cannot listen on loopback: %w", err)
-	}
-	// It outlives an interrupt, so that cancelled requests do not look like failed ones.
-	ctx, cancel := context.WithCancel(context.Background())
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = sim.Serve(ctx, listener, config) }) // if it fails, so do the requests
-	e.closers = append(e.closers, serving.Wait, cancel)
-	return "http://" + listener.Addr().String(), nil
 }
 
 // readWorkload checks the user's files.

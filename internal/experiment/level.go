@@ -25,6 +25,10 @@ type Plan struct {
 
 	// warmUp keeps the level out of the run.
 	warmUp bool
+	// script, if set, has the requests in place of the workload.
+	script []workload.Scripted
+	// onRecord, if set, gets each record, those of a warm-up too.
+	onRecord func(*stats.Record)
 	// settledAtLimit, if set, says whether a level that ran to its limit counts as settled.
 	settledAtLimit func() bool
 	block          int
@@ -118,6 +122,9 @@ func (e *Experiment) prepare(ctx context.Context, p Plan) {
 }
 
 func (e *Experiment) requests(p Plan) *workload.Source {
+	if p.script != nil {
+		return e.Workload.ScriptedSource(p.script)
+	}
 	// Shards may warm up for different times, and must all start from the same row of a file.
 	if p.warmUp && e.scenario.Shard != nil {
 		return e.Workload.SyntheticSource(p.Seed)
@@ -134,6 +141,9 @@ func (e *Experiment) observer(p Plan, counts *tally.Tally) runner.Observer {
 				counts.AddGap(stats.Time(gap))
 			}
 		}
+		if p.onRecord != nil {
+			p.onRecord(r)
+		}
 		if p.warmUp {
 			return
 		}
@@ -144,7 +154,7 @@ func (e *Experiment) observer(p Plan, counts *tally.Tally) runner.Observer {
 	}
 	tick := func(progress results.Progress) {
 		e.writer.Flush()
-		if e.env.Progress != nil {
+		if e.env.Progress != nil && p.script == nil {
 			progress.WarmUp = p.warmUp
 			progress.Of = p.Of
 			progress.SLOs = counts.Verdicts()

@@ -21,6 +21,8 @@ type Job struct {
 	Scenario *scenario.Scenario
 	Output   *Output
 	Env      experiment.Env
+	// Start opens the experiment. Nil meets a real server.
+	Start func(context.Context, *scenario.Scenario, experiment.Env) (*experiment.Experiment, error)
 	// Drive chooses and runs the levels. Nil runs those that the scenario lists.
 	Drive func(*experiment.Experiment, context.Context) error
 	// Measured, if set, is called when the last level has ended, before anything is printed.
@@ -41,9 +43,12 @@ func Run(ctx context.Context, job Job) (runs []*store.Saved, err error) {
 	if job.Drive == nil {
 		job.Drive = (*experiment.Experiment).Sweep
 	}
+	if job.Start == nil {
+		job.Start = experiment.Start
+	}
 	for _, s := range job.Scenario.Repetitions() {
 		var e *experiment.Experiment
-		if e, err = experiment.Start(ctx, s, job.Env); err != nil {
+		if e, err = job.Start(ctx, s, job.Env); err != nil {
 			break
 		}
 		if s.Repetition > 0 {

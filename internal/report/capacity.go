@@ -97,8 +97,17 @@ func capacityAnswer(run *results.Run) string {
 	if c.Inputs != nil && c.OutputTokens != nil && *c.OutputTokens == 0 {
 		work = number(c.Inputs) + " inputs"
 	}
-	var answer string
+	var answer, predicted string
+	if c.Basis == results.Predicted && c.Range != nil {
+		amount := load(c.Rate)
+		if c.Concurrency != nil {
+			amount = human.Counted(*c.Concurrency, "user")
+		}
+		predicted = fmt.Sprintf("PREDICTED CAPACITY, not measured: about %s, or %s a second. It is likely to lie between %s and %s.",
+			amount, work, human.Number(c.Range[0]), human.Number(c.Range[1]))
+	}
 	switch {
+	case m.Predicted:
 	case c.Outcome == results.Found && c.Concurrency != nil && c.Rate != nil:
 		answer = fmt.Sprintf("CAPACITY: %s, making %s and %s a second. The SLOs do not hold at %s.",
 			human.Counted(*c.Concurrency, "user"), arrivalRate(m, *c.Rate/m.Arrival().Turns), work, load(c.High))
@@ -115,8 +124,10 @@ func capacityAnswer(run *results.Run) string {
 		results.TrialRateLimit: "A rate limit sets this, not the server's speed.",
 	}[c.Binding], "The first SLO to be missed is "+c.Binding+".")
 	replicas := or(c.Replicas, func(n int) string { return human.Counted(n, "replica") })
-	return join(" ", answer, when(c.High != nil, "%s", binding),
-		when(c.Low == nil && c.Outcome == results.OutOfTime && c.PeakRate > 0, "Closed loops suggest at most %s requests a second.", human.Number(c.PeakRate)),
-		when(c.Replicas != nil, "To serve %s takes %s, if load is spread evenly.", arrivalRate(m, c.TargetRate), replicas),
-		when(c.Needed != nil, "Finishing needs roughly %s more; raise --budget.", or(c.Needed, func(s float64) string { return (time.Duration(s) * time.Second).String() })))
+	return join(" ", predicted, answer, when(c.High != nil || predicted != "" && c.Binding != "", "%s", binding),
+		when(c.Rate == nil && c.Outcome == results.OutOfTime && c.PeakRate > 0, "Closed loops suggest at most %s requests a second.", human.Number(c.PeakRate)),
+		when(c.Replicas != nil && c.Fleet == nil, "To serve %s takes %s, if load is spread evenly.", arrivalRate(m, c.TargetRate), replicas),
+		fleetAnswer(run),
+		when(c.Needed != nil, "%s needs roughly %s more; raise --budget.", cmp.Or(when(predicted != "", "Measuring it"), "Finishing"),
+			or(c.Needed, func(s float64) string { return (time.Duration(s) * time.Second).String() })))
 }

@@ -14,6 +14,9 @@ func headline(run *results.Run) string {
 	if run.InProgress {
 		return "STILL RUNNING: these are the figures so far, and there is no verdict yet."
 	}
+	if run.Method.Predicted {
+		return predictedHeadline(run)
+	}
 	result, reason := run.Verdict()
 	judged, conclusive := false, true
 	for _, l := range run.Levels {
@@ -44,7 +47,9 @@ func headline(run *results.Run) string {
 // brevity says how short a time the verdict rests on, if that is under the least.
 func brevity(run *results.Run, result results.Outcome) string {
 	levels := run.Levels
-	if run.Capacity != nil {
+	if run.Capacity != nil && run.Capacity.Basis == results.Predicted {
+		return ""
+	} else if run.Capacity != nil {
 		levels = bracketLevels(run)
 		levels = levels[:min(1, len(levels))]
 	}

@@ -147,7 +147,7 @@ func tone(run *results.Run) string {
 func newFinding(l *results.Level) finding {
 	f := finding{Load: l.Load.String(), Diagnosis: join(" ", append([]string{diagnosis(l.Diagnosis)}, l.Diagnosis.Arithmetic...)...)}
 	for _, v := range l.Verdicts() {
-		f.Notes = append(f.Notes, "SLO "+verdict(v, growing(l))+".")
+		f.Notes = append(f.Notes, "SLO "+verdict(v, l)+".")
 	}
 	for _, e := range l.Errors[:min(3, len(l.Errors))] {
 		f.Notes = append(f.Notes, errorGroup(e))

@@ -74,7 +74,7 @@ func JUnit(w io.Writer, runs ...*results.Run) error {
 			}
 			for _, v := range l.Verdicts() {
 				result, _ := run.Judge(l, v)
-				s.add(fmt.Sprintf("%s at %s", v.Objective, l.Load), result, verdict(v, growing(l)), outcome(l), diagnosis(l.Diagnosis))
+				s.add(fmt.Sprintf("%s at %s", v.Objective, l.Load), result, verdict(v, l), outcome(l), diagnosis(l.Diagnosis))
 			}
 		}
 		s.Time = fmt.Sprintf("%.3f", seconds)

@@ -73,7 +73,7 @@ func outcome(l *results.Level) string {
 
 func growing(l *results.Level) bool { return l.Little.Verdict == stats.Violated }
 
-func verdict(v slo.Result, growing bool) string {
+func verdict(v slo.Result, l *results.Level) string {
 	if v.Met == nil {
 		return v.Objective + " not judged: no request had that metric"
 	}
@@ -82,8 +82,10 @@ func verdict(v slo.Result, growing bool) string {
 		word = "met"
 	}
 	switch {
+	case l.Ranges != nil:
+		doubt = "predicted"
 	case v.Conclusive:
-	case *v.Met && growing:
+	case *v.Met && growing(l):
 		doubt = "not conclusive while the backlog grows"
 	case v.Needed != nil:
 		doubt = "not conclusive: needs about " + human.Counted(*v.Needed, "request")
@@ -203,7 +205,7 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 			when(s.Acceptance != nil, "%s of draft tokens accepted", or(s.Acceptance, human.Percent))))
 	}
 	for _, v := range l.Verdicts() {
-		add("SLO", verdict(v, growing(l)))
+		add("SLO", verdict(v, l))
 	}
 	for _, stage := range l.Stages {
 		for _, v := range stage.SLOs {

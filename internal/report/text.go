@@ -19,7 +19,9 @@ func Text(w io.Writer, run *results.Run, dir string, markdown bool) error {
 	d.Heading(title(run))
 	levels, sweep := run.Levels, len(run.Levels) > 1
 	if run.Capacity != nil {
-		figures(d, trialTable(run))
+		if len(run.Capacity.Trials) > 0 {
+			figures(d, trialTable(run))
+		}
 		levels = bracketLevels(run)
 		levels, sweep = levels[:min(1, len(levels))], false
 	} else if sweep {
@@ -85,6 +87,11 @@ func warnings(run *results.Run) (texts []string) {
 		}
 	}
 	told := map[string]bool{}
+	if run.Capacity != nil {
+		for _, warning := range run.Capacity.Warnings {
+			texts, told[warning.Code] = append(texts, warning.Code+": "+warning.Message), true
+		}
+	}
 	for _, l := range slices.Backward(levels) {
 		for _, warning := range l.Warnings {
 			if !told[warning.Code] {

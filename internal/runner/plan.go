@@ -51,8 +51,8 @@ func (p Plan) hasDefaultLimit() bool {
 	return p.Limit == scenario.Limit{} && p.Load.Trace == nil && p.Load.Stages == nil
 }
 
-// deadline is when sending ends at the latest; 0 if only a count or the trace ends it.
-func (p Plan) deadline() time.Duration {
+// Deadline is when sending ends at the latest; 0 if only a count or the trace ends it.
+func (p Plan) Deadline() time.Duration {
 	if p.hasDefaultLimit() {
 		return p.MostDuration()
 	}
@@ -66,12 +66,12 @@ func (p Plan) deadline() time.Duration {
 	return cmp.Or(staged, p.Limit.Duration)
 }
 
-// limitReached names the limit that keeps a request from arriving at this offset, after so many others; empty if none does.
-func (p Plan) limitReached(offset time.Duration, requests int) (stopped string) {
+// LimitReached names the limit that keeps a request from arriving at this offset, after so many others; empty if none does.
+func (p Plan) LimitReached(offset time.Duration, requests int) (stopped string) {
 	switch {
 	case p.Limit.Requests > 0 && requests >= p.Limit.Requests:
 		return results.StoppedRequests
-	case p.deadline() > 0 && offset >= p.deadline():
+	case p.Deadline() > 0 && offset >= p.Deadline():
 		return results.StoppedDuration
 	case p.hasDefaultLimit() && offset >= p.MinTime && requests >= leastRequests:
 		return results.StoppedDuration
@@ -84,22 +84,22 @@ func (p Plan) timeLeft(elapsed time.Duration, done int) time.Duration {
 	until := func(requests int) time.Duration {
 		return time.Duration(float64(elapsed) * float64(max(0, requests-done)) / float64(done))
 	}
-	toDeadline := max(0, p.deadline()-elapsed)
+	toDeadline := max(0, p.Deadline()-elapsed)
 	switch {
-	case p.Limit.Requests == 0 && p.deadline() > 0 && !p.hasDefaultLimit():
+	case p.Limit.Requests == 0 && p.Deadline() > 0 && !p.hasDefaultLimit():
 		return toDeadline
-	case done == 0 || p.Limit.Requests == 0 && p.deadline() == 0:
+	case done == 0 || p.Limit.Requests == 0 && p.Deadline() == 0:
 		return -1
 	case p.hasDefaultLimit():
 		return min(toDeadline, max(p.MinTime-elapsed, until(leastRequests)))
-	case p.deadline() > 0:
+	case p.Deadline() > 0:
 		return min(toDeadline, until(p.Limit.Requests))
 	}
 	return until(p.Limit.Requests)
 }
 
-// stageAt counts from 1, and is 0 without stages.
-func (p Plan) stageAt(offset time.Duration) int {
+// StageAt counts from 1, and is 0 without stages.
+func (p Plan) StageAt(offset time.Duration) int {
 	for i, s := range p.Load.Stages {
 		offset -= time.Duration(s.Duration)
 		if offset < 0 {
@@ -117,13 +117,17 @@ func (p Plan) owns(shard scenario.Shard, arrival int) bool {
 	return arrival%shard.Count == shard.Index
 }
 
+// StaggerOverAll is the time over which a closed loop's users start.
+func (p Plan) StaggerOverAll() time.Duration {
+	return cmp.Or(p.Stagger, min(time.Duration(*p.Load.Concurrency)*time.Millisecond, time.Second))
+}
+
 // workers is a shard's part of a closed loop, and when its first worker starts.
 // Together the shards start theirs just as one process would.
 func (p Plan) workers(shard scenario.Shard) (generator.Closed, time.Duration) {
 	all := *p.Load.Concurrency
 	own := shard.Of(all)
-	stagger := cmp.Or(p.Stagger, min(time.Duration(all)*time.Millisecond, time.Second))
-	step := stagger / time.Duration(all)
+	step := p.StaggerOverAll() / time.Duration(all)
 	return generator.Closed{
 		Workers: own,
 		Stagger: step * time.Duration(own*shard.Count),

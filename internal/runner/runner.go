@@ -113,7 +113,7 @@ func (r *Runner) generate(plan Plan, level *control, finished chan<- finished) {
 		Options: &r.options, recorder: r.recorder, level: level, finished: finished,
 		index: plan.Index, closedLoop: closed, noPauses: plan.NoPauses, giveUpAfter: plan.GiveUpAfter,
 	}}
-	if deadline := plan.deadline(); deadline > 0 {
+	if deadline := plan.Deadline(); deadline > 0 {
 		timer := time.AfterFunc(time.Until(level.began.Add(deadline)), func() {
 			level.beginDraining(results.StoppedDuration)
 			// An open loop stops by itself, after sending what fell due just before the end.
@@ -131,7 +131,7 @@ func (r *Runner) generate(plan Plan, level *control, finished chan<- finished) {
 		workers.Run(level.sending, source.nextForWorker)
 		return
 	}
-	open := generator.Open{Start: plan.StartAt, Duration: plan.deadline(), Limit: plan.MaxInFlight, PlainTimers: r.options.VirtualTime}
+	open := generator.Open{Start: plan.StartAt, Duration: plan.Deadline(), Limit: plan.MaxInFlight, PlainTimers: r.options.VirtualTime}
 	if plan.Load.Concurrency != nil {
 		open.Cap = shard.Of(*plan.Load.Concurrency)
 	}

@@ -91,7 +91,7 @@ func (s *jobSource) next(offset time.Duration) (_ *job, more bool) {
 		class := &s.sender.Classes[item.ClassIndex]
 		j = &job{
 			sender: s.sender, class: class, to: class.Endpoints[s.byClass[item.ClassIndex]%len(class.Endpoints)],
-			item: item, wholeTask: len(item.Turns) == turns, offset: offset, seq: s.requests, stage: s.plan.stageAt(offset),
+			item: item, wholeTask: len(item.Turns) == turns, offset: offset, seq: s.requests, stage: s.plan.StageAt(offset),
 		}
 		// An arrival that can only be dropped needs no text.
 		if s.level.sending.Err() == nil && !s.missed(offset) {
@@ -110,7 +110,7 @@ func (s *jobSource) next(offset time.Duration) (_ *job, more bool) {
 
 // atLimit reports whether no request may arrive at this offset, and if so tells the level.
 func (s *jobSource) atLimit(offset time.Duration) bool {
-	reason := s.plan.limitReached(offset, s.requests)
+	reason := s.plan.LimitReached(offset, s.requests)
 	if reason != "" {
 		s.level.planNoMore(reason)
 	}

@@ -18,7 +18,8 @@ type Arrivals struct {
 	cv   float64
 }
 
-func parseArrivals(text string) (Arrivals, error) {
+// ParseArrivals reads the value of --arrivals.
+func ParseArrivals(text string) (Arrivals, error) {
 	kind, number, hasNumber := strings.Cut(strings.ToLower(text), ":")
 	cv, _ := strconv.ParseFloat(number, 64)
 	if kind == "gamma" && cv >= 0.01 && cv <= 10 || !hasNumber && (kind == "poisson" || kind == "even") {

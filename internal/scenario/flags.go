@@ -26,7 +26,7 @@ func (s *Scenario) ServerFlags(checkSim func(string) error) *pflag.FlagSet {
 	f.StringVar(&t.URL, "url", "", "the server's `URL` (default: LOADTEST_URL, else Ollama's address)")
 	f.Var(List(&s.URLs, someURL), "urls", "the `URLS` of several replicas, which take the arrivals in turn")
 	f.Var(One(&s.SessionHeader, "", sessionHeader), "session-header", "send each conversation's id in the header of this `NAME`")
-	f.VarPF(One(&s.Sim, "", func(spec string) (string, error) { return spec, checkSim(spec) }), "sim", "", "use the simulator, with a `PRESET`: quick, m1-pro, m1-pro,slots=4").NoOptDefVal = "quick"
+	f.VarPF(One(&s.Sim, "", func(spec string) (string, error) { return spec, checkSim(spec) }), "sim", "", "use the simulator, with a `PRESET`: quick, m1-pro,slots=4, or a file that loadtest fit saved").NoOptDefVal = "quick"
 	f.StringVar(&s.Model, "model", "", "the model's `NAME` (default: the server's only one)")
 	f.Var(One(&s.API, "", parseAPI),
 		"api", "the `API`: chat, completions, ollama, anthropic, responses, embeddings or rerank (default: ollama on Ollama, else chat)")
@@ -80,7 +80,7 @@ func (s *Scenario) setWindow(text string) error {
 // PacingFlags hold for every level, whoever chooses its load.
 func (s *Scenario) PacingFlags() *pflag.FlagSet {
 	f := NewFlags("Pacing")
-	f.Var(One(&s.Arrivals, "poisson", parseArrivals), "arrivals", "an open loop's `PATTERN`: poisson, even or gamma:CV")
+	f.Var(One(&s.Arrivals, "poisson", ParseArrivals), "arrivals", "an open loop's `PATTERN`: poisson, even or gamma:CV")
 	f.Var(One(&s.WarmUp, "", optional(countOrDuration)), "warmup", "warm up for a `COUNT` or a time; 0 for none (default: 3 brief requests)")
 	f.Var(One(&s.Grace, "", optional(durationOrZero)), "grace", "the `TIME` to wait for stragglers (default: the timeout)")
 	f.Var(One(&s.MinTime, "30s", optional(durationOrZero)), "min-time", "the least `TIME` that a pass must rest on, unless you set a shorter limit")

@@ -32,7 +32,7 @@ func (t *texts) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]string)(t))
 }
 
-func (e *engine) embeddings(w http.ResponseWriter, r *http.Request) {
+func (e *simulator) embeddings(w http.ResponseWriter, r *http.Request) {
 	e.batch(w, r, func(req *batchRequest) []string { return req.Input }, func(req *batchRequest) (string, []object) {
 		const usual, most = 8, 4096
 		var list []object
@@ -45,7 +45,7 @@ func (e *engine) embeddings(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func (e *engine) rerank(w http.ResponseWriter, r *http.Request) {
+func (e *simulator) rerank(w http.ResponseWriter, r *http.Request) {
 	pairs := func(req *batchRequest) (pairs []string) {
 		for _, document := range req.Documents {
 			pairs = append(pairs, req.Query+" "+document)
@@ -61,7 +61,7 @@ func (e *engine) rerank(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func (e *engine) batch(w http.ResponseWriter, r *http.Request, inputs func(*batchRequest) []string, answer func(*batchRequest) (key string, results []object)) {
+func (e *simulator) batch(w http.ResponseWriter, r *http.Request, inputs func(*batchRequest) []string, answer func(*batchRequest) (key string, results []object)) {
 	var req batchRequest
 	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 64<<20)).Decode(&req)
 	s := &sequence{ctx: r.Context(), want: 1, wake: make(chan struct{}, 1)}
@@ -80,7 +80,7 @@ func (e *engine) batch(w http.ResponseWriter, r *http.Request, inputs func(*batc
 		refuse(w, http.StatusNotFound, "model %q not found", req.Model)
 	case longest == 0 || longest > e.Context:
 		refuse(w, http.StatusBadRequest, "each input needs from 1 to %d tokens", e.Context)
-	case refusedBy(w, fault), !clock.Sleep(s.ctx, e.Overhead):
+	case refusedBy(w, fault), !clock.Sleep(s.ctx, e.overhead(s)):
 	case !e.submit(s):
 		refuse(w, http.StatusServiceUnavailable, "the queue is full")
 	case s.await() && !spoiledBy(s.ctx, w, fault):

@@ -3,32 +3,26 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/loadtest/loadtest/internal/base/servermodel"
 )
 
-// Config describes the simulated machine. One step serves every running request, and takes
-//
-//	Step + PerSequence × (decoding − 1) + PerContext × tokens that the decoding hold
-//	     + the sum over new prompt tokens of (Prefill + Attention × position)
+// Config describes the simulated machine.
 type Config struct {
-	Slots       int
-	Queue       int // waiting requests beyond which it answers 503; 0 for no limit
-	Context     int
-	Overhead    time.Duration
-	Step        time.Duration
-	PerSequence time.Duration
-	PerContext  time.Duration
-	Prefill     time.Duration
-	Attention   time.Duration
-	Jitter      float64
-	CacheTokens int
+	servermodel.Model
+	Queue   int // waiting requests beyond which it answers 503; 0 for no limit
+	Context int
 
 	Cold      bool
 	Load      time.Duration
@@ -47,32 +41,47 @@ type Config struct {
 // DefaultPreset is the preset of a bare --sim.
 const DefaultPreset = "quick"
 
-const us, ms = time.Microsecond, time.Millisecond
+const ms = time.Millisecond
+
+const longContext = 131072
 
 var presets = map[string]Config{
 	DefaultPreset: {
-		Slots: 8, Overhead: 2 * ms, Step: 2 * ms, PerSequence: 150 * us, Prefill: 100 * us,
-		Jitter: 0.03, Load: 500 * ms, Context: 131072,
+		Model: servermodel.Model{Slots: 8, Overhead: 2, Step: 2, PerSequence: 0.15, Prefill: 0.1, Jitter: 0.03, CacheTokens: 1 << 20},
+		Load:  500 * ms, Context: longContext,
 	},
 	// Llama 3.2 3B (Q4_K_M) on Ollama, on an M1 Pro laptop.
 	"m1-pro": {
-		Slots: 1, Overhead: 16 * ms, Step: 18200 * us, PerSequence: 9900 * us, PerContext: 3200,
-		Prefill: 1360 * us, Attention: 640, Jitter: 0.02, Load: 2019 * ms, FirstPass: 386 * ms, Context: 8192,
+		Model: servermodel.Model{
+			Slots: 1, Overhead: 16, Step: 18.2, PerSequence: 9.9, PerContext: 0.0032, Prefill: 1.36, Attention: 0.00064, Jitter: 0.02, CacheTokens: 1 << 20,
+		},
+		Load: 2019 * ms, FirstPass: 386 * ms, Context: 8192,
 	},
 }
 
+// Fitted is a server that behaves as a fitted model does. context is 0 if it is not known.
+func Fitted(m servermodel.Model, context int) Config {
+	const noLimit = 1 << 20
+	m.Slots = cmp.Or(m.Slots, noLimit)
+	return Config{Model: m, Context: cmp.Or(context, longContext)}
+}
+
 // Parse reads a preset and any settings that change it, as in "m1-pro,slots=4".
-func Parse(spec string) (Config, error) {
+// A preset that is not built in is the path of a fit, for readFit.
+func Parse(spec string, readFit func(path string) (Config, error)) (c Config, err error) {
 	parts := strings.Split(spec, ",")
 	name := DefaultPreset
-	if !strings.Contains(parts[0], "=") {
+	if !strings.Contains(parts[0], "=") || strings.HasSuffix(parts[0], ".json") {
 		name, parts = strings.TrimSpace(parts[0]), parts[1:]
 	}
-	c, ok := presets[name]
-	if !ok {
-		return c, fmt.Errorf("%q is not a simulator preset; try %s", name, strings.Join(slices.Sorted(maps.Keys(presets)), " or "))
+	c, builtIn := presets[name]
+	if _, missing := os.Stat(name); !builtIn && missing != nil && filepath.Ext(name) == "" {
+		return c, fmt.Errorf("%q is not a simulator preset; try %s, or a file that loadtest fit saved", name, strings.Join(slices.Sorted(maps.Keys(presets)), " or "))
+	} else if !builtIn {
+		if c, err = readFit(name); err != nil {
+			return c, err
+		}
 	}
-	c.CacheTokens = 1 << 20
 	c.Timings = true
 	c.Seed = 1
 	flags := c.Flags()
@@ -95,13 +104,17 @@ func (c *Config) Flags() *pflag.FlagSet {
 	f.IntVar(&c.Slots, "slots", c.Slots, "requests served at once")
 	f.IntVar(&c.Queue, "queue", c.Queue, "waiting requests beyond which it answers 503 (0: no limit)")
 	f.IntVar(&c.Context, "context", c.Context, "tokens that one request may hold")
-	f.DurationVar(&c.Overhead, "overhead", c.Overhead, "time per request before it queues")
-	f.DurationVar(&c.Step, "step", c.Step, "time of a step for one request")
-	f.DurationVar(&c.PerSequence, "per-sequence", c.PerSequence, "added to a step by each further request")
-	f.DurationVar(&c.PerContext, "per-context", c.PerContext, "added to a step by each token held")
-	f.DurationVar(&c.Prefill, "prefill", c.Prefill, "time per prompt token")
-	f.DurationVar(&c.Attention, "attention", c.Attention, "added to a prompt token by each one before it")
+	f.Var((*millis)(&c.Overhead), "overhead", "time per request before it queues")
+	f.Var((*millis)(&c.Step), "step", "time of a step for one request")
+	f.Var((*millis)(&c.PerSequence), "per-sequence", "added to a step by each further request")
+	f.Var((*millis)(&c.PerContext), "per-context", "added to a step by each token held")
+	f.Var((*millis)(&c.Prefill), "prefill", "time per prompt token")
+	f.Var((*millis)(&c.Attention), "attention", "added to a prompt token by each one before it")
 	f.Float64Var(&c.Jitter, "jitter", c.Jitter, "relative standard deviation of a step")
+	f.IntVar(&c.TokenBudget, "token-budget", c.TokenBudget, "most tokens in a step; longer prompts are read in chunks (0: no limit)")
+	f.IntVar(&c.KVTokens, "kv-tokens", c.KVTokens, "size of the KV cache; beyond it, requests wait or are preempted (0: no limit)")
+	f.Float64Var(&c.TokensPerStep, "tokens-per-step", c.TokensPerStep, "tokens that a request gains in a step, with speculative decoding (0: one)")
+	f.BoolVar(&c.PrefillFirst, "prefill-first", c.PrefillFirst, "decode nothing in a step that reads prompts")
 	f.IntVar(&c.CacheTokens, "cache-tokens", c.CacheTokens, "size of the prefix cache (0: none)")
 	f.BoolVar(&c.Cold, "cold", c.Cold, "start with the model not loaded")
 	f.DurationVar(&c.Load, "load", c.Load, "time to load the model")
@@ -117,6 +130,18 @@ func (c *Config) Flags() *pflag.FlagSet {
 		f.Float64Var(&c.Faults[i], kind.name+"-rate", c.Faults[i], "share of requests that "+kind.effect)
 	}
 	return f
+}
+
+// millis is a flag that takes a duration, and holds milliseconds.
+type millis float64
+
+func (m *millis) Type() string   { return "duration" }
+func (m *millis) String() string { return duration(float64(*m)).String() }
+
+func (m *millis) Set(text string) error {
+	d, err := time.ParseDuration(text)
+	*m = millis(float64(d) / float64(ms))
+	return err
 }
 
 func (c *Config) validate() (err error) {

@@ -30,7 +30,7 @@ var faultKinds = [...]struct{ name, effect string }{
 }
 
 // drawFault draws for a spared request too, so that the others' faults follow only from the seed.
-func (e *engine) drawFault(spared bool) fault {
+func (e *simulator) drawFault(spared bool) fault {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	draw := e.rng.Float64()

@@ -10,7 +10,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/clock"
 )
 
-func (e *engine) generate(w http.ResponseWriter, r *http.Request, f format) {
+func (e *simulator) generate(w http.ResponseWriter, r *http.Request, f format) {
 	var req request
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 64<<20))
 	if err == nil {
@@ -35,7 +35,7 @@ func (e *engine) generate(w http.ResponseWriter, r *http.Request, f format) {
 		refuse(w, http.StatusBadRequest, "a request needs a prompt and a positive token limit")
 	case s.want < 1:
 		refuse(w, http.StatusBadRequest, "the prompt of %d tokens exceeds the context of %d", s.prompt.tokens, e.Context)
-	case refusedBy(w, fault), !clock.Sleep(ctx, e.Overhead):
+	case refusedBy(w, fault), !clock.Sleep(ctx, e.overhead(s)):
 	case !e.submit(s):
 		refuse(w, http.StatusServiceUnavailable, "the queue is full")
 	case *cmp.Or(req.Stream, &f.ndjson): // only Ollama streams by default
@@ -45,7 +45,7 @@ func (e *engine) generate(w http.ResponseWriter, r *http.Request, f format) {
 	}
 }
 
-func (e *engine) stream(w *writer, end ending, f fault) {
+func (e *simulator) stream(w *writer, end ending, f fault) {
 	w.open()
 	s := end.sequence
 	for sent := 0; sent < s.want; {

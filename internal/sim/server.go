@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -16,7 +17,7 @@ type object = map[string]any
 
 // New returns the simulator's routes. They work until ctx ends.
 func New(ctx context.Context, c Config) http.Handler {
-	e := newEngine(c)
+	e := newSimulator(c)
 	go e.run(ctx)
 	mux := http.NewServeMux()
 	for path, f := range formats {
@@ -58,7 +59,7 @@ func refuse(w http.ResponseWriter, status int, format string, args ...any) {
 	reply(w, status, object{"error": object{"message": fmt.Sprintf(format, args...), "code": status}})
 }
 
-func (e *engine) listLoaded(w http.ResponseWriter, _ *http.Request) {
+func (e *simulator) listLoaded(w http.ResponseWriter, _ *http.Request) {
 	e.mu.Lock()
 	e.expire()
 	models := []object{}
@@ -70,7 +71,7 @@ func (e *engine) listLoaded(w http.ResponseWriter, _ *http.Request) {
 }
 
 // unloadModel is the one use of Ollama's /api/generate that is simulated.
-func (e *engine) unloadModel(w http.ResponseWriter, r *http.Request) {
+func (e *simulator) unloadModel(w http.ResponseWriter, r *http.Request) {
 	var body struct {
 		KeepAlive *int `json:"keep_alive"`
 	}
@@ -84,17 +85,9 @@ func (e *engine) unloadModel(w http.ResponseWriter, r *http.Request) {
 	reply(w, http.StatusOK, object{"model": Model, "done": true, "done_reason": "unload"})
 }
 
-func (e *engine) metrics(w http.ResponseWriter, _ *http.Request) {
+func (e *simulator) metrics(w http.ResponseWriter, _ *http.Request) {
 	e.mu.Lock()
-	running, waiting, held, totals := len(e.running), 0, 0, e.totals
-	for _, s := range e.running {
-		held += s.held()
-	}
-	for _, s := range e.waiting {
-		if s.ctx.Err() == nil {
-			waiting++
-		}
-	}
+	running, waiting, held, totals := e.engine.Streams(), e.engine.Waiting(), e.engine.HeldTokens(), e.totals
 	e.mu.Unlock()
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4")
 	for _, m := range []struct {
@@ -103,7 +96,7 @@ func (e *engine) metrics(w http.ResponseWriter, _ *http.Request) {
 	}{
 		{"num_requests_running", "gauge", running},
 		{"num_requests_waiting", "gauge", waiting},
-		{"kv_cache_usage_perc", "gauge", float64(held) / float64(e.Slots) / float64(e.Context)},
+		{"kv_cache_usage_perc", "gauge", held / cmp.Or(float64(e.KVTokens), float64(e.Slots)*float64(e.Context))},
 		{"prefix_cache_queries_total", "counter", totals.prompt},
 		{"prefix_cache_hits_total", "counter", totals.cached},
 		{"prompt_tokens_total", "counter", totals.prompt},

@@ -88,6 +88,10 @@ type Turn struct {
 	FromFile   bool
 	// AbandonAfter, if set, is when its user leaves.
 	AbandonAfter time.Duration
+
+	// These are what [Source.Sizes] needs: the row, the length if it is made up, and which shared prefix it has, or -1.
+	entry          *entryTurn
+	tokens, prefix int
 }
 
 // Server is what a class's requests must be fitted to.

@@ -19,14 +19,8 @@ func (w *Workload) SampleConversations() (shape ConversationLength, ok bool) {
 	if !hasConversations || w.Trace != nil {
 		return shape, false
 	}
-	own := *w
-	own.datasets = make([]*dataset, len(w.Classes))
+	own := w.Apart()
 	defer own.Close()
-	for i := range w.Classes {
-		if w.datasets[i] != nil {
-			own.datasets[i] = newDataset(&w.Classes[i])
-		}
-	}
 	const sample = 200
 	var turns []int
 	var pauses []time.Duration

@@ -59,7 +59,7 @@ func (s *Source) complete(item Item, lengths *rand.Rand, err error) (Item, error
 		if class.Tools != nil && i > 0 {
 			turn.FromFile = class.Dataset != "" && !s.synthetic
 			turn.ToolResult = func(call int) string {
-				tokens := class.PromptLength().draw(stream(s.seed, forToolResults, index, uint64(i), uint64(call)))
+				tokens := class.PromptLength().Draw(stream(s.seed, forToolResults, index, uint64(i), uint64(call)))
 				return words(stream(s.Salt, forToolResults, s.id, index, uint64(i), uint64(call)), server.Scale.words(float64(tokens)))
 			}
 		}
@@ -88,9 +88,10 @@ func (s *Source) batch(first Item, lengths *rand.Rand) (Item, error) {
 	}
 
 	// A row's settings are those of a chat, which these APIs would refuse.
-	request := Turn{Model: texts[0].Model, Clipped: texts[0].Clipped, Shared: texts[0].Shared}
+	request := Turn{Model: texts[0].Model, Clipped: texts[0].Clipped, Shared: texts[0].Shared, entry: new(entryTurn), prefix: -1}
 	for _, text := range texts {
 		request.Prompt += text.Prompt
+		request.tokens += text.ownTokens()
 	}
 	queryWords := stream(s.Salt, forText, s.id, s.index, 1)
 	request.Batch = func() (query string, inputs []string) {

@@ -70,8 +70,8 @@ func (l Length) String() string {
 // Mean is the expected length.
 func (l Length) Mean() float64 { return float64(l.low+l.high) / 2 }
 
-// draw cuts a normal length off equally on both sides, at 1 and at twice the mean, so that the mean holds.
-func (l Length) draw(rng *rand.Rand) int {
+// Draw cuts a normal length off equally on both sides, at 1 and at twice the mean, so that the mean holds.
+func (l Length) Draw(rng *rand.Rand) int {
 	if l.spread == 0 {
 		return l.low + rng.IntN(l.high-l.low+1)
 	}

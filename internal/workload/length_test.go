@@ -18,7 +18,7 @@ func TestALogNormalLengthHasItsMeanAndALongTail(t *testing.T) {
 		assert.Equal(t, l, again)
 		rng, all := stream(1), make([]float64, 50_000)
 		for i := range all {
-			all[i] = float64(l.draw(rng))
+			all[i] = float64(l.Draw(rng))
 		}
 		slices.Sort(all)
 		return all

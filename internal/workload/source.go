@@ -19,6 +19,7 @@ type Source struct {
 	replaying, synthetic bool
 	trace                *traceReader
 	traceErr             error
+	script               []Scripted
 }
 
 // Source starts a level. Its lengths follow the seed, its text is new, and a data set goes on where it was.
@@ -67,6 +68,9 @@ func (s *Source) Close() {
 func (s *Source) Next() (Item, error) {
 	s.index++
 	lengths := stream(s.seed, forLengths, s.index)
+	if s.script != nil {
+		return s.nextScripted()
+	}
 	if s.replaying {
 		item, err := s.replay(lengths)
 		return s.complete(item, lengths, err)
@@ -80,7 +84,7 @@ func (s *Source) nextOf(which int, lengths *rand.Rand) (Item, error) {
 	class, d := &s.Classes[which], s.datasets[which]
 	if d == nil || s.synthetic {
 		turns := orFixed(class.Turns, 1)
-		item := s.item(which, entry{turns: make([]entryTurn, turns.draw(lengths))}, lengths, "")
+		item := s.item(which, entry{turns: make([]entryTurn, turns.Draw(lengths))}, lengths, "")
 		item.Conversation = turns.Mean() > 1
 		return item, nil
 	}
@@ -89,7 +93,7 @@ func (s *Source) nextOf(which int, lengths *rand.Rand) (Item, error) {
 	e, err := d.next()
 	mark := s.mark(which, d.pass)
 	if class.Turns != nil {
-		turns := class.Turns.draw(lengths)
+		turns := class.Turns.Draw(lengths)
 		// In a file of single prompts, the rows that follow are the later turns.
 		for err == nil && len(e.turns) < turns && !s.Files[which].HasConversations {
 			var more entry
@@ -138,8 +142,8 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 	server := &s.Servers[which]
 	item := Item{Class: class.Name, ClassIndex: which, Conversation: len(e.turns) > 1}
 	for i, t := range e.turns {
-		tokens := cmp.Or(t.prompt, class.PromptLength().draw(lengths))
-		turn := Turn{Fields: t.fields, Model: t.model, Output: class.OutputLength().draw(lengths), Shared: i > 0 || t.blocks != nil}
+		tokens := cmp.Or(t.prompt, class.PromptLength().Draw(lengths))
+		turn := Turn{Fields: t.fields, Model: t.model, Output: class.OutputLength().Draw(lengths), Shared: i > 0 || t.blocks != nil}
 		if class.Output == nil {
 			turn.Output = cmp.Or(t.output, turn.Output)
 		}
@@ -163,6 +167,10 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 		}
 		if i == 0 && len(t.messages) == 0 {
 			turn.Prompt = tokens + class.PrefixTokens
+		}
+		turn.entry, turn.prefix = &e.turns[i], prefix
+		if synthetic {
+			turn.tokens = tokens
 		}
 		var blockKey uint64
 		if t.blocks != nil {
@@ -199,7 +207,7 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 		}
 		t := &row.turns[0]
 		if output := s.Classes[0].Output; output != nil {
-			t.output = output.draw(lengths)
+			t.output = output.Draw(lengths)
 		}
 		// A little is kept free, since a prompt may come out a few tokens long.
 		room := s.Servers[0].Context - 8 - s.Classes[0].PrefixTokens

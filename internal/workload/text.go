@@ -22,14 +22,18 @@ const instruction = "\n\nWrite a very long story that uses all of those words."
 
 // stream makes the random numbers of one purpose and one request.
 func stream(keys ...uint64) *rand.Rand {
-	var h uint64
+	h := mix(keys...)
+	return rand.New(rand.NewPCG(h, ^h*0x9e3779b97f4a7c15))
+}
+
+func mix(keys ...uint64) (h uint64) {
 	for _, k := range keys { // SplitMix64's mixer, since neighbouring seeds must not give related streams
 		h = (h ^ k) + 0x9e3779b97f4a7c15
 		h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
 		h = (h ^ h>>27) * 0x94d049bb133111eb
 		h ^= h >> 31
 	}
-	return rand.New(rand.NewPCG(h, ^h*0x9e3779b97f4a7c15))
+	return h
 }
 
 // words deals n words from one shuffle of the vocabulary after another, so that

@@ -53,7 +53,7 @@ func TestLengths(t *testing.T) {
 		assert.Equal(t, text, l.String())
 		rng, draws := rand.New(rand.NewPCG(1, 1)), make([]float64, 10_000)
 		for i := range draws {
-			draws[i] = float64(l.draw(rng))
+			draws[i] = float64(l.Draw(rng))
 			require.True(t, draws[i] >= want[2] && draws[i] <= want[3])
 		}
 		mean, sd := stat.MeanStdDev(draws, nil)

@@ -73,6 +73,18 @@ func (w *Workload) CheckAPI(class int, needsChat bool) error {
 	return nil
 }
 
+// Apart is the same workload with its files opened anew, for looking at requests without using them up.
+func (w *Workload) Apart() *Workload {
+	own := *w
+	own.datasets = make([]*dataset, len(w.Classes))
+	for i := range w.Classes {
+		if w.datasets[i] != nil {
+			own.datasets[i] = newDataset(&w.Classes[i])
+		}
+	}
+	return &own
+}
+
 // Close closes the files.
 func (w *Workload) Close() {
 	for _, d := range w.datasets {

@@ -25,6 +25,19 @@ func (h *Histogram) Add(t Time) {
 	histogram.Record(h.buckets, int64(t))
 }
 
+// AddMany records a time so many times.
+func (h *Histogram) AddMany(t Time, count int) {
+	if count <= 0 {
+		return
+	}
+	if h.buckets == nil {
+		h.buckets = histogram.NewDense()
+	}
+	value := int64(max(t, 0))
+	h.exact.Merge(histogram.Exact{Count: int64(count), Min: value, Max: value, Sum: float64(value) * float64(count)})
+	_ = h.buckets.RecordValues(min(value, histogram.Ceiling), int64(count)) // it is within the range
+}
+
 // Merge adds all that another histogram holds.
 func (h *Histogram) Merge(other *Histogram) {
 	if other.Count() == 0 {

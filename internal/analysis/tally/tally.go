@@ -128,6 +128,9 @@ func (t *Tally) modelGroup(name string) *group {
 // AddGap counts a gap of a successful request.
 func (t *Tally) AddGap(gap stats.Time) { t.all.Gaps.Add(gap) }
 
+// AddGaps counts many gaps at once.
+func (t *Tally) AddGaps(gaps *stats.Histogram) { t.all.Gaps.Merge(gaps) }
+
 // Verdicts judges the records so far.
 func (t *Tally) Verdicts() []slo.Result {
 	var l results.Level

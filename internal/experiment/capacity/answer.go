@@ -11,7 +11,7 @@ import (
 func (s *search) conclude() {
 	r := s.result
 	conversations := s.Method.Conversation != nil
-	r.RateUnit = "requests"
+	r.Basis, r.RateUnit = results.Measured, "requests"
 	if conversations && !s.ByUsers {
 		r.RateUnit = "conversations"
 	}

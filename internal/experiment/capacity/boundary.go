@@ -88,9 +88,21 @@ func (s *search) next() float64 {
 	}
 	load = min(load, highestTried*longestStep)
 	if s.ByUsers {
-		return min(max(math.Round(load), low+1), high-1, float64(s.MostUsers))
+		return s.wholeUsers(load)
 	}
 	return rounded(load)
+}
+
+// wholeUsers rounds to a number of users that lies inside the bracket.
+func (s *search) wholeUsers(load float64) float64 {
+	users := max(math.Round(load), 1)
+	if s.low != nil {
+		users = max(users, s.low.load+1)
+	}
+	if s.high != nil {
+		users = min(users, s.high.load-1)
+	}
+	return min(users, float64(s.MostUsers))
 }
 
 // rounded keeps three digits, so that a rate can be typed again.

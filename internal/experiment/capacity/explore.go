@@ -38,7 +38,7 @@ func (s *search) explore() (load float64, err error) {
 
 	users, best := 1, 1/s.loneE2E
 	s.result.PeakRate = best
-	for step := 4; users < s.MostUsers && s.Left() > 0; {
+	for step := 4; users < s.MostUsers && s.Left() > budget/2; {
 		n := min(users*step, s.MostUsers)
 		// Each user sends two requests or a long conversation. A quick server gets a few more, for up to two seconds.
 		requests := max(2*n, int(float64(n)*s.conversation.LongTurns), min(40, int(2*float64(n)/s.loneE2E)))

@@ -40,6 +40,12 @@ type Search struct {
 	Run func(Trial) (*results.Level, error)
 	// Left is the time left in the budget.
 	Left func() time.Duration
+	// Aim, if set, gives the capacity by a model of all that was measured so far, or 0 if it has none.
+	Aim func() float64
+	// Probe, if set, measures the server's steps for that model, and takes no longer than it is allowed.
+	Probe func(allowed time.Duration) error
+	// Typical is about how long a request takes alone; 0 if unknown.
+	Typical time.Duration
 	// BudgetWins lets an answer stand that the budget left no time to confirm.
 	BudgetWins bool
 	ByUsers    bool
@@ -84,6 +90,7 @@ type search struct {
 	misled int
 	// quotaMeasured says that a rate limit has been met, and looked into.
 	quotaMeasured bool
+	probed        bool
 	rest          time.Duration // before each trial, so that it can recover
 	precision     float64       // the high / low that is aimed at
 }
@@ -107,12 +114,12 @@ func (s Search) Find() (*results.Capacity, error) {
 	if s.ByUsers {
 		f.result.By = "concurrency"
 	}
-	load, err := f.explore()
+	load, err := f.firstLoad()
 	if len(f.points) > 0 { // it met a rate limit
 		load = f.next()
 	}
 	for ; err == nil && f.result.Outcome == results.OutOfTime && s.Left() > 0; load = f.next() {
-		err = f.try(load)
+		err = f.try(f.aimed(load))
 		if err == nil && f.result.Outcome == results.Found {
 			err = f.confirm()
 		}

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gofrs/flock"
 
@@ -55,6 +56,21 @@ func isRunning(dir string) bool {
 	free, err := lock.TryRLock()
 	_ = lock.Close()
 	return err == nil && !free
+}
+
+// IsRun reports whether a path names a saved run, whole or damaged: its folder, or one of its files.
+func IsRun(path string) bool {
+	if name := filepath.Base(path); name == RunFile || name == RecordsFile {
+		return true
+	}
+	if strings.EqualFold(filepath.Ext(path), ".json") { // run.json may have been renamed
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			err = readRun(path, new(results.Run))
+			return err == nil || errors.Is(err, results.ErrNewerFormat)
+		}
+	}
+	_, err := os.Stat(filepath.Join(path, RunFile))
+	return err == nil
 }
 
 // Expand lists the runs that a path names: itself or, if it is a folder of runs such as --repeat makes, those.

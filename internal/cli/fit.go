@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/base/version"
+	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/experiment/fit"
+	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+	"github.com/loadtest/loadtest/internal/scenario"
+)
+
+type fitOptions struct {
+	out           string
+	budget        time.Duration
+	asJSON, quiet bool
+}
+
+func (a *App) fitCommand() *cobra.Command {
+	s, o := scenario.New(), fitOptions{budget: 3 * time.Minute}
+	requestFlags, traceFlags, serverFlags := s.Flags(), s.TraceFlags(), s.ServerFlags(experiment.CheckSimulator)
+	cmd := &cobra.Command{
+		Use:   "fit [SCENARIO | RUN... | TABLE]",
+		Short: "Measure a server for a few minutes, and save a model of it",
+		Long: "Measure a server for a few minutes, and save a model of it for loadtest predict.\n" +
+			"A scenario or the request flags make it look as far as your own requests reach.\nGiven saved runs or a table of levels, it contacts no server.",
+		Example: `  loadtest fit --url 127.0.0.1:8000 --out h100.json
+  loadtest fit rag --url 127.0.0.1:8000 --out h100.json
+  loadtest fit results/sweep-* --out h100.json
+  loadtest fit levels.csv --out h100.json`,
+		RunE: a.action(func(cmd *cobra.Command, args []string) error {
+			began := time.Now()
+			o.out = cmp.Or(o.out, store.NewName("fit", began)+".json")
+			if err := store.CheckFitPath(o.out); err != nil {
+				return exit.With(exit.Usage, err)
+			}
+			var doc *results.Fit
+			var err error
+			if len(args) == 0 || len(args) == 1 && isScenario(args[0]) {
+				named := len(args) == 1 || len(changed(requestFlags, traceFlags)) > 0
+				if err := loadWorkloadOnly(s, args, cmd.Flags(), a); err != nil {
+					return err
+				}
+				doc, err = a.fitLive(cmd.Context(), s, began.Add(o.budget), named, o.quiet)
+			} else {
+				if unused := slices.DeleteFunc(changed(requestFlags, traceFlags, serverFlags), func(name string) bool { return name == "--encoding" }); len(unused) > 0 {
+					return exit.Errorf(exit.Usage, "%s is for a live fit, and %q is read as measurements; leave out one of them", unused[0], args[0])
+				}
+				if doc, err = fit.FromFiles(cmd.Context(), a.onlyMeasurements(args), s.File.Encoding); err == nil {
+					doc.Method.Command = human.Command(a.repeat)
+				}
+				err = exit.With(exit.Usage, err)
+			}
+			if err != nil {
+				return err
+			}
+			doc.Method.StartedAt, doc.Method.Version = began.UTC(), version.String()
+			return a.showFit(doc, o)
+		}),
+	}
+	f := scenario.NewFlags("Fit")
+	f.StringVar(&o.out, "out", "", "save the model in this `FILE` (default results/fit-TIME.json)")
+	f.Var(scenario.One(&o.budget, "3m", scenario.Duration), "budget", "the `TIME` allowed for measuring")
+	f.Var(scenario.One(&s.MaxInFlight, "768", scenario.Whole(1, 64)), "max-in-flight", "send bursts of at most `N` requests")
+	f.BoolVar(&o.asJSON, "json", false, "print the model's file in place of the words")
+	f.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress")
+	addFlags(cmd, f, serverFlags, requestFlags, traceFlags)
+	return cmd
+}
+
+// isScenario tells one from measurements.
+func isScenario(name string) bool {
+	if slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(name))) {
+		return true
+	}
+	_, missing := os.Stat(name)
+	_, unknown := scenario.Find(name)
+	return missing != nil && unknown == nil
+}
+
+// changed names the flags that were given.
+func changed(groups ...*pflag.FlagSet) (names []string) {
+	for _, group := range groups {
+		group.VisitAll(func(f *pflag.Flag) {
+			if f.Changed {
+				names = append(names, "--"+f.Name)
+			}
+		})
+	}
+	return names
+}
+
+// loadWorkloadOnly takes a scenario's server and requests. Its other keys go to a scenario that is thrown away.
+func loadWorkloadOnly(s *scenario.Scenario, names []string, flags *pflag.FlagSet, a *App) error {
+	for _, name := range names {
+		rest, all := scenario.New(), scenario.NewFlags("")
+		flags.VisitAll(func(f *pflag.Flag) {
+			if f.Name != "out" { // a scenario's is a run's folder
+				all.AddFlag(f)
+			}
+		})
+		for _, group := range []*pflag.FlagSet{rest.PacingFlags(), rest.SaveFlags(), a.output().Flags(true)} {
+			all.AddFlagSet(group)
+		}
+		file, err := scenario.Find(name)
+		if err == nil {
+			err = s.LoadWorkload(file, all)
+		}
+		if err != nil {
+			return exit.With(exit.Usage, err)
+		}
+	}
+	return nil
+}
+
+// onlyMeasurements leaves out the files that a pattern such as results/* finds beside saved runs.
+func (a *App) onlyMeasurements(paths []string) []string {
+	if runs := slices.DeleteFunc(expand(paths), func(path string) bool { return !store.IsRun(path) }); len(runs) > 0 {
+		return a.onlyRuns(paths)
+	}
+	return paths
+}
+
+func (a *App) fitLive(ctx context.Context, s *scenario.Scenario, deadline time.Time, ownWorkload, quiet bool) (*results.Fit, error) {
+	s.NoSave = true
+	env, closeView := a.env(quiet)
+	defer closeView()
+	e, err := experiment.Start(ctx, s, env)
+	if err != nil {
+		return nil, err
+	}
+	doc, err := e.Fit(ctx, deadline, ownWorkload)
+	_, _ = e.Finish(ctx, nil) // no run is saved
+	return doc, err
+}
+
+func (a *App) showFit(doc *results.Fit, o fitOptions) error {
+	err := store.WriteFile(o.out, func(w io.Writer) error { return results.Encode(w, doc) })
+	report.FitWarnings(a.Stderr, doc)
+	// If it could not be saved, it is printed, so that the measuring is not lost.
+	if o.asJSON || err != nil {
+		err = errors.Join(err, results.Encode(a.Stdout, doc))
+	} else {
+		err = report.Fit(a.Stdout, doc, o.out)
+	}
+	if err == nil && doc.Poor() {
+		return exit.With(exit.Undecided, errReported)
+	}
+	return err
+}

@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/experiment/predict"
+	"github.com/loadtest/loadtest/internal/pipeline"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+	"github.com/loadtest/loadtest/internal/scenario"
+)
+
+func (a *App) predictCommand() *cobra.Command {
+	s, out := scenario.New(), a.output()
+	s.Label = "predicted"
+	model, by := &experiment.Model{Replicas: 1}, "rate"
+	var target experiment.Target
+	loadFlags, serverFlags := s.LoadFlags(), s.ServerFlags(experiment.CheckSimulator)
+	cmd := &cobra.Command{
+		Use:   "predict FIT [SCENARIO]",
+		Short: "Answer any load, capacity or fleet size from a fitted model",
+		Long:  "Answer any load, capacity or fleet size from a model that loadtest fit saved.\nIt contacts no server. With SLOs and no load, it gives the capacity.",
+		Example: `  loadtest predict h100.json --rate 5/s,10/s --prompt-tokens 2000
+  loadtest predict h100.json rag --target-rate 200/s --cost-per-hour 2.5
+  loadtest predict h100.json --trace monday.csv --replicas 6`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("name a model's file; loadtest fit --out FILE makes one")
+			}
+			return noArgs(cmd, args[min(2, len(args)):])
+		},
+		RunE: a.action(func(cmd *cobra.Command, args []string) (err error) {
+			flags := cmd.Flags()
+			searching := target.Rate > 0 || flags.Changed("by")
+			if err := checkPredictFlags(flags, serverFlags, searching); err != nil {
+				return exit.With(exit.Usage, err)
+			}
+			model.Name, model.Warnings = filepath.Base(args[0]), unusedByPrediction(flags)
+			if model.Fit, err = store.ReadFit(args[0]); err != nil {
+				return exit.With(exit.Usage, err)
+			}
+			for _, name := range args[1:] {
+				file, err := scenario.Find(name)
+				if err == nil && searching {
+					err = s.LoadWorkload(file, withoutGroup(flags, loadFlags))
+				} else if err == nil {
+					err = s.Load(file, flags)
+				}
+				if err != nil {
+					return exit.With(exit.Usage, err)
+				}
+			}
+			if searching && (!s.HasSLOs() || s.Trace.Path != "") {
+				return exit.Errorf(exit.Usage, `a capacity is that of an SLO under a steady load; add one, as in --slo "ttft<500ms@p95", and for a trace try several --replicas`)
+			}
+			s.Repeat = 0
+			s.Searching = searching || s.HasSLOs() && !s.Open() && s.Concurrency == nil
+			job := pipeline.Job{Scenario: s, Output: out, Start: model.Start, Drive: (*experiment.Experiment).Predict}
+			if s.Searching {
+				s.Limit = scenario.Limit{}
+				job.Drive = func(e *experiment.Experiment, ctx context.Context) error {
+					return e.PredictCapacity(ctx, by == "concurrency", target)
+				}
+			} else if err := predict.CheckSize(s.Loads(), s.Limit); err != nil {
+				return exit.With(exit.Usage, err)
+			}
+			return a.measure(cmd.Context(), job)
+		}),
+	}
+	f := scenario.NewFlags("Fleet")
+	f.Var(scenario.One(&model.Replicas, "1", parseReplicas), "replicas", "spread the load over `N` replicas")
+	f.Var(scenario.One(&target.Rate, "", scenario.Rate), "target-rate", "work out the replicas that this `RATE` needs: of conversations, if there are any")
+	f.Var(scenario.One(&target.Headroom, "", parseHeadroom), "headroom", "size for this `SHARE` more than the target, such as 20%")
+	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` a capacity is in: rate or concurrency")
+	// A scenario's file may name its server, so these are known.
+	serverFlags.VisitAll(func(f *pflag.Flag) { f.Hidden = !slices.Contains([]string{"api", "timeout"}, f.Name) })
+	addFlags(cmd, f, loadFlags, s.Flags(), s.TraceFlags(), serverFlags, s.PacingFlags(), out.Flags(true), s.SaveFlags())
+	return cmd
+}
+
+func withoutGroup(flags, group *pflag.FlagSet) *pflag.FlagSet {
+	rest := scenario.NewFlags("")
+	flags.VisitAll(func(f *pflag.Flag) {
+		if group.Lookup(f.Name) == nil {
+			rest.AddFlag(f)
+		}
+	})
+	return rest
+}
+
+func checkPredictFlags(flags, serverFlags *pflag.FlagSet, searching bool) error {
+	for _, name := range changed(serverFlags) {
+		if !slices.Contains([]string{"--api", "--timeout", "--ignore-eos"}, name) {
+			return fmt.Errorf("predict contacts no server, so %s has no use; leave it out, or measure with loadtest itself", name)
+		}
+	}
+	switch {
+	case searching && (flags.Changed("rate") || flags.Changed("concurrency")):
+		return errors.New("--target-rate and --by search for a load; leave out --rate and --concurrency, or try that load with --replicas")
+	case flags.Changed("target-rate") && flags.Changed("replicas"):
+		return errors.New("--target-rate works out the replicas; leave out --replicas, or try them with --rate")
+	case flags.Changed("headroom") && !flags.Changed("target-rate"):
+		return errors.New("--headroom is above a target; add one, as in --target-rate 100/s")
+	}
+	return nil
+}
+
+func unusedByPrediction(flags *pflag.FlagSet) []results.Warning {
+	unused := slices.DeleteFunc([]string{"warmup", "grace", "settle", "repeat", "min-time", "save-text"}, func(name string) bool { return !flags.Changed(name) })
+	if len(unused) == 0 {
+		return nil
+	}
+	return []results.Warning{{Code: "unused_flags", Message: "These have no effect on a prediction: --" + strings.Join(unused, ", --") + "."}}
+}
+
+func parseReplicas(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > predict.MostReplicas {
+		return 0, fmt.Errorf("%q is not a whole number from 1 to %d; try 6", text, predict.MostReplicas)
+	}
+	return n, nil
+}
+
+// parseHeadroom takes 20% or 0.2. A bare 20 could be either.
+func parseHeadroom(text string) (float64, error) {
+	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
+	share, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if isPercent {
+		share /= 100
+	}
+	if err != nil || !(share >= 0 && share <= 10) || !isPercent && share >= 1 {
+		return 0, fmt.Errorf("%q is not a share from 0%% to 1000%%; try 20%%", text)
+	}
+	return share, nil
+}

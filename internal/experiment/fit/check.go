@@ -1,0 +1,94 @@
+package fit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/base/servermodel"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// Check is a load that a model predicted without having been fitted on it.
+type Check struct {
+	results.FitLevel
+	// Failed says why the load gave no figures, if it did not.
+	Failed string
+	// slowest and quickest are its figures on a server that is a little slower or quicker than the model.
+	slowest, quickest results.Figures
+	// scatter is the median miss of one request's E2E, as a log ratio.
+	scatter float64
+}
+
+func newCheck(o *Observation, m *servermodel.Model) *Check {
+	const slack = 1.1
+	c := &Check{FitLevel: o.beside(m), slowest: o.predicted(new(m.Slowed(slack))), quickest: o.predicted(new(m.Slowed(1 / slack)))}
+	var misses []float64
+	for i, model := range o.play(m).Outcomes {
+		if o.actual != nil && o.counted[i] && o.traffic.Users == 0 {
+			misses = append(misses, math.Abs(math.Log((model.End-model.Due)/(o.actual[i].End-o.actual[i].Due))))
+		}
+	}
+	if slices.Sort(misses); misses != nil {
+		c.scatter = misses[len(misses)/2]
+	}
+	return c
+}
+
+// FitAndCheck holds one level back to check the model with, and then fits on all. With under three levels there is no check.
+func (f *Fitter) FitAndCheck(ctx context.Context) *results.Fit {
+	all := f.Observations
+	if len(all) < 3 {
+		return f.Fit(ctx, nil)
+	}
+	// The level of middling speed lies among the others, so a miss there is the model's fault.
+	slowness := func(o *Observation) float64 {
+		return cmp.Or(o.measured["itl_ms.p50"], o.measured["e2e_ms.p50"], o.measured["ttft_ms.p50"])
+	}
+	sorted := slices.SortedStableFunc(slices.Values(all), func(a, b *Observation) int { return cmp.Compare(slowness(a), slowness(b)) })
+	heldBack := sorted[len(sorted)/2]
+	f.Observations = slices.DeleteFunc(slices.Clone(all), func(o *Observation) bool { return o == heldBack })
+	check := newCheck(heldBack, new(f.Model(ctx)))
+	f.Observations = all
+	return f.Fit(ctx, check)
+}
+
+// poorFit says what is wrong with a model; empty if nothing is.
+func poorFit(doc *results.Fit, check *Check) string {
+	const causes = " Other people's load, as on a shared hosted API, does that; so do several unlike servers behind one address. Do not size a fleet by this model."
+	if check != nil && check.Failed != "" {
+		return "The model could not be checked: " + check.Failed + ". Do not size a fleet by it."
+	}
+	var faults []string
+	for _, f := range []struct {
+		key, name string
+		allowed   float64
+	}{{"ttft_ms.p50", "TTFT p50", 1.3}, {"itl_ms.p50", "ITL p50", 1.15}, {"e2e_ms.p50", "E2E p50", 1.2}} {
+		if check != nil && check.Measured[f.key] > 0 {
+			// A millisecond or two is within the noise of any machine.
+			measured, noise := check.Measured[f.key], 2.0
+			if f.key == "itl_ms.p50" {
+				noise = 0.3
+			}
+			if measured > f.allowed*check.slowest[f.key]+noise || measured < check.quickest[f.key]/f.allowed-noise {
+				faults = append(faults, fmt.Sprintf("%s was %s, not the %s predicted", f.name, human.Ms(measured), human.Ms(check.Predicted[f.key])))
+				continue
+			}
+		}
+		if usual := doc.Errors[f.key]; usual > 2*math.Log(f.allowed) {
+			faults = append(faults, fmt.Sprintf("%s is often off by %s", f.name, human.Percent(math.Expm1(usual))))
+		}
+	}
+	const mostScatter = 0.3
+	if check != nil && faults == nil && check.scatter > mostScatter {
+		faults = append(faults, fmt.Sprintf("single requests were mostly off by %s or more", human.Percent(math.Expm1(check.scatter))))
+	}
+	if faults == nil {
+		return ""
+	}
+	return "The server does not behave as the model says: " + strings.Join(faults, "; ") + "." + causes
+}

@@ -1,0 +1,210 @@
+package fit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/base/servermodel"
+	"github.com/loadtest/loadtest/internal/experiment/predict"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/sim/fleet"
+	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/pkg/generator"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Probe is a load that a live fit designs.
+type Probe struct {
+	Name string
+	// Users send the script in a closed loop. Without any, each request goes at its own time.
+	Users  int
+	Script []workload.Scripted
+	// Within is when all must be cancelled.
+	Within time.Duration
+}
+
+// Live probes a server. The same budget must serve a laptop and an H100, so each probe is sized by the ones before.
+type Live struct {
+	*Fitter
+	// Send runs a probe, and returns when the server has drained. An error ends the probing.
+	Send func(Probe) ([]*stats.Record, error)
+	// Left is the time left for probing.
+	Left func() time.Duration
+	// Context is 0 if unknown, and MostUsers bounds a burst.
+	Context, MostUsers int
+	// Workload is a sample of the user's own requests, if they named any.
+	Workload []workload.Size
+
+	ctx context.Context
+	err error
+	// lastFailure is the error of the latest request that failed.
+	lastFailure string
+	// budget is the time for all probes. It and the rest are in milliseconds.
+	budget float64
+	// These are what the probes so far suggest: the time for a token and for the first, alone, and for a prompt token.
+	itl, firstToken, perPromptToken float64
+	// longestPrompt is the longest that worked, and streams the most that ran at once.
+	longestPrompt, streams int
+	// busyITL is the ITL with so many streams.
+	busyITL float64
+}
+
+func (l *Live) left() float64 { return float64(l.Left()) / float64(time.Millisecond) }
+
+func duration(millis float64) time.Duration { return time.Duration(millis * float64(time.Millisecond)) }
+
+// run returns nil if the probe gave nothing to fit on, or was not run. It does not keep the observation.
+func (l *Live) run(p Probe, allowed float64) *Observation {
+	const overrun = 4
+	if p.Within = min(duration(overrun*allowed+2000), l.Left()); l.err != nil || p.Within <= 0 {
+		return nil
+	}
+	records, err := l.Send(p)
+	l.err = cmp.Or(l.ctx.Err(), err)
+	for _, r := range records {
+		if r.Outcome == stats.Failed {
+			l.lastFailure = *r.ErrorKind + ": " + r.Error
+		}
+	}
+	load := results.Load{Mode: results.Open}
+	if p.Users > 0 {
+		load = results.Load{Mode: results.Closed, Concurrency: &p.Users}
+	}
+	o := FromRecords(p.Name, load, records, func(string) int { return p.Script[0].Prompt })
+	if o != nil {
+		o.Load = nil
+	}
+	return o
+}
+
+// observe runs a probe, and keeps what it shows.
+func (l *Live) observe(p Probe, allowed float64) *Observation {
+	o := l.run(p, allowed)
+	if o != nil {
+		l.Observations = append(l.Observations, o)
+	}
+	return o
+}
+
+// Probe sends the probes that each isolate a term. It returns an error if the server was lost, or nothing was learned.
+func (l *Live) Probe(ctx context.Context, share float64) error {
+	l.ctx, l.budget = ctx, l.left()/share
+	if l.probeAlone() {
+		l.probePrompts()
+		l.probeBursts()
+		l.probeContexts()
+		l.probeStall()
+		l.probeCache()
+	}
+	if l.err == nil && l.Observations == nil {
+		if l.lastFailure != "" {
+			return fmt.Errorf("the first requests failed (%s); see the server's log", l.lastFailure)
+		}
+		return errors.New("no reply ended within the budget; raise --budget")
+	}
+	return l.err
+}
+
+// ProbeShare is the share of a whole fit's budget that the probes take.
+const ProbeShare = 0.6
+
+// Run probes, adds mixed loads, and checks the model on a last one.
+func (l *Live) Run(ctx context.Context) (*results.Fit, error) {
+	if err := l.Probe(ctx, 1); err != nil {
+		return nil, err
+	}
+	rough := l.Rough(ctx)
+	// The mixed loads get what time is left. The first is heavy, since that is where a capacity lies.
+	for i, mix := range []struct{ busy, share float64 }{{0.85, 0.4}, {0.5, 0.35}} {
+		if o := l.runMix(rough, mix.busy, 1, mix.share*l.left(), uint64(i)); o != nil {
+			l.Observations = append(l.Observations, o)
+		}
+	}
+	rough = l.Rough(ctx)
+	const busy, longerPrompts, share = 0.6, 1.4, 0.8
+	l.lastFailure = ""
+	o := l.runMix(rough, busy, longerPrompts, share*l.left(), 2)
+	if l.err != nil {
+		return nil, l.err
+	} else if o == nil {
+		failed := "the budget left no time for it, so raise --budget"
+		if l.lastFailure != "" {
+			failed = "many requests of a moderate load failed (" + l.lastFailure + ")"
+		}
+		return l.Fit(ctx, &Check{Failed: failed}), ctx.Err()
+	}
+	check := newCheck(o, l.model)
+	l.Observations = append(l.Observations, o)
+	return l.Fit(ctx, check), ctx.Err()
+}
+
+// runMix runs Poisson arrivals at a share of what the model says the server can do, for no longer than allowed.
+// stretch makes the prompts longer than the workload's, and the replies shorter.
+func (l *Live) runMix(rough *results.Fit, busy, stretch, allowed float64, seed uint64) *Observation {
+	m := rough.Model
+	m.Jitter, m.Drift = 0, 0
+	requests := l.mixedLengths(&m, stretch, allowed, seed)
+	// Beyond the batches that were probed, the model's throughput would be a guess.
+	users := max(1, min(rough.Seen.Streams, len(requests)/4))
+	most := predict.Summarise(fleet.Fleet{Model: m}.Run(&fleet.Load{Requests: requests, Users: users}).Outcomes, nil)[predict.RequestRate]
+	rate := human.Round(busy*most, 3)
+
+	count := 0
+	for due := range generator.Poisson(rate, seed+1) {
+		if count == len(requests) || due > duration(allowed) {
+			break
+		}
+		requests[count].Due = float64(due) / float64(time.Millisecond)
+		count++
+	}
+	// The last reply must end in time too.
+	endsInTime := func(count int) bool {
+		for _, o := range (fleet.Fleet{Model: m}).Run(&fleet.Load{Requests: requests[:count]}).Outcomes {
+			if o.End-requests[0].Due > allowed {
+				return false
+			}
+		}
+		return true
+	}
+	for count > 1 && !endsInTime(count) {
+		count -= 1 + count/20
+	}
+	p := Probe{Name: fmt.Sprintf("Poisson arrivals at %s a second", human.Number(rate))}
+	for _, r := range requests[:max(count, 1)] {
+		p.Script = append(p.Script, workload.Scripted{At: duration(r.Due - requests[0].Due), Prompt: r.Prompt, Output: r.Output})
+	}
+	o := l.run(p, allowed)
+	if o != nil {
+		o.Load = &results.Load{Mode: results.Open, Rate: &rate, Arrivals: "poisson"}
+	}
+	return o
+}
+
+// mixedLengths are those of the user's workload or of a usual chat, cut down until enough of them fit in the time allowed.
+func (l *Live) mixedLengths(m *servermodel.Model, stretch, allowed float64, seed uint64) []fleet.Request {
+	rng := rand.New(rand.NewPCG(seed, 1))
+	sizes := make([]workload.Size, mostReplayed)
+	var prompt, output float64
+	for i := range sizes {
+		sizes[i] = workload.Size{Prompt: 64 + rng.IntN(448), Output: 32 + rng.IntN(160)}
+		if l.Workload != nil {
+			sizes[i] = l.Workload[rng.IntN(len(l.Workload))]
+		}
+		prompt, output = prompt+float64(sizes[i].Prompt)/mostReplayed, output+float64(sizes[i].Output)/mostReplayed
+	}
+	const loneRequests = 12
+	alone := m.Prefill*prompt*stretch + m.Step*output/stretch/m.TokensPerStep
+	cut := min(1, allowed/loneRequests/alone)
+	requests := make([]fleet.Request, len(sizes))
+	for i, s := range sizes {
+		requests[i].Output = min(max(int(math.Round(float64(s.Output)*cut/stretch)), 4), l.room()/2)
+		requests[i].Prompt = min(max(int(math.Round(float64(s.Prompt)*cut*stretch)), shortPrompt/2), l.room()-requests[i].Output, 2*l.longestPrompt)
+	}
+	return requests
+}

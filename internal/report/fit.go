@@ -1,0 +1,109 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// Fit says in plain words what a fit learned, and how its check went. path is where it is saved.
+func Fit(w io.Writer, f *results.Fit, path string) error {
+	var p Page
+	about := "the table"
+	if m := f.Method; m.Source != "table" {
+		about = subject(&results.Method{Model: m.Model, Server: m.Server, Simulated: m.Simulated})
+	}
+	p.Text("A model of %s, fitted on %s", about, human.Counted(len(f.Levels), "load"))
+	p.Blank()
+	facts(&p, costFacts(f))
+	facts(&p, limitFacts(f))
+	p.Field("Not seen", unseen(f))
+
+	if c := f.Check; c != nil && len(c.Measured) > 0 {
+		p.Blank()
+		p.Text("Checked on a load that it had not been fitted on: %s%s.", c.Name,
+			when(f.Method.Source != "table", ", with about %s tokens in and %s out", human.Number(c.PromptTokens), human.Number(c.OutputTokens)))
+		t := Table{Header: []string{"", "predicted", "measured", "off by"}}
+		for _, figure := range figureNames {
+			if predicted, measured := c.Predicted[figure.key], c.Measured[figure.key]; measured > 0 {
+				t.Rows = append(t.Rows, []string{figure.name, figure.format(predicted), figure.format(measured), fmt.Sprintf("%+.0f%%", 100*(predicted/measured-1))})
+			}
+		}
+		figures(&p, t)
+	}
+	p.Blank()
+	p.Field("Saved", path)
+	p.Command("Repeat", f.Method.Command)
+	p.Blank()
+	switch {
+	case f.Poor():
+		p.Text("POOR FIT (poor_fit): the model is saved, but its predictions are not to be trusted.")
+	case f.Check == nil:
+		p.Text("NOT CHECKED: that takes three levels or more. Measure more loads before you rely on it.")
+	default:
+		p.Text("GOOD FIT: it is usually within %s of the TTFT and %s of the ITL that were measured.",
+			human.Percent(math.Expm1(f.Errors["ttft_ms.p50"])), human.Percent(math.Expm1(f.Errors["itl_ms.p50"])))
+	}
+	if !f.Poor() {
+		p.Command("Next", human.Command([]string{"loadtest", "predict", path, "--slo", "ttft<1s@p95", "--target-rate", "100/s"}))
+	}
+	return p.Print(w)
+}
+
+func costFacts(f *results.Fit) []fact {
+	m := &f.Model
+	seen := func(key string) bool { return !slices.Contains(f.Unseen, key) }
+	users, prompt := max(2, f.Seen.Streams), max(1, min(1000, f.Seen.PromptTokens))
+	prefill := m.PrefillCost(prompt, float64(prompt*prompt)/2)
+	return []fact{
+		{"A step", fmt.Sprintf("%s for one user%s", human.Ms(m.Step), when(m.TokensPerStep > 1, ", and yields %s tokens", human.Number(m.TokensPerStep)))},
+		{"A user", when(f.Seen.Streams > 1, "one more adds about %s to a step, so that %d make it %s",
+			human.Ms(max(0, m.DecodeCost(users)-m.Step)/float64(users-1)), users, human.Ms(m.DecodeCost(users)))},
+		{"Context", when(seen("per_context_token_ms"), "each 1,000 tokens that they hold add %s", human.Ms(1000*m.PerContext))},
+		{"A prompt", fmt.Sprintf("%s a token, so %s for %s%s", human.Ms(prefill/float64(prompt)), human.Ms(prefill), human.Count(prompt),
+			when(m.PrefillFirst, ". Nothing decodes meanwhile"))},
+		{"Overhead", human.Ms(m.Overhead) + " before a request reaches the engine"},
+	}
+}
+
+func limitFacts(f *results.Fit) []fact {
+	source := func(l results.Limit) string {
+		return map[string]string{results.Told: ", as the server tells", results.Measured: ", by its timings"}[l.Basis]
+	}
+	limit := func(l results.Limit, unit string) string {
+		if l.Basis == results.Unreached {
+			return fmt.Sprintf("at least %s%s; the limit was not reached", human.Count(l.Value), unit)
+		}
+		return human.Count(l.Value) + unit + source(l)
+	}
+	l, cache := f.Limits, "unknown, since no prompt was repeated"
+	if l.PrefixCache.Basis != results.Unreached {
+		cache = "prefixes are " + when(l.PrefixCache.Value == 0, "not ") + "reused" + source(l.PrefixCache)
+	}
+	return []fact{{"Slots", limit(l.Slots, "")}, {"Step budget", limit(l.TokenBudget, " tokens")}, {"KV cache", limit(l.KVTokens, " tokens")}, {"Reuse", cache}}
+}
+
+// unseen lists the things that a user would ask about, and that the fit could not tell.
+func unseen(f *results.Fit) string {
+	unreached := func(l results.Limit, name string) string { return when(l.Basis == results.Unreached, "%s", name) }
+	term := func(key, name string) string { return when(slices.Contains(f.Unseen, key), "%s", name) }
+	return cmp.Or(join(", ",
+		when(f.Seen.Streams < 2, "the cost of one more user"), term("per_context_token_ms", "the cost of long contexts"), term("prefill_token_ms", "the cost of a prompt token"),
+		unreached(f.Limits.Slots, "the slots"), unreached(f.Limits.TokenBudget, "the token budget"),
+		unreached(f.Limits.KVTokens, "the KV cache's size"), unreached(f.Limits.PrefixCache, "the prefix cache"),
+	), "nothing that matters")
+}
+
+// FitWarnings writes a fit's warnings in full.
+func FitWarnings(w io.Writer, f *results.Fit) {
+	for _, warning := range f.Warnings {
+		var p Page
+		p.Field("warning:", warning.Code+": "+warning.Message)
+		_ = p.Print(w)
+	}
+}

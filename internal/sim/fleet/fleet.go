@@ -1,0 +1,256 @@
+// Package fleet plays a load against replicas of a modelled server, in computed time.
+//
+// Its router gives each request to the replica with the fewest in flight. The same seed gives the same result.
+package fleet
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/loadtest/loadtest/internal/base/servermodel"
+	"github.com/loadtest/loadtest/internal/sim/engine"
+)
+
+// Fleet is replicas that are all alike.
+type Fleet struct {
+	Model    servermodel.Model
+	Replicas int
+	Seed     uint64
+	// OnGaps is as in [engine.Engine].
+	OnGaps func(length float64, count int)
+}
+
+type replica struct {
+	*engine.Engine
+	busy    bool
+	version int32
+	// endsAt is when the steps under way end; 0 if they have not begun.
+	endsAt float64
+}
+
+// flight is a request in flight.
+type flight struct {
+	engine.Request
+	index, replica int32
+}
+
+type simulation struct {
+	*Fleet
+	load   *Load
+	result Result
+	now    float64
+	events events
+	// noise is apart from the engines', so that a request's overhead is the same under any model.
+	noise *rand.Rand
+
+	replicas []replica
+	inFlight []int // by replica
+	routed   int
+	flights  []*flight // by request
+	spare    []*flight
+	total    int
+	// next is the first arrival that has not come, and held are those that wait under the cap.
+	next     int
+	held     []int32
+	nextFree float64 // for the spacing of a closed loop
+}
+
+// Run plays the load until all that was sent has ended.
+func (f Fleet) Run(load *Load) Result {
+	s := &simulation{
+		Fleet: &f, load: load, noise: rand.New(rand.NewPCG(f.Seed, 1)),
+		replicas: make([]replica, max(1, f.Replicas)), inFlight: make([]int, max(1, f.Replicas)), flights: make([]*flight, len(load.Requests)),
+	}
+	s.result.Outcomes = make([]Outcome, len(load.Requests))
+	for i := range s.replicas {
+		s.replicas[i].Engine = engine.New(f.Model, rand.New(rand.NewPCG(f.Seed, uint64(2+i))))
+		s.replicas[i].OnGaps = f.OnGaps
+	}
+	for user := range load.Users {
+		s.events.push(event{at: float64(user) * load.Stagger, kind: userIsFree})
+	}
+	if load.Users == 0 {
+		s.scheduleArrival()
+	}
+	for len(s.events) > 0 {
+		s.handle(s.events.pop())
+	}
+	for _, r := range s.replicas {
+		peak := &s.result.Peak
+		peak.Streams, peak.HeldTokens, peak.StepTokens = max(peak.Streams, r.Peak.Streams), max(peak.HeldTokens, r.Peak.HeldTokens), max(peak.StepTokens, r.Peak.StepTokens)
+	}
+	return s.result
+}
+
+func (s *simulation) handle(e event) {
+	s.now = e.at
+	switch e.kind {
+	case userIsFree:
+		if i, ok := s.takeArrival(); ok {
+			s.schedule(i, s.now)
+		}
+	case fallsDue:
+		s.fallDue(e.index)
+	case queues:
+		s.queue(e.index)
+	case givesUp:
+		s.giveUp(e.index)
+	case stepBegins:
+		s.beginStep(e.index)
+	case stepEnds:
+		if e.version == s.replicas[e.index].version {
+			s.endStep(e.index)
+		}
+	}
+}
+
+// takeArrival returns the next request that is no later turn.
+func (s *simulation) takeArrival() (_ int32, ok bool) {
+	for ; s.next < len(s.load.Requests); s.next++ {
+		if s.load.Requests[s.next].Turn == 0 {
+			s.next++
+			return int32(s.next - 1), true
+		}
+	}
+	return 0, false
+}
+
+func (s *simulation) scheduleArrival() {
+	if i, ok := s.takeArrival(); ok {
+		s.schedule(i, s.load.Requests[i].Due)
+	}
+}
+
+// schedule makes a request fall due, unless sending has ended by then.
+func (s *simulation) schedule(i int32, at float64) {
+	if s.load.Spacing > 0 {
+		at = max(at, s.nextFree)
+		s.nextFree = max(s.nextFree, s.now) + s.load.Spacing
+	}
+	if !s.result.Swamped && (s.load.Until == 0 || at < s.load.Until) {
+		s.events.push(event{at: at, kind: fallsDue, index: i})
+	}
+}
+
+func (s *simulation) fallDue(i int32) {
+	if most := s.load.MostInFlight; most > 0 && s.total+len(s.held) >= most {
+		s.result.Swamped = true
+		return
+	}
+	s.result.Outcomes[i].Due = s.now
+	if s.load.Cap > 0 && s.total >= s.load.Cap {
+		s.held = append(s.held, i)
+	} else {
+		s.send(i)
+	}
+	if s.load.Users == 0 && s.load.Requests[i].Turn == 0 {
+		s.scheduleArrival()
+	}
+}
+
+func (s *simulation) send(i int32) {
+	r := &s.load.Requests[i]
+	f := s.newFlight()
+	*f = flight{index: i, replica: s.route()}
+	f.Request = engine.Request{Prompt: max(1, r.Prompt), Output: max(1, r.Output), Blocks: r.Blocks, Reusable: r.Reusable, Shared: r.Shared, Owner: f}
+	s.flights[i] = f
+	s.inFlight[f.replica]++
+	s.total++
+	s.result.PeakInFlight = max(s.result.PeakInFlight, s.total)
+	s.result.Outcomes[i].Sent = s.now
+	s.events.push(event{at: s.now + s.Model.OverheadOf(r.Prompt, s.noise.NormFloat64()), kind: queues, index: i})
+}
+
+func (s *simulation) newFlight() (f *flight) {
+	if last := len(s.spare) - 1; last >= 0 {
+		f, s.spare = s.spare[last], s.spare[:last]
+		return f
+	}
+	return new(flight)
+}
+
+// route picks the replica with the fewest requests in flight. Of equals, each takes its turn.
+func (s *simulation) route() int32 {
+	s.routed = (s.routed + 1) % len(s.inFlight)
+	best := s.routed
+	for i, n := range s.inFlight {
+		if n < s.inFlight[best] {
+			best = i
+		}
+	}
+	return int32(best)
+}
+
+func (s *simulation) queue(i int32) {
+	f := s.flights[i]
+	if after := s.load.Requests[i].GiveUpAfter; after > 0 {
+		s.events.push(event{at: max(s.now, s.result.Outcomes[i].Sent+after), kind: givesUp, index: i})
+	}
+	s.replicas[f.replica].Submit(&f.Request, s.now)
+	s.wake(f.replica)
+}
+
+// wake makes a replica look at its queue as soon as it can.
+func (s *simulation) wake(index int32) {
+	switch r := &s.replicas[index]; {
+	case !r.busy:
+		r.busy = true
+		s.events.push(event{at: s.now, kind: stepBegins, index: index})
+	case r.endsAt > 0:
+		if end := r.Interrupt(s.now); end < r.endsAt {
+			s.planEnd(index, end)
+		}
+	}
+}
+
+func (s *simulation) planEnd(index int32, at float64) {
+	r := &s.replicas[index]
+	r.version++
+	r.endsAt = at
+	s.events.push(event{at: at, kind: stepEnds, index: index, version: r.version})
+}
+
+func (s *simulation) beginStep(index int32) {
+	r := &s.replicas[index]
+	var end float64
+	if end, r.busy = r.Begin(s.now, math.MaxInt); r.busy {
+		s.planEnd(index, end)
+	}
+}
+
+func (s *simulation) endStep(index int32) {
+	r := &s.replicas[index]
+	r.endsAt = 0
+	for _, ended := range r.End(s.now) {
+		s.finish(ended.Owner.(*flight), Done)
+	}
+	s.beginStep(index)
+}
+
+func (s *simulation) giveUp(i int32) {
+	if f := s.flights[i]; f != nil {
+		s.replicas[f.replica].Remove(&f.Request)
+		s.wake(f.replica)
+		s.finish(f, GivenUp)
+	}
+}
+
+func (s *simulation) finish(f *flight, status Status) {
+	i := f.index
+	o := &s.result.Outcomes[i]
+	o.Status, o.First, o.Last, o.End = status, f.First, f.Last, s.now
+	o.LongestGap, o.Made, o.Cached = f.LongestGap, s.replicas[f.replica].Made(&f.Request), f.Cached
+	s.inFlight[f.replica]--
+	s.total--
+	s.flights[i], s.spare = nil, append(s.spare, f)
+
+	if len(s.held) > 0 {
+		s.send(s.held[0])
+		s.held = s.held[1:]
+	}
+	if next := int(i) + 1; status == Done && next < len(s.load.Requests) && s.load.Requests[next].Turn > 0 {
+		s.schedule(i+1, s.now+s.load.Requests[next].Pause)
+	} else if s.load.Users > 0 {
+		s.events.push(event{at: s.now, kind: userIsFree})
+	}
+}

@@ -1,0 +1,64 @@
+package fleet
+
+import "github.com/loadtest/loadtest/internal/sim/engine"
+
+// Request is one request of a load. Times are in milliseconds.
+type Request struct {
+	// Due is when an open loop's arrival comes. Later turns and closed loops do without.
+	Due float64
+	// Turn counts from 0. A later turn follows the request before it in the list, after Pause.
+	Turn  int
+	Pause float64
+
+	Prompt, Output int
+	// These three are as in [engine.Request].
+	Blocks           []engine.Block
+	Reusable, Shared int
+	// GiveUpAfter, if set, is when its user leaves or it times out.
+	GiveUpAfter float64
+}
+
+// Load is requests, and how they are sent. An open loop's are in order of their due times.
+type Load struct {
+	Requests []Request
+	// Users makes it a closed loop. They start Stagger apart, and together no more often than once in Spacing.
+	Users            int
+	Stagger, Spacing float64
+	// Cap, if set, is the most that an open loop has in flight.
+	Cap int
+	// Until, if set, is when sending ends.
+	Until float64
+	// MostInFlight, if set, is the backlog at which sending ends.
+	MostInFlight int
+}
+
+// Status is how a request ended.
+type Status uint8
+
+// The statuses.
+const (
+	NeverDue Status = iota
+	Done
+	GivenUp
+)
+
+// Outcome is what became of a request. First is 0 if it made no token.
+type Outcome struct {
+	Status                 Status
+	Due, Sent, First, Last float64
+	// End is Last, or when it was given up.
+	End          float64
+	LongestGap   float64
+	Made, Cached int
+}
+
+// Result is what became of a load.
+type Result struct {
+	// Outcomes are in the order of the requests.
+	Outcomes []Outcome
+	// Peak is that of the busiest replica.
+	Peak         engine.Peak
+	PeakInFlight int
+	// Swamped says that it stopped at MostInFlight.
+	Swamped bool
+}

@@ -1,0 +1,36 @@
+package workload
+
+import (
+	"io"
+	"time"
+
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// Scripted is a request of exact lengths, for an experiment that designs its own.
+type Scripted struct {
+	At             time.Duration
+	Prompt, Output int
+	// Repeat gives it the text of the script's first request.
+	Repeat bool
+}
+
+// ScriptedSource yields the script's requests as the first class, and then io.EOF.
+func (w *Workload) ScriptedSource(script []Scripted) *Source {
+	w.sources++
+	return &Source{Workload: w, id: w.sources, script: script}
+}
+
+func (s *Source) nextScripted() (Item, error) {
+	if s.index > uint64(len(s.script)) {
+		return Item{}, io.EOF
+	}
+	r, text, scale := s.script[s.index-1], s.index, s.Servers[0].Scale
+	if r.Repeat {
+		text = 1
+	}
+	messages := func() []client.Message {
+		return []client.Message{user(scale.prompt(stream(s.Salt, forText, s.id, text), float64(r.Prompt)-scale.Template))}
+	}
+	return Item{At: r.At, Turns: []Turn{{Messages: messages, Prompt: r.Prompt, Output: r.Output, Shared: r.Repeat}}}, nil
+}

@@ -1,0 +1,91 @@
+package workload
+
+import (
+	"encoding/json"
+	"hash/fnv"
+)
+
+// This file gives the tokens of requests without writing their text, for predictions.
+
+// Size is one request in tokens.
+type Size struct {
+	// Prompt includes the earlier turns and their replies.
+	Prompt, Output int
+	// Blocks are the stretches of the prompt that other requests may begin with too.
+	Blocks []Block
+	// Shared is the tokens of a system prompt that many requests have.
+	Shared int
+	// Guessed says that some tokens were estimated from the length of a file's text.
+	Guessed bool
+}
+
+// Block is a stretch of a prompt. Its key stands for all the tokens up to its end.
+type Block struct {
+	Key uint64
+	End int
+}
+
+const (
+	bytesPerToken = 4
+	// turnTokens is about what a chat template puts around a reply and the message after it.
+	turnTokens = 8
+)
+
+// ownTokens are those that the turn adds to its conversation.
+func (t *Turn) ownTokens() int {
+	tokens := t.tokens
+	for _, m := range t.entry.messages {
+		tokens += max(len(m.Content), len(m.Whole))/bytesPerToken + turnTokens/2
+	}
+	return tokens
+}
+
+// Sizes gives those of the turns of the arrival that Next returned last.
+func (s *Source) Sizes(item Item) []Size {
+	class, server := &s.Classes[item.ClassIndex], &s.Servers[item.ClassIndex]
+	first := &item.Turns[0]
+	var blocks []Block
+	var key uint64
+	addBlock := func(id uint64, end int) {
+		key = mix(key, id)
+		blocks = append(blocks, Block{key, end})
+	}
+
+	history := server.ToolTokens
+	if class.Tools != nil && history == 0 {
+		tools, _ := json.Marshal(class.Tools) // they were read from JSON
+		history = len(tools) / bytesPerToken
+	}
+	if first.prefix >= 0 {
+		history += class.PrefixTokens
+	}
+	if history > 0 {
+		addBlock(mix(forPrefixes, uint64(item.ClassIndex), uint64(first.prefix)), history)
+	}
+	shared := history
+	if messages := first.entry.messages; len(messages) > 1 && messages[0].Role == "system" {
+		text := fnv.New64a()
+		_, _ = text.Write([]byte(messages[0].Content))
+		shared += len(messages[0].Content) / bytesPerToken
+		addBlock(text.Sum64(), shared)
+	}
+	if first.entry.blocks != nil {
+		key = mix(key, s.blockKey(item.ClassIndex))
+	}
+	for i, id := range first.entry.blocks {
+		addBlock(uint64(id), shared+min((i+1)*first.entry.blockSize, first.tokens))
+	}
+
+	sizes := make([]Size, len(item.Turns))
+	for i := range item.Turns {
+		turn := &item.Turns[i]
+		history += turn.ownTokens() + class.Images*server.ImageTokens
+		size := Size{Prompt: history, Output: turn.Output, Blocks: blocks, Shared: shared, Guessed: len(turn.entry.messages) > 0}
+		history += turn.Output + turnTokens
+		if len(sizes) > 1 { // a conversation is one more block, which grows
+			size.Blocks = append(blocks[:len(blocks):len(blocks)], Block{mix(key, s.id, s.index), size.Prompt + size.Output})
+		}
+		sizes[i] = size
+	}
+	return sizes
+}
