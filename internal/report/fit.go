@@ -62,12 +62,12 @@ func costFacts(f *results.Fit) []fact {
 	prefill := m.PrefillCost(prompt, float64(prompt*prompt)/2)
 	return []fact{
 		{"A step", fmt.Sprintf("%s for one user%s", human.Ms(m.Step), when(m.TokensPerStep > 1, ", and yields %s tokens", human.Number(m.TokensPerStep)))},
-		{"A user", when(f.Seen.Streams > 1, "one more adds about %s to a step, so that %d make it %s",
-			human.Ms(max(0, m.DecodeCost(users)-m.Step)/float64(users-1)), users, human.Ms(m.DecodeCost(users)))},
-		{"Context", when(seen("per_context_token_ms"), "each 1,000 tokens that they hold add %s", human.Ms(1000*m.PerContext))},
-		{"A prompt", fmt.Sprintf("%s a token, so %s for %s%s", human.Ms(prefill/float64(prompt)), human.Ms(prefill), human.Count(prompt),
+		{"A user", when(f.Seen.Streams > 1, "one more adds about %s ms to a step, so that %d make it %s",
+			human.Number(max(0, m.DecodeCost(users)-m.Step)/float64(users-1)), users, human.Ms(m.DecodeCost(users)))},
+		{"Context", when(seen("per_context_token_ms"), "each 1,000 tokens that they hold add %s ms", human.Number(1000*m.PerContext))},
+		{"A prompt", fmt.Sprintf("%s ms a token, so %s for %s%s", human.Number(prefill/float64(prompt)), human.Ms(prefill), human.Count(prompt),
 			when(m.PrefillFirst, ". Nothing decodes meanwhile"))},
-		{"Overhead", human.Ms(m.Overhead) + " before a request reaches the engine"},
+		{"Overhead", fmt.Sprintf("%s before a request reaches the engine, or %s after a quiet spell", human.Ms(m.Overhead), human.Ms(m.Overhead+m.IdleOverhead))},
 	}
 }
 

@@ -40,10 +40,11 @@ type simulator struct {
 	rng    *rand.Rand
 	engine *engine.Engine
 	// inside has every request that waits or runs.
-	inside    map[*engine.Request]bool
-	loaded    bool
-	idleSince time.Time
-	totals    struct{ requests, prompt, cached, output int }
+	inside      map[*engine.Request]bool
+	loaded      bool
+	idleSince   time.Time
+	lastArrival float64
+	totals      struct{ requests, prompt, cached, output int }
 }
 
 func newSimulator(c Config) *simulator {
@@ -60,13 +61,15 @@ func duration(millis float64) time.Duration { return time.Duration(math.Round(mi
 
 // overhead is the time before a request queues.
 func (e *simulator) overhead(s *sequence) time.Duration {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	idle := e.now() - e.lastArrival
+	e.lastArrival = e.now()
 	var noise float64
 	if e.OverheadJitter > 0 {
-		e.mu.Lock()
 		noise = e.rng.NormFloat64()
-		e.mu.Unlock()
 	}
-	return duration(e.OverheadOf(s.prompt.tokens, noise))
+	return duration(e.OverheadOf(s.prompt.tokens, idle, noise))
 }
 
 func signal(c chan struct{}) {

@@ -36,6 +36,8 @@ type Model struct {
 	// Overhead and OverheadPerToken come before a request queues: HTTP, the template and the tokenizer.
 	Overhead         float64 `json:"overhead_ms"`
 	OverheadPerToken float64 `json:"overhead_token_ms"`
+	// IdleOverhead is added for a request that comes long after the last, when the code and the connections on its way have gone cold.
+	IdleOverhead float64 `json:"idle_overhead_ms"`
 	// A busy engine plans ahead. To join a step, a request must come Lag and LagSteps before it.
 	Lag      float64 `json:"admission_lag_ms"`
 	LagSteps float64 `json:"admission_lag_steps"`
@@ -78,9 +80,10 @@ func (m *Model) PrefillCost(tokens int, positions float64) float64 {
 	return m.PrefillStep + m.Prefill*paid + m.Attention*positions
 }
 
-// OverheadOf is the time before a request queues. noise is a standard normal number.
-func (m *Model) OverheadOf(promptTokens int, noise float64) float64 {
-	return m.Overhead*math.Exp(m.OverheadJitter*noise) + m.OverheadPerToken*float64(promptTokens)
+// OverheadOf is the time before a request queues. idle is the time since the request before, and noise a standard normal number.
+func (m *Model) OverheadOf(promptTokens int, idle, noise float64) float64 {
+	const halfCold = 500
+	return (m.Overhead+m.IdleOverhead*idle/(idle+halfCold))*math.Exp(m.OverheadJitter*noise) + m.OverheadPerToken*float64(promptTokens)
 }
 
 // Slowed is the same server with every step so many times as long.

@@ -27,6 +27,7 @@ var terms = []term{
 	{"free_tokens", func(m *servermodel.Model) *float64 { return &m.FreeTokens }, 1.5},
 	{"overhead_ms", func(m *servermodel.Model) *float64 { return &m.Overhead }, 1.5},
 	{"overhead_token_ms", func(m *servermodel.Model) *float64 { return &m.OverheadPerToken }, 1.2},
+	{"idle_overhead_ms", func(m *servermodel.Model) *float64 { return &m.IdleOverhead }, 1.5},
 	{"admission_lag_ms", func(m *servermodel.Model) *float64 { return &m.Lag }, 1.5},
 	{"admission_lag_steps", func(m *servermodel.Model) *float64 { return &m.LagSteps }, 1.5},
 	{"overhead_jitter", func(m *servermodel.Model) *float64 { return &m.OverheadJitter }, 0.8},
@@ -101,7 +102,7 @@ func firstGuess(all []*Observation) servermodel.Model {
 		Step: step, PerSequence: min(step/3, max(step/300, 2*prefill)), PerContext: prefill / 700,
 		Prefill: prefill, Attention: prefill / 15_000, PrefillStep: step / 20, FreeTokens: max(1, step/prefill/10),
 		Overhead: max(firstToken-step, firstToken/10) / 2, OverheadPerToken: min(0.002, prefill/10), OverheadJitter: 0.12,
-		Lag: step / 20, LagSteps: 0.1, TokensPerStep: tokensPerStep(all), BatchFactors: []float64{1},
+		IdleOverhead: firstToken / 10, Lag: step / 20, LagSteps: 0.1, TokensPerStep: tokensPerStep(all), BatchFactors: []float64{1},
 	}
 }
 

@@ -88,9 +88,9 @@ func (b beyond) message() string {
 // modelError is the fit's usual error in a figure, and more for lengths unlike those that it was fitted on.
 // TTFT suffers most, since much of it lies outside the engine, where the model is crudest.
 func (b beyond) modelError(f *results.Fit, key string) float64 {
-	perDoubling := 0.015
+	perDoubling := 0.007
 	if strings.HasPrefix(key, "ttft") {
-		perDoubling = 0.05
+		perDoubling = 0.03
 	}
 	return math.Hypot(f.Errors[key], perDoubling*b.distance)
 }

@@ -13,7 +13,7 @@ import (
 // The sides are kept apart because a queue can make a latency much longer, but hardly shorter.
 type spread struct {
 	squares, furthest [2]float64
-	count   int
+	count             int
 }
 
 func (s *spread) add(alternative, predicted float64) {

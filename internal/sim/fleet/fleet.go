@@ -25,7 +25,8 @@ type replica struct {
 	busy    bool
 	version int32
 	// endsAt is when the steps under way end; 0 if they have not begun.
-	endsAt float64
+	endsAt      float64
+	lastArrival float64
 }
 
 // flight is a request in flight.
@@ -156,9 +157,11 @@ func (s *simulation) send(i int32) {
 	s.flights[i] = f
 	s.inFlight[f.replica]++
 	s.total++
+	idle := s.now - s.replicas[f.replica].lastArrival
+	s.replicas[f.replica].lastArrival = s.now
 	s.result.PeakInFlight = max(s.result.PeakInFlight, s.total)
 	s.result.Outcomes[i].Sent = s.now
-	s.events.push(event{at: s.now + s.Model.OverheadOf(r.Prompt, s.noise.NormFloat64()), kind: queues, index: i})
+	s.events.push(event{at: s.now + s.Model.OverheadOf(r.Prompt, idle, s.noise.NormFloat64()), kind: queues, index: i})
 }
 
 func (s *simulation) newFlight() (f *flight) {
