@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/base/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
 )
 
@@ -59,11 +60,16 @@ func costFacts(f *results.Fit) []fact {
 	m := &f.Model
 	seen := func(key string) bool { return !slices.Contains(f.Unseen, key) }
 	users, prompt := max(2, f.Seen.Streams), max(1, min(1000, f.Seen.PromptTokens))
-	prefill := m.PrefillCost(prompt, float64(prompt*prompt)/2)
+	step := func(w servermodel.Work) float64 {
+		cost, _ := m.StepCost(w)
+		return cost
+	}
+	busy := step(servermodel.Work{Decoding: users})
+	prefill := step(servermodel.Work{PromptTokens: prompt, Positions: float64(prompt*prompt) / 2}) - m.Step
 	return []fact{
 		{"A step", fmt.Sprintf("%s for one user%s", human.Ms(m.Step), when(m.TokensPerStep > 1, ", and yields %s tokens", human.Number(m.TokensPerStep)))},
 		{"A user", when(f.Seen.Streams > 1, "one more adds about %s ms to a step, so that %d make it %s",
-			human.Number(max(0, m.DecodeCost(users)-m.Step)/float64(users-1)), users, human.Ms(m.DecodeCost(users)))},
+			human.Number(max(0, busy-m.Step)/float64(users-1)), users, human.Ms(busy))},
 		{"Context", when(seen("per_context_token_ms"), "each 1,000 tokens that they hold add %s ms", human.Number(1000*m.PerContext))},
 		{"A prompt", fmt.Sprintf("%s ms a token, so %s for %s%s", human.Number(prefill/float64(prompt)), human.Ms(prefill), human.Count(prompt),
 			when(m.PrefillFirst, ". Nothing decodes meanwhile"))},

@@ -6,7 +6,6 @@ package servermodel
 import (
 	"errors"
 	"math"
-	"math/bits"
 	"reflect"
 	"slices"
 )
@@ -16,7 +15,7 @@ type Model struct {
 	// Step is the time of a step for one request, and PerSequence is added by each further one that decodes.
 	Step        float64 `json:"step_ms"`
 	PerSequence float64 `json:"per_sequence_ms"`
-	// BatchFactors multiply those two at 1, 2, 4, 8… requests, since no real engine is quite linear.
+	// BatchFactors multiply those two at 1, 2, 3, 4, 6, 8, 12… requests, since no real engine is quite linear.
 	BatchFactors []float64 `json:"batch_factors,omitempty"`
 	// PerContext is added by each token that the decoding requests hold.
 	PerContext float64 `json:"per_context_token_ms"`
@@ -24,10 +23,15 @@ type Model struct {
 	// Prefill is the time for a prompt token, and Attention is added to it by each token before it.
 	Prefill   float64 `json:"prefill_token_ms"`
 	Attention float64 `json:"attention_token_ms"`
+	// PrefillFactors multiply the first of those in a step of 64, 256, 1,024… prompt tokens.
+	PrefillFactors []float64 `json:"prefill_factors,omitempty"`
 	// PrefillStep is added to any step that has prompt tokens.
 	PrefillStep float64 `json:"prefill_step_ms"`
 	// FreeTokens are about how many prompt tokens cost next to nothing, while a step is still bound by memory.
 	FreeTokens float64 `json:"free_tokens"`
+	// Overlap is how far a step's reading of memory and its arithmetic go on at once: from 0, where their times add up,
+	// towards infinity, where the step takes only the longer of the two.
+	Overlap float64 `json:"overlap"`
 	// PrefillFirst says that a step with prompt tokens decodes nothing.
 	PrefillFirst bool `json:"prefill_first"`
 	// TokensPerStep is over 1 with speculative decoding. 0 stands for 1.
@@ -55,29 +59,60 @@ type Model struct {
 	CacheTokens int `json:"prefix_cache_tokens"`
 }
 
-// DecodeCost is the time of a step in which so many requests decode, before what they hold is counted.
-func (m *Model) DecodeCost(sequences int) float64 {
-	sequences = max(sequences, 1)
-	cost := m.Step + m.PerSequence*float64(sequences-1)
-	below, last := bits.Len(uint(sequences))-1, len(m.BatchFactors)-1
-	if last < 0 {
-		return cost
-	} else if below >= last {
-		return cost * m.BatchFactors[last]
+// BatchSize is the requests at which one of the batch factors holds.
+func BatchSize(factor int) int {
+	if factor%2 == 0 && factor > 0 {
+		return 3 << (factor/2 - 1)
 	}
-	along := float64(sequences)/float64(int(1)<<below) - 1
-	return cost * (m.BatchFactors[below]*(1-along) + m.BatchFactors[below+1]*along)
+	return 1 << ((factor + 1) / 2)
 }
 
-// PrefillCost is what prompt tokens add to a step. positions is the sum of their places in their prompts.
-func (m *Model) PrefillCost(tokens int, positions float64) float64 {
-	if tokens == 0 {
-		return 0
+// PrefillSize is the tokens at which one of the prefill factors holds.
+func PrefillSize(factor int) int { return 64 << (2 * factor) }
+
+// factorAt interpolates between factors that hold at rising sizes. Beyond them, the nearest holds.
+func factorAt(factors []float64, sizeOf func(int) int, size int) float64 {
+	if len(factors) == 0 {
+		return 1
 	}
-	// A hyperbola is flat at first, and then rises by one for each token.
-	n := float64(tokens)
-	paid := math.Sqrt(n*n+m.FreeTokens*m.FreeTokens) - m.FreeTokens
-	return m.PrefillStep + m.Prefill*paid + m.Attention*positions
+	above := 0
+	for above < len(factors) && sizeOf(above) < size {
+		above++
+	}
+	if above == 0 || above == len(factors) {
+		return factors[max(above-1, 0)]
+	}
+	along := float64(size-sizeOf(above-1)) / float64(sizeOf(above)-sizeOf(above-1))
+	return factors[above-1]*(1-along) + factors[above]*along
+}
+
+// Work is what one step does.
+type Work struct {
+	// Decoding requests hold Held tokens together.
+	Decoding int
+	Held     float64
+	// Positions is the sum of the prompt tokens' places in their prompts.
+	PromptTokens int
+	Positions    float64
+}
+
+// StepCost is the time of a step, and what each further token held would add to it.
+func (m *Model) StepCost(w Work) (cost, perHeld float64) {
+	batchFactor := factorAt(m.BatchFactors, BatchSize, w.Decoding)
+	memory := m.Step*batchFactor + m.PerContext*w.Held
+	compute := m.PerSequence * float64(max(w.Decoding-1, 0)) * batchFactor
+	if w.PromptTokens > 0 {
+		// A hyperbola is flat at first, and then rises by one for each token.
+		n := float64(w.PromptTokens)
+		paid := math.Sqrt(n*n+m.FreeTokens*m.FreeTokens) - m.FreeTokens
+		compute += m.Prefill*paid*factorAt(m.PrefillFactors, PrefillSize, w.PromptTokens) + m.Attention*w.Positions
+		cost = m.PrefillStep
+	}
+	exposed := 1 / (1 + m.Overlap) // the share of the shorter that still takes time
+	if memory > compute {
+		return cost + memory + exposed*compute, m.PerContext
+	}
+	return cost + compute + exposed*memory, exposed * m.PerContext
 }
 
 // OverheadOf is the time before a request queues. idle is the time since the request before, and noise a standard normal number.
@@ -109,8 +144,10 @@ func (m *Model) Validate() error {
 		return errors.New("step_ms is missing or zero")
 	case max(m.Jitter, m.Drift, m.OverheadJitter) > 5:
 		return errors.New("a jitter is over 5")
-	case slices.ContainsFunc(m.BatchFactors, func(f float64) bool { return f < 1e-3 || f > 1e3 }):
-		return errors.New("batch_factors are not between 0.001 and 1000")
+	case len(m.BatchFactors) > 60 || len(m.PrefillFactors) > 12:
+		return errors.New("it has too many factors")
+	case slices.ContainsFunc(slices.Concat(m.BatchFactors, m.PrefillFactors), func(f float64) bool { return f < 1e-3 || f > 1e3 }):
+		return errors.New("its factors are not between 0.001 and 1000")
 	}
 	return nil
 }

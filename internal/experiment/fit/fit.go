@@ -52,7 +52,7 @@ func (f *Fitter) Model(ctx context.Context) servermodel.Model {
 	m.TokensPerStep = p.guess.TokensPerStep
 	told := p.trust(&m, f.Told)
 	if f.model == nil {
-		// The batch factors come later, since they could mimic a limit.
+		// The factors come later, since they could mimic a limit.
 		p.setScales(&m)
 		p.chooseLimits(&m, told)
 		m = p.improve(m, 6)
@@ -62,8 +62,7 @@ func (f *Fitter) Model(ctx context.Context) servermodel.Model {
 	if p.chooseLimits(&m, told) {
 		m = p.improve(m, 3)
 	}
-	streams, _ := p.witnessed()
-	m = p.improve(withFactors(m, cmp.Or(streams, p.extent(&m).Streams)), 8)
+	m = p.improve(withFactors(m, p.seen(&m)), 8)
 
 	other := m
 	other.PrefillFirst = !m.PrefillFirst
@@ -83,10 +82,7 @@ func (f *Fitter) Rough(ctx context.Context) *results.Fit {
 	m := f.Model(ctx)
 	p := &problem{ctx: ctx, observations: f.Observations}
 	told := p.trust(&m, f.Told)
-	doc := &results.Fit{Kind: "fit", Format: results.Format, Seen: p.extent(&m), Unseen: []string{}, Warnings: []results.Warning{}}
-	if streams, _ := p.witnessed(); streams > 0 {
-		doc.Seen.Streams = streams
-	}
+	doc := &results.Fit{Kind: "fit", Format: results.Format, Seen: p.seen(&m), Unseen: []string{}, Warnings: []results.Warning{}}
 	doc.Limits = p.describeLimits(&m, told, doc.Seen)
 	for _, o := range f.Observations {
 		doc.Levels = append(doc.Levels, o.beside(&m))

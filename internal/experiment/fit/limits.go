@@ -27,6 +27,14 @@ func (p *problem) extent(m *servermodel.Model) (most results.Extent) {
 	return most
 }
 
+// seen is the same, but with the streams that were counted, where there are records to count them in.
+func (p *problem) seen(m *servermodel.Model) results.Extent {
+	e := p.extent(m)
+	streams, _ := p.witnessed()
+	e.Streams = cmp.Or(streams, e.Streams)
+	return e
+}
+
 // witnessed is the most requests that were seen to stream at once, and the tokens that they held. No limit is below these.
 func (p *problem) witnessed() (streams, tokens int) {
 	for _, o := range p.observations {

@@ -120,16 +120,21 @@ func (l *Live) Run(ctx context.Context) (*results.Fit, error) {
 		return nil, err
 	}
 	rough := l.Rough(ctx)
-	// The mixed loads get what time is left. The first is heavy, since that is where a capacity lies.
-	for i, mix := range []struct{ busy, share float64 }{{0.85, 0.4}, {0.5, 0.35}} {
-		if o := l.runMix(rough, mix.busy, 1, mix.share*l.left(), uint64(i)); o != nil {
+	// The mixed loads get what time is left. Most are heavy, since that is where a capacity lies.
+	mixes := []struct{ busy, stretch, share float64 }{{0.85, 1, 0.4}, {0.5, 1, 0.35}, {0.85, 2, 0.35}, {0.85, 0.5, 0.35}, {0.6, 3, 0.35}}
+	for i, mix := range mixes {
+		// Only a quick server has time for more than two.
+		if i >= 2 && l.left() < 0.22*l.budget {
+			break
+		}
+		if o := l.runMix(rough, mix.busy, mix.stretch, mix.share*l.left(), uint64(i)); o != nil {
 			l.Observations = append(l.Observations, o)
 		}
 	}
 	rough = l.Rough(ctx)
 	const busy, longerPrompts, share = 0.6, 1.4, 0.8
 	l.lastFailure = ""
-	o := l.runMix(rough, busy, longerPrompts, share*l.left(), 2)
+	o := l.runMix(rough, busy, longerPrompts, share*l.left(), uint64(len(mixes)))
 	if l.err != nil {
 		return nil, l.err
 	} else if o == nil {

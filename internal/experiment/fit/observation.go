@@ -156,6 +156,9 @@ func (o *Observation) tolerance(key string) float64 {
 	if o.actual != nil { // a replay has the same lengths and arrivals, and so leaves little to chance
 		chance = 0.06
 	}
+	if o.actual != nil && o.Load != nil { // predictions are of steady loads, so those count for more than probes
+		inherent /= 2
+	}
 	if !strings.HasSuffix(key, "p50") && !strings.HasPrefix(key, "throughput") {
 		inherent, chance = 1.6*inherent, 1.6*chance
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/base/servermodel"
 	"github.com/loadtest/loadtest/internal/workload"
 )
 
@@ -93,7 +94,8 @@ func (l *Live) probeBursts() {
 	each, end := 0.015*l.budget, l.left()-0.27*l.budget
 	const fewestTokens, mostUsers = 10, 768
 	queued := 0
-	for users := 2; users <= min(l.MostUsers, mostUsers) && queued < 2; users = nextBurst(users) {
+	for i := 1; servermodel.BatchSize(i) <= min(l.MostUsers, mostUsers) && queued < 2; i++ {
+		users := servermodel.BatchSize(i)
 		// If the slots are all taken, the rest come in further rounds, and that takes no longer than this.
 		itl := l.busyITL * float64(users) / float64(l.streams)
 		prompt := howMany(each/2, l.perPromptToken*float64(users), shortPrompt/2, shortPrompt)
@@ -117,14 +119,6 @@ func (l *Live) probeBursts() {
 			l.busyITL, _ = pace(o)
 		}
 	}
-}
-
-// nextBurst goes 2, 3, 4, 6, 8, 12, 16…
-func nextBurst(users int) int {
-	if users%3 == 0 {
-		return users / 3 * 4
-	}
-	return users / 2 * 3
 }
 
 // probeContexts decodes long contexts together, for the cost of a token held and the size of the KV cache.

@@ -46,7 +46,7 @@ func (p *problem) setScales(m *servermodel.Model) {
 	}
 }
 
-// residuals are in standard deviations: of the figures, then of the terms from their first guess, then of each batch factor from the last.
+// residuals are in standard deviations: of the figures, then of the terms from their first guess, then of each factor from the last.
 func (p *problem) residuals(m *servermodel.Model) []float64 {
 	r := p.misses(m)
 	for i := range r {
@@ -57,9 +57,10 @@ func (p *problem) residuals(m *servermodel.Model) []float64 {
 		r = append(r, (x[i]-guess[i])/t.doubt)
 	}
 	const bend = 0.05
-	before := 0.0
-	for _, logFactor := range x[len(terms):] {
-		r, before = append(r, (logFactor-before)/bend), logFactor
+	for _, factors := range [][]float64{m.BatchFactors, m.PrefillFactors} {
+		for i := 1; i < len(factors); i++ {
+			r = append(r, math.Log(factors[i]/factors[i-1])/bend)
+		}
 	}
 	return r
 }
@@ -79,7 +80,7 @@ func (p *problem) loss(m *servermodel.Model) float64 { return loss(p.residuals(m
 // normalEquations are those of the least squares that has the same slope as the loss at this model.
 func (p *problem) normalEquations(m *servermodel.Model, residuals []float64) (curvature *mat.SymDense, slope *mat.VecDense) {
 	// A simulation is rough at small scales, as requests cross from one step to the next, so the differences are wide.
-	const mainTerm, batchFactor, otherTerm = 0.06, 0.1, 0.35
+	const mainTerm, factor, otherTerm = 0.06, 0.1, 0.35
 	x := vector(m)
 	weights, weighted := make([]float64, len(residuals)), mat.NewVecDense(len(residuals), nil)
 	for i, r := range residuals {
@@ -90,7 +91,7 @@ func (p *problem) normalEquations(m *servermodel.Model, residuals []float64) (cu
 	for j := 0; j < len(x) && p.ctx.Err() == nil; j++ {
 		h := otherTerm
 		if j >= len(terms) {
-			h = batchFactor
+			h = factor
 		} else if terms[j].key == "step_ms" || terms[j].key == "prefill_token_ms" {
 			h = mainTerm
 		}

@@ -3,10 +3,10 @@ package fit
 import (
 	"cmp"
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/servermodel"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 // A term is a number of the model that is fitted, in its logarithm.
@@ -25,6 +25,7 @@ var terms = []term{
 	{"attention_token_ms", func(m *servermodel.Model) *float64 { return &m.Attention }, 1.7},
 	{"prefill_step_ms", func(m *servermodel.Model) *float64 { return &m.PrefillStep }, 1.5},
 	{"free_tokens", func(m *servermodel.Model) *float64 { return &m.FreeTokens }, 1.5},
+	{"overlap", func(m *servermodel.Model) *float64 { return &m.Overlap }, 2},
 	{"overhead_ms", func(m *servermodel.Model) *float64 { return &m.Overhead }, 1.5},
 	{"overhead_token_ms", func(m *servermodel.Model) *float64 { return &m.OverheadPerToken }, 1.2},
 	{"idle_overhead_ms", func(m *servermodel.Model) *float64 { return &m.IdleOverhead }, 1.5},
@@ -33,12 +34,12 @@ var terms = []term{
 	{"overhead_jitter", func(m *servermodel.Model) *float64 { return &m.OverheadJitter }, 0.8},
 }
 
-// vector lists the logarithms of the terms, and then of the batch factors but the first, which is 1.
+// vector lists the logarithms of the terms, and then of the batch and the prefill factors but the first of each, which is 1.
 func vector(m *servermodel.Model) (x []float64) {
 	for _, t := range terms {
 		x = append(x, math.Log(*t.of(m)))
 	}
-	for _, factor := range m.BatchFactors[min(1, len(m.BatchFactors)):] {
+	for _, factor := range slices.Concat(m.BatchFactors[1:], m.PrefillFactors[1:]) {
 		x = append(x, math.Log(factor))
 	}
 	return x
@@ -47,24 +48,32 @@ func vector(m *servermodel.Model) (x []float64) {
 // withVector is the inverse of vector.
 func withVector(m servermodel.Model, x []float64) servermodel.Model {
 	for i, t := range terms {
-		*t.of(&m) = math.Exp(x[i])
+		*t.of(&m) = math.Exp(min(x[i], 20))
 	}
 	m.OverheadJitter = min(m.OverheadJitter, 2)
 	m.Step = max(m.Step, 1e-3)
-	m.BatchFactors = []float64{1}
-	for _, logFactor := range x[len(terms):] {
-		m.BatchFactors = append(m.BatchFactors, math.Exp(min(max(logFactor, -5), 5)))
+	x = x[len(terms):]
+	for _, factors := range []*[]float64{&m.BatchFactors, &m.PrefillFactors} {
+		*factors = slices.Clone(*factors)
+		for i := 1; i < len(*factors); i++ {
+			(*factors)[i], x = math.Exp(min(max(x[0], -5), 5)), x[1:]
+		}
 	}
 	return m
 }
 
-// withFactors gives the model a batch factor for each doubling up to so many streams.
-func withFactors(m servermodel.Model, streams int) servermodel.Model {
-	factors := append([]float64{1}, m.BatchFactors[min(1, len(m.BatchFactors)):]...)
-	for len(factors) < bits.Len(uint(streams+streams/2)) {
-		factors = append(factors, factors[len(factors)-1])
+// withFactors gives the model factors as far as the loads reach.
+func withFactors(m servermodel.Model, reach results.Extent) servermodel.Model {
+	extend := func(factors []float64, sizeOf func(int) int, most int) []float64 {
+		factors = slices.Clone(factors)
+		for sizeOf(len(factors)-1) < most {
+			factors = append(factors, factors[len(factors)-1])
+		}
+		return factors
 	}
-	m.BatchFactors = factors
+	const mostTokens = 16384
+	m.BatchFactors = extend(m.BatchFactors, servermodel.BatchSize, reach.Streams)
+	m.PrefillFactors = extend(m.PrefillFactors, servermodel.PrefillSize, min(reach.StepTokens, mostTokens))
 	return m
 }
 
@@ -102,7 +111,7 @@ func firstGuess(all []*Observation) servermodel.Model {
 		Step: step, PerSequence: min(step/3, max(step/300, 2*prefill)), PerContext: prefill / 700,
 		Prefill: prefill, Attention: prefill / 15_000, PrefillStep: step / 20, FreeTokens: max(1, step/prefill/10),
 		Overhead: max(firstToken-step, firstToken/10) / 2, OverheadPerToken: min(0.002, prefill/10), OverheadJitter: 0.12,
-		IdleOverhead: firstToken / 10, Lag: step / 20, LagSteps: 0.1, TokensPerStep: tokensPerStep(all), BatchFactors: []float64{1},
+		IdleOverhead: firstToken / 10, Overlap: 0.1, Lag: step / 20, LagSteps: 0.1, TokensPerStep: tokensPerStep(all), BatchFactors: []float64{1}, PrefillFactors: []float64{1},
 	}
 }
 

@@ -133,14 +133,13 @@ func (e *Engine) Begin(now float64, mostSteps int) (end float64, busy bool) {
 	}
 
 	b := batch{start: now, steps: 1, decodes: len(e.decoding) > 0 && (tokens == 0 || !m.PrefillFirst)}
-	b.cost = m.DecodeCost(1)
+	work := servermodel.Work{PromptTokens: tokens, Positions: positions}
 	if b.decodes {
-		b.cost = m.DecodeCost(len(e.decoding)) + m.PerContext*e.held
-		b.growth = m.PerContext * e.growth()
+		work.Decoding, work.Held = len(e.decoding), e.held
 	}
-	b.cost += m.PrefillCost(tokens, positions)
+	cost, perHeld := m.StepCost(work)
 	speed := e.speedAt(now)
-	b.cost, b.growth = b.cost*speed, b.growth*speed
+	b.cost, b.growth = cost*speed, perHeld*e.growth()*speed
 	if tokens == 0 && mostSteps > 1 {
 		b.steps = min(mostSteps, e.unchangedSteps(&b))
 	}
