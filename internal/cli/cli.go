@@ -38,7 +38,8 @@ type App struct {
 func (a App) Run(ctx context.Context, args []string) int {
 	a.args = joinOptionalValues(args)
 	root := a.rootCommand()
-	root.AddCommand(a.runCommand(), a.probeCommand(), a.capacityCommand(), a.fitCommand(), a.predictCommand(), a.compareCommand(), a.reportCommand(), a.mergeCommand(), a.profileCommand(), a.serveCommand(), a.selftestCommand(), a.referenceCommand(), a.versionCommand())
+	root.AddCommand(a.runCommand(), a.probeCommand(), a.capacityCommand(), a.fitCommand(), a.predictCommand(), a.sweepCommand(), a.compareCommand(),
+		a.reportCommand(), a.listCommand(), a.mergeCommand(), a.profileCommand(), a.serveCommand(), a.selftestCommand(), a.referenceCommand(), a.versionCommand())
 	root.SetArgs(append([]string{}, a.args...))
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)

@@ -52,7 +52,7 @@ func (a *App) compareCommand() *cobra.Command {
 			if name := firstChanged(live, "slo"); name != "" {
 				return exit.Errorf(exit.Usage, "--%s is for measuring two live servers; add --vs URL, or leave it out to compare saved runs", name)
 			}
-			return compareSaved(cmd.Context(), args, c)
+			return compareSaved(cmd.Context(), a.skipOthers(args), c)
 		}),
 	}
 	f := scenario.NewFlags("Comparing")
@@ -128,6 +128,9 @@ func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error
 		if err != nil {
 			return exit.With(exit.Usage, err)
 		}
+	}
+	if s.ServerProfile > 0 {
+		return exit.Errorf(exit.Usage, "--server-profile would slow one side of the comparison; profile each server in a run of its own")
 	}
 	if err := c.output.Check(); err != nil {
 		return err

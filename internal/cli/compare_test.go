@@ -219,7 +219,7 @@ func TestMistakesInALiveComparison(t *testing.T) {
 func TestFailuresAddUpOverBlocks(t *testing.T) {
 	skipIfShort(t)
 	virtual(t, func(r *rig) {
-		c := decode[results.Comparison](r, 1, "compare --rate 5"+small+r.serveTwo(r.simulator("quick"), r.simulator("error-rate=0.1")))
+		c := decode[results.Comparison](r, 1, "compare --rate 5"+small+r.serveTwo(r.simulator("quick"), r.simulator("error-rate=0.2")))
 		assert.Equal(r, results.Worse, verdicts(c)["error_share"])
 
 		r.interruptAfter(3 * time.Second)

@@ -61,7 +61,7 @@ func (a *App) fitCommand() *cobra.Command {
 				if unused := slices.DeleteFunc(changed(requestFlags, traceFlags, serverFlags), func(name string) bool { return name == "--encoding" }); len(unused) > 0 {
 					return exit.Errorf(exit.Usage, "%s is for a live fit, and %q is read as measurements; leave out one of them", unused[0], args[0])
 				}
-				if doc, err = fit.FromFiles(cmd.Context(), a.onlyMeasurements(args), s.File.Encoding); err == nil {
+				if doc, err = fit.FromFiles(cmd.Context(), expand(a.skipOthers(args)), s.File.Encoding); err == nil {
 					doc.Method.Command = human.Command(a.repeat)
 				}
 				err = exit.With(exit.Usage, err)
@@ -126,14 +126,6 @@ func loadWorkloadOnly(s *scenario.Scenario, names []string, flags *pflag.FlagSet
 		}
 	}
 	return nil
-}
-
-// onlyMeasurements leaves out the files that a pattern such as results/* finds beside saved runs.
-func (a *App) onlyMeasurements(paths []string) []string {
-	if runs := slices.DeleteFunc(expand(paths), func(path string) bool { return !store.IsRun(path) }); len(runs) > 0 {
-		return a.onlyRuns(paths)
-	}
-	return paths
 }
 
 func (a *App) fitLive(ctx context.Context, s *scenario.Scenario, deadline time.Time, ownWorkload, quiet bool) (*results.Fit, error) {

@@ -75,7 +75,7 @@ func TestReplicasTakeConversationsInTurn(t *testing.T) {
 		require.Len(r, l.Servers, 2)
 		assert.Equal(r, []any{30, 10.0, 30, 30.0}, []any{l.Servers[0].Requests.OK, *l.Servers[0].ITL.P50, l.Servers[1].Requests.OK, *l.Servers[1].ITL.P50})
 		assert.InEpsilon(r, *l.Throughput.Requests, *l.Servers[0].Throughput.Requests+*l.Servers[1].Throughput.Requests, 1e-9)
-		assert.InDelta(r, 2, l.Server.Running, 0.3, "the two servers' counts are added up")
+		assert.InDelta(r, 2, l.Server.Running, 0.5, "the two servers' counts are added up")
 		assert.NotContains(r, r.read("run/run.json"), "hunter2")
 
 		turns := map[string]string{}

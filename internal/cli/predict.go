@@ -42,7 +42,7 @@ func (a *App) predictCommand() *cobra.Command {
 		},
 		RunE: a.action(func(cmd *cobra.Command, args []string) (err error) {
 			flags := cmd.Flags()
-			searching := target.Rate > 0 || flags.Changed("by")
+			searching := target.Rate > 0 || flags.Changed("by") || len(args) > 1 && asksForCapacity(args[1], flags, loadFlags)
 			if err := checkPredictFlags(flags, serverFlags, searching); err != nil {
 				return exit.With(exit.Usage, err)
 			}
@@ -89,6 +89,12 @@ func (a *App) predictCommand() *cobra.Command {
 	return cmd
 }
 
+// asksForCapacity reports whether an SLO was given with a built-in scenario and no load. That scenario's own load is only an example.
+func asksForCapacity(name string, flags, loadFlags *pflag.FlagSet) bool {
+	file, err := scenario.Find(name)
+	return err == nil && file.BuiltIn && flags.Changed("slo") && changed(loadFlags) == nil && !flags.Changed("trace")
+}
+
 func withoutGroup(flags, group *pflag.FlagSet) *pflag.FlagSet {
 	rest := scenario.NewFlags("")
 	flags.VisitAll(func(f *pflag.Flag) {
@@ -106,6 +112,8 @@ func checkPredictFlags(flags, serverFlags *pflag.FlagSet, searching bool) error 
 		}
 	}
 	switch {
+	case flags.Changed("prometheus-listen"):
+		return errors.New("--prometheus-listen serves live measurements, and a prediction makes none; leave it out")
 	case searching && (flags.Changed("rate") || flags.Changed("concurrency")):
 		return errors.New("--target-rate and --by search for a load; leave out --rate and --concurrency, or try that load with --replicas")
 	case flags.Changed("target-rate") && flags.Changed("replicas"):
@@ -117,7 +125,7 @@ func checkPredictFlags(flags, serverFlags *pflag.FlagSet, searching bool) error 
 }
 
 func unusedByPrediction(flags *pflag.FlagSet) []results.Warning {
-	unused := slices.DeleteFunc([]string{"warmup", "grace", "settle", "repeat", "min-time", "save-text"}, func(name string) bool { return !flags.Changed(name) })
+	unused := slices.DeleteFunc([]string{"warmup", "grace", "settle", "repeat", "min-time", "save-text", "server-profile"}, func(name string) bool { return !flags.Changed(name) })
 	if len(unused) == 0 {
 		return nil
 	}

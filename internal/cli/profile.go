@@ -45,7 +45,7 @@ func (a *App) profileCommand() *cobra.Command {
 		Long: "Time a model module by module: run a GGUF file in llama.cpp, read a\n" +
 			"torch.profiler trace, or open what --json saved. Several are set side by side.",
 		Example: "  loadtest profile --model llama3.2:1b --html profile.html\n  loadtest profile --model q4.gguf --model q8.gguf\n" +
-			"  loadtest profile --model q4.gguf --batch 1,4,16\n  loadtest profile --trace rank0.pt.trace.json.gz",
+			"  loadtest profile --model q4.gguf --batch 1,4,16\n  loadtest profile --model q4.gguf --flash-attn off,on\n  loadtest profile --trace rank0.pt.trace.json.gz",
 		Args: func(_ *cobra.Command, args []string) error {
 			o.saved = args
 			return o.check(running)
@@ -83,7 +83,10 @@ func (o *profiling) runningFlags() *pflag.FlagSet {
 	f.Var(scenario.One(&j.OutputTokens, "32", scenario.Tokens), "output-tokens", "the reply's `LENGTH`; its first token comes out of prefill")
 	f.Var(scenario.List(&j.Batches, upTo(gguf.MostSequences)), "batch", "decode `N` sequences in each step (default 1); a list gives a profile each")
 	f.Var(scenario.One(&j.Context, "", scenario.Tokens), "context", "reserve this `LENGTH` of KV cache for each sequence (default what it needs)")
-	f.Var(scenario.One(&j.Threads, "half the CPUs", upTo(gguf.MostThreads)), "threads", "compute on `N` threads")
+	f.Var(scenario.List(&j.ThreadCounts, upTo(gguf.MostThreads)), "threads", "compute on `N` threads (default half the CPUs); a list too")
+	f.Var(scenario.List(&j.Steps, upTo(1<<14)), "ubatch-size", "read at most `N` prompt tokens in a pass (default 512); a list too")
+	f.Var(scenario.List(&j.FlashSettings, scenario.Choice("on", "off")), "flash-attn", "flash attention: `on` or off (default llama.cpp's own); a list too")
+	f.Var(scenario.List(&j.CacheTypes, scenario.Choice(gguf.KVTypes...)), "cache-type", "the KV cache's `TYPE`, such as f16, q8_0 or q4_0 (default f16); a list too")
 	f.Var(scenario.One(&j.GPULayers, "llama.cpp's own", func(text string) (*int, error) {
 		n, err := scenario.Whole(0, 999)(text)
 		return &n, err

@@ -28,7 +28,7 @@ func (a *App) reportCommand() *cobra.Command {
   loadtest report results/np1-*/ results/np4-*/ --html slots.html`,
 		Args: needRuns,
 		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
-			paths = a.onlyRuns(paths)
+			paths = expand(a.skipOthers(paths))
 			if len(paths) > 1 && out.Wants("hdr-log") {
 				return exit.Errorf(exit.Usage, "--hdr-log holds one run, and %d were named; export each to its own file", len(paths))
 			}
@@ -76,13 +76,12 @@ func expand(paths []string) (runs []string) {
 	return runs
 }
 
-// onlyRuns expands the paths, and skips what a pattern such as results/* finds beside the runs.
+// skipOthers leaves out what a pattern such as results/* finds beside the runs.
 // A path that does not exist stays, as do all if none is a run, so that reading them says what is wrong.
-func (a *App) onlyRuns(paths []string) []string {
-	paths = expand(paths)
+func (a *App) skipOthers(paths []string) []string {
 	var runs, others []string
 	for _, path := range paths {
-		if _, err := os.Stat(path); err != nil || store.IsRun(path) {
+		if _, err := os.Stat(path); err != nil || store.IsRun(store.Expand(path)[0]) {
 			runs = append(runs, path)
 		} else {
 			others = append(others, path)

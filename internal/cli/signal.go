@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/loadtest/loadtest/internal/server/launch"
 )
 
 // Signal is the cause of a context that a signal ended.
@@ -28,7 +30,9 @@ func Interruptible() context.Context {
 	}
 	go func() {
 		cancel(Signal((<-signals).(syscall.Signal)))
-		os.Exit(128 + int((<-signals).(syscall.Signal)))
+		second := (<-signals).(syscall.Signal)
+		launch.KillAll()
+		os.Exit(128 + int(second))
 	}()
 	return ctx
 }

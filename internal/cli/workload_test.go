@@ -71,7 +71,7 @@ func TestConversationsCarryTheRealReplies(t *testing.T) {
 func TestConversationsThatFailOrStallDoNotHoldUpTheRun(t *testing.T) {
 	for _, load := range []string{"-c 3", "--rate 2"} {
 		virtual(t, func(r *rig) {
-			r.simulate("error-rate=0.1,stall-rate=0.03")
+			r.simulate("error-rate=0.1,stall-rate=0.08")
 			res := r.run(load + " -d 10s --grace 2s --turns 4 --think-time 100ms --output-tokens 10 --warmup 0 --no-fail")
 			assert.Equal(r, 0, res.code)
 			assert.Contains(r, res.stdout, "× stalled")

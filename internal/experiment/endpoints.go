@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
@@ -14,7 +12,6 @@ import (
 	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/server/preflight"
-	"github.com/loadtest/loadtest/internal/server/scrape"
 	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
@@ -213,41 +210,6 @@ func (e *Experiment) tryClass(ctx context.Context, which int) (err error) {
 		fitted.ImageTokens = max(0, count(whole, "with --images, which the model must be able to read")-tokens) / c.Images
 	}
 	return err
-}
-
-// metricsSources has one for each server. given is --metrics-url, if that is an address, and then stands for all.
-func (e *Experiment) metricsSources(given *url.URL) (sources []*scrape.Source) {
-	for _, end := range e.endpoints {
-		model := end.server.Options.Model
-		if slices.ContainsFunc(e.classes, func(c *class) bool { return c.File.RowModels }) {
-			model = ""
-		}
-		same := slices.IndexFunc(sources, func(s *scrape.Source) bool { return given != nil || s.Target.Root("") == end.target.Root("") })
-		switch {
-		case same < 0:
-			sources = append(sources, &scrape.Source{Target: end.target, URLs: e.metricsURLs(end, given), Model: model})
-		case sources[same].Model != model:
-			sources[same].Model = ""
-		}
-	}
-	return sources
-}
-
-// metricsURLs lists the places to look for a server's metrics.
-func (e *Experiment) metricsURLs(end *endpoint, given *url.URL) (urls []string) {
-	if given != nil && strings.Trim(given.Path, "/") != "" {
-		return []string{given.String()}
-	}
-	kind := end.server.Kind
-	hasNone := e.scenario.MetricsURL == "off" || kind == preflight.Ollama || kind == preflight.Hosted
-	for _, path := range scrape.Paths(kind) {
-		if given != nil {
-			urls = append(urls, given.JoinPath(path).String())
-		} else if !hasNone {
-			urls = append(urls, end.target.Root(path))
-		}
-	}
-	return urls
 }
 
 // reachable reports whether every server still accepts a request.

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/url"
 	"slices"
 	"time"
 
@@ -62,6 +61,7 @@ type Experiment struct {
 	// target is that of the first endpoint, and knows the secrets of all.
 	target   *target.Target
 	scraper  scrape.Scraper
+	gpus     scrape.GPUs
 	analyser *analysis.Analyser
 	writer   *store.Writer
 	// closers release what was opened, and are called last to first.
@@ -106,16 +106,18 @@ func (e *Experiment) start(ctx context.Context) (err error) {
 	if err := e.setEndpoints(); err != nil {
 		return err
 	}
-	var metricsURL *url.URL
-	if s.MetricsURL != "" && s.MetricsURL != "off" {
-		if metricsURL, err = target.ParseURL(s.MetricsURL); err != nil {
-			return exit.Errorf(exit.Usage, "--metrics-url: %w/metrics", err)
-		}
+	metricsURLs, err := e.parseMetricsURLs()
+	if err != nil {
+		return err
 	}
 	if err := e.readWorkload(ctx); err != nil {
 		return exit.With(exit.Usage, err)
 	}
 	if err := e.meetServers(ctx); err != nil {
+		return err
+	}
+
+	if err := e.checkServerProfiler(ctx); err != nil {
 		return err
 	}
 
@@ -126,8 +128,9 @@ func (e *Experiment) start(ctx context.Context) (err error) {
 	if err := e.makeRunner(); err != nil {
 		return err
 	}
-	e.scraper = scrape.Scraper{Sources: e.metricsSources(metricsURL), Origin: e.origin}
+	silentMetrics := e.setScrapers(ctx, metricsURLs)
 	e.Run = &results.Run{Kind: "run", Format: results.Format, Label: e.target.Scrub(s.Label), Method: e.method(), Levels: []*results.Level{}}
+	e.Run.Method.SilentMetrics = silentMetrics
 	if e.model != nil {
 		if err := e.markPredicted(); err != nil {
 			return exit.With(exit.Usage, err)
@@ -166,7 +169,7 @@ func (e *Experiment) checkScenario() error {
 // readWorkload checks the user's files.
 func (e *Experiment) readWorkload(ctx context.Context) error {
 	s := e.scenario
-	w := &workload.Workload{Salt: cmp.Or(e.salt, rand.Uint64()), SentBefore: s.Repetition > 1 || e.sentBefore}
+	w := &workload.Workload{Salt: cmp.Or(e.salt, rand.Uint64()), SentBefore: s.Repetition > 1 || s.SentBefore || e.sentBefore}
 	for _, c := range e.classes {
 		w.Classes = append(w.Classes, c.Class.Class)
 	}
@@ -235,6 +238,9 @@ func (e *Experiment) makeRunner() error {
 func (e *Experiment) Single(ctx context.Context, request client.Request) (*stats.Record, error) {
 	return e.Runner.Single(ctx, e.endpoints[0].sender, request)
 }
+
+// Searching reports whether a capacity search is to choose the loads.
+func (e *Experiment) Searching() bool { return e.scenario.Searching }
 
 // Say tells the user what is being waited for.
 func (e *Experiment) Say(text string) {

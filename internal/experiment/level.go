@@ -25,6 +25,8 @@ type Plan struct {
 
 	// warmUp keeps the level out of the run.
 	warmUp bool
+	// profiled runs the server's own profiler for a part of it.
+	profiled bool
 	// script, if set, has the requests in place of the workload.
 	script []workload.Scripted
 	// onRecord, if set, gets each record, those of a warm-up too.
@@ -71,8 +73,14 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (*results.Level, error) 
 	}
 
 	stopScraping := e.scraper.Watch(ctx)
+	stopWatchingGPUs := e.gpus.Watch(ctx)
+	finishProfile := func() *results.ServerProfile { return nil }
+	if p.profiled {
+		finishProfile = e.profileServer(ctx, &p)
+	}
 	p.Late = e.lateness(p.StartAt)
 	outcome := e.Runner.Run(allowed, p.Plan, e.observer(p, counts))
+	level.GPUSamples = slices.DeleteFunc(stopWatchingGPUs(), func(s results.GPUSample) bool { return s.At < level.Start })
 	if ctx.Err() != nil {
 		outcome.Stopped, outcome.Err = results.StoppedInterrupted, ctx.Err()
 	} else if allowed.Err() != nil {
@@ -89,6 +97,8 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (*results.Level, error) 
 	level.Late = stats.Time(p.Late)
 	level.Samples = slices.DeleteFunc(stopScraping(), func(s results.Sample) bool { return s.At < level.Start })
 	level.GaugesLag = e.scraper.GaugesLag
+	level.ServerProfile = finishProfile()
+	level.Disturbed = level.ServerProfile != nil && level.ServerProfile.Start != nil
 
 	if p.warmUp {
 		counts.Fill()

@@ -34,11 +34,11 @@ func (e *Experiment) method() results.Method {
 		StartedAt: cmp.Or(s.StartAt, e.origin.UTC()), Command: human.Command(command), Version: e.env.Version,
 		Replicas: e.replicas(), Workload: e.describeClasses(), Seed: s.Seed, IgnoreEOS: forced, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS,
 		Calibrated: e.Server.Scale.Calibrated, TemplateTokens: max(0, int(math.Round(e.Server.Scale.Template))),
-		MinTime: (*stats.Time)(s.MinTime), Repetition: s.Repetition,
+		MinTime: (*stats.Time)(s.MinTime), Repetition: s.Repetition, Variant: s.Variant,
 		SLOs: s.SLOs, Settle: s.Settle, CostPerHour: s.CostPerHour, Chain: s.Chain, Notes: map[string]string{},
 	}
-	if s.MetricsURL != "off" {
-		m.MetricsURL = target.RedactURL(s.MetricsURL)
+	if len(s.MetricsURLs) > 0 && s.MetricsURLs[0] != "off" && e.gpus.URLs == nil {
+		m.MetricsURL = target.RedactURL(s.MetricsURLs[0])
 	}
 	if s.Target.ExtraBody != "" {
 		m.ExtraBody = e.redactedBody(s.Target.ExtraBody)

@@ -36,7 +36,7 @@ type Target struct{ Rate, Headroom float64 }
 func (m *Model) Start(ctx context.Context, s *scenario.Scenario, env Env) (*Experiment, error) {
 	// Whatever a scenario's file or the environment says of a server has no bearing.
 	own := *s
-	own.Target, own.URLs, own.Sim, own.Model, own.MetricsURL, own.Settle = target.Options{}, nil, "", "", "", false
+	own.Target, own.URLs, own.Sim, own.Model, own.MetricsURLs, own.Settle = target.Options{}, nil, "", "", nil, false
 	own.Context = cmp.Or(s.Context, m.Fit.Method.Server.Context)
 	if own.API = cmp.Or(s.API, client.API(m.Fit.Method.API)); own.API.Generates() {
 		own.API = client.Chat
@@ -90,7 +90,7 @@ func (e *Experiment) newPredictor(f *results.Fit, w *workload.Workload, replicas
 func (e *Experiment) Predict(ctx context.Context) error {
 	p := e.newPredictor(e.model.Fit, e.Workload, e.model.Replicas)
 	for _, load := range e.scenario.Loads() {
-		if _, err := e.predictLevel(ctx, p, e.NewPlan(load)); err != nil {
+		if err := e.predictLevel(ctx, p, e.NewPlan(load)); err != nil {
 			return err
 		}
 	}
@@ -98,12 +98,12 @@ func (e *Experiment) Predict(ctx context.Context) error {
 }
 
 // predictLevel adds a level to the run, by the same counting and saving as a measured one.
-func (e *Experiment) predictLevel(ctx context.Context, p *predict.Predictor, plan Plan) (*results.Level, error) {
+func (e *Experiment) predictLevel(ctx context.Context, p *predict.Predictor, plan Plan) error {
 	plan.Index = len(e.Run.Levels)
 	plan.MaxInFlight *= p.Replicas
 	simulated, err := p.Level(ctx, plan.Plan)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	level := &results.Level{Load: plan.Load, Warnings: []results.Warning{}, Extrapolated: simulated.Extrapolated}
 	if plan.Index > 0 {
@@ -125,7 +125,7 @@ func (e *Experiment) predictLevel(ctx context.Context, p *predict.Predictor, pla
 	}
 	e.analyser.Conclude(counts)
 	level.Ranges, err = simulated.Ranges(ctx, level)
-	return level, err
+	return err
 }
 
 // PredictCapacity finds the highest load that meets the SLOs, and the replicas for a target. Its levels are a curve up to that load.
@@ -148,15 +148,14 @@ func (e *Experiment) PredictCapacity(ctx context.Context, byUsers bool, target T
 		if !byUsers {
 			listed.Rate = &load
 		}
-		if _, err = e.predictLevel(ctx, p, e.NewPlan(p.SteadyLoad(load, byUsers))); len(e.Run.Levels) > *index {
+		if err = e.predictLevel(ctx, p, e.NewPlan(p.SteadyLoad(load, byUsers))); len(e.Run.Levels) > *index {
 			c.Trials = append(c.Trials, listed)
 		}
 		return index, err
 	}
 	if found.Outcome != results.Found {
 		plan := e.NewPlan(e.scenario.ClosedLoad(1))
-		_, err = e.predictLevel(ctx, p, plan)
-		return err
+		return e.predictLevel(ctx, p, plan)
 	}
 
 	// The two levels beside the capacity keep a little away from it, so that chance does not put them on the wrong side.

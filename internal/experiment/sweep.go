@@ -22,7 +22,7 @@ func (e *Experiment) Sweep(ctx context.Context) error {
 	}
 	for i, load := range loads {
 		p := e.NewPlan(load)
-		p.Of = len(loads)
+		p.Of, p.profiled = len(loads), s.ServerProfile > 0 && i == len(loads)-1
 		if i == 0 && !s.StartAt.IsZero() {
 			p.StartAt = e.origin
 		}

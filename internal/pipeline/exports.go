@@ -50,17 +50,55 @@ func runsOf(saved []*store.Saved) (runs []*results.Run) {
 }
 
 func (o *Output) writeHTML(w io.Writer, saved []*store.Saved) error {
-	if o.sketches != nil {
-		return report.HTML(w, o.sketches...)
+	sketches, err := o.sketchesOf(saved)
+	if err != nil {
+		return err
 	}
-	sketches := make([]*sketch.Run, len(saved))
-	for i, s := range saved {
-		var err error
-		if sketches[i], err = sketch.Read(s); err != nil {
-			return err
-		}
+	if o.sweep != nil {
+		return report.SweepHTML(w, o.sweep, sketches...)
 	}
 	return report.HTML(w, sketches...)
+}
+
+// sketchesOf reads the records again only of the runs that were not sketched as they went.
+func (o *Output) sketchesOf(saved []*store.Saved) (sketches []*sketch.Run, err error) {
+	if o.sketches != nil {
+		return o.sketches, nil
+	}
+	sketches = make([]*sketch.Run, len(saved))
+	for i, s := range saved {
+		if sketches[i], err = sketch.Read(s); err != nil {
+			return nil, err
+		}
+	}
+	return sketches, nil
+}
+
+func (o *Output) checkSVG() error {
+	if o.svg == "" {
+		return nil
+	}
+	if strings.HasPrefix(o.svg, "-") || strings.EqualFold(filepath.Ext(o.svg), ".svg") {
+		return exit.Errorf(exit.Usage, "--svg %q: each chart gets a file of its own; name a folder, as in --svg charts", o.svg)
+	}
+	if err := os.MkdirAll(o.svg, 0o777); err != nil {
+		return exit.Errorf(exit.Usage, "--svg %q: the folder cannot be made (%w); name another", o.svg, errors.Unwrap(err))
+	}
+	return nil
+}
+
+func (o *Output) saveSVGs(saved []*store.Saved) error {
+	if o.svg == "" {
+		return nil
+	}
+	sketches, err := o.sketchesOf(saved)
+	if err == nil {
+		err = report.SaveSVGs(o.svg, sketches...)
+	}
+	if err != nil {
+		return fmt.Errorf("--svg: %w", err)
+	}
+	return nil
 }
 
 // check tries the file's folder, and leaves the file itself alone.

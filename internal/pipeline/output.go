@@ -24,13 +24,19 @@ type Output struct {
 	// NoFail, Quiet and DryRun are for the caller to heed.
 	NoFail, Quiet, DryRun bool
 
-	csv            string
+	csv, svg       string
 	json, markdown bool
 	exports        []*export
 	// unsaved says that no records will be on disk.
 	unsaved bool
 	// sketches are made as the runs go, so that their pages never wait for the records to be read again.
 	sketches []*sketch.Run
+	// sweep is set if the runs are its variants.
+	sweep *results.Sweep
+
+	// listen is the address for Prometheus, and exporter is set once that is served.
+	listen   string
+	exporter *report.Exporter
 }
 
 const csvByLabel = "results/LABEL.csv"
@@ -46,9 +52,11 @@ func (o *Output) Flags(live bool) *pflag.FlagSet {
 	for _, e := range o.exports {
 		f.StringVar(&e.path, e.flag, "", e.usage)
 	}
+	f.StringVar(&o.svg, "svg", "", "write each chart as an SVG file in `DIR`")
 	f.BoolVar(&o.NoFail, "no-fail", false, "exit 0 even if an SLO is missed")
 	if live {
 		f.BoolVarP(&o.Quiet, "quiet", "q", false, "show no progress")
+		f.StringVar(&o.listen, "prometheus-listen", "", "serve the live figures to Prometheus at this `ADDRESS` or port")
 		f.BoolVar(&o.DryRun, "dry-run", false, "print the first requests and what was understood of any file, and contact no server")
 	}
 	return f
@@ -105,8 +113,8 @@ func (o *Output) Check(label string) error {
 		}
 		taken[filepath.Clean(e.path)] = e.flag
 	}
-	if o.csv == "" || o.csv == "-" {
-		return nil
+	if err := o.checkSVG(); err != nil || o.csv == "" || o.csv == "-" {
+		return err
 	}
 	err := report.CheckCSV(o.csv)
 	if errors.Is(err, report.ErrForeignCSV) {
@@ -117,7 +125,7 @@ func (o *Output) Check(label string) error {
 
 // Watch returns a function that sketches a run record by record, or nil if it will have no page.
 func (o *Output) Watch(run *results.Run) func(*stats.Record) {
-	if o.unsaved && !o.Wants("html") {
+	if o.unsaved && !o.Wants("html") && o.svg == "" {
 		return nil
 	}
 	s := sketch.New(run)
@@ -137,20 +145,25 @@ func (o *Output) SavePage(saved *store.Saved) error {
 	return nil
 }
 
-// Show writes every output, even if one of them fails.
-func (o *Output) Show(saved ...*store.Saved) error {
-	var errs []error
-	runs := runsOf(saved)
+// export writes the files that were asked for, and whatever prints in place of the report.
+func (o *Output) export(saved []*store.Saved) (errs []error) {
 	// Files come first, since a reader of standard output may keep us waiting.
 	if o.csv != "" && o.csv != "-" {
-		errs = append(errs, report.AppendCSV(o.csv, runs...))
+		errs = append(errs, report.AppendCSV(o.csv, runsOf(saved)...))
 	}
+	errs = append(errs, o.saveSVGs(saved))
 	for _, e := range o.asked() {
 		errs = append(errs, e.save(o.Stdout, saved))
 	}
 	if o.csv == "-" {
-		errs = append(errs, report.CSV(o.Stdout, runs...))
+		errs = append(errs, report.CSV(o.Stdout, runsOf(saved)...))
 	}
+	return errs
+}
+
+// Show writes every output, even if one of them fails.
+func (o *Output) Show(saved ...*store.Saved) error {
+	errs, runs := o.export(saved), runsOf(saved)
 	for i, s := range saved {
 		report.Warnings(o.Stderr, s.Run)
 		switch {

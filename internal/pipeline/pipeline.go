@@ -40,6 +40,11 @@ func Run(ctx context.Context, job Job) (runs []*store.Saved, err error) {
 	if err := out.Check(job.Scenario.Label); err != nil {
 		return nil, err
 	}
+	stopServing, err := out.servePrometheus()
+	if err != nil {
+		return nil, err
+	}
+	defer stopServing()
 	if job.Drive == nil {
 		job.Drive = (*experiment.Experiment).Sweep
 	}
@@ -47,17 +52,11 @@ func Run(ctx context.Context, job Job) (runs []*store.Saved, err error) {
 		job.Start = experiment.Start
 	}
 	for _, s := range job.Scenario.Repetitions() {
-		var e *experiment.Experiment
-		if e, err = job.Start(ctx, s, job.Env); err != nil {
+		var saved *store.Saved
+		if saved, err = job.measure(ctx, s); saved == nil {
 			break
 		}
-		if s.Repetition > 0 {
-			e.Say(fmt.Sprintf("run %d of %d", s.Repetition, s.Repeat))
-		}
-		e.OnRecord = out.Watch(e.Run)
-		saved, saveErr := e.Finish(ctx, job.Drive(e, ctx))
 		runs = append(runs, saved)
-		err = errors.Join(saveErr, out.SavePage(saved))
 		if err != nil || saved.Interrupted || saved.Error != "" {
 			break
 		}
@@ -69,6 +68,22 @@ func Run(ctx context.Context, job Job) (runs []*store.Saved, err error) {
 		return nil, err
 	}
 	return runs, errors.Join(err, out.Show(runs...))
+}
+
+// measure makes one run, and saves it with its page. The run is nil if it did not begin.
+func (job Job) measure(ctx context.Context, s *scenario.Scenario) (*store.Saved, error) {
+	out, env := job.Output, job.Env
+	out.observeProgress(&env, s.Label)
+	e, err := job.Start(ctx, s, env)
+	if err != nil {
+		return nil, err
+	}
+	if s.Repetition > 0 {
+		e.Say(fmt.Sprintf("run %d of %d", s.Repetition, s.Repeat))
+	}
+	e.OnRecord = out.observeRecords(e.Run, out.Watch(e.Run))
+	saved, saveErr := e.Finish(ctx, job.Drive(e, ctx))
+	return saved, errors.Join(saveErr, out.SavePage(saved))
 }
 
 func checkRepeat(s *scenario.Scenario, out *Output) error {

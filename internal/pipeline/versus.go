@@ -22,9 +22,9 @@ type Versus struct{ URL, Model, KeyEnv string }
 // The runs are nil if they never began.
 func Alternate(ctx context.Context, job Job, vs Versus, dir string) (runs []*store.Saved, err error) {
 	base, next := *job.Scenario, *job.Scenario
-	next.Sim, next.MetricsURL, next.URLs = "", "", nil
-	if base.MetricsURL == "off" {
-		next.MetricsURL = "off"
+	next.Sim, next.MetricsURLs, next.URLs = "", nil, nil
+	if slices.Contains(base.MetricsURLs, "off") {
+		next.MetricsURLs = base.MetricsURLs
 	}
 	next.Target.URL = vs.URL
 	next.Target.KeyEnv = cmp.Or(vs.KeyEnv, base.Target.KeyEnv)

@@ -7,6 +7,7 @@ package profile
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/loadtest/loadtest/internal/results"
 )
@@ -80,8 +81,14 @@ type Method struct {
 	Batch        int    `json:"batch,omitempty"`
 	PromptTokens int    `json:"prompt_tokens,omitempty"`
 	OutputTokens int    `json:"output_tokens,omitempty"`
-	Command      string `json:"command,omitempty"`
-	Version      string `json:"version,omitempty"`
+	// These are known only of a GGUF model. StepTokens is the most prompt tokens in a pass.
+	Parameters     int64  `json:"parameters,omitempty"`
+	FlashAttention *bool  `json:"flash_attention,omitempty"`
+	KVType         string `json:"kv_cache_type,omitempty"`
+	StepTokens     int    `json:"ubatch_size,omitempty"`
+
+	Command string `json:"command,omitempty"`
+	Version string `json:"version,omitempty"`
 }
 
 // Phase is all the passes of one sort.
@@ -268,7 +275,8 @@ func Differences(profiles []*Profile) (names []string) {
 		"engine": func(m Method) any { return m.Engine }, "threads": func(m Method) any { return m.Threads },
 		"lengths": func(m Method) any { return [2]int{m.PromptTokens, m.OutputTokens} },
 	} {
-		if slices.ContainsFunc(profiles, func(p *Profile) bool { return condition(p.Method) != condition(profiles[0].Method) }) {
+		isLabelled := strings.Contains(profiles[0].Label, ", "+name+" ") // then it is what is being compared
+		if !isLabelled && slices.ContainsFunc(profiles, func(p *Profile) bool { return condition(p.Method) != condition(profiles[0].Method) }) {
 			names = append(names, name)
 		}
 	}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"encoding/json"
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
@@ -17,8 +18,29 @@ type chart struct {
 	Y      axis      `json:"y"`
 	Series []*series `json:"series,omitempty"`
 	Rules  []rule    `json:"rules,omitempty"`
-	// Bars make it a waterfall. Each is a request's seq, start, wait, decode and outcome.
-	Bars [][5]any `json:"bars,omitempty"`
+	// Bars make it a waterfall.
+	Bars []requestBar `json:"bars,omitempty"`
+	Heat *heatMap     `json:"heat,omitempty"`
+}
+
+// requestBar is one request of a waterfall.
+type requestBar struct {
+	seq               int
+	due, wait, decode float64
+	outcome           string
+}
+
+// MarshalJSON writes a list, which keeps the page small.
+func (b requestBar) MarshalJSON() ([]byte, error) {
+	return json.Marshal([]any{b.seq, b.due, b.wait, b.decode, b.outcome})
+}
+
+// heatMap has a value for each row and column; nil where nothing was measured.
+type heatMap struct {
+	Unit    string       `json:"unit"`
+	Columns []string     `json:"columns"`
+	Rows    []string     `json:"rows"`
+	Values  [][]*float64 `json:"values"`
 }
 
 type axis struct {
@@ -35,6 +57,8 @@ type series struct {
 	Style string    `json:"style"`
 	X     []float64 `json:"x"`
 	Y     []float64 `json:"y"`
+	// Low, if set, makes it a band that is filled from there up to Y.
+	Low []float64 `json:"low,omitempty"`
 	// Labels are drawn beside the points, and Knee, if set, is the index of one to ring.
 	Labels []string `json:"labels,omitempty"`
 	Knee   *int     `json:"knee,omitempty"`
@@ -68,7 +92,7 @@ func (c *chart) points() (n int) {
 func worthShowing(charts ...*chart) []*chart {
 	return slices.DeleteFunc(append([]*chart{}, charts...), func(c *chart) bool {
 		c.Series = slices.DeleteFunc(c.Series, func(s *series) bool { return len(s.X) == 0 })
-		return c.points() < 2 && len(c.Bars) == 0
+		return c.points() < 2 && len(c.Bars) == 0 && c.Heat == nil
 	})
 }
 

@@ -138,7 +138,7 @@ func (c charter) waterfalls() []*chart {
 			if aligned {
 				r.Due = 0
 			}
-			w.Bars = append(w.Bars, [5]any{r.Seq, rounded(r.Due.Ms()), rounded(r.Wait.Ms()), rounded(r.Decode.Ms()), r.Outcome})
+			w.Bars = append(w.Bars, requestBar{r.Seq, *rounded(r.Due.Ms()), *rounded(r.Wait.Ms()), *rounded(r.Decode.Ms()), r.Outcome})
 		}
 		return w
 	}

@@ -30,8 +30,11 @@ var latencies = []latency{
 }
 
 func sweepCharts(runs []*sketch.Run) (charts []*chart) {
+	if len(runs) > 1 {
+		charts = append(tradeOffCharts(runs), heatMaps(runs)...)
+	}
 	for _, run := range runs {
-		if run.Capacity != nil {
+		if run.Capacity != nil && !run.Method.Predicted && run.Method.Variant == nil {
 			charts = append(charts, searchChart(run.Run, when(len(runs) > 1, "%s: ", run.Label)))
 		}
 	}
@@ -44,6 +47,10 @@ func sweepCharts(runs []*sketch.Run) (charts []*chart) {
 		}
 		if targets == nil && m.metric != slo.TTFA {
 			targets = []float64{0.95}
+		}
+		// A fit's measurements may have only medians.
+		if m.metric != slo.TTFA && slices.ContainsFunc(runs, func(run *sketch.Run) bool { return run.Method.Predicted }) {
+			targets = append(targets, 0.5, 0.95)
 		}
 		slices.Sort(targets)
 		for _, target := range slices.Compact(targets) {
@@ -86,6 +93,7 @@ func byLoad(run *results.Run, mode string) (indexes []int) {
 
 func latencyChart(runs []*sketch.Run, m latency, target float64) *chart {
 	name := fmt.Sprintf("%s p%.6g", m.name, 100*target)
+	key := fmt.Sprintf("%s_ms.p%.6g", m.metric, 100*target)
 	c := &chart{Title: name + " against throughput", Note: m.about, X: axis{Name: "Throughput", Unit: "tokens/s"}, Y: axis{Name: name, Unit: "ms"}}
 	if workUnit(runs[0].Levels) != "tok/s" {
 		c.X.Unit = workUnit(runs[0].Levels)
@@ -104,6 +112,13 @@ func latencyChart(runs []*sketch.Run, m latency, target float64) *chart {
 				}
 			}
 			c.Series = append(c.Series, s)
+			if run.Method.Predicted {
+				s.Name, s.Style = "predicted", "predicted"
+				c.Series = append([]*series{rangeBand(run.Run, r, mode, key)}, c.Series...)
+			}
+		}
+		if run.Method.Predicted {
+			c.Series = append(c.Series, measuredPoints(run.Run, key)...)
 		}
 		for _, o := range objectives(run.Run, m.metric) {
 			if o.Target == target {

@@ -43,7 +43,9 @@ func changeCells(c results.Change) []string {
 	return []string{c.Name, format(c.Base), format(c.New), or(c.Ratio, ratio), likelyRange(c), verdict}
 }
 
-func comparisonTitle(r *results.Comparison) string { return r.New + " against " + r.Base }
+func comparisonTitle(r *results.Comparison) string {
+	return r.New + when(r.NewPredicted, " (PREDICTED)") + " against " + r.Base + when(r.BasePredicted, " (PREDICTED)")
+}
 
 // design says what the ranges rest on.
 func design(r *results.Comparison) string {

@@ -38,7 +38,7 @@ slos.objective slos.attainment slos.met slos.conclusive
 little.in_system little.arrival_rate little.mean_time_s little.verdict warnings.code diagnosis.cause
 lengths.cached_share cost.per_million_output_tokens
 throughput.inputs_per_s throughput.prompt_tokens_per_s requests.abandoned requests.cut_by_limit task_ms.p50 task_ms.p95 task_ms.p99
-method.predicted`)
+method.predicted gpu.utilization gpu.memory_used_bytes gpu.power_w gpu.joules_per_output_token disturbed`)
 
 // generic turns a value into what decoding its JSON would give.
 func generic(v any) (map[string]any, error) {
@@ -92,13 +92,17 @@ func writeRows(w io.Writer, header []string, withHeader bool, runs []*results.Ru
 		rows = append(rows, header)
 	}
 	for _, run := range runs {
+		label := run.Label
+		if run.Method.Predicted && !slices.Contains(header, "method.predicted") { // a file of an earlier release
+			label += " (predicted)"
+		}
 		for _, level := range run.Levels {
 			fields, err := generic(struct {
 				*results.Level
 				Label       string         `json:"label"`
 				Interrupted bool           `json:"interrupted"`
 				Method      results.Method `json:"method"`
-			}{level, run.Label, run.Interrupted, run.Method})
+			}{level, label, run.Interrupted, run.Method})
 			if err != nil {
 				return err
 			}

@@ -47,8 +47,11 @@ func Fit(w io.Writer, f *results.Fit, path string) error {
 	case f.Check == nil:
 		p.Text("NOT CHECKED: that takes three levels or more. Measure more loads before you rely on it.")
 	default:
-		p.Text("GOOD FIT: it is usually within %s of the TTFT and %s of the ITL that were measured.",
-			human.Percent(math.Expm1(f.Errors["ttft_ms.p50"])), human.Percent(math.Expm1(f.Errors["itl_ms.p50"])))
+		const good = 0.15
+		ttft, itl := math.Expm1(f.Errors["ttft_ms.p50"]), math.Expm1(f.Errors["itl_ms.p50"])
+		rough := max(ttft, itl) > good
+		p.Text("%s FIT: it is usually within %.0f%% of the TTFT and %.0f%% of the ITL that were measured.%s", cmp.Or(when(rough, "ROUGH"), "GOOD"),
+			math.Ceil(100*ttft), math.Ceil(100*itl), when(rough, " Its ranges will be wide. A server whose speed comes and goes does that; a longer --budget may help."))
 	}
 	if !f.Poor() {
 		p.Command("Next", human.Command([]string{"loadtest", "predict", path, "--slo", "ttft<1s@p95", "--target-rate", "100/s"}))

@@ -6,6 +6,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
@@ -25,6 +26,8 @@ var (
 	uplotCSS string
 	//go:embed assets/charts.js
 	chartsJS string
+	//go:embed assets/svg.js
+	svgJS string
 	//go:embed assets/report.js
 	reportJS string
 	//go:embed assets/report.css
@@ -48,7 +51,10 @@ type pageRun struct {
 }
 
 // HTML writes the page of a run, or of several laid over each other.
-func HTML(w io.Writer, runs ...*sketch.Run) error {
+func HTML(w io.Writer, runs ...*sketch.Run) error { return runsPage(w, runs, func(*runsView) {}) }
+
+// runsPage lets the caller add to the view.
+func runsPage(w io.Writer, runs []*sketch.Run, adjust func(*runsView)) error {
 	runs = distinctLabels(runs)
 	data, err := chartData(runs)
 	if err != nil {
@@ -58,15 +64,21 @@ func HTML(w io.Writer, runs ...*sketch.Run) error {
 	if len(data.Sweep) > 0 {
 		view.SweepNote = steadyNote
 	}
+	adjust(&view)
 	return webPage{
 		title: view.Heading, template: "run.html", view: view, data: data, css: uplotCSS + reportCSS,
-		script: "/*\n" + uplotLicence + "*/\n" + uplotJS + chartsJS + reportJS,
+		script: "/*\n" + uplotLicence + "*/\n" + uplotJS + chartsJS + svgJS + reportJS,
 	}.write(w)
 }
 
 // distinctLabels numbers runs that share a label, as those with none do.
 func distinctLabels(runs []*sketch.Run) (named []*sketch.Run) {
 	for i, run := range runs {
+		if run.Method.Predicted && len(runs) > 1 && !strings.Contains(run.Label, "predicted") {
+			renamed, copied := *run.Run, *run
+			renamed.Label += " (predicted)"
+			copied.Run, run = &renamed, &copied
+		}
 		if slices.ContainsFunc(slices.Concat(runs[:i], runs[i+1:]), func(other *sketch.Run) bool { return other.Label == run.Label }) {
 			renamed, copied := *run.Run, *run
 			renamed.Label = fmt.Sprintf("%s (%d)", run.Label, i+1)

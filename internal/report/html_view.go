@@ -23,6 +23,9 @@ type runsView struct {
 	TilesAt           string
 	Tiles             []tile
 	SweepNote         string
+	// Ranking and Winner are those of a sweep, whose runs' own verdicts then follow the charts.
+	Ranking               []Table
+	Winner, WinnerCommand string
 }
 
 type runView struct {
@@ -58,12 +61,15 @@ func newRunsView(runs []*sketch.Run) runsView {
 	for i, run := range runs {
 		labels = append(labels, run.Label)
 		v.Runs = append(v.Runs, newRunView(run.Run, i, shownLevel(runs, run.Run)))
-		if differences := unlike(first, run.Run); differences != nil {
+		if differences := unlike(first, run.Run); differences != nil && (run.Method.Variant == nil || first.Method.Variant == nil) {
 			v.Cautions = append(v.Cautions, fmt.Sprintf("Take care: %s and %s differ in %s.", first.Label, run.Label, strings.Join(differences, ", ")))
 		}
 	}
 	if v.Overlaid {
-		v.Heading = strings.Join(labels, " against ")
+		const most = 4
+		if v.Heading = strings.Join(labels, " against "); len(labels) > most {
+			v.Heading = human.Counted(len(labels), "run") + " side by side"
+		}
 		return v
 	}
 

@@ -204,6 +204,11 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 			when(s.Preemptions != nil && *s.Preemptions > 0, "preemptions: %s", number(s.Preemptions)),
 			when(s.Acceptance != nil, "%s of draft tokens accepted", or(s.Acceptance, human.Percent))))
 	}
+	if g := l.GPU; g != nil {
+		add("GPU", join(", ", human.Counted(g.GPUs, "GPU"), maybe(g.Utilization, human.Percent, "%s busy"),
+			maybe(g.MemoryBytes, func(b float64) string { return byteSize(int64(b)) }, "up to %s of memory"),
+			maybe(g.Power, human.Number, "%s W"), maybe(g.JoulesPerToken, human.Number, "%s joules for each output token")))
+	}
 	for _, v := range l.Verdicts() {
 		add("SLO", verdict(v, l))
 	}

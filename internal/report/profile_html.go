@@ -36,7 +36,8 @@ func ProfileHTML(w io.Writer, profiles []*profile.Profile) error {
 	if len(profiles) > 1 {
 		view.SideBySide = &sideBySideView{
 			Heading: human.Counted(len(profiles), "profile") + " side by side", Caution: unlikeProfiles(profiles),
-			Passes: passViews(profiles), Tables: sideBySide(profiles), Tabs: tabs{Class: "profile", Names: labels},
+			Passes: passViews(profiles), Tables: append(sideBySide(profiles), layerByLayer(profiles)...),
+			Tabs: tabs{Class: "profile", Names: labels},
 		}
 	}
 	return webPage{

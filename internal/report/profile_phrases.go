@@ -116,6 +116,8 @@ func profileMethod(p *profile.Profile) []fact {
 		{"Engine", m.Engine},
 		{"Workload", when(m.PromptTokens > 0, "%s of %s, then %s", human.Counted(m.Batch, "sequence"),
 			human.Counted(m.PromptTokens, "prompt token"), human.Counted(m.OutputTokens, "output token"))},
+		{"Settings", join(", ", maybe(m.FlashAttention, func(on bool) string { return cmp.Or(when(on, "on"), "off") }, "flash attention %s"),
+			when(m.KVType != "", "%s KV cache", m.KVType), when(m.StepTokens > 0, "up to %s in a pass", human.Counted(m.StepTokens, "prompt token")))},
 		{"Between", maybe(p.OutsideMs, human.Ms, "%s outside the passes, in sampling and the caller's code")},
 		{"Method", join("; ", clock, "a module's time leaves out those it calls", maybe(m.GPULayers, strconv.Itoa, "%s layers asked of the GPU"),
 			when(m.Source == "trace", "a trace tells neither overhead nor memory"), "loadtest "+cmp.Or(m.Version, "unknown"))},

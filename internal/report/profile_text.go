@@ -29,11 +29,12 @@ func ProfileText(w io.Writer, profiles []*profile.Profile, top int, page string)
 	if len(profiles) > 1 {
 		d.Blank()
 		d.Heading("SIDE BY SIDE")
-		for _, t := range sideBySide(profiles) {
+		for _, t := range append(layerByLayer(profiles), sideBySide(profiles)...) {
 			d.Blank()
 			d.Table(fitNames(t))
 		}
 		d.Blank()
+		facts(&d, changeFacts(profiles))
 		d.Field("Note", unlikeProfiles(profiles))
 	}
 	d.Field("Page", page)

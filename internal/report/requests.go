@@ -14,7 +14,7 @@ import (
 // Scripts depend on the order of these, so new ones go last.
 var requestColumns = strings.Fields(`label level load seq class stage turn outcome error_kind error
 ttft_ms ttfa_ms itl_ms e2e_ms max_gap_ms send_lag_ms connect_ms prompt_tokens output_tokens cached_tokens chunks no_usage
-due_ms sent_ms first_ms last_ms end_ms finish_reason replica model inputs tool_calls cut_by_limit task_ms`)
+due_ms sent_ms first_ms last_ms end_ms finish_reason replica model inputs tool_calls cut_by_limit task_ms predicted`)
 
 // RequestsCSV writes a row for each request. A value that a request lacks is an empty cell.
 func RequestsCSV(w io.Writer, runs ...*store.Saved) error {
@@ -42,6 +42,7 @@ func RequestsCSV(w io.Writer, runs ...*store.Saved) error {
 				count(r.PromptTokens), strconv.Itoa(r.OutputTokens), count(r.CachedTokens), strconv.Itoa(r.Chunks), strconv.FormatBool(r.NoUsage),
 				instant(&r.Due), instant(r.Sent), instant(r.First), instant(r.Last), instant(&r.End), inert(r.FinishReason),
 				when(r.Replica > 0, "%d", r.Replica), inert(r.Model), when(r.Inputs > 0, "%d", r.Inputs), strconv.Itoa(r.ToolCalls), strconv.FormatBool(r.CutByLimit), span(r.TaskTime()),
+				strconv.FormatBool(run.Method.Predicted),
 			})
 		})
 		if err != nil {

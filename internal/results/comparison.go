@@ -26,6 +26,9 @@ type Comparison struct {
 	Design   string `json:"design"`
 	BaseRuns int    `json:"base_runs"`
 	NewRuns  int    `json:"new_runs"`
+	// BasePredicted and NewPredicted say that a side comes from a model, and was not measured.
+	BasePredicted bool `json:"base_predicted,omitempty"`
+	NewPredicted  bool `json:"new_predicted,omitempty"`
 	// Blocks is the number that each side ran of each load, if they alternated.
 	Blocks int `json:"blocks,omitempty"`
 	// Unfinished says that the new side was interrupted or broke off, so that nothing is shown to be well.

@@ -16,7 +16,11 @@ func Differences(base, next *Run) (found []string) {
 			found = append(found, fmt.Sprintf("%s (%v against %v)", what, a, b))
 		}
 	}
-	differ("simulated", base.Method.Simulated, next.Method.Simulated)
+	// A prediction sends no request, so only its load and its lengths can differ.
+	sent := !base.Method.Predicted && !next.Method.Predicted
+	if sent {
+		differ("simulated", base.Method.Simulated, next.Method.Simulated)
+	}
 	differ("the share of the load", shareOf(&base.Method), shareOf(&next.Method))
 	differ("the number of levels", len(base.Levels), len(next.Levels))
 	for i := range min(len(base.Levels), len(next.Levels)) {
@@ -59,10 +63,12 @@ func Differences(base, next *Run) (found []string) {
 		}
 	}
 	// By default, replies are forced only on engines that are known to obey, which is no choice of the user's.
-	if a, b := base.Method, next.Method; a.Server.Kind == b.Server.Kind || a.NaturalLength || b.NaturalLength {
+	if a, b := base.Method, next.Method; sent && (a.Server.Kind == b.Server.Kind || a.NaturalLength || b.NaturalLength) {
 		differ("--ignore-eos", a.IgnoreEOS, b.IgnoreEOS)
 	}
-	differ("--extra-body", compact(base.Method.ExtraBody), compact(next.Method.ExtraBody))
+	if sent {
+		differ("--extra-body", compact(base.Method.ExtraBody), compact(next.Method.ExtraBody))
+	}
 	return slices.Compact(found)
 }
 

@@ -75,6 +75,8 @@ type Method struct {
 	FileWarnings []Warning `json:"file_warnings,omitempty"`
 	// MetricsURL is set if the user named one.
 	MetricsURL string `json:"metrics_url,omitempty"`
+	// SilentMetrics are those of several that gave nothing, and were left out.
+	SilentMetrics []string `json:"silent_metrics_urls,omitempty"`
 	// WarmITL is the ITL of the warm-up's lone requests.
 	WarmITL float64 `json:"warm_itl_ms,omitempty"`
 	// WarmLoad is the least time that the server reported for loading in the warm-up, which is 0 on most.
@@ -179,6 +181,7 @@ type Derived struct {
 	Models  []Part      `json:"models,omitempty"`
 	Turns   []Turn      `json:"turns,omitempty"`
 	Server  *ServerView `json:"server,omitempty"`
+	GPU     *GPUView    `json:"gpu,omitempty"`
 }
 
 // Part is the share of a level that belongs to one class, stage, server or model.
@@ -224,8 +227,12 @@ type Observed struct {
 	// Skipped counts rows of a file that were not sent: too long for the context, or with nothing to send.
 	Skipped int `json:"rows_skipped"`
 	// Stall is how late this process was for a timer that it set every 10 ms; in a merged run, the worst shard's.
-	Stall   stats.Summary `json:"client_stall_ms"`
-	Samples []Sample      `json:"server_series,omitempty"`
+	Stall      stats.Summary `json:"client_stall_ms"`
+	Samples    []Sample      `json:"server_series,omitempty"`
+	GPUSamples []GPUSample   `json:"gpu_series,omitempty"`
+	// Disturbed says that the server's own profiler ran, and slowed it.
+	Disturbed     bool           `json:"disturbed,omitempty"`
+	ServerProfile *ServerProfile `json:"server_profile,omitempty"`
 	// GaugesLag says that the server refreshes the counts in Samples only now and then.
 	GaugesLag bool `json:"server_gauges_lag,omitempty"`
 	// Gaps is a stats.Histogram, kept encoded because that is far smaller.

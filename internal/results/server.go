@@ -32,3 +32,32 @@ type ServerView struct {
 	Preemptions    *float64 `json:"preemptions,omitempty"`
 	PrefixHits     *float64 `json:"prefix_hit_share"`
 }
+
+// GPUSample is one reading of all the GPUs of the DCGM exporters. Nil means that they have no such metric.
+type GPUSample struct {
+	At   stats.Time `json:"at_ms"`
+	GPUs int        `json:"gpus"`
+	// Utilization is the mean, from 0 to 1. The rest are totals.
+	Utilization *float64 `json:"utilization"`
+	MemoryBytes *float64 `json:"memory_used_bytes"`
+	Power       *float64 `json:"power_w"`
+	Energy      *float64 `json:"energy_j"`
+}
+
+// GPUView sums up those samples: means, but the most memory.
+type GPUView struct {
+	GPUs int `json:"gpus"`
+	// Readings is how many times the exporter had something new during the level.
+	Readings       int      `json:"readings"`
+	Utilization    *float64 `json:"utilization"`
+	MemoryBytes    *float64 `json:"memory_used_bytes"`
+	Power          *float64 `json:"power_w"`
+	JoulesPerToken *float64 `json:"joules_per_output_token"`
+}
+
+// ServerProfile is when the server's own profiler ran. Start is nil if it did not.
+type ServerProfile struct {
+	Start *stats.Time `json:"start_ms"`
+	End   *stats.Time `json:"end_ms"`
+	Error string      `json:"error,omitempty"`
+}

@@ -16,8 +16,9 @@ type File struct {
 	// Name leads its errors, and its folder is where its paths count from.
 	Name string
 	// Label is the run's, unless the scenario or a flag sets one.
-	Label string
-	Text  []byte
+	Label   string
+	Text    []byte
+	BuiltIn bool
 }
 
 const maxFile = 1 << 20
@@ -28,7 +29,7 @@ func Find(name string) (File, error) {
 		// The path that a built-in one has in the repository works anywhere.
 		short := strings.TrimSuffix(strings.TrimPrefix(filepath.ToSlash(name), "scenarios/"), ".yaml")
 		if text, ok := scenarios.Read(short); ok && short+".yaml" != name {
-			return File{Name: short, Label: short, Text: text}, nil
+			return File{Name: short, Label: short, Text: text, BuiltIn: true}, nil
 		}
 		return File{}, fmt.Errorf("%q is neither a file nor a built-in scenario; try one of: %s", name, strings.Join(scenarios.Names(), ", "))
 	}

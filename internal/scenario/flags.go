@@ -35,7 +35,7 @@ func (s *Scenario) ServerFlags(checkSim func(string) error) *pflag.FlagSet {
 	f.Var(extraBody(&t.ExtraBody), "extra-body", "`JSON` to merge into each request, or @FILE")
 	f.VarPF(One(&s.IgnoreEOS, "", optional(truth)), "ignore-eos", "", "a `BOOL`: force replies to full length (default: where the server is known to obey, without tools or a schema)").NoOptDefVal = "true"
 	f.Var(One(&s.Timeout, "5m", Duration), "timeout", "the `TIME` allowed for each request")
-	f.StringVar(&s.MetricsURL, "metrics-url", "", "the `URL` of the server's metrics, or off (default: where its kind keeps them)")
+	f.StringArrayVar(&s.MetricsURLs, "metrics-url", nil, "the `URL` of the server's metrics or of a DCGM exporter, or off; repeatable (default: where its kind keeps them)")
 	f.StringVar(&t.CACert, "ca-cert", "", "trust the certificates in this PEM `FILE`")
 	f.BoolVar(&t.Insecure, "insecure", false, "do not check the server's certificate")
 	f.StringVar(&t.HTTP, "http", "", "force an HTTP `VERSION`: 1.1 or 2")
@@ -52,6 +52,7 @@ func (s *Scenario) LoadFlags() *pflag.FlagSet {
 	f.BoolVar(&s.Settle, "settle", false, "stop each level once every SLO is conclusive; exit 4 if its limit comes first")
 	f.Var(One(&s.MaxRate, "", Rate), "max-rate", "keep a closed loop under this `RATE`")
 	f.Var(One(&s.Stagger, "", durationOrZero), "stagger", "start the users over this `TIME` (default: 1ms apart)")
+	f.VarPF(One(&s.ServerProfile, "", Duration), "server-profile", "", "run vLLM's or SGLang's own profiler for this `TIME` of the last level (default 3s)").NoOptDefVal = "3s"
 	return f
 }
 

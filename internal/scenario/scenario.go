@@ -29,12 +29,15 @@ type Scenario struct {
 	// SessionHeader, if set, carries each conversation's id.
 	SessionHeader string
 	// Sim is a preset of the simulator, with any settings; empty for a real server.
-	Sim        string
-	Model      string
-	API        client.API
-	IgnoreEOS  *bool
-	Timeout    time.Duration
-	MetricsURL string
+	Sim       string
+	Model     string
+	API       client.API
+	IgnoreEOS *bool
+	Timeout   time.Duration
+	// MetricsURLs are as they were given, and may be just "off".
+	MetricsURLs []string
+	// ServerProfile is how long the server's own profiler runs in the last level.
+	ServerProfile time.Duration
 
 	Concurrency []int
 	Rates       []float64
@@ -64,6 +67,12 @@ type Scenario struct {
 
 	// Repeat is the number of runs to make, and Repetition is which of them this is, from 1; both are 0 for one.
 	Repeat, Repetition int
+
+	// SentBefore says that the server has just been sent the same files.
+	SentBefore bool
+	// Sweep is set if the scenario may have variants, and Variant has the values of the one that this is.
+	Sweep   *Sweep
+	Variant map[string]string
 
 	Label    string
 	Notes    map[string]string
@@ -127,6 +136,8 @@ func (s *Scenario) Validate() error {
 		{s.Sim != "" && s.Target.URL != "", "--sim and --url both name the server; leave out one"},
 		{s.URLs != nil && s.Sim+s.Target.URL != "", "--urls names the servers; leave out --url and --sim"},
 		{len(s.URLs) > mostURLs, fmt.Sprintf("--urls is over the limit of %d servers; name their router instead", mostURLs)},
+		{len(s.MetricsURLs) > 1 && slices.Contains(s.MetricsURLs, "off"), "--metrics-url off contradicts the others; leave out one"},
+		{s.ServerProfile > 0 && (s.Searching || s.URLs != nil || s.Shard != nil), "--server-profile is for one client, one server and a load of your own; leave it out, or name that load"},
 		{s.NoSave && s.Out != "", "--out and --no-save contradict each other; leave out one"},
 		{s.Open() && s.MaxRate > 0, "--max-rate is for closed loops; in an open loop, lower --rate"},
 		{s.Open() && s.Stagger > 0, "--stagger is for closed loops; leave it out, or use --concurrency without --rate"},

@@ -29,6 +29,7 @@ var overrides = []struct{ flags, keys string }{
 	{"requests duration", "requests duration"},
 	{"url urls sim", "url urls sim"},
 	{"sim", "model"},
+	{"launch", "url urls sim"},
 	{"out no-save", "out no-save"},
 }
 
@@ -85,12 +86,15 @@ func (s *Scenario) load(l loader, flags *pflag.FlagSet) error {
 	notes, headers := s.Notes, s.Target.Headers
 	s.Notes = map[string]string{}
 	lists := map[string]*yaml.Node{"description": nil, "stages": nil, "classes": nil}
+	if s.Sweep != nil {
+		lists["vary"], lists["variants"] = nil, nil
+	}
 	err := l.apply(document.Content[0], flags, lists)
 	for key, value := range notes {
 		s.Notes[key] = value
 	}
 	s.Target.Headers = append(s.Target.Headers, headers...)
-	return cmp.Or(err, l.each(lists["stages"], s.addStage), l.each(lists["classes"], s.addClass))
+	return cmp.Or(err, l.each(lists["stages"], s.addStage), l.each(lists["classes"], s.addClass), s.Sweep.load(l, lists))
 }
 
 func (l loader) errorf(n *yaml.Node, format string, args ...any) error {
@@ -98,6 +102,11 @@ func (l loader) errorf(n *yaml.Node, format string, args ...any) error {
 }
 
 func resolve(n *yaml.Node) *yaml.Node { return cmp.Or(n.Alias, n) }
+
+// keyOf spells a key as its flag is spelled.
+func keyOf(text string) string {
+	return strings.NewReplacer("_", "-", " ", "-").Replace(strings.ToLower(strings.TrimSpace(text)))
+}
 
 // apply sets a flag for each key of a mapping. The nodes of the keys in others are put there.
 func (l loader) apply(mapping *yaml.Node, flags *pflag.FlagSet, others map[string]*yaml.Node) error {
@@ -118,9 +127,11 @@ func (l loader) apply(mapping *yaml.Node, flags *pflag.FlagSet, others map[strin
 
 	seen := map[string]int{}
 	for pair := range slices.Chunk(mapping.Content, 2) {
-		key := strings.NewReplacer("_", "-", " ", "-").Replace(strings.ToLower(strings.TrimSpace(pair[0].Value)))
+		key := keyOf(pair[0].Value)
 		_, isOther := others[key]
 		switch {
+		case !slices.Contains(valid, key) && slices.Contains([]string{"launch", "vary", "variants"}, key):
+			return l.errorf(pair[0], "%q is a key of a sweep, at the top of its file; run that with loadtest sweep", key)
 		case !slices.Contains(valid, key):
 			nearest, _ := human.Nearest(key, valid)
 			return l.errorf(pair[0], "unknown key %q; did you mean %q?", human.Cut(pair[0].Value, 40), nearest)
@@ -140,7 +151,7 @@ func (l loader) apply(mapping *yaml.Node, flags *pflag.FlagSet, others map[strin
 }
 
 func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
-	repeatable := f.Value.Type() == "list" || f.Name == "note" || f.Name == "header"
+	repeatable := f.Value.Type() == "list" || f.Name == "note" || f.Name == "header" || f.Name == "metrics-url"
 	switch {
 	case slices.Contains([]string{"extra-body", "json-schema", "tools"}, f.Name) && (n.Kind == yaml.MappingNode || n.Kind == yaml.SequenceNode):
 		var fields any

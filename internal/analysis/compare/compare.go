@@ -45,6 +45,12 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 		Kind: "compare", Format: results.Format, Base: base[0].Label, New: next[0].Label, Threshold: o.Threshold,
 		Design: designOf(base, next), BaseRuns: len(base), NewRuns: len(next), Changes: []results.Change{},
 	}
+	r.BasePredicted, r.NewPredicted = base[0].Method.Predicted, next[0].Method.Predicted
+	for _, side := range [][]Run{base, next} {
+		if slices.ContainsFunc(side, func(run Run) bool { return run.Method.Predicted != side[0].Method.Predicted }) {
+			return nil, fmt.Errorf("the runs of %q are partly predicted and partly measured, and cannot be pooled; give each kind its own --label", side[0].Label)
+		}
+	}
 	r.Unfinished = slices.ContainsFunc(next, endedEarly)
 	runs := slices.Concat(base, next)
 	goals := goalsOf(o.SLOs, runs)
@@ -168,14 +174,16 @@ func generalNotes(r *results.Comparison, runs []Run) (notes []string) {
 	if slices.ContainsFunc(runs, endedEarly) {
 		notes = append(notes, "A run ended early.")
 	}
-	if r.Design == results.SingleRuns {
+	if r.BasePredicted || r.NewPredicted {
+		notes = append(notes, "A predicted side comes from a model, not from a server. The ranges here leave out the model's own error.")
+	} else if r.Design == results.SingleRuns {
 		notes = append(notes, "With one run a side, the noise between runs is unknown, and can pass for a change. Use --repeat 5, or compare --url A --vs B.")
 	}
 	return notes
 }
 
 func (p pairing) cautions() (notes []string) {
-	distorting := []string{"client_limited", "backlog", "buffered", "cache_hits", "prompt_truncated", "short_output"}
+	distorting := []string{"client_limited", "backlog", "buffered", "cache_hits", "prompt_truncated", "short_output", "disturbed"}
 	load := p.next[0].Load
 	for _, s := range slices.Concat(p.base, p.next) {
 		for _, w := range s.Warnings {

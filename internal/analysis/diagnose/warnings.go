@@ -46,6 +46,9 @@ var checks = []struct {
 	{"drift", drift},
 	{"server_mismatch", serverMismatch},
 	{"no_metrics", noMetrics},
+	{"gpu_stale", gpuStale},
+	{"disturbed", disturbed},
+	{"no_server_profile", noServerProfile},
 	{"cap_binding", capBinding},
 	{"concurrency_not_reached", concurrencyNotReached},
 	{results.WarningLeftOut, requestsLeftOut},
@@ -175,11 +178,6 @@ func serverMismatch(m *results.Method, l level) string {
 		why = "something else is using it"
 	}
 	return fmt.Sprintf("We had %s requests in the system and the server counted %s: %s.", human.Number(ours), human.Number(*theirs), why)
-}
-
-func noMetrics(m *results.Method, l level) string {
-	return when(m.MetricsURL != "" && len(l.Samples) == 0 && l.Duration > 1,
-		"%s gave no count of running requests; check --metrics-url, and that the server was started with metrics on.", m.MetricsURL)
 }
 
 func capBinding(_ *results.Method, l level) string {

@@ -102,6 +102,9 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 		}
 		// Every shard reads all the rows, and scrapes the whole server.
 		level.Late, level.Skipped = max(level.Late, own.Late), max(level.Skipped, own.Skipped)
+		if len(own.GPUSamples) > len(level.GPUSamples) {
+			level.GPUSamples = own.GPUSamples
+		}
 		if len(own.Samples) > len(level.Samples) {
 			level.Samples, level.GaugesLag = own.Samples, own.GaugesLag
 		}

@@ -76,6 +76,8 @@ func readAll(ctx context.Context, paths []string) (all []*store.Saved, _ error) 
 			return nil, err
 		}
 		switch shard := s.Method.Shard; {
+		case s.Method.Predicted:
+			return nil, fmt.Errorf("%s is predicted, and is never merged with measurements; leave it out", s.Dir)
 		case shard == nil:
 			return nil, fmt.Errorf("%s is not a shard; only runs made with --shard can be merged, and loadtest report shows others side by side", s.Dir)
 		case shard.Index < 0 || shard.Index >= shard.Count || shard.Count > results.MostShards || len(s.Levels) > 1:

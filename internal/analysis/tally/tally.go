@@ -166,6 +166,7 @@ func (t *Tally) Fill() *Evidence {
 		evidence.Drift = t.evidence.drift.result(t.level, *d.E2E.P50)
 	}
 	d.Server, evidence.ServerNoise = serverView(t.level.Samples, d.Little.Window)
+	d.GPU = gpuView(t.level.GPUSamples, &d.Figures, t.method.Whole())
 	if d.Server != nil && d.Little.Window != nil {
 		d.Little.ServerInSystem = new(d.Server.Running + d.Server.Waiting)
 	}

@@ -120,7 +120,9 @@ func (s Search) Find() (*results.Capacity, error) {
 	}
 	for ; err == nil && f.result.Outcome == results.OutOfTime && s.Left() > 0; load = f.next() {
 		err = f.try(f.aimed(load))
-		if err == nil && f.result.Outcome == results.Found {
+		// A load that fails its longer trial leaves a lower one as the answer, and that must be confirmed in turn.
+		for misled := -1; err == nil && f.result.Outcome == results.Found && f.misled > misled; {
+			misled = f.misled
 			err = f.confirm()
 		}
 	}

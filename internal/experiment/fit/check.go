@@ -20,16 +20,18 @@ type Check struct {
 	Failed string
 	// slowest and quickest are its figures on a server that is a little slower or quicker than the model.
 	slowest, quickest results.Figures
+	measured          results.Figures
 	// scatter is the median miss of one request's E2E, as a log ratio.
 	scatter float64
 }
 
 func newCheck(o *Observation, m *servermodel.Model) *Check {
 	const slack = 1.1
-	c := &Check{FitLevel: o.beside(m), slowest: o.predicted(new(m.Slowed(slack))), quickest: o.predicted(new(m.Slowed(1 / slack)))}
+	c := &Check{FitLevel: o.beside(m), measured: o.measured, slowest: o.predicted(new(m.Slowed(slack))), quickest: o.predicted(new(m.Slowed(1 / slack)))}
 	var misses []float64
 	for i, model := range o.play(m).Outcomes {
-		if o.actual != nil && o.counted[i] && o.traffic.Users == 0 {
+		// Users who start together are served in an order that chance decides.
+		if o.actual != nil && o.counted[i] && o.Load.Mode == results.Open {
 			misses = append(misses, math.Abs(math.Log((model.End-model.Due)/(o.actual[i].End-o.actual[i].Due))))
 		}
 	}
@@ -37,6 +39,16 @@ func newCheck(o *Observation, m *servermodel.Model) *Check {
 		c.scatter = misses[len(misses)/2]
 	}
 	return c
+}
+
+// misses reports whether a figure was measured, and is further off than allowed.
+func (c *Check) misses(key string, allowed float64) bool {
+	// A millisecond or two is within the noise of any machine.
+	measured, noise := c.measured[key], 2.0
+	if strings.HasPrefix(key, "itl") {
+		noise = 0.3
+	}
+	return measured > 0 && (measured > allowed*c.slowest[key]+noise || measured < c.quickest[key]/allowed-noise)
 }
 
 // FitAndCheck holds one level back to check the model with, and then fits on all. With under three levels there is no check.
@@ -68,16 +80,11 @@ func poorFit(doc *results.Fit, check *Check) string {
 		key, name string
 		allowed   float64
 	}{{"ttft_ms.p50", "TTFT p50", 1.3}, {"itl_ms.p50", "ITL p50", 1.15}, {"e2e_ms.p50", "E2E p50", 1.2}} {
-		if check != nil && check.Measured[f.key] > 0 {
-			// A millisecond or two is within the noise of any machine.
-			measured, noise := check.Measured[f.key], 2.0
-			if f.key == "itl_ms.p50" {
-				noise = 0.3
-			}
-			if measured > f.allowed*check.slowest[f.key]+noise || measured < check.quickest[f.key]/f.allowed-noise {
-				faults = append(faults, fmt.Sprintf("%s was %s, not the %s predicted", f.name, human.Ms(measured), human.Ms(check.Predicted[f.key])))
-				continue
-			}
+		mean := strings.Replace(f.key, "p50", "mean", 1)
+		// A median can jump between two groups of requests, so it is a fault only if the mean is off too.
+		if check != nil && check.misses(f.key, f.allowed) && (check.measured[mean] == 0 || check.misses(mean, f.allowed)) {
+			faults = append(faults, fmt.Sprintf("%s was %s, not the %s predicted", f.name, human.Ms(check.Measured[f.key]), human.Ms(check.Predicted[f.key])))
+			continue
 		}
 		if usual := doc.Errors[f.key]; usual > 2*math.Log(f.allowed) {
 			faults = append(faults, fmt.Sprintf("%s is often off by %s", f.name, human.Percent(math.Expm1(usual))))

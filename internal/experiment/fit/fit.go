@@ -67,7 +67,7 @@ func (f *Fitter) Model(ctx context.Context) servermodel.Model {
 	other := m
 	other.PrefillFirst = !m.PrefillFirst
 	other = p.improve(other, 3)
-	if p.setScales(&m); p.loss(&other) < p.loss(&m)-evidence/2 {
+	if p.setScales(&m); p.loss(&other) < p.loss(&m)-evidence {
 		m = p.improve(other, 4)
 	}
 	if p.chooseLimits(&m, told) {
@@ -130,8 +130,11 @@ func (o *Observation) beside(m *servermodel.Model) results.FitLevel {
 	l.PromptTokens, l.OutputTokens = human.Round(l.PromptTokens, 4), human.Round(l.OutputTokens, 4)
 	predicted := o.predicted(m)
 	for _, key := range slices.Concat(predict.Ranged, o.keys) {
-		if o.measured[key] > 0 && predicted[key] > 0 {
-			l.Measured[key], l.Predicted[key] = human.Round(o.measured[key], 5), human.Round(predicted[key], 5)
+		if o.measured[key] > 0 {
+			l.Measured[key] = human.Round(o.measured[key], 5)
+		}
+		if predicted[key] > 0 {
+			l.Predicted[key] = human.Round(predicted[key], 5)
 		}
 	}
 	return l

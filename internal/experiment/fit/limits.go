@@ -54,8 +54,8 @@ func (p *problem) implied() (streams, tokens float64) {
 	return streams, tokens
 }
 
-// choose sets a limit to the best of the values, or to none unless that one is clearly better.
-func (p *problem) choose(m *servermodel.Model, limit *int, values []int) {
+// choose sets a limit to the best of the values, or to none unless that one is better by the evidence.
+func (p *problem) choose(m *servermodel.Model, limit *int, values []int, evidence float64) {
 	*limit = 0
 	best, least := 0, p.loss(m)-evidence
 	for _, value := range slices.Compact(slices.Sorted(slices.Values(values))) {
@@ -93,17 +93,26 @@ func (p *problem) chooseLimits(m *servermodel.Model, told results.Limits) bool {
 				return float64(n) < 0.6*meanStreams || meanStreams > 0 && float64(n) > 3*meanStreams+2
 			})
 		}
-		p.choose(m, &m.Slots, slices.DeleteFunc(values, func(n int) bool { return n >= most.Streams }))
+		// Records that show a queue behind a full batch are evidence enough.
+		needed := float64(evidence)
+		if slices.ContainsFunc(p.observations, func(o *Observation) bool { s, _ := o.peak(); return s == streams && o.queued(streams) }) {
+			needed = 0
+		}
+		p.choose(m, &m.Slots, slices.DeleteFunc(values, func(n int) bool { return n >= most.Streams }), needed)
 	}
 	if told.KVTokens.Basis == "" {
 		least := cmp.Or(float64(tokens), 0.7*meanTokens, float64(most.Context))
-		p.choose(m, &m.KVTokens, ladder(max(least, float64(most.Context)), min(3*least, float64(most.HeldTokens)), 1.15))
+		values := ladder(max(least, float64(most.Context)), min(3*least, float64(most.HeldTokens)), 1.15)
+		if tokens > 0 && !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.heldBack(streams) }) {
+			values = nil
+		}
+		p.choose(m, &m.KVTokens, values, evidence)
 	}
 	if told.TokenBudget.Basis == "" {
-		p.choose(m, &m.TokenBudget, slices.DeleteFunc(ladder(64, 1<<16, 2), func(n int) bool { return n >= most.StepTokens || n <= streams }))
+		p.choose(m, &m.TokenBudget, slices.DeleteFunc(ladder(64, 1<<16, 2), func(n int) bool { return n >= most.StepTokens || n <= streams }), evidence)
 	}
 	if told.PrefixCache.Basis == "" && p.reusesPrefixes() {
-		p.choose(m, &m.CacheTokens, []int{predict.BigCache})
+		p.choose(m, &m.CacheTokens, []int{predict.BigCache}, evidence)
 	}
 	return m.Slots != before.Slots || m.KVTokens != before.KVTokens || m.TokenBudget != before.TokenBudget || m.CacheTokens != before.CacheTokens
 }

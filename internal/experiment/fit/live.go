@@ -7,15 +7,14 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/base/servermodel"
 	"github.com/loadtest/loadtest/internal/experiment/predict"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/sim/fleet"
 	"github.com/loadtest/loadtest/internal/workload"
-	"github.com/loadtest/loadtest/pkg/generator"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -154,19 +153,27 @@ func (l *Live) Run(ctx context.Context) (*results.Fit, error) {
 func (l *Live) runMix(rough *results.Fit, busy, stretch, allowed float64, seed uint64) *Observation {
 	m := rough.Model
 	m.Jitter, m.Drift = 0, 0
-	requests := l.mixedLengths(&m, stretch, allowed, seed)
-	// Beyond the batches that were probed, the model's throughput would be a guess.
-	users := max(1, min(rough.Seen.Streams, len(requests)/4))
-	most := predict.Summarise(fleet.Fleet{Model: m}.Run(&fleet.Load{Requests: requests, Users: users}).Outcomes, nil)[predict.RequestRate]
-	rate := human.Round(busy*most, 3)
+	// The lengths are cut down until a slow server gets through enough requests to show a queue.
+	var requests []fleet.Request
+	var rate float64
+	const fewest, attempts = 10, 4
+	for cut, attempt := 1.0, 0; attempt < attempts && rate*allowed/1000 < fewest; attempt++ {
+		requests = l.mixedLengths(stretch, cut, seed)
+		// Beyond the batches that were probed, the model's throughput would be a guess.
+		users := max(1, min(rough.Seen.Streams, len(requests)/4))
+		most := predict.Summarise(fleet.Fleet{Model: m}.Run(&fleet.Load{Requests: requests, Users: users}).Outcomes, nil)[predict.RequestRate]
+		rate = human.Round(busy*most, 3)
+		cut *= math.Pow(rate*allowed/1000/(1.2*fewest), 0.8)
+	}
 
-	count := 0
-	for due := range generator.Poisson(rate, seed+1) {
-		if count == len(requests) || due > duration(allowed) {
-			break
-		}
-		requests[count].Due = float64(due) / float64(time.Millisecond)
-		count++
+	// So many arrivals at random times are Poisson arrivals, and chance cannot leave too few.
+	count := min(max(int(rate*allowed/1000), 1), len(requests))
+	rng, dues := rand.New(rand.NewPCG(seed, 2)), make([]float64, count)
+	for i := range dues {
+		dues[i] = rng.Float64() * 1000 * float64(count) / rate
+	}
+	for i, due := range slices.Sorted(slices.Values(dues)) {
+		requests[i].Due = due
 	}
 	// The last reply must end in time too.
 	endsInTime := func(count int) bool {
@@ -191,21 +198,16 @@ func (l *Live) runMix(rough *results.Fit, busy, stretch, allowed float64, seed u
 	return o
 }
 
-// mixedLengths are those of the user's workload or of a usual chat, cut down until enough of them fit in the time allowed.
-func (l *Live) mixedLengths(m *servermodel.Model, stretch, allowed float64, seed uint64) []fleet.Request {
+// mixedLengths are those of the user's workload or of a usual chat, times cut.
+func (l *Live) mixedLengths(stretch, cut float64, seed uint64) []fleet.Request {
 	rng := rand.New(rand.NewPCG(seed, 1))
 	sizes := make([]workload.Size, mostReplayed)
-	var prompt, output float64
 	for i := range sizes {
 		sizes[i] = workload.Size{Prompt: 64 + rng.IntN(448), Output: 32 + rng.IntN(160)}
 		if l.Workload != nil {
 			sizes[i] = l.Workload[rng.IntN(len(l.Workload))]
 		}
-		prompt, output = prompt+float64(sizes[i].Prompt)/mostReplayed, output+float64(sizes[i].Output)/mostReplayed
 	}
-	const loneRequests = 12
-	alone := m.Prefill*prompt*stretch + m.Step*output/stretch/m.TokensPerStep
-	cut := min(1, allowed/loneRequests/alone)
 	requests := make([]fleet.Request, len(sizes))
 	for i, s := range sizes {
 		requests[i].Output = min(max(int(math.Round(float64(s.Output)*cut/stretch)), 4), l.room()/2)

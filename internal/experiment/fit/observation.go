@@ -127,6 +127,10 @@ func (o *Observation) chooseKeys() {
 	if streamed {
 		o.keys = []string{"ttft_ms.p50", "ttft_ms.p95", "itl_ms.p50", "itl_ms.p95"}
 	}
+	if streamed && o.traffic.Users > 1 {
+		// Users with equal lengths fall into step, in groups that chance decides, and a median jumps from one group to the other.
+		o.keys = []string{"ttft_ms.mean", "ttft_ms.p95", "itl_ms.mean", "e2e_ms.p50"}
+	}
 	// Only a gap that stands well out of the noise shows how long prompts stall the others.
 	if o.measured[predict.LongestGap] > 3*o.measured["itl_ms.p50"] {
 		o.keys = append(o.keys, predict.LongestGap)
@@ -159,7 +163,7 @@ func (o *Observation) tolerance(key string) float64 {
 	if o.actual != nil && o.Load != nil { // predictions are of steady loads, so those count for more than probes
 		inherent /= 2
 	}
-	if !strings.HasSuffix(key, "p50") && !strings.HasPrefix(key, "throughput") {
+	if strings.Contains(key, ".p9") {
 		inherent, chance = 1.6*inherent, 1.6*chance
 	}
 	return math.Hypot(inherent, chance/math.Sqrt(float64(o.requests)))
@@ -195,4 +199,31 @@ func (o *Observation) peak() (streams, tokens int) {
 		streams, tokens = max(streams, now.streams), max(tokens, now.tokens)
 	}
 	return streams, tokens
+}
+
+// queued reports whether a request got its first token only after another, which streamed while it waited, had ended.
+// Of those before it, so many are looked at.
+func (o *Observation) queued(among int) bool {
+	for i, a := range o.actual {
+		outwaited := func(before fleet.Outcome) bool {
+			return before.First > 0 && a.Sent < before.Last && before.Last < a.First
+		}
+		if slices.ContainsFunc(o.actual[max(0, i-among):i], outwaited) {
+			return true
+		}
+	}
+	return false
+}
+
+// heldBack reports whether the server showed what a full KV cache does, while it had slots to spare:
+// a request was queued, or stood still for most of its reply.
+func (o *Observation) heldBack(slots int) bool {
+	if streams, _ := o.peak(); streams >= slots && o.traffic.Users > 0 {
+		return false
+	}
+	const fewTokens = 8
+	stoodStill := func(a fleet.Outcome) bool {
+		return a.First > 0 && a.Made > fewTokens && a.LongestGap > (a.Last-a.First)/2
+	}
+	return len(o.actual) > 1 && (o.queued(slots) || slices.ContainsFunc(o.actual, stoodStill))
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/loadtest/loadtest/internal/base/servermodel"
@@ -44,6 +45,13 @@ func (p *problem) setScales(m *servermodel.Model) {
 			p.scales = append(p.scales, math.Hypot(o.tolerance(key), (slower[i]-quicker[i])/2))
 		}
 	}
+	// On a noisy machine every figure is missed by more, and the noise must not pass for a limit or a bend.
+	misses := make([]float64, len(slower))
+	for i := range misses {
+		misses[i] = (slower[i] + quicker[i]) / 2 / p.scales[i]
+	}
+	const mostNoise = 4
+	floats.Scale(min(max(robustDeviation(misses), 1), mostNoise), p.scales)
 }
 
 // residuals are in standard deviations: of the figures, then of the terms from their first guess, then of each factor from the last.

@@ -71,7 +71,7 @@ func ReadTable(ctx context.Context, path, encoding string) (all []*Observation, 
 		}
 		all = append(all, level.observation())
 		for _, f := range row {
-			if !f.Used && !f.Blank() {
+			if isOurs := row.Has("methodurl"); !f.Used && !f.Blank() && !isOurs { // ours have many more figures than a fit needs
 				unused[f.Name] = true
 			}
 		}

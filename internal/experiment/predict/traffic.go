@@ -96,6 +96,13 @@ type traffic struct {
 func (p *pool) traffic(plan runner.Plan, requests int) *traffic {
 	t := &traffic{details: p.details[:requests]}
 	t.Requests = slices.Clone(p.requests[:requests])
+	// A run's warm-up sends its shared prefixes.
+	const sample = 200
+	for _, r := range t.Requests[:min(requests, sample)] {
+		if r.Shared > 0 && !slices.Contains(t.Warm, r.Blocks[0]) {
+			t.Warm = append(t.Warm, r.Blocks[0])
+		}
+	}
 	t.Until, t.MostInFlight = millis(plan.Deadline()), plan.MaxInFlight
 	return t
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // Protocol changes whenever Request or Reply changes in a way that an older program would misread.
-const Protocol = 1
+const Protocol = 2
 
 // Request is what the collector reads on its standard input. The paths are absolute.
 type Request struct {
@@ -33,6 +33,10 @@ type Request struct {
 	Batch, Threads             int
 	// Context is the room for each sequence; 0 for what it needs.
 	Context int
+	// StepTokens is the most prompt tokens in a pass.
+	StepTokens int
+	// FlashAttention is "on" or "off", and KVType one of KVTypes. Either is empty for the library's default.
+	FlashAttention, KVType string
 	// GPULayers is nil for the library's default.
 	GPULayers *int
 }

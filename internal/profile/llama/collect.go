@@ -3,6 +3,7 @@
 package llama
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"runtime"
@@ -12,8 +13,9 @@ import (
 	"time"
 
 	"github.com/ebitengine/purego"
-	"golang.org/x/sys/unix"
 
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
 	"github.com/loadtest/loadtest/internal/profile/ggml"
 	"github.com/loadtest/loadtest/internal/profile/gguf"
@@ -30,6 +32,9 @@ type session struct {
 	tally         profile.Tally
 	stored        ggml.Memory
 	devices       map[uintptr]bool
+	stepTokens    int
+	// flash says that the graph has flash attention in it.
+	flash bool
 }
 
 // Collect profiles a model. It takes over the process's thread and garbage collector, so call it once.
@@ -50,7 +55,8 @@ func Collect(req gguf.Request, say func(string)) (*profile.Profile, error) {
 		return nil, err
 	}
 	req.PromptTokens = len(prompts[0])
-	s := &session{model: m, plans: map[string][]planned{}, stored: ggml.Memory{}, devices: map[uintptr]bool{}, batch: l.newBatch(stepTokens, 0, 1)}
+	s := &session{model: m, plans: map[string][]planned{}, stored: ggml.Memory{}, devices: map[uintptr]bool{}, stepTokens: req.StepTokens}
+	s.batch = l.newBatch(int32(max(req.StepTokens, req.Batch)), 0, 1)
 	room, pool := max(req.Context, req.PromptTokens+req.OutputTokens), l.newPool(req.Threads)
 	if s.watched, err = m.context(req, room, purego.NewCallback(s.watch.observe), pool); err != nil {
 		return nil, err
@@ -65,17 +71,27 @@ func Collect(req gguf.Request, say func(string)) (*profile.Profile, error) {
 	for i, prompt := range prompts {
 		short[i] = prompt[:1]
 	}
-	short[0] = prompts[0][:min(req.PromptTokens, stepTokens)]
+	short[0] = prompts[0][:min(req.PromptTokens, req.StepTokens)]
 	if err := s.generate(short, min(3, req.OutputTokens), func(string) {}); err != nil {
 		return nil, err
 	}
+	if asked := req.FlashAttention; asked != "" && s.flash != (asked == "on") {
+		return nil, exit.Errorf(exit.Usage, "llama.cpp did not turn flash attention %s for this model and cache; leave out --flash-attn", asked)
+	}
+	lostShare := watchCPU(req.Threads)
 	if err := s.generate(prompts, req.OutputTokens, say); err != nil {
 		return nil, err
 	}
+	lost := lostShare()
 	if err := s.repeatPrefill(prompts, say); err != nil {
 		return nil, err
 	}
-	return s.profile(req)
+	p, err := s.profile(req)
+	const matters = 0.05
+	if err == nil && lost > matters {
+		p.Warn("cpu_contended", "Other work took the CPU for %s of the time that the model wanted it, so its times are too long and uneven. Stop that work, or lower --threads.", human.Percent(lost))
+	}
+	return p, err
 }
 
 // repeatPrefill steadies the overhead of a short prefill, which would else rest on one pair of times.
@@ -106,7 +122,7 @@ func (s *session) generate(prompts [][]int32, tokens int, say func(string)) erro
 		for i, token := range prompt {
 			inputs[i] = input{token, int32(i), int32(sequence), i == len(prompt)-1}
 		}
-		for chunk := range slices.Chunk(inputs, stepTokens) {
+		for chunk := range slices.Chunk(inputs, s.stepTokens) {
 			if err := s.pass(profile.Prefill, chunk, next); err != nil {
 				return err
 			}
@@ -148,6 +164,7 @@ func (s *session) pass(phase string, inputs, next []input) (err error) {
 	t.Pair(took[s.watched], took[s.bare])
 	ggml.Count(t, nodes, parts, s.watch.laps)
 	s.stored.Add(nodes)
+	s.flash = s.flash || slices.ContainsFunc(nodes, func(n ggml.Node) bool { return n.Op == "FLASH_ATTN_EXT" })
 
 	s.plans[phase] = nil
 	for i, stop := range ggml.Stops(parts) {
@@ -170,8 +187,7 @@ func (s *session) pass(phase string, inputs, next []input) (err error) {
 }
 
 func (s *session) profile(req gguf.Request) (*profile.Profile, error) {
-	description := make([]byte, 256)
-	s.modelDesc(s.ptr, description, uintptr(len(description)))
+	description, parameters := s.description()
 	cpu := s.deviceByType(cpuDevice)
 	delete(s.devices, cpu)
 	delete(s.devices, 0) // plain memory belongs to no device
@@ -180,7 +196,8 @@ func (s *session) profile(req gguf.Request) (*profile.Profile, error) {
 		devices = append(devices, strings.TrimSpace(s.deviceDesc(device)))
 	}
 	p := profile.New(profile.Method{
-		Source: "gguf", Description: strings.Replace(unix.ByteSliceToString(description), " ?B", "", 1),
+		Source: "gguf", Description: description, Parameters: parameters,
+		FlashAttention: &s.flash, KVType: cmp.Or(req.KVType, "f16"), StepTokens: req.StepTokens,
 		Engine: s.version(), Device: strings.Join(devices, " and "),
 		Clock: profile.WallClock, Threads: req.Threads, GPULayers: req.GPULayers, Batch: req.Batch,
 		PromptTokens: req.PromptTokens, OutputTokens: req.OutputTokens,

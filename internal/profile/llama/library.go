@@ -29,6 +29,8 @@ type library struct {
 	loadModel     func(path string, p params) uintptr
 	modelSize     func(model uintptr) uint64
 	modelDesc     func(model uintptr, to []byte, size uintptr) int32
+	parameters    func(model uintptr) uint64
+	metadata      func(model uintptr, key string, to []byte, size uintptr) int32
 	trainedLength func(model uintptr) int32
 	hasEncoder    func(model uintptr) bool
 	vocab         func(model uintptr) uintptr
@@ -88,6 +90,7 @@ func open(path string) (l *library, err error) {
 	}{
 		{"llama_backend_init", &l.backendInit}, {"llama_log_set", &l.logSet},
 		{"llama_model_load_from_file", &l.loadModel}, {"llama_model_size", &l.modelSize}, {"llama_model_desc", &l.modelDesc},
+		{"llama_model_n_params", &l.parameters}, {"llama_model_meta_val_str", &l.metadata},
 		{"llama_model_n_ctx_train", &l.trainedLength}, {"llama_model_has_encoder", &l.hasEncoder},
 		{"llama_model_get_vocab", &l.vocab}, {"llama_vocab_n_tokens", &l.vocabSize}, {"llama_tokenize", &l.tokenize},
 		{"llama_init_from_model", &l.newContext}, {"llama_n_ctx", &l.contextSize}, {"llama_n_ubatch", &l.stepSize},

@@ -5,16 +5,19 @@ package llama
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 	"unsafe"
 
+	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
+
 	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile/gguf"
 )
-
-// stepTokens is llama.cpp's usual micro-batch. A longer prompt takes several passes, as it does in the server.
-const stepTokens = 512
 
 // batch is struct llama_batch.
 type batch struct {
@@ -113,19 +116,25 @@ func (m *model) context(req gguf.Request, room int, callback, pool uintptr) (uin
 	}
 	p, err := m.defaults("llama_context_default_params")
 	if err == nil {
-		err = p.setSizes(size, stepTokens, req.Batch)
+		err = p.setSizes(size, max(req.StepTokens, req.Batch), req.Batch)
+	}
+	var place int
+	if err == nil {
+		place, err = p.setCallback(callback)
 	}
 	if err == nil {
-		err = p.setCallback(callback)
+		err = m.setAttention(&p, place, req)
 	}
 	if err != nil {
 		return 0, m.refuse("%v", err)
 	}
 	ctx := m.newContext(m.ptr, p)
 	switch {
+	case ctx == 0 && req.KVType != "" && req.KVType != "f16":
+		return 0, exit.Errorf(exit.Usage, "llama.cpp cannot make a %s KV cache for this model: %s; try another --cache-type", req.KVType, m.why())
 	case ctx == 0:
 		return 0, exit.Errorf(exit.Usage, "llama.cpp cannot make room for %d sequences of %d tokens: %s; ask for fewer, or lower --batch", req.Batch, room, m.why())
-	case int(m.contextSize(ctx)) < size || int(m.stepSize(ctx)) < min(size, stepTokens) || int(m.sequences(ctx)) != req.Batch:
+	case int(m.contextSize(ctx)) < size || int(m.stepSize(ctx)) < min(size, req.StepTokens) || int(m.sequences(ctx)) != req.Batch:
 		return 0, m.refuse("its context is not the size that we asked for")
 	case m.memory(ctx) == 0:
 		return 0, errNotGenerative
@@ -136,6 +145,52 @@ func (m *model) context(req gguf.Request, room int, callback, pool uintptr) (uin
 	}
 	return ctx, nil
 }
+
+// setAttention sets the cache's type and flash attention. callback is the place of cb_eval.
+func (m *model) setAttention(p *params, callback int, req gguf.Request) error {
+	flash := req.FlashAttention
+	if req.KVType != "" {
+		// Every build has these first types, so asking for their names is safe.
+		const oldestTypes = 31
+		kind := 0
+		for kind < oldestTypes && m.typeName(int32(kind)) != req.KVType {
+			kind++
+		}
+		if kind == oldestTypes {
+			return fmt.Errorf("it has no type %s", req.KVType)
+		}
+		p.setCacheType(callback, kind)
+		if strings.Contains(req.KVType, "q") { // older builds do not turn it on by themselves
+			flash = "on"
+		}
+	}
+	if flash == "" {
+		return nil
+	}
+	_, missing := purego.Dlsym(m.handle, "llama_flash_attn_type_name")
+	return p.setFlashAttention(callback, flash == "on", missing == nil)
+}
+
+// description gives the file's own name, its true count of parameters, and its architecture and quantization.
+// llama.cpp's description guesses the size from the number of layers.
+func (m *model) description() (text string, parameters int64) {
+	buffer := make([]byte, 256)
+	var name string
+	if m.metadata(m.ptr, "general.name", buffer, uintptr(len(buffer))) > 0 {
+		name = human.Line(unix.ByteSliceToString(buffer)) + ", "
+	}
+	m.modelDesc(m.ptr, buffer, uintptr(len(buffer)))
+	architecture, rest, _ := strings.Cut(unix.ByteSliceToString(buffer), " ")
+	parameters = int64(m.parameters(m.ptr))
+	size, unit := float64(parameters)/1e6, "M"
+	if size >= 1000 {
+		size, unit = size/1000, "B"
+	}
+	return fmt.Sprintf("%s%s%s parameters, %s %s", name, human.Number(size), unit, architecture, fileType.FindString(rest)), parameters
+}
+
+// fileType is what follows the size in llama.cpp's description.
+var fileType = regexp.MustCompile(`\b(all F32|B?F16|[IT]?Q\d|MXFP4|NVFP4).*`)
 
 // run times a pass to its end, on whichever device.
 func (m *model) run(ctx uintptr, b batch) (time.Duration, error) {

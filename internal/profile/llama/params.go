@@ -52,7 +52,7 @@ func (p *params) setSizes(context, step, sequences int) error {
 }
 
 // setCallback finds cb_eval, which moves: it and its user data are null, and type_k and type_v follow, both F16.
-func (p *params) setCallback(callback uintptr) error {
+func (p *params) setCallback(callback uintptr) (place int, _ error) {
 	var found []int
 	for i := range len(p.Words) - 2 {
 		if p.Words[i] == 0 && p.Words[i+1] == 0 && p.Words[i+2] == pair(1, 1) {
@@ -60,8 +60,38 @@ func (p *params) setCallback(callback uintptr) error {
 		}
 	}
 	if len(found) != 1 {
-		return fmt.Errorf("%d places could hold its eval callback", len(found))
+		return 0, fmt.Errorf("%d places could hold its eval callback", len(found))
 	}
 	p.Words[found[0]] = uint64(callback)
-	return nil
+	return found[0], nil
+}
+
+// setCacheType sets type_k and type_v, from the place of the callback.
+func (p *params) setCacheType(callback, kind int) { p.Words[callback+2] = pair(kind, kind) }
+
+// setFlashAttention expects, in newer builds, an enum that is "auto" before eight fields of RoPE, which end at the callback.
+// Older builds have a bool, the third after the abort callback. The graph shows later whether either was right.
+func (p *params) setFlashAttention(callback int, on, isEnum bool) error {
+	var value uint64
+	if on {
+		value = 1
+	}
+	if !isEnum {
+		const embeddingsOffloadFlash = 0xffffff
+		if callback+5 >= len(p.Words) || p.Words[callback+5]&embeddingsOffloadFlash != 0x000100 {
+			return errors.New("flash_attn is not where we expect it")
+		}
+		p.Words[callback+5] |= value << 16
+		return nil
+	}
+	// It is the last of four enums that are all -1, and padding may lie between it and the callback.
+	const auto = 0xffffffff
+	field := func(i int) uint64 { return p.Words[i/2] >> (32 * (i % 2)) & auto }
+	for _, i := range []int{2*callback - 9, 2*callback - 10} {
+		if i >= 3 && field(i) == auto && field(i-1) == auto && field(i+1) == 0 {
+			p.Words[i/2] = p.Words[i/2]&^(auto<<(32*(i%2))) | value<<(32*(i%2))
+			return nil
+		}
+	}
+	return errors.New("flash_attn_type is not where we expect it")
 }

@@ -25,7 +25,9 @@ func TestTheCallbackIsFoundWhereverItMoves(t *testing.T) {
 	for _, place := range []int{9, 10, 11} {
 		got, want := contextParams(place), contextParams(place)
 		want.Words[place] = 0xcafe
-		require.NoError(t, got.setCallback(0xcafe))
+		found, err := got.setCallback(0xcafe)
+		require.NoError(t, err)
+		assert.Equal(t, place, found)
 		assert.Equal(t, want, got)
 	}
 }
@@ -33,7 +35,10 @@ func TestTheCallbackIsFoundWhereverItMoves(t *testing.T) {
 func TestAnUnknownLayoutIsRefusedAndLeftAlone(t *testing.T) {
 	for _, before := range []params{contextParams(), contextParams(9, 14)} {
 		p := before
-		assert.ErrorContains(t, p.setCallback(0xcafe), "places could hold")
+		_, err := p.setCallback(0xcafe)
+		assert.ErrorContains(t, err, "places could hold")
+		assert.ErrorContains(t, p.setFlashAttention(9, true, true), "flash_attn_type")
+		assert.ErrorContains(t, p.setFlashAttention(9, true, false), "flash_attn is")
 		assert.ErrorContains(t, p.setSizes(256, 512, 1), "n_seq_max")
 		assert.ErrorContains(t, p.setGPULayers(5), "n_gpu_layers")
 		assert.Equal(t, before, p)

@@ -11,6 +11,12 @@ const STYLES = {
   marked: { width: 2, size: 4 },
   dashed: { width: 1.5, dash: [5, 4] },
   dots: { size: 2, alpha: 0.75 },
+  predicted: { width: 2, dash: [5, 4], size: 4, shape: "ring" },
+  band: { alpha: 0.16, mute: true },
+  region: { alpha: 0.14, colour: "c2", mute: true },
+  front: { width: 6, alpha: 0.25, colour: "ink", mute: true },
+  measured: { size: 4, colour: "ink", shape: "square" },
+  unlike: { size: 3, alpha: 0.5, colour: "c7", shape: "diamond" },
   guide: { width: 1, dash: [2, 3], colour: "soft", mute: true },
   met: { size: 5, colour: "c0", shape: "circle" },
   missed: { size: 5, colour: "c5", shape: "cross" },
@@ -89,14 +95,18 @@ function trace(ctx, style, points, marked = points) {
   ctx.save();
   ctx.strokeStyle = ctx.fillStyle = colour(style.colour);
   Object.assign(ctx, { globalAlpha: style.alpha ?? 1, lineWidth: style.width, lineJoin: "round" });
-  if (style.width) {
+  if (style.low) {
+    ctx.beginPath();
+    points.forEach(([x, y]) => ctx.lineTo(x, y));
+    ctx.fill();
+  } else if (style.width) {
     ctx.setLineDash(style.dash ?? []);
     ctx.beginPath();
     points.forEach(([x, y]) => ctx.lineTo(x, y));
     ctx.stroke();
     ctx.setLineDash([]);
   }
-  if (style.size || points.length === 1) marked.forEach(([x, y]) => mark(ctx, x, y, { size: 2.5, ...style }));
+  if (style.size || (points.length === 1 && !style.mute)) marked.forEach(([x, y]) => mark(ctx, x, y, { size: 2.5, ...style }));
   ctx.restore();
 }
 
@@ -126,7 +136,8 @@ function lines(chart, labels) {
   const series = chart.series.map((s, i) => {
     const style = STYLES[s.style] ?? STYLES.undecided, own = overlay && !style.colour;
     const name = [own && labels[s.run], s.name].filter(Boolean).join(": ");
-    return { colour: "c" + (overlay ? s.run % 8 : s.name ? i % 8 : 0), shape: SHAPES[(s.run + (s.run >> 3)) % 4], ...style, ...s, name };
+    const numbered = s.name && s.style !== "band" && s.style !== "predicted"; // those two share their run's colour
+    return { colour: "c" + (overlay ? s.run % 8 : numbered ? i % 8 : 0), shape: SHAPES[(s.run + (s.run >> 3)) % 4], ...style, ...s, name };
   });
   const rules = [...new Map(chart.rules?.map(r => [r.label, r])).values()];
   const tip = (s, i) => [
@@ -135,11 +146,13 @@ function lines(chart, labels) {
   ].filter(Boolean).join("\n");
   return {
     x: scaled(chart.x, series.flatMap(s => s.x).concat(chart.until ?? []), false),
-    y: scaled(chart.y, series.flatMap(s => s.y).concat(rules.map(r => r.y)), true),
+    y: scaled(chart.y, series.flatMap(s => s.y.concat(s.low ?? [])).concat(rules.map(r => r.y)), true),
     height: chart.x.unit === "s" ? 190 : chart.x.unit === "nines" ? 220 : 280,
     legend: series.concat(rules.length === 1 ? { ...RULE, name: rules[0].label } : [], series.some(s => s.knee != null) ? KNEE : []),
     paint(ctx, at, width, height) {
-      const placed = series.map(s => ({ ...s, points: s.x.map((x, i) => at(x, s.y[i])) }));
+      // A band's outline comes back along its lower edge.
+      const outline = s => s.x.map((x, i) => at(x, s.y[i])).concat((s.low ?? []).map((y, i) => at(s.x[i], y)).reverse());
+      const placed = series.map(s => ({ ...s, points: outline(s) }));
       const all = rules.map(({ y }) => ({ ...RULE, points: [0, width].map(x => [x, at(0, y)[1]]) })).concat(placed);
       const write = labeller(ctx, width, height, all);
       for (const s of all) trace(ctx, s, s.points);
@@ -178,19 +191,54 @@ function waterfall(chart) {
   };
 }
 
+// heatMap shades each cell by its place between the lowest and the highest value, in logarithms, and writes the value in it.
+function heatMap(chart) {
+  const { columns, rows, values, unit } = chart.heat;
+  const known = values.flat().filter(v => v > 0), low = Math.min(...known), span = Math.log(Math.max(...known) / low) || 1;
+  const categories = (axis, names, upright) => {
+    const { ticks } = scaled(axis, [names.length], upright);
+    Object.assign(ticks, { grid: { show: false }, splits: () => names.map((_, i) => i + 0.5), values: () => names });
+    return { ticks, scale: { time: false, dir: upright ? -1 : 1, range: [0, names.length] } };
+  };
+  return {
+    x: categories(chart.x, columns, false),
+    y: categories(chart.y, rows, true),
+    height: 70 + 34 * rows.length,
+    legend: [],
+    paint: (ctx, at) => values.flatMap((row, r) => row.flatMap((v, c) => {
+      if (v == null) return [];
+      const [left, top] = at(c, r), [right, bottom] = at(c + 1, r + 1), x = (left + right) / 2, y = (top + bottom) / 2;
+      const corners = [[left + 1, top + 1], [right - 1, top + 1], [right - 1, bottom - 1], [left + 1, bottom - 1]];
+      trace(ctx, { low: true, colour: "c0", alpha: 0.08 + (0.55 * Math.log(Math.max(v, low) / low)) / span }, corners);
+      const text = quantity(v, unit === "ms" ? unit : "");
+      Object.assign(ctx, { textAlign: "center", textBaseline: "middle", fillStyle: colour("ink") });
+      if (ctx.measureText(text).width < right - left) ctx.fillText(text, x, y);
+      return [{ x, y, text: () => `${rows[r]}, ${columns[c]} ${chart.x.unit}\n${quantity(v, unit)}` }];
+    })),
+  };
+}
+
+const named = entries => [...new Map(entries.filter(e => e.name).map(e => [e.name, e])).values()];
+
+// sample draws a series' style in a box of 26 by 14.
+function sample(ctx, entry) {
+  trace(ctx, entry, entry.low ? [[0, 1], [26, 1], [26, 13], [0, 13]] : [[0, 7], [26, 7]], [[13, 7]]);
+}
+
 function legend(figure, entries) {
   const box = element(figure, "div", "legend");
-  for (const entry of new Map(entries.filter(e => e.name).map(e => [e.name, e])).values()) {
+  for (const entry of named(entries)) {
     const item = element(box, "span", ""), ctx = Object.assign(element(item, "canvas", ""), { width: 52, height: 28 }).getContext("2d");
     ctx.scale(2, 2);
-    trace(ctx, entry, [[0, 7], [26, 7]], [[13, 7]]);
+    sample(ctx, entry);
     item.append(entry.name);
   }
 }
 
 // addChart adds a chart's card. It returns a function that draws it, to be called once the grid is laid out.
 function addChart(grid, chart, labels) {
-  const kind = chart.bars ? waterfall(chart) : lines(chart, labels), figure = element(grid, "figure", chart.wide ? "card wide" : "card");
+  const kind = chart.bars ? waterfall(chart) : chart.heat ? heatMap(chart) : lines(chart, labels);
+  const figure = element(grid, "figure", chart.wide ? "card wide" : "card");
   element(figure, "h3", "", chart.title);
   element(figure, "p", "soft", chart.note);
   legend(figure, kind.legend);
@@ -217,6 +265,8 @@ function addChart(grid, chart, labels) {
     tip.style.top = area.top + nearest.y - card.top - tip.offsetHeight - 8 + "px";
   };
   figure.chart = chart;
+  figure.svg = () => asSVG(chart, kind, figure.plot);
+  Object.assign(element(figure, "button", "save", "SVG"), { title: "Save this chart as SVG", onclick: () => download(chart.title, figure.svg()) });
   return () => {
     figure.plot = new uPlot({
       width: box.clientWidth, height: kind.height, padding: [10, 18, 0, 0], legend: { show: false }, cursor: { show: false },

@@ -73,18 +73,26 @@ func IsRun(path string) bool {
 	return err == nil
 }
 
-// Expand lists the runs that a path names: itself or, if it is a folder of runs such as --repeat makes, those.
+// Expand lists the runs that a path names: itself or, if it is a folder of runs such as --repeat or a sweep makes, those.
 func Expand(path string) []string {
-	if _, err := os.Stat(filepath.Join(path, RunFile)); err == nil {
+	has := func(dir, file string) bool {
+		_, err := os.Stat(filepath.Join(dir, file))
+		return err == nil
+	}
+	if has(path, RunFile) {
 		return []string{path}
 	}
 	var runs []string
-	for n := 1; ; n++ {
-		dir := filepath.Join(path, strconv.Itoa(n))
-		if _, err := os.Stat(filepath.Join(dir, RunFile)); err != nil {
-			break
+	if sweep, err := ReadSweep(path); err == nil {
+		for _, v := range sweep.Variants {
+			// The folder may have been moved since it was saved.
+			if dir := filepath.Join(path, filepath.Base(v.Run)); v.Run != "" && dir != filepath.Clean(path) && filepath.Dir(dir) == filepath.Clean(path) {
+				runs = append(runs, slices.DeleteFunc(Expand(dir), func(run string) bool { return !has(run, RunFile) })...)
+			}
 		}
-		runs = append(runs, dir)
+	}
+	for n := 1; has(filepath.Join(path, strconv.Itoa(n)), RunFile); n++ {
+		runs = append(runs, filepath.Join(path, strconv.Itoa(n)))
 	}
 	if runs == nil {
 		return []string{path}

@@ -82,10 +82,7 @@ func (s *Scraper) watch(ctx context.Context) (samples []results.Sample) {
 		}
 		// A long level keeps every other sample, and goes on half as often.
 		if len(samples) == mostSamples {
-			for i := range mostSamples / 2 {
-				samples[i] = samples[2*i+1]
-			}
-			samples, interval = samples[:mostSamples/2], 2*interval
+			samples, interval = everyOther(samples), 2*interval
 		}
 		select {
 		case <-next.C:
@@ -94,6 +91,13 @@ func (s *Scraper) watch(ctx context.Context) (samples []results.Sample) {
 		}
 	}
 	return samples
+}
+
+func everyOther[T any](samples []T) []T {
+	for i := range len(samples) / 2 {
+		samples[i] = samples[2*i+1]
+	}
+	return samples[:len(samples)/2]
 }
 
 // worthReading is false if any server has no metrics, since a sum without it would pass for the whole.

@@ -42,6 +42,16 @@ func RedactFlag(name, value string) string {
 			return value
 		}
 		return RedactJSON(value)
+	case "launch":
+		return redactCommand(value)
+	case "vary":
+		varied, values, _ := strings.Cut(value, "=")
+		if secretName(varied) {
+			return RedactNote(value)
+		} else if varied == "url" {
+			varied = "urls"
+		}
+		return value[:len(value)-len(values)] + hideShapes(RedactFlag(varied, values))
 	case "note":
 		return RedactNote(value)
 	}

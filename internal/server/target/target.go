@@ -243,6 +243,9 @@ func (t *Target) CleanBody(body []byte) string {
 	return t.CleanJSON(encodedImage.ReplaceAllString(string(body), "$1…"))
 }
 
+// Close drops the connections that [Target.Call] keeps.
+func (t *Target) Close() { t.http.CloseIdleConnections() }
+
 // Host is the server's host name.
 func (t *Target) Host() string { return strings.ToLower(t.url.Hostname()) }
 

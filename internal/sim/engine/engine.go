@@ -117,6 +117,9 @@ func (e *Engine) Made(r *Request) int {
 	return min(r.Output, r.made+int(e.tokensPerStep*float64(e.decodeSteps-r.since)+rounding))
 }
 
+// RememberPrefix puts the first block of a prompt in the prefix cache.
+func (e *Engine) RememberPrefix(first Block) { e.cache.use(&Request{Blocks: []Block{first}}) }
+
 // ForgetPrefixes empties the prefix cache.
 func (e *Engine) ForgetPrefixes() { e.cache = cache{size: e.cache.size} }
 

@@ -66,6 +66,9 @@ func (f Fleet) Run(load *Load) Result {
 	for i := range s.replicas {
 		s.replicas[i].Engine = engine.New(f.Model, rand.New(rand.NewPCG(f.Seed, uint64(2+i))))
 		s.replicas[i].OnGaps = f.OnGaps
+		for _, prefix := range load.Warm {
+			s.replicas[i].RememberPrefix(prefix)
+		}
 	}
 	for user := range load.Users {
 		s.events.push(event{at: float64(user) * load.Stagger, kind: userIsFree})

@@ -21,6 +21,8 @@ type Request struct {
 // Load is requests, and how they are sent. An open loop's are in order of their due times.
 type Load struct {
 	Requests []Request
+	// Warm are the prefixes that every replica has been sent before.
+	Warm []engine.Block
 	// Users makes it a closed loop. They start Stagger apart, and together no more often than once in Spacing.
 	Users            int
 	Stagger, Spacing float64

@@ -1,0 +1,50 @@
+package browser
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestASweepsPageOnADeskAndOnAPhone(t *testing.T) {
+	dir := t.TempDir()
+	loadtest(t, dir, 0, strings.Fields("sweep --sim --vary prompt-tokens=16,256 -c 1,4 -n 12 --output-tokens 8 --slo e2e<10s --out s")...)
+	for _, width := range []int64{1200, 360} {
+		p := open(t, filepath.Join(dir, "s/report.html"), chromedp.EmulateViewport(width, 800))
+		charts := p.charts()
+		assert.Contains(t, charts, "TTFT p95 by length")
+		var styles []string
+		for _, s := range charts["Speed for each user against the server"].Series {
+			styles = append(styles, s.Style)
+		}
+		assert.Equal(t, []string{"region", "front", "marked", "marked"}, styles)
+		assert.Contains(t, p.text("#ranking"), "WINNER")
+		assert.EqualValues(t, width, eval[int](p, "document.documentElement.scrollWidth"))
+
+		// Each saved chart is a document with its title, its axes and some drawing.
+		assert.Empty(t, eval[[]string](p, `[...document.querySelectorAll("figure")].filter(figure => {
+			const text = figure.svg(), svg = new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
+			const names = [figure.chart.title, ...figure.plot.axes.map(a => a.label)];
+			return svg.tagName !== "svg" || /NaN|undefined/.test(text) || !names.every(n => svg.textContent.includes(n)) || !svg.querySelector("path");
+		}).map(figure => figure.chart.title)`))
+	}
+}
+
+func TestAPredictionsPageHasItsBandsAndTheMeasuredLevels(t *testing.T) {
+	dir := t.TempDir()
+	table := "prompt-tokens,output-tokens,concurrency,ttft_ms.p50,itl_ms.p50\n128,128,1,20,10\n128,128,4,31,12\n128,128,16,45,20\n"
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "t.csv"), []byte(table), 0o666))
+	loadtest(t, dir, 0, "fit", "t.csv", "--out", "fit.json")
+	loadtest(t, dir, 0, strings.Fields("predict fit.json -c 1,4,16 -n 200 --out p")...)
+	p := open(t, filepath.Join(dir, "p/report.html"))
+	series := p.charts()["ITL p50 against throughput"].Series
+	require.Len(t, series, 3)
+	assert.Equal(t, []string{"band", "predicted", "measured"}, []string{series[0].Style, series[1].Style, series[2].Style})
+	assert.Equal(t, []float64{10, 12, 20}, series[2].Y)
+	assert.Contains(t, p.text("h1"), "PREDICTED")
+}

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+)
+
+func (a *App) listCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "list [DIR...]",
+		Short:   "List the saved runs, a line for each",
+		Long:    "List the runs that are saved under DIR, or under results, oldest first.",
+		Example: "  loadtest list\n  loadtest list old-results | grep fail",
+		RunE: a.action(func(cmd *cobra.Command, dirs []string) error {
+			if _, err := os.Stat("results"); len(dirs) == 0 && err == nil {
+				dirs = []string{"results"}
+			}
+			var runs []*store.Saved
+			for _, dir := range dirs {
+				if info, err := os.Stat(dir); err != nil {
+					return exit.Errorf(exit.Usage, "no folder %q (%w); name one that holds saved runs", dir, errors.Unwrap(err))
+				} else if !info.IsDir() {
+					continue
+				}
+				paths, err := store.Find(cmd.Context(), dir)
+				if err != nil {
+					return exit.With(exit.Usage, err)
+				}
+				for _, path := range paths {
+					// One damaged run must not hide the others.
+					if saved, err := openRuns(cmd.Context(), []string{path}, nil); err != nil {
+						a.complain(err)
+					} else {
+						runs = append(runs, saved...)
+					}
+				}
+			}
+			if asJSON {
+				return results.Encode(a.Stdout, report.Listing(runs))
+			} else if runs == nil {
+				_, err := fmt.Fprintf(a.Stderr, "no saved runs under %s\n", human.Line(append(dirs, "results")[0]))
+				return err
+			}
+			return report.List(a.Stdout, report.Listing(runs))
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON in place of the lines")
+	return cmd
+}

@@ -1,0 +1,215 @@
+package cli
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/experiment/capacity"
+	"github.com/loadtest/loadtest/internal/pipeline"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/internal/server/target"
+)
+
+// sweeping holds the flags of sweep. Each variant gets its own, by parsing the command line again.
+type sweeping struct {
+	scenario            *scenario.Scenario
+	output              *pipeline.Output
+	by                  string
+	budget              time.Duration
+	resume, allowLaunch bool
+
+	// keys are the flags that a scenario may set too, and own those that only the command line may.
+	keys      []*pflag.FlagSet
+	own, load *pflag.FlagSet
+	// variable are those that --vary may name.
+	variable *pflag.FlagSet
+}
+
+func (a *App) newSweeping() *sweeping {
+	s := scenario.New()
+	s.Label, s.Sweep = "sweep", new(scenario.Sweep)
+	w := &sweeping{scenario: s, output: a.output(), by: "rate", budget: 3 * time.Minute, load: s.LoadFlags(), own: scenario.NewFlags("Sweep")}
+	w.own.BoolVar(&w.resume, "resume", false, "skip what the same command has already done")
+	w.own.BoolVar(&w.allowLaunch, "allow-launch", false, "let a scenario's file start programs")
+	sweep := s.Sweep.Flags()
+	sweep.Var(scenario.One(&w.budget, "3m", scenario.Duration), "budget", "with SLOs and no load, the `TIME` for each variant's capacity")
+	sweep.Var(scenario.One(&w.by, w.by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` that capacity is in: rate or concurrency")
+	requests, trace, server, pacing := s.Flags(), s.TraceFlags(), s.ServerFlags(experiment.CheckSimulator), s.PacingFlags()
+	w.keys = []*pflag.FlagSet{sweep, w.load, requests, trace, server, pacing, w.output.Flags(true), s.SaveFlags()}
+
+	w.variable = scenario.NewFlags("")
+	for _, group := range []*pflag.FlagSet{w.load, requests, trace, server, pacing} {
+		group.VisitAll(func(f *pflag.Flag) {
+			// Variants that were judged by different SLOs could not be ranked.
+			ofRequests := group != server || slices.Contains([]string{"url", "sim", "model", "api", "extra-body", "ignore-eos", "timeout", "http"}, f.Name)
+			if ofRequests && f.Name != "slo" && f.Name != "repeat" {
+				w.variable.AddFlag(f)
+			}
+		})
+	}
+	return w
+}
+
+func together(groups ...*pflag.FlagSet) *pflag.FlagSet {
+	all := scenario.NewFlags("")
+	for _, group := range groups {
+		all.AddFlagSet(group)
+	}
+	return all
+}
+
+func (a *App) sweepCommand() *cobra.Command {
+	w := a.newSweeping()
+	cmd := &cobra.Command{
+		Use:   "sweep [SCENARIO]",
+		Short: "Try a server's settings, or several lengths, and rank them",
+		Long: "Try each combination of --vary, and rank them: by goodput or throughput under\n" +
+			"the load that you name, or with SLOs and no load by capacity.",
+		Example: `  loadtest sweep chat --slo "ttft<1s@p95" --vary slots=1,2,4,8 \
+      --launch "llama-server -m q4.gguf -np {slots} --port {port}"
+  loadtest sweep --url 127.0.0.1:8000 --vary prompt-tokens=128,1024 -c 1,8,32`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 && cmd.Flags().Changed("launch") { // the words may be the rest of a secret, so they are not shown
+				return errors.New(`there are stray words; put the value of --launch in quotes`)
+			}
+			return noArgs(cmd, args[min(1, len(args)):])
+		},
+		RunE: a.action(func(cmd *cobra.Command, args []string) error {
+			job, err := a.sweepJob(w, args)
+			if err != nil {
+				return exit.With(exit.Usage, err)
+			}
+			job.Env, job.Measured = a.env(w.output.Quiet || w.output.DryRun)
+			defer job.Measured()
+			doc, err := pipeline.RunSweep(cmd.Context(), job)
+			if err != nil || doc == nil {
+				return err
+			}
+			return judgeSweep(doc, w.output)
+		}),
+	}
+	addFlags(cmd, slices.Insert(slices.Clone(w.keys), 1, w.own)...)
+	return cmd
+}
+
+// fill sets the flags that a variant varies, and then whatever the scenario's file adds.
+func (w *sweeping) fill(file *scenario.File, varied []scenario.Setting) error {
+	flags := together(w.keys...)
+	for _, s := range varied {
+		flag := w.variable.Lookup(strings.ReplaceAll(strings.ToLower(s.Name), "_", "-"))
+		if flag == nil {
+			var names []string
+			w.variable.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+			nearest, _ := human.Nearest(s.Name, names)
+			return fmt.Errorf("--vary: %q is neither a placeholder in --launch nor a request or load flag; put {%[1]s} in --launch, or did you mean %s?", s.Name, nearest)
+		} else if flag.Changed {
+			return fmt.Errorf("--%s is both given and varied; leave out one", flag.Name)
+		}
+		if err := flag.Value.Set(s.Value); err != nil {
+			return fmt.Errorf("--vary %s: %w", s.Name, err)
+		}
+		flag.Changed = true
+	}
+	s := w.scenario
+	var err error
+	searching := flags.Changed("by") || file != nil && asksForCapacity(file.Name, flags, w.load)
+	if file != nil && searching {
+		err = s.LoadWorkload(*file, withoutGroup(flags, w.load))
+	} else if file != nil {
+		err = s.Load(*file, flags)
+	}
+	hasLoad := s.Open() || s.Concurrency != nil
+	s.Searching = s.HasSLOs() && !hasLoad
+	if err == nil && searching && !s.Searching {
+		return errors.New(`--by ranks by capacity, which takes an SLO and no load; add one, as in --slo "ttft<1s@p95", and leave out --rate and --concurrency`)
+	}
+	if s.Searching && s.Limit != (scenario.Limit{}) {
+		return errors.New("with SLOs and no load, a sweep searches for capacity, so --duration and --requests do not apply; add --concurrency or --rate, or set --budget")
+	}
+	return err
+}
+
+func (a *App) sweepJob(w *sweeping, names []string) (*pipeline.SweepJob, error) {
+	var file *scenario.File
+	for _, name := range names {
+		found, err := scenario.Find(name)
+		if err != nil {
+			return nil, err
+		}
+		file = &found
+	}
+	ownLaunch := w.scenario.Sweep.Launch != ""
+	id := a.sweepID(w, file)
+	// The shared scenario is read only for the sweep's own keys, so its load need not make sense yet.
+	if file != nil {
+		if err := w.scenario.Load(*file, together(w.keys...)); err != nil {
+			return nil, err
+		}
+	}
+	sweep := w.scenario.Sweep
+	launches := sweep.Launch != "" || slices.ContainsFunc(sweep.Listed, func(v scenario.Variant) bool { return v.Launch != "" })
+	if launches && !ownLaunch && !w.allowLaunch && !w.output.DryRun {
+		return nil, fmt.Errorf("%s would start a program; read its launch, or see it with --dry-run, and then add --allow-launch", file.Name)
+	}
+
+	job := &pipeline.SweepJob{Job: pipeline.Job{Scenario: w.scenario, Output: w.output, Start: experiment.Start}, Sweep: sweep, ID: id, Resume: w.resume, Budget: w.budget}
+	job.Variant = func(varied []scenario.Setting) (*scenario.Scenario, error) {
+		own := a.newSweeping()
+		if err := together(append(own.keys, own.own)...).Parse(a.args); err != nil {
+			return nil, err
+		}
+		return own.scenario, own.fill(file, varied)
+	}
+	job.Drive = func(e *experiment.Experiment, ctx context.Context) error {
+		if !e.Searching() {
+			return e.Sweep(ctx)
+		}
+		return e.Search(ctx, capacity.Search{ByUsers: w.by == "concurrency", BudgetWins: true}, time.Now().Add(w.budget))
+	}
+	return job, nil
+}
+
+// sweepID leaves out the flags that may change between a sweep and its resumption, without making their runs unlike.
+func (a *App) sweepID(w *sweeping, file *scenario.File) string {
+	free := together(w.own, a.output().Flags(true))
+	var settings []string
+	// Parsing again into a set of no consequence gives each value as it was typed.
+	own := a.newSweeping()
+	_ = together(append(own.keys, own.own)...).ParseAll(a.args, func(f *pflag.Flag, value string) error {
+		if free.Lookup(f.Name) == nil && !slices.Contains([]string{"out", "vary", "launch-timeout"}, f.Name) {
+			settings = append(settings, f.Name+"="+target.RedactFlag(f.Name, value))
+		}
+		return nil
+	}) // it has been parsed once already
+	if slices.Sort(settings); file != nil {
+		settings = append(settings, string(file.Text))
+	}
+	sum := sha256.Sum256([]byte(strings.Join(settings, "\x00")))
+	return fmt.Sprintf("%x", sum[:6])
+}
+
+// judgeSweep passes if some variant was measured and, with SLOs, met them at some load.
+func judgeSweep(doc *results.Sweep, out *pipeline.Output) error {
+	met := func(v results.Variant) bool { return v.Best != nil && (v.Best.Met == nil || *v.Best.Met) }
+	switch {
+	case doc.Ranked()[0].Rank == nil:
+		return errors.New("no variant could be measured")
+	case slices.ContainsFunc(doc.Variants, met) || out.NoFail:
+		return nil
+	case out.PrintsTable():
+		return exit.With(exit.Missed, errReported)
+	}
+	return exit.Errorf(exit.Missed, "no variant met the SLOs at any load")
+}

@@ -1,0 +1,262 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/analysis/rank"
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+	"github.com/loadtest/loadtest/internal/scenario"
+)
+
+// SweepJob is a sweep to run. The scenario of its Job is what all variants share.
+type SweepJob struct {
+	Job
+	Sweep *scenario.Sweep
+	// Variant makes the scenario of one, with those flags set.
+	Variant func(flags []scenario.Setting) (*scenario.Scenario, error)
+	// ID is the same for any command that may resume this one.
+	ID     string
+	Resume bool
+	// Budget is the time for each search, if the variants are ranked by capacity.
+	Budget time.Duration
+
+	doc      *results.Sweep
+	variants []*variant
+	dir      string
+	// sent says that some variant has been measured, so that a server that they share has seen a file's prompts.
+	sent bool
+}
+
+// RunSweep checks every variant, runs them in turn, and ranks and shows them. It returns nil if none was begun.
+func RunSweep(ctx context.Context, j *SweepJob) (*results.Sweep, error) {
+	if err := j.prepare(ctx); err != nil {
+		return nil, cmp.Or(ctx.Err(), exit.With(exit.Usage, err))
+	}
+	turns := j.turns()
+	if j.Output.DryRun {
+		_, err := fmt.Fprint(j.Output.Stdout, j.plan(turns, true))
+		return nil, err
+	}
+	if err := j.Output.Check(j.Scenario.Label); err != nil {
+		return nil, err
+	}
+	stopServing, err := j.Output.servePrometheus()
+	if err != nil {
+		return nil, err
+	}
+	defer stopServing()
+	if err := cmp.Or(os.MkdirAll(j.dir, 0o777), store.WriteSweep(j.dir, j.doc)); err != nil {
+		return nil, fmt.Errorf("the sweep cannot be saved (%w); use another --out", err)
+	}
+
+	j.tell("%s", j.plan(turns, false))
+	err = j.runAll(ctx, turns)
+	j.Measured()
+	j.doc.Interrupted = err != nil
+	return j.doc, errors.Join(err, j.conclude())
+}
+
+func (j *SweepJob) tell(format string, args ...any) {
+	if j.Env.Tell != nil {
+		j.Env.Tell(fmt.Sprintf(format, args...))
+	}
+}
+
+// prepare starts no server, and writes nothing.
+func (j *SweepJob) prepare(ctx context.Context) error {
+	base := j.Scenario
+	switch {
+	case base.NoSave:
+		return errors.New("a sweep is ranked from its saved runs; leave out --no-save")
+	case j.Output.Wants("hdr-log"):
+		return errors.New("--hdr-log holds one run, and a sweep makes several; export each with loadtest report")
+	}
+	all, err := j.Sweep.Variants()
+	if err != nil {
+		return err
+	}
+	priced := func(v scenario.Variant) bool { return v.CostPerHour > 0 }
+	byCost := slices.ContainsFunc(all, priced)
+	j.doc = &results.Sweep{
+		Kind: "sweep", Format: results.Format, Label: base.Label, ID: j.ID, Command: human.Command(j.Env.Command), Version: j.Env.Version,
+		StartedAt: time.Now().UTC(), Interrupted: true, Variants: make([]results.Variant, len(all)),
+	}
+	for i, from := range all {
+		if byCost {
+			from.CostPerHour = cmp.Or(from.CostPerHour, base.CostPerHour)
+		}
+		v, err := j.newVariant(from)
+		switch {
+		case err != nil:
+			return err
+		case byCost && !priced(from):
+			return fmt.Errorf("the variant %s has no cost-per-hour, and others have; give each its own", v.Name)
+		case slices.ContainsFunc(j.variants, func(other *variant) bool { return other.folder == v.folder }):
+			return fmt.Errorf("two variants are both %s; give each a name of its own, or use --repeat", v.Name)
+		}
+		j.doc.Variants[i], v.Variant = *v.Variant, &j.doc.Variants[i]
+		j.variants = append(j.variants, v)
+	}
+	// A fault in a file must not wait for a server to load.
+	quiet := j.Env
+	quiet.Tell = nil
+	if _, err := experiment.DryRun(ctx, j.variants[0].at("1"), quiet); err != nil {
+		return err
+	}
+	return j.chooseDir()
+}
+
+// chooseDir also takes over what an earlier command found, if this one resumes it.
+func (j *SweepJob) chooseDir() error {
+	base := j.Scenario
+	j.dir = base.Out
+	if j.Resume && j.dir == "" {
+		entries, _ := os.ReadDir("results") // without any, the sweep starts afresh
+		var newest time.Time
+		for _, entry := range entries {
+			if earlier, err := store.ReadSweep(filepath.Join("results", entry.Name())); err == nil && earlier.ID == j.ID && earlier.StartedAt.After(newest) {
+				j.dir, newest = filepath.Join("results", entry.Name()), earlier.StartedAt
+			}
+		}
+		if j.dir == "" {
+			j.tell("no earlier sweep of this command is under results, so this one starts afresh")
+		}
+	}
+	j.dir = cmp.Or(j.dir, store.NewName(base.Label, time.Now()))
+
+	earlier, err := store.ReadSweep(j.dir)
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		return store.CheckFree(j.dir)
+	case err != nil:
+		return err
+	case !j.Resume:
+		return fmt.Errorf("%q already holds a sweep; add --resume to go on with it, or give --out a new folder", j.dir)
+	case earlier.ID != j.ID:
+		return fmt.Errorf("%q holds a sweep with other settings, whose runs would not compare; repeat its command, which is in %s, or give --out a new folder", j.dir, store.SweepFile)
+	}
+	for _, v := range j.variants {
+		if i := slices.IndexFunc(earlier.Variants, func(e results.Variant) bool { return e.Name == v.Name }); i >= 0 {
+			*v.Variant = earlier.Variants[i]
+		}
+		if v.Run != "" {
+			v.Run = filepath.Join(j.dir, v.folder)
+		}
+	}
+	return nil
+}
+
+// A turn is one run of one variant.
+type turn struct {
+	*variant
+	round int
+}
+
+func (v *variant) lost() bool {
+	return v.Outcome != results.VariantOK && v.Outcome != results.VariantPending
+}
+
+// finished reads a round's run, if it ran to its end.
+func (j *SweepJob) finished(v *variant, round int) *store.Saved {
+	if saved, err := store.Read(v.runDir(j.dir, round)); err == nil && !saved.Interrupted {
+		return saved
+	}
+	return nil
+}
+
+// turns lists what is left to do. Every other round goes backwards, so that a machine that slows with time favours none.
+func (j *SweepJob) turns() (turns []turn) {
+	order := slices.Clone(j.variants)
+	for round := 1; round <= max(1, j.Scenario.Repeat); round++ {
+		for _, v := range order {
+			if !v.lost() && (v.Outcome == results.VariantPending || j.finished(v, round) == nil) {
+				turns = append(turns, turn{v, round})
+			}
+		}
+		slices.Reverse(order)
+	}
+	return turns
+}
+
+func (j *SweepJob) runAll(ctx context.Context, turns []turn) error {
+	began := time.Now()
+	for i, t := range turns {
+		if t.lost() {
+			continue
+		}
+		var left string
+		if i > 0 {
+			left = ", about " + roughly(time.Since(began)/time.Duration(i)*time.Duration(len(turns)-i)) + " left"
+		}
+		j.tell("[%d of %d%s] %s", i+1, len(turns), left, t.Name)
+		if err := setAside(t.runDir(j.dir, t.round)); err != nil {
+			return err
+		}
+		if err := j.run(ctx, t.variant, t.round); err != nil {
+			return err
+		}
+		if t.lost() {
+			j.tell("%s: %s", t.Outcome, t.Error)
+		}
+		if err := store.WriteSweep(j.dir, j.doc); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// setAside moves an interrupted run out of the way, since no run is ever overwritten.
+func setAside(dir string) error {
+	if store.CheckFree(dir) == nil {
+		return nil
+	}
+	for n := 1; ; n++ {
+		aside := fmt.Sprintf("%s-interrupted-%d", dir, n)
+		if _, err := os.Lstat(aside); err != nil {
+			return os.Rename(dir, aside)
+		}
+	}
+}
+
+// conclude ranks what there is, and writes every output, even if one of them fails.
+func (j *SweepJob) conclude() error {
+	var all []*store.Saved
+	runs := make([][]*results.Run, len(j.variants))
+	for i, v := range j.variants {
+		for round := 1; round <= max(1, j.Scenario.Repeat); round++ {
+			if saved := j.finished(v, round); saved != nil && v.Outcome == results.VariantOK {
+				all, runs[i] = append(all, saved), append(runs[i], saved.Run)
+			}
+		}
+	}
+	rank.Rank(j.doc, runs)
+	out := j.Output
+	out.sweep, out.sketches = j.doc, nil
+	errs := []error{store.WriteSweep(j.dir, j.doc)}
+	if all != nil {
+		var err error
+		if out.sketches, err = out.sketchesOf(all); err == nil {
+			err = store.WriteFile(filepath.Join(j.dir, report.PageFile), func(w io.Writer) error { return out.writeHTML(w, all) })
+		}
+		errs = append(append(errs, err), out.export(all)...)
+	}
+	if out.json {
+		errs = append(errs, results.Encode(out.Stdout, j.doc))
+	} else if out.PrintsTable() {
+		errs = append(errs, report.Sweep(out.Stdout, j.doc, runsOf(all), j.dir, out.markdown))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,243 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/internal/server/launch"
+	"github.com/loadtest/loadtest/internal/server/target"
+)
+
+// variant is one of a sweep's, ready to run.
+type variant struct {
+	*results.Variant
+	scenario *scenario.Scenario
+	// command is nil if the server is not ours to start. values fill its placeholders.
+	command *launch.Command
+	values  map[string]string
+	folder  string
+}
+
+const portPlaceholder = "{" + launch.Port + "}"
+
+// newVariant sorts the settings into placeholders and flags, and checks all that can be checked before a server starts.
+func (j *SweepJob) newVariant(from scenario.Variant) (*variant, error) {
+	v := &variant{Variant: &results.Variant{Values: map[string]string{}, Outcome: results.VariantPending, CostPerHour: from.CostPerHour}, values: map[string]string{}}
+	var placeholders []string
+	if text := cmp.Or(from.Launch, j.Sweep.Launch); text != "" {
+		command, err := launch.Parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("--launch: %w", err)
+		}
+		v.command, placeholders = &command, command.Placeholders()
+	}
+	var flags []scenario.Setting
+	for _, s := range from.Settings {
+		if s.Name == launch.Port {
+			return nil, errors.New("{port} is a free port that we choose, and cannot be varied; give the placeholder another name")
+		} else if slices.Contains(placeholders, s.Name) {
+			v.values[s.Name] = s.Value
+		} else {
+			flags = append(flags, s)
+		}
+	}
+	for _, name := range placeholders {
+		if _, ok := v.values[name]; !ok && name != launch.Port {
+			return nil, fmt.Errorf("--launch has {%s}, and nothing gives it a value; add --vary %[1]s=A,B. No shell expands ${%[1]s}", name)
+		}
+	}
+	var err error
+	if v.scenario, err = j.Variant(flags); err != nil {
+		return nil, err
+	}
+	v.describe(from)
+	v.scenario.CostPerHour = cmp.Or(from.CostPerHour, v.scenario.CostPerHour)
+	v.scenario.Label, v.scenario.Variant = v.Name, v.Values
+	return v, cmp.Or(v.checkAddress(slices.Contains(placeholders, launch.Port)), v.scenario.Validate())
+}
+
+var plainName = regexp.MustCompile(`^[a-z0-9=. _-]{1,48}$`)
+
+// describe gives the variant its name, its values as they may be shown, and its folder.
+func (v *variant) describe(from scenario.Variant) {
+	var names []string
+	for _, s := range from.Settings {
+		shown := target.RedactFlag("vary", s.Name+"="+s.Value)
+		if slices.Contains(v.secrets(), s.Value) {
+			shown = s.Name + "=" + target.Redacted
+		}
+		v.Values[s.Name] = strings.TrimPrefix(shown, s.Name+"=")
+		names = append(names, shown)
+	}
+	v.Name = human.Line(cmp.Or(from.Label, strings.Join(names, " ")))
+	// Names that differ only in what a path cannot have must still get folders of their own.
+	v.folder = store.FileName(v.Name)
+	if !plainName.MatchString(v.Name) || strings.Contains(v.Name, "=-") || !strings.Contains(v.Name, "=") {
+		sum := sha256.Sum256(fmt.Append(nil, from.Label, from.Settings))
+		v.folder += fmt.Sprintf("-%x", sum[:2])
+	}
+}
+
+func (v *variant) filled(port string) launch.Command {
+	v.values[launch.Port] = port
+	return v.command.With(v.values)
+}
+
+func (v *variant) secrets() []string {
+	if v.command == nil {
+		return nil
+	}
+	_, secrets := target.RedactWords(v.filled("").Words())
+	return secrets
+}
+
+// checkAddress makes sure that the load goes to the server that was started, and never to a default address.
+func (v *variant) checkAddress(hasPort bool) error {
+	s := v.scenario
+	inURL := strings.Contains(s.Target.URL, portPlaceholder)
+	switch {
+	case v.command != nil && (s.Sim != "" || s.URLs != nil):
+		return errors.New("--launch starts the server; leave out --sim and --urls")
+	case inURL && !hasPort:
+		return errors.New("--url has {port}, which only --launch can give a value; put {port} in its command too")
+	case v.command != nil && !hasPort && s.Target.URL == "":
+		return errors.New("--launch does not say where its server listens; put {port} in it, or name its address with --url")
+	case hasPort && s.Target.URL != "" && !inURL:
+		return errors.New("--launch listens on {port}, and --url is somewhere else; leave out --url, or write it like http://127.0.0.1:{port}/v1")
+	case hasPort && !inURL:
+		s.Target.URL = "http://127.0.0.1:" + portPlaceholder
+	}
+	return nil
+}
+
+// runDir is where one round's run goes.
+func (v *variant) runDir(sweepDir string, round int) string {
+	if v.scenario.Repeat > 1 {
+		return filepath.Join(sweepDir, v.folder, strconv.Itoa(round))
+	}
+	return filepath.Join(sweepDir, v.folder)
+}
+
+// at is the scenario with a port filled in.
+func (v *variant) at(port string) *scenario.Scenario {
+	s := *v.scenario
+	s.Target.URL = strings.ReplaceAll(s.Target.URL, portPlaceholder, port)
+	s.MetricsURLs = slices.Clone(s.MetricsURLs)
+	for i := range s.MetricsURLs {
+		s.MetricsURLs[i] = strings.ReplaceAll(s.MetricsURLs[i], portPlaceholder, port)
+	}
+	return &s
+}
+
+// answers reports whether a server is there, and has done loading. One that has no such routes is ready once it says so.
+func answers(ctx context.Context, t *target.Target) bool {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	reply, err := t.Call(ctx, t.Root("/health"), nil)
+	if err == nil && reply.Status == http.StatusNotFound {
+		reply, err = t.Call(ctx, t.Root("/v1/models"), nil)
+	}
+	return err == nil && (reply.Status < http.StatusInternalServerError || reply.Status == http.StatusNotImplemented)
+}
+
+// start launches the variant's server and waits for it. The server is returned if it was started, even with an error.
+func (j *SweepJob) start(ctx context.Context, v *variant, s *scenario.Scenario, port string) (*launch.Server, error) {
+	t, err := target.New(s.Target, j.Env.Getenv, j.Env.Dial)
+	if err != nil {
+		return nil, exit.With(exit.Usage, err)
+	}
+	defer t.Close()
+	if !strings.Contains(v.scenario.Target.URL, portPlaceholder) && answers(ctx, t) {
+		return nil, exit.Errorf(exit.Usage, "a server already answers at %s, and would be measured in place of ours; end it, or use {port}", t)
+	}
+	command := v.filled(port)
+	shown, secrets := target.RedactWords(command.Words())
+	v.Launch, v.Log = t.Scrub(human.Command(shown)), filepath.Join(s.Out, "server.log")
+	if err := os.MkdirAll(s.Out, 0o777); err != nil {
+		return nil, err
+	}
+	server, err := launch.Start(command, v.Log, func(line string) string { return t.Scrub(target.ScrubLog(line, secrets)) })
+	if err != nil {
+		return nil, err
+	}
+	j.Env.Say("waiting for the server to answer")
+	return server, server.Await(ctx, j.Sweep.LaunchTimeout, func(ctx context.Context) bool { return answers(ctx, t) })
+}
+
+var outOfMemory = regexp.MustCompile(`(?i)out of memory|OutOfMemory|failed to allocate|cannot allocate|bad_alloc|signal: killed`)
+
+// run makes one run of a variant, and notes its outcome. An error ends the whole sweep.
+func (j *SweepJob) run(ctx context.Context, v *variant, round int) (err error) {
+	var port string
+	if v.command != nil {
+		if port, err = launch.FreePort(); err != nil {
+			return err
+		}
+	}
+	s := v.at(port)
+	s.Out, s.SentBefore = v.runDir(j.dir, round), v.command == nil && j.sent
+	if s.Repeat > 1 {
+		s.Repetition = round
+	}
+
+	var server *launch.Server
+	var saved *store.Saved
+	failure := results.VariantLaunchFailed
+	if v.command != nil {
+		server, err = j.start(ctx, v, s, port)
+	}
+	if err == nil {
+		failure, j.sent = results.VariantFailed, true
+		j.Output.sketches = nil // the sweep's own page reads the runs again, those of an earlier command too
+		saved, err = j.measure(ctx, s)
+	}
+	if saved != nil && saved.Dir != "" {
+		v.Run = filepath.Join(j.dir, v.folder)
+		if outcome, reason := saved.Verdict(); outcome == results.Unmeasured {
+			err = cmp.Or(err, errors.New(reason))
+		}
+	}
+
+	var tail []string
+	if server != nil {
+		// A server that has just dropped its connections needs a moment to be gone.
+		var patience time.Duration
+		if failure == results.VariantFailed && (err != nil || slices.ContainsFunc(saved.Levels, func(l *results.Level) bool { return l.Requests.Failed > 0 })) {
+			patience = time.Second
+		}
+		if how, ended := server.Ended(patience); ended && failure == results.VariantFailed && ctx.Err() == nil {
+			failure, err = results.VariantCrashed, errors.New("the server "+how+" under load")
+		}
+		tail = server.Stop()
+	}
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case exit.Code(err) == exit.Usage:
+		return fmt.Errorf("%s: %w", v.Name, err)
+	case err == nil:
+		v.Outcome = results.VariantOK
+		return nil
+	}
+	v.Outcome, v.Error, v.LogTail = failure, human.Line(err.Error()), tail
+	if outOfMemory.MatchString(v.Error + strings.Join(tail, " ")) {
+		v.Error += "; it seems to have run out of memory"
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+)
+
+// Listing sums up saved runs.
+func Listing(runs []*store.Saved) *results.Listing {
+	list := &results.Listing{Kind: "list", Format: results.Format, Runs: []results.ListedRun{}}
+	for _, run := range runs {
+		m := &run.Method
+		entry := results.ListedRun{
+			Run: run.Dir, Label: run.Label, StartedAt: m.StartedAt, Model: m.Model, Predicted: m.Predicted, Simulated: m.Simulated,
+			Load: listedLoad(run.Run), Verdict: listedVerdict(run.Run), Figures: results.Figures{},
+		}
+		if shown := headlineLevel(run.Run); shown != nil {
+			for key, value := range map[string]*float64{
+				"ttft_ms.p95": shown.TTFT.P95, "itl_ms.p50": shown.ITL.P50, "e2e_ms.p95": shown.E2E.P95,
+				"throughput.output_tokens_per_s": shown.Throughput.OutputTokens, "throughput.requests_per_s": shown.Throughput.Requests,
+			} {
+				if value != nil {
+					entry.Figures[key] = *value
+				}
+			}
+		}
+		list.Runs = append(list.Runs, entry)
+	}
+	slices.SortStableFunc(list.Runs, func(a, b results.ListedRun) int { return a.StartedAt.Compare(b.StartedAt) })
+	return list
+}
+
+// headlineLevel is the last, or the one nearest to a search's answer. It is nil if there is none.
+func headlineLevel(run *results.Run) *results.Level {
+	if len(run.Levels) == 0 {
+		return nil
+	} else if run.Capacity != nil {
+		return bracketLevels(run)[0]
+	}
+	return run.Levels[len(run.Levels)-1]
+}
+
+func listedLoad(run *results.Run) string {
+	switch c, levels := run.Capacity, run.Levels; {
+	case c != nil && c.Concurrency != nil:
+		return "capacity " + when(c.Basis == results.Predicted, "~") + human.Counted(*c.Concurrency, "user")
+	case c != nil:
+		return "capacity " + when(c.Basis == results.Predicted, "~") + or(c.Rate, func(rate float64) string { return human.Number(rate) + "/s" })
+	case len(levels) == 0:
+		return missing
+	case len(levels) > 1 && offered(levels[0].Load) != nil && !levels[0].Load.Same(levels[len(levels)-1].Load):
+		return number(offered(levels[0].Load)) + " to " + loadName(levels[len(levels)-1].Load)
+	}
+	return loadName(run.Levels[0].Load)
+}
+
+func listedVerdict(run *results.Run) string {
+	switch outcome, _ := run.Verdict(); {
+	case run.InProgress:
+		return "running"
+	case run.Interrupted:
+		return "interrupted"
+	case outcome == results.Passed && len(run.Method.Goals()) == 0:
+		return "no SLO"
+	default:
+		return map[results.Outcome]string{results.Passed: "pass", results.Missed: "fail", results.Undecided: "undecided", results.Unmeasured: "not measured"}[outcome]
+	}
+}
+
+// List writes a line for each run. The lines are not wrapped, so that grep finds a whole one and a path can be copied.
+func List(w io.Writer, list *results.Listing) error {
+	rows := [][]string{{"Label", "Time (UTC)", "Model", "Load", "TTFT p95", "ITL p50", "E2E p95", "tok/s", "Verdict", "Folder"}}
+	for _, run := range list.Runs {
+		figure := func(key string, format func(float64) string) string {
+			value, ok := run.Figures[key]
+			return cmp.Or(when(ok, "%s", format(value)), missing)
+		}
+		rows = append(rows, []string{
+			cut(human.Line(run.Label), 40), run.StartedAt.UTC().Format("2006-01-02 15:04"), cut(human.Line(cmp.Or(run.Model, missing)), 40), run.Load,
+			figure("ttft_ms.p95", human.Ms), figure("itl_ms.p50", human.Ms), figure("e2e_ms.p95", human.Ms), figure("throughput.output_tokens_per_s", human.Number),
+			run.Verdict + cmp.Or(when(run.Predicted, ", predicted"), when(run.Simulated, ", simulated")), human.Line(run.Run),
+		})
+	}
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], width(cell))
+		}
+	}
+	for _, row := range rows {
+		for i := range row {
+			row[i] = pad(row[i], widths[i])
+		}
+		if _, err := fmt.Fprintln(w, strings.TrimRight(strings.Join(row, "  "), " ")); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+// Package launch starts a server from the user's command, keeps its log, and ends it with all its children.
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/base/clock"
+)
+
+// Server is a process that was started, and the group that it leads.
+type Server struct {
+	cmd    *exec.Cmd
+	log    *logFile
+	exited chan struct{}
+}
+
+// running has every server that has not been stopped, for KillAll.
+var running sync.Map
+
+// FreePort is one that nothing listens on at this moment.
+func FreePort() (string, error) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", fmt.Errorf("no loopback port is free: %w", err)
+	}
+	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port), l.Close()
+}
+
+// Start runs the command. Its output is added to the file at logPath, each line through scrub.
+// If it succeeds, the caller must call Stop.
+func Start(c Command, logPath string, scrub func(string) string) (*Server, error) {
+	s := &Server{cmd: exec.Command(c.Args[0], c.Args[1:]...), exited: make(chan struct{})}
+	var err error
+	if s.log, err = openLog(logPath, scrub); err != nil {
+		return nil, err
+	}
+	s.cmd.Env = append(os.Environ(), c.Env...)
+	s.cmd.Stdout, s.cmd.Stderr, s.cmd.SysProcAttr = s.log.input, s.log.input, ownGroup()
+	started := make(chan error)
+	go func() {
+		// Linux kills the child when the thread that started it ends, so this one is kept for as long as the child lives.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := s.cmd.Start()
+		if started <- err; err == nil {
+			_ = s.cmd.Wait() // the process's state tells how it ended
+			close(s.exited)
+		}
+	}()
+	if err := <-started; err != nil {
+		s.log.close()
+		return nil, fmt.Errorf("%s cannot be started (%w); check the name and PATH", scrub(c.Args[0]), errors.Unwrap(err))
+	}
+	running.Store(s, true)
+	return s, nil
+}
+
+// Await returns once the server answers. It returns an error if the server ends first, or the time runs out.
+func (s *Server) Await(ctx context.Context, timeout time.Duration, answers func(context.Context) bool) error {
+	waiting, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for {
+		if answers(waiting) {
+			return nil
+		} else if how, ended := s.Ended(0); ended {
+			return errors.New("the server " + how + " before it answered")
+		} else if !clock.Sleep(waiting, 100*time.Millisecond) {
+			break
+		}
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return fmt.Errorf("the server did not answer within %v; check that it listens on {port}, or raise --launch-timeout", timeout)
+}
+
+// Ended waits so long for the server to end by itself, and says how it did.
+func (s *Server) Ended(within time.Duration) (how string, ended bool) {
+	select {
+	case <-s.exited:
+	case <-time.After(within + time.Millisecond):
+		return "", false
+	}
+	if state := s.cmd.ProcessState; state.Exited() {
+		return fmt.Sprintf("exited with code %d", state.ExitCode()), true
+	}
+	return fmt.Sprintf("was ended (%s)", s.cmd.ProcessState), true
+}
+
+// Stop ends the whole group, by force if it takes too long, and returns the end of the log.
+func (s *Server) Stop() (tail []string) {
+	const grace = 10 * time.Second
+	terminateGroup(s.cmd.Process)
+	// The children get their time too, since it is they who hold the GPU's memory.
+	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if _, ended := s.Ended(0); ended && s.log.drained() {
+			break
+		}
+	}
+	killGroup(s.cmd.Process)
+	<-s.exited
+	running.Delete(s)
+	return s.log.close()
+}
+
+// KillAll is for a program that must exit at once.
+func KillAll() {
+	for s := range running.Range {
+		killGroup(s.(*Server).cmd.Process)
+	}
+}
