@@ -40,16 +40,21 @@ func measuredPoints(run *results.Run, key string) []*series {
 	near := func(measured float64, predicted *float64) bool {
 		return predicted != nil && math.Abs(math.Log(measured / *predicted)) < math.Log(1.3)
 	}
+	var highest float64
+	for _, l := range run.Levels {
+		highest = max(highest, l.Ranges[key][1])
+	}
 	for _, l := range p.Measured {
 		tokens := cmp.Or(l.Measured["throughput.output_tokens_per_s"], l.Measured["throughput.requests_per_s"]*l.OutputTokens, l.Predicted["throughput.output_tokens_per_s"])
 		value, ok := l.Measured[key]
-		if !ok || tokens == 0 || l.Load == nil {
+		// An overload far above the prediction would flatten its curve.
+		if !ok || tokens == 0 || l.Load == nil || value > 10*highest {
 			continue
 		}
 		// On a fleet's chart, each replica stands as one of that many.
 		tokens *= float64(p.Replicas)
 		if near(l.PromptTokens, lengths.Prompt.Mean) && near(l.OutputTokens, lengths.Output.Mean) {
-			alike.add(&tokens, &value, "measured at "+loadName(*l.Load))
+			alike.add(&tokens, &value, loadName(*l.Load))
 		} else {
 			unlike.add(&tokens, &value, fmt.Sprintf("%s in, %s out", human.Number(l.PromptTokens), human.Number(l.OutputTokens)))
 		}

@@ -71,7 +71,7 @@ func winner(s *results.Sweep) string {
 		case s.RankedBy == results.ByCost:
 			text += fmt.Sprintf(" That is %s less than the next, %s.", human.Percent(1 - *best.Score / *next.Score), next.Name)
 		default:
-			text += fmt.Sprintf(" That is %s more than the next, %s.", human.Percent(*best.Score / *next.Score - 1), next.Name)
+			text += fmt.Sprintf(" That is %.0f%% more than the next, %s.", 100*(*best.Score / *next.Score - 1), next.Name)
 		}
 	}
 	missed := best.Best != nil && best.Best.Met != nil && !*best.Best.Met
