@@ -21,9 +21,10 @@ import (
 
 var (
 	pattern   = flag.String("run", "", "run only the benchmarks whose names match")
-	count     = flag.Int("count", 3, "runs of each benchmark; the median is reported")
+	count     = flag.Int("count", 5, "runs of each benchmark; the median is reported")
 	tokenizer = flag.String("tokenizer", "HuggingFaceTB/SmolLM2-135M-Instruct", "name or folder of a tokenizer, for the peers that need one")
-	bareURL   = flag.String("bare", "", "act as the bare socket reader of this URL")
+	floorURL  = flag.String("floor", "", "act as the cheapest possible reader of this URL")
+	baseline  = flag.String("baseline", "", "another build of loadtest, whose CPU over TLS is the target")
 
 	binary string
 )
@@ -47,8 +48,8 @@ type benchmark struct {
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	if *bareURL != "" {
-		readBare(*bareURL)
+	if *floorURL != "" {
+		readFloor(*floorURL)
 		return
 	}
 	// A peer's workers must be counted even if they outlive their parent.

@@ -5,6 +5,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/sim/reference"
@@ -13,7 +15,7 @@ import (
 
 const (
 	openRate, openRequests  = 200, 4000
-	streams, closedRequests = 500, 1000
+	streams, closedRequests = 500, 2000
 )
 
 var (
@@ -26,9 +28,10 @@ func benchmarks() []benchmark {
 		{"loadtest/open", openLoop}, {"loadtest/closed", closedLoop}, {"loadtest/busy", busyCore}, {"loadtest/starved", starved},
 		{"loadtest/lag", sendLag}, {"loadtest/streams", manyStreams}, {"loadtest/million", million},
 		{"loadtest/throughput", throughput}, {"loadtest/long-prompts", longPrompts}, {"loadtest/live", liveView},
-		{"loadtest/embeddings", embeddings},
+		{"loadtest/embeddings", embeddings}, {"loadtest/fast", fastStreams},
+		{"loadtest/tls-http1", overTLS("1.1")}, {"loadtest/tls-http2", overTLS("2")},
 	}
-	for _, rate := range []int{300, 400, 500, 600} {
+	for _, rate := range []int{400, 600, 800, 1000} {
 		list = append(list, benchmark{fmt.Sprint("saturation/", rate), func() []figure {
 			o := runOurs(standard, fmt.Sprintf("--rate %d -d 8s", rate), nil)
 			p50, p99, itl := o.errors()
@@ -48,23 +51,62 @@ func openLoop() []figure {
 		tenths[r.Seq*10/openRequests].Add(ttft)
 	})
 	p50, p99, itl := o.errors()
-	return []figure{
-		within("TTFT p50 error, ms", p50, 0.5), within("TTFT p99 error, ms", p99, 2), within("ITL error, %", itl, 0.5),
+	return append([]figure{
+		within("TTFT p50 error, ms", p50, 0.25), within("TTFT p99 error, ms", p99, 1), within("ITL error, %", itl, 0.5),
 		plainly("rate delivered, /s", o.Rate), within("launch to first contact, ms", o.launch(), 50),
 		within("last tenth minus middle, ms", *tenths[9].Summary().P50-*tenths[5].Summary().P50, 0.5),
 		within("warned client_limited", o.warned(), 0.5), plainly("CPU, s", o.cpu.Seconds()), plainly("memory, MB", o.memory),
-	}
+	}, againstFastestPeer(o, true)...)
 }
 
 func closedLoop() []figure {
-	bare := try(standard, func(url, _ string) []string { return []string{must(os.Executable()), "-bare", url} }, nil)
-	check(bare.err)
+	floor := try(standard, func(url, _ string) []string { return []string{must(os.Executable()), "-floor", url} }, nil)
+	check(floor.err)
 	o := runOurs(standard, fmt.Sprintf("-c %d -n %d", streams, closedRequests), nil)
 	p50, p99, _ := o.errors()
-	return []figure{
+	return append([]figure{
 		plainly("TTFT p50 error, ms", p50), plainly("TTFT p99 error, ms", p99),
-		plainly("CPU, s", o.cpu.Seconds()), plainly("a bare reader's CPU, s", bare.cpu.Seconds()),
-		within("CPU over the bare reader's", o.cpu.Seconds()/bare.cpu.Seconds(), 1.3), within("memory, MB", o.memory, 64),
+		plainly("CPU, s", o.cpu.Seconds()), plainly("the floor's CPU, s", floor.cpu.Seconds()),
+		within("CPU over the floor's", o.cpu.Seconds()/floor.cpu.Seconds(), 1.3), within("memory, MB", o.memory, 64),
+	}, againstFastestPeer(o, false)...)
+}
+
+// againstFastestPeer runs it straight after ours, since the machine's speed drifts. It gives nothing if that is not on PATH.
+func againstFastestPeer(o ours, open bool) (figures []figure) {
+	fastest := peers[0]
+	if _, err := exec.LookPath(fastest.program); err != nil {
+		return nil
+	}
+	for _, f := range fastest.run(open) {
+		if f.name == "CPU, s" {
+			figures = append(figures, within("CPU over "+fastest.program+"'s", o.cpu.Seconds()/f.value, 0.6))
+		}
+		if strings.Contains(f.name, "error") || f.name == "CPU, s" || f.name == "memory, MB" {
+			figures = append(figures, plainly(fastest.program+": "+f.name, f.value))
+		}
+	}
+	return figures
+}
+
+// fastStreams are where reading once a tick would join chunks.
+func fastStreams() []figure {
+	o := runOurs(short, "-c 8 -n 200", nil)
+	p50, _, _ := o.errors()
+	return []figure{within("TTFT p50 error, ms", p50, 0.25), within("gap p50 error, %", 100*(*o.level.Gap.P50/o.Gap50-1), 5)}
+}
+
+func overTLS(version string) func() []figure {
+	script := standard
+	script.TLS = true
+	flags := fmt.Sprintf("--insecure --http %s --rate %d -n %d", version, openRate, openRequests/2)
+	return func() []figure {
+		o := runOurs(script, flags, nil)
+		p50, p99, _ := o.errors()
+		figures := []figure{plainly("TTFT p50 error, ms", p50), within("TTFT p99 error, ms", p99, 2), plainly("CPU, s", o.cpu.Seconds())}
+		if *baseline != "" {
+			figures = append(figures, within("CPU over the baseline's", o.cpu.Seconds()/runBuild(*baseline, script, flags, nil).cpu.Seconds(), 1))
+		}
+		return figures
 	}
 }
 
@@ -89,7 +131,7 @@ func sendLag() []figure {
 
 func manyStreams() []figure {
 	o := runOurs(reference.Script{TTFT: standard.TTFT, Gap: 500 * time.Millisecond}, "-c 10000 -n 20000 --output-tokens 16", nil)
-	return []figure{{"streams at once", float64(o.Peak), 9999, 10000}, within("memory, MB", o.memory, 450)}
+	return []figure{{"streams at once", float64(o.Peak), 9999, 10000}, within("memory, MB", o.memory, 200)}
 }
 
 func million() []figure {

@@ -74,9 +74,13 @@ type ours struct {
 }
 
 // runOurs saves the run as a user's would be. There is no warm-up, so that both sides record the same requests.
-func runOurs(script reference.Script, flags string, visit func(*stats.Record)) (o ours) {
+func runOurs(script reference.Script, flags string, visit func(*stats.Record)) ours {
+	return runBuild(binary, script, flags, visit)
+}
+
+func runBuild(program string, script reference.Script, flags string, visit func(*stats.Record)) (o ours) {
 	o.trial = try(script, func(url, _ string) []string {
-		return append([]string{binary, "--url", url, "--warmup", "0", "--out", "run"}, strings.Fields(flags)...)
+		return append([]string{program, "--url", url, "--warmup", "0", "--out", "run"}, strings.Fields(flags)...)
 	}, func(t *trial) {
 		saved := must(store.Read(filepath.Join(t.dir, "run")))
 		if o.level = saved.Levels[0]; visit != nil {

@@ -3,15 +3,23 @@ package main
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/loadtest/loadtest/internal/cli"
 )
 
+// ballast is never touched, and so takes no memory. It only keeps the collector from running every few megabytes:
+// on one core, each collection holds up the requests that fall due meanwhile.
+var ballast []byte
+
 func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50) // open streams are most of the heap, and chunks leave no garbage
+		ballast = make([]byte, 32<<20)
 	}
 	app := cli.App{Stdout: cli.Outlast(os.Stdout), Stderr: cli.Outlast(os.Stderr), Getenv: os.Getenv}
-	os.Exit(app.Run(cli.Interruptible(), os.Args[1:]))
+	code := app.Run(cli.Interruptible(), os.Args[1:])
+	runtime.KeepAlive(ballast)
+	os.Exit(code)
 }

@@ -59,5 +59,6 @@ func (a *App) referenceCommand() *cobra.Command {
 	}
 	cmd.Flags().DurationVar(&script.TTFT, "ttft", script.TTFT, "time to the first token")
 	cmd.Flags().DurationVar(&script.Gap, "gap", script.Gap, "time between tokens")
+	cmd.Flags().BoolVar(&script.TLS, "tls", false, "")
 	return cmd
 }

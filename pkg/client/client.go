@@ -146,6 +146,7 @@ func (c *Client) Do(ctx context.Context, p *Payload) Result {
 		}
 		_ = resp.Body.Close()
 		s.End = time.Now()
+		conn.socket.replied()
 		c.pool.put(conn, !c.opts.NoReuse)
 	} else {
 		s.End = time.Now()

@@ -150,8 +150,8 @@ func retryAfter(h http.Header) time.Duration {
 }
 
 // bodyError names a body that came under status 200 but is no stream.
-func bodyError(start []byte, rest io.Reader) *Error {
-	body, _ := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), rest), maxErrorBody))
+func bodyError(body []byte) *Error {
+	body = body[:min(len(body), maxErrorBody)]
 	var e event
 	switch {
 	case isHTML(body):

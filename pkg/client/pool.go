@@ -1,12 +1,16 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -15,15 +19,26 @@ import (
 // http.Transport would resend requests unseen, put many streams behind one
 // HTTP/2 connection, and could not be filled before the clock starts.
 type pool struct {
-	transport       *http.Transport
-	scheme, address string
+	transport *http.Transport
+	url       *url.URL
+	// portable leaves the reading to net/http, as on other systems than Linux.
+	portable  bool
+	ownDialer bool
 
 	mu   sync.Mutex
 	idle []*conn
 }
 
+// exchanger is a connection that takes one request at a time: net/http's, or on Linux a direct one.
+type exchanger interface {
+	http.RoundTripper
+	io.Closer
+	// Available is 0 if it cannot take a request.
+	Available() int
+}
+
 type conn struct {
-	*http.ClientConn
+	exchanger
 	socket    *socket
 	took      time.Duration // to open, which is at least a round trip
 	idleSince time.Time
@@ -51,14 +66,27 @@ func newPool(u *url.URL, opts Options) *pool {
 		t.Proxy = http.ProxyFromEnvironment
 		dial = new(net.Dialer).DialContext
 	}
+	p := &pool{transport: t, url: u, portable: !hasSockets}
 	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		nc, err := dial(ctx, network, address)
-		if err == nil {
-			nc, ctx.Value(connKey{}).(*conn).socket = stampArrivals(nc)
+		if err == nil && !p.portable {
+			nc, ctx.Value(connKey{}).(*conn).socket, err = adopt(nc)
 		}
 		return nc, err
 	}
-	return &pool{transport: t, scheme: u.Scheme, address: net.JoinHostPort(u.Hostname(), u.Port())}
+	p.ownDialer = opts.Dial != nil
+	return p
+}
+
+// goesDirect reports whether requests are plain HTTP/1.1 to the server itself, for which net/http's transport adds nothing.
+func (p *pool) goesDirect() bool {
+	t := p.transport
+	needsPunycode := strings.ContainsFunc(p.url.Host, func(r rune) bool { return r >= utf8.RuneSelf })
+	if p.portable || p.ownDialer || p.url.Scheme != "http" || needsPunycode || t.Protocols != nil && !t.Protocols.HTTP1() {
+		return false
+	}
+	proxy, err := t.Proxy(&http.Request{URL: p.url})
+	return proxy == nil && err == nil
 }
 
 func (p *pool) dial(ctx context.Context) (*conn, error) {
@@ -67,7 +95,12 @@ func (p *pool) dial(ctx context.Context) (*conn, error) {
 	defer cancel()
 	var err error
 	began := time.Now()
-	c.ClientConn, err = p.transport.NewClientConn(ctx, p.scheme, p.address)
+	if p.goesDirect() {
+		_, err = p.transport.DialContext(ctx, "tcp", net.JoinHostPort(p.url.Hostname(), cmp.Or(p.url.Port(), "80")))
+		c.exchanger = newDirect(c.socket)
+	} else {
+		c.exchanger, err = p.transport.NewClientConn(ctx, p.url.Scheme, net.JoinHostPort(p.url.Hostname(), p.url.Port()))
+	}
 	c.took = time.Since(began)
 	return c, err
 }

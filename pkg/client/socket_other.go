@@ -7,9 +7,14 @@ import (
 	"time"
 )
 
-// socket does nothing here: a chunk arrives when it is read.
-type socket struct{}
+// socket is never made here: net/http does the reading, and a chunk arrives when it is read.
+type socket struct{ net.Conn }
 
-func stampArrivals(c net.Conn) (net.Conn, *socket) { return c, nil }
+func adopt(c net.Conn) (net.Conn, *socket, error) { return c, nil, nil }
 
 func (*socket) age(time.Time) time.Duration { return 0 }
+func (*socket) replied()                    {}
+
+func newDirect(*socket) exchanger { return nil }
+
+const hasSockets = false

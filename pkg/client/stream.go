@@ -2,11 +2,11 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 )
 
@@ -25,6 +25,11 @@ type stream struct {
 	payload  *Payload
 	event    event
 	template eventTemplate
+
+	// rest is the start of a line. If the body is no stream, it is all of that so far.
+	rest       []byte
+	notAStream bool
+	bytesLeft  int64
 
 	now      time.Time // arrival of the bytes being parsed
 	started  bool      // an event was seen
@@ -50,49 +55,85 @@ type stream struct {
 }
 
 func newStream(d dialect, p *Payload) *stream {
-	return &stream{dialect: d, payload: p}
+	return &stream{dialect: d, payload: p, bytesLeft: spareBytes + 16<<10*int64(p.maxTokens)}
+}
+
+// pusher is a body that can hand its data over as it arrives. afterRead follows the data of each arrival but the last.
+type pusher interface {
+	canPush() bool
+	push(feed func([]byte) error, afterRead func()) error
 }
 
 // read consumes the body. It calls onFinal after the last event, to bound the wait for the body's end.
 func (s *stream) read(body io.Reader, sock *socket, onFinal func() *time.Timer) error {
-	buf := make([]byte, 0, 1024)
-	budget := spareBytes + 16<<10*int64(s.payload.maxTokens)
 	var lingering *time.Timer
-	defer func() {
-		if lingering != nil {
-			lingering.Stop()
-		}
-	}()
-	for {
-		if len(buf) == cap(buf) {
-			buf = slices.Grow(buf, len(buf))
-		}
-		n, readErr := body.Read(buf[len(buf):cap(buf)])
+	feed := func(data []byte) error {
 		s.stamp(sock)
-		rest, err := s.lines(buf[:len(buf)+n], len(buf))
-		if errors.Is(err, errNotAStream) {
-			return bodyError(rest, body)
-		} else if err != nil {
-			return err
-		}
-		if len(rest) < len(buf)+n {
-			copy(buf[:len(rest)], rest)
-		}
-		buf = buf[:len(rest)]
-
-		switch budget -= int64(n); {
-		case len(buf)+len(s.partial) > maxEvent:
-			return &Error{Kind: KindTooLarge, Message: "one event is over the limit of 16 MB"}
-		case budget < 0 || s.Chunks > 2*s.payload.maxTokens+spareChunks:
-			return &Error{Kind: KindEndless, Message: fmt.Sprintf("the reply ran far past its limit of %d tokens", s.payload.maxTokens)}
-		case errors.Is(readErr, io.EOF):
-			return s.lastLine(buf)
-		case readErr != nil:
-			return readErr
-		case s.final && lingering == nil:
+		return s.feed(data)
+	}
+	afterRead := func() {
+		if s.final && lingering == nil {
 			lingering = onFinal()
 		}
 	}
+	var err error
+	if p, ok := body.(pusher); ok && p.canPush() {
+		err = p.push(feed, afterRead)
+	} else {
+		err = pull(body, feed, afterRead)
+	}
+	if lingering != nil {
+		lingering.Stop()
+	}
+	switch {
+	case s.notAStream:
+		return bodyError(s.rest)
+	case errors.Is(err, io.EOF):
+		return s.lastLine(s.rest)
+	}
+	return err
+}
+
+// pull does for any body what a pusher does for itself.
+func pull(body io.Reader, feed func([]byte) error, afterRead func()) error {
+	const largestBuffer = 64 << 10
+	for buffer := make([]byte, 1024); ; afterRead() {
+		n, readErr := body.Read(buffer)
+		if err := cmp.Or(feed(buffer[:n]), readErr); err != nil {
+			return err
+		}
+		if n == len(buffer) && n < largestBuffer {
+			buffer = make([]byte, 2*n)
+		}
+	}
+}
+
+// feed takes the next bytes of the body, and keeps none of them.
+func (s *stream) feed(data []byte) error {
+	s.bytesLeft -= int64(len(data))
+	from := len(s.rest)
+	if from > 0 {
+		s.rest = append(s.rest, data...)
+		data = s.rest
+	}
+	if !s.notAStream {
+		rest, err := s.lines(data, from)
+		if s.notAStream = errors.Is(err, errNotAStream); err != nil && !s.notAStream {
+			return err
+		}
+		if from == 0 || len(rest) < len(data) {
+			s.rest = append(s.rest[:0], rest...)
+		}
+	}
+	switch {
+	case s.notAStream && len(s.rest) >= maxErrorBody:
+		return errNotAStream
+	case len(s.rest)+len(s.partial) > maxEvent:
+		return &Error{Kind: KindTooLarge, Message: "one event is over the limit of 16 MB"}
+	case s.bytesLeft < 0 || s.Chunks > 2*s.payload.maxTokens+spareChunks:
+		return &Error{Kind: KindEndless, Message: fmt.Sprintf("the reply ran far past its limit of %d tokens", s.payload.maxTokens)}
+	}
+	return nil
 }
 
 // stamp notes when the bytes just read arrived.
@@ -129,7 +170,7 @@ func (s *stream) lines(buf []byte, from int) ([]byte, error) {
 func (s *stream) lastLine(line []byte) error {
 	err := s.line(line)
 	if errors.Is(err, errNotAStream) {
-		return bodyError(line, bytes.NewReader(nil))
+		return bodyError(line)
 	}
 	if e := (*Error)(nil); len(s.partial) > 0 || errors.As(err, &e) && e.Kind == KindMalformed {
 		return io.ErrUnexpectedEOF

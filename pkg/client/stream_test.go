@@ -188,40 +188,43 @@ func TestTextIsByteExact(t *testing.T) {
 	}
 }
 
-func TestFramingsAndFailures(t *testing.T) {
-	five := strings.Repeat(text("a"), 5)
-	for name, c := range map[string]struct {
-		body   string
-		chunks int
-		end    string
-	}{
-		"CRLF":                 {strings.ReplaceAll(five+finish+done, "\n", "\r\n"), 5, "stop"},
-		"no space":             {strings.ReplaceAll(five+finish+done, "data: ", "data:"), 5, "stop"},
-		"no blank lines":       {strings.ReplaceAll(five+finish+done, "\n\n", "\n"), 5, "stop"},
-		"no last line end":     {five + strings.TrimSpace(finish), 5, "stop"},
-		"pings and names":      {"\ufeff:\n\n: ping\n\nevent: chunk\nid: 1\n" + five + finish, 5, "stop"},
-		"data on two lines":    {"data: {\"choices\":\ndata: [{\"text\":\"a\"}]}\n\n" + finish, 1, "stop"},
-		"a 2 MB event":         {text(strings.Repeat("x", 2<<20)) + finish, 1, "stop"},
-		"100 events in a read": {strings.Repeat(text("a"), 100) + finish, 100, "stop"},
-		"null error":           {`data: {"error":null,"usage":null,"choices":[{"text":"a","finish_reason":""}]}` + "\n\n" + finish, 1, "stop"},
-		"empty reply":          {text("") + finish + done, 0, "stop"},
+var five = strings.Repeat(text("a"), 5)
 
-		"error body":           {"{\n \"error\": {\"message\": \"no memory\"}\n}\n", 0, "error_event: no memory"},
-		"error object":         {`data: {"error":{"message":"busy","code":503}}` + "\n\n" + done, 0, "error_event: busy"},
-		"error string":         {`data: {"error":"busy"}` + "\n\n" + done, 0, "error_event: busy"},
-		"flat error":           {`data: {"object":"error","message":"busy"}` + "\n\n", 0, "error_event: busy"},
-		"error in plain text":  {five + "event: error\ndata: it broke\n\n", 5, "error_event: it broke"},
-		"error after tokens":   {five + `data: {"error":{"message":"died"}}` + "\n\n" + done, 5, "error_event: died"},
-		"error after finish":   {five + finish + `data: {"error":"late"}` + "\n\n", 5, "error_event: late"},
-		"aborted":              {five + `data: {"choices":[{"finish_reason":"abort"}]}` + "\n\n", 5, "error_event: the server gave up on the reply (finish reason abort)"},
-		"clean close":          {five, 5, truncated},
-		"DONE without finish":  {five + done, 5, truncated},
-		"nothing":              {"", 0, truncated},
-		"malformed":            {five + "data: {\"choices\":[\n\n" + finish, 5, `malformed: an event is not valid JSON: {"choices":[`},
-		"two objects":          {"data: {}{}\n\n" + finish, 0, "malformed: an event is not valid JSON: {}{}"},
-		"a page":               {"<!doctype html>\n<title>Sign in</title>", 0, "html_page: an HTML page: Sign in"},
-		"a reply in one piece": {`{"choices":[]}`, 0, `not_streamed: the reply is not a stream of this API: {"choices":[]}`},
-	} {
+var framings = map[string]struct {
+	body   string
+	chunks int
+	end    string
+}{
+	"CRLF":                 {strings.ReplaceAll(five+finish+done, "\n", "\r\n"), 5, "stop"},
+	"no space":             {strings.ReplaceAll(five+finish+done, "data: ", "data:"), 5, "stop"},
+	"no blank lines":       {strings.ReplaceAll(five+finish+done, "\n\n", "\n"), 5, "stop"},
+	"no last line end":     {five + strings.TrimSpace(finish), 5, "stop"},
+	"pings and names":      {"\ufeff:\n\n: ping\n\nevent: chunk\nid: 1\n" + five + finish, 5, "stop"},
+	"data on two lines":    {"data: {\"choices\":\ndata: [{\"text\":\"a\"}]}\n\n" + finish, 1, "stop"},
+	"a 2 MB event":         {text(strings.Repeat("x", 2<<20)) + finish, 1, "stop"},
+	"100 events in a read": {strings.Repeat(text("a"), 100) + finish, 100, "stop"},
+	"null error":           {`data: {"error":null,"usage":null,"choices":[{"text":"a","finish_reason":""}]}` + "\n\n" + finish, 1, "stop"},
+	"empty reply":          {text("") + finish + done, 0, "stop"},
+
+	"error body":           {"{\n \"error\": {\"message\": \"no memory\"}\n}\n", 0, "error_event: no memory"},
+	"error object":         {`data: {"error":{"message":"busy","code":503}}` + "\n\n" + done, 0, "error_event: busy"},
+	"error string":         {`data: {"error":"busy"}` + "\n\n" + done, 0, "error_event: busy"},
+	"flat error":           {`data: {"object":"error","message":"busy"}` + "\n\n", 0, "error_event: busy"},
+	"error in plain text":  {five + "event: error\ndata: it broke\n\n", 5, "error_event: it broke"},
+	"error after tokens":   {five + `data: {"error":{"message":"died"}}` + "\n\n" + done, 5, "error_event: died"},
+	"error after finish":   {five + finish + `data: {"error":"late"}` + "\n\n", 5, "error_event: late"},
+	"aborted":              {five + `data: {"choices":[{"finish_reason":"abort"}]}` + "\n\n", 5, "error_event: the server gave up on the reply (finish reason abort)"},
+	"clean close":          {five, 5, truncated},
+	"DONE without finish":  {five + done, 5, truncated},
+	"nothing":              {"", 0, truncated},
+	"malformed":            {five + "data: {\"choices\":[\n\n" + finish, 5, `malformed: an event is not valid JSON: {"choices":[`},
+	"two objects":          {"data: {}{}\n\n" + finish, 0, "malformed: an event is not valid JSON: {}{}"},
+	"a page":               {"<!doctype html>\n<title>Sign in</title>", 0, "html_page: an HTML page: Sign in"},
+	"a reply in one piece": {`{"choices":[]}`, 0, `not_streamed: the reply is not a stream of this API: {"choices":[]}`},
+}
+
+func TestFramingsAndFailures(t *testing.T) {
+	for name, c := range framings {
 		got := see(replay(Chat, []byte(c.body)))
 		assert.Equal(t, seen{c.chunks, -1, -1, -1, c.end}, got, name)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -13,8 +14,10 @@ import (
 // arrivals notes when the kernel received what was last read, or this server's own delay would pass for the client's error.
 type arrivals struct {
 	raw     syscall.RawConn
-	arrived time.Time
+	arrived atomic.Pointer[time.Time] // over HTTP/2, another goroutine reads
 }
+
+func (a *arrivals) latest() time.Time { return *a.arrived.Load() }
 
 func stamped(c net.Conn) *arrivals {
 	raw, _ := c.(*net.TCPConn).SyscallConn() // fails only for a nil connection
@@ -32,10 +35,11 @@ func (a *arrivals) Read(p []byte) (n int, err error) {
 	if err = cmp.Or(waitErr, err); err != nil || n == 0 {
 		return 0, cmp.Or(err, io.EOF)
 	}
-	a.arrived = time.Now()
+	arrived := time.Now()
 	if messages, _ := syscall.ParseSocketControlMessage(control[:size]); len(messages) == 1 {
 		stamp := (*syscall.Timespec)(unsafe.Pointer(&messages[0].Data[0]))
-		a.arrived = a.arrived.Add(time.Duration(stamp.Nano() - a.arrived.UnixNano()))
+		arrived = arrived.Add(time.Duration(stamp.Nano() - arrived.UnixNano()))
 	}
+	a.arrived.Store(&arrived)
 	return n, nil
 }

@@ -44,7 +44,7 @@ func (s *server) embed(c net.Conn, body []byte, arrived time.Time) error {
 	time.Sleep(time.Until(arrived.Add(s.TTFT)))
 	_, err := fmt.Fprintf(c, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", reply.Len(), reply.String())
 	if now := time.Now(); len(request.Input) > 1 {
-		s.record(arrived, now, now, len(request.Input))
+		s.record(arrived, now, now, len(request.Input), nil)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package reference
 
 import (
 	"bufio"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -18,7 +19,11 @@ func Main(script Script, stdin io.Reader, stdout io.Writer) error {
 		return err
 	}
 	go serve(l, script)
-	_, _ = fmt.Fprintf(stdout, "http://%s\n", l.Addr())
+	scheme := "http"
+	if script.TLS {
+		scheme = "https"
+	}
+	_, _ = fmt.Fprintf(stdout, "%s://%s\n", scheme, l.Addr())
 	_, _ = io.Copy(io.Discard, stdin)
 	return l.Close()
 }
@@ -32,7 +37,7 @@ type Process struct {
 
 // Start runs the server. command ends with the path of loadtest.
 func Start(script Script, command ...string) (*Process, error) {
-	args := append(command[1:len(command):len(command)], "reference", "--ttft", script.TTFT.String(), "--gap", script.Gap.String())
+	args := append(command[1:len(command):len(command)], "reference", "--ttft", script.TTFT.String(), "--gap", script.Gap.String(), fmt.Sprint("--tls=", script.TLS))
 	p := &Process{cmd: exec.Command(command[0], args...)}
 	stdout, err := p.cmd.StdoutPipe()
 	if err == nil {
@@ -55,7 +60,8 @@ func Start(script Script, command ...string) (*Process, error) {
 
 // Truth takes the server's record, and starts a new one.
 func (p *Process) Truth() (t Truth, err error) {
-	resp, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(p.URL + "/truth")
+	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}} // it is our own process
+	resp, err := (&http.Client{Transport: transport}).Get(p.URL + "/truth")
 	if err != nil {
 		return t, err
 	}

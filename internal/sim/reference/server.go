@@ -19,7 +19,11 @@ import (
 )
 
 // Script is the timing of every reply.
-type Script struct{ TTFT, Gap time.Duration }
+type Script struct {
+	TTFT, Gap time.Duration
+	// TLS serves only chat, and over HTTPS.
+	TLS bool
+}
 
 // Truth is the server's record since it was last asked, of requests for more than one token.
 // Times are in milliseconds, from a request's arrival to the writing of its chunks.
@@ -29,6 +33,8 @@ type Truth struct {
 	Peak             int
 	TTFT50, TTFT99   float64
 	ITL50            float64
+	// Gap50 is the median time between two writes, of the first few hundred replies.
+	Gap50 float64
 	// Rate is arrivals a second, and Throughput is tokens a second from the first arrival to the last token.
 	Rate, Throughput float64
 	FirstContact     time.Time
@@ -39,13 +45,17 @@ type server struct {
 	mu                  sync.Mutex
 	truth               Truth
 	active              int
-	ttft, itl           []float64
+	ttft, itl, gaps     []float64
 	first, latest, last time.Time
 }
 
 // serve answers until the listener is closed.
 func serve(l net.Listener, script Script) {
 	s := &server{Script: script}
+	if script.TLS {
+		_ = s.serveTLS(l) // it ends when the listener is closed
+		return
+	}
 	for {
 		c, err := l.Accept()
 		if err != nil {
@@ -73,15 +83,15 @@ func (s *server) converse(c net.Conn) {
 		if fresh {
 			s.truth.Connections++
 		}
-		s.truth.FirstContact = cmp.Or(s.truth.FirstContact, in.arrived)
+		s.truth.FirstContact = cmp.Or(s.truth.FirstContact, in.latest())
 		s.mu.Unlock()
 		switch req.URL.Path {
 		case "/v1/chat/completions", "/v1/completions":
-			err = s.generate(c, body, in.arrived, strings.Contains(req.URL.Path, "chat"))
+			err = s.generate(c, byHand, body, in.latest(), strings.Contains(req.URL.Path, "chat"))
 		case "/v1/embeddings":
-			err = s.embed(c, body, in.arrived)
+			err = s.embed(c, body, in.latest())
 		case "/v1/models", "/health":
-			err = respond(c, "200 OK", json.RawMessage(`{"object":"list","data":[{"id":"reference","object":"model"}]}`))
+			err = respond(c, "200 OK", json.RawMessage(models))
 		case "/truth":
 			err = respond(c, "200 OK", s.takeTruth())
 		default:
@@ -99,14 +109,24 @@ func respond(w io.Writer, status string, v any) error {
 	return err
 }
 
-const header = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+const models = `{"object":"list","data":[{"id":"reference","object":"model"}]}`
 
-func chunk(data string) string { return fmt.Sprintf("%x\r\ndata: %s\n\n\r\n", len(data)+8, data) }
-
-// event is about as long as vLLM's.
-func event(rest string) string {
-	return chunk(`{"id":"chatcmpl-0123456789abcdef0123456789abcdef","object":"chat.completion.chunk","created":1800000000,"model":"reference",` + rest + "}")
+// framing is what goes around a reply's events.
+type framing struct {
+	head, tail string
+	event      func(data string) string
 }
+
+func unframed(data string) string { return "data: " + data + "\n\n" }
+
+var byHand = framing{
+	head:  "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n",
+	event: func(data string) string { return fmt.Sprintf("%x\r\n%s\r\n", len(unframed(data)), unframed(data)) },
+	tail:  "0\r\n\r\n",
+}
+
+// envelope makes an event about as long as vLLM's.
+const envelope = `{"id":"chatcmpl-0123456789abcdef0123456789abcdef","object":"chat.completion.chunk","created":1800000000,"model":"reference",`
 
 // limit finds the output limit without decoding the prompt, which for a long one would delay other streams.
 func limit(body []byte) (n int) {
@@ -118,7 +138,8 @@ func limit(body []byte) (n int) {
 	return cmp.Or(n, 128)
 }
 
-func (s *server) generate(c net.Conn, body []byte, arrived time.Time, chat bool) error {
+func (s *server) generate(c io.Writer, f framing, body []byte, arrived time.Time, chat bool) error {
+	event := func(rest string) string { return f.event(envelope + rest + "}") }
 	tokens, text, empty := limit(body), `"text":" word"`, `"text":""`
 	if chat {
 		text, empty = `"delta":{"content":" word"}`, `"delta":{}`
@@ -129,26 +150,29 @@ func (s *server) generate(c net.Conn, body []byte, arrived time.Time, chat bool)
 	defer s.count(-1)
 
 	var first, last time.Time
+	gaps := make([]float64, 0, min(tokens, 1024))
 	for i := range tokens {
 		out := token
 		if i == 0 {
-			out = append([]byte(header), token...)
+			out = append([]byte(f.head), token...)
 		}
 		time.Sleep(time.Until(arrived.Add(s.TTFT + time.Duration(i)*s.Gap)))
-		last = time.Now()
-		if i == 0 {
+		before := last
+		if last = time.Now(); i == 0 {
 			first = last
+		} else {
+			gaps = append(gaps, last.Sub(before).Seconds()*1000)
 		}
 		if _, err := c.Write(out); err != nil {
 			return err
 		}
 	}
 	if tokens > 1 {
-		s.record(arrived, first, last, tokens)
+		s.record(arrived, first, last, tokens, gaps)
 	}
 	_, err := io.WriteString(c, event(`"choices":[{"index":0,`+empty+`,"finish_reason":"length"}]`)+
 		event(fmt.Sprintf(`"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}`, prompt, tokens, prompt+tokens))+
-		chunk("[DONE]")+"0\r\n\r\n")
+		f.event("[DONE]")+f.tail)
 	return err
 }
 
@@ -159,9 +183,13 @@ func (s *server) count(change int) {
 	s.truth.Peak = max(s.truth.Peak, s.active)
 }
 
-func (s *server) record(arrived, first, last time.Time, tokens int) {
+func (s *server) record(arrived, first, last time.Time, tokens int, gaps []float64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	const mostGaps = 1 << 16
+	if len(s.gaps) < mostGaps {
+		s.gaps = append(s.gaps, gaps...)
+	}
 	s.ttft = append(s.ttft, first.Sub(arrived).Seconds()*1000)
 	s.itl = append(s.itl, last.Sub(first).Seconds()*1000/float64(tokens-1))
 	s.truth.Tokens += tokens
@@ -186,12 +214,16 @@ func (s *server) takeTruth() Truth {
 		t.TTFT50 = s.ttft[rank(50)]
 		t.TTFT99 = s.ttft[rank(99)]
 		t.ITL50 = s.itl[rank(50)]
+		if slices.Sort(s.gaps); len(s.gaps) > 0 {
+			t.Gap50 = s.gaps[len(s.gaps)/2]
+		}
 		t.Throughput = float64(t.Tokens) / max(s.last.Sub(s.first).Seconds(), 1e-9)
 		t.Rate = float64(t.Requests-1) / max(s.latest.Sub(s.first).Seconds(), 1e-9)
 	}
 	s.truth = Truth{}
 	s.ttft = nil
 	s.itl = nil
+	s.gaps = nil
 	s.first = time.Time{}
 	return t
 }

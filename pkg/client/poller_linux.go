@@ -1,0 +1,194 @@
+//go:build linux && (amd64 || arm64)
+
+package client
+
+import (
+	"io"
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// poller reads many sockets from one goroutine, with one recvmsg for each that is ready.
+//
+// With many slow streams it looks only once a tick, and so wakes up far less often than chunks arrive.
+// Otherwise it waits for the next arrival. It lives for as long as it has sockets.
+type poller struct {
+	epoll  int
+	pacing pacing
+
+	// These are guarded by the lock of pollers.
+	sockets map[int32]*socket
+	// waiter is a copy of epoll that Go's own poller watches. It is closed between ticks, or each arrival would wake that one.
+	waiter *os.File
+}
+
+// pollers share the sockets out, so that a machine with many cores is not held to one.
+var pollers struct {
+	sync.Mutex
+	all [8]*poller
+}
+
+func pollerIndex(s *socket) int { return s.fd % min(max(runtime.GOMAXPROCS(0)/2, 1), len(pollers.all)) }
+
+func watch(s *socket) error {
+	pollers.Lock()
+	defer pollers.Unlock()
+	place := &pollers.all[pollerIndex(s)]
+	p := *place
+	if p == nil {
+		epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+		if err != nil {
+			return os.NewSyscallError("epoll_create1", err)
+		}
+		p = &poller{epoll: epoll, sockets: map[int32]*socket{}}
+		defer func() { go p.run() }()
+	}
+	if err := unix.EpollCtl(p.epoll, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{Events: s.watched, Fd: int32(s.fd)}); err != nil {
+		return os.NewSyscallError("epoll_ctl", err)
+	}
+	*place, s.poller, p.sockets[int32(s.fd)] = p, p, s
+	return nil
+}
+
+// forget ends a poller with its last socket.
+func forget(s *socket) {
+	pollers.Lock()
+	defer pollers.Unlock()
+	p := s.poller
+	if delete(p.sockets, int32(s.fd)); len(p.sockets) > 0 {
+		return
+	}
+	for i := range pollers.all {
+		if pollers.all[i] == p {
+			pollers.all[i] = nil
+		}
+	}
+	if p.waiter != nil {
+		_ = p.waiter.SetReadDeadline(time.Now())
+	}
+}
+
+// change sets what a socket is watched for. One that is watched for nothing is taken out, or its errors would still be told.
+func (p *poller) change(fd int, from, to uint32) {
+	op := unix.EPOLL_CTL_MOD
+	if from == 0 {
+		op = unix.EPOLL_CTL_ADD
+	} else if to == 0 {
+		op = unix.EPOLL_CTL_DEL
+	}
+	if from != to {
+		_ = unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: to, Fd: int32(fd)}) // if it fails, the request times out
+	}
+}
+
+// setWaiter opens or closes it. The result is nil if it is closed, or if there is no descriptor left for it.
+func (p *poller) setWaiter(open bool) (raw syscall.RawConn) {
+	pollers.Lock()
+	defer pollers.Unlock()
+	if p.waiter != nil {
+		_ = p.waiter.Close()
+		p.waiter = nil
+	}
+	if !open || len(p.sockets) == 0 {
+		return nil
+	}
+	if fd, err := unix.FcntlInt(uintptr(p.epoll), unix.F_DUPFD_CLOEXEC, 0); err == nil {
+		_ = unix.SetNonblock(fd, true) // which is what makes Go watch it
+		p.waiter = os.NewFile(uintptr(fd), "epoll")
+		raw, _ = p.waiter.SyscallConn()
+	}
+	return raw
+}
+
+func (p *poller) run() {
+	defer func() {
+		p.setWaiter(false)
+		_ = unix.Close(p.epoll)
+	}()
+	// The batch is small, so that a request that falls due meanwhile is not kept waiting.
+	var events [32]unix.EpollEvent
+	var sockets [len(events)]*socket
+	var waiter syscall.RawConn
+	in, n := newReceiver(), 0
+	poll := func(uintptr) (found bool) {
+		count, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epoll), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
+		if n = 0; errno == 0 {
+			n = int(count)
+		}
+		return n > 0 || errno != 0
+	}
+	for {
+		if waits := !p.pacing.mayTick(time.Now()); waits != (waiter != nil) {
+			waiter = p.setWaiter(waits)
+		}
+		switch backlog := n == len(events) || in.filled; {
+		case backlog:
+			runtime.Gosched()
+			poll(0)
+		case waiter == nil || waiter.Read(poll) != nil:
+			time.Sleep(tick)
+			poll(0)
+		}
+
+		pollers.Lock()
+		over := len(p.sockets) == 0
+		for i, e := range events[:n] {
+			sockets[i] = p.sockets[e.Fd]
+		}
+		pollers.Unlock()
+		if over {
+			return
+		}
+		in.filled = false
+		for i, s := range sockets[:n] {
+			if s != nil { // it may have been closed just now
+				s.ready(events[i].Events, in)
+			}
+		}
+	}
+}
+
+// receiver is the room for one read, and for the time that the kernel gives with it.
+type receiver struct {
+	msg     unix.Msghdr
+	iov     unix.Iovec
+	control struct {
+		header unix.Cmsghdr
+		stamp  unix.Timespec
+	}
+	buffer []byte
+	// filled says that a read took all the room, and so may have left more.
+	filled bool
+}
+
+func newReceiver() *receiver {
+	r := &receiver{buffer: make([]byte, 64<<10)}
+	r.iov.Base = &r.buffer[0]
+	r.iov.SetLen(len(r.buffer))
+	r.msg.Iov, r.msg.Iovlen, r.msg.Control = &r.iov, 1, (*byte)(unsafe.Pointer(&r.control))
+	return r
+}
+
+// receive returns neither data nor an error if there was nothing after all.
+func (r *receiver) receive(fd int) (data []byte, stamp int64, err error) {
+	r.msg.SetControllen(int(unsafe.Sizeof(r.control)))
+	n, _, errno := syscall.RawSyscall(unix.SYS_RECVMSG, uintptr(fd), uintptr(unsafe.Pointer(&r.msg)), 0)
+	switch {
+	case errno == unix.EAGAIN || errno == unix.EINTR:
+		return nil, 0, nil
+	case errno != 0:
+		return nil, 0, os.NewSyscallError("recvmsg", errno)
+	case n == 0:
+		return nil, 0, io.EOF
+	case r.msg.Controllen > 0 && r.control.header.Type == unix.SCM_TIMESTAMPNS:
+		stamp = r.control.stamp.Nano()
+	}
+	r.filled = r.filled || int(n) == len(r.buffer)
+	return r.buffer[:n], stamp, nil
+}
