@@ -15,8 +15,8 @@ var ballast []byte
 
 func main() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50) // open streams are most of the heap, and chunks leave no garbage
-		ballast = make([]byte, 32<<20)
+		debug.SetGCPercent(20) // open streams are most of the heap, and chunks leave no garbage
+		ballast = make([]byte, 96<<20)
 	}
 	app := cli.App{Stdout: cli.Outlast(os.Stdout), Stderr: cli.Outlast(os.Stderr), Getenv: os.Getenv}
 	code := app.Run(cli.Interruptible(), os.Args[1:])

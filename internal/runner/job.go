@@ -88,6 +88,9 @@ func (j *job) prepare() (err error) {
 		r.Messages = j.history
 	}
 	j.payload, err = j.to.client.Prepare(r)
+	if j.turnsLeft() == 0 && !j.sender.SaveText { // the payload has its own copy, and thousands may be in flight
+		j.history, j.own = nil, nil
+	}
 	return err
 }
 

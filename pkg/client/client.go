@@ -136,15 +136,16 @@ func (c *Client) Do(ctx context.Context, p *Payload) Result {
 
 	conn, resp, err := c.send(ctx, p, &s.Result)
 	if err == nil {
+		body := resp.Body // so that the head is not kept for as long as a stream lasts
 		switch {
 		case resp.StatusCode != http.StatusOK:
 			err = statusError(resp)
 		case p.whole:
 			err = s.readWhole(resp, conn.socket)
 		default:
-			err = c.readStream(ctx, cancel, s, resp.Body, conn.socket)
+			err = c.readStream(ctx, cancel, s, body, conn.socket)
 		}
-		_ = resp.Body.Close()
+		_ = body.Close()
 		s.End = time.Now()
 		conn.socket.replied()
 		c.pool.put(conn, !c.opts.NoReuse)

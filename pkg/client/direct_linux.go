@@ -40,7 +40,7 @@ func (d *direct) Available() int {
 // A connection needs these only for a moment, so they are shared.
 var (
 	requestBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-	headReaders    = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 1<<10) }}
+	headReaders    = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 512) }}
 )
 
 func (d *direct) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -103,12 +103,13 @@ func (b *directBody) canPush() bool { return b.chunked }
 func (b *directBody) push(feed func(data []byte) error, afterRead func()) (err error) {
 	var chunks dechunker
 	sink := func(data []byte) (more bool) {
-		var rest []byte
-		if rest, err = chunks.split(data, feed); err == nil {
+		rest, end := chunks.split(data, feed)
+		if end == nil {
 			afterRead()
+			return true
 		}
-		b.ended = errors.Is(err, io.EOF) && len(rest) == 0
-		return err == nil
+		err, b.ended = end, errors.Is(end, io.EOF) && len(rest) == 0
+		return false
 	}
 	afterHead, _ := b.reader.Peek(b.reader.Buffered())
 	more := sink(afterHead)

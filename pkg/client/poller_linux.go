@@ -12,6 +12,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/loadtest/loadtest/internal/base/clock"
 )
 
 // poller reads many sockets from one goroutine, with one recvmsg for each that is ready.
@@ -107,7 +109,9 @@ func (p *poller) setWaiter(open bool) (raw syscall.RawConn) {
 }
 
 func (p *poller) run() {
+	timer := clock.NewTimer()
 	defer func() {
+		timer.Close()
 		p.setWaiter(false)
 		_ = unix.Close(p.epoll)
 	}()
@@ -132,7 +136,7 @@ func (p *poller) run() {
 			runtime.Gosched()
 			poll(0)
 		case waiter == nil || waiter.Read(poll) != nil:
-			time.Sleep(tick)
+			timer.Sleep(tick)
 			poll(0)
 		}
 

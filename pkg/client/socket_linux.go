@@ -193,6 +193,7 @@ func (s *socket) stream(sink func(data []byte) (more bool)) error {
 			return nil
 		}
 	}
+	s.queue, s.segments = nil, nil // a stream may last long, and needs no queue
 	defer func() { s.sink = nil }()
 	for s.sink = sink; s.sink != nil; {
 		if s.readErr != nil {

@@ -20,22 +20,26 @@ const (
 
 // stream cuts a reply into events and builds the result from them.
 type stream struct {
+	// What each chunk needs comes first and together, since fetching it from memory is most of a chunk's cost.
+	now        time.Time // arrival of the bytes being parsed
+	template   eventTemplate
+	bytesLeft  int64
+	mostChunks int
+	// rest is the start of a line. If the body is no stream, it is all of that so far.
+	rest       []byte
+	partial    []byte      // data lines that are not yet a whole event
+	sizes      []chunkSize // of each output chunk
+	notAStream bool
+	ndjson     bool
+	keepText   bool
+	started    bool // an event was seen
+	isError    bool // the current server-sent event is named "error"
+	final      bool
 	Result
+
 	dialect  dialect
 	payload  *Payload
 	event    event
-	template eventTemplate
-
-	// rest is the start of a line. If the body is no stream, it is all of that so far.
-	rest       []byte
-	notAStream bool
-	bytesLeft  int64
-
-	now      time.Time // arrival of the bytes being parsed
-	started  bool      // an event was seen
-	isError  bool      // the current server-sent event is named "error"
-	partial  []byte    // data lines that are not yet a whole event
-	final    bool
 	summary  bool
 	withheld bool
 	counts   counts
@@ -44,9 +48,8 @@ type stream struct {
 	// callEvents are those that hold parts of tool calls.
 	callEvents [][]byte
 
-	// What follows is the evidence for the reply's pace.
-	openedAt, finishedAt time.Time   // arrival of the first event, and of the finish reason
-	sizes                []chunkSize // of each output chunk
+	// What follows, with sizes, is the evidence for the reply's pace.
+	openedAt, finishedAt time.Time // arrival of the first event, and of the finish reason
 	running              runningCount
 	reasoningChunks      int
 	answerStart          int  // the index of the first chunk that is not reasoning
@@ -55,7 +58,10 @@ type stream struct {
 }
 
 func newStream(d dialect, p *Payload) *stream {
-	return &stream{dialect: d, payload: p, bytesLeft: spareBytes + 16<<10*int64(p.maxTokens)}
+	return &stream{
+		dialect: d, ndjson: d.ndjson, payload: p, keepText: p.keepText,
+		bytesLeft: spareBytes + 16<<10*int64(p.maxTokens), mostChunks: 2*p.maxTokens + spareChunks,
+	}
 }
 
 // pusher is a body that can hand its data over as it arrives. afterRead follows the data of each arrival but the last.
@@ -130,7 +136,7 @@ func (s *stream) feed(data []byte) error {
 		return errNotAStream
 	case len(s.rest)+len(s.partial) > maxEvent:
 		return &Error{Kind: KindTooLarge, Message: "one event is over the limit of 16 MB"}
-	case s.bytesLeft < 0 || s.Chunks > 2*s.payload.maxTokens+spareChunks:
+	case s.bytesLeft < 0 || s.Chunks > s.mostChunks:
 		return &Error{Kind: KindEndless, Message: fmt.Sprintf("the reply ran far past its limit of %d tokens", s.payload.maxTokens)}
 	}
 	return nil
@@ -192,7 +198,7 @@ func (s *stream) line(line []byte) error {
 		}
 		return s.handle(data)
 	}
-	if s.dialect.ndjson {
+	if s.ndjson {
 		if !s.started && line[0] != '{' {
 			return errNotAStream
 		}
@@ -232,6 +238,9 @@ func (s *stream) data(value []byte) error {
 			s.final = true
 			return nil
 		}
+		if s.moreText(value) {
+			return nil
+		}
 		if s.parse(value) == nil {
 			return s.apply(value)
 		}
@@ -242,19 +251,33 @@ func (s *stream) data(value []byte) error {
 
 func (s *stream) handle(data []byte) error {
 	s.started = true
+	if s.moreText(data) {
+		return nil
+	}
 	if err := s.parse(data); err != nil && !s.isError {
 		return &Error{Kind: KindMalformed, Message: "an event is not valid JSON: " + excerpt(data)}
 	}
 	return s.apply(data)
 }
 
-func (s *stream) parse(data []byte) error {
-	if text := s.template.match(data); text != nil {
-		s.event.text = append(s.event.text[:0], text...)
-		return nil
+// moreText takes an event that differs from the one before only in its text, and reports whether it was one.
+// All else that it says has been applied already, and it is not the first output.
+func (s *stream) moreText(data []byte) bool {
+	text := s.template.match(data)
+	if text == nil || s.isError {
+		return false
 	}
+	s.Gaps = append(s.Gaps, s.now.Sub(s.Last))
+	s.addChunk(text)
+	if s.keepText {
+		s.text = append(s.text, text...)
+	}
+	return true
+}
+
+func (s *stream) parse(data []byte) error {
 	err := s.dialect.parse(&s.event, data)
-	s.template.start = 0
+	s.template = eventTemplate{}
 	if err == nil {
 		s.template.keep(data, &s.event)
 	}
@@ -282,7 +305,7 @@ func (s *stream) apply(data []byte) error {
 		s.output(e)
 	}
 	s.running.add(e.counts.output, isOutput, s.now)
-	if s.payload.keepText {
+	if s.keepText {
 		s.text = append(s.text, e.text...)
 	}
 	s.keepForCalls(data)
@@ -322,6 +345,10 @@ func (s *stream) output(e *event) {
 	if e.tool {
 		text, s.calledTool = e.call, true
 	}
+	s.addChunk(text)
+}
+
+func (s *stream) addChunk(text []byte) {
 	s.sizes = append(s.sizes, measureText(text))
 	s.Last = s.now
 	s.Chunks++
