@@ -128,7 +128,10 @@ func (e *Experiment) prepare(ctx context.Context, p Plan) {
 		defer cancel()
 	}
 	e.scraper.Prepare(ctx)
-	e.Runner.Connect(ctx, p.Load, e.typical)
+	// Without a warm-up no reply has been timed yet. Too few connections would put their handshakes into the TTFT.
+	const usualITL = 25 * time.Millisecond
+	guess := e.endpoints[0].server.Quickest + usualITL*time.Duration(e.Workload.OutputLimit(0))
+	e.Runner.Connect(ctx, p.Load, cmp.Or(e.typical, guess))
 }
 
 func (e *Experiment) requests(p Plan) *workload.Source {
