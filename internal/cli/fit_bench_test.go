@@ -25,7 +25,7 @@ func BenchmarkModel(b *testing.B) {
 	}{
 		{"fit", "fit --out fit.json " + table, 20},
 		{"hour", "predict fit.json --rate 50/s -d 1h", 2},
-		{"fleet", "predict fit.json rag --target-rate 1300/s", 10},
+		{"fleet", "predict fit.json rag --target-rate 1500/s", 10},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			for b.Loop() {

@@ -25,7 +25,8 @@ type poller struct {
 	pacing pacing
 
 	// These are guarded by the lock of pollers.
-	sockets map[int32]*socket
+	sockets []*socket // by descriptor, which is quicker to look up than a map
+	count   int
 	// waiter is a copy of epoll that Go's own poller watches. It is closed between ticks, or each arrival would wake that one.
 	waiter *os.File
 }
@@ -48,13 +49,18 @@ func watch(s *socket) error {
 		if err != nil {
 			return os.NewSyscallError("epoll_create1", err)
 		}
-		p = &poller{epoll: epoll, sockets: map[int32]*socket{}}
+		p = &poller{epoll: epoll}
 		defer func() { go p.run() }()
 	}
 	if err := unix.EpollCtl(p.epoll, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{Events: s.watched, Fd: int32(s.fd)}); err != nil {
 		return os.NewSyscallError("epoll_ctl", err)
 	}
-	*place, s.poller, p.sockets[int32(s.fd)] = p, p, s
+	for len(p.sockets) <= s.fd {
+		p.sockets = append(p.sockets, nil)
+	}
+	p.sockets[s.fd] = s
+	p.count++
+	*place, s.poller = p, p
 	return nil
 }
 
@@ -63,7 +69,8 @@ func forget(s *socket) {
 	pollers.Lock()
 	defer pollers.Unlock()
 	p := s.poller
-	if delete(p.sockets, int32(s.fd)); len(p.sockets) > 0 {
+	p.sockets[s.fd] = nil
+	if p.count--; p.count > 0 {
 		return
 	}
 	for i := range pollers.all {
@@ -97,7 +104,7 @@ func (p *poller) setWaiter(open bool) (raw syscall.RawConn) {
 		_ = p.waiter.Close()
 		p.waiter = nil
 	}
-	if !open || len(p.sockets) == 0 {
+	if !open || p.count == 0 {
 		return nil
 	}
 	if fd, err := unix.FcntlInt(uintptr(p.epoll), unix.F_DUPFD_CLOEXEC, 0); err == nil {
@@ -141,7 +148,7 @@ func (p *poller) run() {
 		}
 
 		pollers.Lock()
-		over := len(p.sockets) == 0
+		over := p.count == 0
 		for i, e := range events[:n] {
 			sockets[i] = p.sockets[e.Fd]
 		}
