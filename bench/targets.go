@@ -31,7 +31,7 @@ func benchmarks() []benchmark {
 		{"loadtest/embeddings", embeddings}, {"loadtest/fast", fastStreams},
 		{"loadtest/tls-http1", overTLS("1.1")}, {"loadtest/tls-http2", overTLS("2")},
 	}
-	for _, rate := range []int{400, 600, 800, 1000} {
+	for _, rate := range []int{400, 500, 600, 700, 800} {
 		list = append(list, benchmark{fmt.Sprint("saturation/", rate), func() []figure {
 			o := runOurs(standard, fmt.Sprintf("--rate %d -d 8s", rate), nil)
 			p50, p99, itl := o.errors()

@@ -247,3 +247,12 @@ func TestRepliesThatEndAtTheDeadlineStartNothingHalfBuilt(t *testing.T) {
 		}
 	})
 }
+
+func TestAnOpenLoopWithNoWarmUpStillConnectsAhead(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&mock{answer: func(w *reply, _ int) { w.stream(64, 20*time.Millisecond) }})
+		l := r.level(0, "--rate 50/s --arrivals even -n 200 --output-tokens 64 --warmup 0")
+		require.Greater(r, l.PeakInFlight, 20)
+		assert.Zero(r, l.Connect.Count)
+	})
+}

@@ -3,10 +3,11 @@ package runner
 import (
 	"time"
 
+	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// watchStalls measures how late this process is for a timer, until the returned function is called.
+// watchStalls measures how late this process is for a timer or for a chunk, until the returned function is called.
 // A client that is starved of CPU shows here, whatever the server does.
 func watchStalls() (stop func() stats.Summary) {
 	const period = 10 * time.Millisecond
@@ -21,9 +22,10 @@ func watchStalls() (stop func() stats.Summary) {
 				result <- late.Summary()
 				return
 			case <-ticker.C:
+				reading := client.ReadDelay()
 				// Each tick that a stall swallowed counts, so that the percentiles are of time.
 				for now := time.Now(); due.Before(now.Add(period / 2)); due = due.Add(period) {
-					late.Add(stats.Time(now.Sub(due)))
+					late.Add(stats.Time(max(now.Sub(due), reading)))
 				}
 			}
 		}

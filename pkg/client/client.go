@@ -109,6 +109,10 @@ func (c *Client) Connect(ctx context.Context, n int) error {
 	return c.pool.fill(ctx, n)
 }
 
+// ReadDelay is how long a chunk now waits for this process to read it, because other streams' chunks are ahead of it.
+// It is zero under a millisecond, and on other systems than Linux.
+func ReadDelay() time.Duration { return readDelay() }
+
 // Close closes the idle connections. The client can still be used.
 func (c *Client) Close() { c.pool.closeIdle() }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -23,6 +24,8 @@ import (
 type poller struct {
 	epoll  int
 	pacing pacing
+	// behind is how long the last round of reads took, if that was a tick or more. So long does a chunk wait for its turn.
+	behind atomic.Int64
 
 	// These are guarded by the lock of pollers.
 	sockets []*socket // by descriptor, which is quicker to look up than a map
@@ -122,9 +125,7 @@ func (p *poller) run() {
 		p.setWaiter(false)
 		_ = unix.Close(p.epoll)
 	}()
-	// The batch is small, so that a request that falls due meanwhile is not kept waiting.
-	var events [32]unix.EpollEvent
-	var sockets [len(events)]*socket
+	events := make([]unix.EpollEvent, 8<<10)
 	var waiter syscall.RawConn
 	in, n := newReceiver(), 0
 	poll := func(uintptr) (found bool) {
@@ -134,35 +135,67 @@ func (p *poller) run() {
 		}
 		return n > 0 || errno != 0
 	}
-	for {
-		if waits := !p.pacing.mayTick(time.Now()); waits != (waiter != nil) {
+	for began := time.Now(); ; {
+		now := time.Now()
+		if waits := !p.pacing.mayTick(now); waits != (waiter != nil) {
 			waiter = p.setWaiter(waits)
 		}
-		switch backlog := n == len(events) || in.filled; {
-		case backlog:
+		took := now.Sub(began)
+		if took < tick {
+			took = 0
+		}
+		p.behind.Store(int64(took))
+		switch {
+		case took > 0:
+			// Go looks at its own descriptors only when nothing can run, and a new connection waits for that.
+			timer.Sleep(time.Nanosecond)
+			poll(0)
+		case in.filled:
 			runtime.Gosched()
 			poll(0)
 		case waiter == nil || waiter.Read(poll) != nil:
 			timer.Sleep(tick)
 			poll(0)
 		}
+		began, in.filled = time.Now(), false
+		if !p.readAll(events[:n], in) {
+			return
+		}
+	}
+}
 
+// readAll makes one read of each ready socket. It reports whether the poller has any sockets left.
+func (p *poller) readAll(events []unix.EpollEvent, in *receiver) (inUse bool) {
+	// It gives way after each small batch, so that a request that falls due is not kept waiting.
+	var sockets [32]*socket
+	for ; ; runtime.Gosched() {
+		batch := events[:min(len(events), len(sockets))]
 		pollers.Lock()
-		over := p.count == 0
-		for i, e := range events[:n] {
+		inUse = p.count > 0
+		for i, e := range batch {
 			sockets[i] = p.sockets[e.Fd]
 		}
 		pollers.Unlock()
-		if over {
-			return
-		}
-		in.filled = false
-		for i, s := range sockets[:n] {
-			if s != nil { // it may have been closed just now
-				s.ready(events[i].Events, in)
+		for i, e := range batch {
+			if s := sockets[i]; s != nil { // it may have been closed just now
+				s.ready(e.Events, in)
 			}
 		}
+		if events = events[len(batch):]; len(events) == 0 {
+			return inUse
+		}
 	}
+}
+
+func readDelay() (longest time.Duration) {
+	pollers.Lock()
+	defer pollers.Unlock()
+	for _, p := range pollers.all {
+		if p != nil {
+			longest = max(longest, time.Duration(p.behind.Load()))
+		}
+	}
+	return longest
 }
 
 // receiver is the room for one read, and for the time that the kernel gives with it.

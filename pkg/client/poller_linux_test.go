@@ -5,6 +5,7 @@ package client
 import (
 	"bytes"
 	"io"
+	"net"
 	"net/http/httputil"
 	"testing"
 	"time"
@@ -69,4 +70,29 @@ func TestATickGivesWayWhereItCouldMoveAFigure(t *testing.T) {
 	assert.Zero(t, shareOfTicks(128, map[int]int{1: 8}), "fast streams")
 	assert.Zero(t, shareOfTicks(128, map[int]int{20: 500, 2: 1}), "one fast stream among many")
 	assert.Zero(t, shareOfTicks(4, map[int]int{20: 500}), "short replies")
+}
+
+func TestAReaderThatFallsBehindSaysSo(t *testing.T) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer func() { _ = l.Close() }()
+	c, err := net.Dial("tcp", l.Addr().String())
+	require.NoError(t, err)
+	server, err := l.Accept()
+	require.NoError(t, err)
+	defer func() { _ = server.Close() }()
+	_, s, err := adopt(c)
+	require.NoError(t, err)
+	defer func() { _ = s.Close() }()
+
+	// Each read asks for another byte and then takes long. The first may be made before the poller has the sink.
+	reads, delay := 0, time.Duration(0)
+	_, _ = server.Write([]byte("a"))
+	require.NoError(t, s.stream(func([]byte) bool {
+		reads, delay = reads+1, ReadDelay()
+		_, _ = server.Write([]byte("a"))
+		time.Sleep(5 * tick)
+		return reads < 4
+	}))
+	assert.GreaterOrEqual(t, delay, 5*tick)
 }

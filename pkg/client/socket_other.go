@@ -15,6 +15,8 @@ func adopt(c net.Conn) (net.Conn, *socket, error) { return c, nil, nil }
 func (*socket) age(time.Time) time.Duration { return 0 }
 func (*socket) replied()                    {}
 
+func readDelay() time.Duration { return 0 }
+
 func newDirect(*socket) exchanger { return nil }
 
 const hasSockets = false

@@ -19,7 +19,7 @@ func newSleeper(ctx context.Context, plain bool) (until func(time.Time) bool, re
 	}
 	stop := context.AfterFunc(ctx, timer.Interrupt)
 	until = func(t time.Time) bool {
-		timer.Sleep(time.Until(t))
+		timer.SleepUntil(t)
 		return fallback(t) // whatever ends that early, this finishes the wait
 	}
 	return until, func() {

@@ -2,6 +2,7 @@ package clock
 
 import (
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -20,6 +21,8 @@ type Timer struct {
 	// armed says that the timer has been set for this sleep.
 	armed bool
 	arm   func(fd uintptr) (done bool)
+
+	interrupted atomic.Bool
 }
 
 // NewTimer returns nil if the system has no descriptor to spare.
@@ -51,8 +54,23 @@ func (t *Timer) Sleep(d time.Duration) {
 	}
 }
 
+// SleepUntil also sets one of Go's timers, since a busy runtime looks at those often, and at descriptors seldom.
+func (t *Timer) SleepUntil(at time.Time) {
+	d := time.Until(at)
+	if d <= 0 {
+		return
+	}
+	_ = t.file.SetReadDeadline(at)
+	if !t.interrupted.Load() { // or its deadline would just have been undone
+		t.Sleep(d)
+	}
+}
+
 // Interrupt ends the present sleep, and all later ones. Any goroutine may call it.
-func (t *Timer) Interrupt() { _ = t.file.SetReadDeadline(time.Now()) }
+func (t *Timer) Interrupt() {
+	t.interrupted.Store(true)
+	_ = t.file.SetReadDeadline(time.Now())
+}
 
 // Close frees the descriptor.
 func (t *Timer) Close() {

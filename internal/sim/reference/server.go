@@ -5,7 +5,6 @@ package reference
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -42,6 +41,9 @@ type Truth struct {
 
 type server struct {
 	Script
+	// paced holds the replies that wait for their next token, the earliest first.
+	paced chan *reply
+
 	mu                  sync.Mutex
 	truth               Truth
 	active              int
@@ -55,6 +57,10 @@ func serve(l net.Listener, script Script) {
 	if script.TLS {
 		_ = s.serveTLS(l) // it ends when the listener is closed
 		return
+	}
+	if script.Gap >= leastPacedGap {
+		s.paced = make(chan *reply, 2*mostPaced)
+		go s.pace()
 	}
 	for {
 		c, err := l.Accept()
@@ -87,7 +93,7 @@ func (s *server) converse(c net.Conn) {
 		s.mu.Unlock()
 		switch req.URL.Path {
 		case "/v1/chat/completions", "/v1/completions":
-			err = s.generate(c, byHand, body, in.latest(), strings.Contains(req.URL.Path, "chat"))
+			err = s.generate(sendTo(c), byHand, body, in.latest(), strings.Contains(req.URL.Path, "chat"))
 		case "/v1/embeddings":
 			err = s.embed(c, body, in.latest())
 		case "/v1/models", "/health":
@@ -110,71 +116,6 @@ func respond(w io.Writer, status string, v any) error {
 }
 
 const models = `{"object":"list","data":[{"id":"reference","object":"model"}]}`
-
-// framing is what goes around a reply's events.
-type framing struct {
-	head, tail string
-	event      func(data string) string
-}
-
-func unframed(data string) string { return "data: " + data + "\n\n" }
-
-var byHand = framing{
-	head:  "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n",
-	event: func(data string) string { return fmt.Sprintf("%x\r\n%s\r\n", len(unframed(data)), unframed(data)) },
-	tail:  "0\r\n\r\n",
-}
-
-// envelope makes an event about as long as vLLM's.
-const envelope = `{"id":"chatcmpl-0123456789abcdef0123456789abcdef","object":"chat.completion.chunk","created":1800000000,"model":"reference",`
-
-// limit finds the output limit without decoding the prompt, which for a long one would delay other streams.
-func limit(body []byte) (n int) {
-	for _, key := range []string{`"max_tokens":`, `"max_completion_tokens":`} {
-		if _, rest, ok := bytes.Cut(body, []byte(key)); ok && n == 0 {
-			_, _ = fmt.Sscanf(string(rest[:min(len(rest), 12)]), "%d", &n)
-		}
-	}
-	return cmp.Or(n, 128)
-}
-
-func (s *server) generate(c io.Writer, f framing, body []byte, arrived time.Time, chat bool) error {
-	event := func(rest string) string { return f.event(envelope + rest + "}") }
-	tokens, text, empty := limit(body), `"text":" word"`, `"text":""`
-	if chat {
-		text, empty = `"delta":{"content":" word"}`, `"delta":{}`
-	}
-	token := []byte(event(`"choices":[{"index":0,` + text + `,"logprobs":null,"finish_reason":null}]`))
-	prompt := bytes.Count(body, []byte(" ")) + 1
-	s.count(1)
-	defer s.count(-1)
-
-	var first, last time.Time
-	gaps := make([]float64, 0, min(tokens, 1024))
-	for i := range tokens {
-		out := token
-		if i == 0 {
-			out = append([]byte(f.head), token...)
-		}
-		time.Sleep(time.Until(arrived.Add(s.TTFT + time.Duration(i)*s.Gap)))
-		before := last
-		if last = time.Now(); i == 0 {
-			first = last
-		} else {
-			gaps = append(gaps, last.Sub(before).Seconds()*1000)
-		}
-		if _, err := c.Write(out); err != nil {
-			return err
-		}
-	}
-	if tokens > 1 {
-		s.record(arrived, first, last, tokens, gaps)
-	}
-	_, err := io.WriteString(c, event(`"choices":[{"index":0,`+empty+`,"finish_reason":"length"}]`)+
-		event(fmt.Sprintf(`"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}`, prompt, tokens, prompt+tokens))+
-		f.event("[DONE]")+f.tail)
-	return err
-}
 
 func (s *server) count(change int) {
 	s.mu.Lock()

@@ -15,10 +15,19 @@ import (
 
 // This file serves the same script over TLS, with HTTP/1.1 or HTTP/2, under a certificate that nobody has signed.
 
-// stampedConn is a connection that knows when its latest bytes arrived.
+// stampedConn is a connection that knows when its latest bytes arrived, and tells when it writes.
 type stampedConn struct {
 	net.Conn
-	in *arrivals
+	in    *arrivals
+	wrote chan time.Time
+}
+
+func (c stampedConn) Write(p []byte) (int, error) {
+	select {
+	case c.wrote <- time.Now():
+	default:
+	}
+	return c.Conn.Write(p)
 }
 
 func (c stampedConn) Read(p []byte) (int, error) { return c.in.Read(p) }
@@ -30,17 +39,31 @@ func (l stampedListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stampedConn{c, stamped(c)}, nil
+	return stampedConn{c, stamped(c), make(chan time.Time, 1)}, nil
 }
 
-type arrivalsKey struct{}
+type connKey struct{}
 
-// flushed sends each write at once, and leaves the framing to net/http.
-type flushed struct{ http.ResponseWriter }
-
-func (f flushed) Write(p []byte) (int, error) {
-	n, _ := f.ResponseWriter.Write(p) // Flush has the same error
-	return n, http.NewResponseController(f.ResponseWriter).Flush()
+// sendFlushed leaves the framing to net/http. A chunk is timed when it reaches the socket,
+// since HTTP/2 hands it through two more goroutines, and their delay is not the client's error.
+func sendFlushed(ctx context.Context, w http.ResponseWriter, c stampedConn) sender {
+	control := http.NewResponseController(w)
+	return func(chunk []byte) (time.Time, error) {
+		select {
+		case <-c.wrote: // of something earlier
+		default:
+		}
+		_, _ = w.Write(chunk) // Flush has the same error
+		if err := control.Flush(); err != nil {
+			return time.Time{}, err
+		}
+		select {
+		case at := <-c.wrote:
+			return at, nil
+		case <-ctx.Done():
+			return time.Time{}, ctx.Err()
+		}
+	}
 }
 
 func (s *server) serveTLS(l net.Listener) error {
@@ -59,13 +82,16 @@ func (s *server) serveTLS(l net.Listener) error {
 	routes.HandleFunc("/v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(io.LimitReader(r.Body, 64<<20))
 		w.Header().Set("Content-Type", "text/event-stream")
-		_ = s.generate(flushed{w}, framing{event: unframed}, body, r.Context().Value(arrivalsKey{}).(*arrivals).latest(), true) // the client has gone
+		c := r.Context().Value(connKey{}).(stampedConn)
+		arrived := c.in.latest()
+		_ = http.NewResponseController(w).Flush()                                                     // or the head's write would pass for the first token's
+		_ = s.generate(sendFlushed(r.Context(), w, c), framing{event: unframed}, body, arrived, true) // the client has gone
 	})
 	server := &http.Server{
 		Handler: routes, ReadHeaderTimeout: time.Minute,
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}},
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
-			return context.WithValue(ctx, arrivalsKey{}, c.(*tls.Conn).NetConn().(stampedConn).in)
+			return context.WithValue(ctx, connKey{}, c.(*tls.Conn).NetConn())
 		},
 	}
 	return server.ServeTLS(stampedListener{l}, "", "")
