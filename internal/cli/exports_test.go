@@ -230,6 +230,14 @@ func TestPipedProgressIsOccasionalPlainLines(t *testing.T) {
 	})
 }
 
+func TestATrialHasNoMoreTimeLeftThanItsSearch(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&mock{answer: func(w *reply, _ int) { w.stream(2, 2*time.Second) }})
+		progress := r.run("capacity --slo e2e<10s --budget 40s --warmup 0 --no-save").stderr
+		assert.Regexp(r, `\(trial 1\), \d+s, \d+s left`, progress, "its 200 requests would take 13 minutes")
+	})
+}
+
 func TestAMergedRunHasAPage(t *testing.T) {
 	virtual(t, func(r *rig) {
 		r.serve(&mock{})

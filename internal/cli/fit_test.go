@@ -140,6 +140,14 @@ func TestRangesWidenBeyondWhatTheFitSaw(t *testing.T) {
 	assert.Regexp(t, "3,100 tokens, and the fit saw 200.*prefix cache", far.Warnings[0].Message)
 }
 
+func TestAPredictionKnowsHowFastOneRequestIsAlone(t *testing.T) {
+	r := actual(t)
+	r.modelFile(8)
+	run := r.json(0, "predict fit.json -c 8 -n 80 --output-tokens 10 --no-save")
+	assert.InDelta(t, 10, run.Method.WarmITL, 1e-6)
+	assert.Equal(t, "none", run.Levels[0].Diagnosis.Cause)
+}
+
 func TestAFleetIsSizedBySimulatingIt(t *testing.T) {
 	skipIfShort(t)
 	r := actual(t)

@@ -79,7 +79,7 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (*results.Level, error) 
 		finishProfile = e.profileServer(ctx, &p)
 	}
 	p.Late = e.lateness(p.StartAt)
-	outcome := e.Runner.Run(allowed, p.Plan, e.observer(p, counts))
+	outcome := e.Runner.Run(allowed, p.Plan, e.observer(allowed, p, counts))
 	level.GPUSamples = slices.DeleteFunc(stopWatchingGPUs(), func(s results.GPUSample) bool { return s.At < level.Start })
 	if ctx.Err() != nil {
 		outcome.Stopped, outcome.Err = results.StoppedInterrupted, ctx.Err()
@@ -146,7 +146,7 @@ func (e *Experiment) requests(p Plan) *workload.Source {
 }
 
 // observer counts, saves and shows what the runner reports.
-func (e *Experiment) observer(p Plan, counts *tally.Tally) runner.Observer {
+func (e *Experiment) observer(ctx context.Context, p Plan, counts *tally.Tally) runner.Observer {
 	record := func(r *stats.Record, gaps []time.Duration) {
 		counts.Add(r)
 		if r.Outcome == stats.OK {
@@ -170,6 +170,9 @@ func (e *Experiment) observer(p Plan, counts *tally.Tally) runner.Observer {
 		if e.env.Progress != nil && p.script == nil {
 			progress.WarmUp = p.warmUp
 			progress.Of = p.Of
+			if deadline, ok := ctx.Deadline(); ok {
+				progress.Left = min(progress.Left, max(0, time.Until(deadline))) // a budget ends it sooner
+			}
 			progress.SLOs = counts.Verdicts()
 			e.env.Progress(progress)
 		}

@@ -105,6 +105,12 @@ func (e *Experiment) predictLevel(ctx context.Context, p *predict.Predictor, pla
 	if err != nil {
 		return err
 	}
+	if plan.Index == 0 && e.Run.Method.Streams() {
+		// A measured run has this from its warm-up, and the diagnosis needs it.
+		if e.Run.Method.WarmITL, err = simulated.LoneITL(ctx); err != nil {
+			return err
+		}
+	}
 	level := &results.Level{Load: plan.Load, Warnings: []results.Warning{}, Extrapolated: simulated.Extrapolated}
 	if plan.Index > 0 {
 		before := e.Run.Levels[plan.Index-1]

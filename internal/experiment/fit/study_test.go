@@ -113,7 +113,7 @@ func TestStudyOfServersOfAnotherShape(t *testing.T) {
 	var score testfit.Score
 	names, poor := slices.Sorted(maps.Keys(shapes)), 0
 	for i := range servers {
-		rng := rand.New(rand.NewPCG(uint64(i), 7))
+		rng := rand.New(rand.NewPCG(uint64(i), 8))
 		capacity := 0.2 * math.Pow(1000, float64(i)/float64(servers-1))
 		c := randomTrial(t, names[i%len(names)], capacity, rng)
 		live, spent := c.live(3 * time.Minute)

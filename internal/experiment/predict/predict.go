@@ -137,21 +137,45 @@ func (p *Predictor) play(t *traffic, f fleet.Fleet, gaps *stats.Histogram) fleet
 	return f.Run(&timed)
 }
 
+// loneSample is how many requests show what the workload is like with the server to itself.
+const loneSample = 100
+
+// oneUser simulates the workload's first requests, one at a time.
+func (p *Predictor) oneUser(ctx context.Context, sample int) ([]fleet.Request, []fleet.Outcome, error) {
+	t, err := p.pool.closed(ctx, runner.Plan{Load: results.Load{Concurrency: new(1)}, Limit: scenario.Limit{Requests: sample}}, sample)
+	if err != nil {
+		return nil, nil, err
+	}
+	return t.Requests, fleet.Fleet{Model: p.Fit.Model}.Run(&t.Load).Outcomes, nil
+}
+
 // lone is the mean seconds of an arrival with the server to itself, pauses included, and its mean number of requests.
 func (p *Predictor) lone(ctx context.Context) (seconds, turns float64, err error) {
-	const sample = 100
-	t, err := p.pool.closed(ctx, runner.Plan{Load: results.Load{Concurrency: new(1)}, Limit: scenario.Limit{Requests: sample}}, sample)
+	requests, outcomes, err := p.oneUser(ctx, loneSample)
 	if err != nil {
 		return 0, 0, err
 	}
 	var end, arrivals float64
-	for i, o := range (fleet.Fleet{Model: p.Fit.Model}).Run(&t.Load).Outcomes {
+	for i, o := range outcomes {
 		end = max(end, o.End)
-		if t.Requests[i].Turn == 0 {
+		if requests[i].Turn == 0 {
 			arrivals++
 		}
 	}
-	return end / 1000 / arrivals, sample / arrivals, nil
+	return end / 1000 / arrivals, loneSample / arrivals, nil
+}
+
+// LoneITL is the mean ms between the tokens of a request with the server to itself; 0 if no reply has two.
+func (l *Level) LoneITL(ctx context.Context) (float64, error) {
+	_, outcomes, err := l.predictor.oneUser(ctx, min(loneSample, len(l.traffic.Requests)))
+	decoding, gaps := 0.0, 0
+	for _, o := range outcomes {
+		if o.Made > 1 {
+			decoding += o.Last - o.First
+			gaps += o.Made - 1
+		}
+	}
+	return decoding / float64(max(1, gaps)), err
 }
 
 // steadyRequests is how many requests a load needs for its start and its end not to matter, and at least so many.
