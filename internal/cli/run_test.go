@@ -177,6 +177,16 @@ func TestTooFewSamplesAreMarked(t *testing.T) {
 	})
 }
 
+func TestAWarningAmongSeveralRunsNamesItsOwn(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.serve(&mock{})
+		r.json(0, "-c 1 -n 71 --output-tokens 2 --label brief --out a")
+		r.json(0, "-c 1 -n 110 --output-tokens 2 --label long --out b")
+		assert.Regexp(r, `^warning: few_samples: With 71 samples.* \(in brief\)$`, oneLine(r.run("report b a").stderr))
+		assert.NotContains(r, r.run("report a").stderr, "brief")
+	})
+}
+
 func TestNoPromptSharesAPrefix(t *testing.T) {
 	virtual(t, func(r *rig) {
 		m := &mock{}

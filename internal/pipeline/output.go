@@ -165,7 +165,7 @@ func (o *Output) export(saved []*store.Saved) (errs []error) {
 func (o *Output) Show(saved ...*store.Saved) error {
 	errs, runs := o.export(saved), runsOf(saved)
 	for i, s := range saved {
-		report.Warnings(o.Stderr, s.Run)
+		report.Warnings(o.Stderr, s.Run, len(saved) > 1)
 		switch {
 		case o.json:
 			errs = append(errs, results.Encode(o.Stdout, s.Run))

@@ -103,11 +103,11 @@ func warnings(run *results.Run) (texts []string) {
 	return texts
 }
 
-// Warnings writes the warnings in full.
-func Warnings(w io.Writer, run *results.Run) {
+// Warnings writes the warnings in full. Among several runs, each names its own.
+func Warnings(w io.Writer, run *results.Run, amongSeveral bool) {
 	for _, text := range warnings(run) {
 		var p Page
-		p.Field("warning:", text)
+		p.Field("warning:", text+when(amongSeveral, " (in %s)", run.Label))
 		_ = p.Print(w)
 	}
 }
