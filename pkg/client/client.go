@@ -109,7 +109,7 @@ func (c *Client) Connect(ctx context.Context, n int) error {
 	return c.pool.fill(ctx, n)
 }
 
-// ReadDelay is how long a chunk now waits for this process to read it, because other streams' chunks are ahead of it.
+// ReadDelay is how long a chunk may now wait for this process to read it, because other streams' chunks are ahead of it.
 // It is zero under a millisecond, and on other systems than Linux.
 func ReadDelay() time.Duration { return readDelay() }
 

@@ -24,7 +24,7 @@ import (
 type poller struct {
 	epoll  int
 	pacing pacing
-	// behind is how long the last round of reads took, if that was a tick or more. So long does a chunk wait for its turn.
+	// behind is the longest that a chunk of the last round can have waited for its turn, if rounds take a tick or more.
 	behind atomic.Int64
 
 	// These are guarded by the lock of pollers.
@@ -135,6 +135,8 @@ func (p *poller) run() {
 		}
 		return n > 0 || errno != 0
 	}
+	// A chunk that just misses a poll waits for the next one, and then for its turn in that round.
+	var betweenPolls time.Duration
 	for began := time.Now(); ; {
 		now := time.Now()
 		if waits := !p.pacing.mayTick(now); waits != (waiter != nil) {
@@ -144,7 +146,7 @@ func (p *poller) run() {
 		if took < tick {
 			took = 0
 		}
-		p.behind.Store(int64(took))
+		p.behind.Store(int64(betweenPolls + took))
 		switch {
 		case took > 0:
 			// Go looks at its own descriptors only when nothing can run, and a new connection waits for that.
@@ -156,6 +158,9 @@ func (p *poller) run() {
 		case waiter == nil || waiter.Read(poll) != nil:
 			timer.Sleep(tick)
 			poll(0)
+		}
+		if betweenPolls = 0; took > 0 {
+			betweenPolls = time.Since(began)
 		}
 		began, in.filled = time.Now(), false
 		if !p.readAll(events[:n], in) {

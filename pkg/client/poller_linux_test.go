@@ -92,7 +92,7 @@ func TestAReaderThatFallsBehindSaysSo(t *testing.T) {
 		reads, delay = reads+1, ReadDelay()
 		_, _ = server.Write([]byte("a"))
 		time.Sleep(5 * tick)
-		return reads < 4
+		return reads < 5
 	}))
-	assert.GreaterOrEqual(t, delay, 5*tick)
+	assert.GreaterOrEqual(t, delay, 2*5*tick, "a chunk can wait for two rounds")
 }
