@@ -104,6 +104,7 @@ func (r *rig) modelFile(slots int) {
 }
 
 func TestAPredictionSaysSoInEveryView(t *testing.T) {
+	skipIfShort(t)
 	virtual(t, func(r *rig) {
 		r.modelFile(1)
 		const load = " --rate 5 -n 4000 --output-tokens 10"

@@ -178,6 +178,9 @@ func conclusive(q testqueue.Queue, load float64, o slo.Objective, n, runs int, m
 }
 
 func TestQueuesRarelyFoolTheVerdict(t *testing.T) {
+	if testing.Short() {
+		t.Skip("only arithmetic, and slow under the race detector")
+	}
 	for _, q := range []testqueue.Queue{{Slots: 1, Service: 1}, {Slots: 1, Service: 1, Spread: 1}, {Slots: 4, Service: 1, Spread: 0.5}} {
 		for _, load := range []float64{0.5, 0.8} {
 			limit := q.TTFT(load*q.Capacity(), 0.9, 200_000)

@@ -123,6 +123,9 @@ func violations(q testqueue.Queue, load float64, n int, cancel bool) (count int)
 }
 
 func TestLittlesLawTellsOverloadFromLoad(t *testing.T) {
+	if testing.Short() {
+		t.Skip("only arithmetic, and slow under the race detector")
+	}
 	for _, q := range []testqueue.Queue{{Slots: 1, Service: 1}, {Slots: 1, Service: 1, Spread: 1}, {Slots: 8, Service: 1, Spread: 0.5}} {
 		for _, cancel := range []bool{false, true} {
 			stable, overloaded := violations(q, 0.7, 2000, cancel), violations(q, 1.2, 2000, cancel)
