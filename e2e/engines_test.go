@@ -13,7 +13,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -58,12 +58,15 @@ const smallLoad = "-c 2 -n 4 --prompt-tokens 48 --output-tokens 24 "
 
 // counted runs a load at url, and tells by how much each of the engine's counters rose meanwhile.
 func counted(t *testing.T, e *engine, url, line string) (_ *results.Level, rise func(name string) float64) {
-	// The run first asks for metrics when its warm-up is over, which is where the engine's counts must start.
+	// The run asks for metrics once at its start, to see whose they are.
+	// It next asks when its warm-up is over, which is where the engine's counts must start.
 	var before string
-	var once sync.Once
+	var asked atomic.Int64
 	relay := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		page := e.metrics()
-		once.Do(func() { before = page })
+		if asked.Add(1) == 2 {
+			before = page
+		}
 		_, _ = io.WriteString(w, page)
 	}))
 	l := measure(t, url, smallLoad+"--metrics-url "+relay.URL+"/metrics "+line).Levels[0]

@@ -19,8 +19,9 @@ func TestPromptsHaveTheAskedLengthOnEveryAPI(t *testing.T) {
 	eachServer(t, func(t *testing.T, url string) {
 		for _, flags := range []string{"", "--api completions", "--api anthropic", "--api responses", "--prefix-tokens 200 --prefixes 2"} {
 			dir := t.TempDir()
-			l := decode[results.Run](t, command(dir, url, "-c 2 -n 6 --prompt-tokens 30..500 --output-tokens 6 --out . "+flags), 0).Levels[0]
-			assert.Equal(t, []int{6, 36, 6}, []int{l.Requests.OK, l.Tokens.Output, l.ITL.Count}, flags)
+			// This model writes a token in under a millisecond. On a busy machine a short reply is read in one piece, and has no ITL.
+			l := decode[results.Run](t, command(dir, url, "-c 2 -n 6 --prompt-tokens 30..500 --output-tokens 64 --out . "+flags), 0).Levels[0]
+			assert.Equal(t, []int{6, 6 * 64, 6}, []int{l.Requests.OK, l.Tokens.Output, l.ITL.Count}, flags)
 			saved, err := store.Read(dir)
 			require.NoError(t, err)
 			require.NoError(t, saved.Records(func(r *stats.Record) {
