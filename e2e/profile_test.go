@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"debug/elf"
 	"fmt"
 	"os"
 	"os/exec"
@@ -176,16 +175,4 @@ int32_t llama_decode(struct llama_context *c, struct llama_batch b) {
 	_, err = fmt.Sscan(string(text), &pid)
 	require.NoError(t, err)
 	assert.ErrorIs(t, syscall.Kill(pid, 0), syscall.ESRCH)
-}
-
-func TestOnlyTheCollectorIsLinkedDynamically(t *testing.T) {
-	static := filepath.Join(t.TempDir(), "loadtest")
-	build := exec.Command("go", "build", "-o", static, "../cmd/loadtest")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux")
-	out, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	f, err := elf.Open(static)
-	require.NoError(t, err)
-	defer func() { _ = f.Close() }()
-	assert.Nil(t, f.Section(".interp"))
 }

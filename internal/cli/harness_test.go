@@ -47,7 +47,7 @@ func virtual(t *testing.T, test func(*rig)) {
 	})
 }
 
-// skipIfShort marks a test that is mostly arithmetic, and takes minutes under the race detector.
+// skipIfShort marks a test that is mostly arithmetic or parsing, and very slow under the race detector.
 func skipIfShort(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow")

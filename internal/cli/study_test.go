@@ -47,9 +47,11 @@ func alarms(t *testing.T, pairs, slots int, load, slowdown float64) (n int) {
 }
 
 func TestStudyCompareRaisesFewFalseAlarms(t *testing.T) {
-	assert.LessOrEqual(t, alarms(t, 200, 1, 0.5, 1), 10)
-	assert.LessOrEqual(t, alarms(t, 200, 1, 0.8, 1), 10)
 	assert.LessOrEqual(t, alarms(t, 200, 4, 0.9, 1), 10)
+	if !testing.Short() {
+		assert.LessOrEqual(t, alarms(t, 200, 1, 0.8, 1), 10)
+		assert.LessOrEqual(t, alarms(t, 200, 1, 0.5, 1), 10)
+	}
 }
 
 func TestStudyCompareCatchesASlowdown(t *testing.T) {

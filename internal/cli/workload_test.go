@@ -99,6 +99,7 @@ func TestWholeMessagesPassThrough(t *testing.T) {
 }
 
 func TestABrokenRowEarlyOrLate(t *testing.T) {
+	skipIfShort(t)
 	virtual(t, func(r *rig) {
 		r.write("early.jsonl", `{"prompt":"a"}`+"\n{")
 		assert.Equal(r, 2, r.run("-c 1 --dataset early.jsonl").code)
@@ -145,6 +146,7 @@ func TestATraceKeepsItsTimesSizesAndPrefixes(t *testing.T) {
 }
 
 func TestEveryBuiltInScenarioRuns(t *testing.T) {
+	skipIfShort(t)
 	require.Equal(t, []string{"agent", "agent-tools", "chat", "offline-batch", "rag", "slots-lab", "spike"}, scenarios.Names())
 	for _, name := range scenarios.Names() {
 		virtual(t, func(r *rig) {
