@@ -1,12 +1,8 @@
 package client
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"time"
 )
 
@@ -18,7 +14,7 @@ const (
 	spareBytes  = 64 << 20
 )
 
-// stream cuts a reply into events and builds the result from them.
+// stream is the state of one reply. This file builds the result from its events.
 type stream struct {
 	// What each chunk needs comes first and together, since fetching it from memory is most of a chunk's cost.
 	now        time.Time // arrival of the bytes being parsed
@@ -62,202 +58,6 @@ func newStream(d dialect, p *Payload) *stream {
 		dialect: d, ndjson: d.ndjson, payload: p, keepText: p.keepText,
 		bytesLeft: spareBytes + 16<<10*int64(p.maxTokens), mostChunks: 2*p.maxTokens + spareChunks,
 	}
-}
-
-// pusher is a body that can hand its data over as it arrives. afterRead follows the data of each arrival but the last.
-type pusher interface {
-	canPush() bool
-	push(feed func([]byte) error, afterRead func()) error
-}
-
-// read consumes the body. It calls onFinal after the last event, to bound the wait for the body's end.
-func (s *stream) read(body io.Reader, sock *socket, onFinal func() *time.Timer) error {
-	var lingering *time.Timer
-	feed := func(data []byte) error {
-		s.stamp(sock)
-		return s.feed(data)
-	}
-	afterRead := func() {
-		if s.final && lingering == nil {
-			lingering = onFinal()
-		}
-	}
-	var err error
-	if p, ok := body.(pusher); ok && p.canPush() {
-		err = p.push(feed, afterRead)
-	} else {
-		err = pull(body, feed, afterRead)
-	}
-	if lingering != nil {
-		lingering.Stop()
-	}
-	switch {
-	case s.notAStream:
-		return bodyError(s.rest)
-	case errors.Is(err, io.EOF):
-		return s.lastLine(s.rest)
-	}
-	return err
-}
-
-// pull does for any body what a pusher does for itself.
-func pull(body io.Reader, feed func([]byte) error, afterRead func()) error {
-	const largestBuffer = 64 << 10
-	for buffer := make([]byte, 1024); ; afterRead() {
-		n, readErr := body.Read(buffer)
-		if err := cmp.Or(feed(buffer[:n]), readErr); err != nil {
-			return err
-		}
-		if n == len(buffer) && n < largestBuffer {
-			buffer = make([]byte, 2*n)
-		}
-	}
-}
-
-// feed takes the next bytes of the body, and keeps none of them.
-func (s *stream) feed(data []byte) error {
-	s.bytesLeft -= int64(len(data))
-	from := len(s.rest)
-	if from > 0 {
-		s.rest = append(s.rest, data...)
-		data = s.rest
-	}
-	if !s.notAStream {
-		rest, err := s.lines(data, from)
-		if s.notAStream = errors.Is(err, errNotAStream); err != nil && !s.notAStream {
-			return err
-		}
-		if from == 0 || len(rest) < len(data) {
-			s.rest = append(s.rest[:0], rest...)
-		}
-	}
-	switch {
-	case s.notAStream && len(s.rest) >= maxErrorBody:
-		return errNotAStream
-	case len(s.rest)+len(s.partial) > maxEvent:
-		return &Error{Kind: KindTooLarge, Message: "one event is over the limit of 16 MB"}
-	case s.bytesLeft < 0 || s.Chunks > s.mostChunks:
-		return &Error{Kind: KindEndless, Message: fmt.Sprintf("the reply ran far past its limit of %d tokens", s.payload.maxTokens)}
-	}
-	return nil
-}
-
-// stamp notes when the bytes just read arrived.
-func (s *stream) stamp(sock *socket) {
-	now := time.Now()
-	lag := sock.age(now)
-	// The kernel's stamp is wall-clock time, so a step of that clock must not get in.
-	if lag < 0 || lag > now.Sub(s.Sent) {
-		lag = 0
-	}
-	s.ReadLag = max(s.ReadLag, lag)
-	if at := now.Add(-lag); at.After(s.now) {
-		s.now = at
-	}
-}
-
-var errNotAStream = errors.New("not a stream")
-
-// lines handles each whole line of buf, which has no line end before from, and returns the rest.
-func (s *stream) lines(buf []byte, from int) ([]byte, error) {
-	for {
-		i := bytes.IndexByte(buf[from:], '\n')
-		if i < 0 {
-			return buf, nil
-		}
-		if err := s.line(buf[:from+i]); err != nil {
-			return buf, err
-		}
-		buf, from = buf[from+i+1:], 0
-	}
-}
-
-// lastLine handles what is left when the body ends without a line end.
-func (s *stream) lastLine(line []byte) error {
-	err := s.line(line)
-	if errors.Is(err, errNotAStream) {
-		return bodyError(line)
-	}
-	if e := (*Error)(nil); len(s.partial) > 0 || errors.As(err, &e) && e.Kind == KindMalformed {
-		return io.ErrUnexpectedEOF
-	}
-	return err
-}
-
-func (s *stream) line(line []byte) error {
-	if !s.started {
-		line = bytes.TrimPrefix(line, []byte("\ufeff"))
-	}
-	line = bytes.TrimSpace(line)
-	if len(line) == 0 {
-		data := s.partial
-		s.partial = nil
-		defer func() { s.isError = false }()
-		if data == nil {
-			return nil
-		}
-		return s.handle(data)
-	}
-	if s.ndjson {
-		if !s.started && line[0] != '{' {
-			return errNotAStream
-		}
-		return s.handle(line)
-	}
-
-	name, value, _ := bytes.Cut(line, []byte(":"))
-	value = bytes.TrimLeft(value, " ")
-	switch string(name) {
-	case "data":
-		return s.data(value)
-	case "event":
-		s.isError = string(value) == "error"
-	case "error": // older llama-server
-		return eventError(value)
-	case "", "id", "retry":
-	default:
-		if !s.started {
-			return errNotAStream
-		}
-		if line[0] == '{' { // an error written into the stream without its framing
-			return s.handle(line)
-		}
-	}
-	return nil
-}
-
-// data acts on a data line at once if it is a whole event, as it nearly always is,
-// and otherwise keeps it until the blank line that ends the event.
-func (s *stream) data(value []byte) error {
-	s.started = true
-	if len(value) == 0 {
-		return nil
-	}
-	if s.partial == nil {
-		if string(value) == "[DONE]" {
-			s.final = true
-			return nil
-		}
-		if s.moreText(value) {
-			return nil
-		}
-		if s.parse(value) == nil {
-			return s.apply(value)
-		}
-	}
-	s.partial = append(append(s.partial, value...), '\n')
-	return nil
-}
-
-func (s *stream) handle(data []byte) error {
-	s.started = true
-	if s.moreText(data) {
-		return nil
-	}
-	if err := s.parse(data); err != nil && !s.isError {
-		return &Error{Kind: KindMalformed, Message: "an event is not valid JSON: " + excerpt(data)}
-	}
-	return s.apply(data)
 }
 
 // moreText takes an event that differs from the one before only in its text, and reports whether it was one.
