@@ -65,7 +65,7 @@ func TestRelease(t *testing.T) {
 	var flags []string
 	var leftOut []platform
 	if testing.Short() {
-		// Each platform compiles everything afresh. The four that remain still cover every file of ours.
+		// Each platform compiles everything afresh. The four that remain include each system and each processor.
 		flags = []string{"-gcflags=all=-N -l -dwarf=false"}
 		leftOut = []platform{{"darwin", "amd64"}, {"windows", "arm64"}}
 		config = changedConfig(t, flags, leftOut)
