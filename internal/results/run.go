@@ -144,6 +144,8 @@ type Stage struct {
 	Duration stats.Time `json:"duration_ms"`
 	Rate     float64    `json:"rate"`
 	EndRate  float64    `json:"end_rate"`
+	// SLOs, unless nil, take the place of the run's and its classes'. An empty list leaves the stage unjudged.
+	SLOs []SLO `json:"slos,omitzero"`
 }
 
 // Trace is how a trace was replayed.

@@ -21,17 +21,24 @@ func (v *value) Set(text string) error { return v.set(text) }
 func (v *value) String() string        { return v.text }
 func (v *value) Type() string          { return v.kind }
 
+// variable is a flag that can also tell the value that it was parsed into.
+type variable struct {
+	value
+	get func() any
+}
+
 // One makes a flag that parses into a variable. The default is shown in the help.
 func One[T any](to *T, shownDefault string, parse func(string) (T, error)) pflag.Value {
-	return &value{"value", shownDefault, func(text string) (err error) {
+	set := func(text string) (err error) {
 		*to, err = parse(text)
 		return err
-	}}
+	}
+	return &variable{value{"value", shownDefault, set}, func() any { return *to }}
 }
 
 // List makes a flag that takes a comma-separated list, and may be repeated.
 func List[T any](to *[]T, parse func(string) (T, error)) pflag.Value {
-	return &value{"list", "", func(text string) error {
+	set := func(text string) error {
 		for part := range strings.SplitSeq(text, ",") {
 			v, err := parse(strings.TrimSpace(part))
 			if err != nil {
@@ -40,7 +47,8 @@ func List[T any](to *[]T, parse func(string) (T, error)) pflag.Value {
 			*to = append(*to, v)
 		}
 		return nil
-	}}
+	}
+	return &variable{value{"list", "", set}, func() any { return *to }}
 }
 
 func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {

@@ -245,6 +245,7 @@ func (s *Scenario) addStage(l loader, n *yaml.Node) error {
 	f.Var(One(&rate, "", rateOrZero), "rate", "")
 	f.Var(One(&end, "", rateOrZero), "ramp-to", "")
 	f.Var(One(&duration, "", Duration), "duration", "")
+	f.Var(stageSLOs(&stage.SLOs), "slo", "")
 	if err := (loader{File: l.File}).apply(n, f, nil); err != nil {
 		return err
 	}
@@ -259,6 +260,22 @@ func (s *Scenario) addStage(l loader, n *yaml.Node) error {
 	stage.Duration = stats.Time(duration)
 	s.Stages = append(s.Stages, stage)
 	return nil
+}
+
+// stageSLOs takes a stage's own objectives, or "none".
+func stageSLOs(to *[]results.SLO) pflag.Value {
+	list := List(to, results.ParseSLO)
+	return &value{"list", "", func(text string) error {
+		none := strings.EqualFold(text, "none")
+		if *to != nil && (none || len(*to) == 0) {
+			return errors.New("none contradicts the stage's other SLOs; leave out one")
+		}
+		if none {
+			*to = []results.SLO{}
+			return nil
+		}
+		return list.Set(text)
+	}}
 }
 
 // addClass starts from the file's own settings. Its SLOs are judged besides the file's.
