@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/analysis/rank"
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/experiment"
@@ -33,7 +33,8 @@ type SweepJob struct {
 	// Budget is the time for each search, if the variants are ranked by capacity.
 	Budget time.Duration
 
-	doc      *results.Sweep
+	doc *results.Sweep
+	// variants are those that this command names. The document also has those that only an earlier one did.
 	variants []*variant
 	dir      string
 	// sent says that some variant has been measured, so that a server that they share has seen a file's prompts.
@@ -45,9 +46,11 @@ func RunSweep(ctx context.Context, j *SweepJob) (*results.Sweep, error) {
 	if err := j.prepare(ctx); err != nil {
 		return nil, cmp.Or(ctx.Err(), exit.With(exit.Usage, err))
 	}
-	turns := j.turns()
 	if j.Output.DryRun {
-		_, err := fmt.Fprint(j.Output.Stdout, j.plan(turns, true))
+		err := j.resume()
+		if err == nil {
+			_, err = fmt.Fprint(j.Output.Stdout, j.plan(j.turns(), true))
+		}
 		return nil, err
 	}
 	if err := j.Output.Check(j.Scenario.Label); err != nil {
@@ -58,10 +61,13 @@ func RunSweep(ctx context.Context, j *SweepJob) (*results.Sweep, error) {
 		return nil, err
 	}
 	defer stopServing()
-	if err := cmp.Or(os.MkdirAll(j.dir, 0o777), store.WriteSweep(j.dir, j.doc)); err != nil {
-		return nil, fmt.Errorf("the sweep cannot be saved (%w); use another --out", err)
+	folder, err := j.claim()
+	if err != nil {
+		return nil, err
 	}
+	defer folder.Release()
 
+	turns := j.turns()
 	j.tell("%s", j.plan(turns, false))
 	err = j.runAll(ctx, turns)
 	j.Measured()
@@ -116,46 +122,7 @@ func (j *SweepJob) prepare(ctx context.Context) error {
 	if _, err := experiment.DryRun(ctx, j.variants[0].at("1"), quiet); err != nil {
 		return err
 	}
-	return j.chooseDir()
-}
-
-// chooseDir also takes over what an earlier command found, if this one resumes it.
-func (j *SweepJob) chooseDir() error {
-	base := j.Scenario
-	j.dir = base.Out
-	if j.Resume && j.dir == "" {
-		entries, _ := os.ReadDir("results") // without any, the sweep starts afresh
-		var newest time.Time
-		for _, entry := range entries {
-			if earlier, err := store.ReadSweep(filepath.Join("results", entry.Name())); err == nil && earlier.ID == j.ID && earlier.StartedAt.After(newest) {
-				j.dir, newest = filepath.Join("results", entry.Name()), earlier.StartedAt
-			}
-		}
-		if j.dir == "" {
-			j.tell("no earlier sweep of this command is under results, so this one starts afresh")
-		}
-	}
-	j.dir = cmp.Or(j.dir, store.NewName(base.Label, time.Now()))
-
-	earlier, err := store.ReadSweep(j.dir)
-	switch {
-	case errors.Is(err, os.ErrNotExist):
-		return store.CheckFree(j.dir)
-	case err != nil:
-		return err
-	case !j.Resume:
-		return fmt.Errorf("%q already holds a sweep; add --resume to go on with it, or give --out a new folder", j.dir)
-	case earlier.ID != j.ID:
-		return fmt.Errorf("%q holds a sweep with other settings, whose runs would not compare; repeat its command, which is in %s, or give --out a new folder", j.dir, store.SweepFile)
-	}
-	for _, v := range j.variants {
-		if i := slices.IndexFunc(earlier.Variants, func(e results.Variant) bool { return e.Name == v.Name }); i >= 0 {
-			*v.Variant = earlier.Variants[i]
-		}
-		if v.Run != "" {
-			v.Run = filepath.Join(j.dir, v.folder)
-		}
-	}
+	j.chooseDir()
 	return nil
 }
 
@@ -170,8 +137,8 @@ func (v *variant) lost() bool {
 }
 
 // finished reads a round's run, if it ran to its end.
-func (j *SweepJob) finished(v *variant, round int) *store.Saved {
-	if saved, err := store.Read(v.runDir(j.dir, round)); err == nil && !saved.Interrupted {
+func (j *SweepJob) finished(v *results.Variant, round int) *store.Saved {
+	if saved, err := store.Read(j.runDir(filepath.Base(v.Run), round)); err == nil && !saved.Interrupted {
 		return saved
 	}
 	return nil
@@ -182,7 +149,7 @@ func (j *SweepJob) turns() (turns []turn) {
 	order := slices.Clone(j.variants)
 	for round := 1; round <= max(1, j.Scenario.Repeat); round++ {
 		for _, v := range order {
-			if !v.lost() && (v.Outcome == results.VariantPending || j.finished(v, round) == nil) {
+			if !v.lost() && (v.Outcome == results.VariantPending || j.finished(v.Variant, round) == nil) {
 				turns = append(turns, turn{v, round})
 			}
 		}
@@ -202,7 +169,7 @@ func (j *SweepJob) runAll(ctx context.Context, turns []turn) error {
 			left = ", about " + roughly(time.Since(began)/time.Duration(i)*time.Duration(len(turns)-i)) + " left"
 		}
 		j.tell("[%d of %d%s] %s", i+1, len(turns), left, t.Name)
-		if err := setAside(t.runDir(j.dir, t.round)); err != nil {
+		if err := setAside(j.runDir(t.folder, t.round)); err != nil {
 			return err
 		}
 		if err := j.run(ctx, t.variant, t.round); err != nil {
@@ -211,33 +178,20 @@ func (j *SweepJob) runAll(ctx context.Context, turns []turn) error {
 		if t.lost() {
 			j.tell("%s: %s", t.Outcome, t.Error)
 		}
-		if err := store.WriteSweep(j.dir, j.doc); err != nil {
+		if err := j.save(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// setAside moves an interrupted run out of the way, since no run is ever overwritten.
-func setAside(dir string) error {
-	if store.CheckFree(dir) == nil {
-		return nil
-	}
-	for n := 1; ; n++ {
-		aside := fmt.Sprintf("%s-interrupted-%d", dir, n)
-		if _, err := os.Lstat(aside); err != nil {
-			return os.Rename(dir, aside)
-		}
-	}
-}
-
 // conclude ranks what there is, and writes every output, even if one of them fails.
 func (j *SweepJob) conclude() error {
 	var all []*store.Saved
-	runs := make([][]*results.Run, len(j.variants))
-	for i, v := range j.variants {
+	runs := make([][]*results.Run, len(j.doc.Variants))
+	for i, v := range j.doc.Variants {
 		for round := 1; round <= max(1, j.Scenario.Repeat); round++ {
-			if saved := j.finished(v, round); saved != nil && v.Outcome == results.VariantOK {
+			if saved := j.finished(&v, round); saved != nil && v.Outcome == results.VariantOK {
 				all, runs[i] = append(all, saved), append(runs[i], saved.Run)
 			}
 		}
@@ -245,11 +199,11 @@ func (j *SweepJob) conclude() error {
 	rank.Rank(j.doc, runs)
 	out := j.Output
 	out.sweep, out.sketches = j.doc, nil
-	errs := []error{store.WriteSweep(j.dir, j.doc)}
+	errs := []error{j.save()}
 	if all != nil {
 		var err error
 		if out.sketches, err = out.sketchesOf(all); err == nil {
-			err = store.WriteFile(filepath.Join(j.dir, report.PageFile), func(w io.Writer) error { return out.writeHTML(w, all) })
+			err = disk.Replace(filepath.Join(j.dir, store.PageFile), func(w io.Writer) error { return out.writeHTML(w, all) })
 		}
 		errs = append(append(errs, err), out.export(all)...)
 	}

@@ -7,14 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
@@ -126,14 +125,6 @@ func (v *variant) checkAddress(hasPort bool) error {
 	return nil
 }
 
-// runDir is where one round's run goes.
-func (v *variant) runDir(sweepDir string, round int) string {
-	if v.scenario.Repeat > 1 {
-		return filepath.Join(sweepDir, v.folder, strconv.Itoa(round))
-	}
-	return filepath.Join(sweepDir, v.folder)
-}
-
 // at is the scenario with a port filled in.
 func (v *variant) at(port string) *scenario.Scenario {
 	s := *v.scenario
@@ -169,7 +160,7 @@ func (j *SweepJob) start(ctx context.Context, v *variant, s *scenario.Scenario, 
 	command := v.filled(port)
 	shown, secrets := target.RedactWords(command.Words())
 	v.Launch, v.Log = t.Scrub(human.Command(shown)), filepath.Join(s.Out, "server.log")
-	if err := os.MkdirAll(s.Out, 0o777); err != nil {
+	if err := disk.MakeDir(s.Out); err != nil {
 		return nil, err
 	}
 	server, err := launch.Start(command, v.Log, func(line string) string { return t.Scrub(target.ScrubLog(line, secrets)) })
@@ -191,7 +182,7 @@ func (j *SweepJob) run(ctx context.Context, v *variant, round int) (err error) {
 		}
 	}
 	s := v.at(port)
-	s.Out, s.SentBefore = v.runDir(j.dir, round), v.command == nil && j.sent
+	s.Out, s.SentBefore = j.runDir(v.folder, round), v.command == nil && j.sent
 	if s.Repeat > 1 {
 		s.Repetition = round
 	}
@@ -226,9 +217,13 @@ func (j *SweepJob) run(ctx context.Context, v *variant, round int) (err error) {
 		}
 		tail = server.Stop()
 	}
+	// A failure to save is not the variant's, and would befall the next ones too. It stays to be done.
+	_, unsaved := errors.AsType[*disk.WriteError](err)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case unsaved:
+		return fmt.Errorf("%s: %w\nthe same command with --resume tries it again", v.Name, err)
 	case exit.Code(err) == exit.Usage:
 		return fmt.Errorf("%s: %w", v.Name, err)
 	case err == nil:

@@ -16,8 +16,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gofrs/flock"
-
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -40,7 +39,8 @@ func Read(path string) (*Saved, error) {
 		}
 	}
 	s := &Saved{Run: new(results.Run), Dir: filepath.Dir(file)}
-	running := isRunning(s.Dir) // asked first, so that a run that ends just now is not taken for a killed one
+	disk.NoteInputs(filepath.Join(s.Dir, RecordsFile))
+	running := disk.CheckIdle(s.Dir) != nil // asked first, so that a run that ends just now is not taken for a killed one
 	if err := readRun(file, s.Run); err != nil {
 		return nil, err
 	}
@@ -49,13 +49,6 @@ func Read(path string) (*Saved, error) {
 		return nil, fmt.Errorf("%s is damaged: a level is null", file)
 	}
 	return s, nil
-}
-
-func isRunning(dir string) bool {
-	lock := flock.New(filepath.Join(dir, lockFile), flock.SetFlag(os.O_RDONLY))
-	free, err := lock.TryRLock()
-	_ = lock.Close()
-	return err == nil && !free
 }
 
 // IsRun reports whether a path names a saved run, whole or damaged: its folder, or one of its files.
@@ -101,7 +94,7 @@ func Expand(path string) []string {
 }
 
 func readRun(file string, into *results.Run) error {
-	f, err := os.Open(file)
+	f, err := disk.Open(file)
 	if err != nil {
 		return fmt.Errorf("no saved run at %q (%w); give the path that loadtest printed when it saved one", file, errors.Unwrap(err))
 	}
@@ -137,7 +130,7 @@ func (s *Saved) All(yield func(*stats.Record, error) bool) {
 
 func (s *Saved) scan(visit func(*stats.Record) (more bool)) error {
 	path := filepath.Join(s.Dir, RecordsFile)
-	f, err := os.Open(path)
+	f, err := disk.Open(path)
 	if err != nil {
 		return fmt.Errorf("this needs the run's records: %w", err)
 	}
@@ -160,7 +153,7 @@ func (s *Saved) scan(visit func(*stats.Record) (more bool)) error {
 		case len(bytes.TrimSpace(lines.Bytes())) == 0:
 		case err != nil:
 			broken = fmt.Errorf("%s:%d is damaged: %w", path, n, err)
-		case r.Level >= len(counts) && s.InProgress: // of a level that began after run.json was read
+		case r.Level >= len(counts) && s.Interrupted: // of a level that began after run.json was written
 		case r.Level < 0 || r.Level >= len(counts) || r.End < r.Due ||
 			!slices.Contains([]stats.Outcome{stats.OK, stats.Failed, stats.Cancelled, stats.Unsent, stats.Abandoned}, r.Outcome):
 			return fmt.Errorf("%s:%d is not a record of this run", path, n)

@@ -3,20 +3,16 @@ package store
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-// SweepFile is in a sweep's folder, beside a folder for each variant.
-const SweepFile = "sweep.json"
-
 // ReadSweep opens the sweep in a folder.
 func ReadSweep(dir string) (*results.Sweep, error) {
 	path := filepath.Join(dir, SweepFile)
-	data, err := os.ReadFile(path)
+	data, err := os.ReadFile(path) // it is not noted as an input, since --resume goes on writing it
 	if err != nil {
 		return nil, err
 	}
@@ -32,5 +28,5 @@ func ReadSweep(dir string) (*results.Sweep, error) {
 
 // WriteSweep replaces it.
 func WriteSweep(dir string, s *results.Sweep) error {
-	return WriteFile(filepath.Join(dir, SweepFile), func(w io.Writer) error { return results.Encode(w, s) })
+	return WriteJSON(filepath.Join(dir, SweepFile), s)
 }

@@ -1,179 +1,118 @@
 package store
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
-	"time"
 
-	"github.com/gofrs/flock"
-
+	"github.com/loadtest/loadtest/internal/base/disk"
+	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// The files of a saved run.
-const (
-	RunFile     = "run.json"
-	RecordsFile = "requests.jsonl"
-	// lockFile is locked for as long as the run goes on. The system frees the lock if the process is killed.
-	lockFile = ".running"
-)
-
-// FileName makes a label safe as part of a path.
-func FileName(label string) string {
-	name := []rune(strings.Trim(regexp.MustCompile(`[^\pL\pN._-]+`).ReplaceAllString(label, "-"), ".-"))
-	return cmp.Or(string(name[:min(len(name), 50)]), "run")
-}
-
-// CheckFree returns an error if the folder already holds a run.
-func CheckFree(dir string) error {
-	for _, name := range []string{RunFile, RecordsFile} {
-		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return fmt.Errorf("%q already holds a run, which is never overwritten; give --out a new folder", dir)
-		}
-	}
-	return nil
-}
-
-// Writer saves a run as it goes. It keeps its first error, so that a full disk
-// does not stop the measuring. The methods of a nil Writer do nothing.
+// Writer saves a run as it goes. A full disk does not stop the measuring: if there is room again by the end, nothing is
+// lost, and if not, the folder is that of a run that was killed when the disk filled.
+// The methods of a nil Writer do nothing.
 type Writer struct {
 	Dir     string
-	file    *os.File
-	running *flock.Flock
-	buffer  *bufio.Writer
+	folder  *disk.Folder
+	records *disk.Journal
 	encoder *json.Encoder
-	err     error
+	// lost is the error of a record that could not be encoded.
+	lost error
 }
-
-const stamp = "-20060102-150405"
 
 // Create starts a saved run in dir or, if that is empty, in a new folder under results.
 func Create(dir string, run *results.Run) (*Writer, error) {
-	w := &Writer{Dir: dir}
-	name := filepath.Join("results", FileName(run.Label)+time.Now().Format(stamp))
+	name := DefaultName(run.Label)
 	if shard := run.Method.Shard; shard != nil { // so that one pattern finds them all
-		name = filepath.Join("results", fmt.Sprintf("%s%s-shard%d", FileName(run.Label), run.Method.StartedAt.Format(stamp), shard.Index))
+		name = fmt.Sprintf("%s-shard%d", nameAt(run.Label, run.Method.StartedAt), shard.Index)
 	}
-	for n := 1; ; n++ {
-		if dir == "" {
-			w.Dir = strings.TrimSuffix(fmt.Sprintf("%s-%d", name, n), "-1")
-		}
-		if w.err = os.MkdirAll(w.Dir, 0o777); w.err != nil {
-			return nil, w.failure()
-		}
-		w.file, w.err = os.OpenFile(filepath.Join(w.Dir, RecordsFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-		if dir != "" || !errors.Is(w.err, fs.ErrExist) {
-			break
-		}
+	folder, err := Claim(dir, name)
+	if err != nil {
+		return nil, unsaved(err)
 	}
-	if w.err != nil {
-		return nil, w.failure()
+	w := &Writer{Dir: folder.Path, folder: folder}
+	if w.records, err = disk.NewJournal(filepath.Join(w.Dir, RecordsFile)); err != nil {
+		folder.Release()
+		return nil, unsaved(err)
 	}
-	w.running = flock.New(filepath.Join(w.Dir, lockFile), flock.SetPermissions(0o644))
-	_ = w.running.Lock() // where there are no locks, a run in progress reads as interrupted
-	w.buffer = bufio.NewWriterSize(w.file, 64<<10)
-	w.encoder = json.NewEncoder(w.buffer)
-	if w.Checkpoint(run); w.err != nil {
+	w.encoder = json.NewEncoder(w.records)
+	if err := w.save(unfinished(run)); err != nil {
 		w.Discard()
-		return nil, w.failure()
+		return nil, unsaved(err)
 	}
 	return w, nil
 }
 
+// unsaved adds the remedy to a failure of the disk. A refusal has its own.
+func unsaved(err error) error {
+	if err == nil || exit.Code(err) == exit.Usage {
+		return err
+	}
+	return fmt.Errorf("the run cannot be saved (%w); free some space, or use another --out or --no-save", err)
+}
+
 // Discard removes what was written, so that it does not block the next try.
 func (w *Writer) Discard() {
-	_ = w.file.Close()
-	_ = os.Remove(w.file.Name())
-	_ = os.Remove(filepath.Join(w.Dir, RunFile))
-	w.unlock()
-}
-
-func (w *Writer) unlock() {
-	_ = w.running.Close()
-	_ = os.Remove(w.running.Path())
-}
-
-func (w *Writer) failure() error {
-	if w.err == nil {
-		return nil
-	}
-	return fmt.Errorf("the run cannot be saved (%w); free some space, or use another --out or --no-save", w.err)
+	_ = w.records.Close()
+	w.folder.Remove(RecordsFile, RunFile)
+	w.folder.Release()
 }
 
 // Add writes a record.
 func (w *Writer) Add(r *stats.Record) {
-	if w != nil && w.err == nil {
-		w.err = w.encoder.Encode(r)
+	if w != nil && w.lost == nil {
+		w.lost = w.encoder.Encode(r)
 	}
 }
 
 // Flush hands the records so far to the system, where they outlive this process.
 func (w *Writer) Flush() {
-	if w != nil && w.err == nil {
-		w.err = w.buffer.Flush()
+	if w != nil {
+		_ = w.records.Flush() // Close tries again
 	}
 }
 
 // Checkpoint saves a run that is still going.
 func (w *Writer) Checkpoint(run *results.Run) {
 	if w != nil {
-		unfinished := *run
-		unfinished.Interrupted = true
-		w.save(&unfinished)
+		_ = w.save(unfinished(run)) // Close tries again
 	}
 }
 
-func (w *Writer) save(run *results.Run) {
-	w.Flush()
-	w.err = cmp.Or(w.err, WriteFile(filepath.Join(w.Dir, RunFile), func(out io.Writer) error { return results.Encode(out, run) }))
+func unfinished(run *results.Run) *results.Run {
+	marked := *run
+	marked.Interrupted = true
+	return &marked
 }
 
-// Close saves the finished run, and returns the first error of the whole writing.
+// save writes the records first, since a run.json that counts more than they hold would make both unreadable.
+func (w *Writer) save(run *results.Run) error {
+	if err := cmp.Or(w.lost, w.records.Flush()); err != nil {
+		return err
+	}
+	return WriteJSON(filepath.Join(w.Dir, RunFile), run)
+}
+
+// Close saves the finished run.
 func (w *Writer) Close(run *results.Run) error {
 	if w == nil {
 		return nil
 	}
-	w.Flush()
-	w.err = cmp.Or(w.err, w.file.Close())
-	w.save(run)
-	w.unlock()
-	return w.failure()
+	defer w.folder.Release()
+	if err := cmp.Or(w.save(run), w.records.Close()); err != nil {
+		return fmt.Errorf("%w\nwhat was written until then is kept; see it with loadtest report %s", unsaved(err), w.Dir)
+	}
+	return nil
 }
 
-// WriteFile replaces a file atomically, so that a reader sees the old one or the new.
-func WriteFile(path string, write func(io.Writer) error) error {
-	temporary := fmt.Sprintf("%s.%d.tmp", path, os.Getpid())
-	f, err := os.Create(temporary)
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, errors.Unwrap(err))
-	}
-	buffer := bufio.NewWriter(f)
-	if err = cmp.Or(write(buffer), buffer.Flush(), f.Close()); err == nil {
-		err = os.Rename(temporary, path)
-	}
-	if err != nil {
-		_ = os.Remove(temporary)
-	}
-	return err
-}
+// WriteJSON replaces a document.
+func WriteJSON(path string, document any) error { return disk.Replace(path, encoded(document)) }
 
-// NewName returns a folder under results that does not exist yet.
-func NewName(label string, at time.Time) string {
-	name := filepath.Join("results", FileName(label)+at.Format(stamp))
-	for n, dir := 2, name; ; n++ {
-		if _, err := os.Lstat(dir); err != nil {
-			return dir
-		}
-		dir = fmt.Sprintf("%s-%d", name, n)
-	}
+func encoded(document any) func(io.Writer) error {
+	return func(w io.Writer) error { return results.Encode(w, document) }
 }

@@ -1,0 +1,143 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/base/disk"
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+)
+
+// This file keeps a sweep's folder, and takes over what an earlier command left in it.
+
+// chooseDir leaves j.dir empty if the sweep is to get a new folder.
+func (j *SweepJob) chooseDir() {
+	if j.dir = j.Scenario.Out; j.dir != "" || !j.Resume {
+		return
+	}
+	entries, _ := os.ReadDir("results") // without any, the sweep starts afresh
+	var newest time.Time
+	for _, entry := range entries {
+		dir := filepath.Join("results", entry.Name())
+		if earlier, err := store.ReadSweep(dir); err == nil && earlier.ID == j.ID && earlier.StartedAt.After(newest) {
+			j.dir, newest = dir, earlier.StartedAt
+		}
+	}
+	if j.dir == "" {
+		j.tell("no earlier sweep of this command is under results, so this one starts afresh")
+	}
+}
+
+// claim takes the folder before it reads what is there, so that no other command can change that meanwhile.
+func (j *SweepJob) claim() (folder *disk.Folder, err error) {
+	if j.dir == "" {
+		folder, err = disk.ClaimNew(store.DefaultName(j.Scenario.Label))
+	} else {
+		folder, err = disk.Claim(j.dir)
+	}
+	if err != nil {
+		return nil, sweepUnsaved(err)
+	}
+	j.dir = folder.Path
+	if err = j.resume(); err == nil {
+		err = j.save()
+	}
+	if err != nil {
+		folder.Release()
+		return nil, err
+	}
+	return folder, nil
+}
+
+func (j *SweepJob) save() error { return sweepUnsaved(store.WriteSweep(j.dir, j.doc)) }
+
+func sweepUnsaved(err error) error {
+	if _, failed := errors.AsType[*disk.WriteError](err); failed {
+		return fmt.Errorf("the sweep cannot be saved (%w); free some space and add --resume, or use another --out", err)
+	}
+	return err
+}
+
+// resume checks that the folder is free, or holds a sweep that this command may go on with.
+func (j *SweepJob) resume() error {
+	if j.dir == "" {
+		return nil
+	}
+	earlier, err := store.ReadSweep(j.dir)
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		return store.CheckUnused(j.dir)
+	case err != nil:
+	case !j.Resume:
+		err = fmt.Errorf("%q already holds a sweep; add --resume to go on with it, or give --out a new folder", j.dir)
+	case earlier.ID != j.ID:
+		err = fmt.Errorf("%q holds a sweep with other settings, whose runs would not compare; "+
+			"repeat its command, which is in %s, or give --out a new folder", j.dir, store.SweepFile)
+	default:
+		err = j.takeOver(earlier.Variants)
+	}
+	return exit.With(exit.Usage, err)
+}
+
+// diskFull is what a server, or an earlier release, says of a failure that may not come again.
+var diskFull = regexp.MustCompile(`(?i)no space left|not enough space|disk quota exceeded|the run cannot be saved`)
+
+// takeOver keeps every earlier variant, also those that this command no longer names.
+func (j *SweepJob) takeOver(earlier []results.Variant) error {
+	unmatched := slices.Clone(j.variants)
+	var all []results.Variant
+	place := map[*variant]int{}
+	for _, e := range earlier {
+		folder := filepath.Base(e.Run)
+		if e.Run != "" {
+			e.Run = filepath.Join(j.dir, folder) // the sweep may have been moved
+		}
+		// Variants whose values are hidden share a name, but not a folder.
+		same := func(v *variant) bool { return v.Name == e.Name && (e.Run == "" || v.folder == folder) }
+		if i := slices.IndexFunc(unmatched, same); i >= 0 {
+			if diskFull.MatchString(e.Error + strings.Join(e.LogTail, " ")) {
+				e.Outcome, e.Error, e.LogTail = results.VariantPending, "", nil
+			}
+			place[unmatched[i]] = len(all)
+			unmatched = slices.Delete(unmatched, i, i+1)
+		} else if i := slices.IndexFunc(j.variants, func(v *variant) bool { return v.folder == folder }); i >= 0 {
+			return fmt.Errorf("%s would take the folder of the earlier variant %s; give --out a new folder",
+				j.variants[i].Name, e.Name)
+		}
+		all = append(all, e)
+	}
+	for _, v := range unmatched {
+		place[v] = len(all)
+		all = append(all, *v.Variant)
+	}
+	j.doc.Variants = all
+	for v, i := range place {
+		v.Variant = &all[i]
+	}
+	return nil
+}
+
+// runDir is where one round's run of the variant with that folder goes.
+func (j *SweepJob) runDir(folder string, round int) string {
+	if j.Scenario.Repeat > 1 {
+		return filepath.Join(j.dir, folder, strconv.Itoa(round))
+	}
+	return filepath.Join(j.dir, folder)
+}
+
+// setAside moves an interrupted run out of the way, since no run is ever overwritten.
+func setAside(dir string) error {
+	if store.CheckFree(dir) == nil {
+		return nil
+	}
+	return disk.SetAside(dir, "interrupted")
+}
