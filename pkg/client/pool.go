@@ -63,7 +63,8 @@ func newPool(u *url.URL, opts Options) *pool {
 	}
 	dial := opts.Dial
 	if dial == nil {
-		t.Proxy = http.ProxyFromEnvironment
+		// NewClientConn asks about the host without its port, which NO_PROXY=host:port would not match.
+		t.Proxy = func(*http.Request) (*url.URL, error) { return http.ProxyFromEnvironment(&http.Request{URL: u}) }
 		dial = new(net.Dialer).DialContext
 	}
 	p := &pool{transport: t, url: u, portable: !hasSockets}
