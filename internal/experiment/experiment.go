@@ -181,6 +181,10 @@ func (e *Experiment) readWorkload(ctx context.Context) error {
 	if err := w.Check(ctx); err != nil {
 		return err
 	}
+	atOnce := min(s.MostUsers(), cmp.Or(s.Limit.Requests, s.MostUsers()))
+	if err := w.CheckMemory(atOnce); err != nil && e.model == nil { // a prediction writes no text
+		return err
+	}
 	if e.env.Tell != nil && s.Repetition <= 1 {
 		for _, summary := range e.fileSummaries() {
 			e.env.Tell(summary)

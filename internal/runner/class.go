@@ -1,9 +1,8 @@
 package runner
 
 import (
-	"github.com/santhosh-tekuri/jsonschema/v6"
-
 	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/internal/workload/schema"
 	"github.com/loadtest/loadtest/pkg/client"
 )
 
@@ -13,7 +12,7 @@ type Class struct {
 	// Endpoints take its arrivals in turn.
 	Endpoints []*Endpoint
 	// Validator, if set, is the schema that its replies must match.
-	Validator *jsonschema.Schema
+	Validator *schema.Validator
 }
 
 // Endpoint is one model on one server. Several classes may share it.

@@ -23,7 +23,6 @@ type collector struct {
 	level    *control
 	finished <-chan finished
 	observer Observer
-	redactor Redactor
 	origin   time.Time
 	shards   int
 

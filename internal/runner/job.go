@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
@@ -27,6 +28,8 @@ type sender struct {
 	index                int // of the level
 	closedLoop, noPauses bool
 	giveUpAfter          time.Duration
+	// held is the size of the requests that are built and have not ended.
+	held atomic.Int64
 }
 
 // finished is a record, with what does not go into it.
@@ -87,11 +90,25 @@ func (j *job) prepare() (err error) {
 		j.history = extend(j.history, j.own)
 		r.Messages = j.history
 	}
-	j.payload, err = j.to.client.Prepare(r)
+	if j.payload, err = j.to.client.Prepare(r); err != nil {
+		return err
+	}
 	if j.turnsLeft() == 0 && !j.sender.SaveText { // the payload has its own copy, and thousands may be in flight
 		j.history, j.own = nil, nil
 	}
-	return err
+	// How many are in flight in an open loop or a search is not known before it runs.
+	if j.sender.held.Add(int64(len(j.payload.Body()))) > workload.MostHeld {
+		return fmt.Errorf("stopped at the limit of %d GB of requests in flight; lower the load, or send shorter prompts",
+			workload.MostHeld>>30)
+	}
+	return nil
+}
+
+// release counts the current turn as no longer held.
+func (j *job) release() {
+	if j.payload != nil {
+		j.sender.held.Add(-int64(len(j.payload.Body())))
+	}
 }
 
 // messages answers the calls of the reply before. If there were none, the user speaks.
@@ -148,6 +165,7 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 		f.check = &schemaCheck{j.class.Validator, res.Text, res.AtLimit() || rec.OutputTokens >= rec.AskedOutput}
 	}
 	j.task.Before = rec.End - j.task.Due
+	j.release()
 	s.level.ended(j.seq)
 	s.finished <- f
 
@@ -197,6 +215,7 @@ func (j *job) nextTurn(res *client.Result) (_ generator.Job, pause time.Duration
 func (j *job) Drop(due time.Time) { j.drop(due, time.Now()) }
 
 func (j *job) drop(due, at time.Time) {
+	j.release()
 	rec := j.newRecord(due)
 	rec.Outcome, rec.End = stats.Unsent, j.sender.recorder.at(at)
 	j.sender.finished <- finished{record: rec}

@@ -92,7 +92,7 @@ func (r *Runner) Run(ctx context.Context, plan Plan, observer Observer) Outcome 
 		defer close(finished)
 		r.generate(plan, level, finished)
 	}()
-	c := &collector{failedTasks: map[int]bool{}, plan: plan, level: level, finished: finished, observer: observer, redactor: r.options.Redactor, origin: r.options.Origin, shards: r.options.Shard.Count}
+	c := &collector{failedTasks: map[int]bool{}, plan: plan, level: level, finished: finished, observer: observer, origin: r.options.Origin, shards: r.options.Shard.Count}
 	c.collect()
 
 	outcome := level.outcome()

@@ -2,10 +2,10 @@ package runner
 
 import (
 	"errors"
-	"strings"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
-
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/workload/schema"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -14,43 +14,31 @@ const KindInvalidOutput = "invalid_output"
 
 // schemaCheck is a reply that is still to be held against its schema. The collector does that, so that no user waits for it.
 type schemaCheck struct {
-	schema  *jsonschema.Schema
+	schema  *schema.Validator
 	reply   string
 	atLimit bool
 }
 
-func (c *schemaCheck) apply(r *stats.Record, redactor Redactor) {
-	problem := "the reply is not JSON"
-	document, err := jsonschema.UnmarshalJSON(strings.NewReader(c.reply))
-	if err == nil {
-		if err = c.schema.Validate(document); err == nil {
-			return
-		}
-		problem = "the reply does not match the schema" + firstViolation(err)
-	} else if c.atLimit {
+// apply returns an error only if the reply could not be judged.
+func (c *schemaCheck) apply(r *stats.Record) error {
+	switch err := c.schema.Check(c.reply); {
+	case err == nil, errors.Is(err, schema.ErrTooCostly):
+		return err
+	case c.atLimit && errors.Is(err, schema.ErrNotJSON):
 		r.CutByLimit = true
-		return
+	default:
+		r.Outcome, r.ErrorKind, r.Error = stats.Failed, new(KindInvalidOutput), human.Cut(human.Line(err.Error()), 300)
 	}
-	r.Outcome, r.ErrorKind, r.Error = stats.Failed, new(KindInvalidOutput), redactor.Clean(problem)
-}
-
-// firstViolation names the place and the keyword, but not the value: a reply's text is saved only on request.
-func firstViolation(err error) string {
-	violation, ok := errors.AsType[*jsonschema.ValidationError](err)
-	if !ok {
-		return ""
-	}
-	for len(violation.Causes) > 0 {
-		violation = violation.Causes[0]
-	}
-	return ": at /" + strings.Join(violation.InstanceLocation, "/") + " it breaks " + strings.Join(violation.ErrorKind.KeywordPath(), ".")
+	return nil
 }
 
 // checkSchema also takes the later turns out of a task that it fails, so that the task is judged only once.
 func (c *collector) checkSchema(f finished) {
 	r := f.record
 	if f.check != nil {
-		f.check.apply(r, c.redactor)
+		if err := f.check.apply(r); err != nil {
+			c.level.abort(results.StoppedInput, err)
+		}
 	}
 	if r.Task == nil {
 		return

@@ -20,6 +20,7 @@ func (c *Class) addFileFlags(f *pflag.FlagSet) {
 	f.Var(One(&o.TimeUnit, "", workload.ParseTimeUnit), "time-unit", "the `UNIT` of a trace's times: s, ms, us or ns")
 	f.Var(One(&o.BlockSize, "", Whole(1, 512)), "block-size", "the `TOKENS` that each of hash_ids stands for (default: 512; 16 for Qwen-Bailian)")
 	f.Var(One(&o.Encoding, "", textfile.ParseEncoding), "encoding", "the `NAME` of a file's encoding, such as windows-1250 or shift_jis")
+	f.StringVar(&o.MediaDir, "media-dir", o.MediaDir, "let a file's rows name media under this `DIR` too")
 	f.BoolVar(&o.RowModels, "row-models", o.RowModels, "send each row of a file to the model that it names")
 }
 
@@ -31,8 +32,8 @@ func (s *Scenario) fileRules() []rule {
 	for _, c := range s.Classes() {
 		o := c.File
 		rules = append(rules,
-			rule{!hasFile && (o.Map != nil || o.BlockSize > 0 || o.Encoding != "" || o.RowModels),
-				"--map, --block-size, --encoding and --row-models say how to read a file; add --dataset FILE or --trace FILE"},
+			rule{!hasFile && (o.Map != nil || o.BlockSize > 0 || o.Encoding != "" || o.MediaDir != "" || o.RowModels),
+				"--map, --block-size, --encoding, --media-dir and --row-models say how to read a file; add --dataset FILE or --trace FILE"},
 			rule{!traced && (o.TimeUnit > 0 || o.Map["time"] != ""), "--time-unit and --map time= are for a trace; name the file with --trace"},
 			rule{c.Column != "" && o.Map["prompt"] != "", "--column and --map prompt= both name the prompt; leave out one"})
 	}

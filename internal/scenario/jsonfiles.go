@@ -9,9 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
-
-	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/workload/schema"
 	"github.com/loadtest/loadtest/pkg/client"
 )
 
@@ -66,29 +64,14 @@ func (c *Class) setSchema(value string) error {
 		Fields json.RawMessage `json:"properties"`
 	}
 	_ = json.Unmarshal(data, &wrapped) // what does not fit is no wrapper
-	schema := *cmp.Or(wrapped.Inner, &wrapped.Schema)
-	if !bytes.HasPrefix(schema.Schema, []byte("{")) || wrapped.Fields != nil {
-		schema = client.Schema{Schema: data}
+	found := *cmp.Or(wrapped.Inner, &wrapped.Schema)
+	if !bytes.HasPrefix(found.Schema, []byte("{")) || wrapped.Fields != nil {
+		found = client.Schema{Schema: data}
 	}
-	schema.Name = cmp.Or(schema.Name, "reply")
-
-	document, _ := jsonschema.UnmarshalJSON(bytes.NewReader(schema.Schema)) // it is valid JSON
-	keywords, _ := document.(map[string]any)
-	// Any object is a valid schema, so an example of a reply would pass for one that allows everything.
-	if !slices.ContainsFunc([]string{"type", "properties", "$ref", "anyOf", "oneOf", "allOf", "enum", "const", "items"}, func(k string) bool { return keywords[k] != nil }) {
-		return errors.New(`that is no JSON schema, since it has no type; try {"type": "object", "properties": {"city": {"type": "string"}}}`)
-	}
-	const location = "urn:loadtest:schema"
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // the server could not follow a reference to a file either
-	if err = compiler.AddResource(location, document); err == nil {
-		c.Validator, err = compiler.Compile(location)
-	}
-	if err != nil {
-		return fmt.Errorf("that is not a valid JSON schema (%s); correct it, and put what it refers to under $defs", human.Cut(human.Line(err.Error()), 300))
-	}
-	c.Schema = &schema
-	return nil
+	found.Name = cmp.Or(found.Name, "reply")
+	c.Schema = &found
+	c.Validator, err = schema.Compile(found.Schema)
+	return err
 }
 
 // toolSpec is a tool as any of the APIs, or an MCP server, declares it.

@@ -11,11 +11,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
-
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/internal/workload/schema"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -87,7 +86,7 @@ type Class struct {
 	SLOs     []results.SLO
 	NoStream bool
 	// Validator checks replies against the class's Schema.
-	Validator *jsonschema.Schema
+	Validator *schema.Validator
 	Endpoint  Endpoint
 }
 

@@ -17,6 +17,8 @@ type FileOptions struct {
 	BlockSize int
 	// Encoding is that of a text file. Empty means Unicode, or else Windows-1252.
 	Encoding string
+	// MediaDir is a folder whose files the rows may name, besides those under the file's own.
+	MediaDir string
 }
 
 // Notice is a warning about a file.

@@ -33,6 +33,9 @@ type FileInfo struct {
 	Notices []Notice
 	// Models are those that the rows name, in the order of first use, if they are to be sent to them.
 	Models []string
+
+	// These are the size of a request: its text, and the bytes of its media.
+	meanTokens, meanMedia float64
 }
 
 // So much of a file, and of the media files that it names, is read before any load is sent.
@@ -55,7 +58,8 @@ type findings struct {
 	unusedModel bool
 	roles       map[string]bool
 	toolReplies bool
-	mediaBytes  int
+	// mediaBytes were read from files, and sentMedia are in the requests.
+	mediaBytes, sentMedia int
 
 	requests, replies           int
 	promptTokens, outputTokens  float64
@@ -121,6 +125,7 @@ func (f *findings) add(at time.Duration, e entry) {
 	f.digest.add(at, e)
 	f.Output = cmp.Or(f.Output, e.turns[0].output)
 	f.NeedsChat = f.NeedsChat || e.needsChat
+	f.sentMedia += e.mediaBytes
 	for _, t := range e.turns {
 		f.HasFields = f.HasFields || t.fields != nil
 		if t.model != "" && !f.models[t.model] {
@@ -161,6 +166,8 @@ func (f *findings) finish(r *feed, timing string, whole bool) (FileInfo, error) 
 		}
 	}
 	f.Skipped, f.Digest = r.Skipped, f.digest.String()
+	requests := float64(max(1, f.requests))
+	f.meanTokens, f.meanMedia = f.promptTokens/requests, float64(f.sentMedia)/requests
 	f.noticeUnused(r)
 	if line := r.Guessed(); line > 0 {
 		f.notice("encoding_guessed", "%s is not UTF-8 (line %d), and Windows-1252 is a guess. If its letters are from another code page, "+

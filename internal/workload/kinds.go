@@ -78,13 +78,16 @@ func (s *Source) batch(first Item, lengths *rand.Rand) (Item, error) {
 	if hasOwnQuery {
 		size++
 	}
-	for len(texts) < size {
+	for tokens := 0; len(texts) < size; {
 		s.index++ // so that its text is its own
 		next, err := s.nextOf(first.ClassIndex, lengths)
 		if err != nil {
 			return first, err
 		}
-		texts = append(texts, next.Turns[0])
+		texts, tokens = append(texts, next.Turns[0]), tokens+next.Turns[0].ownTokens()
+		if tokens > maxLength*2 { // chance may take one over the limit, which is of their mean
+			return first, tooLong(float64(tokens))
+		}
 	}
 
 	// A row's settings are those of a chat, which these APIs would refuse.

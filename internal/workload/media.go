@@ -109,23 +109,65 @@ func (l layout) inline(kind, source string) (string, error) {
 	if isURL(source) {
 		return source, nil
 	}
-	path := source
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(l.dir, path)
-	}
-	data, err := readMedia(path)
+	data, err := l.readMedia(source)
 	mime := http.DetectContentType(data)
 	if err == nil && !strings.HasPrefix(mime, kind+"/") {
 		err = errors.New("is not in a known format")
 	}
 	if err != nil {
-		return "", fmt.Errorf("the %s %q %w; give a URL, or a path from the data set's folder", kind, human.Cut(source, 60), err)
+		return "", fmt.Errorf("the %s %q %w; give a URL or a path under the data set's folder, name another folder with --media-dir",
+			kind, human.Cut(source, 60), err)
 	}
 	l.found.readMedia(len(data))
 	return "data:" + mime + ";base64," + base64.StdEncoding.EncodeToString(data), nil
 }
 
-func readMedia(path string) ([]byte, error) {
+// readMedia reads only under the data set's folder or --media-dir, since a data set may be a stranger's.
+func (l layout) readMedia(source string) ([]byte, error) {
+	folders := []string{l.dir}
+	if l.MediaDir != "" {
+		folders = append(folders, l.MediaDir)
+	}
+	problem := errors.New("is not a file")
+	for _, from := range folders {
+		path := source
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(from, path)
+		}
+		path, err := realPath(path)
+		if err != nil {
+			continue
+		} else if slices.ContainsFunc(folders, func(folder string) bool { return isUnder(folder, path) }) {
+			return readMediaFile(path)
+		}
+		problem = errors.New("lies outside the data set's folder")
+	}
+	return nil, problem
+}
+
+// realPath is absolute, and has no symbolic link in it.
+func realPath(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		// filepath.Abs would count ".." from the working folder's name, which may be a link.
+		here, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = here + string(filepath.Separator) + path
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+func isUnder(folder, resolved string) bool {
+	folder, err := realPath(folder)
+	if err != nil {
+		return false
+	}
+	within, err := filepath.Rel(folder, resolved)
+	return err == nil && filepath.IsLocal(within)
+}
+
+func readMediaFile(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil, errors.New("is not a file")
 	} else if info.Size() > maxMediaFile {

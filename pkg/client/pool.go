@@ -52,6 +52,9 @@ const (
 
 type connKey struct{}
 
+// proxyFor is a variable for tests, since net/http reads the environment only once.
+var proxyFor = http.ProxyFromEnvironment
+
 func newPool(u *url.URL, opts Options) *pool {
 	t := &http.Transport{
 		TLSClientConfig:    opts.TLS.Clone(),
@@ -64,7 +67,7 @@ func newPool(u *url.URL, opts Options) *pool {
 	dial := opts.Dial
 	if dial == nil {
 		// NewClientConn asks about the host without its port, which NO_PROXY=host:port would not match.
-		t.Proxy = func(*http.Request) (*url.URL, error) { return http.ProxyFromEnvironment(&http.Request{URL: u}) }
+		t.Proxy = func(*http.Request) (*url.URL, error) { return proxyFor(&http.Request{URL: u}) }
 		dial = new(net.Dialer).DialContext
 	}
 	p := &pool{transport: t, url: u, portable: !hasSockets}

@@ -1,0 +1,28 @@
+package runner
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/loadtest/loadtest/internal/testutil/testnet"
+	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+func TestNoRequestIsBuiltBeyondTheLimitOfThoseInFlight(t *testing.T) {
+	c, err := client.New(client.Options{URL: testnet.URL})
+	require.NoError(t, err)
+	turn := workload.Turn{Output: 1, Messages: func() []client.Message { return []client.Message{{Role: "user", Content: "a"}} }}
+	j := &job{
+		sender: &sender{Options: &Options{}}, class: &Class{}, to: NewEndpoint(c, ServerFacts{}),
+		item: workload.Item{Turns: []workload.Turn{turn}},
+	}
+	require.NoError(t, j.prepare())
+	j.release()
+	assert.Zero(t, j.sender.held.Load())
+
+	j.sender.held.Store(workload.MostHeld - 10)
+	assert.ErrorContains(t, j.prepare(), "limit of 4 GB")
+}
