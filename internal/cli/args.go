@@ -15,9 +15,8 @@ func joinOptionalValues(args []string) (joined []string) {
 		arg := args[i]
 		if i+1 < len(args) {
 			next := args[i+1]
-			_, notPreset := experiment.ParseSimulator(next)
 			if arg == "--csv" && (next == "-" || strings.HasSuffix(strings.ToLower(next), ".csv") && !strings.HasPrefix(next, "-")) ||
-				arg == "--sim" && notPreset == nil {
+				arg == "--sim" && experiment.CheckSimulator(next) == nil {
 				arg, i = arg+"="+next, i+1
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/server/target"
@@ -36,6 +37,7 @@ type App struct {
 
 // Run carries out a command line and returns its exit code.
 func (a App) Run(ctx context.Context, args []string) int {
+	defer disk.Begin()()
 	a.args = joinOptionalValues(args)
 	root := a.rootCommand()
 	root.AddCommand(a.runCommand(), a.probeCommand(), a.capacityCommand(), a.fitCommand(), a.predictCommand(), a.sweepCommand(), a.compareCommand(),

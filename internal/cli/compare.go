@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,12 +93,12 @@ func firstChanged(groups []*pflag.FlagSet, except string) (name string) {
 }
 
 func compareSaved(ctx context.Context, paths []string, c *comparing) error {
-	if err := c.output.Check(); err != nil {
-		return err
-	}
 	base, next, err := openSides(ctx, paths)
 	if err != nil {
 		return exit.With(exit.Usage, err)
+	}
+	if err := c.output.Check(); err != nil {
+		return err
 	}
 	if differences := compare.Differences(withRecords(slices.Concat(base, next))); differences != nil && !c.force {
 		return exit.Errorf(exit.Usage, "the runs differ in %s; repeat one to match, or add --force", strings.Join(differences, ", "))
@@ -135,17 +134,17 @@ func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error
 	if err := c.output.Check(); err != nil {
 		return err
 	}
-	dir, err := pipeline.VersusDir(s)
+	folder, err := pipeline.ClaimVersus(s)
 	if err != nil {
 		return err
 	}
-	savedIn := dir
+	defer folder.Release()
+	savedIn := folder.Path
 	if s.NoSave {
 		savedIn = ""
-		defer func() { _ = os.RemoveAll(dir) }()
 	}
 	env, closeView := a.env(c.quiet)
-	runs, err := pipeline.Alternate(cmd.Context(), pipeline.Job{Scenario: s, Output: a.output(), Env: env}, c.versus, dir)
+	runs, err := pipeline.Alternate(cmd.Context(), pipeline.Job{Scenario: s, Output: a.output(), Env: env}, c.versus, folder.Path)
 	closeView()
 	if runs == nil || runs[0].Dir == "" || runs[1].Dir == "" {
 		return err

@@ -1,10 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,8 +44,7 @@ func (a *App) fitCommand() *cobra.Command {
   loadtest fit levels.csv --out h100.json`,
 		RunE: a.action(func(cmd *cobra.Command, args []string) error {
 			began := time.Now()
-			o.out = cmp.Or(o.out, store.NewName("fit", began)+".json")
-			if err := store.CheckFitPath(o.out); err != nil {
+			if err := store.ReserveFit(o.out); err != nil {
 				return exit.With(exit.Usage, err)
 			}
 			var doc *results.Fit
@@ -61,16 +59,20 @@ func (a *App) fitCommand() *cobra.Command {
 				if unused := slices.DeleteFunc(changed(requestFlags, traceFlags, serverFlags), func(name string) bool { return name == "--encoding" }); len(unused) > 0 {
 					return exit.Errorf(exit.Usage, "%s is for a live fit, and %q is read as measurements; leave out one of them", unused[0], args[0])
 				}
-				if doc, err = fit.FromFiles(cmd.Context(), expand(a.skipOthers(args)), s.File.Encoding); err == nil {
-					doc.Method.Command = human.Command(a.repeat)
+				if doc, err = fit.FromFiles(cmd.Context(), expand(a.skipOthers(args)), s.File.Encoding); err != nil {
+					return exit.With(exit.Usage, err)
 				}
-				err = exit.With(exit.Usage, err)
+				doc.Method.Command = human.Command(a.repeat)
 			}
-			if err != nil {
+			if doc == nil { // a live fit that broke off is saved all the same
 				return err
 			}
 			doc.Method.StartedAt, doc.Method.Version = began.UTC(), version.String()
-			return a.showFit(doc, o)
+			shown := a.showFit(doc, o)
+			if err != nil && errors.Is(shown, errReported) {
+				return err
+			}
+			return errors.Join(err, shown)
 		}),
 	}
 	f := scenario.NewFlags("Fit")
@@ -142,13 +144,16 @@ func (a *App) fitLive(ctx context.Context, s *scenario.Scenario, deadline time.T
 }
 
 func (a *App) showFit(doc *results.Fit, o fitOptions) error {
-	err := store.WriteFile(o.out, func(w io.Writer) error { return results.Encode(w, doc) })
+	path, err := store.WriteFit(o.out, doc)
 	report.FitWarnings(a.Stderr, doc)
+	if err == nil && o.out != "" && path != o.out {
+		a.complain(fmt.Errorf("%s is kept, since the new fit is no better; that is saved as %s", o.out, path))
+	}
 	// If it could not be saved, it is printed, so that the measuring is not lost.
 	if o.asJSON || err != nil {
 		err = errors.Join(err, results.Encode(a.Stdout, doc))
 	} else {
-		err = report.Fit(a.Stdout, doc, o.out)
+		err = report.Fit(a.Stdout, doc, path)
 	}
 	if err == nil && doc.Poor() {
 		return exit.With(exit.Undecided, errReported)

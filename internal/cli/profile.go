@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
@@ -122,7 +123,7 @@ func (o *profiling) check(running *pflag.FlagSet) (err error) {
 	if err != nil || o.html == "" {
 		return err
 	}
-	// The ending keeps a slip such as --html model.gguf from overwriting an input.
+	// The ending keeps a slip such as --html other.gguf from overwriting a model.
 	if ending := strings.ToLower(filepath.Ext(o.html)); ending != ".html" && ending != ".htm" {
 		return fmt.Errorf("--html: %q does not end in .html; try profile.html", o.html)
 	}
@@ -158,6 +159,11 @@ func (o *profiling) gather(ctx context.Context) (profiles []*profile.Profile, er
 	if count := len(profiles) + o.job.Count(); len(o.labels) > 0 && len(o.labels) != count {
 		return nil, exit.Errorf(exit.Usage, "--label is given %d times for %d profiles; give one for each", len(o.labels), count)
 	}
+	if o.html != "" {
+		if err := store.ReserveFile("html", o.html, "profile.html", ""); err != nil {
+			return nil, err
+		}
+	}
 	ran, err := o.job.Run(ctx, env.Say)
 	profiles = append(profiles, ran...)
 	for _, p := range profiles[opened:] {
@@ -169,7 +175,7 @@ func (o *profiling) gather(ctx context.Context) (profiles []*profile.Profile, er
 
 func (o *profiling) show(profiles []*profile.Profile) (err error) {
 	if o.html != "" {
-		if err = store.WriteFile(o.html, func(w io.Writer) error { return report.ProfileHTML(w, profiles) }); err != nil {
+		if err = disk.Replace(o.html, func(w io.Writer) error { return report.ProfileHTML(w, profiles) }); err != nil {
 			err, o.html = fmt.Errorf("the page cannot be written (%w); name another file with --html", err), ""
 		}
 	}

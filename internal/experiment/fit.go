@@ -16,6 +16,7 @@ import (
 
 // Fit measures the server until the deadline at the latest, and returns a model of it.
 // With ownWorkload, the probes reach as far as the scenario's requests do.
+// If it breaks off, what was measured comes with the error.
 func (e *Experiment) Fit(ctx context.Context, deadline time.Time, ownWorkload bool) (*results.Fit, error) {
 	m := &e.Run.Method
 	switch {
@@ -33,13 +34,13 @@ func (e *Experiment) Fit(ctx context.Context, deadline time.Time, ownWorkload bo
 	// The last fit and its ranges need a little of the budget too.
 	reserve := min(time.Until(deadline)/6, 6*time.Second)
 	doc, err := e.liveFit(ctx, &fit.Fitter{Told: e.Server.Limits(ctx)}, deadline.Add(-reserve), ownWorkload).Run(ctx)
-	if err != nil {
-		return nil, cmp.Or(ctx.Err(), err)
+	if err = cmp.Or(ctx.Err(), err); doc == nil {
+		return nil, err
 	}
 	doc.Method = fit.MethodOf(m, "live")
 	doc.Method.Command = m.Command
 	doc.Method.Server.Context = cmp.Or(e.scenario.Context, m.Server.Context)
-	return doc, nil
+	return doc, err
 }
 
 // canProbe reports whether the probes' plain streamed text stands for the first class's requests.

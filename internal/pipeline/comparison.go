@@ -5,6 +5,7 @@ import (
 	"io"
 	"path/filepath"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
@@ -40,8 +41,8 @@ func (o ComparisonOutput) Show(r *results.Comparison, base, next []*store.Saved,
 	page := func(w io.Writer) error { return report.CompareHTML(w, r, runsOf(base), runsOf(next)) }
 	if dir != "" {
 		errs = append(errs,
-			store.WriteFile(filepath.Join(dir, "compare.json"), func(w io.Writer) error { return results.Encode(w, r) }),
-			store.WriteFile(filepath.Join(dir, report.PageFile), page))
+			store.WriteJSON(filepath.Join(dir, store.ComparisonFile), r),
+			disk.Replace(filepath.Join(dir, store.PageFile), page))
 	}
 	if o.HTML != "" {
 		errs = append(errs, o.page(page).save(o.Stdout, nil))

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/report/sketch"
@@ -81,10 +82,16 @@ func (o *Output) checkSVG() error {
 	if strings.HasPrefix(o.svg, "-") || strings.EqualFold(filepath.Ext(o.svg), ".svg") {
 		return exit.Errorf(exit.Usage, "--svg %q: each chart gets a file of its own; name a folder, as in --svg charts", o.svg)
 	}
-	if err := os.MkdirAll(o.svg, 0o777); err != nil {
-		return exit.Errorf(exit.Usage, "--svg %q: the folder cannot be made (%w); name another", o.svg, errors.Unwrap(err))
+	err := disk.MakeDir(o.svg)
+	if failure, failed := errors.AsType[*disk.WriteError](err); failed {
+		return exit.Errorf(exit.Usage, "--svg %q: the folder cannot be made (%w); name another", o.svg, failure.Err)
 	}
-	return nil
+	// The charts' names are known only afterwards, so any that is there may be replaced.
+	charts, _ := fs.Glob(os.DirFS(o.svg), "*.svg")
+	for _, name := range charts {
+		err = cmp.Or(err, disk.Expect(filepath.Join(o.svg, name)))
+	}
+	return err
 }
 
 func (o *Output) saveSVGs(saved []*store.Saved) error {
@@ -103,35 +110,10 @@ func (o *Output) saveSVGs(saved []*store.Saved) error {
 
 // check tries the file's folder, and leaves the file itself alone.
 func (e *export) check() error {
-	refuse := func(code int, why any) error {
-		return exit.Errorf(code, "--%s %q: %v; name a file, as in --%[1]s %[4]s", e.flag, e.path, why, e.example)
-	}
-	switch info, err := os.Stat(e.path); {
-	case e.path == "-":
-		return nil
-	case strings.HasPrefix(e.path, "-"):
-		return refuse(exit.Usage, "that is a flag")
-	case err == nil && info.IsDir() || os.IsPathSeparator(e.path[len(e.path)-1]):
-		return refuse(exit.Usage, "that is a folder")
-	case slices.Contains([]string{store.RunFile, store.RecordsFile}, filepath.Base(e.path)):
-		return refuse(exit.Usage, "that name belongs to a saved run, which is never overwritten")
-	case e.special():
+	if e.path == "-" {
 		return nil
 	}
-	err := os.MkdirAll(filepath.Dir(e.path), 0o777)
-	if err == nil {
-		var f *os.File
-		if f, err = os.CreateTemp(filepath.Dir(e.path), ".loadtest"); err == nil {
-			return cmp.Or(f.Close(), os.Remove(f.Name()))
-		}
-	}
-	return refuse(exit.Unmeasured, fmt.Sprintf("its folder cannot be written to (%v)", errors.Unwrap(err)))
-}
-
-// special reports whether the path is a pipe, a device or a link, which must be written to and not replaced.
-func (e *export) special() bool {
-	info, err := os.Lstat(e.path)
-	return err == nil && !info.Mode().IsRegular()
+	return store.ReserveFile(e.flag, e.path, e.example, "")
 }
 
 func (e *export) save(stdout io.Writer, saved []*store.Saved) (err error) {
@@ -146,13 +128,8 @@ func (e *export) save(stdout io.Writer, saved []*store.Saved) (err error) {
 		err = errors.New("it is made from the saved run, and there is none")
 	case e.path == "-":
 		err = write(stdout)
-	case e.special():
-		var f *os.File
-		if f, err = os.Create(e.path); err == nil {
-			err = cmp.Or(write(f), f.Close())
-		}
 	default:
-		err = store.WriteFile(e.path, write)
+		err = disk.Replace(e.path, write)
 	}
 	if err != nil {
 		return fmt.Errorf("--%s: %w", e.flag, err)

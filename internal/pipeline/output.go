@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -100,7 +101,9 @@ func (o *Output) Check(label string) error {
 	if o.csv == csvByLabel {
 		o.csv = filepath.Join("results", store.FileName(label)+".csv")
 	}
-	taken := map[string]string{filepath.Clean(o.csv): "csv"}
+	if err := o.checkCSV(); err != nil {
+		return err
+	}
 	for _, e := range o.asked() {
 		if e.records && o.unsaved {
 			return exit.Errorf(exit.Usage, "--%s is made from the saved run; leave out --no-save", e.flag)
@@ -108,15 +111,19 @@ func (o *Output) Check(label string) error {
 		if err := e.check(); err != nil {
 			return err
 		}
-		if other := taken[filepath.Clean(e.path)]; other != "" {
-			return exit.Errorf(exit.Usage, "--%s and --%s both name %q; give each its own file", other, e.flag, e.path)
-		}
-		taken[filepath.Clean(e.path)] = e.flag
 	}
-	if err := o.checkSVG(); err != nil || o.csv == "" || o.csv == "-" {
-		return err
+	return o.checkSVG()
+}
+
+func (o *Output) checkCSV() error {
+	if o.csv == "" || o.csv == "-" {
+		return nil
 	}
-	err := report.CheckCSV(o.csv)
+	err := store.ReserveFile("csv", o.csv, "levels.csv", "")
+	// To add to a file that is there, its folder need not be writable.
+	if _, missing := os.Stat(o.csv); missing == nil && exit.Code(err) != exit.Usage {
+		err = report.CheckCSV(o.csv)
+	}
 	if errors.Is(err, report.ErrForeignCSV) {
 		return exit.With(exit.Usage, err)
 	}

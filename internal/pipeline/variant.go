@@ -66,9 +66,25 @@ func (j *SweepJob) newVariant(from scenario.Variant) (*variant, error) {
 		return nil, err
 	}
 	v.describe(from)
+	v.noteInputs()
 	v.scenario.CostPerHour = cmp.Or(from.CostPerHour, v.scenario.CostPerHour)
 	v.scenario.Label, v.scenario.Variant = v.Name, v.Values
 	return v, cmp.Or(v.checkAddress(slices.Contains(placeholders, launch.Port)), v.scenario.Validate())
+}
+
+// noteInputs comes before any load, though the variant's files are only opened in its turn, or by its server.
+func (v *variant) noteInputs() {
+	disk.NoteInputs(v.scenario.Trace.Path)
+	for _, class := range v.scenario.Classes() {
+		disk.NoteInputs(class.Dataset)
+	}
+	if v.command == nil {
+		return
+	}
+	for _, word := range v.filled("").Words() {
+		_, value, _ := strings.Cut(word, "=")
+		disk.NoteInputs(word, value)
+	}
 }
 
 var plainName = regexp.MustCompile(`^[a-z0-9=. _-]{1,48}$`)

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
+	"fmt"
 	"path/filepath"
 	"slices"
-	"time"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/results/store"
@@ -36,9 +36,6 @@ func Alternate(ctx context.Context, job Job, vs Versus, dir string) (runs []*sto
 
 	pair, err := experiment.StartPair(ctx, &base, &next, job.Env)
 	if err != nil {
-		// These fail, as they should, unless the folders are empty.
-		_ = os.Remove(base.Out)
-		_ = os.Remove(dir)
 		return nil, err
 	}
 	for _, e := range pair {
@@ -57,9 +54,9 @@ func Alternate(ctx context.Context, job Job, vs Versus, dir string) (runs []*sto
 	return runs, errors.Join(cause, err)
 }
 
-// VersusDir checks that a scenario can be cut into blocks, and chooses the folder for its comparison.
-// The caller removes that if nothing is to be saved, since the comparison is made from the saved records.
-func VersusDir(s *scenario.Scenario) (string, error) {
+// ClaimVersus checks that a scenario can be cut into blocks, and takes the folder for its comparison.
+// That is a temporary one if nothing is to be saved, since the comparison is made from the saved records.
+func ClaimVersus(s *scenario.Scenario) (*disk.Folder, error) {
 	err := s.Validate()
 	switch {
 	case err != nil:
@@ -71,16 +68,16 @@ func VersusDir(s *scenario.Scenario) (string, error) {
 		err = errors.New("--vs has its own blocks; leave out --repeat and --settle, and raise --duration for a surer answer")
 	case s.Limit.Requests == 1:
 		err = errors.New("--requests is each side's total, and too small to cut into blocks; try 200")
-	case s.Out != "":
-		err = store.CheckFree(s.Out)
 	}
-	switch {
-	case err != nil:
-		return "", exit.With(exit.Usage, err)
-	case s.NoSave:
-		return os.MkdirTemp("", "loadtest-compare")
-	case s.Out != "":
-		return s.Out, nil
+	if err != nil {
+		return nil, exit.With(exit.Usage, err)
 	}
-	return store.NewName(s.Label, time.Now()), nil
+	if s.NoSave {
+		return disk.Temporary()
+	}
+	folder, err := store.Claim(s.Out, store.DefaultName(s.Label))
+	if _, failed := errors.AsType[*disk.WriteError](err); failed {
+		err = fmt.Errorf("the comparison cannot be saved (%w); free some space, or use another --out", err)
+	}
+	return folder, err
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/textfile"
 	"github.com/loadtest/loadtest/internal/results"
 )
@@ -31,7 +32,7 @@ func Document(profiles []*Profile) any {
 
 // OpenFile opens an input, and explains why if it cannot.
 func OpenFile(path string) (*os.File, error) {
-	f, err := os.Open(path)
+	f, err := disk.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %q: %w; check the path", path, errors.Unwrap(err))
 	}

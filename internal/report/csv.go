@@ -9,16 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/rogpeppe/go-internal/lockedfile"
-
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/results"
 )
 
@@ -119,32 +115,18 @@ func writeRows(w io.Writer, header []string, withHeader bool, runs []*results.Ru
 // ErrForeignCSV marks a file that rows cannot be added to.
 var ErrForeignCSV = errors.New("its header is not loadtest's; name another file, as in --csv=new.csv")
 
-// CheckCSV returns an error if rows could not be appended to the file.
+// CheckCSV returns an error if rows could not be appended to a file that exists.
 func CheckCSV(path string) error {
-	f, err := openLocked(path, os.O_RDWR)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+	f, err := openCSV(path)
+	if err != nil {
 		return err
 	}
 	_, err = readHeader(f)
 	return cmp.Or(err, f.Close())
 }
 
-// csvFile is an open file, with or without a lock.
-type csvFile interface {
-	io.ReadWriteCloser
-	io.ReaderAt
-	Name() string
-	Stat() (fs.FileInfo, error)
-}
-
-// openLocked waits for other runs that share the file, and keeps them out until it is closed.
-func openLocked(path string, flag int) (f csvFile, err error) {
-	f, err = lockedfile.OpenFile(path, flag, 0o666)
-	if errors.Is(err, errors.ErrUnsupported) { // some clusters' file systems have no locks
-		f, err = os.OpenFile(path, flag, 0o666)
-	}
+func openCSV(path string) (disk.Shared, error) {
+	f, err := disk.Append(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot append rows: %w; name another file, as in --csv=new.csv", err)
 	}
@@ -152,7 +134,7 @@ func openLocked(path string, flag int) (f csvFile, err error) {
 }
 
 // readHeader returns nil if the file has no header yet, or is a pipe or a device.
-func readHeader(f csvFile) ([]string, error) {
+func readHeader(f disk.Shared) ([]string, error) {
 	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
 		return nil, err
 	}
@@ -172,17 +154,14 @@ func readHeader(f csvFile) ([]string, error) {
 
 // AppendCSV adds a row for each level to a file, under its own header if it has one.
 func AppendCSV(path string, runs ...*results.Run) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
-	}
-	f, err := openLocked(path, os.O_RDWR|os.O_CREATE|os.O_APPEND)
+	f, err := openCSV(path)
 	if err != nil {
 		return err
 	}
 	return cmp.Or(appendRows(f, runs), f.Close())
 }
 
-func appendRows(f csvFile, runs []*results.Run) error {
+func appendRows(f disk.Shared, runs []*results.Run) error {
 	header, err := readHeader(f)
 	if err != nil {
 		return err
@@ -196,13 +175,17 @@ func appendRows(f csvFile, runs []*results.Run) error {
 		}
 		err = writeRows(&rows, header, false, runs)
 	}
-	if err == nil {
-		_, err = f.Write(rows.Bytes())
+	before, statErr := f.Stat()
+	if err = cmp.Or(err, statErr); err != nil {
+		return err
+	}
+	if _, err = f.Write(rows.Bytes()); err != nil {
+		_ = f.Truncate(before.Size()) // half a row, as a full disk leaves, would read as wrong figures
 	}
 	return err
 }
 
-func endsWithLineBreak(f csvFile) bool {
+func endsWithLineBreak(f disk.Shared) bool {
 	var last [1]byte
 	if info, err := f.Stat(); err == nil {
 		_, _ = f.ReadAt(last[:], info.Size()-1) // a blank line too many does no harm

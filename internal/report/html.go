@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
@@ -15,7 +16,7 @@ import (
 )
 
 // PageFile is the name of the page in a saved run.
-const PageFile = "report.html"
+const PageFile = store.PageFile
 
 var (
 	//go:embed assets/uplot/LICENSE
@@ -36,7 +37,7 @@ var (
 
 // SaveHTML writes report.html into a saved run's folder.
 func SaveHTML(dir string, run *sketch.Run) error {
-	return store.WriteFile(filepath.Join(dir, PageFile), func(w io.Writer) error { return HTML(w, run) })
+	return disk.Replace(filepath.Join(dir, PageFile), func(w io.Writer) error { return HTML(w, run) })
 }
 
 type pageData struct {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/report/svg"
@@ -52,7 +53,7 @@ func SaveSVGs(dir string, runs ...*sketch.Run) error {
 	save := func(prefix, subtitle string, charts []*chart, labels []string) {
 		for _, c := range charts {
 			name := strings.ToLower(join("-", prefix, store.FileName(c.Title))) + ".svg"
-			err = cmp.Or(err, store.WriteFile(filepath.Join(dir, name), func(w io.Writer) error { return drawSVG(w, c, subtitle, labels) }))
+			err = cmp.Or(err, disk.Replace(filepath.Join(dir, name), func(w io.Writer) error { return drawSVG(w, c, subtitle, labels) }))
 		}
 	}
 	subtitle := when(len(runs) == 1, "%s", title(runs[0].Run))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/version"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/pipeline"
@@ -53,6 +54,7 @@ type Config struct {
 // saved in full, as when the server cannot be reached or ctx ends. If the test had begun, the result
 // then holds what was measured; otherwise it is nil.
 func Run(ctx context.Context, config Config) (*Result, error) {
+	defer disk.Begin()()
 	job := pipeline.Job{
 		Scenario: scenario.New(),
 		Output:   &pipeline.Output{Stdout: io.Discard, Stderr: io.Discard},

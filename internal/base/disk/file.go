@@ -158,6 +158,15 @@ func create(path string) (*os.File, error) {
 	return f, failed(path, err)
 }
 
+// Log opens a file to add to, or makes it. It takes no lock, since on Windows that would keep readers out.
+func Log(path string) (*os.File, error) {
+	if err := Spare(path); err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, fileMode)
+	return f, failed(path, err)
+}
+
 // Shared is a file that several commands add to.
 type Shared interface {
 	io.WriteCloser

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,7 +20,7 @@ var known struct {
 	outputs  []output
 }
 
-// output is a file that a flag names.
+// output is a file that a flag names. It has no flag if it is only one of the files of a folder.
 type output struct{ flag, path, resolved string }
 
 // Begin starts a command. Its inputs and outputs are remembered until it calls end, and no other command is under way.
@@ -102,18 +103,29 @@ func Reserve(flag, path string) error {
 	return failed(path, err)
 }
 
-func (o output) checkSpares() error {
-	if err := Spare(o.path); err != nil {
-		return exit.Errorf(exit.Usage, "--%s: %w", o.flag, err)
+// Expect is Reserve for a file that no flag names, such as the page in a run's folder. It makes nothing.
+func Expect(path string) error {
+	if _, err := os.Stat(path); err != nil {
+		return nil // what does not exist is no input
 	}
-	return nil
+	o := output{path: path, resolved: resolve(path)}
+	return cmp.Or(o.checkSpares(), o.enter())
+}
+
+func (o output) checkSpares() error {
+	err := Spare(o.path)
+	if err != nil && o.flag != "" {
+		return fmt.Errorf("--%s: %w", o.flag, err)
+	}
+	return err
 }
 
 func (o output) enter() error {
 	known.Lock()
 	defer known.Unlock()
 	for _, other := range known.outputs {
-		if other.flag != o.flag && (other.resolved == o.resolved || sameFile(other.path, o.path)) {
+		twoFlags := o.flag != "" && other.flag != "" && other.flag != o.flag
+		if twoFlags && (other.resolved == o.resolved || sameFile(other.path, o.path)) {
 			return exit.Errorf(exit.Usage, "--%s and --%s both name %q; give each its own file", other.flag, o.flag, o.path)
 		}
 	}
@@ -140,8 +152,9 @@ func CheckReserved() (err error) {
 // checkNoFileWanted returns an error if making the folder would take the name of a flag's file.
 func checkNoFileWanted(dir string) error {
 	const separator = string(filepath.Separator)
+	folder := resolve(dir) + separator
 	for _, o := range reserved() {
-		if strings.HasPrefix(resolve(dir)+separator, o.resolved+separator) {
+		if o.flag != "" && strings.HasPrefix(folder, o.resolved+separator) {
 			return exit.Errorf(exit.Usage, "--%s %q is in the way of the folder %q; rename one", o.flag, o.path, dir)
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
+
+	"github.com/loadtest/loadtest/internal/base/disk"
 )
 
 // Error says what is wrong with a file. The remedy suits a data set, and a reader of other files may give its own.
@@ -57,7 +59,7 @@ func OpenBytes(path string) (*os.File, error) {
 	} else if !info.Mode().IsRegular() {
 		return nil, &Error{fmt.Sprintf("%q is a folder or a pipe", path), "name a file"}
 	}
-	return os.Open(path)
+	return disk.Open(path)
 }
 
 // Open reads a file that may be gzipped, in UTF-8, UTF-16, UTF-32 or Windows-1252.

@@ -113,10 +113,22 @@ func (l *Live) Probe(ctx context.Context, share float64) error {
 // ProbeShare is the share of a whole fit's budget that the probes take.
 const ProbeShare = 0.6
 
-// Run probes, adds mixed loads, and checks the model on a last one.
+// cutShort fits what was measured before an interrupt or the server's loss. It is nil if nothing was.
+func (l *Live) cutShort(ctx context.Context) *results.Fit {
+	if l.Observations == nil {
+		return nil
+	}
+	why := "the measuring broke off"
+	if ctx.Err() != nil {
+		why, l.model = "the measuring was interrupted", nil // a model so far may be only half solved
+	}
+	return l.Fit(context.WithoutCancel(ctx), &Check{Failed: why})
+}
+
+// Run probes, adds mixed loads, and checks the model on a last one. A fit may come with an error.
 func (l *Live) Run(ctx context.Context) (*results.Fit, error) {
 	if err := l.Probe(ctx, 1); err != nil {
-		return nil, err
+		return l.cutShort(ctx), err
 	}
 	rough := l.Rough(ctx)
 	// The mixed loads get what time is left. Most are heavy, since that is where a capacity lies.
@@ -134,18 +146,20 @@ func (l *Live) Run(ctx context.Context) (*results.Fit, error) {
 	const busy, longerPrompts, share = 0.6, 1.4, 0.8
 	l.lastFailure = ""
 	o := l.runMix(rough, busy, longerPrompts, share*l.left(), uint64(len(mixes)))
-	if l.err != nil {
-		return nil, l.err
-	} else if o == nil {
+	if err := cmp.Or(ctx.Err(), l.err); err != nil {
+		return l.cutShort(ctx), err
+	}
+	ctx = context.WithoutCancel(ctx) // all is measured, and the solving takes only seconds
+	if o == nil {
 		failed := "the budget left no time for it, so raise --budget"
 		if l.lastFailure != "" {
 			failed = "many requests of a moderate load failed (" + l.lastFailure + ")"
 		}
-		return l.Fit(ctx, &Check{Failed: failed}), ctx.Err()
+		return l.Fit(ctx, &Check{Failed: failed}), nil
 	}
 	check := newCheck(o, l.model)
 	l.Observations = append(l.Observations, o)
-	return l.Fit(ctx, check), ctx.Err()
+	return l.Fit(ctx, check), nil
 }
 
 // runMix runs Poisson arrivals at a share of what the model says the server can do, for no longer than allowed.

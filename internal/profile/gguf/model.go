@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
 )
@@ -84,7 +85,7 @@ func modelBlob(store, path string) (string, error) {
 	var manifest struct {
 		Layers []struct{ MediaType, Digest string }
 	}
-	data, err := os.ReadFile(path)
+	data, err := disk.ReadFile(path)
 	if err == nil {
 		err = json.Unmarshal(data, &manifest)
 	}

@@ -2,7 +2,8 @@ package store
 
 import (
 	"cmp"
-	"io"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -49,7 +50,7 @@ func CheckUnused(dir string) error {
 				"give --out a new folder", dir, owner)
 		}
 	}
-	return disk.Spare(filepath.Join(dir, PageFile))
+	return disk.Expect(filepath.Join(dir, PageFile))
 }
 
 // Claim takes dir for new results or, if that is empty, a new folder that is named after fallback.
@@ -68,8 +69,47 @@ func Claim(dir, fallback string) (*disk.Folder, error) {
 	return folder, nil
 }
 
-// WriteFile replaces a file atomically.
-func WriteFile(path string, write func(io.Writer) error) error { return disk.Replace(path, write) }
+// documentStart matches the start of any JSON that loadtest saves or prints.
+var documentStart = regexp.MustCompile(`^\x{feff}?\s*\{\s*"kind":\s*"([a-z]+)",\s*"format":`)
 
-// NewName returns a folder under results.
-func NewName(label string, at time.Time) string { return nameAt(label, at) }
+// kindAt is that of the document at the path, or empty if there is none.
+func kindAt(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = f.Close() }()
+	head := make([]byte, 256)
+	n, _ := f.Read(head)
+	if found := documentStart.FindSubmatch(head[:n]); found != nil {
+		return string(found[1])
+	}
+	return ""
+}
+
+// ReserveFile finds, before any load, what would keep the flag's file from being written, or make that a loss.
+// example is a good name for it. replaces is the kind of document that it may replace, if any.
+func ReserveFile(flag, path, example, replaces string) error {
+	refuse := func(code int, why string) error {
+		return exit.Errorf(code, "--%s %q: %s; name a file, as in --%[1]s %[4]s", flag, path, why, example)
+	}
+	switch info, err := os.Stat(path); {
+	case strings.HasPrefix(path, "-"):
+		return refuse(exit.Usage, "that is a flag")
+	case err == nil && info.IsDir() || os.IsPathSeparator(path[len(path)-1]):
+		return refuse(exit.Usage, "that is a folder")
+	}
+	if owner := owners[strings.ToLower(disk.Name(path))]; owner != "" {
+		return refuse(exit.Usage, "that name belongs to a saved "+owner+", which is never overwritten")
+	}
+	err := disk.Reserve(flag, path)
+	if failure, failed := errors.AsType[*disk.WriteError](err); failed {
+		return refuse(exit.Unmeasured, fmt.Sprintf("its folder cannot be written to (%v)", failure.Err))
+	} else if kind := kindAt(path); err == nil && kind != "" && kind != replaces {
+		return refuse(exit.Usage, "that holds a saved "+kind+", which is not overwritten")
+	}
+	return err
+}

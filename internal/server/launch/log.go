@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/human"
 )
 
@@ -22,7 +23,7 @@ type logFile struct {
 }
 
 func openLog(path string, scrub func(string) string) (*logFile, error) {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	file, err := disk.Log(path)
 	if err != nil {
 		return nil, err
 	}

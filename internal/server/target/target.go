@@ -17,11 +17,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"regexp"
 	"strings"
 
 	"github.com/loadtest/loadtest/pkg/client"
+
+	"github.com/loadtest/loadtest/internal/base/disk"
 )
 
 // Options are the user's settings, as typed.
@@ -215,7 +216,7 @@ func (t *Target) setTransport(o Options) error {
 	if o.CACert == "" {
 		return nil
 	}
-	pem, err := os.ReadFile(o.CACert)
+	pem, err := disk.ReadFile(o.CACert)
 	if err != nil {
 		return fmt.Errorf("--ca-cert: %w; give the path of a PEM file", err)
 	}
