@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/analysis"
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
@@ -112,6 +113,9 @@ func (e *Experiment) start(ctx context.Context) (err error) {
 	}
 	if err := e.readWorkload(ctx); err != nil {
 		return exit.With(exit.Usage, err)
+	}
+	if err := disk.CheckReserved(); err != nil { // only now are all the inputs known
+		return err
 	}
 	if err := e.meetServers(ctx); err != nil {
 		return err

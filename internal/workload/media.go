@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/workload/rows"
 	"github.com/loadtest/loadtest/pkg/client"
@@ -173,7 +174,7 @@ func readMediaFile(path string) ([]byte, error) {
 	} else if info.Size() > maxMediaFile {
 		return nil, fmt.Errorf("is over the limit of %d MB", maxMediaFile>>20)
 	}
-	data, err := os.ReadFile(path)
+	data, err := disk.ReadFile(path)
 	if err != nil {
 		return nil, errors.New("cannot be read")
 	}

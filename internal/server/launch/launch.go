@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"runtime"
 	"strconv"
 	"sync"
 	"time"
@@ -21,7 +20,12 @@ type Server struct {
 	cmd    *exec.Cmd
 	log    *logFile
 	exited chan struct{}
+	// unwatch sends away what would end the group if this program were killed.
+	unwatch func()
 }
+
+// grace is the time that a server has to end by itself.
+const grace = 10 * time.Second
 
 // running has every server that has not been stopped, for KillAll.
 var running sync.Map
@@ -45,21 +49,18 @@ func Start(c Command, logPath string, scrub func(string) string) (*Server, error
 	}
 	s.cmd.Env = append(os.Environ(), c.Env...)
 	s.cmd.Stdout, s.cmd.Stderr, s.cmd.SysProcAttr = s.log.input, s.log.input, ownGroup()
-	started := make(chan error)
-	go func() {
-		// Linux kills the child when the thread that started it ends, so this one is kept for as long as the child lives.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		err := s.cmd.Start()
-		if started <- err; err == nil {
-			_ = s.cmd.Wait() // the process's state tells how it ended
-			close(s.exited)
-		}
-	}()
-	if err := <-started; err != nil {
+	if err := s.cmd.Start(); err != nil {
 		s.log.close()
 		return nil, fmt.Errorf("%s cannot be started (%w); check the name and PATH", scrub(c.Args[0]), errors.Unwrap(err))
 	}
+	// A system with no shell is a container, whose processes all end with its first.
+	if s.unwatch, err = watchGroup(s.cmd.Process); err != nil {
+		s.unwatch = func() {}
+	}
+	go func() {
+		_ = s.cmd.Wait() // the process's state tells how it ended
+		close(s.exited)
+	}()
 	running.Store(s, true)
 	return s, nil
 }
@@ -98,7 +99,6 @@ func (s *Server) Ended(within time.Duration) (how string, ended bool) {
 
 // Stop ends the whole group, by force if it takes too long, and returns the end of the log.
 func (s *Server) Stop() (tail []string) {
-	const grace = 10 * time.Second
 	terminateGroup(s.cmd.Process)
 	// The children get their time too, since it is they who hold the GPU's memory.
 	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
@@ -108,6 +108,7 @@ func (s *Server) Stop() (tail []string) {
 	}
 	killGroup(s.cmd.Process)
 	<-s.exited
+	s.unwatch()
 	running.Delete(s)
 	return s.log.close()
 }
