@@ -47,7 +47,7 @@ func (a *App) capacityCommand() *cobra.Command {
 				defer func() { began = time.Now() }() // each repetition has the whole budget
 				return e.Search(ctx, search, began.Add(budget))
 			}
-			return a.measure(cmd.Context(), pipeline.Job{Scenario: s, Output: out, Drive: drive})
+			return a.measure(cmd, pipeline.Job{Scenario: s, Output: out, Drive: drive}, idleInSearch(s, by)...)
 		}),
 	}
 	f := scenario.NewFlags("Search")

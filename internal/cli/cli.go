@@ -39,9 +39,7 @@ type App struct {
 func (a App) Run(ctx context.Context, args []string) int {
 	defer disk.Begin()()
 	a.args = joinOptionalValues(args)
-	root := a.rootCommand()
-	root.AddCommand(a.runCommand(), a.probeCommand(), a.capacityCommand(), a.fitCommand(), a.predictCommand(), a.sweepCommand(), a.compareCommand(),
-		a.reportCommand(), a.listCommand(), a.mergeCommand(), a.profileCommand(), a.serveCommand(), a.selftestCommand(), a.referenceCommand(), a.versionCommand())
+	root := a.commands()
 	root.SetArgs(append([]string{}, a.args...))
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
@@ -65,6 +63,16 @@ func (a App) Run(ctx context.Context, args []string) int {
 	return exit.Code(err)
 }
 
+// commands returns the root, with all the others under it.
+func (a *App) commands() *cobra.Command {
+	root := a.rootCommand()
+	root.AddCommand(a.runCommand(), a.probeCommand(), a.capacityCommand(), a.fitCommand(), a.predictCommand(),
+		a.sweepCommand(), a.compareCommand(), a.reportCommand(), a.listCommand(), a.mergeCommand(), a.profileCommand(),
+		a.serveCommand(), a.selftestCommand(), a.referenceCommand(), a.versionCommand())
+	makeStrict(root)
+	return root
+}
+
 // errReported ends a command whose output has already said what is wrong.
 var errReported = errors.New("reported")
 
@@ -84,10 +92,11 @@ func (a *App) action(run func(cmd *cobra.Command, args []string) error) func(*co
 
 func flagError(cmd *cobra.Command, err error) error {
 	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		if bad.GetFlag().Value.Type() == "value" || bad.GetFlag().Value.Type() == "list" {
+		kind := bad.GetFlag().Value.Type()
+		if kind == "value" || kind == "list" || errors.Is(err, errRepeated) || errors.Is(err, errEmpty) {
 			return fmt.Errorf("--%s: %w", bad.GetFlag().Name, bad.Unwrap())
 		}
-		return fmt.Errorf("--%s: %q is not a valid %s; try --%[1]s=%[4]s", bad.GetFlag().Name, bad.GetValue(), bad.GetFlag().Value.Type(), bad.GetFlag().DefValue)
+		return fmt.Errorf("--%s: %q is not a valid %s; try --%[1]s=%[4]s", bad.GetFlag().Name, bad.GetValue(), kind, bad.GetFlag().DefValue)
 	}
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		name := unknown.GetSpecifiedName()

@@ -48,8 +48,9 @@ func (a *App) compareCommand() *cobra.Command {
 			if c.versus.URL != "" {
 				return a.compareLive(cmd, args, c)
 			}
-			if name := firstChanged(live, "slo"); name != "" {
-				return exit.Errorf(exit.Usage, "--%s is for measuring two live servers; add --vs URL, or leave it out to compare saved runs", name)
+			if err := refuseIdle(cmd, scenario.Idle{Names: namesOf(except(together(live...), "slo")), When: true,
+				Why: "is for measuring two live servers; add --vs URL, or leave it out to compare saved runs"}); err != nil {
+				return err
 			}
 			return compareSaved(cmd.Context(), a.skipOthers(args), c)
 		}),
@@ -64,7 +65,7 @@ func (a *App) compareCommand() *cobra.Command {
 	f.StringVar(&c.output.HTML, "html", "", "write the comparison's page to `FILE`")
 	f.BoolVar(&c.noFail, "no-fail", false, "exit 0 even after a regression")
 	addFlags(cmd, append([]*pflag.FlagSet{f}, live...)...)
-	for _, name := range []string{"repeat", "settle", "min-time", "chain", "cost-per-hour"} { // known for a scenario's sake
+	for _, name := range []string{"repeat", "settle", "min-time", "server-profile"} { // known for a scenario's sake
 		cmd.Flags().Lookup(name).Hidden = true
 	}
 	cmd.MarkFlagsMutuallyExclusive("json", "markdown")
@@ -80,16 +81,19 @@ func (c *comparing) versusFlags() *pflag.FlagSet {
 	return f
 }
 
-// firstChanged names a flag of the groups that was given, other than the exception.
-func firstChanged(groups []*pflag.FlagSet, except string) (name string) {
-	for _, group := range groups {
-		group.VisitAll(func(f *pflag.Flag) {
-			if f.Changed && f.Name != except {
-				name = cmp.Or(name, f.Name)
-			}
-		})
+// checkComparedUse counts a flag as used if either side uses it.
+func (a *App) checkComparedUse(cmd *cobra.Command, c *comparing) error {
+	base, next := *c.scenario, *c.scenario
+	next.Sim, next.URLs, next.Target.URL = "", nil, c.versus.URL
+	idle := []scenario.Idle{
+		{Names: "repeat settle min-time", When: true,
+			Why: "has no effect with --vs, which has its own blocks; leave it out, and raise --duration for a surer answer"},
+		{Names: "note chain cost-per-hour", When: base.NoSave,
+			Why: "shows only in each side's saved run; leave it out, or leave out --no-save"},
+		// A scenario's keys for showing a single run.
+		{Names: namesOf(withoutGroup(a.output().Flags(true), cmd.Flags())), When: true},
 	}
-	return name
+	return a.refuseUnused(&base, base.Unused(cmd.Flags(), a.Getenv, idle...), next.Unused(cmd.Flags(), a.Getenv, idle...))
 }
 
 func compareSaved(ctx context.Context, paths []string, c *comparing) error {
@@ -127,6 +131,9 @@ func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error
 		if err != nil {
 			return exit.With(exit.Usage, err)
 		}
+	}
+	if err := a.checkComparedUse(cmd, c); err != nil {
+		return err
 	}
 	if s.ServerProfile > 0 {
 		return exit.Errorf(exit.Usage, "--server-profile would slow one side of the comparison; profile each server in a run of its own")

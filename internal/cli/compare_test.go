@@ -202,7 +202,7 @@ func TestMistakesInALiveComparison(t *testing.T) {
 		for line, want := range map[string]result{
 			"compare --rate 2 x y":            {code: 2, stderr: "--rate is for measuring two live servers"},
 			"compare x y" + servers:           {code: 2, stderr: "at most a scenario"},
-			"compare --repeat 3" + servers:    {code: 2, stderr: "leave out --repeat"},
+			"compare --repeat 3" + servers:    {code: 2, stderr: "--repeat has no effect"},
 			"compare -n 8 --out no" + servers: {code: 3, stderr: "--vs: "},
 		} {
 			res := r.run(line)

@@ -30,7 +30,8 @@ func plant(cause string, seed uint64) (spec, line string, slots int) {
 		return fmt.Sprint("-c ", inSystem)
 	}
 	spec = fmt.Sprintf("slots=64,step=%dms,per-sequence=20us,prefill=10us,jitter=0.0%d,timings=%t,seed=%d", step, between(0, 9), rng.IntN(2) == 0, seed)
-	line = fmt.Sprintf("-q --no-save --no-fail -n 60 --seed %d --output-tokens %d~%d --prompt-tokens 32..96 ", seed, output, between(0, 4))
+	line = fmt.Sprintf("-q --no-save --no-fail -n 60 --seed %d --output-tokens %d~%d ", seed, output, between(0, 4))
+	prompt := "32..96"
 	switch cause {
 	case "queueing":
 		slots = between(1, 8)
@@ -39,7 +40,7 @@ func plant(cause string, seed uint64) (spec, line string, slots int) {
 		spec, line = spec+fmt.Sprintf(",per-sequence=%dus", step*between(100, 150)), line+load(between(5, 7))
 	case "prefill":
 		spec += fmt.Sprintf(",prefill=%.0fus", reply*float64(between(700, 2000)))
-		line += "--prompt-tokens 1000..2000 -c 1"
+		line, prompt = line+"-c 1", "1000..2000"
 	case "cold_start":
 		spec += fmt.Sprintf(",keep-alive=%.2fs,load=%ds", 10*reply, between(2, 8))
 		line += fmt.Sprintf("--rate %.4f", 1/reply/float64(between(20, 40)))
@@ -48,7 +49,7 @@ func plant(cause string, seed uint64) (spec, line string, slots int) {
 	default:
 		line += load(between(1, 4))
 	}
-	return spec, line, slots
+	return spec, line + " --prompt-tokens " + prompt, slots
 }
 
 func diagnoseOne(t *testing.T, cause string, seed uint64) (d results.Diagnosis, slots int) {

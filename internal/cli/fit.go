@@ -54,10 +54,13 @@ func (a *App) fitCommand() *cobra.Command {
 				if err := loadWorkloadOnly(s, args, cmd.Flags(), a); err != nil {
 					return err
 				}
+				if err := a.checkUse(cmd, s, a.idleInLiveFit(cmd, s)...); err != nil {
+					return err
+				}
 				doc, err = a.fitLive(cmd.Context(), s, began.Add(o.budget), named, o.quiet)
 			} else {
-				if unused := slices.DeleteFunc(changed(requestFlags, traceFlags, serverFlags), func(name string) bool { return name == "--encoding" }); len(unused) > 0 {
-					return exit.Errorf(exit.Usage, "%s is for a live fit, and %q is read as measurements; leave out one of them", unused[0], args[0])
+				if err := refuseIdle(cmd, idleInFitOfFiles(args, together(requestFlags, traceFlags, serverFlags))...); err != nil {
+					return err
 				}
 				if doc, err = fit.FromFiles(cmd.Context(), expand(a.skipOthers(args)), s.File.Encoding); err != nil {
 					return exit.With(exit.Usage, err)
@@ -83,6 +86,27 @@ func (a *App) fitCommand() *cobra.Command {
 	f.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress")
 	addFlags(cmd, f, serverFlags, requestFlags, traceFlags)
 	return cmd
+}
+
+func (a *App) idleInLiveFit(cmd *cobra.Command, s *scenario.Scenario) []scenario.Idle {
+	rest := scenario.New()
+	ofRuns := together(rest.LoadFlags(), rest.PacingFlags(), rest.SaveFlags(), a.output().Flags(true))
+	return []scenario.Idle{
+		{Names: "dry-run", When: true, Cause: "dry-run", Why: "is not for a fit; see the requests with loadtest run"},
+		{Names: "stages " + namesOf(withoutGroup(ofRuns, cmd.Flags())), When: true}, // only a file can have these
+		{Names: "slo think-time abandon speed", When: true,
+			Why: "has no effect on a fit, which takes only the lengths of requests; give it to loadtest predict"},
+		idleWithoutLevels(s),
+	}
+}
+
+func idleInFitOfFiles(paths []string, live *pflag.FlagSet) []scenario.Idle {
+	hasTable := slices.ContainsFunc(expand(paths), func(path string) bool { return !store.IsRun(path) })
+	return []scenario.Idle{
+		{Names: "budget max-in-flight " + namesOf(except(live, "encoding")), When: true,
+			Why: fmt.Sprintf("is for a live fit, and %q is read as measurements; leave out one of them", paths[0])},
+		{Names: "encoding", When: !hasTable, Why: "is that of a table, and these are saved runs; leave it out"},
+	}
 }
 
 // isScenario tells one from measurements.

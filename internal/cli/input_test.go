@@ -40,7 +40,7 @@ func TestBadInputExits2BeforeAnyRequest(t *testing.T) {
 			"--csv rows.txt":              `"rows.txt" is neither a command nor a flag`,
 			"--json --csv -":              "would both print",
 			"--api-key-env NO_KEY":        `"NO_KEY" is empty`,
-			"--ca-cert none.pem":          "none.pem",
+			"--url h:443 --ca-cert a.pem": "a.pem",
 			"--url h/api/chat --api chat": "contradicts the URL",
 			"report":                      "name a saved run",
 			"report nowhere":              "no saved run",

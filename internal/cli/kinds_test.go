@@ -79,10 +79,10 @@ func TestAReplyInOnePieceHasOnlyAnE2E(t *testing.T) {
 
 func TestEachFaultOfAReplyInOnePiece(t *testing.T) {
 	for fault, kind := range map[string]string{"error": "http_500", "error-event": "error_event", "reset": "reset", "malformed": "malformed", "stall": "stalled"} {
-		for _, flags := range []string{"--no-stream", "--api embeddings"} {
+		for _, flags := range []string{"--no-stream --output-tokens 4", "--api embeddings"} {
 			virtual(t, func(r *rig) {
 				r.simulate(tenMs + "," + fault + "-rate=0.2")
-				l := r.level(1, "--rate 5 -n 40 --warmup 0 --grace 5s --output-tokens 4 "+flags)
+				l := r.level(1, "--rate 5 -n 40 --warmup 0 --grace 5s "+flags)
 				assert.Equal(r, []any{1, kind}, []any{len(l.Errors), l.Errors[0].Kind}, flags)
 			})
 		}

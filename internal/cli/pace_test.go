@@ -212,9 +212,12 @@ func TestOnlyFreeTextIsForcedToItsLength(t *testing.T) {
 			r.serve(p)
 			r.write("tools.jsonl", `{"messages":[{"role":"user","content":"hi"}],"tools":[{"type":"function","function":{"name":"f"}}]}`)
 			r.write("plain.jsonl", `{"body":{"messages":[{"role":"user","content":"hi"}],"stop":[],"response_format":{"type":"text"}}}`)
-			run := r.json(0, "-c 1 -n 1 --output-tokens 20 "+flags)
+			if !strings.Contains(flags, "max_tokens") {
+				flags = "--output-tokens 20 " + flags
+			}
+			run := r.json(0, "-c 1 -n 1 "+flags)
 			require.Equal(r, want, []any{p.last().body["ignore_eos"], p.last().body["min_tokens"]}, flags)
-			if flags == "--extra-body "+schema {
+			if flags == "--output-tokens 20 --extra-body "+schema {
 				assert.False(r, run.Method.IgnoreEOS)
 			}
 		})

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +17,9 @@ import (
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/experiment/predict"
 	"github.com/loadtest/loadtest/internal/pipeline"
-	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/pkg/client"
 )
 
 func (a *App) predictCommand() *cobra.Command {
@@ -43,10 +44,7 @@ func (a *App) predictCommand() *cobra.Command {
 		RunE: a.action(func(cmd *cobra.Command, args []string) (err error) {
 			flags := cmd.Flags()
 			searching := target.Rate > 0 || flags.Changed("by") || len(args) > 1 && asksForCapacity(args[1], flags, loadFlags)
-			if err := checkPredictFlags(flags, serverFlags, searching); err != nil {
-				return exit.With(exit.Usage, err)
-			}
-			model.Name, model.Warnings = filepath.Base(args[0]), unusedByPrediction(flags)
+			model.Name = filepath.Base(args[0])
 			if model.Fit, err = store.ReadFit(args[0]); err != nil {
 				return exit.With(exit.Usage, err)
 			}
@@ -61,11 +59,17 @@ func (a *App) predictCommand() *cobra.Command {
 					return exit.With(exit.Usage, err)
 				}
 			}
+			s.Searching = searching || s.HasSLOs() && !s.Open() && s.Concurrency == nil
+			// Whatever a file says of a server has no bearing.
+			s.Target.ExtraBody, s.API = "", cmp.Or(s.API, client.API(model.Fit.Method.API))
+			idle := slices.Concat(idleInPrediction(s, flags, serverFlags, searching), idleInSearch(s, by))
+			if err := refuseIdle(cmd, idle...); err != nil {
+				return err
+			}
 			if searching && (!s.HasSLOs() || s.Trace.Path != "") {
 				return exit.Errorf(exit.Usage, `a capacity is that of an SLO under a steady load; add one, as in --slo "ttft<500ms@p95", and for a trace try several --replicas`)
 			}
 			s.Repeat = 0
-			s.Searching = searching || s.HasSLOs() && !s.Open() && s.Concurrency == nil
 			job := pipeline.Job{Scenario: s, Output: out, Start: model.Start, Drive: (*experiment.Experiment).Predict}
 			if s.Searching {
 				s.Limit = scenario.Limit{}
@@ -75,7 +79,7 @@ func (a *App) predictCommand() *cobra.Command {
 			} else if err := predict.CheckSize(s.Loads(), s.Limit); err != nil {
 				return exit.With(exit.Usage, err)
 			}
-			return a.measure(cmd.Context(), job)
+			return a.measure(cmd, job, idle...)
 		}),
 	}
 	f := scenario.NewFlags("Fleet")
@@ -89,10 +93,12 @@ func (a *App) predictCommand() *cobra.Command {
 	return cmd
 }
 
-// asksForCapacity reports whether an SLO was given with a built-in scenario and no load. That scenario's own load is only an example.
+// asksForCapacity reports whether an SLO was given with a built-in scenario and no load.
+// That scenario's own load is only an example, unless it has stages.
 func asksForCapacity(name string, flags, loadFlags *pflag.FlagSet) bool {
 	file, err := scenario.Find(name)
-	return err == nil && file.BuiltIn && flags.Changed("slo") && changed(loadFlags) == nil && !flags.Changed("trace")
+	return err == nil && file.BuiltIn && !file.HasStages() &&
+		flags.Changed("slo") && changed(loadFlags) == nil && !flags.Changed("trace")
 }
 
 func withoutGroup(flags, group *pflag.FlagSet) *pflag.FlagSet {
@@ -105,31 +111,19 @@ func withoutGroup(flags, group *pflag.FlagSet) *pflag.FlagSet {
 	return rest
 }
 
-func checkPredictFlags(flags, serverFlags *pflag.FlagSet, searching bool) error {
-	for _, name := range changed(serverFlags) {
-		if !slices.Contains([]string{"--api", "--timeout", "--ignore-eos"}, name) {
-			return fmt.Errorf("predict contacts no server, so %s has no use; leave it out, or measure with loadtest itself", name)
-		}
+func idleInPrediction(s *scenario.Scenario, flags, serverFlags *pflag.FlagSet, searching bool) []scenario.Idle {
+	return []scenario.Idle{
+		{Names: namesOf(except(serverFlags, "api", "timeout", "ignore-eos")), When: true,
+			Why: "has no use, since predict contacts no server; leave it out, or measure with loadtest itself"},
+		{Names: "warmup grace settle repeat min-time save-text server-profile prometheus-listen", When: true,
+			Why: "is for live measurements, and a prediction makes none; leave it out"},
+		{Names: "rate concurrency", When: searching,
+			Why: "names a load, and --target-rate and --by search for one; leave it out, or try that load with --replicas"},
+		s.KeepsStages("target-rate by", "leave it out, and predict them with --replicas N"),
+		{Names: "replicas", When: flags.Changed("target-rate"),
+			Why: "is what --target-rate works out; leave it out, or try the replicas with --rate"},
+		{Names: "headroom", When: !flags.Changed("target-rate"), Why: "is above a target; add one, as in --target-rate 100/s"},
 	}
-	switch {
-	case flags.Changed("prometheus-listen"):
-		return errors.New("--prometheus-listen serves live measurements, and a prediction makes none; leave it out")
-	case searching && (flags.Changed("rate") || flags.Changed("concurrency")):
-		return errors.New("--target-rate and --by search for a load; leave out --rate and --concurrency, or try that load with --replicas")
-	case flags.Changed("target-rate") && flags.Changed("replicas"):
-		return errors.New("--target-rate works out the replicas; leave out --replicas, or try them with --rate")
-	case flags.Changed("headroom") && !flags.Changed("target-rate"):
-		return errors.New("--headroom is above a target; add one, as in --target-rate 100/s")
-	}
-	return nil
-}
-
-func unusedByPrediction(flags *pflag.FlagSet) []results.Warning {
-	unused := slices.DeleteFunc([]string{"warmup", "grace", "settle", "repeat", "min-time", "save-text", "server-profile"}, func(name string) bool { return !flags.Changed(name) })
-	if len(unused) == 0 {
-		return nil
-	}
-	return []results.Warning{{Code: "unused_flags", Message: "These have no effect on a prediction: --" + strings.Join(unused, ", --") + "."}}
 }
 
 func parseReplicas(text string) (int, error) {

@@ -84,7 +84,11 @@ func TestThePreflightRefusesNoRunThatWouldWork(t *testing.T) {
 			virtual(t, func(r *rig) {
 				r.env["LOADTEST_API_KEY"] = "secret"
 				r.serve(c.server)
-				l := r.level(0, short+c.flags)
+				line := short + c.flags
+				if strings.Contains(c.flags, "max_tokens") {
+					line = "-c 2 -n 4 " + c.flags
+				}
+				l := r.level(0, line)
 				assert.Equal(r, 4, l.Requests.OK)
 				assert.NotContains(r, codes(l), "warm_up_failed")
 				const warmUp = 3

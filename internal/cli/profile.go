@@ -47,9 +47,9 @@ func (a *App) profileCommand() *cobra.Command {
 			"torch.profiler trace, or open what --json saved. Several are set side by side.",
 		Example: "  loadtest profile --model llama3.2:1b --html profile.html\n  loadtest profile --model q4.gguf --model q8.gguf\n" +
 			"  loadtest profile --model q4.gguf --batch 1,4,16\n  loadtest profile --model q4.gguf --flash-attn off,on\n  loadtest profile --trace rank0.pt.trace.json.gz",
-		Args: func(_ *cobra.Command, args []string) error {
+		Args: func(cmd *cobra.Command, args []string) error {
 			o.saved = args
-			return o.check(running)
+			return o.check(cmd, running)
 		},
 		RunE: a.action(func(cmd *cobra.Command, _ []string) error {
 			// A later model that fails does not cost the profiles before it.
@@ -105,21 +105,17 @@ func upTo(most int) func(string) (int, error) {
 	}
 }
 
-func (o *profiling) check(running *pflag.FlagSet) (err error) {
+func (o *profiling) check(cmd *cobra.Command, running *pflag.FlagSet) (err error) {
 	inputs := slices.Concat(o.saved, o.traces, o.job.Models)
 	switch {
 	case len(inputs) == 0:
 		return errors.New("name what to profile: --model with a GGUF file or an Ollama model, --trace with a torch.profiler trace, or a saved profile")
 	case running.Changed("prompt") && running.Changed("prompt-tokens"):
 		return errors.New("--prompt and --prompt-tokens both set the prompt; choose one")
-	case running.Changed("prompt") && o.job.Prompt == "":
-		return errors.New("--prompt is empty; give it text, or use --prompt-tokens")
 	}
-	running.VisitAll(func(f *pflag.Flag) {
-		if f.Changed && len(o.job.Models) == 0 {
-			err = fmt.Errorf("--%s only applies to --model; leave it out", f.Name)
-		}
-	})
+	err = refuseIdle(cmd,
+		scenario.Idle{Names: namesOf(running), When: len(o.job.Models) == 0, Why: "only applies to --model; leave it out"},
+		scenario.Idle{Names: "top", When: o.json, Why: "shortens the tables, and --json has every module; leave out one"})
 	if err != nil || o.html == "" {
 		return err
 	}

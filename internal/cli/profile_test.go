@@ -93,7 +93,7 @@ func TestProfileRefusesBadInput(t *testing.T) {
 		{line: "", want: "name what to profile"},
 		{line: "p.json --threads 2", want: "--threads only applies to --model"},
 		{line: "--model m --prompt hi --prompt-tokens 4", want: "choose one"},
-		{line: "--model m --prompt=", want: "--prompt is empty"},
+		{line: "--model m --prompt=", want: "--prompt: its value is empty"},
 		{line: "--model m --batch 1,0", want: `"0" is not a whole number from 1 to 256`},
 		{line: "--model t.json", want: "not a GGUF file"},
 		{line: "--trace p.json", want: "not a torch.profiler trace"},

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -36,7 +35,7 @@ func (a *App) rootCommand() *cobra.Command {
 			if len(a.args) == 0 {
 				return cmd.Help()
 			}
-			return a.measure(cmd.Context(), pipeline.Job{Scenario: s, Output: out})
+			return a.measure(cmd, pipeline.Job{Scenario: s, Output: out})
 		}),
 	}
 	addFlags(cmd, pipeline.Flags(s, out, a.Getenv)...)
@@ -45,6 +44,7 @@ func (a *App) rootCommand() *cobra.Command {
 
 func (a *App) runCommand() *cobra.Command {
 	s, out := scenario.New(), a.output()
+	groups := pipeline.Flags(s, out, a.Getenv)
 	var show bool
 	cmd := &cobra.Command{
 		Use:   "run SCENARIO",
@@ -62,6 +62,11 @@ func (a *App) runCommand() *cobra.Command {
 		RunE: a.action(func(cmd *cobra.Command, args []string) error {
 			file, err := scenario.Find(args[0])
 			if err == nil && show {
+				others := scenario.Idle{Names: namesOf(groups...), When: true,
+					Why: "has no effect with --show, which prints the scenario as it is; set it in your copy"}
+				if err := refuseIdle(cmd, others); err != nil {
+					return err
+				}
 				_, err = a.Stdout.Write(file.Text)
 				return err
 			} else if err == nil {
@@ -70,18 +75,22 @@ func (a *App) runCommand() *cobra.Command {
 			if err != nil {
 				return exit.With(exit.Usage, err)
 			}
-			return a.measure(cmd.Context(), pipeline.Job{Scenario: s, Output: out})
+			return a.measure(cmd, pipeline.Job{Scenario: s, Output: out})
 		}),
 	}
-	addFlags(cmd, pipeline.Flags(s, out, a.Getenv)...)
+	addFlags(cmd, groups...)
 	cmd.Flags().BoolVar(&show, "show", false, "print the scenario and stop")
 	return cmd
 }
 
 func (a *App) output() *pipeline.Output { return &pipeline.Output{Stdout: a.Stdout, Stderr: a.Stderr} }
 
-// measure runs a test under the live view, and turns its verdict into the exit code.
-func (a *App) measure(ctx context.Context, job pipeline.Job) error {
+// measure runs a test under the live view, and turns its verdict into the exit code. idle are the command's own rules.
+func (a *App) measure(cmd *cobra.Command, job pipeline.Job, idle ...scenario.Idle) error {
+	if err := a.checkUse(cmd, job.Scenario, append(idle, idleInDryRun(job.Output))...); err != nil {
+		return err
+	}
+	ctx := cmd.Context()
 	if job.Output.DryRun {
 		env, _ := a.env(true)
 		preview, err := experiment.DryRun(ctx, job.Scenario, env)

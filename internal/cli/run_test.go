@@ -57,7 +57,10 @@ func TestLimits(t *testing.T) {
 	} {
 		virtual(t, func(r *rig) {
 			r.simulate(strings.Replace(exact, "100ms", "100001us", 1))
-			l := r.level(0, "--output-tokens 1 "+line)
+			if !strings.Contains(line, "--output-tokens") {
+				line += " --output-tokens 1"
+			}
+			l := r.level(0, line)
 			assert.Equal(r, want.sent, l.Requests.Sent, line)
 			assert.Equal(r, want.stopped, l.Stopped, line)
 		})
@@ -91,7 +94,10 @@ func TestExitCodes(t *testing.T) {
 	} {
 		virtual(t, func(r *rig) {
 			r.simulate(c.server)
-			assert.Equal(r, c.want, r.run("-c 2 -n 40 --output-tokens 4 "+c.line).code, "%+v", c)
+			if !strings.Contains(c.line, "--output-tokens") {
+				c.line += " --output-tokens 4"
+			}
+			assert.Equal(r, c.want, r.run("-c 2 -n 40 "+c.line).code, "%+v", c)
 		})
 	}
 }

@@ -141,6 +141,20 @@ func (w *sweeping) fill(file *scenario.File, varied []scenario.Setting) error {
 	return err
 }
 
+// idle has the sweep's own rules, for a variant that has been filled.
+func (w *sweeping) idle(sweep *scenario.Sweep, launches bool) []scenario.Idle {
+	s := w.scenario
+	unpriced := slices.ContainsFunc(sweep.Listed, func(v scenario.Variant) bool { return v.CostPerHour == 0 })
+	return append(idleInSearch(s, w.by), idleInDryRun(w.output),
+		s.KeepsStages("by", "leave it out, and the variants are ranked under them"),
+		scenario.Idle{Names: "budget", When: !s.Searching,
+			Why: "is the time of a search for capacity, which takes an SLO and no load; limit a load with --duration"},
+		scenario.Idle{Names: "launch-timeout", When: !launches,
+			Why: "is for a server that the sweep starts; add --launch COMMAND, or leave it out"},
+		scenario.Idle{Names: "cost-per-hour", When: sweep.Listed != nil && !unpriced,
+			Why: "has no effect, since every variant has its own; leave it out, or change the variants in the file"})
+}
+
 func (a *App) sweepJob(w *sweeping, names []string) (*pipeline.SweepJob, error) {
 	var file *scenario.File
 	for _, name := range names {
@@ -165,13 +179,19 @@ func (a *App) sweepJob(w *sweeping, names []string) (*pipeline.SweepJob, error) 
 	}
 
 	job := &pipeline.SweepJob{Job: pipeline.Job{Scenario: w.scenario, Output: w.output, Start: experiment.Start}, Sweep: sweep, ID: id, Resume: w.resume, Budget: w.budget}
+	var unused [][]scenario.Unused
 	job.Variant = func(varied []scenario.Setting) (*scenario.Scenario, error) {
 		own := a.newSweeping()
 		if err := together(append(own.keys, own.own)...).Parse(a.args); err != nil {
 			return nil, err
 		}
-		return own.scenario, own.fill(file, varied)
+		if err := own.fill(file, varied); err != nil {
+			return nil, err
+		}
+		unused = append(unused, own.scenario.Unused(together(own.keys...), a.Getenv, own.idle(sweep, launches)...))
+		return own.scenario, nil
 	}
+	job.Check = func() error { return a.refuseUnused(w.scenario, unused...) }
 	job.Drive = func(e *experiment.Experiment, ctx context.Context) error {
 		if !e.Searching() {
 			return e.Sweep(ctx)

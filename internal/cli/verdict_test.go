@@ -21,10 +21,10 @@ const small = " --prompt-tokens 16 --output-tokens 5 -q"
 func TestABacklogShowsInAnyOrderOfService(t *testing.T) {
 	skipIfShort(t)
 	for name, order := range map[string]func(a, b *waiter) int{"oldest": oldestFirst, "newest": newestFirst, "shortest": shortestFirst} {
-		for _, more := range []string{"", " --grace 2s --output-tokens 2..8"} {
+		for _, more := range []string{small, " --prompt-tokens 16 -q --grace 2s --output-tokens 2..8"} {
 			virtual(t, func(r *rig) {
 				r.serve(queueing(4, 100*ms, order))
-				l := r.level(0, "--rate 12/s -d 40s --slo ttft<1s@p50 --no-fail"+small+more)
+				l := r.level(0, "--rate 12/s -d 40s --slo ttft<1s@p50 --no-fail"+more)
 				assert.Equal(r, stats.Violated, l.Little.Verdict, name+more)
 				assert.Equal(r, "queueing", l.Diagnosis.Cause, name+more)
 				assert.False(r, *l.SLOs[0].Met && l.SLOs[0].Conclusive, name+more)

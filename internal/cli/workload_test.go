@@ -195,8 +195,8 @@ classes:
 		assert.Contains(r, oneLine(r.run("report run").stdout), "FAIL: long: e2e<50ms@p95 was missed")
 		assert.Len(r, r.level(0, "report run --slo e2e<1s").Verdicts(), 1)
 
-		l = r.level(0, "run sub/mix.yaml -c 2 -n 10 --output-tokens 3")
-		assert.Equal(r, []any{"closed", 30}, []any{l.Load.Mode, l.Tokens.Output}, "flags override the file")
+		l = r.level(0, "run sub/mix.yaml -n 10 --output-tokens 3")
+		assert.Equal(r, 30, l.Tokens.Output, "flags override the file")
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
@@ -22,8 +23,16 @@ func ParseSimulator(spec string) (sim.Config, error) {
 	})
 }
 
-// CheckSimulator returns the error of [ParseSimulator].
+// CheckSimulator returns the error of [ParseSimulator]. It also refuses a setting that a later one would replace.
 func CheckSimulator(spec string) error {
+	seen := map[string]bool{}
+	for part := range strings.SplitSeq(spec, ",") {
+		name, _, _ := strings.Cut(strings.TrimSpace(part), "=")
+		if seen[name] {
+			return fmt.Errorf("the simulator's %q is set twice; leave out one", name)
+		}
+		seen[name] = true
+	}
 	_, err := ParseSimulator(spec)
 	return err
 }

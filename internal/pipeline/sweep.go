@@ -27,6 +27,8 @@ type SweepJob struct {
 	Sweep *scenario.Sweep
 	// Variant makes the scenario of one, with those flags set.
 	Variant func(flags []scenario.Setting) (*scenario.Scenario, error)
+	// Check is called once every variant has been made, and finds what is wrong with them together.
+	Check func() error
 	// ID is the same for any command that may resume this one.
 	ID     string
 	Resume bool
@@ -115,6 +117,9 @@ func (j *SweepJob) prepare(ctx context.Context) error {
 		}
 		j.doc.Variants[i], v.Variant = *v.Variant, &j.doc.Variants[i]
 		j.variants = append(j.variants, v)
+	}
+	if err := j.Check(); err != nil {
+		return err
 	}
 	// A fault in a file must not wait for a server to load.
 	quiet := j.Env

@@ -12,8 +12,12 @@ import (
 // addFileFlags adds those that say how a data set or a trace is read.
 func (c *Class) addFileFlags(f *pflag.FlagSet) {
 	o := &c.File
+	// A class may name a role again that it has inherited.
+	var own workload.Mapping
 	addMapping := func(text string) (err error) {
-		o.Map, err = o.Map.With(text)
+		if own, err = own.With(text); err == nil {
+			o.Map = own.Over(o.Map)
+		}
 		return err
 	}
 	f.Var(&value{"list", "", addMapping}, "map", "name a file's columns as `ROLE=COLUMN`,...: prompt, time, prompt-tokens, output-tokens and more")

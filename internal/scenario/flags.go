@@ -2,7 +2,9 @@ package scenario
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -31,7 +33,7 @@ func (s *Scenario) ServerFlags(checkSim func(string) error) *pflag.FlagSet {
 	f.Var(One(&s.API, "", parseAPI),
 		"api", "the `API`: chat, completions, ollama, anthropic, responses, embeddings or rerank (default: ollama on Ollama, else chat)")
 	f.StringVar(&t.KeyEnv, "api-key-env", "", "the `NAME` of the variable that holds the key (default LOADTEST_API_KEY)")
-	f.StringArrayVar(&t.Headers, "header", nil, "a `HEADER` to send, as \"Name: value\"; repeatable")
+	f.Var(&value{"list", "", s.addHeader}, "header", "a `HEADER` to send, as \"Name: value\"; repeatable")
 	f.Var(extraBody(&t.ExtraBody), "extra-body", "`JSON` to merge into each request, or @FILE")
 	f.VarPF(One(&s.IgnoreEOS, "", optional(truth)), "ignore-eos", "", "a `BOOL`: force replies to full length (default: where the server is known to obey, without tools or a schema)").NoOptDefVal = "true"
 	f.Var(One(&s.Timeout, "5m", Duration), "timeout", "the `TIME` allowed for each request")
@@ -122,7 +124,7 @@ func turns(text string) (workload.Length, error) {
 func (s *Scenario) SaveFlags() *pflag.FlagSet {
 	f := NewFlags("Saving")
 	f.Var(One(&s.Label, "run", Label), "label", "the run's `NAME`")
-	f.Var(&value{"value", "", s.addNote}, "note", "record a `KEY=VALUE`, such as gpu=H100; repeatable")
+	f.Var(&value{"list", "", s.addNote}, "note", "record a `KEY=VALUE`, such as gpu=H100; repeatable")
 	f.Var(One(&s.CostPerHour, "", Positive("2.50")), "cost-per-hour", "the server's `PRICE`, to report the cost of a million tokens")
 	f.Var(One(&s.Chain, "", Whole(1, 20)), "chain", "report the chance that one of `N` calls in a row is slow")
 	f.StringVar(&s.Out, "out", "", "save in this `DIR` (default results/LABEL-TIME)")
@@ -145,6 +147,22 @@ func (s *Scenario) addNote(text string) error {
 	if !ok || key == "" {
 		return fmt.Errorf("%q is not KEY=VALUE; try gpu=H100", text)
 	}
+	if _, taken := s.Notes[key]; taken {
+		return errors.New("a key is given twice, and has one value; leave out one, or join them")
+	}
 	s.Notes[key] = value
+	return nil
+}
+
+// addHeader quotes nothing, since any part of a mistyped header may be a secret.
+func (s *Scenario) addHeader(text string) error {
+	name := func(header string) string {
+		header, _, _ = strings.Cut(strings.ReplaceAll(header, "=", ":"), ":")
+		return strings.ToLower(strings.TrimSpace(header))
+	}
+	if slices.ContainsFunc(s.Target.Headers, func(other string) bool { return name(other) == name(text) }) {
+		return errors.New("a name is given twice, and only one would be sent; leave out one, or join them with a comma")
+	}
+	s.Target.Headers = append(s.Target.Headers, text)
 	return nil
 }

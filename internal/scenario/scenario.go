@@ -78,6 +78,9 @@ type Scenario struct {
 	Out      string
 	NoSave   bool
 	SaveText bool
+
+	// file names the one that it was loaded from, if any.
+	file string
 }
 
 // Class is a kind of request and the objectives that it must meet.
@@ -88,6 +91,9 @@ type Class struct {
 	// Validator checks replies against the class's Schema.
 	Validator *schema.Validator
 	Endpoint  Endpoint
+
+	// keys has the line of each key that the file gives the class, or gives at its top.
+	keys map[string]int
 }
 
 // Limit ends a level at whichever comes first. Zero fields are not set.

@@ -51,6 +51,11 @@ func List[T any](to *[]T, parse func(string) (T, error)) pflag.Value {
 	return &variable{value{"list", "", set}, func() any { return *to }}
 }
 
+// Repeatable reports whether a flag's values add up.
+func Repeatable(f *pflag.Flag) bool {
+	return f.Value.Type() == "list" || f.Value.Type() == "stringArray"
+}
+
 func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
 	return func(text string) (*T, error) {
 		v, err := parse(text)

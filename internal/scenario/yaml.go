@@ -79,12 +79,13 @@ func (s *Scenario) load(l loader, flags *pflag.FlagSet) error {
 		return fmt.Errorf("%s holds more than one YAML document; keep one scenario in each file", file.Name)
 	}
 
+	s.file, s.keys = file.Name, keysOf(document.Content[0])
 	if !l.overridden["label"] {
 		s.Label = file.Label
 	}
 	// Notes and headers from the command line go last, so that they win.
 	notes, headers := s.Notes, s.Target.Headers
-	s.Notes = map[string]string{}
+	s.Notes, s.Target.Headers = map[string]string{}, nil
 	lists := map[string]*yaml.Node{"description": nil, "stages": nil, "classes": nil}
 	if s.Sweep != nil {
 		lists["vary"], lists["variants"] = nil, nil
@@ -151,7 +152,6 @@ func (l loader) apply(mapping *yaml.Node, flags *pflag.FlagSet, others map[strin
 }
 
 func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
-	repeatable := f.Value.Type() == "list" || f.Name == "note" || f.Name == "header" || f.Name == "metrics-url"
 	switch {
 	case slices.Contains([]string{"extra-body", "json-schema", "tools"}, f.Name) && (n.Kind == yaml.MappingNode || n.Kind == yaml.SequenceNode):
 		var fields any
@@ -168,7 +168,7 @@ func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
 			}
 		}
 		return nil
-	case n.Kind == yaml.SequenceNode && repeatable:
+	case n.Kind == yaml.SequenceNode && Repeatable(f):
 		for _, item := range n.Content {
 			item = resolve(item)
 			if item.Kind == yaml.SequenceNode {
@@ -281,7 +281,7 @@ func stageSLOs(to *[]results.SLO) pflag.Value {
 // addClass starts from the file's own settings. Its SLOs are judged besides the file's.
 func (s *Scenario) addClass(l loader, n *yaml.Node) error {
 	c := s.Class
-	c.SLOs = nil
+	c.SLOs, c.keys = nil, keysOf(n)
 	f := c.Flags()
 	// A flag such as --url is for the classes that do not name their own. Only the simulator stands in for all.
 	l.overridden = maps.Clone(l.overridden)
@@ -293,6 +293,9 @@ func (s *Scenario) addClass(l loader, n *yaml.Node) error {
 	f.Var(One(&c.Weight, "", Positive("3")), "weight", "")
 	if err := l.apply(n, f, nil); err != nil {
 		return err
+	}
+	if c.keys["url"] > 0 && c.keys["urls"] > 0 {
+		return l.errorf(n, "url and urls both name the class's server; leave out one")
 	}
 	if c.Name == "" || slices.ContainsFunc(s.Mix, func(other Class) bool { return other.Name == c.Name }) {
 		return l.errorf(n, "a class needs a name of its own, as in name: short")

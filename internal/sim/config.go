@@ -94,6 +94,9 @@ func Parse(spec string, readFit func(path string) (Config, error)) (c Config, er
 			return c, fmt.Errorf("%q is not a simulator setting; try slots=4, or see loadtest serve --help", part)
 		}
 	}
+	if c.FreezeEvery > 0 && !flags.Changed("freeze-for") {
+		return c, errors.New("the simulator's freeze-every needs the length of a pause; add freeze-for, as in freeze-for=5s")
+	}
 	return c, c.validate()
 }
 

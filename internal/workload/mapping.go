@@ -81,9 +81,20 @@ func (m Mapping) With(text string) (Mapping, error) {
 			}
 			return nil, fmt.Errorf("%q is not a role; write ROLE=COLUMN with one of %s", name, strings.Join(names, ", "))
 		}
+		if _, taken := more[known]; taken {
+			return nil, fmt.Errorf("the role %s is given twice, and has one column; leave out one", known)
+		}
 		more[known] = strings.TrimSpace(column)
 	}
 	return more, nil
+}
+
+// Over returns the mapping with the roles of another added, where it does not name them itself.
+func (m Mapping) Over(other Mapping) Mapping {
+	both := Mapping{}
+	maps.Copy(both, other)
+	maps.Copy(both, m)
+	return both
 }
 
 // names reports whether a column of this key is mapped, itself or by a path into it.

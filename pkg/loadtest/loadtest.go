@@ -99,6 +99,9 @@ func (c Config) fill(job *pipeline.Job) error {
 	} else if err := s.Load(scenario.File{Name: "Config.Scenario", Label: s.Label, Text: []byte(c.Scenario)}, flags); err != nil {
 		return err
 	}
+	if _, err := s.CheckUse(s.Unused(flags, c.getenv)); err != nil {
+		return err
+	}
 	if job.Output.DryRun {
 		return errors.New("the scenario sets dry-run, which only the command line can show; leave it out")
 	}

@@ -1,0 +1,142 @@
+package scenario
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// This file has the rules by which one setting makes another idle, whatever the command.
+// A bound that is never reached, such as --timeout, is not idle, and nor is a permission, such as --no-fail.
+
+// KeepsStages is the rule for flags that would put another load in the place of a file's stages.
+func (s *Scenario) KeepsStages(names, remedy string) Idle {
+	return Idle{
+		Names: names, When: s.keys["stages"] > 0 && s.Stages == nil,
+		Why: fmt.Sprintf("would drop the stages of %s; %s", s.file, remedy),
+	}
+}
+
+// HasStages reports whether a scenario's load is made of stages.
+func (f File) HasStages() bool {
+	s := New()
+	_ = s.Load(f, NewFlags("")) // its keys are noted before any is found to be unknown
+	return s.keys["stages"] > 0
+}
+
+func (s *Scenario) idleInRun(getenv func(string) string) []Idle {
+	const editFile = "leave it out, or change the load in a copy of the file"
+	var staged time.Duration
+	for _, stage := range s.Stages {
+		staged += time.Duration(stage.Duration)
+	}
+	traced := s.Trace.Path != ""
+	hasOwnEnd := s.Limit != Limit{} || traced || s.Stages != nil
+	return []Idle{
+		s.KeepsStages("rate concurrency trace", editFile),
+		{Names: "rate concurrency", When: s.keys["trace"] > 0 && !traced,
+			Why: "would drop the trace of " + s.file + "; scale that with --speed, or change a copy of the file"},
+		{Names: "duration", When: staged > 0 && s.Limit.Duration > staged,
+			Why: fmt.Sprintf("cannot prolong stages, which end after %v; %s", staged, editFile)},
+		{Names: "stages rate concurrency requests duration settle stagger", When: s.Searching,
+			Why: "does not apply to a search for capacity, which chooses its own loads; leave it out, or name a load"},
+		// The keys of the load that a search has not read.
+		{Names: "max-rate", When: s.Searching && s.MaxRate == 0},
+		{Names: "server-profile", When: s.Searching && s.ServerProfile == 0},
+		{Names: "arrivals", When: len(s.Rates)+len(s.Stages) == 0 && !s.Searching,
+			Why: "shapes an open loop; add a rate, as in --rate 2/s"},
+		{Names: "min-time", When: hasOwnEnd && !s.HasSLOs(),
+			Why: "is for a level without an end of its own, or with an SLO; leave it out, or add --slo"},
+		{Names: "save-text", When: s.NoSave, Cause: "no-save", Why: "has no effect with --no-save; leave out one"},
+		{Names: "api-key-env insecure ca-cert", When: s.Sim != "",
+			Why: "has no effect on the simulator, which has no key or certificate; leave it out, or use --url"},
+		{Names: "ca-cert", When: s.Target.Insecure, Cause: "insecure",
+			Why: "has no effect with --insecure, which checks no certificate; leave out one"},
+		{Names: "insecure ca-cert", When: !s.mayUseTLS(getenv),
+			Why: "has no effect on plain HTTP; leave it out, or start the URL with https://"},
+	}
+}
+
+func (s *Scenario) mayUseTLS(getenv func(string) string) bool {
+	addresses := slices.DeleteFunc(slices.Clone(s.MetricsURLs), func(address string) bool { return address == "off" })
+	if proxy := cmp.Or(getenv("HTTP_PROXY"), getenv("http_proxy")); proxy != "" {
+		addresses = append(addresses, proxy)
+	}
+	for _, c := range s.Classes() {
+		addresses = append(addresses, s.EndpointOf(c).URLs...)
+	}
+	return slices.ContainsFunc(addresses, func(address string) bool {
+		plain, _ := target.Peek(address, getenv)
+		return !plain
+	})
+}
+
+func (s *Scenario) idleInClass(c Class, getenv func(string) string) []Idle {
+	where := s.EndpointOf(c)
+	api := where.API
+	if api == "" && s.Sim == "" {
+		_, api = target.Peek(where.URLs[0], getenv)
+	}
+	const byAPI = "api url urls"
+	hasFile := c.Dataset != "" || s.Trace.Path != ""
+	oneTurn := c.Turns != nil && c.Turns.Mean() <= 1 || c.Turns == nil && c.Dataset == ""
+	rules := []Idle{
+		// With tools, it is also the length of their results.
+		{Names: "prompt-tokens", When: c.Dataset != "" && (c.Tools == nil || oneTurn), Cause: "dataset",
+			Why: "has no effect with --dataset, whose prompts have their own lengths; leave out one"},
+		{Names: "output-tokens ignore-eos no-stream think-time", When: !api.Generates(), Cause: byAPI,
+			Why: fmt.Sprintf("has no effect on the %s API, which generates no text; leave it out", api)},
+		{Names: "think-time", When: oneTurn, Why: "is the pause between turns; add --turns 4"},
+		{Names: "unique", When: !hasFile,
+			Why: "marks the prompts of a file, and synthetic ones always differ; add --dataset FILE, or leave it out"},
+		{Names: "image-size", When: c.Images == 0, Why: "is that of generated images; add --images 1"},
+		{Names: "tool-choice", When: c.MustCall && api == client.Ollama,
+			Why: "is not part of Ollama's own API; use --api chat, or leave it out"},
+	}
+	// A class of a mix does without what it inherits and its API cannot carry.
+	const unsuited = "suits the API of no class; leave it out, or change --api"
+	rules = append(rules,
+		Idle{Names: "batch-size", When: s.Mix != nil && api.Generates() && c.BatchSize > 1, Why: unsuited},
+		Idle{Names: "turns prefix-tokens prefixes images image-size json-schema tools tool-choice",
+			When: s.Mix != nil && !api.Generates(), Why: unsuited})
+
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal([]byte(where.ExtraBody), &fields) // what is no object is refused later
+	for _, f := range bodyFields {
+		rules = append(rules, Idle{
+			Names: f.flag, When: fields[f.field] != nil && slices.Contains(f.apis, cmp.Or(api, client.Chat)),
+			Why: fmt.Sprintf("is overruled by %q in --extra-body; leave out one", f.field),
+		})
+	}
+	return rules
+}
+
+// bodyFields are those of a request that a flag sets, and an extra body would set again.
+var bodyFields = []struct {
+	flag, field string
+	apis        []client.API
+}{
+	{"output-tokens", "max_tokens", []client.API{client.Chat, client.Completions, client.Anthropic}},
+	{"output-tokens", "max_completion_tokens", []client.API{client.Chat, client.Completions}},
+	{"output-tokens", "max_output_tokens", []client.API{client.Responses}},
+	{"ignore-eos", "ignore_eos", []client.API{client.Chat, client.Completions, client.Anthropic, client.Responses}},
+	{"tools", "tools", []client.API{client.Chat, client.Anthropic, client.Responses, client.Ollama}},
+	{"tool-choice", "tool_choice", []client.API{client.Chat, client.Anthropic, client.Responses}},
+}
+
+// replaced has the rules for the run's settings that a class sets for itself.
+func (c Class) replaced() []Idle {
+	const why = "has no effect, since every class has its own; leave it out, or change the classes in the file"
+	return []Idle{
+		{Names: "url urls", When: c.Endpoint.URLs != nil, Why: why},
+		{Names: "model", When: c.Endpoint.Model != "", Why: why},
+		{Names: "api", When: c.Endpoint.API != "", Why: why},
+		{Names: "api-key-env", When: c.Endpoint.KeyEnv != "", Why: why},
+		{Names: "timeout", When: c.Endpoint.Timeout > 0, Why: why},
+	}
+}
