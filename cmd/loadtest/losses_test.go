@@ -65,3 +65,9 @@ func TestASweepGoesOnAfterAFullDisk(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"ok", "ok"}, []string{s.Variants[0].Outcome, s.Variants[1].Outcome})
 }
+
+func TestAnExportToRedirectedOutputIsNotWrittenOver(t *testing.T) {
+	p := start(t, t.TempDir(), `"$0"`+brief+`--junit /dev/stdout >both && echo "$(<both)"`)
+	require.Equal(t, 0, p.code(), &p.stderr)
+	assert.Regexp(t, `(?s)^<\?xml.*</testsuites>.*100 of 100 requests ok`, p.stdout.String())
+}

@@ -85,12 +85,29 @@ func createBeside(path string) (*os.File, error) {
 	return os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 }
 
-// fill writes a file and closes it.
-func fill(f *os.File, path string, write func(io.Writer) error) error {
+// pour writes to an open file.
+func pour(f *os.File, path string, write func(io.Writer) error) error {
 	buffer := bufio.NewWriter(f)
 	err := write(buffer)
 	// Flush repeats any error of writing, so what is left of err is the caller's own.
-	return cmp.Or(failed(path, cmp.Or(buffer.Flush(), f.Close())), err)
+	return cmp.Or(failed(path, buffer.Flush()), err)
+}
+
+// fill also closes it.
+func fill(f *os.File, path string, write func(io.Writer) error) error {
+	return cmp.Or(pour(f, path, write), failed(path, f.Close()))
+}
+
+// printedTo returns the standard stream that is redirected to the file, if one is.
+// Opened a second time, the file would be written over by what is printed next.
+func printedTo(path string) *os.File {
+	file, err := os.Stat(path)
+	for _, stream := range []*os.File{os.Stdout, os.Stderr} {
+		if info, closed := stream.Stat(); err == nil && closed == nil && os.SameFile(file, info) {
+			return stream
+		}
+	}
+	return nil
 }
 
 // Replace writes a whole file. A reader sees the old one or the new, and a failure leaves the old.
@@ -98,7 +115,9 @@ func Replace(path string, write func(io.Writer) error) error {
 	if err := Spare(path); err != nil {
 		return err
 	}
-	if isStream(path) {
+	if stream := printedTo(path); stream != nil {
+		return pour(stream, path, write)
+	} else if isStream(path) {
 		f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 		if err != nil {
 			return failed(path, err)

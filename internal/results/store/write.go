@@ -104,10 +104,11 @@ func (w *Writer) Close(run *results.Run) error {
 		return nil
 	}
 	defer w.folder.Release()
-	if err := cmp.Or(w.save(run), w.records.Close()); err != nil {
-		return fmt.Errorf("%w\nwhat was written until then is kept; see it with loadtest report %s", unsaved(err), w.Dir)
+	err := unsaved(cmp.Or(w.save(run), w.records.Close()))
+	if err != nil && IsRun(w.Dir) {
+		return fmt.Errorf("%w\nwhat was written until then is kept; see it with loadtest report %s", err, w.Dir)
 	}
-	return nil
+	return err
 }
 
 // WriteJSON replaces a document.
