@@ -56,7 +56,7 @@ func total(page, name string) (sum float64) {
 
 const smallLoad = "-c 2 -n 4 --prompt-tokens 48 --output-tokens 24 "
 
-// counted runs a load at url, and tells by how much each of the engine's counters rose meanwhile.
+// counted runs a line at url, and tells by how much each of the engine's counters rose meanwhile.
 func counted(t *testing.T, e *engine, url, line string) (_ *results.Level, rise func(name string) float64) {
 	// The run asks for metrics once at its start, to see whose they are.
 	// It next asks when its warm-up is over, which is where the engine's counts must start.
@@ -69,7 +69,7 @@ func counted(t *testing.T, e *engine, url, line string) (_ *results.Level, rise 
 		}
 		_, _ = io.WriteString(w, page)
 	}))
-	l := measure(t, url, smallLoad+"--metrics-url "+relay.URL+"/metrics "+line).Levels[0]
+	l := measure(t, url, "--metrics-url "+relay.URL+"/metrics "+line).Levels[0]
 	relay.Close()
 	after := e.metrics()
 	return l, func(name string) float64 { return total(after, e.name+":"+name) - total(before, e.name+":"+name) }
@@ -94,7 +94,7 @@ func holdsAgainst(t *testing.T, e *engine, url, line string) *results.Level {
 const (
 	cities = `{"type":"object","properties":{"city":{"type":"string","enum":["Paris","Rome"]}},"required":["city"],"additionalProperties":false}`
 	schema = `--extra-body {"temperature":0,"response_format":{"type":"json_schema","json_schema":{"name":"city","schema":` + cities + `}}}`
-	tool   = `--output-tokens 48 --extra-body {"temperature":0,"tools":[{"type":"function","function":{"name":"weather","strict":true,"parameters":` + cities +
+	tool   = `-c 2 -n 4 --prompt-tokens 48 --output-tokens 48 --extra-body {"temperature":0,"tools":[{"type":"function","function":{"name":"weather","strict":true,"parameters":` + cities +
 		`}}],"tool_choice":{"type":"function","function":{"name":"weather"}}}`
 )
 
@@ -105,17 +105,18 @@ func TestVLLMAndLiteLLM(t *testing.T) {
 	awaitReady(t, gateway.url+"/health/liveliness")
 
 	for name, flags := range map[string]string{
-		"chat": "", "completions": "--api completions", "responses": "--api responses", "messages": "--api anthropic",
+		"chat": smallLoad, "completions": smallLoad + "--api completions",
+		"responses": smallLoad + "--api responses", "messages": smallLoad + "--api anthropic",
 		"a tool call": tool, "a tool call that is forced on": "--ignore-eos " + tool,
 	} {
 		t.Run(name, func(t *testing.T) { holdsAgainst(t, vllm, vllm.url, flags) })
 	}
 	t.Run("a schema", func(t *testing.T) {
-		assert.Equal(t, map[string]int{"stop": 4}, holdsAgainst(t, vllm, vllm.url, schema).FinishReasons, "it was not forced past its end")
+		assert.Equal(t, map[string]int{"stop": 4}, holdsAgainst(t, vllm, vllm.url, smallLoad+schema).FinishReasons, "it was not forced past its end")
 	})
 	kindsOfChat(t, vllm)
 	for name, flags := range map[string]string{"chat": "", "forced": "--ignore-eos", "a schema": schema, "a schema that is forced on": "--ignore-eos " + schema} {
-		t.Run("through LiteLLM, "+name, func(t *testing.T) { holdsAgainst(t, vllm, gateway.url, "--model smol "+flags) })
+		t.Run("through LiteLLM, "+name, func(t *testing.T) { holdsAgainst(t, vllm, gateway.url, smallLoad+"--model smol "+flags) })
 	}
 	t.Run("a name that LiteLLM does not know", func(t *testing.T) {
 		_, stderr := finish(t, command(t.TempDir(), gateway.url, smallLoad+"--model nonesuch"), 3)
@@ -147,7 +148,9 @@ func TestSpeculationAndSGLang(t *testing.T) {
 	sglang := startEngine(t, "sglang", nil, "--context-length", "2048", "--max-running-requests", "4", "--nccl-port", freePort(t))
 	awaitReady(t, vllm.url+"/health")
 	awaitReady(t, sglang.url+"/health")
-	dataset := func(rows string) string { return "--dataset " + file(t, "prompts.txt", rows) }
+	dataset := func(rows string) string {
+		return "-c 2 -n 4 --output-tokens 24 --dataset " + file(t, "prompts.txt", rows)
+	}
 
 	// Only chat has a running count, so messages shows that speculation is also read rightly without one.
 	repetitive := dataset("Repeat this ten times: " + strings.Repeat("the cat sat on the mat and ", 6) + "\n")
@@ -159,7 +162,7 @@ func TestSpeculationAndSGLang(t *testing.T) {
 		})
 	}
 	for name, flags := range map[string]string{"chat": "", "completions": "--api completions", "responses": "--api responses", "a schema": schema} {
-		t.Run("SGLang, "+name, func(t *testing.T) { holdsAgainst(t, sglang, sglang.url, flags) })
+		t.Run("SGLang, "+name, func(t *testing.T) { holdsAgainst(t, sglang, sglang.url, smallLoad+flags) })
 	}
 	t.Run("SGLang's gauges lag", func(t *testing.T) {
 		l := measure(t, sglang.url, "-c 6 -d 20s --prompt-tokens 32 --output-tokens 3").Levels[0]

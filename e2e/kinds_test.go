@@ -24,14 +24,14 @@ func file(t *testing.T, name, text string) string {
 func kindsOfChat(t *testing.T, vllm *engine) {
 	t.Run("in one piece", func(t *testing.T) {
 		for _, api := range []string{"chat", "responses", "anthropic"} {
-			l, rise := counted(t, vllm, vllm.url, "--no-stream -n 2 --output-tokens 8 --api "+api)
+			l, rise := counted(t, vllm, vllm.url, "--no-stream -c 2 -n 2 --prompt-tokens 48 --output-tokens 8 --api "+api)
 			assert.Equal(t, []float64{rise("prompt_tokens_total"), rise("generation_tokens_total")}, []float64{float64(*l.Tokens.Prompt), float64(l.Tokens.Output)}, api)
 			assert.InEpsilon(t, 1000*rise("e2e_request_latency_seconds_sum")/2, *l.E2E.Mean, 0.1, api)
 		}
 	})
 	t.Run("a schema from a file", func(t *testing.T) {
-		line := smallLoad + `--extra-body {"temperature":0} --json-schema ` + file(t, "cities.json", cities)
-		assert.Equal(t, stats.Requests{Sent: 4, OK: 4}, measure(t, vllm.url, line).Levels[0].Requests)
+		line := `-c 2 -n 4 --prompt-tokens 48 --extra-body {"temperature":0} --json-schema ` + file(t, "cities.json", cities)
+		assert.Equal(t, stats.Requests{Sent: 4, OK: 4}, measure(t, vllm.url, line+" --output-tokens 24").Levels[0].Requests)
 		assert.Equal(t, 4, measure(t, vllm.url, line+" --output-tokens 3").Levels[0].Requests.CutByLimit)
 	})
 	t.Run("an agent", func(t *testing.T) {
@@ -61,7 +61,7 @@ func TestVLLMsOtherModels(t *testing.T) {
 
 	for api, e := range map[string]*engine{"embeddings": embedder, "rerank": reranker} {
 		t.Run(api, func(t *testing.T) {
-			l, rise := counted(t, e, e.url, "--batch-size 8 --api "+api)
+			l, rise := counted(t, e, e.url, "-c 2 -n 4 --prompt-tokens 48 --batch-size 8 --api "+api)
 			assert.Equal(t, rise("prompt_tokens_total"), float64(*l.Tokens.Prompt))
 			assert.InDelta(t, 8*48, *l.Lengths.Prompt.Mean, 8)
 			assert.InDelta(t, 32, *l.Throughput.Inputs*l.Duration, 1e-6)

@@ -111,7 +111,10 @@ func TestStudyServersThatAreNotAFirstComeQueue(t *testing.T) {
 					d.step = d.seconds(0.05, 0.1)
 					c := draw(d)
 					r.serve(c.server)
-					line := fmt.Sprintf("%s %s --slo %s --seed %d --no-save --json", small, c.line, c.slo, seed) + limit
+					if !strings.Contains(c.line, "--output-tokens") {
+						c.line += " --output-tokens 5"
+					}
+					line := fmt.Sprintf("--prompt-tokens 16 -q %s --slo %s --seed %d --no-save --json", c.line, c.slo, seed) + limit
 					var run results.Run
 					require.NoError(r, json.Unmarshal([]byte(r.run(line).stdout), &run))
 					l := run.Levels[len(run.Levels)-1]
