@@ -131,7 +131,7 @@ func (r *recentPrompts) read() {
 		r.phrases = make([]uint32, phrasePlaces)
 	}
 	note := func(phrase []word) {
-		if len(phrase) == phraseWords || letters(phrase) >= tellingLine {
+		if letters(phrase) >= shortestSecret {
 			place, mark := r.placeOf(phrase)
 			*place = mark
 		}
@@ -153,7 +153,7 @@ func (r *recentPrompts) read() {
 }
 
 // mark sets quoted for the words that are part of a known phrase.
-func (r *recentPrompts) mark(words []word, quoted []bool) {
+func (r *recentPrompts) mark(text string, words []word, quoted []bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.read(); r.phrases == nil {
@@ -161,7 +161,10 @@ func (r *recentPrompts) mark(words []word, quoted []bool) {
 	}
 	for i := range words {
 		for end := i + 1; end <= min(i+phraseWords, len(words)); end++ {
-			if place, mark := r.placeOf(words[i:end]); *place == mark {
+			phrase := words[i:end]
+			if place, mark := r.placeOf(phrase); *place != mark {
+				continue
+			} else if len(phrase) == phraseWords || letters(phrase) >= tellingLine || isSetOff(text, phrase) {
 				setAll(quoted[i:end])
 			}
 		}

@@ -28,7 +28,7 @@ var (
 	number   = regexp.MustCompile(`\b\d+\b`)
 	tokenIDs = regexp.MustCompile(`((?:token|input)_ids\W{1,4}\[)[\d, ]+`)
 
-	opening  = regexp.MustCompile("([\"'`“‘«「]|\\.\\.\\.|…|: )$")
+	opening  = regexp.MustCompile("(^|[\"'`“‘«「]|\\.\\.\\.|…|: )$")
 	closing  = regexp.MustCompile("^[.?!]?([\"'`”’»」]([^:\\pL]|$)|\\.\\.\\.|…|\\s*$)")
 	ellipsis = regexp.MustCompile(`(\.\.\.|…)$`)
 )
@@ -63,7 +63,7 @@ func (g *Gate) withoutQuotes(text string, request []byte) string {
 func hideQuotes(text string, p *prompt, recent *recentPrompts) string {
 	words := slices.Collect(wordsIn(text))
 	quoted := make([]bool, len(words))
-	recent.mark(words, quoted)
+	recent.mark(text, words, quoted)
 	for i := 0; i < len(words); {
 		run := words[i : i+p.longestRun(words[i:])]
 		if len(run) > 0 && p.isQuote(text, run) {
@@ -104,10 +104,8 @@ func (p *prompt) isQuote(text string, run []word) bool {
 	if len(run) >= phraseWords || letters(run) >= tellingLetters && (len(run) > 1 || !p.isPlain(run[0])) {
 		return true
 	}
-	const context = 4 // bytes, which is as far as the patterns look
-	first, last := run[0], run[len(run)-1]
-	before, after := text[max(0, first.start-context):first.start], text[last.end:]
-	isSetOff := opening.MatchString(before) && closing.MatchString(after)
+	first := run[0]
+	before, after := around(text, run)
 	var phrase string
 	for _, w := range run {
 		phrase += " " + w.folded
@@ -121,11 +119,22 @@ func (p *prompt) isQuote(text string, run []word) bool {
 		return strings.Contains(p.folded, phrase)
 	case !strings.Contains(p.folded, phrase+" "):
 		// It starts or ends within a word of the prompt.
-		return len(run) > 1 && (isSetOff || p.isQuote(text, run[:len(run)-1]))
-	case isSetOff, strings.Contains(p.folded, "\n"+phrase+" \n"):
+		return len(run) > 1 && (isSetOff(text, run) || p.isQuote(text, run[:len(run)-1]))
+	case isSetOff(text, run), strings.Contains(p.folded, "\n"+phrase+" \n"):
 		return true
 	}
 	return p.isNameOrCode(text, first)
+}
+
+func around(text string, run []word) (before, after string) {
+	const reach = 4 // bytes, which is as far back as the patterns look
+	return text[max(0, run[0].start-reach):run[0].start], text[run[len(run)-1].end:]
+}
+
+// isSetOff reports whether the message itself marks the words as a quote, or has no others.
+func isSetOff(text string, run []word) bool {
+	before, after := around(text, run)
+	return opening.MatchString(before) && closing.MatchString(after)
 }
 
 // isNameOrCode reports whether a word says something even alone.

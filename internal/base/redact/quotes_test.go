@@ -68,6 +68,8 @@ func TestALogOrAnotherRequestsErrorMayQuoteARecentPrompt(t *testing.T) {
 	assert.Equal(t, "INFO request 7: prompt: '[text].', params: n=1\n",
 		g.Log("INFO request 7: prompt: '"+strings.ReplaceAll(letter, "\n", `\n`)+"', params: n=1\n"))
 	assert.Equal(t, "[text]\n", g.Log("PIN 4711-0815\n"))
+	g.Sent(request("hi Bob"))
+	assert.Equal(t, "got '[text]' at 7", g.Log("got 'hi Bob' at 7"))
 	assert.Equal(t, "the batch failed on [text]", g.Message("the batch failed on my patient Zofia (file AB12345", request("hello")))
 
 	g.KeepText.Store(true)

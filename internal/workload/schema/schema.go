@@ -26,6 +26,14 @@ const (
 	stepsForAReply, stepsForAByte = 200_000, 100
 )
 
+// The time to compile a schema grows with the square of its size, and faster still with its depth.
+const (
+	mostObjects = 5000
+	deepest     = 100
+	// The library names each subschema by its whole path.
+	longestPath = 4096
+)
+
 // These are the ways in which a check fails, besides a mismatch.
 var (
 	ErrNotJSON   = errors.New("the reply is not JSON")
@@ -54,6 +62,10 @@ func Compile(text []byte) (*Validator, error) {
 		return nil, errors.New(`that is no JSON schema, since it has no type; ` +
 			`try {"type": "object", "properties": {"city": {"type": "string"}}}`)
 	}
+	if weigh(document, 0, 0) > mostObjects {
+		return nil, fmt.Errorf("the schema is over the limit of %s objects, %d levels or %s bytes in a path; "+
+			"put what it repeats under $defs", human.Count(mostObjects), deepest, human.Count(longestPath))
+	}
 	const location = "urn:loadtest:schema"
 	v, compiler := &Validator{names: map[string]bool{}}, jsonschema.NewCompiler()
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // the server could not follow a reference to a file either
@@ -66,6 +78,27 @@ func Compile(text []byte) (*Validator, error) {
 			human.Cut(human.Line(err.Error()), 300))
 	}
 	return v, v.meter()
+}
+
+// weigh counts the values that may be subschemas. One that lies too deep counts as too many.
+func weigh(value any, depth, path int) (objects int) {
+	if depth > deepest || path > longestPath {
+		return mostObjects + 1
+	}
+	switch value := value.(type) {
+	case bool:
+		return 1
+	case []any:
+		for _, item := range value {
+			objects += weigh(item, depth+1, path)
+		}
+	case map[string]any:
+		objects++
+		for name, field := range value {
+			objects += weigh(field, depth+1, path+len(name))
+		}
+	}
+	return min(objects, mostObjects+1)
 }
 
 // meter makes every subschema count its steps, and refuses one that takes too many for a single value.

@@ -32,6 +32,17 @@ func TestASchemaThatDoublesIsRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "use $ref")
 }
 
+func TestASchemaThatWouldTakeMinutesToCompileIsRefused(t *testing.T) {
+	for _, text := range []string{
+		strings.Repeat(`{"items":`, 4000) + "{}" + strings.Repeat("}", 4000),
+		`{"anyOf": [` + strings.Repeat("true,", 70_000) + "{}]}",
+		`{"properties": {"` + strings.Repeat("a", 500_000) + `": {"anyOf": [` + strings.Repeat("{},", 4000) + "{}]}}}",
+	} {
+		_, err := Compile([]byte(text))
+		assert.ErrorContains(t, err, "limit of 5,000 objects, 100 levels")
+	}
+}
+
 func TestAReplyThatMakesTheWorkDoubleEndsItsCheck(t *testing.T) {
 	v, err := Compile([]byte(`{"allOf": [{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}}]}`))
 	require.NoError(t, err)
