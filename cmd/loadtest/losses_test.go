@@ -21,14 +21,17 @@ import (
 func TestAKilledSweepTakesItsWrappersChildrenWithIt(t *testing.T) {
 	cmd := sweepCommand(t, "hangs")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	progress, err := os.Create(filepath.Join(cmd.Dir, "progress"))
+	require.NoError(t, err)
+	defer func() { _ = progress.Close() }()
+	cmd.Stderr = progress
 	require.NoError(t, cmd.Start())
 	require.Eventually(t, func() bool {
-		logs, _ := filepath.Glob(filepath.Join(cmd.Dir, "s", "*", "server.log"))
+		said, _ := os.ReadFile(progress.Name())
 		children, _ := filepath.Glob(filepath.Join(cmd.Dir, "child-*"))
-		log, _ := os.ReadFile(append(logs, "")[0])
 		child, _ := os.ReadFile(append(children, "")[0])
-		return len(log) > 0 && len(child) > 0
-	}, time.Minute, 100*time.Millisecond)
+		return bytes.Contains(said, []byte("waiting for the server")) && len(child) > 0
+	}, time.Minute, 10*time.Millisecond)
 	require.NoError(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL), "its whole group, as a CI job's end does")
 	_ = cmd.Wait()
 	assertChildrenEnded(t, cmd.Dir, 1)

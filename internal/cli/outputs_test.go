@@ -46,11 +46,12 @@ func TestAnOutputNeverReplacesAnInput(t *testing.T) {
 		r.json(0, "-c 1 -n 3 --output-tokens 2 --out run")
 		r.write("levels.csv", oneLevel)
 		require.Equal(r, 0, r.run("fit levels.csv --out fit.json").code)
-		r.serve(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { r.Errorf("a request for %s", req.URL) }))
+		r.serve(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { r.Error("it asked", req.URL) }))
 		for name, text := range map[string]string{
 			"d.csv": "prompt\nhello there\n", "other.csv": "prompt\nhello again\n", "s.yaml": "concurrency: 1\n",
 			"trace.csv": "timestamp,prompt_tokens,output_tokens\n0,5,5\n1,5,5\n", "schema.json": `{"type": "object"}`,
-			"tools.json": `[{"name": "search"}]`, "body.json": `{"top_p": 1}`, "named.yaml": "dataset: d.csv\n", "server.sh": "exit\n",
+			"tools.json": `[{"name": "search"}]`, "body.json": `{"top_p": 1}`,
+			"named.yaml": "dataset: d.csv\n", "server.sh": "exit\n",
 		} {
 			r.write(name, text)
 		}
@@ -66,7 +67,7 @@ func TestAnOutputNeverReplacesAnInput(t *testing.T) {
 			{"--tools tools.json", "tools.json"},
 			{"--extra-body @body.json", "body.json"},
 			{"--dataset cats.jsonl", "cat.png"},
-			{"--ca-cert ca.pem", "ca.pem"},
+			{"--url https://server.invalid --ca-cert ca.pem", "ca.pem"},
 			{"--sim=fit.json", "fit.json"},
 			{"predict fit.json -c 1", "fit.json"},
 			{"predict fit.json -c 1 --dataset d.csv", "d.csv"},
@@ -126,13 +127,14 @@ func TestAnOutputNeverReplacesAResultOrAnotherOutput(t *testing.T) {
 		for line, file := range map[string]string{
 			"--html copy.json": "copy.json", "--junit link": "link", "--csv=sweep/sweep.json": "sweep/sweep.json",
 			"--out sweep": "sweep/report.html", "--out pair": "pair/report.html", "fit --out copy.json": "copy.json",
-			"sweep --vary seed=1,2 --out pair": "pair/report.html", "compare --vs other.invalid --out sweep": "sweep/report.html",
+			"sweep --vary seed=1,2 --out pair":       "pair/report.html",
+			"compare --vs other.invalid --out sweep": "sweep/report.html",
 		} {
 			r.refused(line, file, "overwritten")
 		}
 		for line, reason := range map[string]string{
-			"--html unmade --junit dangling": "both name", "--html x --out x": "in the way", "--html y --svg y/z": "in the way",
-			"--out new --csv=new/run.json": "belongs to a saved run",
+			"--html unmade --junit dangling": "both name", "--html x --out x": "in the way",
+			"--html y --svg y/z": "in the way", "--out new --csv=new/run.json": "belongs to a saved run",
 		} {
 			r.refused(line, "copy.json", reason)
 		}
@@ -144,7 +146,8 @@ func TestAnOutputNeverReplacesAResultOrAnotherOutput(t *testing.T) {
 func TestCommandsThatStartTogetherEachGetAFolder(t *testing.T) {
 	const quick = " -c 1 -n 4 --output-tokens 2"
 	for line, file := range map[string]string{
-		quick: "run.json", "compare --vs other.invalid" + quick: "compare.json", "sweep --vary seed=1,2" + quick: "sweep.json",
+		quick: "run.json", "compare --vs other.invalid" + quick: "compare.json",
+		"sweep --vary seed=1,2" + quick: "sweep.json",
 	} {
 		virtual(t, func(r *rig) {
 			r.serve(&mock{})

@@ -38,7 +38,8 @@ func TestALiveSweepCannotBeResumed(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		dirs, _ := filepath.Glob("results/*")
 		require.Len(r, dirs, 1)
-		for _, second := range []string{line + " --resume", line + " --resume --out " + dirs[0], "-n 1 --out " + dirs[0]} {
+		same := " --out " + dirs[0]
+		for _, second := range []string{line + " --resume", line + " --resume" + same, "-n 1" + same} {
 			res := r.run(second)
 			assert.Equal(r, 2, res.code, second)
 			assert.Contains(r, res.stderr, "is in use by another loadtest")

@@ -21,8 +21,8 @@ import (
 )
 
 var (
-	writes = regexp.MustCompile(`^(os|ioutil|syscall|unix|lockedfile|flock)\.(Creat(e|eTemp)?|OpenFile|WriteFile|TempFile|` +
-		`Mk(dir\w*|fifo)|Rename|Remove(All)?|Rmdir|Unlink|Link|Symlink|Truncate|CopyFS|Edit|Transform|New)$`)
+	writes = regexp.MustCompile(`^(os|ioutil|syscall|unix|lockedfile|flock)\.(Creat(e|eTemp)?|OpenFile|` +
+		`WriteFile|TempFile|Mk(dir\w*|fifo)|Rename|Remove(All)?|Rmdir|Unlink|Link|Symlink|Truncate|CopyFS|Edit|Transform|New)$`)
 	reads = regexp.MustCompile(`^os\.(Open|ReadFile|OpenRoot|OpenInRoot)$`)
 	// readsNoInput are the files that may open one without noting it: the system's, or a result that is to be replaced.
 	readsNoInput = []string{
@@ -36,7 +36,8 @@ func TestNoOtherPackageWritesAFileOrOpensAnInput(t *testing.T) {
 	checked := 0
 	for _, root := range []string{"cmd", "internal", "pkg", "scenarios"} {
 		require.NoError(t, fs.WalkDir(os.DirFS("."), root, func(path string, _ fs.DirEntry, err error) error {
-			if !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || strings.HasPrefix(path, "internal/base/disk/") {
+			isCode := strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go")
+			if !isCode || strings.HasPrefix(path, "internal/base/disk/") {
 				return err
 			}
 			file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
@@ -47,7 +48,7 @@ func TestNoOtherPackageWritesAFileOrOpensAnInput(t *testing.T) {
 			for name := range qualifiedNames(file) {
 				assert.NotRegexp(t, writes, name, "%s must write through package disk", path)
 				if !slices.Contains(readsNoInput, path) {
-					assert.NotRegexp(t, reads, name, "%s must read through package disk, or an output could replace the file", path)
+					assert.NotRegexp(t, reads, name, "%s must open its inputs through package disk", path)
 				}
 			}
 			return nil

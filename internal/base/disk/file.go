@@ -115,6 +115,10 @@ func Replace(path string, write func(io.Writer) error) error {
 	if err := Spare(path); err != nil {
 		return err
 	}
+	return replace(path, write)
+}
+
+func replace(path string, write func(io.Writer) error) error {
 	if stream := printedTo(path); stream != nil {
 		return pour(stream, path, write)
 	} else if isStream(path) {

@@ -3,6 +3,7 @@ package disk
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -103,6 +104,11 @@ func (f *Folder) lockIsInPlace() bool {
 	ours, err := f.lock.Stat()
 	there, missing := os.Stat(f.lock.Path())
 	return err == nil && missing == nil && os.SameFile(ours, there)
+}
+
+// Update is Replace for a file that this command made in the folder, which stays its own whoever has read it since.
+func (f *Folder) Update(name string, write func(io.Writer) error) error {
+	return replace(filepath.Join(f.Path, name), write)
 }
 
 // Remove takes back files that this command wrote in the folder.

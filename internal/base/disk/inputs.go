@@ -126,7 +126,8 @@ func (o output) enter() error {
 	for _, other := range known.outputs {
 		twoFlags := o.flag != "" && other.flag != "" && other.flag != o.flag
 		if twoFlags && (other.resolved == o.resolved || sameFile(other.path, o.path)) {
-			return exit.Errorf(exit.Usage, "--%s and --%s both name %q; give each its own file", other.flag, o.flag, o.path)
+			return exit.Errorf(exit.Usage, "--%s and --%s both name %q; give each its own file",
+				other.flag, o.flag, o.path)
 		}
 	}
 	if known.commands > 0 {

@@ -60,7 +60,8 @@ func parseFit(path string, data []byte) (*results.Fit, error) {
 
 // ReserveFit finds, before any load, what would keep a fit from being saved. It may replace a fit, but nothing else.
 func ReserveFit(path string) error {
-	if err := ReserveFile("out", cmp.Or(path, DefaultName("fit")+".json"), "fit.json", "fit"); err != nil || path == "" {
+	err := ReserveFile("out", cmp.Or(path, DefaultName("fit")+".json"), "fit.json", "fit")
+	if err != nil || path == "" {
 		return err
 	}
 	if _, isFit := fitAt(path); !isFit {
@@ -110,8 +111,9 @@ func WriteFit(path string, f *results.Fit) (savedAt string, err error) {
 	if path == "" {
 		return disk.WriteNew(DefaultName("fit")+".json", encoded(f))
 	}
+	earlier, isFit := fitAt(path)
 	// Of two that were cut short, the earlier may have come much further.
-	if earlier, isFit := fitAt(path); !isFit || earlier != nil && (trust(f) < trust(earlier) || trust(f) == fitCutShort) {
+	if !isFit || earlier != nil && (trust(f) < trust(earlier) || trust(f) == fitCutShort) {
 		return disk.WriteNew(path, encoded(f))
 	}
 	return path, WriteJSON(path, f)

@@ -95,7 +95,7 @@ func (w *Writer) save(run *results.Run) error {
 	if err := cmp.Or(w.lost, w.records.Flush()); err != nil {
 		return err
 	}
-	return WriteJSON(filepath.Join(w.Dir, RunFile), run)
+	return w.folder.Update(RunFile, encoded(run))
 }
 
 // Close saves the finished run.

@@ -29,7 +29,8 @@ kill -KILL "-$1"`
 // The system closes our end of a pipe however we end. At the other end is a shell in a group of its own, and not a copy
 // of this program, so that whatever kills us by name or by group leaves it to do its work.
 func watchGroup(leader *os.Process) (release func(), err error) {
-	cmd := exec.Command("/bin/sh", "-c", watchdog, "watchdog", strconv.Itoa(leader.Pid), strconv.Itoa(int(grace.Seconds())))
+	group, seconds := strconv.Itoa(leader.Pid), strconv.Itoa(int(grace.Seconds()))
+	cmd := exec.Command("/bin/sh", "-c", watchdog, "watchdog", group, seconds)
 	cmd.SysProcAttr = ownGroup()
 	if _, err = cmd.StdinPipe(); err == nil { // cmd keeps it open until Wait
 		err = cmd.Start()

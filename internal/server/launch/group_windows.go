@@ -22,7 +22,8 @@ func terminateGroup(leader *os.Process) {
 
 func killGroup(leader *os.Process) { _ = leader.Kill() }
 
-// watchGroup has the tree ended even if this program is killed outright: Windows ends a job when its last handle closes.
+// watchGroup has the tree ended even if this program is killed outright.
+// Windows ends a job when its last handle closes.
 func watchGroup(leader *os.Process) (release func(), err error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
@@ -34,7 +35,9 @@ func watchGroup(leader *os.Process) (release func(), err error) {
 	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation,
 		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
 	if err == nil {
-		gone := leader.WithHandle(func(process uintptr) { err = windows.AssignProcessToJobObject(job, windows.Handle(process)) })
+		gone := leader.WithHandle(func(process uintptr) {
+			err = windows.AssignProcessToJobObject(job, windows.Handle(process))
+		})
 		err = cmp.Or(gone, err)
 	}
 	if err != nil {
