@@ -23,7 +23,8 @@ var layers = []string{
 
 // forbidden are layers further down that some must not reach either, even through others.
 var forbidden = map[string][]string{
-	"internal/report":   {"internal/experiment", "internal/sim", "internal/runner", "internal/analysis", "internal/scenario", "internal/server"},
+	// Of analysis, a report may ask only the judge. All else there rests on tally.
+	"internal/report":   {"internal/experiment", "internal/sim", "internal/runner", "internal/analysis/tally", "internal/scenario", "internal/server"},
 	"internal/runner":   {"internal/analysis", "internal/results/store"},
 	"internal/analysis": {"internal/scenario", "internal/server"},
 	"internal/sim":      {"pkg", "internal/results"}, // it must share no parsing or statistics with the client that it tests

@@ -5,6 +5,7 @@
 package analysis
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/analysis/diagnose"
@@ -44,6 +45,9 @@ func makeInconclusive(l *results.Level) {
 		for i := range part.SLOs {
 			part.SLOs[i].Conclusive, part.SLOs[i].Needed = false, nil
 		}
+		if v := part.Assumed; v != nil {
+			v.Conclusive, v.Needed = false, nil
+		}
 	}
 }
 
@@ -60,5 +64,34 @@ func Recount(saved *store.Saved) error {
 		return err
 	}
 	New(saved.Run).Conclude(tallies...)
+	return nil
+}
+
+// HoldToSameSLOs makes runs comparable. They all get the given SLOs or, without any, those of all the runs together.
+func HoldToSameSLOs(runs []*store.Saved, slos []results.SLO) error {
+	ofClass := map[string][]results.SLO{"": slos}
+	for _, run := range runs {
+		for _, goal := range run.Method.Goals() {
+			s := results.SLO{Objective: goal.Objective}
+			if len(slos) == 0 && !slices.Contains(ofClass[goal.Class], s) {
+				ofClass[goal.Class] = append(ofClass[goal.Class], s)
+			}
+		}
+	}
+	for _, run := range runs {
+		m, before := &run.Method, run.Method.Goals()
+		m.SLOs = ofClass[""]
+		for i, class := range m.Workload {
+			if class.Name != "" {
+				m.Workload[i].SLOs = ofClass[class.Name]
+			}
+		}
+		if slices.Equal(before, m.Goals()) {
+			continue
+		}
+		if err := cmp.Or(m.CheckSLOs(), Recount(run)); err != nil {
+			return err
+		}
+	}
 	return nil
 }

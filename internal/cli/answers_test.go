@@ -22,10 +22,10 @@ func TestCapacity(t *testing.T) {
 		res := r.run("capacity --slo ttft<150ms --target-rate 500 --out found" + brief)
 		require.Equal(r, 0, res.code, res.stderr)
 		assert.Less(r, res.took, 3*time.Minute)
-		assert.Contains(r, oneLine(res.stdout), "The first SLO to be missed is ttft<150ms@p95.")
+		assert.Contains(r, oneLine(res.stdout), "ttft<150ms@p95 is the first SLO to be missed")
 		c := r.json(0, "report found").Capacity
 		assert.True(r, 40 < *c.Low && *c.Low <= *c.Rate && *c.Rate <= *c.High && *c.High < 80, "%v %v %v", *c.Low, *c.Rate, *c.High)
-		assert.Equal(r, int(500 / *c.Rate)+1, *c.Replicas)
+		assert.Equal(r, int(500 / *c.Low)+1, *c.Replicas)
 
 		users := r.json(0, "capacity --by concurrency --slo ttft<110ms"+brief).Capacity
 		assert.Equal(r, 8, *users.Concurrency, "each waits for one other")

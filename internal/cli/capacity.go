@@ -42,7 +42,9 @@ func (a *App) capacityCommand() *cobra.Command {
 				return exit.With(exit.Usage, errors.New(`a capacity is that of an SLO; add one, as in --slo "ttft<500ms@p95"`))
 			}
 			s.Searching, search.ByUsers = true, by == "concurrency"
-			search.BudgetWins = cmd.Flags().Changed("budget")
+			if cmd.Flags().Changed("budget") {
+				search.Budget = budget
+			}
 			drive := func(e *experiment.Experiment, ctx context.Context) error {
 				defer func() { began = time.Now() }() // each repetition has the whole budget
 				return e.Search(ctx, search, began.Add(budget))

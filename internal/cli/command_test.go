@@ -29,6 +29,7 @@ func TestTheSavedCommandIsTheOneThatWasGiven(t *testing.T) {
 		assert.NotContains(r, r.everything(res), "REDACTED")
 		saved = r.json(0, "report run").Method.Command
 		_, shown, _ = strings.Cut(res.stdout, "Repeat")
+		shown, _, _ = strings.Cut(shown, "\n\n")
 	})
 	assert.Equal(t, human.Command(append([]string{"loadtest"}, args...)), saved)
 

@@ -12,7 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/loadtest/loadtest/internal/analysis"
 	"github.com/loadtest/loadtest/internal/analysis/compare"
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/pipeline"
@@ -24,7 +26,6 @@ import (
 // comparing holds the flags of compare.
 type comparing struct {
 	options  compare.Options
-	force    bool
 	output   pipeline.ComparisonOutput
 	noFail   bool
 	quiet    bool
@@ -39,7 +40,8 @@ func (a *App) compareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compare BASE... NEW... | [SCENARIO] --url A --vs B",
 		Short: "Say whether a change made a server better or worse",
-		Long: "Compare saved runs, or two live servers in alternation. It exits 1 if a metric is\nworse by more than the threshold, beyond noise.\n" +
+		Long: "Compare saved runs, or two live servers in alternation. It exits 1 if a metric is\n" +
+			"worse by more than the threshold, or if only the new side misses an SLO, beyond noise.\n" +
 			"More than two runs are grouped by label, and the first named is the base.",
 		Example: `  loadtest compare --url old:8000 --vs new:8000 -c 8 -d 1m
   loadtest compare results/before-* results/after-* --metric itl.p50
@@ -59,11 +61,11 @@ func (a *App) compareCommand() *cobra.Command {
 	f.Var(scenario.One(&c.options.Threshold, "5%", percentage), "threshold", "changes within this `PERCENT` count as the same")
 	f.Var(scenario.List(&c.options.Gates, compare.ParseSelector), "metric", "fail only on this `METRIC`, such as itl.p50, ttft, throughput, errors or slo; repeatable")
 	f.Var(scenario.List(&s.SLOs, results.ParseSLO), "slo", "compare the attainment of this `SLO` in place of the saved ones")
-	f.BoolVar(&c.force, "force", false, "compare runs whose workloads or loads differ")
+	f.BoolVar(&c.options.Forced, "force", false, "compare runs whose workloads or loads differ")
 	f.BoolVar(&c.output.JSON, "json", false, "print JSON in place of the table")
 	f.BoolVar(&c.output.Markdown, "markdown", false, "print Markdown, for a pull request")
 	f.StringVar(&c.output.HTML, "html", "", "write the comparison's page to `FILE`")
-	f.BoolVar(&c.noFail, "no-fail", false, "exit 0 even after a regression")
+	f.BoolVar(&c.noFail, "no-fail", false, "exit 0 even after a regression, or an undecided answer")
 	addFlags(cmd, append([]*pflag.FlagSet{f}, live...)...)
 	for _, name := range []string{"repeat", "settle", "min-time", "server-profile"} { // known for a scenario's sake
 		cmd.Flags().Lookup(name).Hidden = true
@@ -104,10 +106,20 @@ func compareSaved(ctx context.Context, paths []string, c *comparing) error {
 	if err := c.output.Check(); err != nil {
 		return err
 	}
-	if differences := compare.Differences(withRecords(slices.Concat(base, next))); differences != nil && !c.force {
+	all := slices.Concat(base, next)
+	differences := judge.DifferencesAmong(pipeline.Documents(all))
+	if differences == nil || c.options.Forced {
+		if err := analysis.HoldToSameSLOs(all, c.scenario.SLOs); err != nil {
+			return exit.With(exit.Usage, err)
+		}
+		if unlike := judge.UnlikeRepliesAlone(pipeline.Documents(base), pipeline.Documents(next)); unlike != "" {
+			differences = append(differences, unlike)
+		}
+	}
+	if differences != nil && !c.options.Forced {
 		return exit.Errorf(exit.Usage, "the runs differ in %s; repeat one to match, or add --force", strings.Join(differences, ", "))
 	}
-	return c.judge(base, next, "")
+	return c.conclude(base, next, "")
 }
 
 func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error {
@@ -156,8 +168,7 @@ func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error
 	if runs == nil || runs[0].Dir == "" || runs[1].Dir == "" {
 		return err
 	}
-	s.SLOs = nil // the runs have them, with those of their classes
-	return cmp.Or(err, c.judge(runs[:1], runs[1:], savedIn))
+	return cmp.Or(err, c.conclude(runs[:1], runs[1:], savedIn))
 }
 
 func withRecords(saved []*store.Saved) (runs []compare.Run) {
@@ -167,9 +178,8 @@ func withRecords(saved []*store.Saved) (runs []compare.Run) {
 	return runs
 }
 
-// judge shows the comparison, saves it in dir if that is set, and gives the exit code.
-func (c *comparing) judge(base, next []*store.Saved, dir string) error {
-	c.options.SLOs = c.scenario.SLOs
+// conclude shows the comparison, saves it in dir if that is set, and gives the exit code.
+func (c *comparing) conclude(base, next []*store.Saved, dir string) error {
 	r, err := compare.Compare(withRecords(base), withRecords(next), c.options)
 	if err != nil {
 		return exit.With(exit.Usage, err)
@@ -180,31 +190,7 @@ func (c *comparing) judge(base, next []*store.Saved, dir string) error {
 	if err := c.output.Show(r, base, next, dir); err != nil {
 		return err
 	}
-	for _, run := range next { // a gate must not pass a run that broke off
-		switch {
-		case run.Error != "":
-			return fmt.Errorf("the new run did not finish: %s", run.Error)
-		case run.InProgress:
-			return errors.New("the new run is still going, so it cannot show that nothing got worse; wait for its end")
-		case run.Interrupted:
-			return errors.New("the new run was interrupted, so it cannot show that nothing got worse; run it again")
-		}
-	}
-	switch {
-	case len(r.Changes) == 0:
-		return errors.New("the runs have no requests to compare")
-	case !slices.ContainsFunc(r.Changes, func(c results.Change) bool { return c.Gates && c.Base != nil && c.New != nil }):
-		return errors.New("no metric that gates was measured on both sides; choose another --metric")
-	case r.Count(results.Worse) > 0 && !c.noFail:
-		return exit.With(exit.Missed, errReported)
-	case r.Count(results.Worse) == 0 && slices.ContainsFunc(next, wentSilent) && !slices.ContainsFunc(base, wentSilent):
-		return errors.New("for a part of the comparison no request of the new side succeeded; see its server's log")
-	}
-	return nil
-}
-
-func wentSilent(run *store.Saved) bool {
-	return slices.ContainsFunc(run.Levels, func(l *results.Level) bool { return l.Requests.OK == 0 && l.Requests.Sent-l.Requests.Abandoned > 2 })
+	return exitOf(c.noFail, !c.output.JSON && c.output.HTML != "-", r.Answer)
 }
 
 // percentage needs its sign, since 0.5 could be half a percent or fifty.

@@ -174,7 +174,7 @@ func TestTwoLiveServersAlternateOnTheSameRequests(t *testing.T) {
 				order += map[bool]string{true: "AB", false: "BA"}[a.log[i].At.Before(b.log[i].At)]
 			}
 		}
-		assert.Equal(r, "ABBAABBAABBAABBA", order)
+		assert.Equal(r, "ABBABAABBAABABBA", order)
 	})
 }
 

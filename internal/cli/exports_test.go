@@ -21,7 +21,7 @@ import (
 func TestThePageOfALiveRunIsThatOfItsFiles(t *testing.T) {
 	virtual(t, func(r *rig) {
 		r.simulate("error-rate=0.05")
-		res := r.run("--rate 10,40 -n 120 --warmup 5 --output-tokens 4..12 --slo ttft<1s@p50 --out run")
+		res := r.run("--rate 10,40 -n 120 --warmup 5 --output-tokens 4..12 --slo ttft<1s@p50,errors<20% --out run")
 		require.Equal(r, 0, res.code, res.stderr)
 		assert.Regexp(r, `Charts +run.report\.html`, res.stdout)
 		live := r.read("run/report.html")
@@ -30,7 +30,7 @@ func TestThePageOfALiveRunIsThatOfItsFiles(t *testing.T) {
 		assert.True(r, live == r.read("new/page.html"))
 
 		require.Equal(r, 1, r.run("report run --slo ttft<1ms --html strict.html").code)
-		assert.Contains(r, r.read("strict.html"), "FAIL: ttft&lt;1ms@p95 was missed")
+		assert.Contains(r, r.read("strict.html"), "<b>FAIL</b> ttft&lt;1ms@p95 was missed")
 	})
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/version"
@@ -168,6 +170,7 @@ func (a *App) fitLive(ctx context.Context, s *scenario.Scenario, deadline time.T
 }
 
 func (a *App) showFit(doc *results.Fit, o fitOptions) error {
+	doc.Answer = judge.Fit(doc)
 	path, err := store.WriteFit(o.out, doc)
 	report.FitWarnings(a.Stderr, doc)
 	if err == nil && o.out != "" && path != o.out {
@@ -179,8 +182,5 @@ func (a *App) showFit(doc *results.Fit, o fitOptions) error {
 	} else {
 		err = report.Fit(a.Stdout, doc, path)
 	}
-	if err == nil && doc.Poor() {
-		return exit.With(exit.Undecided, errReported)
-	}
-	return err
+	return cmp.Or(err, exitOf(false, true, doc.Answer))
 }

@@ -56,7 +56,7 @@ func TestAServerThatOthersLoadIsAPoorFit(t *testing.T) {
 		res := r.run("fit --out fit.json --max-in-flight 8")
 		assert.Equal(r, 4, res.code)
 		assert.Contains(r, res.stderr, "poor_fit")
-		assert.Contains(r, codes(r.level(0, "predict fit.json -c 1 -n 200")), "poor_fit")
+		assert.Contains(r, codes(r.level(4, "predict fit.json -c 1 -n 200")), "poor_fit")
 	})
 }
 
@@ -99,6 +99,7 @@ func TestATableReadsTheSameHoweverItIsSaved(t *testing.T) {
 // modelFile writes a fit by hand: slots that each serve a request of 10 tokens in 100 ms.
 func (r *rig) modelFile(slots int) {
 	r.write("fit.json", fmt.Sprintf(`{"kind": "fit", "format": 1, "model": {"step_ms": 10, "slots": %d}, "errors": {"ttft_ms.p95": 0.05},
+		"check": {"measured": {"ttft_ms.p50": 10}, "predicted": {"ttft_ms.p50": 10}},
 		"limits": {"slots": {"value": %[1]d, "basis": "told"}, "prefix_cache": {"basis": "unreached"}},
 		"seen": {"prompt_tokens": 200, "context_tokens": 400, "streams": %[1]d}}`, slots))
 }

@@ -60,7 +60,7 @@ func TestRunsOfFormat1OpenWhole(t *testing.T) {
 			i++
 		}
 
-		saved, recounted := r.json(res.code, "report "+name), r.json(0, "report --slo e2e<1m@p50 "+name)
+		saved, recounted := r.json(res.code, "report "+name), r.json(0, "report --slo e2e<1m@p50,errors<50% "+name)
 		for i, l := range saved.Levels {
 			again := recounted.Levels[i]
 			assert.Equal(t, l.Requests, again.Requests)

@@ -42,7 +42,7 @@ func (a *App) mergeCommand() *cobra.Command {
 			if err := errors.Join(err, out.SavePage(saved), out.Show(saved)); err != nil {
 				return err
 			}
-			return judge(out, saved)
+			return exitOfRuns(out, saved)
 		}),
 	}
 	f := scenario.NewFlags("Merging")

@@ -43,7 +43,7 @@ prompt-tokens: 24
 output-tokens: 4
 prefix-tokens: 32
 extra-body: {user: everyone}
-slo: ttft<1s@p50
+slo: [ttft<1s@p50, errors<50%%]
 classes:
   - {name: chat, extra-body: {temperature: 0.5, session_token: hunter2hunter2}}
   - {name: embed, url: "%[1]s/embedder", api: embeddings, batch-size: 8, slo: e2e<1s}

@@ -60,7 +60,7 @@ func TestAnOpenLoopShowsTheFreezeThatAClosedLoopHides(t *testing.T) {
 func TestOverloadIsMarkedUnstable(t *testing.T) {
 	virtual(t, func(r *rig) {
 		r.simulate(exact)
-		run := r.json(0, "--rate 12,7 -n 1000 --output-tokens 1 --slo ttft<10m")
+		run := r.json(4, "--rate 12,7 -n 1000 --output-tokens 1 --slo ttft<10m")
 		over, under := run.Levels[0], run.Levels[1]
 		assert.Equal(r, stats.Violated, over.Little.Verdict)
 		assert.Contains(r, codes(over), "backlog")

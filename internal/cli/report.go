@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/loadtest/loadtest/internal/analysis"
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
@@ -51,7 +52,7 @@ func (a *App) reportCommand() *cobra.Command {
 			if err := out.Show(saved...); err != nil {
 				return err
 			}
-			return judge(out, saved...)
+			return exitOfRuns(out, saved...)
 		}),
 	}
 	judging := scenario.NewFlags("Judging")
@@ -115,7 +116,7 @@ func openRuns(ctx context.Context, paths []string, change func(*store.Saved)) ([
 		if err != nil {
 			return nil, exit.With(exit.Usage, err)
 		}
-		saved[i] = s
+		s.Answer, saved[i] = judge.Run(s.Run), s
 	}
 	return saved, nil
 }

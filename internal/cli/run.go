@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/version"
@@ -105,25 +106,27 @@ func (a *App) measure(cmd *cobra.Command, job pipeline.Job, idle ...scenario.Idl
 	if err != nil {
 		return err
 	}
-	return judge(job.Output, saved...)
+	return exitOfRuns(job.Output, saved...)
 }
 
-// judge turns the worst outcome into an exit code.
-func judge(out *pipeline.Output, saved ...*store.Saved) error {
-	worst, why := results.Passed, ""
+func exitOfRuns(out *pipeline.Output, saved ...*store.Saved) error {
+	var answers []*results.Answer
 	for _, s := range saved {
-		if outcome, reason := s.Verdict(); outcome > worst && (outcome != results.Missed || !out.NoFail) {
-			worst, why = outcome, reason
-		}
+		answers = append(answers, s.Answer)
 	}
-	code := map[results.Outcome]int{results.Undecided: exit.Undecided, results.Missed: exit.Missed, results.Unmeasured: exit.Unmeasured}[worst]
-	switch {
+	return exitOf(out.NoFail, out.PrintsTable(), answers...)
+}
+
+// exitOf ends a command with the judge's exit code. Unless the answer has been shown, it also gives the reason.
+func exitOf(noFail, shown bool, answers ...*results.Answer) error {
+	switch code, worst := judge.Exit(noFail, answers...); {
 	case code == exit.OK:
 		return nil
-	case code != exit.Unmeasured && out.PrintsTable():
+	case shown && code != exit.Unmeasured:
 		return exit.With(code, errReported)
+	default:
+		return exit.With(code, errors.New(worst.Headline.Text))
 	}
-	return exit.With(code, errors.New(why))
 }
 
 // env also starts the live view, unless it is to be quiet.

@@ -17,7 +17,6 @@ import (
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/experiment/capacity"
 	"github.com/loadtest/loadtest/internal/pipeline"
-	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/server/target"
 )
@@ -97,7 +96,7 @@ func (a *App) sweepCommand() *cobra.Command {
 			if err != nil || doc == nil {
 				return err
 			}
-			return judgeSweep(doc, w.output)
+			return exitOf(w.output.NoFail, w.output.PrintsTable(), doc.Answer)
 		}),
 	}
 	addFlags(cmd, slices.Insert(slices.Clone(w.keys), 1, w.own)...)
@@ -196,7 +195,7 @@ func (a *App) sweepJob(w *sweeping, names []string) (*pipeline.SweepJob, error) 
 		if !e.Searching() {
 			return e.Sweep(ctx)
 		}
-		return e.Search(ctx, capacity.Search{ByUsers: w.by == "concurrency", BudgetWins: true}, time.Now().Add(w.budget))
+		return e.Search(ctx, capacity.Search{ByUsers: w.by == "concurrency", Budget: w.budget}, time.Now().Add(w.budget))
 	}
 	return job, nil
 }
@@ -218,18 +217,4 @@ func (a *App) sweepID(w *sweeping, file *scenario.File) string {
 	}
 	sum := sha256.Sum256([]byte(strings.Join(settings, "\x00")))
 	return fmt.Sprintf("%x", sum[:6])
-}
-
-// judgeSweep passes if some variant was measured and, with SLOs, met them at some load.
-func judgeSweep(doc *results.Sweep, out *pipeline.Output) error {
-	met := func(v results.Variant) bool { return v.Best != nil && (v.Best.Met == nil || *v.Best.Met) }
-	switch {
-	case doc.Ranked()[0].Rank == nil:
-		return errors.New("no variant could be measured")
-	case slices.ContainsFunc(doc.Variants, met) || out.NoFail:
-		return nil
-	case out.PrintsTable():
-		return exit.With(exit.Missed, errReported)
-	}
-	return exit.Errorf(exit.Missed, "no variant met the SLOs at any load")
 }

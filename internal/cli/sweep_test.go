@@ -2,7 +2,9 @@ package cli
 
 import (
 	"encoding/xml"
+	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/testutil/testnet"
 )
 
 func ranks(s *results.Sweep) (list []int) {
@@ -24,21 +27,43 @@ func ranks(s *results.Sweep) (list []int) {
 	return list
 }
 
+// simulateEach puts several simulators behind one address, and returns each one's URL.
+func (r *rig) simulateEach(specs ...string) (urls []string) {
+	var servers []http.Handler
+	for _, spec := range specs {
+		servers = append(servers, r.simulator(spec))
+	}
+	return r.serveEach(servers...)
+}
+
+func (r *rig) serveEach(servers ...http.Handler) (urls []string) {
+	named := map[string]http.Handler{}
+	for i, server := range servers {
+		name := string(rune('a' + i))
+		named[name], urls = server, append(urls, testnet.URL+"/"+name)
+	}
+	r.serveUnder(named)
+	return urls
+}
+
+func varyURL(urls []string) string { return " --vary url=" + strings.Join(urls, ",") }
+
 func TestASweepRanksByThroughputOrGoodput(t *testing.T) {
 	virtual(t, func(r *rig) {
-		r.simulate("step=10ms,prefill=1ms,jitter=0")
-		const line = "sweep --vary prompt-tokens=400,50,51 -c 1,2 -n 8 --output-tokens 10"
+		const shared = "step=10ms,jitter=0,prefill="
+		urls := r.simulateEach(shared+"8ms", shared+"1ms", shared+"1.02ms")
+		line := "sweep --prompt-tokens 50 -c 1,2 -n 8 --output-tokens 10" + varyURL(urls)
 		s := decode[results.Sweep](r, 0, line+" --out s")
 		assert.Equal(r, []any{"sweep", "throughput", []int{3, 1, 1}}, []any{s.Kind, s.RankedBy, ranks(s)})
+		assert.Equal(r, "TIE", s.Answer.Headline.Label)
 		v := s.Variants[0]
-		assert.Equal(r, []any{map[string]string{"prompt-tokens": "400"}, "ok"}, []any{v.Values, v.Outcome})
+		assert.Equal(r, []any{map[string]string{"url": urls[0]}, "ok"}, []any{v.Values, v.Outcome})
 		run := r.json(0, "report "+v.Run)
-		assert.Equal(r, []any{"400", *v.Score}, []any{run.Method.Workload[0].PromptTokens, max(*run.Levels[0].Throughput.OutputTokens, *run.Levels[1].Throughput.OutputTokens)})
-		assert.Contains(r, r.read("s/report.html"), "TTFT p95 by length")
+		assert.Equal(r, *v.Score, max(*run.Levels[0].Throughput.OutputTokens, *run.Levels[1].Throughput.OutputTokens))
 
-		res := r.run("sweep --vary prompt-tokens=50,400 -c 1 -n 8 --output-tokens 10 --slo ttft<200ms")
+		res := r.run("sweep --prompt-tokens 50 -c 1 -n 8 --output-tokens 10 --slo ttft<200ms" + varyURL(urls[:2]))
 		assert.Contains(r, res.stderr, "Plan: 2 variants")
-		assert.Contains(r, oneLine(res.stdout), "WINNER: prompt-tokens=50, with a goodput of 6.58 requests/s. The next, prompt-tokens=400, served no request within the SLOs.")
+		assert.Contains(r, oneLine(res.stdout), "WINNER url="+urls[1]+", with a goodput of 6.58 requests/s No rank url="+urls[0]+": ttft<200ms@p95 was missed")
 		assert.Equal(r, 1, r.run(line+" --slo ttft<1ms").code)
 	})
 }
@@ -46,21 +71,24 @@ func TestASweepRanksByThroughputOrGoodput(t *testing.T) {
 func TestASweepWithSLOsAndNoLoadRanksByCapacity(t *testing.T) {
 	skipIfShort(t)
 	virtual(t, func(r *rig) {
-		r.simulate("slots=1,step=200ms,prefill=0,overhead=0,jitter=0")
-		s := decode[results.Sweep](r, 0, "sweep --vary output-tokens=10,5 --slo ttft<2200ms@p90 --budget 1m")
+		const shared = "slots=1,prefill=0,overhead=0,jitter=0,step="
+		urls := r.simulateEach(shared+"200ms", shared+"100ms")
+		s := decode[results.Sweep](r, 0, "sweep --output-tokens 10 --slo ttft<2200ms@p90 --budget 1m"+varyURL(urls))
 		assert.Equal(r, []any{"capacity", []int{2, 1}, true}, []any{s.RankedBy, ranks(s), s.Variants[0].Predicted})
 	})
 }
 
 func TestListedVariantsRankByCost(t *testing.T) {
 	virtual(t, func(r *rig) {
-		r.simulate("step=10ms,prefill=0,overhead=0,jitter=0")
-		r.write("s.yaml", `concurrency: 1
+		const shared = "prefill=0,overhead=0,jitter=0,step="
+		urls := r.simulateEach(shared+"10ms", shared+"20ms")
+		r.write("s.yaml", fmt.Sprintf(`concurrency: 1
 requests: 5
+output-tokens: 10
 variants:
-  - {name: quick, output-tokens: 10, cost-per-hour: 9}
-  - {values: {output-tokens: 20}, cost_per_hour: 1.8}
-`)
+  - {name: quick, url: "%s", cost-per-hour: 9}
+  - {values: {url: "%s"}, cost_per_hour: 1.8}
+`, urls[0], urls[1]))
 		s := decode[results.Sweep](r, 0, "sweep s.yaml --svg charts")
 		assert.Equal(r, []any{"cost", []int{2, 1}}, []any{s.RankedBy, ranks(s)})
 		assert.InDeltaSlice(r, []float64{0.25, 0.1}, []float64{*s.Variants[0].Score, *s.Variants[1].Score}, 1e-9)

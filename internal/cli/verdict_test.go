@@ -102,7 +102,7 @@ func TestErrorsAreLimitedForClassesWithNoSLO(t *testing.T) {
 		r.write("mix.yaml", "output-tokens: 5\nclasses:\n- {name: short, prompt-tokens: 16, slo: [ttft<1s]}\n- {name: long, prompt-tokens: 400}\n")
 		res := r.run("run mix.yaml -c 2 -n 200")
 		assert.Equal(r, 1, res.code)
-		assert.Contains(r, oneLine(res.stdout), "for classes with no SLO, errors<5% is assumed")
+		assert.Contains(r, oneLine(res.stdout), "with no SLO on errors, errors<5% is assumed")
 		assert.Equal(r, 1, r.run("run mix.yaml --rate 20 --settle").code)
 		assert.Equal(r, "errors<5%", r.json(1, "capacity mix.yaml").Capacity.Binding)
 	})
@@ -124,7 +124,7 @@ func TestAPassRestsOnTheLeastTime(t *testing.T) {
 			l := r.level(0, line+" --out run"+more)
 			assert.Equal(r, results.StoppedSettled, l.Stopped)
 			assert.InDelta(r, seconds, l.Duration, 1)
-			assert.Equal(r, seconds < 30, strings.Contains(oneLine(r.run("report run").stdout), "This rests on only"))
+			assert.Equal(r, seconds < 30, strings.Contains(oneLine(r.run("report run").stdout), "it rests on only"))
 		})
 	}
 }
@@ -145,7 +145,7 @@ func TestACapacityRestsOnTheLeastTimeUnlessTheBudgetIsShorter(t *testing.T) {
 		}
 		res := r.run(line + " --min-time 5m --budget 100s")
 		assert.Equal(r, 0, res.code, res.stdout)
-		assert.Contains(r, oneLine(res.stdout), "This rests on only")
+		assert.Contains(r, oneLine(res.stdout), "it rests on only")
 	})
 }
 
@@ -180,7 +180,7 @@ func TestTheCapacityOfAQuotaIsItsLastingRate(t *testing.T) {
 			c := r.json(0, "capacity --slo ttft<1s --out run"+small).Capacity
 			assert.InDelta(r, 1.9, *c.Rate, 0.2, name)
 			assert.Equal(r, "rate_limit", c.Binding, name)
-			assert.Contains(r, oneLine(r.run("report run").stdout), "A rate limit sets this")
+			assert.Contains(r, oneLine(r.run("report run").stdout), "a rate limit sets this")
 		})
 	}
 }
@@ -192,8 +192,12 @@ func TestTheRatesOfConversationsComeInBothUnits(t *testing.T) {
 			r.simulate(fourSlots)
 			c := r.json(0, "capacity --turns 4 --min-time 1s --slo ttft<110ms@p80 --target-rate 100 --out run --by "+by+brief).Capacity
 			assert.InEpsilon(r, 4**c.ConversationRate, *c.RequestRate, 1e-9)
-			assert.InDelta(r, 100 / *c.ConversationRate, *c.Replicas, 1)
-			assert.Contains(r, oneLine(r.run("report run").stdout), "To serve 100 conversations (400 requests) a second takes")
+			each := *c.ConversationRate
+			if by == "rate" {
+				each = *c.Low
+			}
+			assert.EqualValues(r, math.Ceil(100/each), *c.Replicas)
+			assert.Contains(r, oneLine(r.run("report run").stdout), "replicas for 100 conversations (400 requests) a second")
 		})
 	}
 }

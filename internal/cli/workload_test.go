@@ -192,7 +192,7 @@ classes:
 		assert.InDelta(r, 300, short.Requests.OK, 25)
 		assert.Equal(r, []any{20.0, true, 100.0, false}, []any{*short.E2E.P50, *short.SLOs[0].Met, *long.E2E.P50, *long.SLOs[0].Met})
 		assert.InDelta(r, float64(short.Requests.OK), *l.Goodput*l.Duration, 1e-6)
-		assert.Contains(r, oneLine(r.run("report run").stdout), "FAIL: long: e2e<50ms@p95 was missed")
+		assert.Contains(r, oneLine(r.run("report run").stdout), "FAIL long: e2e<50ms@p95 was missed")
 		assert.Len(r, r.level(0, "report run --slo e2e<1s").Verdicts(), 1)
 
 		l = r.level(0, "run sub/mix.yaml -n 10 --output-tokens 3")

@@ -79,7 +79,7 @@ func (e *Experiment) setEndpoints() (err error) {
 	}
 	target.ShareSecrets(targets)
 	e.target = targets[0]
-	return exit.With(exit.Usage, judged.CheckSLOs())
+	return exit.With(exit.Usage, judged.CheckSLOs(e.scenario.Stages...))
 }
 
 func (e *Experiment) endpointFor(key endpointKey) (*endpoint, error) {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/analysis"
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/results"
@@ -140,6 +141,7 @@ func (e *Experiment) start(ctx context.Context) (err error) {
 			return exit.With(exit.Usage, err)
 		}
 	}
+	e.Run.Method.Setup = e.setup()
 	e.analyser = analysis.New(e.Run)
 	if !s.NoSave {
 		e.writer, err = store.Create(s.Out, e.Run)
@@ -265,6 +267,7 @@ func (e *Experiment) Finish(ctx context.Context, cause error) (*store.Saved, err
 	if cause != nil && (ctx.Err() == nil || !errors.Is(cause, ctx.Err())) {
 		e.Run.Error = e.target.Clean(cause.Error())
 	}
+	e.Run.Answer = judge.Run(e.Run)
 	saved := &store.Saved{Run: e.Run}
 	err := e.writer.Close(e.Run)
 	if err == nil && e.writer != nil {

@@ -61,6 +61,25 @@ func (e *Experiment) method() results.Method {
 	return m
 }
 
+// setup is the canonical description of the run's load and workload.
+func (e *Experiment) setup() results.Setup {
+	s := e.scenario
+	var loads []results.Load
+	if !s.Searching {
+		loads = s.Loads()
+	}
+	setup := results.NewSetup(&e.Run.Method, loads)
+	s.Describe(setup)
+	var later []string
+	for _, file := range e.Workload.Files {
+		if file.LaterDigest != "" {
+			later = append(later, file.LaterDigest)
+		}
+	}
+	setup.Set("later-rows", strings.Join(later, " "))
+	return setup
+}
+
 // fileWarnings has one warning of each code, whatever the number of files.
 func (e *Experiment) fileWarnings() (warnings []results.Warning) {
 	for _, file := range e.Workload.Files {

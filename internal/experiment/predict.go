@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/experiment/fit"
@@ -59,11 +60,7 @@ func (e *Experiment) markPredicted() error {
 	m.URL, m.API, m.Model, m.Server, m.Simulated = fitted.URL, cmp.Or(fitted.API, m.API), fitted.Model, fitted.Server, fitted.Simulated
 	m.Predicted, m.Calibrated, m.IgnoreEOS = true, true, !m.NaturalLength
 	m.Prediction = &results.Prediction{Fit: e.model.Name, Replicas: e.model.Replicas, Measured: []results.FitLevel{}, Warnings: e.model.Warnings}
-	for _, w := range e.model.Fit.Warnings {
-		if w.Code == results.WarningPoorFit {
-			m.Prediction.Warnings = append(m.Prediction.Warnings, w)
-		}
-	}
+	m.Prediction.Warnings = append(m.Prediction.Warnings, judge.Doubts(e.model.Fit)...)
 	const mostShown = 200
 	for _, l := range e.model.Fit.Levels {
 		if l.Load != nil && len(m.Prediction.Measured) < mostShown {
@@ -148,16 +145,26 @@ func (e *Experiment) PredictCapacity(ctx context.Context, byUsers bool, target T
 		c.RateUnit = "conversations"
 	}
 	e.Run.Capacity = c
-	trial := func(load float64, verdict string) (index *int, err error) {
-		index = new(len(e.Run.Levels))
-		listed := results.Trial{Level: *index, Verdict: verdict}
+	// Each level is listed with its own verdict, whatever the search expected of it.
+	trial := func(load float64) (index int, passed bool, err error) {
+		index = len(e.Run.Levels)
+		if err = e.predictLevel(ctx, p, e.NewPlan(p.SteadyLoad(load, byUsers))); len(e.Run.Levels) == index {
+			return index, false, err
+		}
+		listed, level := results.Trial{Level: index, Verdict: results.TrialMet}, e.Run.Levels[index]
 		if !byUsers {
 			listed.Rate = &load
 		}
-		if err = e.predictLevel(ctx, p, e.NewPlan(p.SteadyLoad(load, byUsers))); len(e.Run.Levels) > *index {
-			c.Trials = append(c.Trials, listed)
+		switch outcome := judge.Level(e.Run, level).Outcome; {
+		case outcome >= results.Missed:
+			listed.Verdict = results.TrialMissed
+		case load > found.Low && found.Binding == results.TrialBacklog:
+			listed.Verdict = results.TrialBacklog
+		case load > found.Low || outcome == results.Undecided:
+			listed.Verdict = results.TrialUndecided
 		}
-		return index, err
+		c.Trials = append(c.Trials, listed)
+		return index, listed.Verdict == results.TrialMet, err
 	}
 	if found.Outcome != results.Found {
 		plan := e.NewPlan(e.scenario.ClosedLoad(1))
@@ -176,19 +183,19 @@ func (e *Experiment) PredictCapacity(ctx context.Context, byUsers bool, target T
 		if byUsers {
 			load = math.Ceil(share * low)
 		}
-		if load > last && err == nil {
-			c.LowLevel, err = trial(load, results.TrialMet)
+		if load == last {
+			continue
+		}
+		index, passed, err := trial(load)
+		if err != nil {
+			return err
+		} else if passed {
+			c.Low, c.LowLevel = &load, &index
 		}
 		last = load
 	}
-	verdict := results.TrialMissed
-	if found.Binding == results.TrialBacklog {
-		verdict = results.TrialBacklog
-	}
-	if err == nil {
-		c.HighLevel, err = trial(high, verdict)
-	}
-	c.Low, c.High = &low, &high
+	index, _, err := trial(high)
+	c.High, c.HighLevel = &high, &index
 	return cmp.Or(err, setPredicted(ctx, c, p, found, target))
 }
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/experiment/capacity"
 	"github.com/loadtest/loadtest/internal/experiment/fit"
 	"github.com/loadtest/loadtest/internal/experiment/predict"
@@ -70,16 +71,24 @@ func (m *searchModel) aim() float64 {
 	return c.Low
 }
 
-// answer gives a search that ran out of time the model's capacity, held within what the trials have shown.
+// answer gives a search that ran out of time the model's capacity, unless the trials speak against it.
 func (m *searchModel) answer(c *results.Capacity) {
 	if m.fitter.Observations == nil || c.Binding == results.TrialRateLimit || m.ctx.Err() != nil {
 		return
 	}
 	m.Say("working out the capacity from a model of the server")
-	f := m.fitter.Fit(m.ctx, nil)
+	for _, l := range m.Run.Levels {
+		m.fitter.Faults.AddLevel(l)
+	}
+	f := m.fitter.FitAndCheck(m.ctx)
 	p := m.predictor(f)
 	found, err := p.Capacity(m.ctx, m.search.ByUsers, true)
 	if err != nil || found.Outcome != results.Found {
+		return
+	}
+	doubts := judge.Doubts(f)
+	if objection := judge.Objection(m.Run, found.Range, doubts); objection != "" {
+		c.Warnings = []results.Warning{{Code: "no_estimate", Message: "A model of the server gives no estimate: " + objection + "."}}
 		return
 	}
 	low, high := 0.0, math.Inf(1)
@@ -93,7 +102,7 @@ func (m *searchModel) answer(c *results.Capacity) {
 		}
 	}
 	found.Confine(low, max(low, high))
-	c.Warnings = f.Warnings
+	c.Warnings = doubts
 	// A fleet that cannot be simulated leaves the capacity standing.
 	_ = setPredicted(m.ctx, c, p, found, Target{Rate: m.search.TargetRate})
 }

@@ -38,7 +38,7 @@ func (o ComparisonOutput) Check() error {
 // Show writes every output, even if one of them fails. dir, if set, gets the document and the page.
 func (o ComparisonOutput) Show(r *results.Comparison, base, next []*store.Saved, dir string) error {
 	var errs []error
-	page := func(w io.Writer) error { return report.CompareHTML(w, r, runsOf(base), runsOf(next)) }
+	page := func(w io.Writer) error { return report.CompareHTML(w, r, Documents(base), Documents(next)) }
 	if dir != "" {
 		errs = append(errs,
 			store.WriteJSON(filepath.Join(dir, store.ComparisonFile), r),

@@ -32,7 +32,7 @@ func (o *Output) allExports() []*export {
 	return []*export{
 		{flag: "html", example: "report.html", usage: "write the page of charts to `FILE`; several runs overlay", write: o.writeHTML},
 		{flag: "junit", example: "slos.xml", usage: "write the SLOs to `FILE` as JUnit XML", write: func(w io.Writer, saved []*store.Saved) error {
-			return report.JUnit(w, runsOf(saved)...)
+			return report.JUnit(w, Documents(saved)...)
 		}},
 		{flag: "requests-csv", example: "requests.csv", usage: "write a row per request to `FILE`", records: true, write: func(w io.Writer, saved []*store.Saved) error {
 			return report.RequestsCSV(w, saved...)
@@ -43,7 +43,8 @@ func (o *Output) allExports() []*export {
 	}
 }
 
-func runsOf(saved []*store.Saved) (runs []*results.Run) {
+// Documents leaves out where the runs are saved.
+func Documents(saved []*store.Saved) (runs []*results.Run) {
 	for _, s := range saved {
 		runs = append(runs, s.Run)
 	}

@@ -54,7 +54,7 @@ func (o *Output) Flags(live bool) *pflag.FlagSet {
 		f.StringVar(&e.path, e.flag, "", e.usage)
 	}
 	f.StringVar(&o.svg, "svg", "", "write each chart as an SVG file in `DIR`")
-	f.BoolVar(&o.NoFail, "no-fail", false, "exit 0 even if an SLO is missed")
+	f.BoolVar(&o.NoFail, "no-fail", false, "exit 0 even if an SLO is missed, or its verdict is undecided")
 	if live {
 		f.BoolVarP(&o.Quiet, "quiet", "q", false, "show no progress")
 		f.StringVar(&o.listen, "prometheus-listen", "", "serve the live figures to Prometheus at this `ADDRESS` or port")
@@ -156,21 +156,21 @@ func (o *Output) SavePage(saved *store.Saved) error {
 func (o *Output) export(saved []*store.Saved) (errs []error) {
 	// Files come first, since a reader of standard output may keep us waiting.
 	if o.csv != "" && o.csv != "-" {
-		errs = append(errs, report.AppendCSV(o.csv, runsOf(saved)...))
+		errs = append(errs, report.AppendCSV(o.csv, Documents(saved)...))
 	}
 	errs = append(errs, o.saveSVGs(saved))
 	for _, e := range o.asked() {
 		errs = append(errs, e.save(o.Stdout, saved))
 	}
 	if o.csv == "-" {
-		errs = append(errs, report.CSV(o.Stdout, runsOf(saved)...))
+		errs = append(errs, report.CSV(o.Stdout, Documents(saved)...))
 	}
 	return errs
 }
 
 // Show writes every output, even if one of them fails.
 func (o *Output) Show(saved ...*store.Saved) error {
-	errs, runs := o.export(saved), runsOf(saved)
+	errs, runs := o.export(saved), Documents(saved)
 	for i, s := range saved {
 		report.Warnings(o.Stderr, s.Run, len(saved) > 1)
 		switch {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/analysis/rank"
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
@@ -49,7 +49,7 @@ func RunSweep(ctx context.Context, j *SweepJob) (*results.Sweep, error) {
 		return nil, cmp.Or(ctx.Err(), exit.With(exit.Usage, err))
 	}
 	if j.Output.DryRun {
-		err := j.resume()
+		err := j.resume(ctx)
 		if err == nil {
 			_, err = fmt.Fprint(j.Output.Stdout, j.plan(j.turns(), true))
 		}
@@ -63,7 +63,7 @@ func RunSweep(ctx context.Context, j *SweepJob) (*results.Sweep, error) {
 		return nil, err
 	}
 	defer stopServing()
-	folder, err := j.claim()
+	folder, err := j.claim(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -201,7 +201,7 @@ func (j *SweepJob) conclude() error {
 			}
 		}
 	}
-	rank.Rank(j.doc, runs)
+	judge.Sweep(j.doc, runs)
 	out := j.Output
 	out.sweep, out.sketches = j.doc, nil
 	errs := []error{j.save()}
@@ -215,7 +215,7 @@ func (j *SweepJob) conclude() error {
 	if out.json {
 		errs = append(errs, results.Encode(out.Stdout, j.doc))
 	} else if out.PrintsTable() {
-		errs = append(errs, report.Sweep(out.Stdout, j.doc, runsOf(all), j.dir, out.markdown))
+		errs = append(errs, report.Sweep(out.Stdout, j.doc, Documents(all), j.dir, out.markdown))
 	}
 	return errors.Join(errs...)
 }

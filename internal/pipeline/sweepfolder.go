@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,8 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 )
@@ -38,7 +41,7 @@ func (j *SweepJob) chooseDir() {
 }
 
 // claim takes the folder before it reads what is there, so that no other command can change that meanwhile.
-func (j *SweepJob) claim() (folder *disk.Folder, err error) {
+func (j *SweepJob) claim(ctx context.Context) (folder *disk.Folder, err error) {
 	if j.dir == "" {
 		folder, err = disk.ClaimNew(store.DefaultName(j.Scenario.Label))
 	} else {
@@ -48,7 +51,7 @@ func (j *SweepJob) claim() (folder *disk.Folder, err error) {
 		return nil, sweepUnsaved(err)
 	}
 	j.dir = folder.Path
-	if err = j.resume(); err == nil {
+	if err = j.resume(ctx); err == nil {
 		err = j.save()
 	}
 	if err != nil {
@@ -68,7 +71,7 @@ func sweepUnsaved(err error) error {
 }
 
 // resume checks that the folder is free, or holds a sweep that this command may go on with.
-func (j *SweepJob) resume() error {
+func (j *SweepJob) resume(ctx context.Context) error {
 	if j.dir == "" {
 		return nil
 	}
@@ -83,9 +86,32 @@ func (j *SweepJob) resume() error {
 		err = fmt.Errorf("%q holds a sweep with other settings, whose runs would not compare; "+
 			"repeat its command, which is in %s, or give --out a new folder", j.dir, store.SweepFile)
 	default:
-		err = j.takeOver(earlier.Variants)
+		if err = j.takeOver(earlier.Variants); err == nil {
+			err = j.checkSameWork(ctx)
+		}
 	}
 	return exit.With(exit.Usage, err)
+}
+
+// checkSameWork holds each run that is done against what its variant would send today. A file may have changed since.
+func (j *SweepJob) checkSameWork(ctx context.Context) error {
+	quiet := j.Env
+	quiet.Tell = nil
+	for _, v := range j.variants {
+		done := j.finished(v.Variant, 1)
+		if done == nil {
+			continue
+		}
+		today, err := experiment.DryRun(ctx, v.at("1"), quiet)
+		if err != nil {
+			return err
+		}
+		if differences := judge.DifferencesFromPlan(done.Run, &today.Method); differences != nil {
+			return fmt.Errorf("the earlier run of %s and this one would differ in %s, and could not be ranked together; "+
+				"restore what changed, or leave out --resume", v.Name, strings.Join(differences, ", "))
+		}
+	}
+	return nil
 }
 
 // diskFull is what a server, or an earlier release, says of a failure that may not come again.

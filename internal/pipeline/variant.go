@@ -216,8 +216,8 @@ func (j *SweepJob) run(ctx context.Context, v *variant, round int) (err error) {
 	}
 	if saved != nil && saved.Dir != "" {
 		v.Run = filepath.Join(j.dir, v.folder)
-		if outcome, reason := saved.Verdict(); outcome == results.Unmeasured {
-			err = cmp.Or(err, errors.New(reason))
+		if saved.Answer.Outcome == results.Unmeasured {
+			err = cmp.Or(err, errors.New(saved.Answer.Headline.Text))
 		}
 	}
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
@@ -47,9 +48,11 @@ func tradeOffChart(runs []*sketch.Run, against string, y axis, scale func(*resul
 				if l.DecodeTPS.P50 == nil || tokens == nil {
 					continue
 				}
-				p := tradeOff{*l.DecodeTPS.P50, *tokens * scale(&run.Method), sloWord(l) == "met" && !growing(l)}
+				outcome := judge.Level(run.Run, l).Outcome
+				p := tradeOff{*l.DecodeTPS.P50, *tokens * scale(&run.Method), outcome == results.Passed && run.HasSLOs()}
 				s.add(&p.perUser, &p.total, loadName(l.Load))
-				if points = append(points, p); missesAnSLO(l) {
+				points = append(points, p)
+				if outcome == results.Missed {
 					missed.add(&p.perUser, &p.total, "")
 				}
 			}

@@ -30,9 +30,7 @@ func changesByLoad(r *results.Comparison) (loads []loadChanges) {
 var changeHeader = []string{"", "base", "new", "ratio", "likely range", "verdict"}
 
 func changeCells(c results.Change) []string {
-	format := map[results.Unit]func(*float64) string{
-		results.Milliseconds: ms, results.PerSecond: number, results.Share: func(p *float64) string { return or(p, human.Percent) },
-	}[c.Unit]
+	format := func(figure *float64) string { return or(figure, c.Unit.Format) }
 	verdict := c.Verdict
 	switch {
 	case !c.Gates:
@@ -56,19 +54,6 @@ func design(r *results.Comparison) string {
 		return fmt.Sprintf("%s against %d of the base. The ranges come from how the runs differ from each other.", human.Counted(r.NewRuns, "new run"), r.BaseRuns)
 	}
 	return ""
-}
-
-func conclusion(r *results.Comparison) string {
-	word := "NO REGRESSION SHOWN"
-	if r.Count(results.Worse) > 0 {
-		word = "REGRESSION"
-	} else if r.Unfinished {
-		word = "INTERRUPTED, so there is no verdict"
-	}
-	return fmt.Sprintf("%s: %d worse, %d better, %d the same and %d undecided, at a threshold of %s.%s%s", word,
-		r.Count(results.Worse), r.Count(results.Better), r.Count(results.Same), r.Count(results.Unclear), human.Percent(r.Threshold),
-		when(slices.ContainsFunc(r.Changes, func(c results.Change) bool { return !c.Gates }), " Verdicts in brackets are outside --metric, and do not count."),
-		when(r.Count(results.Unclear) > 0, " Longer runs decide more."))
 }
 
 func ratio(v float64) string { return fmt.Sprintf("%.2f", v) }
@@ -105,9 +90,10 @@ func Compare(w io.Writer, r *results.Comparison, dir string, markdown bool) erro
 	for _, note := range r.Notes {
 		d.Field("Note", note)
 	}
+	d.Field("Note", when(slices.ContainsFunc(r.Changes, func(c results.Change) bool { return !c.Gates }),
+		"Verdicts in brackets are outside --metric, and do not count."))
 	d.Field("Saved", dir)
 	d.Field("Charts", when(dir != "", "%s", filepath.Join(dir, PageFile)))
-	d.Blank()
-	d.Text("%s", conclusion(r))
+	d.Answer(r.Answer)
 	return d.Print(w)
 }

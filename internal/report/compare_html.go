@@ -15,11 +15,12 @@ var compareCSS string
 // These are what templates/compare.html shows.
 
 type comparisonView struct {
-	Heading, Tone, Headline, Design string
-	Notes                           []string
-	Header                          []string
-	Loads                           []loadView
-	Sides                           []sideView
+	Heading, Design string
+	Answer          answerView
+	Notes           []string
+	Header          []string
+	Loads           []loadView
+	Sides           []sideView
 	// Band is the stretch of the axis that lies within the threshold.
 	Band span
 }
@@ -53,13 +54,8 @@ func between(low, high float64) span { return span{onAxis(low), onAxis(high) - o
 // CompareHTML writes the page of a comparison.
 func CompareHTML(w io.Writer, r *results.Comparison, base, next []*results.Run) error {
 	v := comparisonView{
-		Heading: comparisonTitle(r), Tone: "good", Headline: conclusion(r), Design: design(r), Notes: r.Notes,
+		Heading: comparisonTitle(r), Answer: newAnswerView(r.Answer), Design: design(r), Notes: r.Notes,
 		Header: changeHeader, Band: between(1-r.Threshold, 1+r.Threshold),
-	}
-	if r.Count(results.Worse) > 0 {
-		v.Tone = "bad"
-	} else if r.Unfinished || r.Count(results.Same)+r.Count(results.Better) == 0 {
-		v.Tone = "warn"
 	}
 	for _, load := range changesByLoad(r) {
 		view := loadView{Load: load.Load}

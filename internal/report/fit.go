@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
@@ -40,22 +40,10 @@ func Fit(w io.Writer, f *results.Fit, path string) error {
 	p.Blank()
 	p.Field("Saved", path)
 	p.Command("Repeat", f.Method.Command)
-	p.Blank()
-	switch {
-	case f.Poor():
-		p.Text("POOR FIT (poor_fit): the model is saved, but its predictions are not to be trusted.")
-	case f.Check == nil:
-		p.Text("NOT CHECKED: that takes three levels or more. Measure more loads before you rely on it.")
-	default:
-		const good = 0.15
-		ttft, itl := math.Expm1(f.Errors["ttft_ms.p50"]), math.Expm1(f.Errors["itl_ms.p50"])
-		rough := max(ttft, itl) > good
-		p.Text("%s FIT: it is usually within %.0f%% of the TTFT and %.0f%% of the ITL that were measured.%s", cmp.Or(when(rough, "ROUGH"), "GOOD"),
-			math.Ceil(100*ttft), math.Ceil(100*itl), when(rough, " Its ranges will be wide. A server whose speed comes and goes does that; a longer --budget may help."))
-	}
-	if !f.Poor() {
+	if len(judge.Doubts(f)) == 0 {
 		p.Command("Next", human.Command([]string{"loadtest", "predict", path, "--slo", "ttft<1s@p95", "--target-rate", "100/s"}))
 	}
+	p.Answer(f.Answer)
 	return p.Print(w)
 }
 
@@ -110,7 +98,8 @@ func unseen(f *results.Fit) string {
 
 // FitWarnings writes a fit's warnings in full.
 func FitWarnings(w io.Writer, f *results.Fit) {
-	for _, warning := range f.Warnings {
+	others := slices.DeleteFunc(slices.Clone(f.Warnings), func(w results.Warning) bool { return w.Code == results.WarningPoorFit })
+	for _, warning := range append(judge.Doubts(f), others...) {
 		var p Page
 		p.Field("warning:", warning.Code+": "+warning.Message)
 		_ = p.Print(w)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
@@ -114,7 +115,7 @@ func chartData(runs []*sketch.Run) (pageData, error) {
 }
 
 // shownLevel is the level that the page opens on: a search's answer, else the last load that all the
-// runs share, else the first level to miss an SLO, else the last. It is -1 if there are no levels.
+// runs share, else the one that the answer is about. It is -1 if there are no levels.
 func shownLevel(runs []*sketch.Run, run *results.Run) int {
 	if run.Capacity != nil && len(run.Levels) > 0 {
 		return slices.Index(run.Levels, bracketLevels(run)[0])
@@ -127,8 +128,5 @@ func shownLevel(runs []*sketch.Run, run *results.Run) int {
 			return find(run, l.Load)
 		}
 	}
-	if i := slices.IndexFunc(run.Levels, missesAnSLO); i >= 0 {
-		return i
-	}
-	return len(run.Levels) - 1
+	return slices.Index(run.Levels, judge.Deciding(run))
 }

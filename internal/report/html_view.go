@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -24,14 +24,15 @@ type runsView struct {
 	Tiles             []tile
 	SweepNote         string
 	// Ranking and Winner are those of a sweep, whose runs' own verdicts then follow the charts.
-	Ranking               []Table
-	Winner, WinnerCommand string
+	Ranking       []Table
+	Winner        answerView
+	WinnerCommand string
 }
 
 type runView struct {
 	Label, Subject string
 	Colour         int
-	Tone, Headline string
+	Answer         answerView
 	Findings       []finding
 	Knee           string // its load, unless that is among the findings
 	Warnings       []string
@@ -87,7 +88,7 @@ func newRunsView(runs []*sketch.Run) runsView {
 
 // unlike names what makes an overlay unfair. Loads are on its axes, so they may differ.
 func unlike(a, b *results.Run) []string {
-	differences := results.Differences(&results.Run{Method: a.Method}, &results.Run{Method: b.Method})
+	differences := judge.DifferencesInWorkload(a, b)
 	slos := func(run *results.Run) string {
 		return cmp.Or(strings.Join(slices.Sorted(slices.Values(sloTexts(run))), " "), "none")
 	}
@@ -108,8 +109,8 @@ func sloTexts(run *results.Run) (texts []string) {
 func newRunView(run *results.Run, index, shown int) runView {
 	const colours = 8
 	v := runView{
-		Label: run.Label, Subject: subject(&run.Method), Colour: index % colours, Tone: tone(run),
-		Headline: cmp.Or(headline(run), "Measured, with no SLO to judge it by."), Warnings: warnings(run),
+		Label: run.Label, Subject: subject(&run.Method), Colour: index % colours,
+		Answer: newAnswerView(judge.Run(run)), Warnings: warnings(run),
 		Method:  slices.Concat([]fact{{"Model", run.Method.Model}}, methodFacts(&run.Method), []fact{{"SLOs", strings.Join(sloTexts(run), ", ")}}),
 		Command: run.Method.Command,
 	}
@@ -124,7 +125,7 @@ func newRunView(run *results.Run, index, shown int) runView {
 			v.Knee = run.Levels[knee].Load.String()
 		}
 		if len(run.Levels) > 1 {
-			v.Overview = []Table{overviewTable(run.Levels)}
+			v.Overview = []Table{overviewTable(run)}
 		}
 	}
 	for _, l := range run.Levels {
@@ -137,23 +138,25 @@ func newRunView(run *results.Run, index, shown int) runView {
 	return v
 }
 
-// tone is the CSS class of a run's verdict.
-func tone(run *results.Run) string {
-	switch outcome, _ := run.Verdict(); {
-	case outcome == results.Missed || outcome == results.Unmeasured:
-		return "bad"
-	case outcome == results.Undecided || run.Interrupted || run.InProgress:
-		return "warn"
-	case len(run.Method.Goals()) > 0:
-		return "good"
+// answerView is what templates/parts.html shows of an answer.
+type answerView struct {
+	*results.Answer
+	// Tone is a CSS class.
+	Tone string
+}
+
+func newAnswerView(a *results.Answer) answerView {
+	tones := map[results.Outcome]string{results.Passed: "good", results.Undecided: "warn", results.Missed: "bad", results.Unmeasured: "bad"}
+	if a.Outcome == results.Passed && a.ClaimsNothing {
+		return answerView{Answer: a}
 	}
-	return ""
+	return answerView{a, tones[a.Outcome]}
 }
 
 func newFinding(l *results.Level) finding {
 	f := finding{Load: l.Load.String(), Diagnosis: join(" ", append([]string{diagnosis(l.Diagnosis)}, l.Diagnosis.Arithmetic...)...)}
 	for _, v := range l.Verdicts() {
-		f.Notes = append(f.Notes, "SLO "+verdict(v, l)+".")
+		f.Notes = append(f.Notes, "SLO "+when(l.Stages != nil, "over the stages together, ")+verdict(v, l)+".")
 	}
 	for _, e := range l.Errors[:min(3, len(l.Errors))] {
 		f.Notes = append(f.Notes, errorGroup(e))
@@ -186,28 +189,25 @@ func levelTiles(l *results.Level) (tiles []tile) {
 	return append(tiles, tile{"Succeeded", human.Count(l.Requests.OK), "of " + human.Counted(l.Requests.Sent+l.Requests.Unsent, "request")})
 }
 
-func overviewTable(levels []*results.Level) Table {
+func overviewTable(run *results.Run) Table {
+	levels := run.Levels
 	t := sweepTable(levels)
 	t.Header = append(t.Header, "steady "+workUnit(levels), "goodput/s", "failed", "SLO")
 	for i, l := range levels {
-		t.Rows[i] = append(t.Rows[i], number(l.Steady.Work()), number(l.Goodput), human.Count(l.Requests.Failed), sloWord(l))
+		t.Rows[i] = append(t.Rows[i], number(l.Steady.Work()), number(l.Goodput), human.Count(l.Requests.Failed), sloWord(run, l))
 	}
 	return t
 }
 
-// sloWord sums up a level's SLOs.
-func sloWord(l *results.Level) string {
-	switch verdicts := l.Verdicts(); {
-	case len(verdicts) == 0:
+// sloWord is the judge's verdict on a level, for a table.
+func sloWord(run *results.Run, l *results.Level) string {
+	outcome := judge.Level(run, l).Outcome
+	if outcome == results.Passed && !run.HasSLOs() {
 		return missing
-	case missesAnSLO(l):
-		return "MISSED"
-	case slices.ContainsFunc(verdicts, func(v slo.Result) bool { return v.Met == nil }):
-		return "not judged"
 	}
-	return "met"
+	return sloWords[outcome]
 }
 
-func missesAnSLO(l *results.Level) bool {
-	return slices.ContainsFunc(l.Verdicts(), func(v slo.Result) bool { return v.Met != nil && !*v.Met })
+var sloWords = map[results.Outcome]string{
+	results.Passed: "met", results.Undecided: "undecided", results.Missed: "MISSED", results.Unmeasured: "not judged",
 }

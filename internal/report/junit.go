@@ -1,12 +1,12 @@
 package report
 
 import (
-	"cmp"
 	"encoding/xml"
 	"fmt"
 	"io"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 )
@@ -52,7 +52,7 @@ func (s *testSuite) add(name string, outcome results.Outcome, lines ...string) {
 	s.Cases, s.Tests = append(s.Cases, c), s.Tests+1
 }
 
-// JUnit writes a suite for each run, with a case for its verdict and one for each SLO at each level.
+// JUnit writes a suite for each run, with a case for its verdict and one for each SLO at each level and stage.
 func JUnit(w io.Writer, runs ...*results.Run) error {
 	var all struct {
 		XMLName xml.Name    `xml:"testsuites"`
@@ -61,20 +61,28 @@ func JUnit(w io.Writer, runs ...*results.Run) error {
 	for _, run := range runs {
 		s := testSuite{Name: "loadtest." + human.Line(run.Label), Timestamp: run.Method.StartedAt.UTC().Format("2006-01-02T15:04:05")}
 		// The verdict has a case so that a run that broke off, or had no SLO, is never all green.
-		whole, _ := run.Verdict()
+		answer := judge.Run(run)
+		whole := answer.Outcome
 		if run.Interrupted {
 			whole = results.Unmeasured
 		}
-		s.add("verdict", whole, cmp.Or(headline(run), "No SLO was set."), title(run), run.Method.Command)
+		var lines []string
+		for _, line := range answer.All() {
+			lines = append(lines, line.String())
+		}
+		s.add("verdict", whole, append(lines, title(run), run.Method.Command)...)
 		seconds := 0.0
 		for _, l := range run.Levels {
 			seconds += l.Duration
 			if run.Capacity != nil { // its trials are meant to miss
 				continue
 			}
-			for _, v := range l.Verdicts() {
-				result, _ := run.Judge(l, v)
-				s.add(fmt.Sprintf("%s at %s", v.Objective, l.Load), result, verdict(v, l), outcome(l), diagnosis(l.Diagnosis))
+			for _, c := range judge.Checks(run, l) {
+				if c.IsAssumed && c.Outcome == results.Passed {
+					continue
+				}
+				name := fmt.Sprintf("%s at %s%s", c.Objective, l.Load, when(c.Stage != "", ", stage %s", c.Stage))
+				s.add(name, c.Outcome, verdict(c.Result, l), outcome(l), diagnosis(l.Diagnosis))
 			}
 		}
 		s.Time = fmt.Sprintf("%.3f", seconds)

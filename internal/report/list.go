@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
@@ -49,6 +50,8 @@ func headlineLevel(run *results.Run) *results.Level {
 
 func listedLoad(run *results.Run) string {
 	switch c, levels := run.Capacity, run.Levels; {
+	case c != nil && !judge.HasCapacity(run):
+		return "capacity " + missing
 	case c != nil && c.Concurrency != nil:
 		return "capacity " + when(c.Basis == results.Predicted, "~") + human.Counted(*c.Concurrency, "user")
 	case c != nil:
@@ -62,12 +65,12 @@ func listedLoad(run *results.Run) string {
 }
 
 func listedVerdict(run *results.Run) string {
-	switch outcome, _ := run.Verdict(); {
+	switch outcome := judge.Run(run).Outcome; {
 	case run.InProgress:
 		return "running"
 	case run.Interrupted:
 		return "interrupted"
-	case outcome == results.Passed && len(run.Method.Goals()) == 0:
+	case outcome == results.Passed && !run.HasSLOs():
 		return "no SLO"
 	default:
 		return map[results.Outcome]string{results.Passed: "pass", results.Missed: "fail", results.Undecided: "undecided", results.Unmeasured: "not measured"}[outcome]

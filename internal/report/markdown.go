@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 // document is what a report is written to: a terminal's page, or Markdown.
@@ -17,6 +18,7 @@ type document interface {
 	Field(name, text string)
 	Command(name, command string)
 	Table(Table)
+	Answer(*results.Answer)
 	Blank()
 	Print(io.Writer) error
 }
@@ -51,6 +53,13 @@ func (m *markdownPage) Text(format string, args ...any) {
 func (m *markdownPage) Field(name, text string) {
 	if text != "" {
 		m.WriteString("- **" + escape(name) + ":** " + escape(text) + "\n")
+	}
+}
+
+func (m *markdownPage) Answer(a *results.Answer) {
+	m.block("**" + escape(a.Headline.Label) + ":** " + escape(a.Headline.Text))
+	for _, line := range a.Lines {
+		m.Field(line.Label, line.Text)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/mattn/go-runewidth"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 const (
@@ -62,6 +63,18 @@ func (p *Page) Field(name, text string) {
 	first := when(name != p.lastField, "%s ", human.Line(name))
 	p.lastField = name
 	p.wrap(pad(first, margin), pad("", margin), strings.Fields(human.Line(text)), "")
+}
+
+// Answer writes the judge's lines as a block of their own, with their labels in a column.
+func (p *Page) Answer(a *results.Answer) {
+	p.Blank()
+	column := 10
+	for _, line := range a.All() {
+		column = max(column, width(line.Label)+2)
+	}
+	for _, line := range a.All() {
+		p.wrap(pad(line.Label, column), pad("", column), strings.Fields(human.Line(line.Text)), "")
+	}
 }
 
 // Command writes a shell command so that it can still be pasted.

@@ -74,7 +74,10 @@ func outcome(l *results.Level) string {
 func growing(l *results.Level) bool { return l.Little.Verdict == stats.Violated }
 
 func verdict(v slo.Result, l *results.Level) string {
-	if v.Met == nil {
+	if v.Met == nil && v.Unknown > 0 {
+		return fmt.Sprintf("%s undecided: %s of %s could not be judged, and could change the verdict",
+			v.Objective, human.Count(v.Unknown), human.Counted(v.Judged+v.Unknown, "request"))
+	} else if v.Met == nil {
 		return v.Objective + " not judged: no request had that metric"
 	}
 	word, doubt := "MISSED", "conclusive"
@@ -197,7 +200,7 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 	add("Ended by", finishReasons(l))
 	add("Abandoned", abandoned(l))
 	add("Cost", cost(l.Cost))
-	add("Queue", when(full || growing(l), "%s", queue(l.Little)))
+	add("Queue", cmp.Or(l.Diagnosis.Backlog, when(full || growing(l), "%s", queue(l.Little))))
 	if s := l.Server; s != nil && full {
 		add("Its metrics", join(", ", number(&s.Running)+" running", number(&s.Waiting)+" waiting",
 			when(s.PeakKV != nil, "KV cache up to %s", or(s.PeakKV, human.Percent)), when(s.PrefixHits != nil, "%s prefix hits", or(s.PrefixHits, human.Percent)),
@@ -210,7 +213,7 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 			maybe(g.Power, human.Number, "%s W"), maybe(g.JoulesPerToken, human.Number, "%s joules for each output token")))
 	}
 	for _, v := range l.Verdicts() {
-		add("SLO", verdict(v, l))
+		add("SLO", when(l.Stages != nil, "over the stages together, ")+verdict(v, l))
 	}
 	for _, stage := range l.Stages {
 		for _, v := range stage.SLOs {

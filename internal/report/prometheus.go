@@ -9,7 +9,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -64,11 +63,13 @@ func validLabel(text string) string { return strings.ToValidUTF8(text, "?") }
 // Watch returns a function that counts a run's records.
 func (e *Exporter) Watch(run *results.Run) func(*stats.Record) {
 	label := validLabel(run.Label)
-	objectives := map[string][]slo.Objective{}
-	for _, goal := range run.Method.Goals() {
-		objectives[goal.Class] = append(objectives[goal.Class], goal.Objective)
-	}
+	// The levels come one after the other.
+	level := -1
+	var good func(*stats.Record) bool
 	return func(r *stats.Record) {
+		if r.Level != level {
+			level, good = r.Level, run.Method.Goodput(run.Levels[r.Level].Load)
+		}
 		class := validLabel(r.Class)
 		observe := func(h *prometheus.HistogramVec, of func() (stats.Time, bool)) {
 			if t, ok := of(); ok {
@@ -83,7 +84,7 @@ func (e *Exporter) Watch(run *results.Run) func(*stats.Record) {
 		if r.Outcome != stats.OK {
 			return
 		}
-		if len(objectives) > 0 && slo.Good(objectives[""], r) && slo.Good(objectives[r.Class], r) {
+		if good != nil && good(r) {
 			e.good.WithLabelValues(label, class).Inc()
 		}
 		e.output.WithLabelValues(label, class).Add(float64(max(r.OutputTokens, 0)))

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 )
@@ -29,15 +30,8 @@ func Spread(w io.Writer, runs []*results.Run, markdown bool) error {
 		d.Text("%s", first.Levels[i].Load)
 		d.Table(levelSpread(runs, i))
 	}
-	passed := 0
-	for _, run := range runs {
-		if outcome, _ := run.Verdict(); outcome == results.Passed && !run.Interrupted {
-			passed++
-		}
-	}
-	if passed < len(runs) || len(first.Method.Goals()) > 0 {
-		d.Blank()
-		d.Text("%d of %d runs passed.", passed, len(runs))
+	if a := judge.Repeats(runs); a != nil {
+		d.Answer(a)
 	}
 	if _, err := io.WriteString(w, "\n"); err != nil {
 		return err

@@ -16,11 +16,11 @@ import (
 )
 
 func sweepTitle(s *results.Sweep) string {
-	return fmt.Sprintf("%s: %s, ranked by %s", s.Label, human.Counted(len(s.Variants), "variant"), s.RankedBy)
-}
-
-func score(s *results.Sweep, v results.Variant) string {
-	return number(v.Score) + " " + s.Unit + when(v.Predicted, " (predicted)")
+	how := "ranked by"
+	if len(s.Winners()) == 0 {
+		how = "with their"
+	}
+	return fmt.Sprintf("%s: %s, %s %s", s.Label, human.Counted(len(s.Variants), "variant"), how, s.RankedBy)
 }
 
 func rankingTable(s *results.Sweep) Table {
@@ -40,45 +40,24 @@ func rankingTable(s *results.Sweep) Table {
 			value, ok := v.Best.Figures[key]
 			row = append(row, cmp.Or(when(ok, "%s", human.Ms(value)), missing))
 		}
-		t.Rows = append(t.Rows, append(row, or(v.Best.Met, func(met bool) string { return cmp.Or(when(met, "met"), "MISSED") })))
+		word := or(v.Best.Met, func(met bool) string { return cmp.Or(when(met, "met"), "MISSED") })
+		if v.Best.Met == nil && *v.Verdict != results.Passed {
+			word = sloWords[*v.Verdict]
+		}
+		t.Rows = append(t.Rows, append(row, word))
 	}
 	return withoutEmptyColumns(t)
 }
 
-// winner names it, and says by how much it won.
-func winner(s *results.Sweep) string {
-	winners, ranked := s.Winners(), s.Ranked()
-	switch {
-	case ranked[0].Rank == nil:
-		return "NO WINNER: no variant could be measured."
-	case winners == nil:
-		return "NO WINNER: no variant served a request within the SLOs."
+// winnersCommand starts the best variant's server. It is empty unless all were ranked together.
+func winnersCommand(s *results.Sweep) string {
+	if winners := s.Winners(); len(winners) > 0 && winners[0].Group == 0 {
+		return winners[0].Launch
 	}
-	best := winners[0]
-	text := fmt.Sprintf("WINNER: %s, with a %s of %s.", best.Name, s.RankedBy, score(s, best))
-	if len(winners) > 1 {
-		var others []string
-		for _, v := range winners[1:min(len(winners), 6)] {
-			others = append(others, v.Name)
-		}
-		text = fmt.Sprintf("NO CLEAR WINNER: %s has the best %s, %s, but cannot be told apart from %s%s. Longer runs or --repeat may separate them.",
-			best.Name, s.RankedBy, score(s, best), strings.Join(others, "; "), when(len(winners) > 6, " and %d more", len(winners)-6))
-	}
-	if rest := ranked[len(winners):]; len(rest) > 0 && rest[0].Rank != nil {
-		switch next := rest[0]; {
-		case next.Score == nil || *next.Score == 0:
-			text += fmt.Sprintf(" The next, %s, served no request within the SLOs.", next.Name)
-		case s.RankedBy == results.ByCost:
-			text += fmt.Sprintf(" That is %s less than the next, %s.", human.Percent(1 - *best.Score / *next.Score), next.Name)
-		default:
-			text += fmt.Sprintf(" That is %.0f%% more than the next, %s.", 100*(*best.Score / *next.Score - 1), next.Name)
-		}
-	}
-	missed := best.Best != nil && best.Best.Met != nil && !*best.Best.Met
-	return join(" ", when(s.Interrupted, "INTERRUPTED: add --resume to go on. So far,"), text, when(missed, "Even it misses an SLO at every load that was tried."))
+	return ""
 }
 
-// Sweep writes the ranking, what went wrong, and last the winner with its command. dir is where it is saved.
+// Sweep writes the ranking, what went wrong, the winner's command, and last the answer. dir is where it is saved.
 func Sweep(w io.Writer, s *results.Sweep, runs []*results.Run, dir string, markdown bool) error {
 	d := newDocument(markdown)
 	d.Heading(sweepTitle(s) + when(slices.ContainsFunc(runs, func(r *results.Run) bool { return r.Method.Simulated }), " (SIMULATED, not a real server)"))
@@ -114,11 +93,8 @@ func Sweep(w io.Writer, s *results.Sweep, runs []*results.Run, dir string, markd
 	if _, err := os.Stat(filepath.Join(dir, PageFile)); err == nil {
 		d.Field("Charts", filepath.Join(dir, PageFile))
 	}
-	d.Blank()
-	d.Text("%s", winner(s))
-	if winners := s.Winners(); winners != nil {
-		d.Command("Start it", winners[0].Launch)
-	}
+	d.Command("Start it", winnersCommand(s))
+	d.Answer(s.Answer)
 	return d.Print(w)
 }
 
@@ -135,11 +111,9 @@ func SweepHTML(w io.Writer, s *results.Sweep, runs ...*sketch.Run) error {
 		})[:mostRuns]
 	}
 	return runsPage(w, runs, func(v *runsView) {
-		v.Heading, v.Ranking, v.Winner = sweepTitle(s), []Table{rankingTable(s)}, winner(s)
+		v.Heading, v.Ranking, v.Winner = sweepTitle(s), []Table{rankingTable(s)}, newAnswerView(s.Answer)
 		v.Subtitle = join(" · ", subject(&runs[0].Method), startTime(&runs[0].Method), when(all > mostRuns, "the charts show the best %d of %d runs", mostRuns, all))
-		if winners := s.Winners(); winners != nil {
-			v.WinnerCommand = winners[0].Launch
-		}
+		v.WinnerCommand = winnersCommand(s)
 		for _, variant := range s.Variants {
 			if variant.Error != "" {
 				v.Cautions = append(v.Cautions, variant.Name+": "+variant.Error)

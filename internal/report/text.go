@@ -1,7 +1,7 @@
 // Package report shows results: as text, as a page of charts, as exports, and live.
 //
 // It knows only the documents of results and profile, and nothing of how they were measured. It changes
-// no figure and no verdict. The only counting here is that of the charts and the HDR log, from the records.
+// no figure, and takes every verdict from the judge. The only counting here is that of the charts and the HDR log, from the records.
 package report
 
 import (
@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/results"
 )
 
@@ -39,7 +40,7 @@ func Text(w io.Writer, run *results.Run, dir string, markdown bool) error {
 		d.Field("Warnings", warningNames(l))
 	}
 	if run.Capacity != nil {
-		if met, failed := bracketTrials(run); met != nil && failed != nil && run.Capacity.Binding != results.TrialRateLimit {
+		if met, failed := run.Bracket(); met != nil && failed != nil && run.Capacity.Binding != results.TrialRateLimit {
 			d.Field("Beyond it", "At "+failed.Load.String()+": "+diagnosis(failed.Diagnosis))
 		}
 	}
@@ -53,10 +54,7 @@ func Text(w io.Writer, run *results.Run, dir string, markdown bool) error {
 		d.Field("Charts", filepath.Join(dir, PageFile))
 	}
 	d.Command("Repeat", run.Method.Command)
-	if text := headline(run); text != "" {
-		d.Blank()
-		d.Text("%s", text)
-	}
+	d.Answer(judge.Run(run))
 	return d.Print(w)
 }
 

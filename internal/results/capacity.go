@@ -1,5 +1,7 @@
 package results
 
+import "slices"
+
 // Capacity is the answer of a search. Low and High are in the unit that By names.
 type Capacity struct {
 	// Rate is the best estimate, in RateUnit a second.
@@ -69,21 +71,21 @@ const (
 	TrialUndecided = "undecided"
 )
 
-func (c *Capacity) verdict() (Outcome, string) {
-	switch c.Outcome {
-	case OutOfTime:
-		return Undecided, "the budget ran out before the search had narrowed"
-	case Unbounded:
-		return Undecided, "no number of users missed the SLOs; more only queue, so add a limit on ttft or e2e"
-	case MissedAlone:
-		if c.Binding == TrialRateLimit {
-			return Missed, "a rate limit turns away even one request at a time"
+// Bracket gives the trials that showed each side of a search's answer. Either may be nil.
+func (r *Run) Bracket() (met, failed *Level) {
+	c := r.Capacity
+	find := func(index *int, verdicts ...string) *Level {
+		for _, t := range slices.Backward(c.Trials) {
+			// Earlier releases saved no index, and their last trial of a kind was the nearest.
+			chosen := index != nil && t.Level == *index || index == nil && slices.Contains(verdicts, t.Verdict)
+			if chosen && t.Level >= 0 && t.Level < len(r.Levels) {
+				return r.Levels[t.Level]
+			}
 		}
-		return Missed, "even one request at a time misses " + c.Binding
-	case ClientGaveOut:
-		return Unmeasured, "this client gave out before the server did; give it more CPU or a machine of its own"
-	case NothingJudged:
-		return Unmeasured, "no request could be judged against the SLOs"
+		return nil
 	}
-	return Passed, ""
+	if c.Low != nil {
+		met = find(c.LowLevel, TrialMet)
+	}
+	return met, find(c.HighLevel, TrialMissed, TrialBacklog)
 }

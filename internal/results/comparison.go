@@ -1,5 +1,7 @@
 package results
 
+import "github.com/loadtest/loadtest/internal/base/human"
+
 // The verdicts on a change.
 const (
 	Better  = "better"
@@ -36,6 +38,7 @@ type Comparison struct {
 	// Notes are reasons for caution, such as differences that were forced.
 	Notes   []string `json:"notes"`
 	Changes []Change `json:"changes"`
+	Answer  *Answer  `json:"answer,omitempty"`
 }
 
 // Change is one metric of one level. Ratio is new over base; a nil bound is unbounded.
@@ -65,6 +68,11 @@ const (
 	PerSecond
 	Share
 )
+
+// Format writes a figure of that unit for people.
+func (u Unit) Format(value float64) string {
+	return map[Unit]func(float64) string{Milliseconds: human.Ms, PerSecond: human.Number, Share: human.Percent}[u](value)
+}
 
 // Count is the number of gating changes with a verdict.
 func (r *Comparison) Count(verdict string) (n int) {

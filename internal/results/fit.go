@@ -26,8 +26,41 @@ type Fit struct {
 
 	Levels []FitLevel `json:"levels"`
 	// Check is a load that was predicted without having been fitted on.
-	Check    *FitLevel `json:"check"`
+	Check *FitLevel `json:"check"`
+	// Faults are what the server did that the model leaves out.
+	Faults   Faults    `json:"faults,omitzero"`
 	Warnings []Warning `json:"warnings"`
+	Answer   *Answer   `json:"answer,omitempty"`
+}
+
+// Faults are the failures and the pauses among the measurements that a model was fitted on.
+type Faults struct {
+	Sent   int `json:"sent"`
+	Failed int `json:"failed"`
+	// Kind is that of the commonest error at Load, which lost the largest Share of its requests.
+	Kind  string  `json:"kind,omitempty"`
+	Load  string  `json:"load,omitempty"`
+	Share float64 `json:"share,omitempty"`
+	// Pause is the longest that the server stood still where the model does not.
+	Pause float64 `json:"pause_ms,omitempty"`
+}
+
+// Add counts the requests of a load. kind is that of its commonest error.
+func (f *Faults) Add(load string, sent, failed int, kind string) {
+	f.Sent += sent
+	f.Failed += failed
+	if share := float64(failed) / float64(max(sent, 1)); share > f.Share {
+		f.Kind, f.Load, f.Share = kind, load, share
+	}
+}
+
+// AddLevel counts those of a level.
+func (f *Faults) AddLevel(l *Level) {
+	var kind string
+	if len(l.Errors) > 0 {
+		kind = l.Errors[0].Kind
+	}
+	f.Add(l.Load.String(), l.Requests.Sent, l.Requests.Failed, kind)
 }
 
 // FitMethod is what was fitted, and from what.
@@ -96,6 +129,9 @@ type FitLevel struct {
 // The codes of warnings about a model.
 const (
 	WarningPoorFit      = "poor_fit"
+	WarningUncheckedFit = "unchecked_fit"
+	WarningFitFailures  = "fit_saw_failures"
+	WarningFitPauses    = "fit_saw_pauses"
 	WarningExtrapolated = "extrapolated"
 )
 
@@ -111,7 +147,7 @@ type Prediction struct {
 	Replicas int    `json:"replicas"`
 	// Measured are the steady loads that the model was fitted on or checked with, each of one replica.
 	Measured []FitLevel `json:"measured"`
-	// Warnings are those of the fit. Each level repeats them.
+	// Warnings are the doubts about the fit, and those about the prediction. Each level repeats them.
 	Warnings []Warning `json:"warnings,omitempty"`
 }
 

@@ -1,13 +1,14 @@
 // Package results is the saved documents as plain data: a run, a probe, a comparison and a selftest.
 //
-// Their JSON keys are a promise to users, so fields are only ever added. The package reads a verdict
-// off a document, but counts no records and touches no files.
+// Their JSON keys are a promise to users, so fields are only ever added. The package judges nothing,
+// counts no records and touches no files.
 package results
 
 import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/pkg/slo"
@@ -30,6 +31,8 @@ type Run struct {
 	Method   Method    `json:"method"`
 	Levels   []*Level  `json:"levels"`
 	Capacity *Capacity `json:"capacity,omitempty"`
+	// Answer is the judge's, for those who read the JSON. It is made again whenever the run is opened.
+	Answer *Answer `json:"answer,omitempty"`
 }
 
 // Method is how a run was measured.
@@ -57,6 +60,8 @@ type Method struct {
 	Settle       bool              `json:"settle,omitempty"`
 	Shard        *Shard            `json:"shard,omitempty"`
 	Merged       *Merged           `json:"merged,omitempty"`
+	// Setup is the load and the workload, for holding against another run's.
+	Setup Setup `json:"setup,omitempty"`
 	// Prediction is set if the run is predicted, and so no request was sent.
 	Prediction *Prediction `json:"prediction,omitempty"`
 	// Variant has the values that a sweep gave this run.
@@ -214,6 +219,8 @@ type Cost struct {
 type Group struct {
 	stats.Figures
 	SLOs []slo.Result `json:"slos"`
+	// Assumed is the verdict on [AssumedSLO], for a level or a stage with requests that it holds for.
+	Assumed *slo.Result `json:"assumed_slo,omitempty"`
 }
 
 // Observed is what only the run itself could see.
@@ -265,6 +272,10 @@ type Diagnosis struct {
 	// Knee marks the level of a sweep beyond which latency rises faster than throughput.
 	Knee       bool     `json:"knee"`
 	Arithmetic []string `json:"arithmetic,omitempty"`
+	// Pause is the longest that the server stood still, where neither a queue nor other prompts explain it.
+	Pause float64 `json:"pause_ms,omitempty"`
+	// Backlog says, of a staged load, in which stage one built up, and whether it cleared.
+	Backlog string `json:"backlog,omitempty"`
 }
 
 // Failures counts the requests that failed with that kind of error.
@@ -275,6 +286,17 @@ func (g *Group) Failures(kind string) int {
 		}
 	}
 	return 0
+}
+
+// UsersStalled reports whether half of a closed loop's users, or more, ended on a stalled request.
+// A stuck user sends no more, so the share of failed requests cannot show a server that has stopped.
+func (l *Level) UsersStalled() bool {
+	return l.Load.Mode == Closed && l.Load.Concurrency != nil && 2*l.Failures(stats.KindStalled) >= *l.Load.Concurrency
+}
+
+// Warned reports whether the level has a warning with that code.
+func (l *Level) Warned(code string) bool {
+	return slices.ContainsFunc(l.Warnings, func(w Warning) bool { return w.Code == code })
 }
 
 // WarningLeftOut is the code of the warning that requests without a latency could move a percentile.

@@ -46,7 +46,7 @@ func withClass(class, objective string) string {
 }
 
 // Goals lists the run's objectives, and then those of each class.
-func (m *Method) Goals() (goals []Goal) {
+func (m *Method) Goals() (goals Goals) {
 	for _, s := range m.SLOs {
 		goals = append(goals, Goal{Objective: s.Objective})
 	}
@@ -58,12 +58,83 @@ func (m *Method) Goals() (goals []Goal) {
 	return goals
 }
 
-// Covered reports whether any objective holds for the requests of a class.
-func (m *Method) Covered(class string) bool {
-	return len(m.SLOs) > 0 || slices.ContainsFunc(m.Workload, func(c Class) bool { return c.Name == class && len(c.SLOs) > 0 })
+// AssumedSLO holds for the requests that no SLO on errors covers.
+var AssumedSLO, _ = slo.Parse("errors<5%")
+
+// Goals are the objectives that hold together: a run's, or a stage's.
+type Goals []Goal
+
+// GoalsIn lists the objectives that hold in a stage.
+func (m *Method) GoalsIn(stage Stage) (goals Goals) {
+	if stage.SLOs == nil {
+		return m.Goals()
+	}
+	for _, s := range stage.SLOs {
+		goals = append(goals, Goal{Objective: s.Objective})
+	}
+	return goals
 }
 
-// SetSLOs replaces all of a run's objectives, those of classes too. Its levels must then be counted again.
+// Assumes reports whether [AssumedSLO] holds for the requests of a class.
+func (goals Goals) Assumes(class string) bool {
+	return !slices.ContainsFunc(goals, func(g Goal) bool { return g.Metric == slo.Errors && (g.Class == "" || g.Class == class) })
+}
+
+// Good reports whether a request counts as goodput.
+func (goals Goals) Good(r *stats.Record) bool {
+	for _, g := range goals {
+		if g.Covers(r) && !slo.Good([]slo.Objective{g.Objective}, r) {
+			return false
+		}
+	}
+	return slo.Good(nil, r)
+}
+
+// Goodput tells which requests count as that, each by the SLOs of its own stage. It is nil if there are none anywhere.
+func (m *Method) Goodput(load Load) func(*stats.Record) bool {
+	byStage := []Goals{m.Goals()} // stages count from 1
+	for _, stage := range load.Stages {
+		byStage = append(byStage, m.GoalsIn(stage))
+	}
+	if len(slices.Concat(byStage...)) == 0 {
+		return nil
+	}
+	return func(r *stats.Record) bool {
+		if load.HasOwnSLOs(r) {
+			return byStage[r.Stage].Good(r)
+		}
+		return byStage[0].Good(r)
+	}
+}
+
+// Unjudged reports whether the stage is a deliberate overload, in which nothing need hold.
+func (s Stage) Unjudged() bool { return s.SLOs != nil && len(s.SLOs) == 0 }
+
+// HasOwnSLOs reports whether a request belongs to a stage in which the run's SLOs do not hold.
+func (l Load) HasOwnSLOs(r *stats.Record) bool {
+	return r.Stage > 0 && r.Stage <= len(l.Stages) && l.Stages[r.Stage-1].SLOs != nil
+}
+
+// HasSLOs reports whether the user set any, for the run, a class or a stage.
+func (r *Run) HasSLOs() bool {
+	own := func(s Stage) bool { return len(s.SLOs) > 0 }
+	staged := func(l *Level) bool { return slices.ContainsFunc(l.Load.Stages, own) }
+	return len(r.Method.Goals()) > 0 || slices.ContainsFunc(r.Levels, staged)
+}
+
+// Verdicts lists the level's SLO results, and then those of its classes, whose names lead their objectives.
+func (l *Level) Verdicts() []slo.Result {
+	verdicts := slices.Clone(l.SLOs)
+	for _, class := range l.Classes {
+		for _, v := range class.SLOs {
+			v.Objective = withClass(class.Name, v.Objective)
+			verdicts = append(verdicts, v)
+		}
+	}
+	return verdicts
+}
+
+// SetSLOs replaces all of a run's objectives, those of classes too, but not those of stages. Its levels must then be counted again.
 func (r *Run) SetSLOs(slos []SLO) {
 	before := r.Method.Goals()
 	r.Method.SLOs = slos
@@ -75,9 +146,13 @@ func (r *Run) SetSLOs(slos []SLO) {
 	r.Method.Settle = r.Method.Settle && slices.Equal(before, r.Method.Goals())
 }
 
-// CheckSLOs returns an error if an SLO limits something that none of its requests can have.
-func (m *Method) CheckSLOs() error {
-	for _, goal := range m.Goals() {
+// CheckSLOs returns an error if an SLO, the run's or a stage's, limits something that none of its requests can have.
+func (m *Method) CheckSLOs(stages ...Stage) error {
+	goals := m.Goals()
+	for _, stage := range stages {
+		goals = append(goals, m.GoalsIn(stage)...)
+	}
+	for _, goal := range goals {
 		streams := m.Streams()
 		if goal.Class != "" {
 			streams = !m.ClassOf(goal.Class).NoStream

@@ -2,6 +2,7 @@ package results
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 )
@@ -22,6 +23,7 @@ type Sweep struct {
 	RankedBy string    `json:"ranked_by"`
 	Unit     string    `json:"unit"`
 	Variants []Variant `json:"variants"`
+	Answer   *Answer   `json:"answer,omitempty"`
 }
 
 // What a sweep ranks by. Only a cost is better when lower.
@@ -39,7 +41,12 @@ type Variant struct {
 	// Run is its folder, which holds its run, or with --repeat its runs. It is empty if it has none.
 	Run     string `json:"run,omitempty"`
 	Outcome string `json:"outcome"`
-	// Rank counts from 1, and is shared by variants that cannot be told apart.
+	// Verdict is the outcome of its own run, or of the worst of several, and Reason says why that is no pass.
+	Verdict *Outcome `json:"verdict,omitempty"`
+	Reason  string   `json:"reason,omitempty"`
+	// Group counts from 1, where variants differ in their load or workload. Only those of one group are ranked together.
+	Group int `json:"group,omitempty"`
+	// Rank counts from 1, and is shared by variants that cannot be told apart. One that met the SLOs at no load has none.
 	Rank  *int     `json:"rank,omitempty"`
 	Score *float64 `json:"score,omitempty"`
 	// Best is the level that the score is of, or for a capacity the nearest that was measured.
@@ -60,7 +67,7 @@ type Variant struct {
 type VariantLevel struct {
 	Load    Load    `json:"load"`
 	Figures Figures `json:"figures"`
-	// Met is nil without SLOs. It says whether any of the variant's levels met them all.
+	// Met says whether it met every SLO. It is nil if that is undecided, and without SLOs unless too many requests failed.
 	Met *bool `json:"met"`
 }
 
@@ -73,28 +80,22 @@ const (
 	VariantPending      = "not_run"
 )
 
-// Winners are the variants of the first rank, best first.
-func (s *Sweep) Winners() (winners []Variant) {
-	for _, v := range s.Ranked() {
-		if v.Rank != nil && *v.Rank == 1 && v.Score != nil && *v.Score > 0 {
-			winners = append(winners, v)
-		}
-	}
-	return winners
+// Winners are the variants of the first rank, best first, in one group after the other.
+func (s *Sweep) Winners() []Variant {
+	return slices.DeleteFunc(s.Ranked(), func(v Variant) bool { return v.Rank == nil || *v.Rank > 1 })
 }
 
-// Ranked lists the variants from best to worst, and then those with no rank.
+// Ranked lists each group's variants from best to worst, and then those with no rank.
 func (s *Sweep) Ranked() []Variant {
-	merit := func(v Variant) float64 {
+	last := math.MaxInt
+	return slices.SortedStableFunc(slices.Values(s.Variants), func(a, b Variant) int {
+		order := cmp.Or(cmp.Compare(cmp.Or(a.Group, last), cmp.Or(b.Group, last)), cmp.Compare(*cmp.Or(a.Rank, &last), *cmp.Or(b.Rank, &last)))
 		switch {
-		case v.Rank == nil:
-			return -1
-		case v.Score == nil:
-			return 0
+		case order != 0 || a.Rank == nil || a.Score == nil || b.Score == nil:
+			return order
 		case s.RankedBy == ByCost:
-			return 1 / *v.Score
+			return cmp.Compare(*a.Score, *b.Score)
 		}
-		return *v.Score
-	}
-	return slices.SortedStableFunc(slices.Values(s.Variants), func(a, b Variant) int { return cmp.Compare(merit(b), merit(a)) })
+		return cmp.Compare(*b.Score, *a.Score)
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/pkg/client"
 )
@@ -52,6 +53,8 @@ func (s *Scenario) idleInRun(getenv func(string) string) []Idle {
 			Why: "shapes an open loop; add a rate, as in --rate 2/s"},
 		{Names: "min-time", When: hasOwnEnd && !s.HasSLOs(),
 			Why: "is for a level without an end of its own, or with an SLO; leave it out, or add --slo"},
+		{Names: "slo", When: len(s.SLOs) > 0 && s.Stages != nil && !slices.ContainsFunc(s.Stages, inheritsSLOs),
+			Why: "has no effect, since every stage has its own; leave it out, or change the stages in the file"},
 		{Names: "save-text", When: s.NoSave, Cause: "no-save", Why: "has no effect with --no-save; leave out one"},
 		{Names: "api-key-env insecure ca-cert", When: s.Sim != "",
 			Why: "has no effect on the simulator, which has no key or certificate; leave it out, or use --url"},
@@ -61,6 +64,8 @@ func (s *Scenario) idleInRun(getenv func(string) string) []Idle {
 			Why: "has no effect on plain HTTP; leave it out, or start the URL with https://"},
 	}
 }
+
+func inheritsSLOs(stage results.Stage) bool { return stage.SLOs == nil }
 
 func (s *Scenario) mayUseTLS(getenv func(string) string) bool {
 	addresses := slices.DeleteFunc(slices.Clone(s.MetricsURLs), func(address string) bool { return address == "off" })

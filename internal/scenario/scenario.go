@@ -131,7 +131,8 @@ func (s *Scenario) MostUsers() int {
 
 // HasSLOs reports whether there is anything to judge.
 func (s *Scenario) HasSLOs() bool {
-	return len(s.SLOs) > 0 || slices.ContainsFunc(s.Mix, func(c Class) bool { return len(c.SLOs) > 0 })
+	staged := slices.ContainsFunc(s.Stages, func(stage results.Stage) bool { return len(stage.SLOs) > 0 })
+	return len(s.SLOs) > 0 || staged || slices.ContainsFunc(s.Mix, func(c Class) bool { return len(c.SLOs) > 0 })
 }
 
 // Validate finds settings that contradict each other.

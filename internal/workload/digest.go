@@ -9,19 +9,28 @@ import (
 	"time"
 )
 
-// digest sums up the first rows of a file.
+// digest sums up the rows of a file. The first are kept apart, since saved runs are compared by their sum.
 type digest struct {
-	hash.Hash
-	rows int
+	first, later sum
+	rows         int
 }
 
-func newDigest() *digest { return &digest{Hash: sha256.New()} }
+const firstRows = 1000
+
+type sum struct{ hash.Hash }
+
+func newDigest() *digest { return &digest{first: sum{sha256.New()}, later: sum{sha256.New()}} }
 
 func (d *digest) add(at time.Duration, e entry) {
 	d.rows++
-	if d.rows > 1000 {
-		return
+	if d.rows <= firstRows {
+		d.first.add(at, e)
+	} else {
+		d.later.add(at, e)
 	}
+}
+
+func (d sum) add(at time.Duration, e entry) {
 	for _, t := range e.turns {
 		_, _ = fmt.Fprintln(d, at, t.prompt, t.output)
 		for _, m := range t.messages {
@@ -34,7 +43,7 @@ func (d *digest) add(at time.Duration, e entry) {
 }
 
 // addDetails is kept from rows that never needed it, since saved runs are compared by their digests.
-func (d *digest) addDetails(t entryTurn) {
+func (d sum) addDetails(t entryTurn) {
 	details := []any{t.fields, t.model, t.blocks}
 	for _, m := range t.messages {
 		details = append(details, m.Whole)
@@ -46,4 +55,4 @@ func (d *digest) addDetails(t entryTurn) {
 	_ = json.NewEncoder(d).Encode(plain)
 }
 
-func (d *digest) String() string { return hex.EncodeToString(d.Sum(nil)[:6]) }
+func (d sum) String() string { return hex.EncodeToString(d.Sum(nil)[:6]) }

@@ -27,6 +27,8 @@ type FileInfo struct {
 	Skipped int
 	// Digest tells files apart by what their first rows ask for, however they were saved.
 	Digest string
+	// LaterDigest does so for the rest, of which a file too large to check adds only its size. It is empty if there are none.
+	LaterDigest string
 	// Summary says what was understood, in a sentence for people.
 	Summary string
 	// Notices become warnings of the run.
@@ -165,7 +167,13 @@ func (f *findings) finish(r *feed, timing string, whole bool) (FileInfo, error) 
 				column, role, r.last.row.Names()))
 		}
 	}
-	f.Skipped, f.Digest = r.Skipped, f.digest.String()
+	f.Skipped, f.Digest = r.Skipped, f.digest.first.String()
+	if !whole {
+		_, _ = fmt.Fprintln(f.digest.later, r.FileSize)
+	}
+	if !whole || f.digest.rows > firstRows {
+		f.LaterDigest = f.digest.later.String()
+	}
 	requests := float64(max(1, f.requests))
 	f.meanTokens, f.meanMedia = f.promptTokens/requests, float64(f.sentMedia)/requests
 	f.noticeUnused(r)

@@ -69,11 +69,10 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 	}
 	// Whatever breaks a run also makes it the last.
 	last := runs[len(runs)-1]
-	outcome, reason := last.Verdict()
 	if ctx.Err() != nil && last.Interrupted {
 		err = errors.Join(ctx.Err(), err)
-	} else if outcome == results.Unmeasured {
-		err = errors.Join(errors.New(reason), err)
+	} else if last.Answer.Outcome == results.Unmeasured {
+		err = errors.Join(errors.New(last.Answer.Headline.Text), err)
 	}
 	return resultOf(runs), err
 }

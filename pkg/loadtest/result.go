@@ -11,7 +11,7 @@ import (
 
 // Result is a test's outcome. As JSON it is the whole of run.json, which has more than these fields.
 type Result struct {
-	// Passed says that the test ran to its end and met every SLO. With none, under 5% of requests must have failed.
+	// Passed says that the test ran to its end and met every SLO. With none on errors, under 5% of requests must have failed.
 	Passed bool
 	// Reason says why it did not pass.
 	Reason string
@@ -63,11 +63,12 @@ func resultOf(runs []*store.Saved) *Result {
 }
 
 func newResult(saved *store.Saved) *Result {
-	outcome, reason := saved.Verdict()
+	r := &Result{Passed: saved.Answer.Outcome == results.Passed && !saved.Interrupted, Dir: saved.Dir, run: saved.Run}
 	if saved.Interrupted {
-		outcome, reason = results.Unmeasured, "the test was interrupted"
+		r.Reason = "the test was interrupted"
+	} else if !r.Passed {
+		r.Reason = saved.Answer.Headline.Text
 	}
-	r := &Result{Passed: outcome == results.Passed, Reason: reason, Dir: saved.Dir, run: saved.Run}
 	for _, l := range saved.Levels {
 		level := Level{Figures: l.Figures, SLOs: l.Verdicts(), Warnings: map[string]string{}}
 		if l.Load.Concurrency != nil {

@@ -114,16 +114,46 @@ func Parse(text string) (Objective, error) {
 
 func decimal(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
 
+// MetBy reports whether it is met if so many of all the requests are within its limit.
+func (o Objective) MetBy(within, all int) bool {
+	const rounding = 1e-12
+	share := float64(within) / float64(all)
+	if o.Metric == Errors {
+		return share > o.Target+rounding // exactly 1% is not under 1%
+	}
+	return share >= o.Target-rounding
+}
+
+// Verdict is nil if no request was judged, or if those whose fate is unknown could tip it either way.
+func (o Objective) Verdict(within, judged, unknown int) (met *bool) {
+	all := judged + unknown
+	if judged == 0 || o.MetBy(within, all) != o.MetBy(within+unknown, all) {
+		return nil
+	}
+	return new(o.MetBy(within, all))
+}
+
 type judgement int
 
 const (
-	unjudged judgement = iota
+	// exempt is a request that the objective does not apply to, such as the ITL of a single token.
+	exempt judgement = iota
+	// unknown is one that met or missed it, and does not show which.
+	unknown
 	hit
 	miss
 )
 
 // judge also returns the request's value as a share of the limit, at most 1.
 func (o Objective) judge(r *stats.Record) (j judgement, closeness float64) {
+	j, closeness = o.judgeAsSent(r)
+	if j == hit && r.CutByLimit { // the whole reply might have been late, or no good
+		return unknown, 0
+	}
+	return j, closeness
+}
+
+func (o Objective) judgeAsSent(r *stats.Record) (j judgement, closeness float64) {
 	if o.Metric == Task {
 		return o.judgeTask(r)
 	}
@@ -131,17 +161,19 @@ func (o Objective) judge(r *stats.Record) (j judgement, closeness float64) {
 	case o.Metric == Errors && r.Outcome == stats.Abandoned:
 		return hit, 0
 	case o.Metric != Errors && r.LeavesAfter > 0 && !o.decidedWithin(r.LeavesAfter):
-		return unjudged, 0 // whatever its end, since judging those that ended in time would favour the quick
+		return exempt, 0 // whatever its end, since judging those that ended in time would favour the quick
 	case r.Outcome == stats.Failed || r.Outcome == stats.Unsent:
 		return miss, 1
 	case r.NoStream && o.Metric.NeedsStream():
-		return unjudged, 0
+		return exempt, 0
 	case r.Unfinished():
 		return o.judgeCancelled(r)
 	case o.Metric == Errors:
 		return hit, 0
 	case r.First == nil && !r.Answered() || o.Metric == TTFA && r.Reasoned && r.Answer == nil:
 		return miss, 1 // the user got nothing
+	case (o.Metric == ITL || o.Metric == TPS || o.Metric == Gap) && r.OutputTokens < 2:
+		return exempt, 0
 	}
 	return o.compare(o.value(r))
 }
@@ -159,7 +191,7 @@ func (o Objective) judgeTask(r *stats.Record) (judgement, float64) {
 		part = &stats.TaskPart{Due: r.Due, Ends: true}
 	}
 	if part == nil || part.Before >= o.Limit {
-		return unjudged, 0
+		return exempt, 0
 	}
 	elapsed := r.End - part.Due
 	if r.Answered() && part.Ends {
@@ -168,8 +200,10 @@ func (o Objective) judgeTask(r *stats.Record) (judgement, float64) {
 	switch {
 	case r.Outcome == stats.Failed || r.Outcome == stats.Unsent || elapsed >= o.Limit:
 		return miss, 1
+	case r.Outcome == stats.Cancelled:
+		return unknown, 0
 	case r.Unfinished() || !part.Ends:
-		return unjudged, 0
+		return exempt, 0
 	case !r.Answered():
 		return miss, 1
 	}
@@ -179,11 +213,13 @@ func (o Objective) judgeTask(r *stats.Record) (judgement, float64) {
 // judgeCancelled looks only at requests that had the whole limit to run in.
 // Judging the younger ones that were quick would favour the quick.
 func (o Objective) judgeCancelled(r *stats.Record) (judgement, float64) {
-	if o.Metric == Errors || o.Metric == ITL || o.Metric == TPS || r.End-r.Due < o.Limit {
-		return unjudged, 0
-	}
 	value, ok := o.value(r)
+	young := r.End-r.Due < o.Limit
 	switch {
+	case young && ok && (o.Metric == TTFT || o.Metric == TTFA):
+		return exempt, 0 // it is known to have been in time
+	case young || o.Metric == Errors || o.Metric == ITL || o.Metric == TPS:
+		return unknown, 0
 	case o.Metric == Gap && r.Last != nil && r.End-*r.Last >= o.Limit:
 		return miss, 1
 	case o.Metric == E2E || o.Metric != Gap && !ok:
@@ -195,7 +231,7 @@ func (o Objective) judgeCancelled(r *stats.Record) (judgement, float64) {
 func (o Objective) compare(value stats.Time, ok bool) (judgement, float64) {
 	switch {
 	case !ok:
-		return unjudged, 0
+		return unknown, 0
 	case value < o.Limit:
 		return hit, float64(value) / float64(o.Limit)
 	}
@@ -216,10 +252,13 @@ func (o Objective) value(r *stats.Record) (stats.Time, bool) {
 	return r.ITL()
 }
 
-// Good reports whether a request succeeded and missed no limit: whether it counts as goodput.
+// Good reports whether a request succeeded and is known to have missed no limit: whether it counts as goodput.
 func Good(objectives []Objective, r *stats.Record) bool {
 	for _, o := range objectives {
-		if j, _ := o.judge(r); j == miss && (o.Metric != Task || r.Turn == 0) { // a task is not one request's fault
+		if o.Metric == Task && r.Turn > 0 { // a task is not one request's fault
+			continue
+		}
+		if j, _ := o.judge(r); j == miss || j == unknown {
 			return false
 		}
 	}

@@ -14,11 +14,14 @@ import (
 // Result is the verdict on one objective.
 type Result struct {
 	Objective string `json:"objective"`
-	// Attainment is the share of judged requests that met the limit. With none judged, it and Met are nil.
+	// Attainment is the share of judged requests that met the limit. With none judged, it is nil.
 	Attainment *float64 `json:"attainment"`
 	Judged     int      `json:"judged"`
 	Unjudged   int      `json:"unjudged"`
-	Met        *bool    `json:"met"`
+	// Unknown counts those of the unjudged that may have missed, such as buffered replies under a limit on ITL.
+	Unknown int `json:"unknown"`
+	// Met is nil if none was judged, or if the unknown could change it.
+	Met *bool `json:"met"`
 	// Conclusive says that a one-sided 95% bound lies on the verdict's side of the target.
 	Conclusive bool `json:"conclusive"`
 	// Effective is the number of independent requests that the sample is worth.
@@ -28,6 +31,14 @@ type Result struct {
 	Needed *int `json:"requests_needed"`
 }
 
+// Within counts the judged requests that met the limit.
+func (r Result) Within() int {
+	if r.Attainment == nil {
+		return 0
+	}
+	return int(math.Round(*r.Attainment * float64(r.Judged)))
+}
+
 // Tracker counts the records of one level against one objective, in any order
 // and in bounded memory. It is not safe for concurrent use.
 type Tracker struct {
@@ -35,9 +46,9 @@ type Tracker struct {
 	// conclusion. It is the chance of a wrong one that is accepted over all those looks.
 	RepeatedRisk float64
 
-	objective              Objective
-	start                  stats.Time
-	hits, misses, unjudged int
+	objective                       Objective
+	start                           stats.Time
+	hits, misses, unjudged, unknown int
 	// closeness is each latency as a share of the limit, and missed is 1 for a miss and 0 for a hit.
 	closeness, missed bins.Series
 }
@@ -52,7 +63,11 @@ func (t *Tracker) Add(r *stats.Record) {
 	j, closeness := t.objective.judge(r)
 	missed := 0.0
 	switch j {
-	case unjudged:
+	case unknown:
+		t.unjudged++
+		t.unknown++
+		return
+	case exempt:
 		if t.objective.Metric != Task || r.Turn <= 0 || r.Unfinished() { // most turns are just not the one that decides
 			t.unjudged++
 		}
@@ -71,21 +86,17 @@ func (t *Tracker) Add(r *stats.Record) {
 // will fare worse, so the objective is never conclusively met.
 func (t *Tracker) Result(backlogGrowing bool) Result {
 	n := float64(t.hits + t.misses)
-	res := Result{Objective: t.objective.String(), Judged: int(n), Unjudged: t.unjudged}
+	res := Result{Objective: t.objective.String(), Judged: int(n), Unjudged: t.unjudged, Unknown: t.unknown}
 	if n == 0 {
 		return res
 	}
 	share := float64(t.hits) / n
-	const rounding = 1e-12
-	met := share >= t.objective.Target-rounding
-	if t.objective.Metric == Errors {
-		met = share > t.objective.Target+rounding // exactly 1% is not under 1%
-	}
-	res.Attainment, res.Met = &share, &met
+	res.Attainment, res.Met = &share, t.objective.Verdict(t.hits, res.Judged, t.unknown)
+	met := t.objective.MetBy(t.hits, res.Judged)
 
 	perIndependent := t.correlation(met)
 	res.Effective = n / perIndependent
-	if met && backlogGrowing {
+	if res.Met == nil || met && backlogGrowing {
 		return res
 	}
 	settled := func(requests float64) bool { return t.settled(share, requests/perIndependent, met) }

@@ -46,7 +46,7 @@ func (a *Accumulator) inner() (Steady, Little) {
 	w := a.timeline.span(lo, hi)
 	rate := func(what int) *float64 { return new(w.amount[what] / w.seconds) }
 	verdict := Holds
-	if a.timeline.growing(lo, hi) || a.timeline.queueGrowing(lo, hi) {
+	if (a.timeline.growing(lo, hi) || a.timeline.queueGrowing(lo, hi)) && !a.timeline.drained(lo, hi) {
 		verdict = Violated
 	}
 	return Steady{a.throughput(*rate(successes), *rate(tokens)), rate(goods)}, a.timeline.little(lo, hi, verdict)
@@ -130,6 +130,16 @@ func (t *timeline) queueGrowing(lo, hi int) bool {
 	// By chance alone, n arrivals are about √n more or fewer than their mean.
 	chance := math.Sqrt(float64(t.span(lo, hi).arrivals))
 	return queued[parts-1] > tolerance*expected+chance
+}
+
+// drained reports whether most of the backlog was gone again by the end of the window, as after a spike.
+func (t *timeline) drained(lo, hi int) bool {
+	var peak, last float64
+	for i := range segments {
+		last = t.span(lo+(hi-lo)*i/segments, lo+(hi-lo)*(i+1)/segments).inSystem()
+		peak = max(peak, last)
+	}
+	return last < peak/2
 }
 
 // stillRising tells a backlog from a ramp-up that has levelled off: it compares the last two quarters.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -23,10 +24,10 @@ type Run struct {
 // Options say what to compare, and what counts as a regression.
 type Options struct {
 	Threshold float64
-	// SLOs, if any, replace those saved in the runs.
-	SLOs []results.SLO
 	// Gates, if any, are the only metrics that can fail the comparison.
 	Gates []Selector
+	// Forced says that the user knows of any difference in the runs' work.
+	Forced bool
 }
 
 // pairing is what the two sides measured at one load: a sample for each run, or for each block.
@@ -39,7 +40,7 @@ type pairing struct {
 	sameChance bool
 }
 
-// Compare pairs the loads in order. Each side needs at least one run.
+// Compare pairs the loads in order. Each side needs at least one run, and all must have the same SLOs.
 func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 	r := &results.Comparison{
 		Kind: "compare", Format: results.Format, Base: base[0].Label, New: next[0].Label, Threshold: o.Threshold,
@@ -52,8 +53,7 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 		}
 	}
 	r.Unfinished = slices.ContainsFunc(next, endedEarly)
-	runs := slices.Concat(base, next)
-	goals := goalsOf(o.SLOs, runs)
+	goals := base[0].Method.Goals()
 	all := rows(&base[0].Method, goals)
 	// Each side's samples, by class and then by load.
 	before, after := map[string][][]*sample{}, map[string][][]*sample{}
@@ -92,7 +92,8 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 		}
 		notes = append(notes, p.cautions()...)
 	}
-	r.Notes = slices.Concat([]string{}, generalNotes(r, runs), notes)
+	r.Notes = slices.Concat([]string{}, generalNotes(r, base, next), notes)
+	r.Answer = judge.Comparison(r, documents(base), documents(next), o.Forced)
 	return r, nil
 }
 
@@ -139,36 +140,20 @@ func readLoads(runs []Run, goals []results.Goal, class string) (loads [][]*sampl
 	return loads, nil
 }
 
-// goalsOf lists the given SLOs or, without any, those of any run.
-func goalsOf(slos []results.SLO, runs []Run) (goals []results.Goal) {
-	all := (&results.Method{SLOs: slos}).Goals()
-	if len(slos) == 0 {
-		for _, run := range runs {
-			all = append(all, run.Method.Goals()...)
-		}
+func documents(runs []Run) (all []*results.Run) {
+	for _, run := range runs {
+		all = append(all, run.Run)
 	}
-	for _, goal := range all {
-		if !slices.Contains(goals, goal) {
-			goals = append(goals, goal)
-		}
-	}
-	return goals
+	return all
 }
 
-// Differences names what makes any of the runs unlike the first, other than the server.
-func Differences(runs []Run) (found []string) {
-	for _, run := range runs[1:] {
-		for _, difference := range results.Differences(runs[0].Run, run.Run) {
-			if !slices.Contains(found, difference) {
-				found = append(found, difference)
-			}
-		}
+func generalNotes(r *results.Comparison, base, next []Run) (notes []string) {
+	runs := slices.Concat(base, next)
+	differences := judge.DifferencesAmong(documents(runs))
+	if replies := judge.UnlikeReplies(documents(base), documents(next)); replies != "" {
+		differences = append(differences, replies)
 	}
-	return found
-}
-
-func generalNotes(r *results.Comparison, runs []Run) (notes []string) {
-	for _, difference := range Differences(runs) {
+	for _, difference := range differences {
 		notes = append(notes, "The runs differ in "+difference+".")
 	}
 	if slices.ContainsFunc(runs, endedEarly) {

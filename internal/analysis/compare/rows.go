@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // This file lists what is compared, and how each design estimates it.
@@ -116,7 +117,19 @@ func (p pairing) percentile(q int) estimate {
 	if p.sameChance {
 		e = e.covering(percentileRatio(a, b, q, p.alpha))
 	}
-	return e
+	return e.showing(pooledPercentile(p.base, q), pooledPercentile(p.next, q))
+}
+
+// pooledPercentile is that of all a side's requests; nil if none has the metric.
+func pooledPercentile(samples []*sample, q int) *float64 {
+	var all stats.Histogram
+	for _, s := range samples {
+		all.Merge(&s.histograms[quantiles[q].metric])
+	}
+	if t, ok := all.Percentile(quantiles[q].p); ok {
+		return new(t.Ms())
+	}
+	return nil
 }
 
 func (p pairing) throughput() estimate {
@@ -133,7 +146,18 @@ func (p pairing) throughput() estimate {
 	if p.sameChance {
 		e = e.covering(throughputRatio(a, b, p.alpha))
 	}
-	return e
+	overAllTheTime := func(samples []*sample) *float64 {
+		var work, seconds float64
+		for _, s := range samples {
+			work += rate(s) * s.Duration
+			seconds += s.Duration
+		}
+		if work == 0 {
+			return nil
+		}
+		return new(work / seconds)
+	}
+	return e.showing(overAllTheTime(p.base), overAllTheTime(p.next))
 }
 
 // errorShare pools the samples, so that rare failures add up.

@@ -102,7 +102,7 @@ func read(side Run, goals []results.Goal) ([]*sample, error) {
 
 func (s *sample) count(r *stats.Record, goals []results.Goal) {
 	for g, goal := range goals {
-		if goal.Covers(r) {
+		if goal.Covers(r) && !s.Load.HasOwnSLOs(r) {
 			s.trackers[g].Add(r)
 		}
 	}

@@ -43,6 +43,18 @@ func (p pairing) spread(ofBase, ofNext func(*sample) float64) estimate {
 	return e.widened(max(margin, resolution))
 }
 
+// showing puts in the figures of the sides' own requests, and widens the range to hold their ratio.
+// A mean over samples would hide a few that were far slower than the rest.
+func (e estimate) showing(base, next *float64) estimate {
+	e.base, e.next = base, next
+	if base == nil || next == nil || *base == 0 {
+		return e
+	}
+	e.value = *next / *base
+	e.low, e.high = min(e.low, e.value), max(e.high, e.value)
+	return e
+}
+
 // logarithms leaves out a missing figure and, of blocks, its partner too.
 func (p pairing) logarithms(ofBase, ofNext func(*sample) float64) (before, after []float64) {
 	if p.design == results.Alternating {

@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
@@ -48,9 +49,11 @@ func Annotate(run *results.Run, evidence map[*results.Level]*tally.Evidence) {
 		l.Warnings = warnings(&run.Method, l)
 		l.Diagnosis = (&examination{level: l, method: &run.Method, lightest: lightest, speedSteady: speedSteady}).diagnose()
 		l.Diagnosis.Arithmetic = arithmetic(&run.Method, l)
+		l.Diagnosis.Pause = longestPause(l)
+		l.Diagnosis.Backlog = stagedBacklog(l.Level)
 	}
 	if speedSteady && run.Method.PairID == "" {
-		markKnee(levels)
+		markKnee(run, levels)
 	}
 }
 
@@ -64,11 +67,15 @@ func inSystem(l level) float64 {
 
 // markKnee finds the level with the most throughput for its latency, if a heavier one has clearly less.
 // That ratio is Kleinrock's "power", which peaks where a queue begins to form.
-func markKnee(levels []level) {
+// A knee reads as a load to run at, so one that does not pass is not named.
+func markKnee(run *results.Run, levels []level) {
 	power := func(l level) float64 {
 		return value(cmp.Or(l.Steady.Work(), l.Throughput.Work())) / max(value(l.E2E.Mean), 1e-9)
 	}
 	knee := slices.MaxFunc(levels, func(a, b level) int { return cmp.Compare(power(a), power(b)) })
+	if judge.Level(run, knee.Level).Outcome != results.Passed {
+		return
+	}
 	knee.Diagnosis.Knee = slices.ContainsFunc(levels, func(l level) bool {
 		return l.Load.Mode == knee.Load.Mode && inSystem(l) > 1.2*inSystem(knee) && power(l) < 0.85*power(knee)
 	})

@@ -151,6 +151,9 @@ func backlog(_ *results.Method, l level) string {
 	if l.Little.Verdict == stats.Violated && share(l.Evidence.StalledInReply, l.Requests.Sent) >= 0.05 {
 		return "Requests piled up, because those that stalled never ended."
 	}
+	if staged := stagedBacklog(l.Level); staged != "" {
+		return "There was " + staged + "."
+	}
 	return when(l.Little.Verdict == stats.Violated,
 		"The backlog was growing, so this load is more than the server can take, and a longer run would show worse latencies.")
 }

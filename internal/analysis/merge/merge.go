@@ -11,6 +11,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/analysis"
 	"github.com/loadtest/loadtest/internal/analysis/diagnose"
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
@@ -48,6 +49,7 @@ func (set *Set) Write(dir, label string, watch func(*results.Run) func(*stats.Re
 	}
 	level.Stopped, level.PeakInFlight = stopped, peak.result()
 	analysis.New(run).Conclude(counts)
+	run.Answer = judge.Run(run)
 	return &store.Saved{Run: run, Dir: w.Dir}, w.Close(run)
 }
 
@@ -79,6 +81,8 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 	m.Command = withoutShardFlags(m.Command)
 	m.Notes = map[string]string{}
 	run.Partial = !m.Whole()
+	m.Setup = maps.Clone(m.Setup)
+	m.DescribeShare()
 	for _, s := range slices.Backward(set.shards) {
 		maps.Copy(m.Notes, s.Method.Notes)
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
@@ -108,7 +109,7 @@ func foreign(s, usual *store.Saved) (why string) {
 	case a.Model != b.Model || a.API != b.API:
 		return fmt.Sprintf("it measured %s by the %s API, not %s by the %s API", a.Model, a.API, b.Model, b.API)
 	case a.Shard.RunID != b.Shard.RunID:
-		return "it differs in " + cmp.Or(strings.Join(results.Differences(s.Run, usual.Run), ", "), "its seed, limits, timing or SLOs")
+		return "it differs in " + cmp.Or(strings.Join(judge.Differences(s.Run, usual.Run), ", "), "its seed, limits, timing or SLOs")
 	}
 	return ""
 }

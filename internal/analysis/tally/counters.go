@@ -9,22 +9,45 @@ import (
 // group counts a set of requests, and judges them against the objectives that hold for it.
 type group struct {
 	*stats.Accumulator
+	start stats.Time
+	goals results.Goals
+	// trackers has one for each goal.
 	trackers []*slo.Tracker
+	// assumed judges the errors of the classes for which assumes is true. It may be nil.
+	assumed *slo.Tracker
+	assumes func(class string) bool
 }
 
-func newGroup(objectives []slo.Objective, good func(*stats.Record) bool, start stats.Time) *group {
-	g := &group{Accumulator: stats.NewAccumulator(start)}
+func newGroup(good func(*stats.Record) bool, start stats.Time) *group {
+	g := &group{Accumulator: stats.NewAccumulator(start), start: start}
 	g.Good = good
-	for _, o := range objectives {
-		g.trackers = append(g.trackers, slo.NewTracker(o, start))
-	}
 	return g
 }
 
-func (g *group) add(r *stats.Record) {
+func (g *group) judge(goals ...results.Goal) {
+	for _, goal := range goals {
+		g.goals = append(g.goals, goal)
+		g.trackers = append(g.trackers, slo.NewTracker(goal.Objective, g.start))
+	}
+}
+
+// assume limits the errors that none of the goals does.
+func (g *group) assume(goals results.Goals) {
+	g.assumed, g.assumes = slo.NewTracker(results.AssumedSLO, g.start), goals.Assumes
+}
+
+func (g *group) add(r *stats.Record, judged bool) {
 	g.Add(r)
-	for _, t := range g.trackers {
-		t.Add(r)
+	if !judged {
+		return
+	}
+	for i, goal := range g.goals {
+		if goal.Covers(r) {
+			g.trackers[i].Add(r)
+		}
+	}
+	if g.assumed != nil && g.assumes(r.Class) {
+		g.assumed.Add(r)
 	}
 }
 
@@ -38,13 +61,20 @@ func (g *group) verdicts(growing bool) []slo.Result {
 	verdicts := make([]slo.Result, len(g.trackers))
 	for i, t := range g.trackers {
 		verdicts[i] = t.Result(growing)
+		verdicts[i].Objective = g.goals[i].String()
 	}
 	return verdicts
 }
 
 func (g *group) result(growing bool) results.Group {
 	f := g.Figures()
-	return results.Group{Figures: f, SLOs: g.verdicts(growing || f.Little.Verdict == stats.Violated)}
+	r := results.Group{Figures: f, SLOs: g.verdicts(growing || f.Little.Verdict == stats.Violated)}
+	if g.assumed != nil {
+		if v := g.assumed.Result(false); v.Judged+v.Unknown > 0 {
+			r.Assumed = &v
+		}
+	}
+	return r
 }
 
 // share is the result of a part that ran beside others. Its rates are over the level's seconds, so that the parts add up.

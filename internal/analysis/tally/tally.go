@@ -32,30 +32,38 @@ type Tally struct {
 
 // New starts counting for a level whose Load and Start are set.
 func New(m *results.Method, level *results.Level) *Tally {
-	// objectives holds those of each class, and under the empty name those of all requests.
-	objectives := map[string][]slo.Objective{}
-	for _, goal := range m.Goals() {
-		objectives[goal.Class] = append(objectives[goal.Class], goal.Objective)
-	}
-	var good func(*stats.Record) bool
-	if len(objectives) > 0 {
-		good = func(r *stats.Record) bool {
-			return slo.Good(objectives[""], r) && (r.Class == "" || slo.Good(objectives[r.Class], r))
-		}
-	}
-
 	t := &Tally{method: m, level: level, classes: map[string]*group{}, models: map[string]*group{}, evidence: evidenceCounter{method: m, load: level.Load}}
 	t.evidence.drift.start = level.Start
 	t.evidence.breakdown.warmLoad = m.WarmLoad
-	t.all = newGroup(objectives[""], good, level.Start)
+
+	goals, stages := m.Goals(), level.Load.Stages
+	good := m.Goodput(level.Load)
+	// The level's own verdicts leave out the stages that have other SLOs, and so there are none if all have.
+	judged := stages == nil || slices.ContainsFunc(stages, func(s results.Stage) bool { return s.SLOs == nil })
+	part := func(class string) *group {
+		g := newGroup(good, level.Start)
+		for _, goal := range goals {
+			if judged && goal.Class == class {
+				g.judge(results.Goal{Objective: goal.Objective})
+			}
+		}
+		return g
+	}
+	t.newPart = func() *group { return part("") }
+	t.all = t.newPart()
+	t.all.assume(goals)
 	for _, class := range m.Workload {
 		if class.Name != "" {
-			t.classes[class.Name] = newGroup(objectives[class.Name], good, level.Start)
+			t.classes[class.Name] = part(class.Name)
 		}
 	}
-	t.newPart = func() *group { return newGroup(objectives[""], good, level.Start) }
-	for range level.Load.Stages {
-		t.stages = append(t.stages, t.newPart())
+	for _, stage := range stages {
+		g := newGroup(good, level.Start)
+		g.judge(m.GoalsIn(stage)...)
+		if !stage.Unjudged() {
+			g.assume(m.GoalsIn(stage))
+		}
+		t.stages = append(t.stages, g)
 	}
 	for range m.Replicas {
 		t.servers = append(t.servers, t.newPart())
@@ -76,19 +84,20 @@ func (t *Tally) RestoreGaps() error {
 
 // Add counts a record.
 func (t *Tally) Add(r *stats.Record) {
-	t.all.add(r)
+	judged := !t.level.Load.HasOwnSLOs(r)
+	t.all.add(r, judged)
 	t.evidence.add(r)
 	if class := t.classes[r.Class]; class != nil {
-		class.add(r)
+		class.add(r, judged)
 	}
 	if r.Stage > 0 && r.Stage <= len(t.stages) {
-		t.stages[r.Stage-1].add(r)
+		t.stages[r.Stage-1].add(r, true)
 	}
 	if r.Replica > 0 && r.Replica <= len(t.servers) {
-		t.servers[r.Replica-1].add(r)
+		t.servers[r.Replica-1].add(r, judged)
 	}
 	if r.Model != "" {
-		t.modelGroup(r.Model).add(r)
+		t.modelGroup(r.Model).add(r, judged)
 	}
 	if r.Clipped {
 		t.clipped++

@@ -10,13 +10,21 @@ import (
 // conclude writes the bracket, and what follows from it, into the result.
 func (s *search) conclude() {
 	r := s.result
+	// A pass that was never run for the least time is no answer.
+	for s.low != nil && s.low.lasted < s.least() && !s.briefPassStands() {
+		s.low.Met = false
+		s.setBracket()
+		if r.Outcome == results.Found {
+			r.Outcome = results.OutOfTime
+		}
+	}
 	conversations := s.Method.Conversation != nil
 	r.Basis, r.RateUnit = results.Measured, "requests"
 	if conversations && !s.ByUsers {
 		r.RateUnit = "conversations"
 	}
 	if s.high != nil {
-		r.High, r.HighLevel, r.Binding = &s.high.load, &s.high.index, s.high.Tightest
+		r.High, r.HighLevel, r.Binding = &s.high.load, &s.high.index, cmp.Or(r.Binding, s.high.Tightest)
 	}
 	if r.Outcome == results.OutOfTime {
 		r.Needed = new(s.timeNeeded())
@@ -48,8 +56,13 @@ func (s *search) conclude() {
 	if conversations {
 		r.ConversationRate = &arrivals
 	}
-	if s.TargetRate > 0 && arrivals > 0 {
-		r.TargetRate, r.Replicas = s.TargetRate, new(int(math.Ceil(s.TargetRate/arrivals)))
+	// No replica of a fleet gets more than the load that was seen to meet the SLOs.
+	each := s.low.load
+	if s.ByUsers {
+		each = arrivals
+	}
+	if s.TargetRate > 0 && each > 0 {
+		r.TargetRate, r.Replicas = s.TargetRate, new(int(math.Ceil(s.TargetRate/each)))
 	}
 }
 

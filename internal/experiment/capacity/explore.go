@@ -13,7 +13,8 @@ func (s *search) explore() (load float64, err error) {
 	budget := s.Left()
 	// A few clean requests are enough to go on. With a miss among them, it takes more to tell.
 	alone, err := s.run(Trial{Users: 1, Requests: 200, Exploring: true}, 0, func(state point) bool {
-		return state.Missed || state.Requests >= 3 && (state.agrees() || s.Left() < budget*3/4)
+		const enough = 40
+		return state.Missed || state.Unknown && state.Requests >= enough || state.Requests >= 3 && (state.agrees() || s.Left() < budget*3/4)
 	})
 	s.loneE2E = (budget - s.Left()).Seconds() // all that is known if no request ended
 	if err != nil || alone.level == nil {
@@ -26,7 +27,7 @@ func (s *search) explore() (load float64, err error) {
 	case alone.Missed:
 		s.result.Outcome, s.result.Binding = results.MissedAlone, alone.Tightest
 		return 0, nil
-	case mean == nil || alone.Tightest == "":
+	case mean == nil || alone.Tightest == "" || alone.Unknown:
 		if s.Left() > 0 {
 			s.result.Outcome = results.NothingJudged
 		}

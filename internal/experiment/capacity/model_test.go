@@ -96,7 +96,7 @@ func TestTheBracketHoldsAKnownCapacityForShortAndLongReplies(t *testing.T) {
 		assert.True(t, *c.Low <= truth && truth <= *c.High && *c.High / *c.Low <= 1.5, "%v to %v, not %v", *c.Low, *c.High, truth)
 		assert.InEpsilon(t, truth, *c.Rate, 0.1)
 		assert.InEpsilon(t, 100**c.Rate, *c.OutputTokens, 0.1)
-		assert.Equal(t, int(math.Ceil(1000 / *c.Rate)), *c.Replicas)
+		assert.Equal(t, int(math.Ceil(1000 / *c.Low)), *c.Replicas)
 		assert.Contains(t, c.Binding, "ttft<")
 		assert.Less(t, m.peak, 100, "the server is never flooded")
 	}

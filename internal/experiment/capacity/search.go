@@ -46,8 +46,8 @@ type Search struct {
 	Probe func(allowed time.Duration) error
 	// Typical is about how long a request takes alone; 0 if unknown.
 	Typical time.Duration
-	// BudgetWins lets an answer stand that the budget left no time to confirm.
-	BudgetWins bool
+	// Budget is set if the user chose it. One that is too short for the least time then wins over that.
+	Budget     time.Duration
 	ByUsers    bool
 	MostUsers  int
 	TargetRate float64
@@ -62,6 +62,8 @@ type point struct {
 	index int
 	// lasted is the time over which its judged requests were due.
 	lasted time.Duration
+	// missedSoFar says that an SLO was missed at face value, whether or not that was conclusive.
+	missedSoFar bool
 	// quota says that the load is the rate that a rate limit let in.
 	quota bool
 }
@@ -69,7 +71,9 @@ type point struct {
 func (p point) failed() bool { return p.Missed || p.Backlog == settle.Growing }
 
 // agrees reports whether the SLOs hold at face value. That is enough for a longer look at a load that has been proved.
-func (p point) agrees() bool { return !p.failed() && !p.starved() && p.Excess < 0 && p.Tightest != "" }
+func (p point) agrees() bool {
+	return !p.failed() && !p.starved() && !p.missedSoFar && !p.Unknown && p.Excess < 0 && p.Tightest != ""
+}
 
 // starved reports whether some request waited for most of the trial. Where the newest go first,
 // that is all that a slight overload shows, since the others are served at once.
@@ -88,6 +92,11 @@ type search struct {
 	trialRequests int     // requests after which a trial is left undecided
 	// misled counts the brief passes that a longer trial did not bear out.
 	misled int
+	// paused counts the trials in which the server stood still, and elapsed is the time of all.
+	paused  int
+	elapsed time.Duration
+	// triedAlone says that one request at a time has been tried at length.
+	triedAlone bool
 	// quotaMeasured says that a rate limit has been met, and looked into.
 	quotaMeasured bool
 	probed        bool
@@ -119,7 +128,13 @@ func (s Search) Find() (*results.Capacity, error) {
 		load = f.next()
 	}
 	for ; err == nil && f.result.Outcome == results.OutOfTime && s.Left() > 0; load = f.next() {
-		err = f.try(f.aimed(load))
+		if f.timeToConfirm() > 0 && s.Left() <= f.timeToConfirm() {
+			err = f.confirm()
+			continue
+		}
+		if err = f.try(f.aimed(load)); err == nil {
+			err = f.tryAlone()
+		}
 		// A load that fails its longer trial leaves a lower one as the answer, and that must be confirmed in turn.
 		for misled := -1; err == nil && f.result.Outcome == results.Found && f.misled > misled; {
 			misled = f.misled
@@ -131,17 +146,71 @@ func (s Search) Find() (*results.Capacity, error) {
 }
 
 // thorough reports whether every trial must now last the least time.
-func (s *search) thorough() bool { return s.misled >= 2 }
+func (s *search) thorough() bool { return s.misled >= 2 || s.paused > 0 }
+
+// least is how long a pass must last. Once the server has stood still, that must be long enough for it to do so again.
+func (s *search) least() time.Duration {
+	least := s.Method.LeastTime()
+	if s.paused == 0 {
+		return least
+	}
+	const pauses, mostTimes = 3, 4
+	return min(max(pauses*s.elapsed/time.Duration(s.paused), least), mostTimes*least)
+}
+
+// briefPassStands reports whether the user's budget leaves no room for a search and the least time too.
+func (s *search) briefPassStands() bool {
+	return s.Budget > 0 && s.Budget < 2*s.Method.LeastTime() && s.misled == 0 && s.paused == 0
+}
+
+// timeToConfirm is the part of the budget that is kept for running the highest pass for the least time; 0 if it has been.
+func (s *search) timeToConfirm() time.Duration {
+	if s.low == nil || s.low.lasted >= s.least() || s.briefPassStands() || s.Left() < s.least() {
+		return 0
+	}
+	const spare, drain = 1.1, 5 // requests' times
+	return seconds(spare*s.least().Seconds() + drain*s.loneE2E + s.conversation.RampUp(s.loneE2E))
+}
+
+// holds is agrees for a whole trial. Pauses bring misses in bursts, so after one, a pass must not be a near thing.
+func (s *search) holds(p point) bool {
+	const margin = -0.7 // log odds: half of the misses that are allowed
+	return p.agrees() && (s.paused == 0 || p.Excess < margin)
+}
+
+// tryAlone asks, once two loads have missed and none has passed, whether the load is to blame at all.
+// One user shows errors that come at any load far sooner than ever lower rates would.
+func (s *search) tryAlone() error {
+	missed := slices.DeleteFunc(slices.Clone(s.points), func(p point) bool { return !p.Missed || p.quota })
+	if s.triedAlone || s.low != nil || len(missed) < 2 || s.quotaMeasured || s.result.Outcome != results.OutOfTime {
+		return nil
+	}
+	s.triedAlone = true
+	until := s.Left() / 2
+	alone, err := s.run(Trial{Users: 1, Requests: longTrial, Exploring: true}, 0, func(p point) bool {
+		return p.Missed || p.Met || s.Left() < until
+	})
+	if alone.level == nil {
+		return err
+	}
+	if alone.Missed && alone.Tightest != results.TrialRateLimit {
+		s.result.Outcome, s.result.Binding = results.MissedAlone, alone.Tightest
+	} else {
+		s.result.Trials[alone.index].Verdict = results.TrialExploring
+	}
+	return err
+}
 
 // try runs a trial that counts towards the bracket.
 func (s *search) try(load float64) error {
-	least := s.Method.LeastTime()
+	least := s.least()
 	// A pass that is likely to be the answer goes on for the least time, which saves confirming it.
 	longEnough := func(p point) bool {
 		closesBracket := s.high != nil && s.high.load/load <= s.precision*arrivalSlack
 		return p.lasted >= least || !s.thorough() && !closesBracket && p.lasted < least/2
 	}
 	t, skip := s.trialAt(load, least)
+	t.Within = s.Left() - t.Rest - s.timeToConfirm()
 	brief, _ := s.trialAt(load, 0)
 	undecidedAfter, passed := brief.Requests, false
 	p, err := s.run(t, skip, func(p point) bool {
@@ -150,17 +219,27 @@ func (s *search) try(load float64) error {
 		case p.failed():
 			return p.Requests >= fewestRequests
 		case passed:
-			return p.agrees() && longEnough(p)
+			return s.holds(p) && longEnough(p)
 		}
 		return p.Requests >= undecidedAfter && !s.thorough()
 	})
-	if passed && p.level != nil && p.agrees() {
-		p.Met, s.result.Trials[p.index].Verdict = true, results.TrialMet
-	}
 	if p.level == nil {
 		return err
 	}
+	s.setMet(&p, (passed || p.Met) && s.holds(p))
 	return s.note(p, err)
+}
+
+// setMet has the last word on whether a trial that did not fail is a pass.
+func (s *search) setMet(p *point, met bool) {
+	if p.failed() {
+		return
+	}
+	p.Met = met
+	s.result.Trials[p.index].Verdict = results.TrialUndecided
+	if met {
+		s.result.Trials[p.index].Verdict = results.TrialMet
+	}
 }
 
 // note takes a trial into the bracket. err is what the trial ended with.
@@ -202,7 +281,7 @@ func (s *search) note(p point, err error) error {
 }
 
 // setBracket finds the highest load that was met and the lowest that failed.
-// Where two trials contradict each other, the one with fewer requests gives way.
+// A pass gives way to a miss at a lower load: it may have been luck, and a miss is something that users would have met.
 func (s *search) setBracket() {
 	for {
 		s.low, s.high = nil, nil
@@ -214,13 +293,21 @@ func (s *search) setBracket() {
 				s.low = p
 			}
 		}
-		if s.low == nil || s.high == nil || s.low.load < s.high.load {
+		if s.low == nil {
 			return
 		}
-		if s.high.quota || s.high.Requests >= s.low.Requests {
+		missedForLonger := func(p point) bool { return p.missedSoFar && p.load <= s.low.load && p.lasted >= s.low.lasted }
+		switch {
+		case slices.ContainsFunc(s.points, missedForLonger):
 			s.low.Met = false
-		} else {
-			s.high.Missed, s.high.Backlog = false, settle.Unsure
+		case s.high == nil || s.low.load < s.high.load:
+			return
+		case !s.high.Missed && !s.high.missedSoFar && s.high.Requests < s.low.Requests:
+			// Only a backlog failed it, and a short trial can take a burst for one.
+			s.high.Backlog = settle.Unsure
+			s.setMet(s.high, false)
+		default:
+			s.low.Met = false
 		}
 	}
 }
@@ -228,13 +315,13 @@ func (s *search) setBracket() {
 // confirm runs the highest load that was met for the least time, if its trial was briefer.
 // A few hundred requests can prove a percentile within a second, and yet miss a pause that comes every ten.
 func (s *search) confirm() error {
-	least := s.Method.LeastTime()
+	least := s.least()
 	brief := *s.low
 	if brief.lasted >= least {
 		return nil
 	}
 	unconfirmed := func() {
-		if !s.BudgetWins {
+		if !s.briefPassStands() {
 			s.result.Outcome = results.OutOfTime
 		}
 	}
@@ -244,25 +331,24 @@ func (s *search) confirm() error {
 	}
 	t, skip := s.trialAt(brief.load, least)
 	p, err := s.run(t, skip, func(p point) bool {
-		return p.failed() && p.Requests >= fewestRequests || p.lasted >= least && p.Requests >= brief.Requests/2 && p.agrees()
+		return p.failed() && p.Requests >= fewestRequests || p.lasted >= least && p.Requests >= brief.Requests/2 && s.holds(p)
 	})
 	if p.level == nil || err != nil {
 		s.result.Outcome = results.OutOfTime
 		return err
 	}
-	if p.agrees() {
-		s.result.Trials[p.index].Verdict = results.TrialMet
-		// It is credited with no more than was proved.
-		p.load, p.Met = min(p.load, brief.load), true
+	s.setMet(&p, s.holds(p))
+	if p.Met {
+		p.load = min(p.load, brief.load) // it is credited with no more than was proved
 		if p.lasted > brief.lasted {
 			*s.low = p
 		}
-		if p.lasted < least {
+		if p.lasted < s.least() {
 			unconfirmed()
 		}
 		return nil
 	}
-	if !p.failed() && s.Left() <= 0 {
+	if !p.failed() && !p.missedSoFar && s.Left() <= 0 {
 		unconfirmed()
 		return nil
 	}

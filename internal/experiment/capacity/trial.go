@@ -1,8 +1,10 @@
 package capacity
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/experiment/settle"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/client"
@@ -64,13 +66,13 @@ func (a *arrivalCounter) rate() (_ float64, known bool) {
 func (s *search) run(t Trial, skip int, enough func(point) bool) (point, error) {
 	// The risk holds for a trial right on the boundary. Most lie well to one side, and err far less.
 	const risk = 0.14
-	judge := settle.New(s.Method, t.Rate > 0, risk)
+	watch := settle.New(s.Method, t.Rate > 0, risk)
 	p := point{load: t.Rate + float64(t.Users), index: len(s.result.Trials)}
 	full := settle.FullLoad{Conversation: s.conversation}
 	var arrivals arrivalCounter
-	stopped, least := false, s.Method.LeastTime()
+	stopped, least := false, s.least()
 
-	t.Within = s.Left() - t.Rest
+	t.Within = cmp.Or(t.Within, s.Left()-t.Rest)
 	t.Watch = func(r *stats.Record) bool {
 		if stopped {
 			return true
@@ -87,8 +89,8 @@ func (s *search) run(t Trial, skip int, enough func(point) bool) (point, error) 
 			}
 			wasBrief := p.lasted < least
 			p.lasted = time.Duration(r.Due - arrivals.first)
-			if worthALook := judge.Add(r); worthALook || wasBrief && p.lasted >= least {
-				p.State = judge.State()
+			if worthALook := watch.Add(r); worthALook || wasBrief && p.lasted >= least {
+				p.State = watch.State()
 				stopped = enough(p)
 			}
 		}
@@ -98,7 +100,11 @@ func (s *search) run(t Trial, skip int, enough func(point) bool) (point, error) 
 	if level == nil {
 		return p, err
 	}
-	p.level, p.State = level, judge.State()
+	p.level, p.State = level, watch.State()
+	// The report covers every request of the level, so a pass must hold for them all too.
+	p.missedSoFar = p.Requests >= fewestRequests && p.Excess > 0 && !p.Unknown ||
+		judge.Level(&results.Run{Method: *s.Method}, level).Outcome == results.Missed
+	s.notePause(level)
 
 	trial := results.Trial{Level: p.index}
 	if rate, known := arrivals.rate(); t.Rate > 0 && known {
@@ -108,6 +114,14 @@ func (s *search) run(t Trial, skip int, enough func(point) bool) (point, error) 
 	trial.Verdict = p.conclude()
 	s.result.Trials = append(s.result.Trials, trial)
 	return p, err
+}
+
+// notePause counts a pause that is long enough to bear on an SLO.
+func (s *search) notePause(l *results.Level) {
+	s.elapsed += seconds(l.Duration)
+	if judge.PauseMatters(s.Method, l) {
+		s.paused++
+	}
 }
 
 // conclude adds what the whole level shows to what the judge saw, and returns the trial's verdict.

@@ -11,6 +11,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/sim/fleet"
 )
 
 // Check is a load that a model predicted without having been fitted on it.
@@ -31,7 +32,7 @@ func newCheck(o *Observation, m *servermodel.Model) *Check {
 	var misses []float64
 	for i, model := range o.play(m).Outcomes {
 		// Users who start together are served in an order that chance decides.
-		if o.actual != nil && o.counted[i] && o.Load.Mode == results.Open {
+		if o.actual != nil && o.counted[i] && o.Load != nil && o.Load.Mode == results.Open {
 			misses = append(misses, math.Abs(math.Log((model.End-model.Due)/(o.actual[i].End-o.actual[i].Due))))
 		}
 	}
@@ -98,4 +99,38 @@ func poorFit(doc *results.Fit, check *Check) string {
 		return ""
 	}
 	return "The server does not behave as the model says: " + strings.Join(faults, "; ") + "." + causes
+}
+
+// unexplainedPause is the longest time, in ms, for which requests stood still where the model has none do so; 0 if they
+// never did. Waiting for a slot, for another's prompt or for the KV cache is in the model, and so does not count.
+func unexplainedPause(observations []*Observation, m *servermodel.Model) (longest float64) {
+	// A busy machine stumbles for a moment now and then, so a short pause counts only if it comes again.
+	const short, long, slack = 400, 1500, 2
+	pauses := 0
+	for _, o := range observations {
+		if o.actual == nil {
+			continue
+		}
+		gap, wait := longestStandstills(o.actual)
+		modelGap, modelWait := longestStandstills(o.play(m).Outcomes)
+		if gap > slack*modelGap+short {
+			pauses, longest = pauses+1, max(longest, gap-modelGap)
+		} else if wait > slack*modelWait+short {
+			pauses, longest = pauses+1, max(longest, wait-modelWait)
+		}
+	}
+	if pauses < 2 && longest < long {
+		return 0
+	}
+	return human.Round(longest, 3)
+}
+
+// longestStandstills gives the longest gap within a reply, and the longest wait for a first token.
+func longestStandstills(outcomes []fleet.Outcome) (gap, wait float64) {
+	for _, o := range outcomes {
+		if o.Status == fleet.Done && o.First > 0 {
+			gap, wait = max(gap, o.LongestGap), max(wait, o.First-o.Sent)
+		}
+	}
+	return gap, wait
 }

@@ -23,6 +23,9 @@ func FromFiles(ctx context.Context, paths []string, encoding string) (*results.F
 			if err != nil {
 				return nil, err
 			}
+			for _, o := range observations {
+				f.Faults.Add(o.Name, o.requests+o.failed, o.failed, "of an unknown kind")
+			}
 			f.Observations, warnings = append(f.Observations, observations...), append(warnings, notes...)
 			continue
 		}
@@ -33,6 +36,9 @@ func FromFiles(ctx context.Context, paths []string, encoding string) (*results.F
 		saved.Cancel, first = ctx.Done(), cmp.Or(first, saved)
 		if err := checkRun(saved, first); err != nil {
 			return nil, err
+		}
+		for _, l := range saved.Levels {
+			f.Faults.AddLevel(l)
 		}
 		observations, notes, err := fromRun(saved)
 		if err != nil {

@@ -21,6 +21,8 @@ type Fitter struct {
 	Observations []*Observation
 	// Told are the limits that the server told, which have a basis.
 	Told results.Limits
+	// Faults counts the failures of every load, also of those that were too spoiled to become observations.
+	Faults results.Faults
 
 	model *servermodel.Model
 }
@@ -108,6 +110,8 @@ func (f *Fitter) Fit(ctx context.Context, check *Check) *results.Fit {
 		doc.Check = &check.FitLevel
 	}
 	doc.Errors = usualErrors(doc.Levels, doc.Check)
+	doc.Faults = f.Faults
+	doc.Faults.Pause = unexplainedPause(f.Observations, f.model)
 	if fault := poorFit(doc, check); fault != "" {
 		doc.Warnings = append(doc.Warnings, results.Warning{Code: results.WarningPoorFit, Message: fault})
 	}

@@ -66,10 +66,16 @@ func (l *Live) run(p Probe, allowed float64) *Observation {
 	}
 	records, err := l.Send(p)
 	l.err = cmp.Or(l.ctx.Err(), err)
+	failed, kind := 0, ""
 	for _, r := range records {
 		if r.Outcome == stats.Failed {
-			l.lastFailure = *r.ErrorKind + ": " + r.Error
+			failed, kind = failed+1, *r.ErrorKind
+			l.lastFailure = kind + ": " + r.Error
 		}
+	}
+	// The probes of longer prompts look for the end of the context, and finding it is no fault.
+	if tooLong := failed == len(records) && l.longestPrompt > 0 && p.Script[0].Prompt > l.longestPrompt; !tooLong {
+		l.Faults.Add(p.Name, len(records), failed, kind)
 	}
 	load := results.Load{Mode: results.Open}
 	if p.Users > 0 {
@@ -100,6 +106,7 @@ func (l *Live) Probe(ctx context.Context, share float64) error {
 		l.probeContexts()
 		l.probeStall()
 		l.probeCache()
+		l.probeQueue()
 	}
 	if l.err == nil && l.Observations == nil {
 		if l.lastFailure != "" {

@@ -26,6 +26,8 @@ type Observation struct {
 	// keys are those of the measured figures that are fitted, and requests is how many those rest on.
 	keys     []string
 	requests int
+	// failed counts the requests that a table says were lost.
+	failed int
 	// actual is what became of each request. It is nil if only the figures are known, and the requests are made up.
 	actual []fleet.Outcome
 	// chunks is the number that the actual tokens came in.

@@ -161,3 +161,15 @@ func (l *Live) probeCache() {
 	}
 	l.observe(Probe{Name: "the same prompt again", Users: 1, Script: script}, times*allowed)
 }
+
+// probeQueue sends far more tiny requests than there are slots, to see whether the server turns some away.
+// Only their failures are kept.
+func (l *Live) probeQueue() {
+	const tinyPrompt, tinyReply, usualQueue = 8, 2, 64
+	allowed := 0.02 * l.budget
+	each := l.perPromptToken*2*tinyPrompt + tinyReply*l.busyITL/float64(l.streams)
+	users := howMany(allowed, each, 0, min(2*l.streams+usualQueue, l.MostUsers))
+	if users > 2*l.streams {
+		l.run(Probe{Name: fmt.Sprintf("%d tiny requests at once", users), Users: users, Script: same(users, tinyPrompt, tinyReply)}, allowed)
+	}
+}

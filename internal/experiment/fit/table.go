@@ -69,7 +69,13 @@ func ReadTable(ctx context.Context, path, encoding string) (all []*Observation, 
 		if err != nil {
 			return nil, nil, reader.Wrap(err)
 		}
-		all = append(all, level.observation())
+		o := level.observation()
+		if f, ok := row.Take("requestsfailed"); ok {
+			if o.failed, err = f.Count(); err != nil {
+				return nil, nil, reader.Wrap(err)
+			}
+		}
+		all = append(all, o)
 		for _, f := range row {
 			if isOurs := row.Has("methodurl"); !f.Used && !f.Blank() && !isOurs { // ours have many more figures than a fit needs
 				unused[f.Name] = true

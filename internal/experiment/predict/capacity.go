@@ -40,10 +40,10 @@ type trial struct {
 // verdict is how a trial went.
 type verdict struct {
 	// missed is the objective that was missed by the most, or "backlog". It is empty if all was well.
-	missed  string
-	judged  bool
-	traffic *traffic
-	result  fleet.Result
+	missed             string
+	judged, overloaded bool
+	traffic            *traffic
+	result             fleet.Result
 }
 
 // SteadyLoad is a closed loop of so many users, or an open one at that rate.
@@ -54,9 +54,25 @@ func (p *Predictor) SteadyLoad(load float64, byUsers bool) results.Load {
 	return results.Load{Mode: results.Open, Rate: &load, Arrivals: p.Plan.Arrivals.String()}
 }
 
-func (p *Predictor) try(ctx context.Context, t trial, load float64) (v verdict, err error) {
+// try also holds a rate to a margin below the most that the servers can get through. Just above that, the queue
+// grows too slowly for a trial to show, and lucky arrivals can hide it, but in a long run it never stops.
+func (p *Predictor) try(ctx context.Context, t trial, load float64) (verdict, error) {
+	v, err := p.simulate(ctx, t, p.Plan.Arrivals, load)
+	if err != nil || v.missed != "" || t.byUsers {
+		return v, err
+	}
+	const margin = 0.02
+	even, _ := scenario.ParseArrivals("even")
+	above, err := p.simulate(ctx, t, even, load*(1+margin+visibleOverload))
+	if above.overloaded {
+		v.missed = results.TrialBacklog
+	}
+	return v, err
+}
+
+func (p *Predictor) simulate(ctx context.Context, t trial, arrivals scenario.Arrivals, load float64) (v verdict, err error) {
 	plan := p.Plan
-	plan.Load = p.SteadyLoad(load, t.byUsers)
+	plan.Load, plan.Arrivals = p.SteadyLoad(load, t.byUsers), arrivals
 	plan.MaxInFlight *= t.replicas
 	requests, err := p.steadyRequests(ctx, plan.Load, t.requests)
 	if err != nil {
@@ -75,7 +91,9 @@ func (p *Predictor) try(ctx context.Context, t trial, load float64) (v verdict, 
 func (p *Predictor) judge(v *verdict) {
 	outcomes := v.result.Outcomes
 	from, to := len(outcomes)/8, len(outcomes)*9/10
-	goals := p.Method.Goals()
+	asked := p.Method.Goals()
+	goals := append(asked, results.Goal{Objective: results.AssumedSLO})
+	assumed := len(asked)
 	trackers := make([]*slo.Tracker, len(goals))
 	for g, goal := range goals {
 		trackers[g] = slo.NewTracker(goal.Objective, 0)
@@ -87,7 +105,7 @@ func (p *Predictor) judge(v *verdict) {
 		}
 		rec.fill(p.Method, v.traffic, outcomes, i, stats.Time(0))
 		for g, goal := range goals {
-			if goal.Covers(&rec.Record) {
+			if goal.Covers(&rec.Record) && (g != assumed || asked.Assumes(rec.Class)) {
 				trackers[g].Add(&rec.Record)
 			}
 		}
@@ -98,15 +116,19 @@ func (p *Predictor) judge(v *verdict) {
 		if result.Met == nil {
 			continue
 		}
-		v.judged = true
+		v.judged = v.judged || g != assumed
 		if excess := (1 - *result.Attainment) / max(1-goal.Target, 1e-9); !*result.Met && (v.missed == "" || excess > worst) {
 			v.missed, worst = goal.String(), excess
 		}
 	}
-	if v.missed == "" && v.traffic.Users == 0 && (v.result.Swamped || backlogGrows(outcomes[len(outcomes)/4:to])) {
+	v.overloaded = v.traffic.Users == 0 && (v.result.Swamped || backlogGrows(outcomes[len(outcomes)/4:to]))
+	if v.missed == "" && v.overloaded {
 		v.missed = results.TrialBacklog
 	}
 }
+
+// visibleOverload is the least share by which a load must exceed the limit for a trial to tell that from chance.
+const visibleOverload = 0.015
 
 // backlogGrows compares the two halves. A load 1% over the server's limit waits 1% longer for each second that passes.
 func backlogGrows(outcomes []fleet.Outcome) bool {
@@ -121,8 +143,7 @@ func backlogGrows(outcomes []fleet.Outcome) bool {
 	}
 	earlyDue, early := mean(outcomes[:len(outcomes)/2])
 	lateDue, late := mean(outcomes[len(outcomes)/2:])
-	const overload = 0.015
-	return late-early > overload*(lateDue-earlyDue)
+	return late-early > visibleOverload*(lateDue-earlyDue)
 }
 
 // boundary steps from a guess until one load meets the SLOs and another does not, and then bisects.

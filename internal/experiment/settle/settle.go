@@ -14,11 +14,10 @@ import (
 
 // Judge takes a level's records in due order.
 type Judge struct {
-	goals    []results.Goal
+	goals    results.Goals
 	trackers []*slo.Tracker // one for each goal, from the first record on
-	// assumed judges the requests that no goal covers.
+	// assumed judges the errors that no goal limits.
 	assumed *slo.Tracker
-	covered func(class string) bool
 	open    bool
 	risk    float64
 	trend   trend
@@ -28,7 +27,7 @@ type Judge struct {
 
 // New starts judging a level against all of a run's objectives, at the given risk of a wrong conclusion.
 func New(m *results.Method, open bool, risk float64) *Judge {
-	return &Judge{goals: m.Goals(), covered: m.Covered, open: open, risk: risk}
+	return &Judge{goals: m.Goals(), open: open, risk: risk}
 }
 
 // Add judges a record, and reports whether enough is new to be worth another look.
@@ -42,7 +41,7 @@ func (j *Judge) Add(r *stats.Record) (look bool) {
 		j.assumed = slo.NewTracker(results.AssumedSLO, r.Due)
 		j.assumed.RepeatedRisk = j.risk
 	}
-	if !j.covered(r.Class) {
+	if j.goals.Assumes(r.Class) {
 		j.assumed.Add(r)
 	}
 	for i, goal := range j.goals {
@@ -66,6 +65,8 @@ type State struct {
 	// Missed says that some objective is conclusively missed, Met that all are
 	// conclusively met, and Settled that each is one or the other.
 	Missed, Met, Settled bool
+	// Unknown says that requests which could not be judged leave some objective open.
+	Unknown bool
 	// Tightest is the objective that is nearest to being missed, or furthest past it; empty if none could be judged.
 	Tightest string
 	// Excess is the log odds of a miss of that objective, less those that it allows. Above zero it is missed.
@@ -84,7 +85,8 @@ func (j *Judge) State() State {
 		s.Missed = s.Missed || missed
 		s.Met = s.Met && met
 		s.Settled = s.Settled && (met || missed)
-		if r.Met == nil {
+		s.Unknown = s.Unknown || r.Met == nil && r.Unknown > 0
+		if r.Judged == 0 {
 			continue
 		}
 		if excess := excessOfMisses(r, j.goals[i].Target); excess > s.Excess {
@@ -93,14 +95,15 @@ func (j *Judge) State() State {
 	}
 	// The user did not ask for proof of the assumed SLO, so it counts only against a pass.
 	const fewest = 20 // so that the other classes have had their turn
-	if n >= fewest {
-		if r := j.assumed.Result(false); r.Met != nil && !*r.Met {
-			s.Met = false
-			s.Missed = s.Missed || r.Conclusive
-			s.Settled = s.Missed
-			if excess := excessOfMisses(r, results.AssumedSLO.Target); excess > s.Excess {
-				s.Excess, s.Tightest = excess, r.Objective
-			}
+	if n < fewest {
+		return s
+	}
+	if r := j.assumed.Result(false); r.Met != nil && !*r.Met {
+		s.Met = false
+		s.Missed = s.Missed || r.Conclusive
+		s.Settled = s.Missed
+		if excess := excessOfMisses(r, results.AssumedSLO.Target); excess > s.Excess {
+			s.Excess, s.Tightest = excess, r.Objective
 		}
 	}
 	return s
@@ -109,8 +112,9 @@ func (j *Judge) State() State {
 func excessOfMisses(r slo.Result, target float64) float64 {
 	logOdds := func(p float64) float64 { return math.Log(p / (1 - p)) }
 	// A tenth of a request on each side keeps the odds finite when all or none missed.
-	n := float64(r.Judged)
-	missed := ((1-*r.Attainment)*n + 0.1) / (n + 0.2)
+	// Those that could not be judged count as misses, since no pass may rest on them.
+	n := float64(r.Judged + r.Unknown)
+	missed := (n - float64(r.Within()) + 0.1) / (n + 0.2)
 	allowed := min(max(1-target, 1e-6), 0.999)
 	return logOdds(missed) - logOdds(allowed)
 }

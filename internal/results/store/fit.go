@@ -90,6 +90,7 @@ const (
 	fitCutShort = iota // its check could not be made
 	fitPoor
 	fitUnchecked
+	fitPartial // it leaves out failures or pauses
 	fitGood
 )
 
@@ -101,6 +102,8 @@ func trust(f *results.Fit) int {
 		return fitPoor
 	case !checked:
 		return fitUnchecked
+	case f.Faults.Failed > 0 || f.Faults.Pause > 0:
+		return fitPartial
 	}
 	return fitGood
 }

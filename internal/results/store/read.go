@@ -48,6 +48,7 @@ func Read(path string) (*Saved, error) {
 	if slices.Contains(s.Levels, nil) {
 		return nil, fmt.Errorf("%s is damaged: a level is null", file)
 	}
+	s.Upgrade()
 	return s, nil
 }
 

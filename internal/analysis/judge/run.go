@@ -1,0 +1,146 @@
+package judge
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// Run gives the answer of a run of any kind: a list of loads, a search, or a prediction of either.
+func Run(run *results.Run) *results.Answer {
+	if run.InProgress {
+		a := newAnswer(results.Passed, "STILL RUNNING", "these are the figures so far, and there is no verdict yet")
+		a.ClaimsNothing = !run.HasSLOs()
+		if run.HasSLOs() {
+			a.Outcome, a.Unfinished = results.Undecided, true
+		}
+		return a
+	}
+	var a *results.Answer
+	if run.Capacity != nil {
+		a = ofCapacity(run)
+	} else {
+		a = ofLoads(run)
+	}
+	a.ClaimsNothing = !run.HasSLOs()
+	switch {
+	case run.Error != "":
+		return Finding{results.Unmeasured, run.Error}.answer()
+	case run.Interrupted:
+		markInterrupted(a, run)
+	case run.Method.Prediction != nil && a.Outcome != results.Unmeasured:
+		addDoubts(a, run.Method.Prediction.Warnings)
+	}
+	return a
+}
+
+// markInterrupted lets a miss stand. A pass is no longer one, since the rest of the run might have missed.
+func markInterrupted(a *results.Answer, run *results.Run) {
+	if run.HasSLOs() && a.Outcome <= results.Undecided {
+		a.Outcome, a.Unfinished = results.Undecided, true
+	}
+	a.Lines = slices.Insert(a.Lines, 0, results.Line{Label: "So far", Text: a.Headline.Text})
+	a.Headline = results.Line{Label: "INTERRUPTED", Text: "these figures cover only part of the run"}
+}
+
+// judgedLevel is a level with what was found of it.
+type judgedLevel struct {
+	*results.Level
+	Finding
+}
+
+// byLoad judges the levels, and lists them from the lightest to the heaviest.
+func byLoad(run *results.Run) (levels []judgedLevel) {
+	for _, l := range run.Levels {
+		levels = append(levels, judgedLevel{l, Level(run, l)})
+	}
+	slices.SortStableFunc(levels, func(a, b judgedLevel) int {
+		return cmp.Or(cmp.Compare(amount(a.Load), amount(b.Load)), cmp.Compare(users(a.Load), users(b.Load)))
+	})
+	return levels
+}
+
+func users(l results.Load) int { return *cmp.Or(l.Concurrency, new(0)) }
+
+// amount is a load's rate or, without one, its users.
+func amount(l results.Load) float64 { return *cmp.Or(l.Rate, new(float64(users(l)))) }
+
+// Deciding is the level that an answer is about: the lightest of those that did worst or, if all passed, the heaviest.
+// It is nil if there is none.
+func Deciding(run *results.Run) *results.Level {
+	if len(run.Levels) == 0 {
+		return nil
+	} else if run.Capacity != nil {
+		return nearestToCapacity(run)
+	}
+	return deciding(byLoad(run)).Level
+}
+
+func deciding(levels []judgedLevel) judgedLevel {
+	worst := slices.MaxFunc(levels, func(a, b judgedLevel) int { return cmp.Compare(a.Outcome, b.Outcome) })
+	if worst.Outcome == results.Passed {
+		return levels[len(levels)-1]
+	}
+	return worst
+}
+
+func ofLoads(run *results.Run) *results.Answer {
+	if len(run.Levels) == 0 {
+		return Finding{results.Unmeasured, "no request was measured"}.answer()
+	}
+	levels := byLoad(run)
+	l, predicted := deciding(levels), run.Method.Predicted
+	a := l.answer()
+	a.Unfinished = run.Method.Settle && l.Outcome == results.Undecided
+	switch {
+	case l.Outcome == results.Passed && !run.HasSLOs() && predicted:
+		a.Headline = results.Line{Label: "PREDICTED", Text: "by the model, " + speed(l.Level)}
+	case l.Outcome == results.Passed && !run.HasSLOs():
+		a.Headline = results.Line{Label: "MEASURED", Text: speed(l.Level)}
+	case l.Outcome == results.Passed && predicted:
+		a.Headline = results.Line{Label: predictedPass, Text: "by the model, every SLO is met"}
+	case l.Outcome == results.Passed:
+		a.Headline.Text = "every SLO was met"
+	case l.Outcome == results.Missed && predicted:
+		a.Headline = results.Line{Label: predictedFail, Text: l.Reason}
+	}
+
+	checks := Checks(run, l.Level)
+	if run.HasSLOs() || l.Outcome == results.Missed {
+		a.Add("Met", cmp.Or(metLoads(&run.Method, levels), metStages(l.Level, checks)))
+	}
+	a.Add("By how much", shortfall(checks))
+	a.Add("Queue", l.Diagnosis.Backlog)
+	if l.Outcome == results.Undecided {
+		a.Add("Why", cmp.Or(whyUnjudged(l.Level, checks), cause(l.Level)))
+	} else if l.Outcome == results.Missed || !run.HasSLOs() {
+		a.Add("Why", cause(l.Level))
+	}
+	switch {
+	case predicted:
+		a.Add("Sure?", predictionCertainty(run))
+	case l.Outcome == results.Missed:
+		a.Add("Sure?", certainty(run, results.Missed, l.Level))
+	case l.Outcome == results.Passed && run.HasSLOs():
+		a.Add("Sure?", certainty(run, results.Passed, run.Levels...))
+	}
+	return a
+}
+
+// Repeats sums up the runs of one --repeat. It is nil if there is nothing to judge them by.
+func Repeats(runs []*results.Run) *results.Answer {
+	passed, worst := 0, results.Passed
+	for _, run := range runs {
+		outcome := Run(run).Outcome
+		worst = max(worst, outcome)
+		if outcome == results.Passed && !run.Interrupted {
+			passed++
+		}
+	}
+	if worst == results.Passed && !runs[0].HasSLOs() {
+		return nil
+	}
+	return Finding{worst, fmt.Sprintf("%d of %d runs passed", passed, len(runs))}.answer()
+}

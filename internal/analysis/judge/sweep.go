@@ -1,0 +1,154 @@
+package judge
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// This file words the answer of a sweep whose variants have been ranked.
+
+func ofSweep(s *results.Sweep, groups [][]*entry) *results.Answer {
+	all := slices.Concat(groups...)
+	some := func(is func(*entry) bool) bool { return slices.ContainsFunc(all, is) }
+	var a *results.Answer
+	switch {
+	case all == nil:
+		a = Finding{results.Unmeasured, "no variant could be measured"}.answer()
+	case some((*entry).canRank) && len(groups) > 1:
+		a = ofGroups(s, groups)
+	case some((*entry).canRank):
+		a = ofWinner(s, ranked(all))
+	case some(func(e *entry) bool { return e.outcome <= results.Undecided }):
+		a = Finding{results.Undecided, "no variant was shown to meet the SLOs with the work that was asked for"}.answer()
+	default:
+		a = Finding{results.Missed, "no variant met the SLOs at any load"}.answer()
+	}
+
+	var unranked []string
+	var warnings []results.Warning
+	for _, e := range all {
+		if !e.canRank() {
+			unranked = append(unranked, e.Name+": "+e.Reason)
+		}
+		for _, run := range e.runs {
+			if run.Capacity != nil && e.Rank != nil && *e.Rank == 1 {
+				warnings = append(warnings, run.Capacity.Warnings...)
+			}
+		}
+	}
+	const mostUnranked = 3
+	for i, text := range unranked {
+		if i == mostUnranked {
+			a.Add("No rank", fmt.Sprintf("and %d more", len(unranked)-i))
+			break
+		}
+		a.Add("No rank", text)
+	}
+	if len(groups) == 1 && some((*entry).canRank) {
+		a.Add("Sure?", rankingCertainty(ranked(all)))
+	}
+	addDoubts(a, warnings)
+	if s.Interrupted {
+		a.Lines = slices.Insert(a.Lines, 0, results.Line{Label: "So far", Text: a.Headline.Text})
+		a.Headline = results.Line{Label: "INTERRUPTED", Text: "add --resume to go on"}
+		a.Outcome, a.Unfinished = max(a.Outcome, results.Undecided), true
+	}
+	return a
+}
+
+func (e *entry) describeScore(s *results.Sweep) string {
+	if e.Score == nil {
+		return "no good request"
+	}
+	text := fmt.Sprintf("a %s of %s %s", s.RankedBy, human.Number(*e.Score), s.Unit)
+	if e.Predicted {
+		text += " (predicted)"
+	}
+	return text
+}
+
+func names(entries []*entry) (all []string) {
+	for _, e := range entries {
+		all = append(all, e.Name)
+	}
+	return all
+}
+
+// firstRank cuts the winners from the rest of an order.
+func firstRank(order []*entry) (winners, rest []*entry) {
+	n := slices.IndexFunc(order, func(e *entry) bool { return *e.Rank > 1 })
+	if n < 0 {
+		return order, nil
+	}
+	return order[:n], order[n:]
+}
+
+func ofWinner(s *results.Sweep, order []*entry) *results.Answer {
+	winners, rest := firstRank(order)
+	best := winners[0]
+	a := newAnswer(results.Passed, "WINNER", best.Name+", with "+best.describeScore(s))
+	if len(winners) > 1 {
+		a.Headline.Label = "TIE"
+		a.Headline.Text += ", cannot be told apart from " + listed(names(winners[1:]), "; ")
+	}
+	if best.failsSomewhere() {
+		a.Add("Only at", fmt.Sprintf("%s; %s", best.Best.Load, best.Reason))
+	}
+	if rest == nil {
+		return a
+	}
+	switch next := rest[0]; {
+	case next.failsSomewhere() && !best.failsSomewhere():
+		a.Add("Next", fmt.Sprintf("%s has %s at %s, but %s", next.Name, next.describeScore(s), next.Best.Load, next.Reason))
+	case s.RankedBy == results.ByCost:
+		a.Add("Next", fmt.Sprintf("it costs %s less than %s", human.Percent(1-next.score.value/best.score.value), next.Name))
+	case next.score.value > 0:
+		a.Add("Next", fmt.Sprintf("it has %.0f%% more than %s", 100*(best.score.value/next.score.value-1), next.Name))
+	}
+	return a
+}
+
+// ofGroups answers a sweep over loads or workloads. Lighter work is quicker, and that makes it no better.
+func ofGroups(s *results.Sweep, groups [][]*entry) *results.Answer {
+	differences := Differences(groups[0][0].runs[0], groups[1][0].runs[0])
+	what, _, _ := strings.Cut(differences[0], " (")
+	a := newAnswer(results.Passed, "MEASURED",
+		fmt.Sprintf("%d kinds of work, which differ in %s, and so are not ranked against each other", len(groups), what))
+	a.ClaimsNothing = true
+	const mostShown = 6
+	for _, group := range groups {
+		order := ranked(group)
+		if len(group) == 1 || len(order) == 0 {
+			continue
+		}
+		if len(a.Lines) == mostShown {
+			a.Add("Best", "the table has the rest")
+			break
+		}
+		winners, _ := firstRank(order)
+		a.Add("Best", listed(names(winners), " ties with ")+", with "+winners[0].describeScore(s))
+	}
+	return a
+}
+
+func rankingCertainty(order []*entry) string {
+	best := order[0]
+	winners, _ := firstRank(order)
+	switch run := best.runs[0]; {
+	case len(winners) > 1:
+		return "no: longer runs or --repeat may separate them"
+	case best.Predicted:
+		return "no: its capacity is a model's; raise --budget to measure it"
+	case run.Capacity != nil && run.Capacity.Outcome != results.Found:
+		return "not of its capacity, which is only the most that was shown in time; raise --budget"
+	case len(best.runs) > 1:
+		return fmt.Sprintf("yes, on %d runs each", len(best.runs))
+	case run.Capacity == nil && brevity(&run.Method, run.Levels...) != "":
+		return "no: " + brevity(&run.Method, run.Levels...)
+	}
+	return "on one run each; --repeat shows how much runs differ"
+}
