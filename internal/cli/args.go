@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/experiment"
-	"github.com/loadtest/loadtest/internal/server/target"
 )
 
 // joinOptionalValues attaches the next word to a flag whose value is optional, if it can be nothing else.
@@ -45,7 +44,7 @@ func (a *App) command(flags *pflag.FlagSet) []string {
 			i++
 			value = a.args[i]
 		}
-		value = target.RedactFlag(name, value)
+		value = a.gate.Flag(name, value)
 		switch {
 		case name == "out":
 		case attached:

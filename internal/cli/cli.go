@@ -16,6 +16,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/server/target"
 )
 
@@ -29,6 +30,7 @@ type App struct {
 	VirtualTime bool
 
 	args []string
+	gate *redact.Gate
 	// repeat is the command line to record.
 	repeat []string
 	// started says that the command line was understood, so later errors are not usage errors.
@@ -65,6 +67,7 @@ func (a App) Run(ctx context.Context, args []string) int {
 
 // commands returns the root, with all the others under it.
 func (a *App) commands() *cobra.Command {
+	a.gate = new(redact.Gate)
 	root := a.rootCommand()
 	root.AddCommand(a.runCommand(), a.probeCommand(), a.capacityCommand(), a.fitCommand(), a.predictCommand(),
 		a.sweepCommand(), a.compareCommand(), a.reportCommand(), a.listCommand(), a.mergeCommand(), a.profileCommand(),
@@ -78,7 +81,7 @@ var errReported = errors.New("reported")
 
 func (a *App) complain(err error) {
 	for line := range strings.Lines(err.Error()) {
-		_, _ = fmt.Fprintln(a.Stderr, "loadtest:", human.Line(line))
+		_, _ = fmt.Fprintln(a.Stderr, "loadtest:", human.Line(a.gate.Text(line)))
 	}
 }
 
@@ -123,7 +126,7 @@ func noArgs(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	for _, name := range []string{"header", "extra-body"} {
+	for _, name := range []string{"header", "vs-header", "extra-body"} {
 		if cmd.Flags().Changed(name) { // the word may be the rest of a secret, so it is not shown
 			return fmt.Errorf(`there is a stray word; put the value of --%s in quotes, as in --header "X-Team: search"`, name)
 		}
@@ -132,7 +135,7 @@ func noArgs(cmd *cobra.Command, args []string) error {
 	for _, sub := range cmd.Commands() {
 		names = append(names, sub.Name())
 	}
-	word, hint := target.RedactURL(args[0]), "see "+cmd.CommandPath()+" --help"
+	word, hint := new(redact.Gate).URL(args[0]), "see "+cmd.CommandPath()+" --help"
 	if nearest, edits := human.Nearest(word, names); edits <= 2 {
 		hint = "did you mean loadtest " + nearest + "?"
 	} else if strings.ContainsAny(word, ":/") {

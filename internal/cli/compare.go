@@ -78,7 +78,8 @@ func (c *comparing) versusFlags() *pflag.FlagSet {
 	f := scenario.NewFlags("Two live servers")
 	f.StringVar(&c.versus.URL, "vs", "", "the new server's `URL`; --url is the base. --duration (1m) or --requests is each side's total")
 	f.StringVar(&c.versus.Model, "vs-model", "", "the `NAME` of its model, if that is not --model")
-	f.StringVar(&c.versus.KeyEnv, "vs-api-key-env", "", "the `NAME` of the variable that holds its key, if it has its own")
+	f.StringVar(&c.versus.KeyEnv, "vs-api-key-env", "", "the `NAME` of the variable that holds its key; another host never gets the base's")
+	f.StringArrayVar(&c.versus.Headers, "vs-header", nil, "a `HEADER` to send to it, as \"Name: value\"; repeatable")
 	f.BoolVarP(&c.quiet, "quiet", "q", false, "show no progress")
 	return f
 }
@@ -147,6 +148,7 @@ func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error
 	if err := a.checkComparedUse(cmd, c); err != nil {
 		return err
 	}
+	s.Conceal(a.gate, a.Getenv)
 	if s.ServerProfile > 0 {
 		return exit.Errorf(exit.Usage, "--server-profile would slow one side of the comparison; profile each server in a run of its own")
 	}

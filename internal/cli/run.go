@@ -132,13 +132,13 @@ func exitOf(noFail, shown bool, answers ...*results.Answer) error {
 // env also starts the live view, unless it is to be quiet.
 func (a *App) env(quiet bool) (env experiment.Env, closeView func()) {
 	env = experiment.Env{
-		Getenv: a.Getenv, Dial: a.Dial, VirtualTime: a.VirtualTime,
+		Getenv: a.Getenv, Gate: a.gate, Dial: a.Dial, VirtualTime: a.VirtualTime,
 		Command: a.repeat, Version: version.String(), Say: func(string) {},
 	}
 	if quiet {
 		return env, func() {}
 	}
-	env.Tell = func(text string) { _, _ = fmt.Fprintln(a.Stderr, human.Line(text)) }
+	env.Tell = func(text string) { _, _ = fmt.Fprintln(a.Stderr, human.Line(a.gate.Text(text))) }
 	var size func() (int, int)
 	if f, ok := a.Stderr.(*os.File); ok && term.IsTerminal(int(f.Fd())) && a.Getenv("TERM") != "dumb" && enableEscapes(f) {
 		size = func() (int, int) {

@@ -14,11 +14,11 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/experiment/capacity"
 	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/server/target"
 )
 
 // sweeping holds the flags of sweep. Each variant gets its own, by parsing the command line again.
@@ -208,7 +208,7 @@ func (a *App) sweepID(w *sweeping, file *scenario.File) string {
 	own := a.newSweeping()
 	_ = together(append(own.keys, own.own)...).ParseAll(a.args, func(f *pflag.Flag, value string) error {
 		if free.Lookup(f.Name) == nil && !slices.Contains([]string{"out", "vary", "launch-timeout"}, f.Name) {
-			settings = append(settings, f.Name+"="+target.RedactFlag(f.Name, value))
+			settings = append(settings, f.Name+"="+new(redact.Gate).Flag(f.Name, value))
 		}
 		return nil
 	}) // it has been parsed once already

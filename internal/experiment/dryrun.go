@@ -9,7 +9,6 @@ import (
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/server/target"
 )
 
 // DryRun works out what a run would send. It contacts no server, so prompts are not fitted to a tokenizer.
@@ -38,8 +37,8 @@ func DryRun(ctx context.Context, s *scenario.Scenario, env Env) (*results.Previe
 			return nil, exit.With(exit.Usage, err)
 		}
 		request := results.PreviewRequest{
-			URL: e.target.Scrub(target.RedactURL(e.classes[item.ClassIndex].endpoints[0].server.Options.URL)), Class: item.Class,
-			Turns: len(item.Turns), Body: e.target.CleanBody(body),
+			URL: e.env.Gate.URL(e.classes[item.ClassIndex].endpoints[0].server.Options.URL), Class: item.Class,
+			Turns: len(item.Turns), Body: e.env.Gate.Body(body),
 		}
 		if s.Trace.Path != "" {
 			request.Due = &item.At

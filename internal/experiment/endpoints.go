@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
@@ -32,10 +33,11 @@ func (c *class) hasExtras() bool { return c.Tools != nil || c.Schema != nil || c
 
 // endpointKey is all that a client is made from. Classes that agree in it share one.
 type endpointKey struct {
-	url, model, keyEnv, extraBody string
-	api                           client.API
-	timeout                       time.Duration
-	noStream                      bool
+	url, model, extraBody    string
+	keyEnv, headers, namedBy string
+	api                      client.API
+	timeout                  time.Duration
+	noStream                 bool
 }
 
 // endpoint is one model on one server.
@@ -56,19 +58,22 @@ func (e *Experiment) setEndpoints() (err error) {
 			return err
 		}
 	}
-	var targets []*target.Target
+	if err := s.CheckCredentials(e.env.Getenv); err != nil {
+		return exit.With(exit.Usage, err)
+	}
 	judged := results.Method{SLOs: s.SLOs}
 	for _, own := range s.Classes() {
 		c, where := &class{Class: own}, s.EndpointOf(own)
 		for _, address := range where.URLs {
-			end, err := e.endpointFor(endpointKey{cmp.Or(address, simulator), where.Model, where.KeyEnv, where.ExtraBody, where.API, where.Timeout, own.NoStream})
+			options := s.TargetOf(own, address, e.env.Getenv)
+			options.URL = cmp.Or(address, simulator)
+			end, err := e.endpointFor(where, options)
 			if err != nil {
 				return exit.With(exit.Usage, err)
 			}
 			end.simulated = address == "" && simulator != ""
 			c.endpoints = append(c.endpoints, end)
 			c.api = cmp.Or(c.api, where.API, end.target.API)
-			targets = append(targets, end.target)
 		}
 		c.Class = s.WithoutInherited(own, c.api)
 		if err := s.CheckKind(c.Class, c.api); err != nil {
@@ -77,19 +82,19 @@ func (e *Experiment) setEndpoints() (err error) {
 		e.classes = append(e.classes, c)
 		judged.Workload = append(judged.Workload, results.Class{Name: c.Name, SLOs: c.SLOs, NoStream: !c.streams()})
 	}
-	target.ShareSecrets(targets)
-	e.target = targets[0]
+	e.target = e.endpoints[0].target
 	return exit.With(exit.Usage, judged.CheckSLOs(e.scenario.Stages...))
 }
 
-func (e *Experiment) endpointFor(key endpointKey) (*endpoint, error) {
+func (e *Experiment) endpointFor(where scenario.Endpoint, o target.Options) (*endpoint, error) {
+	key := endpointKey{
+		url: o.URL, model: where.Model, extraBody: o.ExtraBody, keyEnv: o.KeyEnv, headers: strings.Join(o.Headers, "\n"),
+		namedBy: o.NamedBy, api: where.API, timeout: where.Timeout, noStream: o.NoStream,
+	}
 	if i := slices.IndexFunc(e.endpoints, func(end *endpoint) bool { return end.endpointKey == key }); i >= 0 {
 		return e.endpoints[i], nil
 	}
-	options := e.scenario.Target
-	options.URL, options.KeyEnv, options.ExtraBody = key.url, key.keyEnv, key.extraBody
-	options.NoStream = key.noStream
-	t, err := target.New(options, e.env.Getenv, e.env.Dial)
+	t, err := target.New(o, e.env.Getenv, e.env.Dial)
 	if err != nil {
 		return nil, err
 	}

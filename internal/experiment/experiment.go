@@ -17,6 +17,7 @@ import (
 	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/runner"
@@ -32,6 +33,8 @@ import (
 // Env is the world outside an experiment.
 type Env struct {
 	Getenv func(string) string
+	// Gate is passed by all that the command saves or shows. Nil makes one for this experiment alone.
+	Gate *redact.Gate
 	// Command repeats the run, and Version is this program's. Both are only recorded.
 	Command []string
 	Version string
@@ -60,7 +63,7 @@ type Experiment struct {
 	env       Env
 	classes   []*class
 	endpoints []*endpoint
-	// target is that of the first endpoint, and knows the secrets of all.
+	// target is that of the first endpoint.
 	target   *target.Target
 	scraper  scrape.Scraper
 	gpus     scrape.GPUs
@@ -93,6 +96,8 @@ func Start(ctx context.Context, s *scenario.Scenario, env Env) (*Experiment, err
 }
 
 func (e *Experiment) open(ctx context.Context) (*Experiment, error) {
+	e.env.Gate = cmp.Or(e.env.Gate, new(redact.Gate))
+	e.scenario.Conceal(e.env.Gate, e.env.Getenv)
 	if err := e.start(ctx); err != nil {
 		e.close()
 		return nil, cmp.Or(ctx.Err(), err) // whatever an interrupt broke is not worth telling
@@ -134,7 +139,7 @@ func (e *Experiment) start(ctx context.Context) (err error) {
 		return err
 	}
 	silentMetrics := e.setScrapers(ctx, metricsURLs)
-	e.Run = &results.Run{Kind: "run", Format: results.Format, Label: e.target.Scrub(s.Label), Method: e.method(), Levels: []*results.Level{}}
+	e.Run = &results.Run{Kind: "run", Format: results.Format, Label: s.Label, Method: e.method(), Levels: []*results.Level{}}
 	e.Run.Method.SilentMetrics = silentMetrics
 	if e.model != nil {
 		if err := e.markPredicted(); err != nil {
@@ -205,7 +210,7 @@ func (e *Experiment) readWorkload(ctx context.Context) error {
 // fileSummaries say what was understood of each file.
 func (e *Experiment) fileSummaries() (summaries []string) {
 	for _, file := range e.Workload.Files {
-		if summary := e.target.Scrub(file.Summary); summary != "" && !slices.Contains(summaries, summary) {
+		if summary := e.env.Gate.Text(file.Summary); summary != "" && !slices.Contains(summaries, summary) {
 			summaries = append(summaries, summary)
 		}
 	}
@@ -215,7 +220,7 @@ func (e *Experiment) fileSummaries() (summaries []string) {
 func (e *Experiment) makeRunner() error {
 	s := e.scenario
 	options := runner.Options{
-		Origin: e.origin, Grace: s.Grace, Shard: s.Share(), Redactor: e.target, SaveText: s.SaveText, VirtualTime: e.env.VirtualTime,
+		Origin: e.origin, Grace: s.Grace, Shard: s.Share(), Gate: e.env.Gate, SaveText: s.SaveText, VirtualTime: e.env.VirtualTime,
 		SessionHeader: s.SessionHeader, SessionPrefix: fmt.Sprintf("%012x", rand.Uint64()>>16),
 	}
 	for _, end := range e.endpoints {
@@ -265,7 +270,7 @@ func (e *Experiment) Finish(ctx context.Context, cause error) (*store.Saved, err
 	e.close()
 	e.Run.Interrupted = ctx.Err() != nil
 	if cause != nil && (ctx.Err() == nil || !errors.Is(cause, ctx.Err())) {
-		e.Run.Error = e.target.Clean(cause.Error())
+		e.Run.Error = e.env.Gate.Message(cause.Error(), nil)
 	}
 	e.Run.Answer = judge.Run(e.Run)
 	saved := &store.Saved{Run: e.Run}

@@ -14,7 +14,6 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/server/preflight"
-	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -23,22 +22,18 @@ import (
 // method records how the run is measured, without its secrets.
 func (e *Experiment) method() results.Method {
 	s, options := e.scenario, e.Server.Options
-	command := make([]string, len(e.env.Command))
-	for i, word := range e.env.Command {
-		command[i] = e.target.Scrub(word)
-	}
 	forced := options.IgnoreEOS && (!options.OnlyFreeText || !client.Structured(options.ExtraBody))
 	m := results.Method{
-		URL: e.target.String(), API: string(options.API), Model: e.target.Name(options.Model), Server: e.Server.Server,
+		URL: e.target.String(), API: string(options.API), Model: e.env.Gate.Name(options.Model), Server: e.Server.Server,
 		Simulated: e.Server.Kind == preflight.Simulator,
-		StartedAt: cmp.Or(s.StartAt, e.origin.UTC()), Command: human.Command(command), Version: e.env.Version,
+		StartedAt: cmp.Or(s.StartAt, e.origin.UTC()), Command: human.Command(e.env.Gate.Command(e.env.Command)), Version: e.env.Version,
 		Replicas: e.replicas(), Workload: e.describeClasses(), Seed: s.Seed, IgnoreEOS: forced, NaturalLength: s.IgnoreEOS != nil && !*s.IgnoreEOS,
 		Calibrated: e.Server.Scale.Calibrated, TemplateTokens: max(0, int(math.Round(e.Server.Scale.Template))),
 		MinTime: (*stats.Time)(s.MinTime), Repetition: s.Repetition, Variant: s.Variant,
 		SLOs: s.SLOs, Settle: s.Settle, CostPerHour: s.CostPerHour, Chain: s.Chain, Notes: map[string]string{},
 	}
 	if len(s.MetricsURLs) > 0 && s.MetricsURLs[0] != "off" && e.gpus.URLs == nil {
-		m.MetricsURL = target.RedactURL(s.MetricsURLs[0])
+		m.MetricsURL = e.env.Gate.URL(s.MetricsURLs[0])
 	}
 	if s.Target.ExtraBody != "" {
 		m.ExtraBody = e.redactedBody(s.Target.ExtraBody)
@@ -48,7 +43,7 @@ func (e *Experiment) method() results.Method {
 		m.Workload[i].ImageTokens, m.Workload[i].ToolTokens = e.Workload.Servers[i].ImageTokens, e.Workload.Servers[i].ToolTokens
 	}
 	for key, value := range s.Notes {
-		m.Notes[key] = e.target.Scrub(strings.TrimPrefix(target.RedactNote(key+"="+value), key+"="))
+		m.Notes[key] = e.env.Gate.Note(key, value)
 	}
 	if shape, ok := e.Workload.SampleConversations(); ok {
 		m.Conversation = &results.Conversation{Turns: shape.Turns, LongTurns: shape.LongTurns, Pause: stats.Time(shape.Pause), LongPause: stats.Time(shape.LongPause)}
@@ -84,7 +79,7 @@ func (e *Experiment) setup() results.Setup {
 func (e *Experiment) fileWarnings() (warnings []results.Warning) {
 	for _, file := range e.Workload.Files {
 		for _, n := range file.Notices {
-			message := e.target.Scrub(human.Line(n.Message))
+			message := e.env.Gate.Text(human.Line(n.Message))
 			if i := slices.IndexFunc(warnings, func(w results.Warning) bool { return w.Code == n.Code }); i < 0 {
 				warnings = append(warnings, results.Warning{Code: n.Code, Message: message})
 			} else if !strings.Contains(warnings[i].Message, message) {
@@ -96,7 +91,7 @@ func (e *Experiment) fileWarnings() (warnings []results.Warning) {
 }
 
 func (e *Experiment) redactedBody(body string) json.RawMessage {
-	return json.RawMessage(e.target.CleanJSON(body))
+	return json.RawMessage(e.env.Gate.JSON(body))
 }
 
 // describeEndpoint notes where a class goes, as far as the method does not say it.
@@ -110,7 +105,7 @@ func (e *Experiment) describeEndpoint(m *results.Method, d *results.Class, c *cl
 	}
 	d.URL = unless(end.target.String(), m.URL)
 	d.API = unless(string(end.server.Options.API), m.API)
-	d.Model = unless(e.target.Name(end.server.Options.Model), m.Model)
+	d.Model = unless(e.env.Gate.Name(end.server.Options.Model), m.Model)
 	if c.Endpoint.ExtraBody != "" {
 		d.ExtraBody = e.redactedBody(c.Endpoint.ExtraBody)
 	}

@@ -48,7 +48,7 @@ func (e *Experiment) setScrapers(ctx context.Context, given []*url.URL) (silent 
 		if isEngine || !isGPU && len(given) == 1 {
 			engines = append(engines, u)
 		} else if !isGPU {
-			silent = append(silent, target.RedactURL(u.String()))
+			silent = append(silent, e.env.Gate.URL(u.String()))
 		}
 	}
 	for _, u := range engines {

@@ -83,9 +83,9 @@ func (e *Experiment) runServerProfiler(run, level context.Context) *results.Serv
 		defer context.AfterFunc(run, func() { time.AfterFunc(5*time.Second, cancel) })()
 		reply, err := e.target.Call(ctx, e.target.Root(route), []byte("{}"))
 		if err != nil {
-			return e.target.Clean(fmt.Sprintf("%s failed: %v", route, err))
+			return e.env.Gate.Message(fmt.Sprintf("%s failed: %v", route, err), nil)
 		} else if reply.Status != http.StatusOK {
-			return e.target.Clean(fmt.Sprintf("%s answered with status %d: %.200s", route, reply.Status, reply.Body))
+			return e.env.Gate.Message(fmt.Sprintf("%s answered with status %d: %s", route, reply.Status, reply.Body), nil)
 		}
 		return ""
 	}

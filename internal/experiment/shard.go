@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/clock"
+	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/server/target"
 )
 
 // This file lets shards agree on one run, and on its start, without talking to each other.
@@ -27,7 +27,7 @@ func (e *Experiment) sharedIdentity() (id string, salt uint64) {
 	}
 	told, _ := json.Marshal([]any{ // plain data cannot fail
 		s.StartAt, s.Shard.Count, s.Loads(), s.Limit, s.Seed, s.Stagger, s.Timeout, s.Grace,
-		classes, s.SLOs, cmp.Or(s.File.BlockSize, 512), s.Context, s.IgnoreEOS, target.RedactJSON(s.Target.ExtraBody),
+		classes, s.SLOs, cmp.Or(s.File.BlockSize, 512), s.Context, s.IgnoreEOS, new(redact.Gate).JSON(s.Target.ExtraBody),
 	})
 	sum := sha256.Sum256(told)
 	return hex.EncodeToString(sum[:8]), binary.BigEndian.Uint64(sum[8:])

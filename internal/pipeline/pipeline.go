@@ -32,6 +32,7 @@ type Job struct {
 // Run checks what could go wrong, measures, and saves and shows whatever was measured.
 // It returns each run that began. Why one ended early, or missed an SLO, is in the run and not in the error.
 func Run(ctx context.Context, job Job) (runs []*store.Saved, err error) {
+	job.Scenario.Conceal(job.Env.Gate, job.Env.Getenv)
 	out := job.Output
 	out.unsaved = job.Scenario.NoSave
 	if err := checkRepeat(job.Scenario, out); err != nil {

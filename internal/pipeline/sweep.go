@@ -86,6 +86,7 @@ func (j *SweepJob) tell(format string, args ...any) {
 // prepare starts no server, and writes nothing.
 func (j *SweepJob) prepare(ctx context.Context) error {
 	base := j.Scenario
+	base.Conceal(j.Env.Gate, j.Env.Getenv)
 	switch {
 	case base.NoSave:
 		return errors.New("a sweep is ranked from its saved runs; leave out --no-save")
@@ -99,7 +100,7 @@ func (j *SweepJob) prepare(ctx context.Context) error {
 	priced := func(v scenario.Variant) bool { return v.CostPerHour > 0 }
 	byCost := slices.ContainsFunc(all, priced)
 	j.doc = &results.Sweep{
-		Kind: "sweep", Format: results.Format, Label: base.Label, ID: j.ID, Command: human.Command(j.Env.Command), Version: j.Env.Version,
+		Kind: "sweep", Format: results.Format, Label: base.Label, ID: j.ID, Version: j.Env.Version,
 		StartedAt: time.Now().UTC(), Interrupted: true, Variants: make([]results.Variant, len(all)),
 	}
 	for i, from := range all {
@@ -121,6 +122,7 @@ func (j *SweepJob) prepare(ctx context.Context) error {
 	if err := j.Check(); err != nil {
 		return err
 	}
+	j.doc.Command = human.Command(j.Env.Gate.Command(j.Env.Command)) // only now is it known which values are secrets
 	// A fault in a file must not wait for a server to load.
 	quiet := j.Env
 	quiet.Tell = nil

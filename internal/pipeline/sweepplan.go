@@ -10,7 +10,6 @@ import (
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/runner"
-	"github.com/loadtest/loadtest/internal/server/target"
 )
 
 // This file says what a sweep will do, and how long that will take.
@@ -102,7 +101,7 @@ func (j *SweepJob) plan(turns []turn, full bool) string {
 	for _, v := range j.variants {
 		text += "\n" + v.Name
 		if v.command != nil {
-			shown, _ := target.RedactWords(v.filled(portPlaceholder).Words())
+			shown := j.Env.Gate.Words(v.filled(portPlaceholder).Words())
 			text += ": " + human.PrintableCommand(human.Command(shown))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"path/filepath"
 	"regexp"
@@ -16,6 +17,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -65,7 +67,8 @@ func (j *SweepJob) newVariant(from scenario.Variant) (*variant, error) {
 	if v.scenario, err = j.Variant(flags); err != nil {
 		return nil, err
 	}
-	v.describe(from)
+	v.scenario.Conceal(j.Env.Gate, j.Env.Getenv)
+	v.describe(from, j.Env.Gate)
 	v.noteInputs()
 	v.scenario.CostPerHour = cmp.Or(from.CostPerHour, v.scenario.CostPerHour)
 	v.scenario.Label, v.scenario.Variant = v.Name, v.Values
@@ -90,22 +93,28 @@ func (v *variant) noteInputs() {
 var plainName = regexp.MustCompile(`^[a-z0-9=. _-]{1,48}$`)
 
 // describe gives the variant its name, its values as they may be shown, and its folder.
-func (v *variant) describe(from scenario.Variant) {
+func (v *variant) describe(from scenario.Variant, gate *redact.Gate) {
 	var names []string
+	label, hidden := from.Label, false
 	for _, s := range from.Settings {
-		shown := target.RedactFlag("vary", s.Name+"="+s.Value)
-		if slices.Contains(v.secrets(), s.Value) {
-			shown = s.Name + "=" + target.Redacted
+		if v.fillsSecret(s.Name) {
+			gate.Add(s.Value)
 		}
-		v.Values[s.Name] = strings.TrimPrefix(shown, s.Name+"=")
-		names = append(names, shown)
+		shown := gate.Varied(s.Name, s.Value)
+		v.Values[s.Name], names, hidden = shown, append(names, s.Name+"="+shown), hidden || shown != s.Value
+		label = strings.ReplaceAll(label, s.Name+"="+s.Value, s.Name+"="+shown)
 	}
-	v.Name = human.Line(cmp.Or(from.Label, strings.Join(names, " ")))
+	// Two bytes tell variants apart, and are too few to find a secret by.
+	sum := sha256.Sum256(fmt.Append(nil, from.Label, from.Settings))
+	tag := fmt.Sprintf("%x", sum[:2])
+	v.Name = human.Line(cmp.Or(gate.Text(label), strings.Join(names, " ")))
 	// Names that differ only in what a path cannot have must still get folders of their own.
 	v.folder = store.FileName(v.Name)
-	if !plainName.MatchString(v.Name) || strings.Contains(v.Name, "=-") || !strings.Contains(v.Name, "=") {
-		sum := sha256.Sum256(fmt.Append(nil, from.Label, from.Settings))
-		v.folder += fmt.Sprintf("-%x", sum[:2])
+	if hidden || !plainName.MatchString(v.Name) || strings.Contains(v.Name, "=-") || !strings.Contains(v.Name, "=") {
+		v.folder += "-" + tag
+	}
+	if strings.Contains(v.Name, redact.Redacted) {
+		v.Name += " #" + tag
 	}
 }
 
@@ -114,12 +123,22 @@ func (v *variant) filled(port string) launch.Command {
 	return v.command.With(v.values)
 }
 
-func (v *variant) secrets() []string {
+// fillsSecret reports whether a placeholder stands where the command has a secret, or a part of one.
+func (v *variant) fillsSecret(name string) bool {
 	if v.command == nil {
-		return nil
+		return false
 	}
-	_, secrets := target.RedactWords(v.filled("").Words())
-	return secrets
+	const mark = "mark0of0placeholder0"
+	values := maps.Clone(v.values)
+	values[name] = mark
+	marked, filled := v.command.With(values).Words(), v.filled("").Words()
+	shownMarked, shown := new(redact.Gate).Words(marked), new(redact.Gate).Words(filled)
+	for i := range marked {
+		if strings.Count(shownMarked[i], mark) < strings.Count(marked[i], mark) && shown[i] != filled[i] {
+			return true
+		}
+	}
+	return false
 }
 
 // checkAddress makes sure that the load goes to the server that was started, and never to a default address.
@@ -174,12 +193,11 @@ func (j *SweepJob) start(ctx context.Context, v *variant, s *scenario.Scenario, 
 		return nil, exit.Errorf(exit.Usage, "a server already answers at %s, and would be measured in place of ours; end it, or use {port}", t)
 	}
 	command := v.filled(port)
-	shown, secrets := target.RedactWords(command.Words())
-	v.Launch, v.Log = t.Scrub(human.Command(shown)), filepath.Join(s.Out, "server.log")
+	v.Launch, v.Log = human.Command(j.Env.Gate.Words(command.Words())), filepath.Join(s.Out, "server.log")
 	if err := disk.MakeDir(s.Out); err != nil {
 		return nil, err
 	}
-	server, err := launch.Start(command, v.Log, func(line string) string { return t.Scrub(target.ScrubLog(line, secrets)) })
+	server, err := launch.Start(command, v.Log, j.Env.Gate.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -246,7 +264,7 @@ func (j *SweepJob) run(ctx context.Context, v *variant, round int) (err error) {
 		v.Outcome = results.VariantOK
 		return nil
 	}
-	v.Outcome, v.Error, v.LogTail = failure, human.Line(err.Error()), tail
+	v.Outcome, v.Error, v.LogTail = failure, human.Line(j.Env.Gate.Text(err.Error())), tail
 	if outOfMemory.MatchString(v.Error + strings.Join(tail, " ")) {
 		v.Error += "; it seems to have run out of memory"
 	}

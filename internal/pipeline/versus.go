@@ -15,19 +15,16 @@ import (
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
-// Versus is the second server of a live comparison. What it leaves empty is as for the first.
-type Versus struct{ URL, Model, KeyEnv string }
+// Versus is the second server of a live comparison. Without a model, it has that of the first.
+type Versus struct {
+	URL, Model string
+	scenario.Credentials
+}
 
 // Alternate measures the scenario's server and another in turns, and saves them as base and new under dir.
 // The runs are nil if they never began.
 func Alternate(ctx context.Context, job Job, vs Versus, dir string) (runs []*store.Saved, err error) {
-	base, next := *job.Scenario, *job.Scenario
-	next.Sim, next.MetricsURLs, next.URLs = "", nil, nil
-	if slices.Contains(base.MetricsURLs, "off") {
-		next.MetricsURLs = base.MetricsURLs
-	}
-	next.Target.URL = vs.URL
-	next.Target.KeyEnv = cmp.Or(vs.KeyEnv, base.Target.KeyEnv)
+	base, next := *job.Scenario, *job.Scenario.Against(vs.URL, vs.Credentials)
 	next.Model = cmp.Or(vs.Model, base.Model)
 	for name, s := range map[string]*scenario.Scenario{"base": &base, "new": &next} {
 		s.Label += "-" + name

@@ -141,12 +141,13 @@ func extend(history, more []client.Message) []client.Message {
 func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Duration) {
 	s := j.sender
 	s.level.started(j.seq, due)
+	s.Gate.Sent(j.payload.Body())
 	res, closedEarly := j.exchange(due)
 	j.to.validator.checkLength(j.payload, &res)
 
 	rec := j.newRecord(due)
 	rec.Held = stats.Time(held)
-	s.recorder.fill(rec, &res)
+	s.recorder.fill(rec, j.payload, &res)
 	if closedEarly && j.item.Turns[j.turn].AbandonAfter > 0 {
 		rec.Outcome = stats.Abandoned
 	} else if closedEarly && rec.End-*cmp.Or(rec.Last, &rec.Due) > stats.Time(s.giveUpAfter/2) {
@@ -239,7 +240,7 @@ func (j *job) newRecord(due time.Time) *stats.Record {
 		rec.LeavesAfter = stats.Time(turn.AbandonAfter)
 	}
 	if turn.Model != "" {
-		rec.Model = j.sender.Redactor.Name(turn.Model)
+		rec.Model = j.sender.Gate.Name(turn.Model)
 	}
 	if j.item.Conversation {
 		if j.turn == 0 {

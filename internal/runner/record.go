@@ -1,26 +1,20 @@
 package runner
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// Redactor keeps secrets out of the text that goes into records.
-type Redactor interface {
-	// Scrub is for prompts and replies, Name for a word of the server's, and Clean for its messages.
-	Scrub(text string) string
-	Name(text string) string
-	Clean(text string) string
-}
-
 // recorder turns what the client saw into records.
 type recorder struct {
-	origin   time.Time
-	redactor Redactor
+	origin time.Time
+	gate   *redact.Gate
 }
 
 func (r recorder) at(t time.Time) stats.Time { return stats.Time(t.Sub(r.origin)) }
@@ -38,7 +32,7 @@ func describe(rec *stats.Record, p *client.Payload) {
 	rec.AskedOutput, rec.Inputs, rec.NoStream = p.MaxTokens(), p.Inputs(), !p.Streams()
 }
 
-func (r recorder) fill(rec *stats.Record, res *client.Result) {
+func (r recorder) fill(rec *stats.Record, p *client.Payload, res *client.Result) {
 	rec.Sent = r.atIfAny(res.Sent)
 	rec.First = r.atIfAny(res.First)
 	rec.Last = r.atIfAny(res.Last)
@@ -67,11 +61,21 @@ func (r recorder) fill(rec *stats.Record, res *client.Result) {
 		Queue: stats.Time(res.Server.Queue), Load: stats.Time(res.Server.Load), Prefill: stats.Time(res.Server.Prefill),
 		Decode: stats.Time(res.Server.Decode), Total: stats.Time(res.Server.Total),
 	}
-	rec.FinishReason = r.redactor.Name(res.Finish)
-	r.setOutcome(rec, res)
+	if rec.FinishReason = r.gate.Name(res.Finish); !plainReason.MatchString(res.Finish) {
+		rec.FinishReason = r.gate.Message(res.Finish, p.Body())
+	}
+	r.setOutcome(rec, p, res)
 }
 
-func (r recorder) setOutcome(rec *stats.Record, res *client.Result) {
+// plainReason is a finish reason that is a name, such as "tool_calls" or "MAX_TOKENS", and so quotes nothing.
+var plainReason = regexp.MustCompile(`^([a-z_]{0,32}|[A-Z_]{0,32})$`)
+
+// ownKinds are the failures whose messages have no word of the server's.
+var ownKinds = []string{
+	client.KindConnect, client.KindClientResources, client.KindTimeout, client.KindTruncated, client.KindEndless, KindStoppedShort,
+}
+
+func (r recorder) setOutcome(rec *stats.Record, p *client.Payload, res *client.Result) {
 	switch {
 	case res.Err == nil:
 		rec.Outcome = stats.OK
@@ -85,7 +89,10 @@ func (r recorder) setOutcome(rec *stats.Record, res *client.Result) {
 	default:
 		rec.Outcome = stats.Failed
 	}
-	rec.ErrorKind, rec.Error = &res.Err.Kind, r.redactor.Clean(res.Err.Message)
+	rec.ErrorKind, rec.Error = &res.Err.Kind, r.gate.Name(res.Err.Message)
+	if !slices.Contains(ownKinds, res.Err.Kind) {
+		rec.Error = r.gate.Message(res.Err.Message, p.Body())
+	}
 }
 
 // setPace saves the stretch over which ITL is taken, where the record's other fields do not imply it.
@@ -109,6 +116,6 @@ func (r recorder) addText(rec *stats.Record, messages []client.Message, reply st
 	for i, m := range messages {
 		prompt[i] = m.Content
 	}
-	rec.Prompt = r.redactor.Scrub(strings.Join(prompt, "\n"))
-	rec.Reply = r.redactor.Scrub(reply)
+	rec.Prompt = r.gate.Text(strings.Join(prompt, "\n"))
+	rec.Reply = r.gate.Text(reply)
 }

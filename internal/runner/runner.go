@@ -15,6 +15,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/workload"
@@ -36,7 +37,7 @@ type Options struct {
 	// Grace is how long to wait for stragglers; nil for the timeout.
 	Grace    *time.Duration
 	Shard    scenario.Shard
-	Redactor Redactor
+	Gate     *redact.Gate
 	SaveText bool
 	// VirtualTime turns off what needs a real clock: the precise timer, and the watch on this process's stalls.
 	VirtualTime bool
@@ -50,7 +51,7 @@ type Runner struct {
 
 // New makes no connection.
 func New(o Options) *Runner {
-	return &Runner{options: o, recorder: recorder{origin: o.Origin, redactor: o.Redactor}}
+	return &Runner{options: o, recorder: recorder{origin: o.Origin, gate: o.Gate}}
 }
 
 // Observer is told what happens in a level. It is called from one goroutine, off the timed path.
@@ -177,11 +178,12 @@ func (r *Runner) Single(ctx context.Context, to *Endpoint, request client.Reques
 	if err != nil {
 		return nil, err
 	}
+	r.options.Gate.Sent(payload.Body())
 	res := to.client.Do(ctx, payload)
 	to.validator.checkLength(payload, &res)
 	rec := &stats.Record{Due: r.recorder.at(res.Sent)}
 	describe(rec, payload)
-	r.recorder.fill(rec, &res)
+	r.recorder.fill(rec, payload, &res)
 	return rec, nil
 }
 

@@ -19,10 +19,12 @@ import (
 // Endpoint is where a class's requests go. In a class's own, what is empty is as for the whole run.
 type Endpoint struct {
 	// URLs are taken in turn. An empty one is the default address.
-	URLs                     []string
-	Model, KeyEnv, ExtraBody string
-	API                      client.API
-	Timeout                  time.Duration
+	URLs             []string
+	Model, ExtraBody string
+	API              client.API
+	Timeout          time.Duration
+	// Credentials are set only in a class's own. [Scenario.TargetOf] adds the run's.
+	Credentials
 }
 
 var parseAPI = Choice(client.Chat, client.Completions, client.Ollama, client.Anthropic, client.Responses, client.Embeddings, client.Rerank)
@@ -34,6 +36,7 @@ func (e *Endpoint) flags() *pflag.FlagSet {
 	f.Var(List(&e.URLs, someURL), "urls", "")
 	f.StringVar(&e.Model, "model", "", "")
 	f.StringVar(&e.KeyEnv, "api-key-env", "", "")
+	f.StringArrayVar(&e.Headers, "header", nil, "")
 	f.Var(extraBody(&e.ExtraBody), "extra-body", "")
 	f.Var(One(&e.API, "", parseAPI), "api", "")
 	f.Var(One(&e.Timeout, "", Duration), "timeout", "")
@@ -61,7 +64,7 @@ func sessionHeader(text string) (string, error) {
 func (s *Scenario) EndpointOf(c Class) Endpoint {
 	own := c.Endpoint
 	e := Endpoint{
-		URLs: []string{s.Target.URL}, Model: cmp.Or(own.Model, s.Model), KeyEnv: cmp.Or(own.KeyEnv, s.Target.KeyEnv),
+		URLs: []string{s.Target.URL}, Model: cmp.Or(own.Model, s.Model),
 		ExtraBody: mergeBodies(s.Target.ExtraBody, own.ExtraBody), API: cmp.Or(own.API, s.API), Timeout: cmp.Or(own.Timeout, s.Timeout),
 	}
 	if own.URLs != nil {

@@ -24,7 +24,8 @@ import (
 type Scenario struct {
 	Target target.Options
 	// URLs replace Target.URL, with replicas that take the arrivals in turn.
-	URLs []string
+	URLs   []string
+	versus *versus
 	// SessionHeader, if set, carries each conversation's id.
 	SessionHeader string
 	// Sim is a preset of the simulator, with any settings; empty for a real server.

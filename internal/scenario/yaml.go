@@ -200,7 +200,8 @@ func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
 	switch path, isFile := strings.CutPrefix(text, "@"); {
 	case f.Name == "extra-body" && isFile:
 		text = "@" + l.beside(path)
-	case (f.Name == "json-schema" || f.Name == "tools") && !isInline(text), f.Name == "dataset", f.Name == "trace", f.Name == "ca-cert":
+	case (f.Name == "json-schema" || f.Name == "tools") && !isInline(text), f.Name == "dataset", f.Name == "trace", f.Name == "ca-cert",
+		f.Name == "media-dir":
 		text = l.beside(text)
 	}
 	return f.Value.Set(text)
@@ -287,7 +288,7 @@ func (s *Scenario) addClass(l loader, n *yaml.Node) error {
 	l.overridden = maps.Clone(l.overridden)
 	c.Endpoint.flags().VisitAll(func(own *pflag.Flag) {
 		f.AddFlag(own)
-		l.overridden[own.Name] = l.simulated && slices.Contains([]string{"url", "urls", "model", "api-key-env"}, own.Name)
+		l.overridden[own.Name] = l.simulated && slices.Contains([]string{"url", "urls", "model", "api-key-env", "header"}, own.Name)
 	})
 	f.Var(One(&c.Name, "", Label), "name", "")
 	f.Var(One(&c.Weight, "", Positive("3")), "weight", "")

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/base/disk"
+	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/base/version"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/pipeline"
@@ -58,7 +59,7 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 	job := pipeline.Job{
 		Scenario: scenario.New(),
 		Output:   &pipeline.Output{Stdout: io.Discard, Stderr: io.Discard},
-		Env:      experiment.Env{Getenv: config.getenv, Version: version.String()},
+		Env:      experiment.Env{Getenv: config.getenv, Gate: new(redact.Gate), Version: version.String()},
 	}
 	if err := config.fill(&job); err != nil {
 		return nil, err
@@ -90,7 +91,7 @@ func (c Config) fill(job *pipeline.Job) error {
 			return err
 		}
 		if set.flag != "out" { // a folder cannot be used twice
-			command = append(command, "--"+set.flag, target.RedactFlag(set.flag, set.value))
+			command = append(command, "--"+set.flag, job.Env.Gate.Flag(set.flag, set.value))
 		}
 	}
 	if c.Scenario == "" { // no command line could repeat a scenario that has no file

@@ -54,7 +54,7 @@ func (s *Server) get(ctx context.Context, route string, into any) bool {
 }
 
 func (s *Server) unreachable(err error) error {
-	cause := s.target.Clean(err.Error())
+	cause := s.target.Gate.Message(err.Error(), nil)
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case badCertificate:
@@ -122,16 +122,9 @@ func (s *Server) identify(ctx context.Context, asked string) {
 		return
 	}
 	s.Server = results.Server{
-		Kind: s.Kind, Version: s.target.Name(cmp.Or(about.Build, about.Version)), Quantization: s.Quantization,
+		Kind: s.Kind, Version: s.target.Gate.Name(cmp.Or(about.Build, about.Version)), Quantization: s.Quantization,
 		Slots: about.Slots, Context: cmp.Or(about.Settings.Context, about.Context),
 	}
-}
-
-func (s *Server) refused() error {
-	if s.target.HasKey {
-		return fmt.Errorf("%s refused the credentials; check the key in LOADTEST_API_KEY, --api-key-env or --header", s.target)
-	}
-	return fmt.Errorf("%s wants a key; put it in LOADTEST_API_KEY, or name its variable with --api-key-env", s.target)
 }
 
 // describeOllama adds what Ollama tells only once the model is loaded.
@@ -140,7 +133,7 @@ func (s *Server) describeOllama(ctx context.Context) {
 	s.get(ctx, "/api/ps", &loaded)
 	for _, m := range append(s.installed.Models, loaded.Models...) {
 		if m.Name == s.Options.Model {
-			s.Context, s.Quantization = m.Context, s.target.Name(m.Details.Quantization)
+			s.Context, s.Quantization = m.Context, s.target.Gate.Name(m.Details.Quantization)
 		}
 	}
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/server/target"
 )
 
 // model is an entry of the server's list.
@@ -156,10 +155,10 @@ func (s *Server) onlyModel(ctx context.Context) (model, error) {
 	case len(real) == 1:
 		return real[0], nil
 	case s.listStatus == http.StatusUnauthorized || s.listStatus == http.StatusForbidden:
-		return model{}, s.refused()
+		return model{}, s.target.Refused()
 	case s.models == nil:
 		return model{}, fmt.Errorf("%s lists no models (status %d); check that --url is an LLM server's, and if it is, name the model with --model",
-			target.RedactURL(s.target.Base("/models")), s.listStatus)
+			s.target.Gate.URL(s.target.Base("/models")), s.listStatus)
 	case len(s.models) == 0:
 		return model{}, s.noModels()
 	case s.Kind == Ollama && s.get(ctx, "/api/ps", &loaded) && len(loaded.Models) == 1:
@@ -177,7 +176,7 @@ func (s *Server) unknownModel(said string) error {
 	if len(s.models) == 0 {
 		return s.noModels()
 	}
-	name := s.target.Scrub(s.Options.Model)
+	name := s.target.Gate.Text(s.Options.Model)
 	return fmt.Errorf("the server has no model %q; give --model one of: %s (it said: %s)", name, s.someNames(name), said)
 }
 
@@ -191,7 +190,7 @@ func (s *Server) someNames(asked string) string {
 	if nearest, _ := human.Nearest(asked, names); asked != "" {
 		names = append([]string{nearest}, slices.DeleteFunc(names, func(n string) bool { return n == nearest })...)
 	}
-	list := s.target.Name(strings.Join(names[:min(most, len(names))], ", "))
+	list := s.target.Gate.Name(strings.Join(names[:min(most, len(names))], ", "))
 	if len(names) > most {
 		list += fmt.Sprintf(" and %d more", len(names)-most)
 	}

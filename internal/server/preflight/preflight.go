@@ -75,7 +75,7 @@ func Check(ctx context.Context, t *target.Target, asked Options, say func(string
 	s.Context = cmp.Or(s.Context, m.Context)
 	s.setOptions(m.ID, asked)
 
-	say("waiting for a first reply from " + t.Name(m.ID))
+	say("waiting for a first reply from " + t.Gate.Name(m.ID))
 	trial := &trial{Server: s, asked: asked, say: say, unlisted: unlisted}
 	s.Scale, err = workload.Calibrate(asked.Salt, asked.WithSystem && s.Options.API.Generates(), func(messages []client.Message) (int, error) {
 		r, err := trial.ask(ctx, s.plain(messages))

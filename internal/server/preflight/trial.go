@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/clock"
-	"github.com/loadtest/loadtest/internal/server/target"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 )
@@ -91,6 +90,7 @@ func (s *Server) send(ctx context.Context, o client.Options, request client.Requ
 	if err != nil {
 		return client.Result{}, err
 	}
+	s.target.Gate.Sent(payload.Body())
 	return c.Do(ctx, payload), nil
 }
 
@@ -213,11 +213,11 @@ func mayBeTheRequest(e *client.Error) bool {
 }
 
 func (t *trial) explain(e *client.Error) error {
-	where, said := target.RedactURL(t.Options.URL), t.target.Clean(e.Message)
+	where, said := t.target.Gate.URL(t.Options.URL), t.target.Gate.Message(e.Message, nil)
 	remedy := "see the server's log"
 	switch {
 	case e.Kind == client.KindUnauthorized:
-		return t.refused()
+		return t.target.Refused()
 	case e.Kind == client.KindRedirect:
 		remedy = "redirects are not followed, so give that address as --url"
 	case e.Kind == client.KindTimeout:

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/pkg/client"
 )
 
@@ -40,10 +41,23 @@ func ParseURL(text string) (*url.URL, error) {
 	}
 	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" || !validPort(u) ||
 		strings.Contains(u.Path+u.Fragment, "@") && u.User == nil && !strings.Contains(u.Path, "/@") {
-		return nil, fmt.Errorf("%q is not a server's URL; try http://127.0.0.1:8000", RedactURL(text))
+		return nil, fmt.Errorf("%q is not a server's URL; try http://127.0.0.1:8000", new(redact.Gate).URL(text))
 	}
 	u.Fragment = ""
 	return u, nil
+}
+
+// origin is what a credential belongs to: a scheme, a host and a port.
+func origin(u *url.URL) string {
+	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+	return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), port)
+}
+
+// SameHost reports whether two addresses have one scheme, host and port. An empty one is the default address.
+func SameHost(a, b string, getenv func(string) string) bool {
+	first, firstErr := ParseURL(cmp.Or(a, defaultURL(getenv)))
+	second, secondErr := ParseURL(cmp.Or(b, defaultURL(getenv)))
+	return firstErr == nil && secondErr == nil && origin(first) == origin(second)
 }
 
 func validPort(u *url.URL) bool {

@@ -1,6 +1,6 @@
-// Package target says where the server is and how to reach it, and keeps its credentials out of all else.
+// Package target says where the server is and how to reach it. It sends no load.
 //
-// It alone holds secrets. Text that is saved or shown passes through it first. It sends no load.
+// It tells the gate of each credential that it is to send.
 package target
 
 import (
@@ -18,8 +18,10 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/pkg/client"
 
 	"github.com/loadtest/loadtest/internal/base/disk"
@@ -35,6 +37,11 @@ type Options struct {
 	CACert    string
 	Insecure  bool
 	HTTP      string // "1.1", "2", or empty to negotiate
+	// NamedBy is set for a host that the run's credentials were not given for, and says what names its own.
+	// Such a host does not get [KeyVariable] either.
+	NamedBy string
+	// Gate is that of the command. Nil makes one for this target alone.
+	Gate *redact.Gate
 }
 
 // Dialer opens connections.
@@ -44,14 +51,16 @@ type Dialer = func(ctx context.Context, network, address string) (net.Conn, erro
 type Target struct {
 	// API is the one that the URL's path names, if it names one.
 	API client.API
-	// HasKey says that some credential is being sent.
-	HasKey bool
+	// Gate is for all that the server says.
+	Gate *redact.Gate
 
 	url     *url.URL
 	base    string
 	options client.Options
 	http    *http.Client
-	secrets []secret
+	// hasKey says that some credential is being sent.
+	hasKey  bool
+	namedBy string
 	// azureKey is the key, while it is sent in Azure's own header.
 	azureKey string
 }
@@ -72,7 +81,8 @@ func New(o Options, getenv func(string) string, dial Dialer) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Target{url: u, options: client.Options{Header: http.Header{}, Dial: dial}}
+	t := &Target{Gate: cmp.Or(o.Gate, new(redact.Gate)), url: u, namedBy: o.NamedBy}
+	t.options = client.Options{Header: http.Header{}, Dial: dial}
 	t.base, t.API = splitPath(u.Path)
 	if err := errors.Join(t.setCredentials(o, getenv), t.setExtraBody(o.ExtraBody, !o.NoStream), t.setTransport(o)); err != nil {
 		return nil, err
@@ -100,7 +110,10 @@ func cutHeader(text string) (name, value string, ok bool) {
 
 func (t *Target) setCredentials(o Options, getenv func(string) string) error {
 	header := t.options.Header
-	key := getenv(cmp.Or(o.KeyEnv, KeyVariable))
+	var key string
+	if o.KeyEnv != "" || o.NamedBy == "" {
+		key = getenv(cmp.Or(o.KeyEnv, KeyVariable))
+	}
 	if key == "" && o.KeyEnv != "" {
 		// The name is shown only if it looks like one, since people paste the key itself here.
 		name := "that --api-key-env names"
@@ -126,29 +139,42 @@ func (t *Target) setCredentials(o Options, getenv func(string) string) error {
 		} else {
 			header.Set("Authorization", "Bearer "+key)
 		}
-		t.remember(true, key)
+		t.Gate.Add(key)
 	}
+	t.hasKey = key != "" || o.Headers != nil || t.Gate.URL(t.url.String()) != t.url.String()
 	if user := t.url.User; user != nil {
 		password, _ := user.Password()
 		basic := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 		header.Set("Authorization", "Basic "+basic)
-		t.remember(true, cmp.Or(password, user.Username()), basic)
+		t.Gate.Add(basic)
 		t.url.User = nil
 	}
-	t.rememberQuery(t.url)
 	for _, text := range o.Headers {
 		name, value, ok := cutHeader(text)
 		if !ok {
 			return errors.New(`a --header is not a name and a value on one line; try --header "X-Team: search"`)
 		}
 		header.Set(name, value)
-		// The short value of an ordinary header, such as "true", would garble messages if hidden.
-		if words := strings.Fields(value); len(words) > 0 && (secretName(name) || len(value) >= 12) {
-			t.remember(secretName(name), value, words[len(words)-1])
-		}
+		t.Gate.Flag("header", text)
 	}
-	t.HasKey = len(t.secrets) > 0 || key != ""
 	return nil
+}
+
+// CarriesKey reports whether a --header is one in which a key is sent.
+func CarriesKey(header string) bool {
+	name, _, _ := cutHeader(header)
+	return slices.Contains([]string{"Authorization", "X-Api-Key", "Api-Key"}, http.CanonicalHeaderKey(name))
+}
+
+// Refused is the error for a server that did not let us in.
+func (t *Target) Refused() error {
+	switch {
+	case t.hasKey:
+		return fmt.Errorf("%s refused the credentials; check the key in %s", t, cmp.Or(t.namedBy, KeyVariable+", --api-key-env or --header"))
+	case t.namedBy != "":
+		return fmt.Errorf("%s wants a key, and the run's key and headers go only to its own host; name one for this host with %s", t, t.namedBy)
+	}
+	return fmt.Errorf("%s wants a key; put it in %s, or name its variable with --api-key-env", t, KeyVariable)
 }
 
 func (t *Target) isAzure() bool {
@@ -167,27 +193,17 @@ func (t *Target) UseBearer() bool {
 	return true
 }
 
-func (t *Target) rememberQuery(u *url.URL) {
-	for name, values := range u.Query() {
-		if name != "api-version" {
-			t.remember(secretName(name), values...)
-		}
-	}
-}
-
 func (t *Target) setExtraBody(text string, streams bool) error {
 	if text == "" {
 		return nil
 	}
-	decode := func() (fields map[string]any) {
-		dec := json.NewDecoder(strings.NewReader(text))
-		dec.UseNumber()
-		_ = dec.Decode(&fields) // checked below
-		return fields
-	}
-	fields := decode()
+	var fields map[string]any
+	dec := json.NewDecoder(strings.NewReader(text))
+	dec.UseNumber()
+	_ = dec.Decode(&fields) // checked below
+	shown := t.Gate.JSON(text)
 	if fields == nil || !json.Valid([]byte(text)) {
-		return fmt.Errorf(`--extra-body %q is not a JSON object; try '{"temperature": 0}'`, RedactJSON(text))
+		return fmt.Errorf(`--extra-body %q is not a JSON object; try '{"temperature": 0}'`, shown)
 	}
 	if stream, set := fields["stream"]; set && stream != streams {
 		return errors.New(`--extra-body cannot change "stream", since the reply must then be read in another way; leave it out, and choose with --no-stream`)
@@ -196,9 +212,6 @@ func (t *Target) setExtraBody(text string, streams bool) error {
 		return errors.New(`--extra-body cannot set "n" above 1, since interleaved replies have no ITL; raise --concurrency instead`)
 	}
 	t.options.ExtraBody = fields
-	var taken secretsTaken
-	taken.from(decode(), "")
-	t.remember(true, taken...)
 	return nil
 }
 
@@ -227,23 +240,6 @@ func (t *Target) setTransport(o Options) error {
 	return nil
 }
 
-// CleanJSON is an extra body without its secrets.
-func (t *Target) CleanJSON(body string) string {
-	text := RedactJSON(body)
-	// A key may also have been pasted into some other string. One of digits alone could break the JSON.
-	if scrubbed := t.Scrub(text); json.Valid([]byte(scrubbed)) {
-		return scrubbed
-	}
-	return text
-}
-
-var encodedImage = regexp.MustCompile(`([A-Za-z0-9+/]{20})[A-Za-z0-9+/]{600,}=*`)
-
-// CleanBody makes a request's body fit to show: without its secrets, and with its images cut short.
-func (t *Target) CleanBody(body []byte) string {
-	return t.CleanJSON(encodedImage.ReplaceAllString(string(body), "$1…"))
-}
-
 // Close drops the connections that [Target.Call] keeps.
 func (t *Target) Close() { t.http.CloseIdleConnections() }
 
@@ -251,7 +247,7 @@ func (t *Target) Close() { t.http.CloseIdleConnections() }
 func (t *Target) Host() string { return strings.ToLower(t.url.Hostname()) }
 
 // String is the URL without its secrets.
-func (t *Target) String() string { return t.Scrub(RedactURL(t.url.String())) }
+func (t *Target) String() string { return t.Gate.URL(t.url.String()) }
 
 func (t *Target) at(path string) string {
 	u := *t.url
@@ -301,7 +297,7 @@ func (t *Target) Call(ctx context.Context, address string, body []byte) (Reply, 
 	if err != nil {
 		return Reply{}, errors.New("bad URL")
 	}
-	if req.URL.Scheme == t.url.Scheme && req.URL.Host == t.url.Host {
+	if origin(req.URL) == origin(t.url) {
 		req.Header = t.options.Header.Clone()
 		req.Host = cmp.Or(req.Header.Get("Host"), req.Host)
 	}

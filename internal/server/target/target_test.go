@@ -65,15 +65,3 @@ func TestCredentialsStayWithTheirHost(t *testing.T) {
 		assert.Equal(t, want, string(reply.Body))
 	}
 }
-
-func TestRedactURL(t *testing.T) {
-	for url, want := range map[string]string{
-		"https://me:p@ss@host/v1":         "https://REDACTED@host/v1",
-		"me:pass@host":                    "REDACTED@host",
-		"http://me:p?ss@host":             "REDACTED@host",
-		"host/@cf/model?key=a&b&c=me@x.y": "host/@cf/model?key=REDACTED&REDACTED&c=REDACTED",
-		"host?api-version=1":              "host?api-version=1",
-	} {
-		assert.Equal(t, want, RedactURL(url))
-	}
-}
