@@ -33,7 +33,8 @@ func TestASchemaCheckThatWouldNeverEndStopsTheRunAndSavesIt(t *testing.T) {
 	virtual(t, func(r *rig) {
 		r.serve(&mock{answer: func(w *reply, _ int) {
 			w.sleep(ms)
-			w.send(`{"choices":[{"delta":{"content":"%s"},"finish_reason":"stop"}]}`, strings.Repeat("[", 60)+strings.Repeat("]", 60))
+			w.send(`{"choices":[{"delta":{"content":"%s"},"finish_reason":"stop"}]}`,
+				strings.Repeat("[", 60)+strings.Repeat("]", 60))
 		}})
 		res := r.run(`-c 4 -d 1h --out run --json-schema {"allOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`)
 		assert.Equal(r, 3, res.code)

@@ -16,7 +16,7 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-// credentialsByHost serves a mock on every host, and returns what each was sent since the last call, in the order first seen.
+// credentialsByHost serves a mock on every host, and returns what each was sent since the last call.
 func (r *rig) credentialsByHost() func() map[string]string {
 	var mu sync.Mutex
 	seen, m := map[string]string{}, &mock{}
@@ -50,11 +50,14 @@ func TestACredentialGoesOnlyToTheHostThatItWasGivenFor(t *testing.T) {
 	}{
 		{"run s.yaml --url a.invalid", "url: b.invalid", map[string]string{a: first, b: ";"}},
 		{"run s.yaml --url a.invalid", "url: 'a.invalid:81'", map[string]string{a: first, a + ":81": ";"}},
-		{"run s.yaml --url a.invalid", "url: 'http://a.invalid:80/other'", map[string]string{a: first, a + ":80": first}},
+		{"run s.yaml --url a.invalid", "url: 'http://a.invalid:80/other'",
+			map[string]string{a: first, a + ":80": first}},
 		{"run s.yaml --url a.invalid --header Authorization:own", "url: b.invalid, api-key-env: OTHER",
 			map[string]string{a: "own red;", b: "Bearer second;"}},
-		{"run s.yaml --url a.invalid --header Authorization:own", "api-key-env: OTHER", map[string]string{a: "own red;Bearer second red;"}},
-		{"run s.yaml --url a.invalid", "url: b.invalid, header: {X-Team: blue}", map[string]string{a: first, b: "blue;"}},
+		{"run s.yaml --url a.invalid --header Authorization:own", "api-key-env: OTHER",
+			map[string]string{a: "own red;Bearer second red;"}},
+		{"run s.yaml --url a.invalid", "url: b.invalid, header: {X-Team: blue}",
+			map[string]string{a: first, b: "blue;"}},
 		{"run s.yaml --url me:pw@a.invalid", "url: b.invalid", map[string]string{a: "Basic bWU6cHc= red;", b: ";"}},
 		{"run s.yaml", "url: b.invalid", map[string]string{"server.invalid": first, b: ";"}},
 		{"--urls a.invalid,b.invalid", "", map[string]string{a: first, b: first}},
@@ -64,7 +67,8 @@ func TestACredentialGoesOnlyToTheHostThatItWasGivenFor(t *testing.T) {
 		{"compare --url a.invalid --vs a.invalid/other", "", map[string]string{a: first}},
 		{"compare --url a.invalid --vs b.invalid --vs-api-key-env OTHER --vs-header X-Team:blue", "",
 			map[string]string{a: first, b: "Bearer second blue;"}},
-		{"compare s.yaml --url a.invalid --vs b.invalid", "api-key-env: OTHER", map[string]string{a: first + "Bearer second red;", b: ";"}},
+		{"compare s.yaml --url a.invalid --vs b.invalid", "api-key-env: OTHER",
+			map[string]string{a: first + "Bearer second red;", b: ";"}},
 		{"compare s.yaml --url a.invalid --vs b.invalid --vs-api-key-env OTHER", "url: a.invalid",
 			map[string]string{a: first, b: "Bearer second;"}},
 	} {
@@ -105,8 +109,13 @@ func TestNothingThatAServerQuotesOfAPromptIsSavedOrShown(t *testing.T) {
 			w.WriteHeader(http.StatusBadRequest)
 			_, _ = fmt.Fprintf(w, `{"error":{"message":%s}}`, inJSON("invalid input: "+w.Prompt))
 		},
-		"engine died on [text]": func(w *reply) { w.tokens(2, ms); w.send(`{"error":%s}`, inJSON("engine died on "+w.Prompt[:18])) },
-		"aborted at [text]":     func(w *reply) { w.send(`{"choices":[{"finish_reason":%s}]}`, inJSON("aborted at "+w.Prompt)) },
+		"engine died on [text]": func(w *reply) {
+			w.tokens(2, ms)
+			w.send(`{"error":%s}`, inJSON("engine died on "+w.Prompt[:18]))
+		},
+		"aborted at [text]": func(w *reply) {
+			w.send(`{"choices":[{"finish_reason":%s}]}`, inJSON("aborted at "+w.Prompt))
+		},
 		"stopped by [text]": func(w *reply) {
 			w.tokens(2, ms)
 			w.send(`{"choices":[{"finish_reason":%s}]}`, inJSON("stopped by "+w.Prompt))
@@ -136,7 +145,9 @@ func TestNothingThatAServerQuotesOfAPromptIsSavedOrShown(t *testing.T) {
 
 func TestAShortHeaderThatTheServerEchoesIsHidden(t *testing.T) {
 	virtual(t, func(r *rig) {
-		r.serve(&mock{answer: func(w *reply, _ int) { w.send(`{"error":"no tenant %s here"}`, w.Headers.Get("X-Tenant")) }})
+		r.serve(&mock{answer: func(w *reply, _ int) {
+			w.send(`{"error":"no tenant %s here"}`, w.Headers.Get("X-Tenant"))
+		}})
 		all := r.everything(r.run("-c 1 -n 2 --header X-Tenant:zq7x"))
 		assert.Contains(r, all, "no tenant REDACTED here")
 		assert.NotContains(r, all, "zq7x")

@@ -14,7 +14,9 @@ import (
 func TestNoRequestIsBuiltBeyondTheLimitOfThoseInFlight(t *testing.T) {
 	c, err := client.New(client.Options{URL: testnet.URL})
 	require.NoError(t, err)
-	turn := workload.Turn{Output: 1, Messages: func() []client.Message { return []client.Message{{Role: "user", Content: "a"}} }}
+	turn := workload.Turn{Output: 1, Messages: func() []client.Message {
+		return []client.Message{{Role: "user", Content: "a"}}
+	}}
 	j := &job{
 		sender: &sender{Options: &Options{}}, class: &Class{}, to: NewEndpoint(c, ServerFacts{}),
 		item: workload.Item{Turns: []workload.Turn{turn}},

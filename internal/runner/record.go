@@ -72,7 +72,8 @@ var plainReason = regexp.MustCompile(`^([a-z_]{0,32}|[A-Z_]{0,32})$`)
 
 // ownKinds are the failures whose messages have no word of the server's.
 var ownKinds = []string{
-	client.KindConnect, client.KindClientResources, client.KindTimeout, client.KindTruncated, client.KindEndless, KindStoppedShort,
+	client.KindConnect, client.KindClientResources, client.KindTimeout, client.KindTruncated, client.KindEndless,
+	KindStoppedShort,
 }
 
 func (r recorder) setOutcome(rec *stats.Record, p *client.Payload, res *client.Result) {

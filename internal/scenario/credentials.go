@@ -42,7 +42,8 @@ func (s *Scenario) owns(address string, getenv func(string) string) bool {
 	} else if s.Sim != "" {
 		return address == ""
 	}
-	return slices.ContainsFunc(s.EndpointOf(Class{}).URLs, func(own string) bool { return target.SameHost(own, address, getenv) })
+	same := func(own string) bool { return own == address || target.SameHost(own, address, getenv) }
+	return slices.ContainsFunc(s.EndpointOf(Class{}).URLs, same)
 }
 
 // TargetOf says how to reach one of a class's addresses.
@@ -76,7 +77,7 @@ func (s *Scenario) CheckCredentials(getenv func(string) string) error {
 		return nil
 	}
 	for _, c := range s.Classes() {
-		if c.Endpoint.URLs == nil || slices.ContainsFunc(c.Endpoint.URLs, func(url string) bool { return s.owns(url, getenv) }) {
+		if slices.ContainsFunc(s.EndpointOf(c).URLs, func(url string) bool { return s.owns(url, getenv) }) {
 			return nil
 		}
 	}

@@ -116,7 +116,8 @@ func (l layout) inline(kind, source string) (string, error) {
 		err = errors.New("is not in a known format")
 	}
 	if err != nil {
-		return "", fmt.Errorf("the %s %q %w; give a URL or a path under the data set's folder, name another folder with --media-dir",
+		return "", fmt.Errorf("the %s %q %w; give a URL or a path under the data set's folder, name another folder "+
+			"with --media-dir",
 			kind, human.Cut(source, 60), err)
 	}
 	l.found.readMedia(len(data))

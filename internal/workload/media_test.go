@@ -19,7 +19,9 @@ func TestMediaComeOnlyFromTheDataSetsFolderOrOneThatIsNamed(t *testing.T) {
 		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o777))
 		require.NoError(t, os.WriteFile(path, image, 0o666))
 	}
-	for link, to := range map[string]string{"set/file.png": "private/p.png", "set/folder": "private", "set/own.png": "set/images/own.png"} {
+	for link, to := range map[string]string{
+		"set/file.png": "private/p.png", "set/folder": "private", "set/own.png": "set/images/own.png",
+	} {
 		require.NoError(t, os.Symlink(filepath.Join(top, to), link))
 	}
 	check := func(row, source, mediaDir string) error {
@@ -30,10 +32,12 @@ func TestMediaComeOnlyFromTheDataSetsFolderOrOneThatIsNamed(t *testing.T) {
 	for _, row := range []string{
 		`{"prompt": "a", "image": %q}`, `{"messages": [{"role": "user", "content": [{"type": "image", "image": %q}]}]}`,
 	} {
-		for _, source := range []string{"images/own.png", "../set/images/own.png", "own.png", filepath.Join(top, "set/own.png")} {
+		for _, source := range []string{"images/own.png", "../set/images/own.png", "own.png",
+			filepath.Join(top, "set/own.png")} {
 			assert.NoError(t, check(row, source, ""), source)
 		}
-		for _, source := range []string{"../private/p.png", "file.png", "folder/p.png", filepath.Join(top, "private/p.png")} {
+		for _, source := range []string{"../private/p.png", "file.png", "folder/p.png",
+			filepath.Join(top, "private/p.png")} {
 			assert.ErrorContains(t, check(row, source, ""), "lies outside the data set's folder", source)
 			assert.NoError(t, check(row, source, "private"), source)
 		}

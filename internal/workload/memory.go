@@ -22,7 +22,8 @@ func tooLong(tokens float64) error {
 	if tokens <= maxLength {
 		return nil
 	}
-	return fmt.Errorf("a request of %s tokens is over the limit of %s; lower --prompt-tokens, --prefix-tokens, --batch-size or --turns",
+	return fmt.Errorf("a request of %s tokens is over the limit of %s; lower --prompt-tokens, --prefix-tokens, "+
+		"--batch-size or --turns",
 		human.Number(tokens), human.Count(maxLength))
 }
 

@@ -64,7 +64,8 @@ func (g *Gate) add(certain bool, values ...string) {
 			continue
 		}
 		quoted, _ := json.Marshal(s)
-		forms := []string{s, url.QueryEscape(s), html.EscapeString(s), string(quoted[1 : len(quoted)-1]), strings.ReplaceAll(s, "/", `\/`)}
+		forms := []string{s, url.QueryEscape(s), html.EscapeString(s), string(quoted[1 : len(quoted)-1]),
+			strings.ReplaceAll(s, "/", `\/`)}
 		for _, form := range forms {
 			if !slices.Contains(g.secrets, secret{form, certain}) {
 				g.secrets = append(g.secrets, secret{form, certain})
@@ -137,7 +138,10 @@ func (g *Gate) withoutSecrets(text string) string {
 		}
 	}
 	for _, s := range g.secrets {
-		for s.certain && len(s.text) > tellingStart && strings.Contains(text, s.text[:tellingStart]) && opaqueValue.MatchString(s.text) {
+		if !s.certain || len(s.text) <= tellingStart {
+			continue
+		}
+		for strings.Contains(text, s.text[:tellingStart]) && opaqueValue.MatchString(s.text) {
 			before, after, _ := strings.Cut(text, s.text[:tellingStart])
 			text = before + Redacted + tokenRest.ReplaceAllString(after, "")
 		}

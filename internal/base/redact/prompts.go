@@ -45,9 +45,11 @@ func (p *prompt) collect(v any) {
 			p.collect(item)
 		}
 	case map[string]any:
+		isTool := v["parameters"] != nil || v["input_schema"] != nil
 		for name, child := range v {
 			p.plain[name] = true
-			if text, isText := child.(string); isText && (name == "role" || name == "type") {
+			if text, isText := child.(string); isText &&
+				(name == "role" || name == "type" || name == "name" && isTool) {
 				p.plain[text] = true
 			} else {
 				p.collect(child)

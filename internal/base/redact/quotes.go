@@ -23,8 +23,8 @@ const (
 
 var (
 	// A reply that could not be parsed is quoted with its fields, and may be cut short anywhere.
-	textField = regexp.MustCompile(`("(?:content|text|reasoning|reasoning_content|thinking|response|generated_text|arguments|delta)"` +
-		`\s*:\s*")(?:[^"\\\n]|\\.)+`)
+	textField = regexp.MustCompile(`("(?:content|text|reasoning|reasoning_content|thinking|response|` +
+		`generated_text|arguments|delta)"\s*:\s*")(?:[^"\\\n]|\\.)+`)
 	number   = regexp.MustCompile(`\b\d+\b`)
 	tokenIDs = regexp.MustCompile(`((?:token|input)_ids\W{1,4}\[)[\d, ]+`)
 

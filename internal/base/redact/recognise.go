@@ -14,18 +14,21 @@ var (
 	wordStart = regexp.MustCompile(`([A-Z][a-z])`)
 	nameWord  = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
 	// A word may be a compound, as in "accesstoken".
-	secretWord = regexp.MustCompile(`secret|passw|passphrase|credential|cookie|bearer|signature|jwt|session|^o?auth(n|z|orization|entication)?$|^(pwd|sid|sig)$`)
+	secretWord = regexp.MustCompile(`secret|passw|passphrase|credential|cookie|bearer|signature|jwt|session` +
+		`|^o?auth(n|z|orization|entication)?$|^(pwd|sid|sig)$`)
 	// These words are also common in an LLM's settings. The word before them tells which is meant.
 	doubtfulWord = regexp.MustCompile(`(keys?|token)$`)
-	settingWords = strings.Fields("stop eos bos pad unk sep special start end first last next image think cache max min num per")
-	accessWords  = strings.Fields("access api id refresh user")
+	settingWords = strings.Fields("stop eos bos pad unk sep special start end first last next image think cache max " +
+		"min num per")
+	accessWords = strings.Fields("access api id refresh user")
 )
 
 // secretName reports whether a field, header or note of this name is likely to hold a credential.
 func secretName(name string) bool {
 	var before string
 	for _, word := range wordsOf(name) {
-		if doubtfulWord.MatchString(word) && !slices.Contains(settingWords, before) || word == "tokens" && slices.Contains(accessWords, before) {
+		if doubtfulWord.MatchString(word) && !slices.Contains(settingWords, before) ||
+			word == "tokens" && slices.Contains(accessWords, before) {
 			return true
 		}
 		before = word
@@ -86,21 +89,25 @@ var (
 
 // looksRandom reports whether a whole value is a random token. Hashes and UUIDs, which are in one case, are not.
 func looksRandom(value string) bool {
-	return opaqueValue.MatchString(value) && slices.ContainsFunc(unbrokenRun.FindAllString(value, -1), func(run string) bool {
-		return strings.ContainsFunc(run, unicode.IsUpper) && strings.ContainsFunc(run, unicode.IsLower) && strings.ContainsFunc(run, unicode.IsDigit)
-	})
+	return opaqueValue.MatchString(value) && slices.ContainsFunc(unbrokenRun.FindAllString(value, -1),
+		func(run string) bool {
+			return strings.ContainsFunc(run, unicode.IsUpper) && strings.ContainsFunc(run, unicode.IsLower) &&
+				strings.ContainsFunc(run, unicode.IsDigit)
+		})
 }
 
 // distinctive reports whether a secret is unlikely to be in a text by chance.
 // Local servers are often given a plain word for a key, such as "test" or "ollama".
 func distinctive(secret string) bool {
-	mixed := strings.ContainsFunc(secret, unicode.IsLetter) && strings.ContainsFunc(secret, func(r rune) bool { return !unicode.IsLetter(r) })
+	mixed := strings.ContainsFunc(secret, unicode.IsLetter) &&
+		strings.ContainsFunc(secret, func(r rune) bool { return !unicode.IsLetter(r) })
 	return len(secret) >= 12 || len(secret) >= 6 && mixed
 }
 
 // isSchema reports whether a value describes data, as a property in a JSON schema does, and holds none.
 func isSchema(v any) bool {
 	fields, _ := v.(map[string]any)
-	return slices.ContainsFunc([]string{"type", "$ref", "enum", "const", "anyOf", "oneOf", "allOf", "properties", "description", "title"},
+	return slices.ContainsFunc([]string{"type", "$ref", "enum", "const", "anyOf", "oneOf", "allOf", "properties",
+		"description", "title"},
 		func(keyword string) bool { return fields[keyword] != nil })
 }

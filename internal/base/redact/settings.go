@@ -14,8 +14,8 @@ import (
 
 // This file is for the settings in which users put secrets. The gate remembers each one that it takes out.
 
-// Command is for our own command line, whose values have passed [Gate.Flag]. It hides the secrets that became known since:
-// only a sweep's --launch tells which of the varied values are secrets.
+// Command is for our own command line, whose values have passed [Gate.Flag].
+// It hides the secrets that became known since: only a sweep's --launch tells which of the varied values are secrets.
 func (g *Gate) Command(words []string) (shown []string) {
 	for i, word := range words {
 		if values, attached := strings.CutPrefix(word, "--vary="); attached {
@@ -70,11 +70,13 @@ var (
 	queryValue = regexp.MustCompile(`([?&])([^=&]*=)?[^&]*`)
 )
 
-// URL hides the user, the password and the query's values. It works on text, so that it also covers a URL that does not parse.
+// URL hides the user, the password and the query's values.
+// It works on text, so that it also covers a URL that does not parse.
 func (g *Gate) URL(text string) string {
 	g.addFromURL(text)
 	text = userInfo.ReplaceAllString(text, "${1}"+Redacted+"@")
-	if at := strings.LastIndex(text, "@"); at > 0 && !strings.Contains(text, Redacted) && !strings.Contains(text, "/@") {
+	if at := strings.LastIndex(text, "@"); at > 0 && !strings.Contains(text, Redacted) &&
+		!strings.Contains(text, "/@") {
 		if _, err := url.Parse(text); err != nil { // a password with a ? in it
 			return Redacted + text[at:]
 		}

@@ -20,8 +20,9 @@ func TestAURLLosesItsPasswordAndItsQuerysValues(t *testing.T) {
 }
 
 func TestOnlyTheSecretsOfACommandAreHidden(t *testing.T) {
-	const kept = "vllm serve Qwen/Qwen3-8B --max-num-batched-tokens 8192 --max-total-tokens=20000 --tokenizer gpt2 --tokenizer-mode auto " +
-		"--api-key-file /run/key --cache-type-k q8_0 -m Meta-Llama-3-8B-Instruct.Q4_K_M.gguf --port {port}"
+	const kept = "vllm serve Qwen/Qwen3-8B --max-num-batched-tokens 8192 --max-total-tokens=20000 --tokenizer gpt2 " +
+		"--tokenizer-mode auto --api-key-file /run/key --cache-type-k q8_0 " +
+		"-m Meta-Llama-3-8B-Instruct.Q4_K_M.gguf --port {port}"
 	g := new(Gate)
 	shown := g.Words(strings.Fields("HF_TOKEN=first-one OLLAMA_HOST=127.0.0.1:9 " + kept +
 		" --api-key second third== --hf-token=fourth --endpoint http://me:fifth@host"))
@@ -38,7 +39,8 @@ func TestASecretIsFoundInAnyPartOfAFlag(t *testing.T) {
 		{"launch", `sh -c "x --api-key 'hush' -np 4"`, `sh -c 'x --api-key '\''REDACTED'\'' -np 4'`},
 		{"launch", `x -H "X-Api-Key: hush"`, "x -H 'X-Api-Key: REDACTED'"},
 		{"launch", `x --config '{"api_key":"hush"}'`, `x --config '{"api_key":"REDACTED"}'`},
-		{"vary", "args=--api-key=hush,--api-key hush -np 4,-np 8", "args=--api-key=REDACTED,--api-key REDACTED -np 4,-np 8"},
+		{"vary", "args=--api-key=hush,--api-key hush -np 4,-np 8",
+			"args=--api-key=REDACTED,--api-key REDACTED -np 4,-np 8"},
 		{"vary", "url=host?sig=hush,me:hush@host", "url=host?sig=REDACTED,REDACTED@host"},
 		{"vary", "upstream=http://host?s=hush", "upstream=http://host?s=REDACTED"},
 		{"vary", "token=hush,other", "token=REDACTED,REDACTED"},

@@ -15,11 +15,13 @@ import (
 
 var (
 	// A text may have been escaped more than once, on its way through gateways.
-	escape     = regexp.MustCompile(`\\+(u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|[nrtbf"'/])|(\\+x[[:xdigit:]]{2})+|(%[[:xdigit:]]{2})+|&#?\w{2,8};`)
+	escape = regexp.MustCompile(`\\+(u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|[nrtbf"'/])` +
+		`|(\\+x[[:xdigit:]]{2})+|(%[[:xdigit:]]{2})+|&#?\w{2,8};`)
 	byteEscape = regexp.MustCompile(`\\+x`)
 )
 
-// unescape undoes the escapes of JSON, Python, URLs and HTML. Those of control codes become spaces, so a line stays one.
+// unescape undoes the escapes of JSON, Python, URLs and HTML.
+// Those of control codes become spaces, so a line stays one.
 func unescape(text string) string {
 	if !strings.ContainsAny(text, `\%&`) {
 		return text

@@ -170,9 +170,11 @@ func CarriesKey(header string) bool {
 func (t *Target) Refused() error {
 	switch {
 	case t.hasKey:
-		return fmt.Errorf("%s refused the credentials; check the key in %s", t, cmp.Or(t.namedBy, KeyVariable+", --api-key-env or --header"))
+		return fmt.Errorf("%s refused the credentials; check the key in %s", t,
+			cmp.Or(t.namedBy, KeyVariable+", --api-key-env or --header"))
 	case t.namedBy != "":
-		return fmt.Errorf("%s wants a key, and the run's key and headers go only to its own host; name one for this host with %s", t, t.namedBy)
+		return fmt.Errorf("%s wants a key, and the run's key and headers go only to its own host; name one for this "+
+			"host with %s", t, t.namedBy)
 	}
 	return fmt.Errorf("%s wants a key; put it in %s, or name its variable with --api-key-env", t, KeyVariable)
 }

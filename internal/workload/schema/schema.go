@@ -37,8 +37,9 @@ const (
 // These are the ways in which a check fails, besides a mismatch.
 var (
 	ErrNotJSON   = errors.New("the reply is not JSON")
-	ErrTooCostly = fmt.Errorf("checking one reply against --json-schema is over the limit of %s steps, and %d more for each byte; "+
-		"simplify the schema where allOf, anyOf or oneOf refer back to it", human.Count(stepsForAReply), stepsForAByte)
+	ErrTooCostly = fmt.Errorf("checking one reply against --json-schema is over the limit of %s steps, "+
+		"and %d more for each byte; simplify the schema where allOf, anyOf or oneOf refer back to it",
+		human.Count(stepsForAReply), stepsForAByte)
 )
 
 // Validator is safe for concurrent use.
@@ -74,8 +75,8 @@ func Compile(text []byte) (*Validator, error) {
 		v.root, err = compiler.Compile(location)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("that is not a valid JSON schema (%s); correct it, and put what it refers to under $defs",
-			human.Cut(human.Line(err.Error()), 300))
+		return nil, fmt.Errorf("that is not a valid JSON schema (%s); "+
+			"correct it, and put what it refers to under $defs", human.Cut(human.Line(err.Error()), 300))
 	}
 	return v, v.meter()
 }
@@ -123,8 +124,9 @@ func (v *Validator) meter() error {
 	}
 	for i := 0; i < len(all); i++ {
 		if visit(all[i]) > mostStepsForAValue {
-			return fmt.Errorf("the schema is over the limit of %s subschemas for one value, once its references are followed; "+
-				"refer to fewer in allOf, anyOf and oneOf", human.Count(mostStepsForAValue))
+			return fmt.Errorf("the schema is over the limit of %s subschemas for one value, "+
+				"once its references are followed; refer to fewer in allOf, anyOf and oneOf",
+				human.Count(mostStepsForAValue))
 		}
 	}
 	for s := range steps {
