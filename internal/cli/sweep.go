@@ -140,12 +140,14 @@ func (w *sweeping) fill(file *scenario.File, varied []scenario.Setting) error {
 	return err
 }
 
-// idle has the sweep's own rules, for a variant that has been filled.
-func (w *sweeping) idle(sweep *scenario.Sweep, launches bool) []scenario.Idle {
-	s := w.scenario
+// idle has the sweep's own rules, for a variant that has been filled. shared is the scenario with nothing varied.
+func (w *sweeping) idle(shared *scenario.Scenario, launches bool) []scenario.Idle {
+	s, sweep := w.scenario, shared.Sweep
 	unpriced := slices.ContainsFunc(sweep.Listed, func(v scenario.Variant) bool { return v.CostPerHour == 0 })
 	return append(idleInSearch(s, w.by), idleInDryRun(w.output),
 		s.KeepsStages("by", "leave it out, and the variants are ranked under them"),
+		scenario.Idle{Names: "duration requests", When: s.Stages != nil && s.Limit != shared.Limit,
+			Why: "would give each variant another part of the stages; vary something else"},
 		scenario.Idle{Names: "budget", When: !s.Searching,
 			Why: "is the time of a search for capacity, which takes an SLO and no load; limit a load with --duration"},
 		scenario.Idle{Names: "launch-timeout", When: !launches,
@@ -187,7 +189,7 @@ func (a *App) sweepJob(w *sweeping, names []string) (*pipeline.SweepJob, error) 
 		if err := own.fill(file, varied); err != nil {
 			return nil, err
 		}
-		unused = append(unused, own.scenario.Unused(together(own.keys...), a.Getenv, own.idle(sweep, launches)...))
+		unused = append(unused, own.scenario.Unused(together(own.keys...), a.Getenv, own.idle(w.scenario, launches)...))
 		return own.scenario, nil
 	}
 	job.Check = func() error { return a.refuseUnused(w.scenario, unused...) }

@@ -136,6 +136,9 @@ func (e *Experiment) meetServers(ctx context.Context) (err error) {
 			}
 			w.Servers[i].CacheSalt = w.Servers[i].CacheSalt && end.server.Kind == preflight.VLLM
 		}
+		if e.scenario.Trace.TooLong == workload.Skip && w.Servers[i].Context == 0 && (!e.offline || e.model != nil) {
+			return exit.Errorf(exit.Usage, "--too-long skip needs the context, which the server does not tell; add --context 4096")
+		}
 		if err := w.CheckAPI(i, w.Files[i].NeedsChat); err != nil {
 			return exit.With(exit.Usage, err)
 		}

@@ -196,6 +196,9 @@ func (e *Experiment) readWorkload(ctx context.Context) error {
 	if err := w.CheckMemory(atOnce); err != nil && e.model == nil { // a prediction writes no text
 		return err
 	}
+	if err := s.CheckFiles(w.Files); err != nil {
+		return err
+	}
 	if e.env.Tell != nil && s.Repetition <= 1 {
 		for _, summary := range e.fileSummaries() {
 			e.env.Tell(summary)

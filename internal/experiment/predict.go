@@ -26,8 +26,6 @@ type Model struct {
 	// Name is that of its file.
 	Name     string
 	Replicas int
-	// Warnings are added to each level's.
-	Warnings []results.Warning
 }
 
 // Target is the rate that a fleet must serve, and the share by which the load may exceed it.
@@ -59,8 +57,8 @@ func (e *Experiment) markPredicted() error {
 	}
 	m.URL, m.API, m.Model, m.Server, m.Simulated = fitted.URL, cmp.Or(fitted.API, m.API), fitted.Model, fitted.Server, fitted.Simulated
 	m.Predicted, m.Calibrated, m.IgnoreEOS = true, true, !m.NaturalLength
-	m.Prediction = &results.Prediction{Fit: e.model.Name, Replicas: e.model.Replicas, Measured: []results.FitLevel{}, Warnings: e.model.Warnings}
-	m.Prediction.Warnings = append(m.Prediction.Warnings, judge.Doubts(e.model.Fit)...)
+	m.Prediction = &results.Prediction{Fit: e.model.Name, Replicas: e.model.Replicas, Measured: []results.FitLevel{}}
+	m.Prediction.Warnings = judge.Doubts(e.model.Fit)
 	const mostShown = 200
 	for _, l := range e.model.Fit.Levels {
 		if l.Load != nil && len(m.Prediction.Measured) < mostShown {

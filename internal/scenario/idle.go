@@ -9,6 +9,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 )
 
@@ -119,6 +120,33 @@ func (s *Scenario) idleInClass(c Class, getenv func(string) string) []Idle {
 		})
 	}
 	return rules
+}
+
+// CheckFiles refuses the flags that the classes' files, once read, give nothing to act on.
+// A scenario's keys are let be, as is a sweep over several files, since another file may need them.
+func (s *Scenario) CheckFiles(files []workload.FileInfo) error {
+	var hasTurns, hasBlocks, hasText bool
+	for i, c := range s.Classes() {
+		file := files[i]
+		if (c.Dataset != "" || s.Trace.Path != "") && !file.Whole || s.Variant["dataset"]+s.Variant["trace"] != "" {
+			return nil
+		}
+		hasTurns = hasTurns || c.Turns != nil || file.HasConversations
+		hasBlocks, hasText = hasBlocks || file.HasBlocks, hasText || file.HasText
+	}
+	for _, r := range []Idle{
+		{Names: "think-time", When: s.Think != nil && !hasTurns,
+			Why: "is the pause between turns, and the file has no conversations; add --turns 4"},
+		{Names: "block-size", When: s.File.BlockSize > 0 && !hasBlocks,
+			Why: "is that of hash_ids, and the file has none; leave it out, or add --map hash-ids=COLUMN"},
+		{Names: "unique", When: s.Unique != workload.Repeats && s.Trace.Path != "" && !hasText,
+			Why: "marks the text of prompts, and the trace has only their lengths; leave it out"},
+	} {
+		if r.When && s.keys[r.Names] == 0 {
+			return fmt.Errorf("--%s %s", r.Names, r.Why)
+		}
+	}
+	return nil
 }
 
 // bodyFields are those of a request that a flag sets, and an extra body would set again.

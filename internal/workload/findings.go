@@ -21,6 +21,8 @@ type FileInfo struct {
 	HasFields bool
 	// HasConversations says that some rows make conversations of several turns.
 	HasConversations bool
+	// HasText and HasBlocks say that some rows have a prompt's text, and hash_ids. Whole says that every row was checked.
+	HasText, HasBlocks, Whole bool
 	// Output is the length of reply that the first row to name one asks for.
 	Output int
 	// Skipped counts lines above a table's header, or a first row of metadata.
@@ -133,6 +135,7 @@ func (f *findings) add(at time.Duration, e entry) {
 		if t.model != "" && !f.models[t.model] {
 			f.models[t.model], f.Models = true, append(f.Models, t.model)
 		}
+		f.HasBlocks = f.HasBlocks || t.blockSize > 0
 		f.requests++
 		f.promptTokens += float64(t.prompt + textTokens(t.messages))
 		if t.output > 0 {
@@ -176,6 +179,7 @@ func (f *findings) finish(r *feed, timing string, whole bool) (FileInfo, error) 
 	}
 	requests := float64(max(1, f.requests))
 	f.meanTokens, f.meanMedia = f.promptTokens/requests, float64(f.sentMedia)/requests
+	f.HasText, f.Whole = f.texts > 0, whole
 	f.noticeUnused(r)
 	if line := r.Guessed(); line > 0 {
 		f.notice("encoding_guessed", "%s is not UTF-8 (line %d), and Windows-1252 is a guess. If its letters are from another code page, "+
