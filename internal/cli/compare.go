@@ -79,24 +79,24 @@ func (c *comparing) versusFlags() *pflag.FlagSet {
 	f.StringVar(&c.versus.URL, "vs", "", "the new server's `URL`; --url is the base. --duration (1m) or --requests is each side's total")
 	f.StringVar(&c.versus.Model, "vs-model", "", "the `NAME` of its model, if that is not --model")
 	f.StringVar(&c.versus.KeyEnv, "vs-api-key-env", "", "the `NAME` of the variable that holds its key; another host never gets the base's")
-	f.StringArrayVar(&c.versus.Headers, "vs-header", nil, "a `HEADER` to send to it, as \"Name: value\"; repeatable")
+	f.Var(scenario.Headers(&c.versus.Headers), "vs-header", "a `HEADER` to send to it, as \"Name: value\"; repeatable")
 	f.BoolVarP(&c.quiet, "quiet", "q", false, "show no progress")
 	return f
 }
 
 // checkComparedUse counts a flag as used if either side uses it.
 func (a *App) checkComparedUse(cmd *cobra.Command, c *comparing) error {
-	base, next := *c.scenario, *c.scenario
-	next.Sim, next.URLs, next.Target.URL = "", nil, c.versus.URL
+	base, next := c.scenario, c.scenario.Against(c.versus.URL, c.versus.Credentials)
 	idle := []scenario.Idle{
 		{Names: "repeat settle min-time", When: true,
 			Why: "has no effect with --vs, which has its own blocks; leave it out, and raise --duration for a surer answer"},
 		{Names: "note chain cost-per-hour", When: base.NoSave,
 			Why: "shows only in each side's saved run; leave it out, or leave out --no-save"},
+		{Names: "api-key-env", When: base.Sim != "", Why: "is for the base, and the simulator takes no key; use --vs-api-key-env"},
 		// A scenario's keys for showing a single run.
 		{Names: namesOf(withoutGroup(a.output().Flags(true), cmd.Flags())), When: true},
 	}
-	return a.refuseUnused(&base, base.Unused(cmd.Flags(), a.Getenv, idle...), next.Unused(cmd.Flags(), a.Getenv, idle...))
+	return a.refuseUnused(base, base.Unused(cmd.Flags(), a.Getenv, idle...), next.Unused(cmd.Flags(), a.Getenv, idle...))
 }
 
 func compareSaved(ctx context.Context, paths []string, c *comparing) error {

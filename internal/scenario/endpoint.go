@@ -36,7 +36,7 @@ func (e *Endpoint) flags() *pflag.FlagSet {
 	f.Var(List(&e.URLs, someURL), "urls", "")
 	f.StringVar(&e.Model, "model", "", "")
 	f.StringVar(&e.KeyEnv, "api-key-env", "", "")
-	f.StringArrayVar(&e.Headers, "header", nil, "")
+	f.Var(Headers(&e.Headers), "header", "")
 	f.Var(extraBody(&e.ExtraBody), "extra-body", "")
 	f.Var(One(&e.API, "", parseAPI), "api", "")
 	f.Var(One(&e.Timeout, "", Duration), "timeout", "")

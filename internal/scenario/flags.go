@@ -33,7 +33,7 @@ func (s *Scenario) ServerFlags(checkSim func(string) error) *pflag.FlagSet {
 	f.Var(One(&s.API, "", parseAPI),
 		"api", "the `API`: chat, completions, ollama, anthropic, responses, embeddings or rerank (default: ollama on Ollama, else chat)")
 	f.StringVar(&t.KeyEnv, "api-key-env", "", "the `NAME` of the variable that holds the key (default LOADTEST_API_KEY)")
-	f.Var(&value{"list", "", s.addHeader}, "header", "a `HEADER` to send, as \"Name: value\"; repeatable")
+	f.Var(Headers(&t.Headers), "header", "a `HEADER` to send, as \"Name: value\"; repeatable")
 	f.Var(extraBody(&t.ExtraBody), "extra-body", "`JSON` to merge into each request, or @FILE")
 	f.VarPF(One(&s.IgnoreEOS, "", optional(truth)), "ignore-eos", "", "a `BOOL`: force replies to full length (default: where the server is known to obey, without tools or a schema)").NoOptDefVal = "true"
 	f.Var(One(&s.Timeout, "5m", Duration), "timeout", "the `TIME` allowed for each request")
@@ -154,15 +154,17 @@ func (s *Scenario) addNote(text string) error {
 	return nil
 }
 
-// addHeader quotes nothing, since any part of a mistyped header may be a secret.
-func (s *Scenario) addHeader(text string) error {
+// Headers makes a flag that takes each name once. Its error quotes nothing, since any part may be a secret.
+func Headers(to *[]string) pflag.Value {
 	name := func(header string) string {
 		header, _, _ = strings.Cut(strings.ReplaceAll(header, "=", ":"), ":")
 		return strings.ToLower(strings.TrimSpace(header))
 	}
-	if slices.ContainsFunc(s.Target.Headers, func(other string) bool { return name(other) == name(text) }) {
-		return errors.New("a name is given twice, and only one would be sent; leave out one, or join them with a comma")
-	}
-	s.Target.Headers = append(s.Target.Headers, text)
-	return nil
+	return &value{"list", "", func(text string) error {
+		if slices.ContainsFunc(*to, func(other string) bool { return name(other) == name(text) }) {
+			return errors.New("a name is given twice, and only one would be sent; leave out one, or join them with a comma")
+		}
+		*to = append(*to, text)
+		return nil
+	}}
 }

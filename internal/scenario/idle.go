@@ -162,11 +162,16 @@ var bodyFields = []struct {
 	{"tool-choice", "tool_choice", []client.API{client.Chat, client.Anthropic, client.Responses}},
 }
 
-// replaced has the rules for the run's settings that a class sets for itself.
-func (c Class) replaced() []Idle {
+// replacedIn has the rules for the run's settings that a class sets for itself.
+func (s *Scenario) replacedIn(c Class, getenv func(string) string) []Idle {
 	const why = "has no effect, since every class has its own; leave it out, or change the classes in the file"
+	// On the run's own host, a class still gets the credentials that were given for that.
+	owned := func(address string) bool { return s.owns(address, getenv) }
+	elsewhere := c.Endpoint.URLs != nil && !slices.ContainsFunc(c.Endpoint.URLs, owned)
 	return []Idle{
-		{Names: "url urls", When: c.Endpoint.URLs != nil, Why: why},
+		{Names: "url urls", When: elsewhere, Why: why},
+		{Names: "api-key-env header", When: elsewhere,
+			Why: "is for the run's own host, and every class goes to another; set it in the classes"},
 		{Names: "model", When: c.Endpoint.Model != "", Why: why},
 		{Names: "api", When: c.Endpoint.API != "", Why: why},
 		{Names: "api-key-env", When: c.Endpoint.KeyEnv != "", Why: why},

@@ -84,7 +84,7 @@ func (s *Scenario) Unused(flags *pflag.FlagSet, getenv func(string) string, own 
 	var shared [][]Unused
 	for _, c := range s.Classes() {
 		var inherited []Unused
-		for _, r := range c.replaced() {
+		for _, r := range s.replacedIn(c, getenv) {
 			inherited = append(inherited, r.find(flags, s.file, s.keys)...)
 		}
 		for _, r := range s.idleInClass(c, getenv) {
