@@ -64,7 +64,6 @@ func TestAFlagThatWouldBeDroppedIsRefusedWithItsCause(t *testing.T) {
 			{"predict fit.json --trace trace.csv --too-long skip -q", "--too-long skip needs the context"},
 			{"run rag --batch-size 8", "--batch-size suits the API of no class"},
 			{"run own.yaml --model other", "--model has no effect, since every class has its own"},
-			{"run own.yaml --header A:b", "--header is for the run's own host"},
 			{"--sim --insecure", "--insecure has no effect on the simulator"},
 			{"--sim --api-key-env KEY", "--api-key-env has no effect on the simulator"},
 			{"--insecure", "--insecure has no effect on plain HTTP"},

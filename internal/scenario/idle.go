@@ -170,8 +170,6 @@ func (s *Scenario) replacedIn(c Class, getenv func(string) string) []Idle {
 	elsewhere := c.Endpoint.URLs != nil && !slices.ContainsFunc(c.Endpoint.URLs, owned)
 	return []Idle{
 		{Names: "url urls", When: elsewhere, Why: why},
-		{Names: "api-key-env header", When: elsewhere,
-			Why: "is for the run's own host, and every class goes to another; set it in the classes"},
 		{Names: "model", When: c.Endpoint.Model != "", Why: why},
 		{Names: "api", When: c.Endpoint.API != "", Why: why},
 		{Names: "api-key-env", When: c.Endpoint.KeyEnv != "", Why: why},

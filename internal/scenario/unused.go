@@ -108,7 +108,7 @@ func unusedByAll(each [][]Unused) []Unused {
 	})
 }
 
-// CheckUse takes what is unused by each run of a command, such as the variants of a sweep, and deals with what none uses.
+// CheckUse deals with what no run of a command uses, given what each does not, as for the variants of a sweep.
 // It returns the first refusal, or else the lines that say what of the scenario's file is left out.
 func (s *Scenario) CheckUse(each ...[]Unused) (lines []string, _ error) {
 	var keys []string
