@@ -98,11 +98,9 @@ const (
 		`}}],"tool_choice":{"type":"function","function":{"name":"weather"}}}`
 )
 
-func TestVLLMAndLiteLLM(t *testing.T) {
+func TestVLLM(t *testing.T) {
 	vllm := startEngine(t, "vllm", nil, "--max-model-len", "2048", "--enable-auto-tool-choice", "--tool-call-parser", "hermes")
-	gateway := startEngine(t, "litellm", []string{"CHAT_PORT=" + vllm.port})
 	awaitReady(t, vllm.url+"/health")
-	awaitReady(t, gateway.url+"/health/liveliness")
 
 	for name, flags := range map[string]string{
 		"chat": smallLoad, "completions": smallLoad + "--api completions",
@@ -115,6 +113,18 @@ func TestVLLMAndLiteLLM(t *testing.T) {
 		assert.Equal(t, map[string]int{"stop": 4}, holdsAgainst(t, vllm, vllm.url, smallLoad+schema).FinishReasons, "it was not forced past its end")
 	})
 	kindsOfChat(t, vllm)
+	t.Run("the README", func(t *testing.T) {
+		notInShort(t)
+		readmeCommands(t, vllm.url)
+	})
+	t.Run("LiteLLM", func(t *testing.T) { throughLiteLLM(t, vllm) })
+}
+
+// throughLiteLLM ends by killing vLLM.
+func throughLiteLLM(t *testing.T, vllm *engine) {
+	notInShort(t)
+	gateway := startEngine(t, "litellm", []string{"CHAT_PORT=" + vllm.port})
+	awaitReady(t, gateway.url+"/health/liveliness")
 	for name, flags := range map[string]string{"chat": "", "forced": "--ignore-eos", "a schema": schema, "a schema that is forced on": "--ignore-eos " + schema} {
 		t.Run("through LiteLLM, "+name, func(t *testing.T) { holdsAgainst(t, vllm, gateway.url, smallLoad+"--model smol "+flags) })
 	}
@@ -143,6 +153,7 @@ func TestVLLMAndLiteLLM(t *testing.T) {
 }
 
 func TestSpeculationAndSGLang(t *testing.T) {
+	notInShort(t)
 	vllm := startEngine(t, "vllm", nil, "--max-model-len", "2048",
 		"--speculative-config", `{"method":"ngram","num_speculative_tokens":4,"prompt_lookup_max":3,"prompt_lookup_min":1}`)
 	sglang := startEngine(t, "sglang", nil, "--context-length", "2048", "--max-running-requests", "4", "--nccl-port", freePort(t))

@@ -50,6 +50,7 @@ func kindsOfChat(t *testing.T, vllm *engine) {
 }
 
 func TestVLLMsOtherModels(t *testing.T) {
+	notInShort(t)
 	embedder := startEngine(t, "vllm", []string{"MODEL=sentence-transformers/all-MiniLM-L6-v2"})
 	reranker := startEngine(t, "vllm", []string{"MODEL=cross-encoder/ms-marco-MiniLM-L6-v2"})
 	// Its KV cache is small, for the test of preemption.

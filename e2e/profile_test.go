@@ -25,6 +25,14 @@ const (
 
 func llamaBuild(number string) string { return filepath.Join(tools, "llama-"+number) }
 
+// llamaBuilds are those that are installed.
+func llamaBuilds() []string {
+	if testing.Short() {
+		return []string{"9222"}
+	}
+	return []string{"5649", "8646", "9222"}
+}
+
 func profiling(t *testing.T, library, path, flags string) *exec.Cmd {
 	return command(t.TempDir(), "none://", fmt.Sprintf("profile --threads 1 --llama-lib %s --model %s %s", library, path, flags))
 }
@@ -36,7 +44,7 @@ func moduleNamed(t *testing.T, ph *profile.Phase, name string) profile.Module {
 }
 
 func TestProfileInEachLlamaBuild(t *testing.T) {
-	for _, build := range []string{"5649", "8646", "9222"} {
+	for _, build := range llamaBuilds() {
 		for _, c := range []struct{ batch, prompt, prefills int }{{1, 1, 1}, {1, 520, 2}, {3, 20, 3}} {
 			t.Run(fmt.Sprint(build, c), func(t *testing.T) {
 				flags := fmt.Sprintf("--batch %d --prompt-tokens %d --output-tokens 6 --context 1024 --gpu-layers 0", c.batch, c.prompt)

@@ -9,13 +9,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
 )
 
 func output(t *testing.T, dir, program string, args ...string) string {
@@ -27,31 +25,6 @@ func output(t *testing.T, dir, program string, args ...string) string {
 	return string(out)
 }
 
-type platform struct {
-	OS   string `yaml:"goos"`
-	Arch string `yaml:"goarch"`
-}
-
-// changedConfig writes a copy of the release's configuration, with further build flags and without some platforms.
-func changedConfig(t *testing.T, flags []string, leftOut []platform) (path string) {
-	text, err := os.ReadFile("../.goreleaser.yaml")
-	require.NoError(t, err)
-	var config map[string]any
-	require.NoError(t, yaml.Unmarshal(text, &config))
-	for _, entry := range config["builds"].([]any) {
-		build := entry.(map[string]any)
-		build["ignore"] = leftOut
-		for _, flag := range flags {
-			build["flags"] = append(build["flags"].([]any), flag)
-		}
-	}
-	text, err = yaml.Marshal(config)
-	require.NoError(t, err)
-	path = filepath.Join(t.TempDir(), "goreleaser.yaml")
-	require.NoError(t, os.WriteFile(path, text, 0o666))
-	return path
-}
-
 func assertStatic(t *testing.T, program string) {
 	f, err := elf.Open(program)
 	require.NoError(t, err)
@@ -61,16 +34,7 @@ func assertStatic(t *testing.T, program string) {
 
 // TestRelease builds this tree as the one commit of a new repository.
 func TestRelease(t *testing.T) {
-	config := ".goreleaser.yaml"
-	var flags []string
-	var leftOut []platform
-	if testing.Short() {
-		// Each platform compiles everything afresh. The four that remain include each system and each processor.
-		flags = []string{"-gcflags=all=-N -l -dwarf=false"}
-		leftOut = []platform{{"darwin", "amd64"}, {"windows", "arm64"}}
-		config = changedConfig(t, flags, leftOut)
-	}
-
+	notInShort(t)
 	clone, installed, unpacked := t.TempDir(), t.TempDir(), t.TempDir()
 	output(t, clone, "git", "init", "--quiet")
 	output(t, "..", "git", "--git-dir", filepath.Join(clone, ".git"), "--work-tree", ".", "add", "--all")
@@ -78,15 +42,12 @@ func TestRelease(t *testing.T) {
 	output(t, clone, "git", "reset", "--quiet", "--hard")
 	output(t, clone, "git", "tag", "--no-sign", "v1.99.0")
 	output(t, clone, "git", "remote", "add", "origin", "https://example.invalid/owner/loadtest")
-	output(t, clone, filepath.Join(tools, "goreleaser/bin/goreleaser"), "release", "--skip=publish", "--config", config)
+	output(t, clone, filepath.Join(tools, "goreleaser/bin/goreleaser"), "release", "--skip=publish")
 	dist := filepath.Join(clone, "dist")
-	assert.Equal(t, 6-len(leftOut), strings.Count(output(t, dist, "sha256sum", "--check", "checksums.txt"), ": OK"))
+	assert.Equal(t, 6, strings.Count(output(t, dist, "sha256sum", "--check", "checksums.txt"), ": OK"))
 
 	for _, system := range []string{"linux", "darwin", "windows"} {
 		for _, arch := range []string{"amd64", "arm64"} {
-			if slices.Contains(leftOut, platform{system, arch}) {
-				continue
-			}
 			name, programs := "loadtest_"+system+"_"+arch, []string{"loadtest", "loadtest-gguf"}
 			if system == "windows" {
 				programs = []string{"loadtest.exe"}
@@ -118,8 +79,7 @@ func TestRelease(t *testing.T) {
 	// Without the tag, a build names its commit, and says when the tree had changed.
 	output(t, clone, "git", "tag", "--delete", "v1.99.0")
 	require.NoError(t, os.WriteFile(filepath.Join(clone, "LICENSE"), nil, 0o666))
-	install := []string{"GOBIN=" + installed, "CGO_ENABLED=0", "go", "install", "-buildvcs=true", "-trimpath"}
-	output(t, clone, "env", slices.Concat(install, flags, []string{"./cmd/..."})...)
+	output(t, clone, "env", "GOBIN="+installed, "CGO_ENABLED=0", "go", "install", "-buildvcs=true", "-trimpath", "./cmd/...")
 	version := strings.Fields(output(t, installed, "./loadtest", "version"))[1]
 	assert.True(t, strings.HasSuffix(version, "+dirty"), version)
 	assert.Contains(t, version, output(t, clone, "git", "rev-parse", "HEAD")[:12])

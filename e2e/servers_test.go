@@ -43,6 +43,13 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
+// notInShort marks a test that needs more than llama-server and one start of vLLM.
+func notInShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs the tools of a full install")
+	}
+}
+
 func model(name string) string { return filepath.Join(tools, "models", name+".gguf") }
 
 func freePort(t *testing.T) string {
@@ -103,6 +110,7 @@ func llamaServer(t *testing.T, name string, slots int, more ...string) (url stri
 
 // ollama serves one model, under the name of its file.
 func ollama(t *testing.T, name string) (url string) {
+	notInShort(t)
 	home := t.TempDir()
 	url = "http://127.0.0.1:" + freePort(t)
 	command := func(args ...string) *exec.Cmd {
@@ -149,6 +157,18 @@ func decode[T any](t *testing.T, cmd *exec.Cmd, code int) *T {
 	document := new(T)
 	require.NoError(t, json.Unmarshal([]byte(stdout), document))
 	return document
+}
+
+// anyAnswer is decode for a command whose verdict depends on the machine's speed.
+func anyAnswer[T any](t *testing.T, cmd *exec.Cmd, codes ...int) (document *T, code int) {
+	t.Helper()
+	var errs bytes.Buffer
+	cmd.Args, cmd.Stderr = append(cmd.Args, "--json"), &errs
+	stdout, _ := cmd.Output()
+	require.Contains(t, codes, cmd.ProcessState.ExitCode(), "%s\n%s", cmd, &errs)
+	document = new(T)
+	require.NoError(t, json.Unmarshal(stdout, document))
+	return document, cmd.ProcessState.ExitCode()
 }
 
 func measure(t *testing.T, url, line string) *results.Run {

@@ -29,14 +29,14 @@ func TestARealServerIsFittedAndPredicted(t *testing.T) {
 	// So short a fit on a shared machine may be called poor, and is saved all the same.
 	_ = command(dir, url, "fit --budget 15s --out fit.json").Run()
 	const load = "-c 4 -n 24 --prompt-tokens 64 --output-tokens 48"
-	predicted := decode[results.Run](t, command(dir, "none://", "predict fit.json "+load), 0)
+	predicted, _ := anyAnswer[results.Run](t, command(dir, "none://", "predict fit.json "+load), 0, 4)
 	assert.Equal(t, 2, predicted.Method.Server.Slots)
 	ratio := *predicted.Levels[0].E2E.P50 / *measure(t, url, load).Levels[0].E2E.P50
 	assert.True(t, ratio > 1.0/3 && ratio < 3, "%v", ratio)
 }
 
 func TestTheProfilersSwitchesInEachLlamaBuild(t *testing.T) {
-	for _, build := range []string{"5649", "8646", "9222"} {
+	for _, build := range llamaBuilds() {
 		profiles := func(flags string) []*profile.Profile {
 			all := decode[struct{ Profiles []*profile.Profile }](t, profiling(t, llamaBuild(build), model("tiny"), "--prompt-tokens 40 --output-tokens 3 "+flags), 0).Profiles
 			require.Len(t, all, 2)

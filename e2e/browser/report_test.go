@@ -132,7 +132,7 @@ func TestASweepShowsTheFiguresOfItsRun(t *testing.T) {
 	r := measure(t, dir, "run", 0, sweep+"1")
 	p := open(t, filepath.Join(dir, "run", "report.html"))
 
-	assert.Contains(t, p.text(".lead"), "FAIL: ttft<100ms@p95 was missed")
+	assert.Contains(t, p.text(".lead"), "FAIL ttft<100ms@p95 was missed")
 	assert.Contains(t, p.text("h1 + p + #verdicts"), r.Levels[eval[int](p, `document.querySelector("select").selectedIndex`)].Diagnosis.Evidence)
 	assert.Equal(t, r.Method.Command, p.text("pre"))
 

@@ -23,7 +23,7 @@ func TestASweepsPageOnADeskAndOnAPhone(t *testing.T) {
 			styles = append(styles, s.Style)
 		}
 		assert.Equal(t, []string{"region", "front", "marked", "marked"}, styles)
-		assert.Contains(t, p.text("#ranking"), "WINNER")
+		assert.Contains(t, p.text("#ranking"), "MEASURED 2 kinds of work")
 		assert.EqualValues(t, width, eval[int](p, "document.documentElement.scrollWidth"))
 
 		// Each saved chart is a document with its title, its axes and some drawing.

@@ -106,10 +106,7 @@ func (c *trialOf) predictor(t *testing.T, f *results.Fit) *predict.Predictor {
 
 // Each server is fitted from three minutes of its own time, and is not told the workload or any of its settings.
 func TestStudyOfServersOfAnotherShape(t *testing.T) {
-	servers := 100
-	if testing.Short() {
-		servers = 20
-	}
+	const servers = 100
 	var score testfit.Score
 	names, poor := slices.Sorted(maps.Keys(shapes)), 0
 	for i := range servers {
