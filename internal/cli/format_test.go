@@ -97,3 +97,12 @@ func TestASignalEndsTheReadingOfRecords(t *testing.T) {
 		assert.Equal(t, result{code: 130, took: res.took}, res, line)
 	}
 }
+
+func TestARunOfFormat1IsJudgedByTodaysRules(t *testing.T) {
+	r := actual(t)
+	require.NoError(t, os.CopyFS(".", os.DirFS(released)))
+	l := r.level(1, "report mix")
+	assert.Equal(t, []int{l.Requests.OK, l.Requests.Sent}, []int{l.Assumed.Within(), l.Assumed.Judged})
+	assert.Equal(t, 0, r.run("compare sweep sweep").code)
+	assert.Contains(t, r.run("compare sweep mix").stderr, "the load (")
+}

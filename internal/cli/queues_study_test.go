@@ -169,7 +169,9 @@ func comparisons(t *testing.T, n int, line func(r *rig, seed uint64) string) (al
 	for seed := range uint64(n) {
 		virtual(t, func(r *rig) {
 			c := decode[results.Comparison](r, 0, line(r, seed)+" --no-fail")
-			alarms += min(1, c.Count(results.Worse))
+			if c.Answer.Outcome != results.Passed {
+				alarms++
+			}
 			if verdicts(c)["itl_ms.p50"] == results.Worse {
 				found++
 			}

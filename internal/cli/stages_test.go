@@ -120,3 +120,13 @@ func TestAClassesSLOHoldsInEachStage(t *testing.T) {
 		assert.Equal(r, `b: ttft<300ms@p50 was missed in the stage "spike"`, said(r.json(1, "run mix.yaml").Answer, "FAIL"))
 	})
 }
+
+func TestAPassSaysWhenLaterStagesNeverRan(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.simulate("step=20ms")
+		r.writeSpike("")
+		a := r.json(0, "run spike.yaml -d 3s").Answer
+		assert.Contains(r, said(a, "PASS"), "only in the stages that came before")
+		assert.Equal(r, `in "calm"; no request was sent in "spike", "after"`, said(a, "Met"))
+	})
+}

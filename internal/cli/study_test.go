@@ -28,8 +28,9 @@ func TestStudyDiagnosisOnAGridOfPlantedCauses(t *testing.T) {
 }
 
 // alarms counts the pairs of runs, each with its own seeds, for which compare exits 1.
-func alarms(t *testing.T, pairs, slots int, load, slowdown float64) (n int) {
+func alarms(t *testing.T, pairs, slots int, load, slowdown float64) int {
 	const tokens, step = 3, 0.020
+	codes := map[int]int{}
 	for pair := range pairs {
 		virtual(t, func(r *rig) {
 			for i, slower := range []float64{1, slowdown} {
@@ -38,20 +39,18 @@ func alarms(t *testing.T, pairs, slots int, load, slowdown float64) (n int) {
 				r.run(fmt.Sprintf("--rate %v -n 500 --seed %d --prompt-tokens 8 --output-tokens 2..4 --slo ttft<150ms -q --out %d", load*float64(slots)/tokens/step, seed, i))
 			}
 			res := r.run("compare 0 1")
-			assert.Less(r, res.code, 2, res.stderr)
-			n += res.code
+			assert.Contains(r, []int{0, 1, 4}, res.code, res.stderr)
+			codes[res.code]++
 		})
 	}
-	t.Logf("%d slots at %v of capacity, %v times as slow: an alarm in %d of %d pairs", slots, load, slowdown, n, pairs)
-	return n
+	t.Logf("%d slots at %v of capacity, %v times as slow: an alarm in %d of %d pairs, and %d undecided", slots, load, slowdown, codes[1], pairs, codes[4])
+	return codes[1]
 }
 
 func TestStudyCompareRaisesFewFalseAlarms(t *testing.T) {
 	assert.LessOrEqual(t, alarms(t, 200, 4, 0.9, 1), 10)
-	if !testing.Short() {
-		assert.LessOrEqual(t, alarms(t, 200, 1, 0.8, 1), 10)
-		assert.LessOrEqual(t, alarms(t, 200, 1, 0.5, 1), 10)
-	}
+	assert.LessOrEqual(t, alarms(t, 200, 1, 0.8, 1), 10)
+	assert.LessOrEqual(t, alarms(t, 200, 1, 0.5, 1), 10)
 }
 
 func TestStudyCompareCatchesASlowdown(t *testing.T) {

@@ -130,17 +130,19 @@ func ofCapacity(run *results.Run) *results.Answer {
 		a.Add("One lost", oneLost(run))
 		a.Add("Cost", fleetCost(c.Fleet))
 	}
-	if !m.Predicted {
-		a.Add("Met", bracket(run))
-	}
-	if c.Outcome != results.MissedAlone && (c.High != nil || answered) {
+	if c.Outcome != results.MissedAlone {
+		if !m.Predicted {
+			a.Add("Met", bracket(run))
+		}
 		a.Add("Limit", binding(c))
 	}
-	if met, failed := run.Bracket(); failed != nil && c.Binding != results.TrialRateLimit {
-		a.Add("Why", cause(failed))
-	} else if met == nil && !answered && len(run.Levels) > 0 {
-		last := run.Levels[len(run.Levels)-1]
+	met, failed := run.Bracket()
+	if n := len(run.Levels); n > 0 && !answered && met == nil && (failed == nil || c.Outcome == results.MissedAlone) {
+		last := run.Levels[n-1]
+		a.Add("How far", shortfall(Checks(run, last)))
 		a.Add("Why", cmp.Or(whyUnjudged(last, Checks(run, last)), cause(last)))
+	} else if failed != nil && c.Binding != results.TrialRateLimit {
+		a.Add("Why", cause(failed))
 	}
 	a.Add("Sure?", searchCertainty(run, answered))
 	return a

@@ -84,13 +84,18 @@ func metLoads(m *results.Method, levels []judgedLevel) string {
 
 // metStages sorts a level's stages by how they did.
 func metStages(l *results.Level, checks []Check) string {
-	const met, undecided, missed, tooFew, unjudged = "in", "undecided in", "missed in", "too few requests to tell in", "not judged in"
+	const (
+		met, undecided, missed = "in", "undecided in", "missed in"
+		tooFew, unjudged, idle = "too few requests to tell in", "not judged in", "no request was sent in"
+	)
 	stages := map[string][]string{}
 	for _, stage := range l.Stages {
 		own := slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Stage != stage.Name })
 		some := func(is func(Check) bool) bool { return slices.ContainsFunc(own, is) }
 		word := met
 		switch {
+		case stage.Requests.Sent+stage.Requests.Unsent == 0:
+			word = idle
 		case some(func(c Check) bool { return c.Outcome == results.Missed }):
 			word = missed
 		case some(func(c Check) bool { return c.Outcome != results.Passed }):
@@ -106,7 +111,7 @@ func metStages(l *results.Level, checks []Check) string {
 	if len(stages) > 0 && stages[met] == nil {
 		parts = []string{"in no stage"}
 	}
-	for _, word := range []string{met, missed, undecided, tooFew, unjudged} {
+	for _, word := range []string{met, missed, undecided, tooFew, unjudged, idle} {
 		if stages[word] != nil {
 			parts = append(parts, word+" "+listed(stages[word], ", "))
 		}

@@ -101,6 +101,8 @@ func ofLoads(run *results.Run) *results.Answer {
 		a.Headline = results.Line{Label: "MEASURED", Text: speed(l.Level)}
 	case l.Outcome == results.Passed && predicted:
 		a.Headline = results.Line{Label: predictedPass, Text: "by the model, every SLO is met"}
+	case l.Outcome == results.Passed && endedBeforeLastStage(l.Level):
+		a.Headline.Text = "every SLO was met, but only in the stages that came before --duration or --requests ended it"
 	case l.Outcome == results.Passed:
 		a.Headline.Text = "every SLO was met"
 	case l.Outcome == results.Missed && predicted:
@@ -111,7 +113,7 @@ func ofLoads(run *results.Run) *results.Answer {
 	if run.HasSLOs() || l.Outcome == results.Missed {
 		a.Add("Met", cmp.Or(metLoads(&run.Method, levels), metStages(l.Level, checks)))
 	}
-	a.Add("By how much", shortfall(checks))
+	a.Add("How far", shortfall(checks))
 	a.Add("Queue", l.Diagnosis.Backlog)
 	if l.Outcome == results.Undecided {
 		a.Add("Why", cmp.Or(whyUnjudged(l.Level, checks), cause(l.Level)))
@@ -127,6 +129,17 @@ func ofLoads(run *results.Run) *results.Answer {
 		a.Add("Sure?", certainty(run, results.Passed, run.Levels...))
 	}
 	return a
+}
+
+// endedBeforeLastStage reports whether the last stage got no request, though it should have had several.
+func endedBeforeLastStage(l *results.Level) bool {
+	const several = 5
+	last := len(l.Stages) - 1
+	if last < 0 || last >= len(l.Load.Stages) {
+		return false
+	}
+	plan := l.Load.Stages[last]
+	return l.Stages[last].Requests.Sent == 0 && (plan.Rate+plan.EndRate)/2*plan.Duration.Seconds() >= several
 }
 
 // Repeats sums up the runs of one --repeat. It is nil if there is nothing to judge them by.
