@@ -29,7 +29,7 @@ func TestThePageOfALiveRunIsThatOfItsFiles(t *testing.T) {
 		require.Equal(r, 0, r.run("report run --html new/page.html").code)
 		assert.True(r, live == r.read("new/page.html"))
 
-		require.Equal(r, 1, r.run("report run --slo ttft<1ms --html strict.html").code)
+		require.Equal(r, 1, r.run("report run --slo ttft<1ms,errors<20% --html strict.html").code)
 		assert.Contains(r, r.read("strict.html"), "<b>FAIL</b> ttft&lt;1ms@p95 was missed")
 	})
 }

@@ -167,6 +167,7 @@ func TestAFleetIsSizedBySimulatingIt(t *testing.T) {
 	roomy := r.json(0, line+" --headroom 50%").Capacity
 	assert.Equal(t, []any{16, true}, []any{*roomy.Replicas, roomy.Fleet.OneLost.Met})
 	assert.Equal(t, "missed_alone", r.json(1, "predict fit.json --slo ttft<5ms --no-save").Capacity.Outcome)
+	assert.Equal(t, "unbounded", r.json(4, "predict fit.json --slo tps>50 --by concurrency --no-save").Capacity.Outcome)
 	assert.Equal(t, 2, *r.json(0, "predict fit.json --slo e2e<250ms --output-tokens 10 --by concurrency --no-save").Capacity.Concurrency)
 }
 

@@ -101,7 +101,7 @@ func TestASignalEndsTheReadingOfRecords(t *testing.T) {
 func TestARunOfFormat1IsJudgedByTodaysRules(t *testing.T) {
 	r := actual(t)
 	require.NoError(t, os.CopyFS(".", os.DirFS(released)))
-	l := r.level(1, "report mix")
+	l := r.level(0, "report merged")
 	assert.Equal(t, []int{l.Requests.OK, l.Requests.Sent}, []int{l.Assumed.Within(), l.Assumed.Judged})
 	assert.Equal(t, 0, r.run("compare sweep sweep").code)
 	assert.Contains(t, r.run("compare sweep mix").stderr, "the load (")

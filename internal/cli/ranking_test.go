@@ -162,3 +162,29 @@ func TestASweepIsNotResumedOnAFileThatHasChanged(t *testing.T) {
 		assert.Equal(r, 0, r.run(line+varyURL(urls)).code)
 	})
 }
+
+func TestANewSideThatFallsBehindIsARegressionWithNoSLO(t *testing.T) {
+	virtual(t, func(r *rig) {
+		for _, slots := range []string{"8", "2"} {
+			r.simulate("step=50ms,slots=" + slots)
+			r.json(0, "--rate 12/s -d 8s --out "+slots+small)
+		}
+		assert.Contains(r, said(decode[results.Comparison](r, 1, "compare 8 2").Answer, "REGRESSION"), "TTFT p50 went from")
+	})
+}
+
+func TestOnePauseOfTheNewSideIsNoPass(t *testing.T) {
+	virtual(t, func(r *rig) {
+		once := &mock{answer: func(w *reply, n int) {
+			w.tokens(2, 5*ms)
+			if n == 50 {
+				w.sleep(3 * time.Second)
+			}
+			w.tokens(3, 5*ms)
+			w.finish(w.words(), 5, 0)
+		}}
+		line := "compare --rate 10 -n 200 --slo e2e<1s@p95 --out pair" + small + r.serveTwo(shortening(5), once)
+		assert.Contains(r, said(decode[results.Comparison](r, 4, line).Answer, "UNDECIDED"), "stood still for 3.0")
+		assert.Equal(r, 0, r.run("report pair/new --slo e2e<1s@p99").code, "its blocks are judged together")
+	})
+}

@@ -126,7 +126,8 @@ func TestAPassSaysWhenLaterStagesNeverRan(t *testing.T) {
 		r.simulate("step=20ms")
 		r.writeSpike("")
 		a := r.json(0, "run spike.yaml -d 3s").Answer
-		assert.Contains(r, said(a, "PASS"), "only in the stages that came before")
+		assert.Contains(r, said(a, "PASS"), "cut the stages short")
 		assert.Equal(r, `in "calm"; no request was sent in "spike", "after"`, said(a, "Met"))
+		assert.Contains(r, said(r.json(0, "run spike.yaml -n 100").Answer, "PASS"), "cut the stages short")
 	})
 }

@@ -143,7 +143,7 @@ func TestNoAnswerContradictsTheRecordsSavedWithIt(t *testing.T) {
 			note("run", code)
 			stagesHeld := r.held("staged", func(record *stats.Record) bool { return record.Stage == 2 })
 			calmHeld := r.held("staged", func(record *stats.Record) bool { return record.Stage == 1 })
-			assert.False(r, code == 0 && !(stagesHeld && r.held("staged", anyRecord)), "a pass of %s", server.name)
+			assert.False(r, code == 0 && (!stagesHeld || !r.held("staged", anyRecord)), "a pass of %s", server.name)
 			assert.False(r, code == 1 && stagesHeld && calmHeld, "a miss of %s", server.name)
 
 			code, sweep := answered[results.Sweep](r, fmt.Sprintf("sweep --rate 3,%d -n 60", rate)+varyURL(urls)+shared)
@@ -160,7 +160,7 @@ func TestNoAnswerContradictsTheRecordsSavedWithIt(t *testing.T) {
 			if server.name != healthy.name && server.name != "pauses 3 s in 20" {
 				return
 			}
-			_, search := answered[results.Run](r, "capacity --budget 60s --min-time 10s --out search --url "+urls[0]+shared)
+			_, search := answered[results.Run](r, "capacity --budget 3m --min-time 10s --out search --url "+urls[0]+shared)
 			c := search.Capacity
 			seen[fmt.Sprint("capacity ", c.Low != nil)] = true
 			if c.Low == nil {

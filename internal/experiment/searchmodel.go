@@ -1,6 +1,7 @@
 package experiment
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"time"
@@ -77,12 +78,15 @@ func (m *searchModel) answer(c *results.Capacity) {
 		return
 	}
 	m.Say("working out the capacity from a model of the server")
+	const most = time.Minute // the budget is used up already
+	ctx, cancel := context.WithTimeout(m.ctx, most)
+	defer cancel()
 	for _, l := range m.Run.Levels {
 		m.fitter.Faults.AddLevel(l)
 	}
-	f := m.fitter.FitAndCheck(m.ctx)
+	f := m.fitter.FitAndCheck(ctx)
 	p := m.predictor(f)
-	found, err := p.Capacity(m.ctx, m.search.ByUsers, true)
+	found, err := p.Capacity(ctx, m.search.ByUsers, true)
 	if err != nil || found.Outcome != results.Found {
 		return
 	}
@@ -91,18 +95,14 @@ func (m *searchModel) answer(c *results.Capacity) {
 		c.Warnings = []results.Warning{{Code: "no_estimate", Message: "A model of the server gives no estimate: " + objection + "."}}
 		return
 	}
-	low, high := 0.0, math.Inf(1)
-	if c.Low != nil {
-		low = *c.Low
-	}
-	if c.High != nil {
-		high = 0.97 * *c.High
-		if m.search.ByUsers {
-			high = *c.High - 1
-		}
+	const justBelow = 0.97
+	missed := min(judge.LowestMiss(m.Run), *cmp.Or(c.High, new(math.Inf(1))))
+	low, high := *cmp.Or(c.Low, new(0.0)), justBelow*missed
+	if m.search.ByUsers {
+		high = max(1, missed-1)
 	}
 	found.Confine(low, max(low, high))
 	c.Warnings = doubts
 	// A fleet that cannot be simulated leaves the capacity standing.
-	_ = setPredicted(m.ctx, c, p, found, Target{Rate: m.search.TargetRate})
+	_ = setPredicted(ctx, c, p, found, Target{Rate: m.search.TargetRate})
 }

@@ -72,7 +72,7 @@ func JUnit(w io.Writer, runs ...*results.Run) error {
 		}
 		s.add("verdict", whole, append(lines, title(run), run.Method.Command)...)
 		seconds := 0.0
-		for _, l := range run.Levels {
+		for _, l := range judge.Loads(run) {
 			seconds += l.Duration
 			if run.Capacity != nil { // its trials are meant to miss
 				continue

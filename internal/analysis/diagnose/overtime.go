@@ -15,17 +15,20 @@ import (
 // longestPause is in ms, and 0 if no request stood still for a reason that is not known.
 func longestPause(l level) float64 {
 	f := l.Evidence.Breakdown
-	switch l.Diagnosis.Cause {
-	case "preemption", "stalls", "client":
+	if l.Diagnosis.Cause == "preemption" || l.Diagnosis.Cause == "stalls" {
 		return 0
 	}
 	// A late start is a pause only if it is the exception. Otherwise it is a queue, or a TTFT that always varies.
 	const mostHeldUp, timesUsual = 1.0 / 3, 5
 	exceptional := share(f.HeldUp.Count, f.Requests) <= mostHeldUp && f.HeldUp.Longest > timesUsual*value(l.TTFT.P50)
+	longest := f.Paused.Longest
 	if exceptional && l.Little.Verdict != stats.Violated {
-		return max(f.Paused.Longest, f.HeldUp.Longest)
+		longest = max(longest, f.HeldUp.Longest)
 	}
-	return f.Paused.Longest
+	if value(l.Stall.Max) > longest/2 { // it was this process that stood still
+		return 0
+	}
+	return longest
 }
 
 // stagedBacklog says in which stage a backlog built up, and what became of it; empty if none did.

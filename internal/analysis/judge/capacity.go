@@ -3,6 +3,7 @@ package judge
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -34,11 +35,26 @@ func trials(run *results.Run) (all []trial) {
 	return all
 }
 
-// missed reports whether the trial failed, for sure or on the face of enough requests.
-func (t trial) missed(run *results.Run) bool {
+// missed reports whether the trial failed for sure.
+func (t trial) missed() bool {
+	return t.verdict == results.TrialMissed || t.verdict == results.TrialBacklog
+}
+
+// missedSoFar reports whether enough of its requests missed an SLO, though not conclusively.
+func (t trial) missedSoFar(run *results.Run) bool {
 	const enough = 20
-	onItsFace := t.verdict == results.TrialUndecided && t.Requests.Sent >= enough && Level(run, t.Level).Outcome == results.Missed
-	return onItsFace || t.verdict == results.TrialMissed || t.verdict == results.TrialBacklog
+	return t.verdict == results.TrialUndecided && t.Requests.Sent >= enough && Level(run, t.Level).Outcome == results.Missed
+}
+
+// LowestMiss is the lightest load of a search at which an SLO was missed, for sure or not. It is infinite if there is none.
+func LowestMiss(run *results.Run) float64 {
+	lowest := math.Inf(1)
+	for _, t := range trials(run) {
+		if t.load > 0 && (t.missed() || t.missedSoFar(run)) {
+			lowest = min(lowest, t.load)
+		}
+	}
+	return lowest
 }
 
 // nearestToCapacity is the level that the answer rests on or, without an answer, the lightest that missed.
@@ -134,7 +150,9 @@ func ofCapacity(run *results.Run) *results.Answer {
 		if !m.Predicted {
 			a.Add("Met", bracket(run))
 		}
-		a.Add("Limit", binding(c))
+		if c.High != nil {
+			a.Add("Limit", binding(c))
+		}
 	}
 	met, failed := run.Bracket()
 	if n := len(run.Levels); n > 0 && !answered && met == nil && (failed == nil || c.Outcome == results.MissedAlone) {
@@ -182,7 +200,7 @@ func bracket(run *results.Run) string {
 	case c.Low != nil && c.High != nil:
 		return fmt.Sprintf("up to %s; missed from %s", searchLoad(run, *c.Low), human.Number(*c.High))
 	case c.Low != nil:
-		return fmt.Sprintf("up to %s, and no trial missed", searchLoad(run, *c.Low))
+		return fmt.Sprintf("up to %s, and no load was shown to miss", searchLoad(run, *c.Low))
 	case c.High != nil:
 		return "at no load so far; missed from " + searchLoad(run, *c.High)
 	}

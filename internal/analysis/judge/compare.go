@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"path"
 	"slices"
 	"strings"
 
@@ -26,6 +27,10 @@ func Comparison(r *results.Comparison, base, next []*results.Run, forced bool) *
 	if worse != nil {
 		f.worsen(results.Missed, "%s", worse[0])
 	}
+	far, overloaded := farWorse(r, base, next)
+	if overloaded {
+		f.worsen(results.Missed, "%s, and only the new side's backlog was growing", far)
+	}
 	gates := func(c results.Change) bool { return c.Gates && c.Base != nil && c.New != nil }
 	switch {
 	case len(r.Changes) == 0:
@@ -39,8 +44,11 @@ func Comparison(r *results.Comparison, base, next []*results.Run, forced bool) *
 	if unlike := UnlikeReplies(base, next); unlike != "" && !forced {
 		f.worsen(results.Undecided, "the sides did unlike work: they differ in %s", unlike)
 	}
-	if change := farWorse(r, base, next); change != "" {
-		f.worsen(results.Undecided, "%s, but only at times, so chance could explain it", change)
+	if far != "" {
+		f.worsen(results.Undecided, "%s, but the latency swings too widely to rule out chance", far)
+	}
+	if pause := newPause(base, next); pause != "" {
+		f.worsen(results.Undecided, "%s", pause)
 	}
 
 	a := f.answer()
@@ -50,10 +58,16 @@ func Comparison(r *results.Comparison, base, next []*results.Run, forced bool) *
 	case results.Missed:
 		a.Headline.Label = "REGRESSION"
 	}
-	a.Add("Worse", listed(slices.DeleteFunc(worse, func(change string) bool { return change == f.Reason }), "; "))
+	if worse == nil && far != "" {
+		worse = []string{far}
+	}
+	told := func(change string) bool { return strings.HasPrefix(f.Reason, change) }
+	a.Add("Worse", listed(slices.DeleteFunc(worse, told), "; "))
 	a.Add("Both miss", listed(shared, "; "))
-	a.Add("Metrics", fmt.Sprintf("%d worse, %d better, %d the same and %d undecided",
-		r.Count(results.Worse), r.Count(results.Better), r.Count(results.Same), r.Count(results.Unclear)))
+	if f.Outcome == results.Passed || r.Count(results.Worse) > 0 { // otherwise the answer does not come from these
+		a.Add("Metrics", fmt.Sprintf("%d worse, %d better, %d the same and %d undecided",
+			r.Count(results.Worse), r.Count(results.Better), r.Count(results.Same), r.Count(results.Unclear)))
+	}
 	a.Add("Sure?", comparisonCertainty(r, f.Outcome))
 
 	var warnings []results.Warning
@@ -116,22 +130,20 @@ func worseChanges(r *results.Comparison) (described []string) {
 }
 
 // farWorse finds a latency that is many times as long, though its range is too wide to call it worse.
-// A server that pauses now and then does that: most blocks are as quick as ever.
-func farWorse(r *results.Comparison, base, next []*results.Run) string {
-	const (
-		ratio = 5
-		// With fewer, or at p99, a healthy queue's tail can differ that much by chance.
-		enough = 100
-	)
-	sides := [][]side{byPlace(base), byPlace(next)}
+// A server that pauses does that, and so does one whose queue grows. overloaded says that only the new side's did.
+func farWorse(r *results.Comparison, base, next []*results.Run) (change string, overloaded bool) {
+	const ratio = 5
+	// With fewer requests, or at p99, a healthy queue's tail can differ that much by chance.
+	enough := map[string]int{".p50": 20, ".p95": 100}
+	before, after := pool(base...), pool(next...)
 	for _, c := range r.Changes {
-		few := slices.ContainsFunc(sides, func(s []side) bool { return c.Level >= len(s) || s[c.Level].succeeded < enough })
-		latency := c.Unit == results.Milliseconds && !strings.HasSuffix(c.Metric, "p99")
-		if c.Gates && latency && !few && c.Ratio != nil && *c.Ratio >= ratio {
-			return describeChange(r, c)
+		needed, counts := enough[path.Ext(c.Metric)]
+		a, b := before[c.Level], after[c.Level]
+		if counts && c.Gates && c.Ratio != nil && *c.Ratio >= ratio && min(a.Requests.OK, b.Requests.OK) >= needed {
+			return describeChange(r, c), Overloaded(b.Level) && !Overloaded(a.Level)
 		}
 	}
-	return ""
+	return "", false
 }
 
 func comparisonCertainty(r *results.Comparison, outcome results.Outcome) string {

@@ -23,33 +23,58 @@ type Check struct {
 	IsAssumed bool
 
 	objective slo.Objective
+	// stage counts from 1, since names may repeat.
+	stage int
 	// tooFew says that a stage would not have passed, but has too few requests to tell.
 	tooFew bool
 }
 
 // Checks judges every objective of a level. Its stages come first, since a reason that names one says more.
-func Checks(run *results.Run, l *results.Level) (checks []Check) {
-	add := func(stage string, verdicts []slo.Result, assumed *slo.Result) {
-		for _, v := range verdicts {
-			checks = append(checks, Check{Result: v, Stage: stage})
-		}
-		if assumed != nil {
-			checks = append(checks, Check{Result: *assumed, Stage: stage, IsAssumed: true})
-		}
-	}
-	for _, stage := range l.Stages {
-		add(stage.Name, stage.SLOs, stage.Assumed)
-	}
-	add("", l.Verdicts(), l.Assumed)
+func Checks(run *results.Run, l *results.Level) []Check {
+	checks := checksOf(l)
 	for i := range checks {
-		c := &checks[i]
-		c.objective = objectiveOf(c.Objective)
-		c.decide(l)
-		if run.Method.Settle && !c.IsAssumed {
-			c.requireSettled(run, l)
+		if run.Method.Settle && !checks[i].IsAssumed {
+			checks[i].requireSettled(run, l)
 		}
 	}
 	return checks
+}
+
+func checksOf(l *results.Level) (checks []Check) {
+	add := func(c Check, verdicts []slo.Result, assumed *slo.Result) {
+		for _, v := range verdicts {
+			c.Result = v
+			checks = append(checks, c)
+		}
+		if assumed != nil {
+			c.Result, c.IsAssumed = *assumed, true
+			checks = append(checks, c)
+		}
+	}
+	for i, stage := range l.Stages {
+		add(Check{Stage: stage.Name, stage: i + 1}, stage.SLOs, stage.Assumed)
+	}
+	add(Check{}, l.Verdicts(), l.Assumed)
+	for i := range checks {
+		checks[i].objective = objectiveOf(checks[i].Objective)
+		checks[i].decide(l)
+	}
+	return checks
+}
+
+// errorsFirst reorders checks for naming a reason. Failures miss every other SLO too.
+func errorsFirst(checks []Check) []Check {
+	ofErrors := func(c Check) bool { return c.objective.Metric == slo.Errors }
+	others := slices.DeleteFunc(slices.Clone(checks), ofErrors)
+	return append(slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return !ofErrors(c) }), others...)
+}
+
+// at places something at a load, in words.
+func at(load results.Load) string {
+	if load.Trace != nil || load.Stages != nil {
+		return "under the " + load.String()
+	}
+	return "at " + load.String()
 }
 
 // objectiveOf reads a result's objective, which may follow the name of a class.
@@ -62,7 +87,7 @@ func (c *Check) place(l *results.Level) string {
 	if c.Stage != "" {
 		return fmt.Sprintf("in the stage %q", c.Stage)
 	}
-	return "at " + l.Load.String()
+	return at(l.Load)
 }
 
 // decide sets the check's finding from its counts.
@@ -92,11 +117,12 @@ func (c *Check) decide(l *results.Level) {
 
 func (c *Check) misses() int { return c.Judged - c.Within() }
 
+// fewestInStage keeps one slow moment from failing a stage, whatever the percentile.
+const fewestInStage = 10
+
 // hasEnoughRequests reports whether a stage can tell that it does not pass.
 func (c *Check) hasEnoughRequests() bool {
 	const (
-		// fewest keeps one slow moment from failing a stage, whatever the percentile.
-		fewest = 10
 		// By the rule of three, a sample can prove a percentile once three misses are allowed in it.
 		allowedMisses = 3
 		risk          = 0.05
@@ -104,7 +130,7 @@ func (c *Check) hasEnoughRequests() bool {
 	n, bad := float64(c.Judged+c.Unknown), float64(c.misses()+c.Unknown)
 	allowed := 1 - c.objective.Target
 	switch {
-	case n < fewest || bad == 0:
+	case n < fewestInStage || bad == 0:
 		return false
 	case n*allowed >= allowedMisses || allowed == 0:
 		return true
@@ -147,21 +173,16 @@ func Level(run *results.Run, l *results.Level) (f Finding) {
 	}
 	asked := slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.IsAssumed })
 	if n.OK == 0 {
-		f.worsen(results.Unmeasured, "no request succeeded at %s", l.Load)
+		f.worsen(results.Unmeasured, "no request succeeded %s", at(l.Load))
 	} else if n.OK == n.Empty && len(asked) == 0 {
-		f.worsen(results.Unmeasured, "no reply had any output at %s; check --api, or raise --output-tokens", l.Load)
+		f.worsen(results.Unmeasured, "no reply had any output %s; check --api, or raise --output-tokens", at(l.Load))
 	}
 	if l.UsersStalled() {
 		f.worsen(results.Missed, "%d of %d users were stuck on a request that had stalled, at %s",
 			l.Failures(stats.KindStalled), *l.Load.Concurrency, l.Load)
 	}
-	// Failures miss every other SLO too, so they are named first.
-	for _, ofErrors := range []bool{true, false} {
-		for _, c := range checks {
-			if (c.objective.Metric == slo.Errors) == ofErrors {
-				f.worsen(c.Outcome, "%s", c.Reason)
-			}
-		}
+	for _, c := range errorsFirst(checks) {
+		f.worsen(c.Outcome, "%s", c.Reason)
 	}
 	switch {
 	case len(asked) == 0:

@@ -1,8 +1,8 @@
 package judge
 
 import (
-	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,7 +42,7 @@ func speed(l *results.Level) string {
 	} else {
 		add("%s tokens a second", l.Throughput.OutputTokens, human.Number)
 	}
-	return strings.Join(append(parts, "at "+l.Load.String()), ", ")
+	return strings.Join(append(parts, at(l.Load)), ", ")
 }
 
 // metLoads says where several loads, the lightest first, begin to miss.
@@ -89,8 +89,8 @@ func metStages(l *results.Level, checks []Check) string {
 		tooFew, unjudged, idle = "too few requests to tell in", "not judged in", "no request was sent in"
 	)
 	stages := map[string][]string{}
-	for _, stage := range l.Stages {
-		own := slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Stage != stage.Name })
+	for i, stage := range l.Stages {
+		own := slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.stage != i+1 })
 		some := func(is func(Check) bool) bool { return slices.ContainsFunc(own, is) }
 		word := met
 		switch {
@@ -100,7 +100,7 @@ func metStages(l *results.Level, checks []Check) string {
 			word = missed
 		case some(func(c Check) bool { return c.Outcome != results.Passed }):
 			word = undecided
-		case some(func(c Check) bool { return c.tooFew }):
+		case some(func(c Check) bool { return c.tooFew }) || len(own) > 0 && stage.Requests.Sent < fewestInStage:
 			word = tooFew
 		case !some(func(c Check) bool { return c.Met != nil }):
 			word = unjudged
@@ -131,9 +131,10 @@ func shortfall(checks []Check) string {
 
 func (c *Check) missedShare() string {
 	fate, noun := "missed", "request"
-	if c.objective.Metric == slo.Errors {
+	switch c.objective.Metric {
+	case slo.Errors:
 		fate = "failed"
-	} else if c.objective.Metric == slo.Task {
+	case slo.Task:
 		noun = "task"
 	}
 	share := human.Percent(float64(c.misses()) / float64(max(1, c.Judged)))
@@ -160,6 +161,32 @@ func cause(l *results.Level) string {
 		evidence += "; there are about " + human.Counted(*d.Slots, "slot")
 	}
 	return strings.ReplaceAll(d.Cause, "_", " ") + ": " + evidence
+}
+
+// whyMissed goes by the requests that missed. The diagnosis is of the whole level, whose other stages may differ.
+func whyMissed(l *results.Level, checks []Check) string {
+	checks = errorsFirst(checks)
+	i := slices.IndexFunc(checks, func(c Check) bool { return c.Outcome == results.Missed })
+	if i < 0 {
+		return cause(l)
+	}
+	group := checks[i].group(l)
+	switch {
+	case checks[i].objective.Metric == slo.Errors && len(group.Errors) > 0 && l.Diagnosis.Cause != "stalls":
+		commonest := group.Errors[0]
+		return fmt.Sprintf("most failed as %s: %s", commonest.Kind, human.Cut(commonest.Example, 100))
+	case l.Diagnosis.Cause == "errors" && group.Requests.Failed == 0:
+		return ""
+	}
+	return cause(l)
+}
+
+// group is the figures of the check's stage, or of the level.
+func (c *Check) group(l *results.Level) *results.Group {
+	if c.stage > 0 {
+		return &l.Stages[c.stage-1].Group
+	}
+	return &l.Group
 }
 
 // whyUnjudged says what kept requests from being judged, and the remedy; empty if none was.
@@ -199,7 +226,14 @@ func evidence(levels ...*results.Level) string {
 // brevity says how short a time a pass rests on; empty if it lasted the least time.
 func brevity(m *results.Method, levels ...*results.Level) string {
 	const lasted = 0.9 // a level's duration leaves out the wait for its first arrival
-	shortest := slices.MinFunc(levels, func(a, b *results.Level) int { return cmp.Compare(a.Duration, b.Duration) }).Duration
+	shortest := math.Inf(1)
+	for _, l := range levels {
+		seconds := l.Duration
+		if l.Load.Mode == results.Open && l.E2E.Min != nil { // the wait for the last replies is no load
+			seconds -= *l.E2E.Min / 1000
+		}
+		shortest = min(shortest, seconds)
+	}
 	if shortest >= lasted*m.LeastTime().Seconds() {
 		return ""
 	}
@@ -209,12 +243,15 @@ func brevity(m *results.Method, levels ...*results.Level) string {
 // certainty says whether chance could undo a pass or a miss at these levels.
 func certainty(run *results.Run, outcome results.Outcome, levels ...*results.Level) string {
 	var open []Check
-	proved := false
+	proved, basis := false, evidence(levels...)
 	for _, l := range levels {
 		for _, c := range Checks(run, l) {
 			// A stage's own small sample does not unsettle a pass of the whole.
 			if c.Outcome != outcome || outcome == results.Passed && (c.IsAssumed || c.Stage != "" && l.Verdicts() != nil) {
 				continue
+			}
+			if outcome == results.Missed && c.stage > 0 && !proved && (c.Conclusive || open == nil) {
+				basis = human.Counted(c.Judged, "request") + " " + c.place(l)
 			}
 			proved = proved || c.Conclusive
 			if !c.Conclusive {
@@ -226,9 +263,9 @@ func certainty(run *results.Run, outcome results.Outcome, levels ...*results.Lev
 	case outcome == results.Passed && brevity(&run.Method, levels...) != "":
 		return "no: " + brevity(&run.Method, levels...)
 	case open == nil || outcome == results.Missed && proved:
-		return "yes, on " + evidence(levels...)
+		return "yes, on " + basis
 	case open[0].Needed != nil:
-		return fmt.Sprintf("no: on %s, chance could undo it; about %s would tell", evidence(levels...), human.Count(*open[0].Needed))
+		return fmt.Sprintf("no: on %s, chance could undo it; about %s would tell", basis, human.Count(*open[0].Needed))
 	}
-	return fmt.Sprintf("no: on %s, it is too close to call", evidence(levels...))
+	return fmt.Sprintf("no: on %s, it is too close to call", basis)
 }

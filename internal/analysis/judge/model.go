@@ -131,6 +131,7 @@ func Objection(run *results.Run, likely results.Range, doubts []results.Warning)
 	if unsound := doubtsAmong(slices.DeleteFunc(slices.Clone(doubts), unchecked)); unsound != "" {
 		return unsound
 	}
+	const nearLimit = 1.15 // so near a capacity, a trial misses by chance now and then
 	held := false
 	for _, t := range trials(run) {
 		outcome := Level(run, t.Level).Outcome
@@ -139,7 +140,7 @@ func Objection(run *results.Run, likely results.Range, doubts []results.Warning)
 		case PauseMatters(&run.Method, t.Level):
 			return "the model " + doubtClauses[results.WarningFitPauses]
 		case t.load == 0:
-		case t.missed(run) && t.load < likely[0]:
+		case t.missed() && t.load < likely[0], t.missedSoFar(run) && t.load < likely[0]/nearLimit:
 			return "the model expected a pass at " + t.Load.String() + ", and the trial missed"
 		case t.verdict == results.TrialMet && t.load > likely[1]:
 			return "the model expected a miss at " + t.Load.String() + ", and the trial passed"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
 )
@@ -41,6 +42,9 @@ func markInterrupted(a *results.Answer, run *results.Run) {
 	if run.HasSLOs() && a.Outcome <= results.Undecided {
 		a.Outcome, a.Unfinished = results.Undecided, true
 	}
+	if a.Outcome != results.Missed { // what else was said is of the interruption itself
+		a.Lines = nil
+	}
 	a.Lines = slices.Insert(a.Lines, 0, results.Line{Label: "So far", Text: a.Headline.Text})
 	a.Headline = results.Line{Label: "INTERRUPTED", Text: "these figures cover only part of the run"}
 }
@@ -53,11 +57,11 @@ type judgedLevel struct {
 
 // byLoad judges the levels, and lists them from the lightest to the heaviest.
 func byLoad(run *results.Run) (levels []judgedLevel) {
-	for _, l := range run.Levels {
+	for _, l := range Loads(run) {
 		levels = append(levels, judgedLevel{l, Level(run, l)})
 	}
 	slices.SortStableFunc(levels, func(a, b judgedLevel) int {
-		return cmp.Or(cmp.Compare(amount(a.Load), amount(b.Load)), cmp.Compare(users(a.Load), users(b.Load)))
+		return cmp.Or(cmp.Compare(a.Load.Mode, b.Load.Mode), cmp.Compare(amount(a.Load), amount(b.Load)), cmp.Compare(users(a.Load), users(b.Load)))
 	})
 	return levels
 }
@@ -75,7 +79,10 @@ func Deciding(run *results.Run) *results.Level {
 	} else if run.Capacity != nil {
 		return nearestToCapacity(run)
 	}
-	return deciding(byLoad(run)).Level
+	l := deciding(byLoad(run)).Level
+	// Blocks that were added up keep the start of the one whose figures they have.
+	same := func(own *results.Level) bool { return own.Start == l.Start && own.Load.Same(l.Load) }
+	return run.Levels[slices.IndexFunc(run.Levels, same)]
 }
 
 func deciding(levels []judgedLevel) judgedLevel {
@@ -101,8 +108,8 @@ func ofLoads(run *results.Run) *results.Answer {
 		a.Headline = results.Line{Label: "MEASURED", Text: speed(l.Level)}
 	case l.Outcome == results.Passed && predicted:
 		a.Headline = results.Line{Label: predictedPass, Text: "by the model, every SLO is met"}
-	case l.Outcome == results.Passed && endedBeforeLastStage(l.Level):
-		a.Headline.Text = "every SLO was met, but only in the stages that came before --duration or --requests ended it"
+	case l.Outcome == results.Passed && stagesCutShort(run, l.Level):
+		a.Headline.Text = "every SLO was met until --duration or --requests cut the stages short"
 	case l.Outcome == results.Passed:
 		a.Headline.Text = "every SLO was met"
 	case l.Outcome == results.Missed && predicted:
@@ -110,14 +117,17 @@ func ofLoads(run *results.Run) *results.Answer {
 	}
 
 	checks := Checks(run, l.Level)
+	otherMode := func(other judgedLevel) bool { return other.Load.Mode != l.Load.Mode } // as among a search's trials
 	if run.HasSLOs() || l.Outcome == results.Missed {
-		a.Add("Met", cmp.Or(metLoads(&run.Method, levels), metStages(l.Level, checks)))
+		a.Add("Met", cmp.Or(metLoads(&run.Method, slices.DeleteFunc(slices.Clone(levels), otherMode)), metStages(l.Level, checks)))
 	}
 	a.Add("How far", shortfall(checks))
 	a.Add("Queue", l.Diagnosis.Backlog)
 	if l.Outcome == results.Undecided {
 		a.Add("Why", cmp.Or(whyUnjudged(l.Level, checks), cause(l.Level)))
-	} else if l.Outcome == results.Missed || !run.HasSLOs() {
+	} else if l.Outcome == results.Missed {
+		a.Add("Why", whyMissed(l.Level, checks))
+	} else if !run.HasSLOs() {
 		a.Add("Why", cause(l.Level))
 	}
 	switch {
@@ -126,34 +136,36 @@ func ofLoads(run *results.Run) *results.Answer {
 	case l.Outcome == results.Missed:
 		a.Add("Sure?", certainty(run, results.Missed, l.Level))
 	case l.Outcome == results.Passed && run.HasSLOs():
-		a.Add("Sure?", certainty(run, results.Passed, run.Levels...))
+		a.Add("Sure?", certainty(run, results.Passed, Loads(run)...))
 	}
 	return a
 }
 
-// endedBeforeLastStage reports whether the last stage got no request, though it should have had several.
-func endedBeforeLastStage(l *results.Level) bool {
-	const several = 5
-	last := len(l.Stages) - 1
-	if last < 0 || last >= len(l.Load.Stages) {
-		return false
+// stagesCutShort reports whether a limit ended the level before its last stage did.
+func stagesCutShort(run *results.Run, l *results.Level) bool {
+	var planned time.Duration
+	for _, stage := range l.Load.Stages {
+		planned += time.Duration(stage.Duration)
 	}
-	plan := l.Load.Stages[last]
-	return l.Stages[last].Requests.Sent == 0 && (plan.Rate+plan.EndRate)/2*plan.Duration.Seconds() >= several
+	limit, err := time.ParseDuration(run.Method.Setup["duration"])
+	return planned > 0 && (l.Stopped == results.StoppedRequests || err == nil && limit < planned)
 }
 
 // Repeats sums up the runs of one --repeat. It is nil if there is nothing to judge them by.
 func Repeats(runs []*results.Run) *results.Answer {
-	passed, worst := 0, results.Passed
-	for _, run := range runs {
-		outcome := Run(run).Outcome
-		worst = max(worst, outcome)
-		if outcome == results.Passed && !run.Interrupted {
+	var worst Finding
+	passed := 0
+	for i, run := range runs {
+		a := Run(run)
+		worst.worsen(a.Outcome, "in run %d, %s", i+1, a.Headline.Text)
+		if a.Outcome == results.Passed && !run.Interrupted {
 			passed++
 		}
 	}
-	if worst == results.Passed && !runs[0].HasSLOs() {
+	if worst.Outcome == results.Passed && !runs[0].HasSLOs() {
 		return nil
 	}
-	return Finding{worst, fmt.Sprintf("%d of %d runs passed", passed, len(runs))}.answer()
+	a := Finding{worst.Outcome, fmt.Sprintf("%d of %d runs passed", passed, len(runs))}.answer()
+	a.Add("Why", worst.Reason)
+	return a
 }

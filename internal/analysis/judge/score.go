@@ -17,6 +17,8 @@ import (
 type score struct {
 	value, relativeError float64
 	runs                 int
+	// atLeast says that a search ran out of time before any load missed, so that the truth may be far higher.
+	atLeast bool
 }
 
 func criterion(s *results.Sweep, runs []*results.Run) (by, unit string) {
@@ -50,7 +52,7 @@ func scoreOf(runs []*results.Run, by string, costPerHour float64) score {
 		}
 		values = append(values, one.value)
 	}
-	all := score{value: stat.Mean(values, nil), relativeError: one.relativeError, runs: len(values)}
+	all := score{value: stat.Mean(values, nil), relativeError: one.relativeError, runs: len(values), atLeast: one.atLeast}
 	if all.runs > 1 && all.value > 0 {
 		all.relativeError = stat.StdErr(stat.StdDev(values, nil), float64(all.runs)) / all.value
 	}
@@ -97,6 +99,8 @@ func capacityScore(run *results.Run, by string) (s score) {
 		s.relativeError = math.Log(c.Range[1]/c.Range[0]) / deviations
 	} else if c.Low != nil && c.High != nil {
 		s.relativeError = math.Log(*c.High / *c.Low) / deviations
+	} else {
+		s.atLeast = true
 	}
 	return s
 }
@@ -121,7 +125,9 @@ func chance(l *results.Level) float64 {
 
 // beats reports whether a is better than b beyond noise.
 func beats(a, b score) bool {
-	if b.value <= 0 {
+	if b.atLeast {
+		return false
+	} else if b.value <= 0 {
 		return a.value > 0
 	}
 	// One run cannot show how much the next would differ, and a few percent is usual.

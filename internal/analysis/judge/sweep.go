@@ -40,6 +40,11 @@ func ofSweep(s *results.Sweep, groups [][]*entry) *results.Answer {
 			}
 		}
 	}
+	for _, v := range s.Variants {
+		if v.Error != "" {
+			unranked = append(unranked, v.Name+": it could not be measured")
+		}
+	}
 	const mostUnranked = 3
 	for i, text := range unranked {
 		if i == mostUnranked {
@@ -95,7 +100,7 @@ func ofWinner(s *results.Sweep, order []*entry) *results.Answer {
 		a.Headline.Label = "TIE"
 		a.Headline.Text += ", cannot be told apart from " + listed(names(winners[1:]), "; ")
 	}
-	if best.failsSomewhere() {
+	if *best.Verdict != results.Passed && best.runs[0].Capacity == nil {
 		a.Add("Only at", fmt.Sprintf("%s; %s", best.Best.Load, best.Reason))
 	}
 	if rest == nil {

@@ -359,6 +359,7 @@ func (s *search) confirm() error {
 	if s.thorough() {
 		s.points = slices.DeleteFunc(s.points, func(p point) bool { return !p.failed() && p.lasted < least })
 	}
+	s.setBracket()
 	return s.note(p, nil)
 }
 

@@ -125,12 +125,15 @@ func unexplainedPause(observations []*Observation, m *servermodel.Model) (longes
 	return human.Round(longest, 3)
 }
 
-// longestStandstills gives the longest gap within a reply, and the longest wait for a first token.
+// longestStandstills gives the longest gap within a reply, and the longest wait for a first token in which
+// no other request got its own. A queue that moves is no standstill.
 func longestStandstills(outcomes []fleet.Outcome) (gap, wait float64) {
-	for _, o := range outcomes {
-		if o.Status == fleet.Done && o.First > 0 {
-			gap, wait = max(gap, o.LongestGap), max(wait, o.First-o.Sent)
-		}
+	started := slices.DeleteFunc(slices.Clone(outcomes), func(o fleet.Outcome) bool { return o.Status != fleet.Done || o.First == 0 })
+	slices.SortFunc(started, func(a, b fleet.Outcome) int { return cmp.Compare(a.First, b.First) })
+	var before float64
+	for _, o := range started {
+		gap, wait = max(gap, o.LongestGap), max(wait, o.First-max(o.Sent, before))
+		before = o.First
 	}
 	return gap, wait
 }

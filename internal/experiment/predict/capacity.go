@@ -3,6 +3,7 @@ package predict
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/servermodel"
@@ -163,6 +164,8 @@ func (p *Predictor) boundary(ctx context.Context, t trial, guess, step, least, m
 			high, missed = load, v
 		}
 		switch {
+		case high == 0 && t.byUsers && p.onlyQueues(&v):
+			return low, high, met, missed, nil
 		case high == 0 && low >= most, low == 0 && high <= least:
 			return low, high, met, missed, nil
 		case high == 0 && t.byUsers:
@@ -182,6 +185,15 @@ func (p *Predictor) boundary(ctx context.Context, t trial, guess, step, least, m
 		}
 		step = min(step*step, 4)
 	}
+}
+
+// onlyQueues reports whether more users would only wait, with no SLO that minds. Only the timeout would then end the search.
+func (p *Predictor) onlyQueues(v *verdict) bool {
+	const waiting = 8 // times as many as run
+	mindsWaiting := func(g results.Goal) bool {
+		return slices.Contains([]slo.Metric{slo.TTFT, slo.TTFA, slo.E2E, slo.Task}, g.Metric)
+	}
+	return v.result.PeakInFlight > waiting*p.Replicas*v.result.Peak.Streams && !slices.ContainsFunc(p.Method.Goals(), mindsWaiting)
 }
 
 // Capacity finds that of all the replicas together. Without withRange it is quicker, and rougher.
