@@ -10,6 +10,7 @@ import (
 )
 
 func TestTheDiagnosisFindsLlamaServersSlots(t *testing.T) {
+	notInShort(t)
 	for _, slots := range []int{1, 4} {
 		levels := measure(t, llamaServer(t, "small", slots), "-c 1,4,8 -n 24 --prompt-tokens 32 --output-tokens 16").Levels
 		alone, four, eight := levels[0], levels[1], levels[2]

@@ -102,9 +102,14 @@ func TestVLLM(t *testing.T) {
 	vllm := startEngine(t, "vllm", nil, "--max-model-len", "2048", "--enable-auto-tool-choice", "--tool-call-parser", "hermes")
 	awaitReady(t, vllm.url+"/health")
 
+	t.Run("chat", func(t *testing.T) { holdsAgainst(t, vllm, vllm.url, smallLoad) })
+	if testing.Short() {
+		return
+	}
+
 	for name, flags := range map[string]string{
-		"chat": smallLoad, "completions": smallLoad + "--api completions",
-		"responses": smallLoad + "--api responses", "messages": smallLoad + "--api anthropic",
+		"completions": smallLoad + "--api completions",
+		"responses":   smallLoad + "--api responses", "messages": smallLoad + "--api anthropic",
 		"a tool call": tool, "a tool call that is forced on": "--ignore-eos " + tool,
 	} {
 		t.Run(name, func(t *testing.T) { holdsAgainst(t, vllm, vllm.url, flags) })
@@ -113,16 +118,12 @@ func TestVLLM(t *testing.T) {
 		assert.Equal(t, map[string]int{"stop": 4}, holdsAgainst(t, vllm, vllm.url, smallLoad+schema).FinishReasons, "it was not forced past its end")
 	})
 	kindsOfChat(t, vllm)
-	t.Run("the README", func(t *testing.T) {
-		notInShort(t)
-		readmeCommands(t, vllm.url)
-	})
+	t.Run("the README", func(t *testing.T) { readmeCommands(t, vllm.url) })
 	t.Run("LiteLLM", func(t *testing.T) { throughLiteLLM(t, vllm) })
 }
 
 // throughLiteLLM ends by killing vLLM.
 func throughLiteLLM(t *testing.T, vllm *engine) {
-	notInShort(t)
 	gateway := startEngine(t, "litellm", []string{"CHAT_PORT=" + vllm.port})
 	awaitReady(t, gateway.url+"/health/liveliness")
 	for name, flags := range map[string]string{"chat": "", "forced": "--ignore-eos", "a schema": schema, "a schema that is forced on": "--ignore-eos " + schema} {

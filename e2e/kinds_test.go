@@ -90,6 +90,7 @@ func TestVLLMsOtherModels(t *testing.T) {
 }
 
 func TestReplicasOfLlamaServer(t *testing.T) {
+	notInShort(t)
 	urls := llamaServer(t, "tiny", 2) + "," + llamaServer(t, "tiny", 2)
 	l := measure(t, "", "--urls "+urls+" -c 2 -n 8 --turns 2 --prompt-tokens 64 --output-tokens 4").Levels[0]
 	assert.Equal(t, []int{4, 4}, []int{l.Servers[0].Requests.OK, l.Servers[1].Requests.OK})

@@ -94,6 +94,7 @@ func shim(t *testing.T, functions string) (dir string) {
 }
 
 func TestProfileSinglesOutAModuleMadeSlower(t *testing.T) {
+	notInShort(t)
 	library := shim(t, `
 static ggml_backend_sched_eval_callback theirs;
 static bool slowly(struct ggml_tensor *t, bool ask, void *data) {
@@ -148,6 +149,7 @@ func TestProfileRefusesWhatTheModelCannotDo(t *testing.T) {
 }
 
 func TestProfileSetsBatchesSideBySide(t *testing.T) {
+	notInShort(t)
 	cmd := profiling(t, llamaBuild("9222"), model("tiny"), "--batch 1,2 --prompt-tokens 8 --output-tokens 3 --html p.html")
 	stdout, _ := finish(t, cmd, 0)
 	assert.Regexp(t, `(?s)SIDE BY SIDE.*KV growth.*tiny, batch 1 +10.5 MiB +4 KiB +8 KiB.*tiny, batch 2 +10.5 MiB +4 KiB +16 KiB`, stdout)

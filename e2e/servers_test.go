@@ -43,7 +43,7 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// notInShort marks a test that needs more than llama-server and one start of vLLM.
+// notInShort marks a test that is slow, or needs more than llama-server and one start of vLLM.
 func notInShort(t *testing.T) {
 	if testing.Short() {
 		t.Skip("needs the tools of a full install")

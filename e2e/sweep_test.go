@@ -14,6 +14,7 @@ import (
 )
 
 func TestMoreSlotsShortenTheWaitAndSlowEachStream(t *testing.T) {
+	notInShort(t)
 	cmd := command(t.TempDir(), "none://", "sweep --vary slots=1,4,many -c 4 -n 24 --prompt-tokens 24 --output-tokens 64 --launch")
 	cmd.Args = append(cmd.Args, filepath.Join(llamaBuild("9222"), "bin/llama-server")+" -m "+model("tiny")+" -t 1 -c 2048 -np {slots} --port {port}")
 	s := decode[results.Sweep](t, cmd, 0)
@@ -25,6 +26,7 @@ func TestMoreSlotsShortenTheWaitAndSlowEachStream(t *testing.T) {
 }
 
 func TestARealServerIsFittedAndPredicted(t *testing.T) {
+	notInShort(t)
 	dir, url := t.TempDir(), llamaServer(t, "tiny", 2)
 	// So short a fit on a shared machine may be called poor, and is saved all the same.
 	_ = command(dir, url, "fit --budget 15s --out fit.json").Run()
@@ -36,6 +38,7 @@ func TestARealServerIsFittedAndPredicted(t *testing.T) {
 }
 
 func TestTheProfilersSwitchesInEachLlamaBuild(t *testing.T) {
+	notInShort(t)
 	for _, build := range llamaBuilds() {
 		profiles := func(flags string) []*profile.Profile {
 			all := decode[struct{ Profiles []*profile.Profile }](t, profiling(t, llamaBuild(build), model("tiny"), "--prompt-tokens 40 --output-tokens 3 "+flags), 0).Profiles
