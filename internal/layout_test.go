@@ -16,25 +16,37 @@ const module = "github.com/loadtest/loadtest/"
 
 // layers are as in CONTRIBUTING.md. A package may import only from its own layer and from those below it.
 var layers = []string{
-	"bench", "cmd", "internal/cli", "pkg/loadtest", "internal/pipeline", "internal/report", "internal/experiment", "internal/sim",
-	"internal/runner", "internal/analysis", "internal/scenario", "internal/server", "internal/profile", "internal/workload",
-	"internal/results", "scenarios", "pkg", "internal/base",
+	"bench", "cmd", "internal/cli", "pkg/loadtest", "internal/pipeline", "internal/report", "internal/experiment",
+	"internal/live", "internal/sim", "internal/model", "internal/analysis", "internal/level", "internal/scenario",
+	"internal/profile", "internal/workload", "internal/results",
+	"internal/model/servermodel", // the terms alone, which a saved fit holds
+	"scenarios", "pkg", "internal/base",
 }
 
 // forbidden are layers further down that some must not reach either, even through others.
 var forbidden = map[string][]string{
 	// Of analysis, a report may ask only the judge. All else there rests on tally.
-	"internal/report":   {"internal/experiment", "internal/sim", "internal/runner", "internal/analysis/tally", "internal/scenario", "internal/server"},
-	"internal/runner":   {"internal/analysis", "internal/results/store"},
-	"internal/analysis": {"internal/scenario", "internal/server"},
-	"internal/sim":      {"pkg", "internal/results"}, // it must share no parsing or statistics with the client that it tests
+	"internal/report": {
+		"internal/experiment", "internal/live", "internal/sim", "internal/model/engine", "internal/analysis/tally",
+		"internal/scenario",
+	},
+	"internal/analysis": {"internal/scenario"},
+	// It must share no parsing or statistics with the client that it tests.
+	"internal/sim": {"pkg", "internal/results"},
+}
+
+// layerOf returns the layer with the longest name that holds path, or -1.
+func layerOf(path string) int {
+	found := -1
+	for i, layer := range layers {
+		if within(path, layer) && (found < 0 || len(layer) > len(layers[found])) {
+			found = i
+		}
+	}
+	return found
 }
 
 func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
-
-func layerOf(path string) int {
-	return slices.IndexFunc(layers, func(layer string) bool { return within(path, layer) })
-}
 
 func TestImportsPointOneWay(t *testing.T) {
 	out, err := exec.Command("go", "list", "-f", `{{if .GoFiles}}{{.ImportPath}} {{join .Deps " "}}{{end}}`, module+"...").Output()

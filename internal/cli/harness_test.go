@@ -19,7 +19,7 @@ import (
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
-	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/scenario/target"
 	"github.com/loadtest/loadtest/internal/sim"
 	"github.com/loadtest/loadtest/internal/testutil/testnet"
 	"github.com/loadtest/loadtest/pkg/stats"

@@ -8,7 +8,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/loadtest/loadtest/internal/server/launch"
+	"github.com/loadtest/loadtest/internal/live/launch"
 )
 
 // Signal is the cause of a context that a signal ended.

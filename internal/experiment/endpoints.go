@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/live/preflight"
+	"github.com/loadtest/loadtest/internal/live/runner"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/server/preflight"
-	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/scenario/target"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 )

@@ -9,8 +9,8 @@ import (
 
 	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/base/clock"
+	"github.com/loadtest/loadtest/internal/live/runner"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/stats"
 )

@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/live/preflight"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/server/preflight"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"

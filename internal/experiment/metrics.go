@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/server/preflight"
-	"github.com/loadtest/loadtest/internal/server/scrape"
-	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/live/preflight"
+	"github.com/loadtest/loadtest/internal/live/scrape"
+	"github.com/loadtest/loadtest/internal/scenario/target"
 )
 
 // This file finds where the metrics of the servers and of their GPUs are.

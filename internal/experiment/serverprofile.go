@@ -9,8 +9,8 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/live/preflight"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/server/preflight"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 

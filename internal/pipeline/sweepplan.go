@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/live/runner"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/runner"
 )
 
 // This file says what a sweep will do, and how long that will take.

@@ -18,11 +18,11 @@ import (
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/redact"
+	"github.com/loadtest/loadtest/internal/live/launch"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/server/launch"
-	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/scenario/target"
 )
 
 // variant is one of a sweep's, ready to run.

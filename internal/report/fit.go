@@ -8,7 +8,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/base/servermodel"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
 )
 

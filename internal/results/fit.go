@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/base/servermodel"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 )
 
 // Fit is a model of a server, with the evidence for it.

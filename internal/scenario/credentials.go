@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/redact"
-	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/scenario/target"
 )
 
 // This file holds one rule: a key or a header goes only to the scheme, host and port that it was given for.

@@ -4,7 +4,7 @@ import (
 	"hash/maphash"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/sim/engine"
+	"github.com/loadtest/loadtest/internal/model/engine"
 )
 
 const blockTokens = 16

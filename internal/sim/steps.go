@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/clock"
-	"github.com/loadtest/loadtest/internal/sim/engine"
+	"github.com/loadtest/loadtest/internal/model/engine"
 )
 
 // This file drives the engine in real time.

@@ -20,7 +20,7 @@ import (
 	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/scenario/target"
 )
 
 // Config describes a test. A field that is zero takes its value from Scenario, or else the command line's default.

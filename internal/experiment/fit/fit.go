@@ -11,8 +11,8 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/base/servermodel"
 	"github.com/loadtest/loadtest/internal/experiment/predict"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
 )
 

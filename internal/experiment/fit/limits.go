@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/loadtest/loadtest/internal/base/servermodel"
 	"github.com/loadtest/loadtest/internal/experiment/predict"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/experiment/predict"
+	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/sim/fleet"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/stats"
 )

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/experiment/predict"
+	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/sim/fleet"
 	"github.com/loadtest/loadtest/internal/workload"
 )
 

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/base/servermodel"
 	"github.com/loadtest/loadtest/internal/experiment/predict"
+	"github.com/loadtest/loadtest/internal/model/fleet"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/sim/fleet"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/base/servermodel"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/workload"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/loadtest/loadtest/internal/base/servermodel"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
 )
 

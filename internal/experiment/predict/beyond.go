@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/base/servermodel"
+	"github.com/loadtest/loadtest/internal/model/fleet"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/sim/fleet"
 )
 
 // This file finds what a load asks of the server that its fit never saw, and makes the model less sure of it.

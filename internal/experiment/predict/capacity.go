@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/base/servermodel"
+	"github.com/loadtest/loadtest/internal/model/fleet"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/sim/fleet"
 	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
 )

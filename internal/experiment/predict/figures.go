@@ -6,8 +6,8 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/sim/fleet"
 )
 
 // The keys of the figures that are not percentiles of a latency.

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/base/servermodel"
+	"github.com/loadtest/loadtest/internal/live/runner"
+	"github.com/loadtest/loadtest/internal/model/fleet"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/sim/fleet"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/stats"
 )

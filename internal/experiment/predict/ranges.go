@@ -5,8 +5,8 @@ import (
 	"math"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/sim/fleet"
 )
 
 // spread gathers how far the alternatives put a figure below and above the prediction, in logarithms.

@@ -7,8 +7,8 @@ import (
 
 	"time"
 
+	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/sim/fleet"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )

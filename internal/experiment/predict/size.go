@@ -6,8 +6,8 @@ import (
 	"math"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/sim/fleet"
 )
 
 // MostReplicas is the largest fleet that is simulated.

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/live/runner"
+	"github.com/loadtest/loadtest/internal/model/engine"
+	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/runner"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/internal/sim/engine"
-	"github.com/loadtest/loadtest/internal/sim/fleet"
 	"github.com/loadtest/loadtest/internal/workload"
 )
 

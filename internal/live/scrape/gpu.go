@@ -14,7 +14,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/scenario/target"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 

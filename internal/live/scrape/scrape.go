@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/internal/server/target"
+	"github.com/loadtest/loadtest/internal/scenario/target"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/base/servermodel"
-	"github.com/loadtest/loadtest/internal/sim/engine"
+	"github.com/loadtest/loadtest/internal/model/engine"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 )
 
 func play(m servermodel.Model, requests ...Request) []Outcome {

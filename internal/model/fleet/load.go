@@ -1,6 +1,6 @@
 package fleet
 
-import "github.com/loadtest/loadtest/internal/sim/engine"
+import "github.com/loadtest/loadtest/internal/model/engine"
 
 // Request is one request of a load. Times are in milliseconds.
 type Request struct {

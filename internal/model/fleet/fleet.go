@@ -7,8 +7,8 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"github.com/loadtest/loadtest/internal/base/servermodel"
-	"github.com/loadtest/loadtest/internal/sim/engine"
+	"github.com/loadtest/loadtest/internal/model/engine"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 )
 
 // Fleet is replicas that are all alike.
