@@ -103,7 +103,7 @@ func (t *trial) errorsOf(ttft50, ttft99, itl50 float64) (p50, p99, itl float64) 
 }
 
 func (o ours) warned() float64 {
-	if o.level.Warned("client_limited") {
+	if o.level.Warned(results.WarningClientLimited) {
 		return 1
 	}
 	return 0

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 func TestTheDiagnosisFindsLlamaServersSlots(t *testing.T) {
@@ -16,11 +18,11 @@ func TestTheDiagnosisFindsLlamaServersSlots(t *testing.T) {
 		alone, four, eight := levels[0], levels[1], levels[2]
 		t.Logf("%d slots: %+v\n%+v\n%+v", slots, alone.Diagnosis, four.Diagnosis, eight.Diagnosis)
 		// On a shared machine the server may really drift, and then no cause may rest on its speed.
-		if !alone.Warned("drift") && !four.Warned("drift") && !eight.Warned("drift") {
-			assert.Equal(t, "none", alone.Diagnosis.Cause)
-			assert.Equal(t, map[int]string{1: "queueing", 4: "batching"}[slots], four.Diagnosis.Cause)
+		if !alone.Warned(results.WarningDrift) && !four.Warned(results.WarningDrift) && !eight.Warned(results.WarningDrift) {
+			assert.Equal(t, results.CauseNone, alone.Diagnosis.Cause)
+			assert.Equal(t, map[int]results.Cause{1: "queueing", 4: "batching"}[slots], four.Diagnosis.Cause)
 		}
-		assert.Equal(t, "queueing", eight.Diagnosis.Cause)
+		assert.Equal(t, results.CauseQueueing, eight.Diagnosis.Cause)
 		assert.Equal(t, &slots, eight.Diagnosis.Slots)
 		require.NotEmpty(t, eight.Samples)
 		for _, s := range eight.Samples {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -84,7 +85,7 @@ func TestVLLMsOtherModels(t *testing.T) {
 	t.Run("preemption", func(t *testing.T) {
 		l := measure(t, vision.url, "-c 8 -n 8 --prompt-tokens 48 --output-tokens 64").Levels[0]
 		t.Log(l.Diagnosis.Evidence)
-		assert.Equal(t, "preemption", l.Diagnosis.Cause)
+		assert.Equal(t, results.CausePreemption, l.Diagnosis.Cause)
 		assert.Equal(t, total(vision.metrics(), "vllm:num_preemptions_total"), *l.Server.Preemptions)
 	})
 }

@@ -178,7 +178,7 @@ func measure(t *testing.T, url, line string) *results.Run {
 
 func warnings(l *results.Level) (codes []string) {
 	for _, w := range l.Warnings {
-		codes = append(codes, w.Code)
+		codes = append(codes, string(w.Code))
 	}
 	return codes
 }

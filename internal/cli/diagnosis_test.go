@@ -14,11 +14,11 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-var plantedCauses = []string{"none", "queueing", "batching", "prefill", "cold_start", "errors"}
+var plantedCauses = []results.Cause{"none", "queueing", "batching", "prefill", "cold_start", "errors"}
 
 // plant draws a server and a load in which one cause, and no other, slows requests.
 // slots is what the diagnosis should estimate, or 0 if the load cannot show it.
-func plant(cause string, seed uint64) (spec, line string, slots int) {
+func plant(cause results.Cause, seed uint64) (spec, line string, slots int) {
 	rng := rand.New(rand.NewPCG(seed, 77))
 	between := func(low, high int) int { return low + rng.IntN(high-low+1) }
 	step, output, open := between(5, 40), between(12, 24), rng.IntN(2) == 0
@@ -52,7 +52,7 @@ func plant(cause string, seed uint64) (spec, line string, slots int) {
 	return spec, line + " --prompt-tokens " + prompt, slots
 }
 
-func diagnoseOne(t *testing.T, cause string, seed uint64) (d results.Diagnosis, slots int) {
+func diagnoseOne(t *testing.T, cause results.Cause, seed uint64) (d results.Diagnosis, slots int) {
 	virtual(t, func(r *rig) {
 		var spec, line string
 		spec, line, slots = plant(cause, seed)
@@ -83,8 +83,8 @@ func TestASweepIsExplainedAndItsKneeMarked(t *testing.T) {
 		}
 		assert.Contains(r, levels[4].Diagnosis.Evidence, "12 of 16 requests were waiting")
 		r.simulate("m1-pro,slots=4")
-		assert.Equal(r, "queueing", r.level(0, "-c 6 -n 24 --output-tokens 32").Diagnosis.Cause, "a full server, though batching slows it as much")
-		assert.Equal(r, "unknown", r.level(0, "-c 1 -n 3 --output-tokens 2").Diagnosis.Cause)
+		assert.Equal(r, results.CauseQueueing, r.level(0, "-c 6 -n 24 --output-tokens 32").Diagnosis.Cause, "a full server, though batching slows it as much")
+		assert.Equal(r, results.CauseUnknown, r.level(0, "-c 1 -n 3 --output-tokens 2").Diagnosis.Cause)
 	})
 }
 
@@ -96,12 +96,12 @@ func TestAHiccupOfABusyServerIsNoColdStart(t *testing.T) {
 			}
 			w.stream(2, 50*ms)
 		}})
-		assert.NotEqual(t, "cold_start", r.level(0, "-c 1 -n 40 --output-tokens 2").Diagnosis.Cause)
+		assert.NotEqual(t, results.CauseColdStart, r.level(0, "-c 1 -n 40 --output-tokens 2").Diagnosis.Cause)
 	})
 }
 
 func TestTheLoadTimeThatAWarmOllamaReportsIsNoColdStart(t *testing.T) {
-	for load, cause := range map[time.Duration]string{0: "none", 3 * time.Second: "cold_start"} {
+	for load, cause := range map[time.Duration]results.Cause{0: "none", 3 * time.Second: "cold_start"} {
 		virtual(t, func(r *rig) {
 			var requests atomic.Int32
 			r.serve(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {

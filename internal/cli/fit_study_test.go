@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/testutil/testfit"
 )
 
@@ -49,10 +50,10 @@ func TestStudyOfAGPUTable(t *testing.T) {
 					if slices.Contains(fitted, i) {
 						break
 					}
-					line, measured := "predict fit.json --no-save", map[string]float64{}
+					line, measured := "predict fit.json --no-save", results.Figures{}
 					for column, cell := range row {
 						if name := header[column]; strings.Contains(name, "_ms.") {
-							measured[name], _ = strconv.ParseFloat(cell, 64)
+							measured[results.Figure(name)], _ = strconv.ParseFloat(cell, 64)
 						} else if cell != "" && !strings.Contains(name, ".") {
 							line += " --" + name + " " + cell
 						}

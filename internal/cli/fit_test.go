@@ -147,7 +147,7 @@ func TestAPredictionKnowsHowFastOneRequestIsAlone(t *testing.T) {
 	r.modelFile(8)
 	run := r.json(0, "predict fit.json -c 8 -n 80 --output-tokens 10 --no-save")
 	assert.InDelta(t, 10, run.Method.WarmITL, 1e-6)
-	assert.Equal(t, "none", run.Levels[0].Diagnosis.Cause)
+	assert.Equal(t, results.CauseNone, run.Levels[0].Diagnosis.Cause)
 }
 
 func TestAFleetIsSizedBySimulatingIt(t *testing.T) {

@@ -134,7 +134,7 @@ func (r *rig) records(dir string) (records []*stats.Record) {
 
 func codes(l *results.Level) (list []string) {
 	for _, w := range l.Warnings {
-		list = append(list, w.Code)
+		list = append(list, string(w.Code))
 	}
 	return list
 }

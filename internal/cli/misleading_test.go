@@ -30,7 +30,7 @@ func TestABufferingGatewayIsNamed(t *testing.T) {
 		}})
 		l := r.level(0, "-c 1 -n 10 --output-tokens 8")
 		assert.Contains(t, codes(l), "buffered")
-		assert.Equal(t, "unknown", l.Diagnosis.Cause)
+		assert.Equal(t, results.CauseUnknown, l.Diagnosis.Cause)
 	})
 }
 

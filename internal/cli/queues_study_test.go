@@ -24,7 +24,7 @@ type drawn struct {
 	server http.Handler
 	line   string
 	// cause is what slows its requests; "unknown" is never wrong.
-	cause string
+	cause results.Cause
 	// slo is truly met, in the long run, only if met is set.
 	slo string
 	met bool

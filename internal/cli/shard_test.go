@@ -107,7 +107,7 @@ func TestAMergedRunHasTheFiguresOfTheUnshardedRun(t *testing.T) {
 
 			part := r.level(0, "report s1")
 			assert.Contains(t, codes(part), "shard")
-			assert.Equal(t, "unknown", part.Diagnosis.Cause)
+			assert.Equal(t, results.CauseUnknown, part.Diagnosis.Cause)
 			assert.Contains(t, r.run("compare merged s1").stderr, "all against 1 of 3 shards")
 		})
 	}

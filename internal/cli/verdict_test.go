@@ -26,7 +26,7 @@ func TestABacklogShowsInAnyOrderOfService(t *testing.T) {
 				r.serve(queueing(4, 100*ms, order))
 				l := r.level(0, "--rate 12/s -d 40s --slo ttft<1s@p50 --no-fail"+more)
 				assert.Equal(r, stats.Violated, l.Little.Verdict, name+more)
-				assert.Equal(r, "queueing", l.Diagnosis.Cause, name+more)
+				assert.Equal(r, results.CauseQueueing, l.Diagnosis.Cause, name+more)
 				assert.False(r, *l.SLOs[0].Met && l.SLOs[0].Conclusive, name+more)
 			})
 		}
@@ -55,7 +55,7 @@ func TestAStalledRequestIsAFailure(t *testing.T) {
 			r.json(0, line+" --out healthy")
 			r.serve(hanging(4, afterTokens, 100*ms))
 			l := r.level(1, line+" --out hung")
-			assert.Equal(r, "stalls", l.Diagnosis.Cause)
+			assert.Equal(r, results.CauseStalls, l.Diagnosis.Cause)
 			assert.InDelta(r, l.Requests.Sent/4, l.Failures(stats.KindStalled), 1)
 			assert.Zero(r, l.Requests.Cancelled)
 			for _, v := range r.level(1, "report hung --slo ttft<1s,itl<1s,errors<10%").SLOs {
@@ -86,7 +86,7 @@ func TestAnOverloadThatIsMostlyCancelledIsQueueing(t *testing.T) {
 		r.serve(queueing(1, 450*ms, oldestFirst))
 		l := r.level(0, "--rate 3.2/s --arrivals even -d 10s --grace 0"+small)
 		assert.Equal(r, []int{32, 28}, []int{l.Requests.Sent, l.Requests.Cancelled})
-		assert.Equal(r, "queueing", l.Diagnosis.Cause)
+		assert.Equal(r, results.CauseQueueing, l.Diagnosis.Cause)
 	})
 }
 
@@ -207,13 +207,13 @@ func TestDriftIsNotBatching(t *testing.T) {
 		r.serve(paced(func(uptime time.Duration, _ int) time.Duration { return 20*ms + uptime/1000 }))
 		for _, l := range r.json(0, "-c 1,2,4 -d 12s"+small).Levels {
 			assert.Contains(r, codes(l), "drift")
-			assert.Equal(r, "unknown", l.Diagnosis.Cause)
+			assert.Equal(r, results.CauseUnknown, l.Diagnosis.Cause)
 		}
 		r.serve(paced(func(uptime time.Duration, _ int) time.Duration { return 20*ms + uptime/1000 }))
-		assert.Equal(r, "unknown", r.json(0, "-c 1,4 -d 12s --output-tokens 50").Levels[1].Diagnosis.Cause, "with few, long replies")
+		assert.Equal(r, results.CauseUnknown, r.json(0, "-c 1,4 -d 12s --output-tokens 50").Levels[1].Diagnosis.Cause, "with few, long replies")
 
 		r.simulate("slots=16,step=20ms,per-sequence=3ms")
-		assert.Equal(r, "batching", r.level(0, "-c 8 --stagger 10s -d 15s"+small).Diagnosis.Cause, "users who join are no drift")
+		assert.Equal(r, results.CauseBatching, r.level(0, "-c 8 --stagger 10s -d 15s"+small).Diagnosis.Cause, "users who join are no drift")
 	})
 }
 
@@ -229,18 +229,18 @@ func TestUnevenReplicasAreNotBatching(t *testing.T) {
 			r.serve(server())
 			levels := r.json(0, line+" -d 10s"+small).Levels
 			d := levels[len(levels)-1].Diagnosis
-			assert.Equal(r, "uneven", d.Cause, line)
+			assert.Equal(r, results.CauseUneven, d.Cause, line)
 			assert.Regexp(r, `ITL of 20.0 ms, and \d+ at 80.0 ms`, d.Evidence)
 		})
 	}
 }
 
 func TestPreemptionIsNamedOnlyFromTheServersMetrics(t *testing.T) {
-	for withMetrics, cause := range map[bool]string{true: "preemption", false: "unknown"} {
+	for withMetrics, cause := range map[bool]results.Cause{true: "preemption", false: "unknown"} {
 		virtual(t, func(r *rig) {
 			r.serve(preempting(150, 20*ms, withMetrics))
 			levels := r.json(0, "-c 1,8 -n 32 --output-tokens 40").Levels
-			assert.Equal(r, []string{"none", cause}, []string{levels[0].Diagnosis.Cause, levels[1].Diagnosis.Cause})
+			assert.Equal(r, []results.Cause{"none", cause}, []results.Cause{levels[0].Diagnosis.Cause, levels[1].Diagnosis.Cause})
 		})
 	}
 }
@@ -275,7 +275,7 @@ func dying(after time.Duration) *mock {
 func TestAClosedLoopDoesNotPassAServerThatDied(t *testing.T) {
 	virtual(t, func(r *rig) {
 		r.serve(dying(20 * time.Second))
-		assert.Equal(r, "stalls", r.level(1, "-c 4 -d 40s --grace 2s --slo ttft<1s"+small).Diagnosis.Cause)
+		assert.Equal(r, results.CauseStalls, r.level(1, "-c 4 -d 40s --grace 2s --slo ttft<1s"+small).Diagnosis.Cause)
 		healthy := paced(func(time.Duration, int) time.Duration { return 20 * ms })
 		assert.Equal(r, 1, r.run("compare -c 4 -d 16s --grace 2s"+small+r.serveTwo(healthy, dying(8*time.Second))).code)
 	})
@@ -292,7 +292,7 @@ func TestOneSlowSuccessDoesNotExcuseManyHangs(t *testing.T) {
 			}
 			w.stream(3, 50*ms)
 		}})
-		assert.Equal(r, "stalls", r.level(1, "--rate 10 -d 10s --grace 2s"+small).Diagnosis.Cause)
+		assert.Equal(r, results.CauseStalls, r.level(1, "--rate 10 -d 10s --grace 2s"+small).Diagnosis.Cause)
 	})
 }
 
@@ -317,6 +317,6 @@ func TestATTFTThatMerelyVariesIsNoQueue(t *testing.T) {
 			w.stream(w.MaxTokens, 20*ms)
 		}})
 		l := r.level(0, "--rate 10 -d 15s --grace 0"+small)
-		assert.Equal(r, []any{"unknown", 0}, []any{l.Diagnosis.Cause, l.Requests.Failed})
+		assert.Equal(r, []any{results.CauseUnknown, 0}, []any{l.Diagnosis.Cause, l.Requests.Failed})
 	})
 }

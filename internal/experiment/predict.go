@@ -67,7 +67,7 @@ func (e *Experiment) markPredicted() error {
 	}
 	if slices.ContainsFunc(e.sampleSizes(), func(s workload.Size) bool { return s.Guessed }) {
 		m.Prediction.Warnings = append(m.Prediction.Warnings, results.Warning{
-			Code: "estimated_lengths", Message: "With no server to count them, the file's prompts are taken to have a token for every four bytes. For exact lengths, measure a few and predict with --trace on the run's requests.jsonl.",
+			Code: results.WarningEstimatedLengths, Message: "With no server to count them, the file's prompts are taken to have a token for every four bytes. For exact lengths, measure a few and predict with --trace on the run's requests.jsonl.",
 		})
 	}
 	return nil

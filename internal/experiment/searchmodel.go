@@ -62,7 +62,7 @@ func (m *searchModel) aim() float64 {
 	defer cancel()
 	const mostError = 0.15
 	f := m.fitter.Rough(ctx)
-	if f.Errors["e2e_ms.p50"] > mostError {
+	if f.Errors[results.E2EP50] > mostError {
 		return 0
 	}
 	c, err := m.predictor(f).Capacity(ctx, m.search.ByUsers, false)
@@ -92,7 +92,7 @@ func (m *searchModel) answer(c *results.Capacity) {
 	}
 	doubts := judge.Doubts(f)
 	if objection := judge.Objection(m.Run, found.Range, doubts); objection != "" {
-		c.Warnings = []results.Warning{{Code: "no_estimate", Message: "A model of the server gives no estimate: " + objection + "."}}
+		c.Warnings = []results.Warning{{Code: results.WarningNoEstimate, Message: "A model of the server gives no estimate: " + objection + "."}}
 		return
 	}
 	const justBelow = 0.97

@@ -203,8 +203,8 @@ func New(m Method) *Profile {
 }
 
 // Warn says why a figure may mislead.
-func (p *Profile) Warn(code, format string, args ...any) {
-	p.Warnings = append(p.Warnings, results.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+func (p *Profile) Warn(code results.WarningCode, format string, args ...any) {
+	p.Warnings = append(p.Warnings, results.Warningf(code, format, args...))
 }
 
 // Phase finds a phase; nil if the profile has none of that name.

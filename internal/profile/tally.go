@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 // Tally gathers what a collector measures, by phase.
@@ -90,7 +91,7 @@ func (t Tally) Fill(p *Profile) {
 			warnOfOverhead(p, &ph)
 		}
 		if unseen := ph.UnattributedMs / ph.TotalMs; unseen > 0.1 {
-			p.Warn("unattributed", "%s of %s is in no module, so the rows do not tell the whole story.", human.Percent(unseen), name)
+			p.Warn(results.WarningUnattributed, "%s of %s is in no module, so the rows do not tell the whole story.", human.Percent(unseen), name)
 		}
 	}
 	if total > 0 {
@@ -104,10 +105,10 @@ func (t Tally) Fill(p *Profile) {
 func warnOfOverhead(p *Profile, ph *Phase) {
 	switch {
 	case *ph.Overhead > 1.15:
-		p.Warn("high_overhead", "Profiled, %s took %.2f times as long, so small modules look larger than they are. "+
+		p.Warn(results.WarningHighOverhead, "Profiled, %s took %.2f times as long, so small modules look larger than they are. "+
 			"Several threads, a GPU, a tiny model or a busy machine can cause this.", ph.Name, *ph.Overhead)
 	case *ph.Overhead < 0.9:
-		p.Warn("noisy", "Profiled, %s took only %.2f times as long, so something else disturbed the timing. Repeat on an idle machine.", ph.Name, *ph.Overhead)
+		p.Warn(results.WarningNoisy, "Profiled, %s took only %.2f times as long, so something else disturbed the timing. Repeat on an idle machine.", ph.Name, *ph.Overhead)
 	}
 }
 

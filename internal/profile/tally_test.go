@@ -37,7 +37,7 @@ func even(int, int) time.Duration { return 3 * ms }
 
 func codes(p *Profile) (list []string) {
 	for _, w := range p.Warnings {
-		list = append(list, w.Code)
+		list = append(list, string(w.Code))
 	}
 	return list
 }

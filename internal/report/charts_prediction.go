@@ -12,7 +12,7 @@ import (
 // This file adds to the charts across loads what a predicted run has: its ranges, and the measurements behind it.
 
 // rangeBand is the range of a figure over the levels of one mode. index is the run's place on the page.
-func rangeBand(run *results.Run, index int, mode, key string) *series {
+func rangeBand(run *results.Run, index int, mode string, key results.Figure) *series {
 	band := &series{Name: "likely range", Run: index, Style: "band"}
 	for _, i := range byLoad(run, mode) {
 		l := run.Levels[i]
@@ -31,7 +31,7 @@ func rangeBand(run *results.Run, index int, mode, key string) *series {
 }
 
 // measuredPoints are the levels that the model was fitted on. Those of other lengths lie on other curves, and are kept apart.
-func measuredPoints(run *results.Run, key string) []*series {
+func measuredPoints(run *results.Run, key results.Figure) []*series {
 	alike, unlike := &series{Name: "measured", Style: "measured"}, &series{Name: "measured with other lengths", Style: "unlike"}
 	if len(run.Levels) == 0 {
 		return nil
@@ -45,7 +45,7 @@ func measuredPoints(run *results.Run, key string) []*series {
 		highest = max(highest, l.Ranges[key][1])
 	}
 	for _, l := range p.Measured {
-		tokens := cmp.Or(l.Measured["throughput.output_tokens_per_s"], l.Measured["throughput.requests_per_s"]*l.OutputTokens, l.Predicted["throughput.output_tokens_per_s"])
+		tokens := cmp.Or(l.Measured[results.TokenRate], l.Measured[results.RequestRate]*l.OutputTokens, l.Predicted[results.TokenRate])
 		value, ok := l.Measured[key]
 		// An overload far above the prediction would flatten its curve.
 		if !ok || tokens == 0 || l.Load == nil || value > 10*highest {

@@ -93,7 +93,7 @@ func byLoad(run *results.Run, mode string) (indexes []int) {
 
 func latencyChart(runs []*sketch.Run, m latency, target float64) *chart {
 	name := fmt.Sprintf("%s p%.6g", m.name, 100*target)
-	key := fmt.Sprintf("%s_ms.p%.6g", m.metric, 100*target)
+	key := results.LatencyAt(m.metric, 100*target)
 	c := &chart{Title: name + " against throughput", Note: m.about, X: axis{Name: "Throughput", Unit: "tokens/s"}, Y: axis{Name: name, Unit: "ms"}}
 	if workUnit(runs[0].Levels) != "tok/s" {
 		c.X.Unit = workUnit(runs[0].Levels)

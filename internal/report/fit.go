@@ -31,8 +31,8 @@ func Fit(w io.Writer, f *results.Fit, path string) error {
 			when(f.Method.Source != "table", ", with about %s tokens in and %s out", human.Number(c.PromptTokens), human.Number(c.OutputTokens)))
 		t := Table{Header: []string{"", "predicted", "measured", "off by"}}
 		for _, figure := range figureNames {
-			if predicted, measured := c.Predicted[figure.key], c.Measured[figure.key]; measured > 0 {
-				t.Rows = append(t.Rows, []string{figure.name, figure.format(predicted), figure.format(measured), fmt.Sprintf("%+.0f%%", 100*(predicted/measured-1))})
+			if predicted, measured := c.Predicted[figure], c.Measured[figure]; measured > 0 {
+				t.Rows = append(t.Rows, []string{figure.Name(), figure.Format(predicted), figure.Format(measured), fmt.Sprintf("%+.0f%%", 100*(predicted/measured-1))})
 			}
 		}
 		figures(&p, t)
@@ -101,7 +101,7 @@ func FitWarnings(w io.Writer, f *results.Fit) {
 	others := slices.DeleteFunc(slices.Clone(f.Warnings), func(w results.Warning) bool { return w.Code == results.WarningPoorFit })
 	for _, warning := range append(judge.Doubts(f), others...) {
 		var p Page
-		p.Field("warning:", warning.Code+": "+warning.Message)
+		p.Field("warning:", string(warning.Code)+": "+warning.Message)
 		_ = p.Print(w)
 	}
 }

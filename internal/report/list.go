@@ -23,14 +23,7 @@ func Listing(runs []*store.Saved) *results.Listing {
 			Load: listedLoad(run.Run), Verdict: listedVerdict(run.Run), Figures: results.Figures{},
 		}
 		if shown := headlineLevel(run.Run); shown != nil {
-			for key, value := range map[string]*float64{
-				"ttft_ms.p95": shown.TTFT.P95, "itl_ms.p50": shown.ITL.P50, "e2e_ms.p95": shown.E2E.P95,
-				"throughput.output_tokens_per_s": shown.Throughput.OutputTokens, "throughput.requests_per_s": shown.Throughput.Requests,
-			} {
-				if value != nil {
-					entry.Figures[key] = *value
-				}
-			}
+			entry.Figures = shown.Pick(results.TTFTP95, results.ITLP50, results.E2EP95, results.TokenRate, results.RequestRate)
 		}
 		list.Runs = append(list.Runs, entry)
 	}
@@ -81,13 +74,13 @@ func listedVerdict(run *results.Run) string {
 func List(w io.Writer, list *results.Listing) error {
 	rows := [][]string{{"Label", "Time (UTC)", "Model", "Load", "TTFT p95", "ITL p50", "E2E p95", "tok/s", "Verdict", "Folder"}}
 	for _, run := range list.Runs {
-		figure := func(key string, format func(float64) string) string {
+		figure := func(key results.Figure) string {
 			value, ok := run.Figures[key]
-			return cmp.Or(when(ok, "%s", format(value)), missing)
+			return cmp.Or(when(ok, "%s", key.Format(value)), missing)
 		}
 		rows = append(rows, []string{
 			cut(human.Line(run.Label), 40), run.StartedAt.UTC().Format("2006-01-02 15:04"), cut(human.Line(cmp.Or(run.Model, missing)), 40), run.Load,
-			figure("ttft_ms.p95", human.Ms), figure("itl_ms.p50", human.Ms), figure("e2e_ms.p95", human.Ms), figure("throughput.output_tokens_per_s", human.Number),
+			figure(results.TTFTP95), figure(results.ITLP50), figure(results.E2EP95), figure(results.TokenRate),
 			run.Verdict + cmp.Or(when(run.Predicted, ", predicted"), when(run.Simulated, ", simulated")), human.Line(run.Run),
 		})
 	}

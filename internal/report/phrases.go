@@ -132,7 +132,7 @@ func warningName(w results.Warning) string {
 	if w.Code == results.WarningLeftOut {
 		return "requests left out"
 	}
-	return w.Code
+	return string(w.Code)
 }
 
 func warningNames(l *results.Level) string {
@@ -234,12 +234,7 @@ func levelFacts(l *results.Level, full bool) (facts []fact) {
 }
 
 func diagnosis(d results.Diagnosis) string {
-	cause := map[string]string{
-		"none": "No bottleneck.", "queueing": "Queueing.", "batching": "Batching.", "prefill": "Long prefill.",
-		"cold_start": "Cold start.", "errors": "Errors.", "client": "Limited client.", "unknown": "Unclear.",
-		"stalls": "Stalls.", "uneven": "Uneven speeds.", "preemption": "Preemption.",
-	}[d.Cause]
-	return join(" ", cause, d.Evidence, when(d.Knee, "This is the knee: beyond it, latency rises faster than throughput."))
+	return join(" ", d.Cause.Title(), d.Evidence, when(d.Knee, "This is the knee: beyond it, latency rises faster than throughput."))
 }
 
 func class(c results.Class) string {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 )
 
@@ -31,24 +30,15 @@ func predictionFacts(m *results.Method) []fact {
 }
 
 // figureNames are the figures that fits and ranges have, in the order in which they are shown.
-var figureNames = []struct {
-	key, name string
-	format    func(float64) string
-}{
-	{"ttft_ms.p50", "TTFT p50", human.Ms},
-	{"ttft_ms.p95", "TTFT p95", human.Ms},
-	{"itl_ms.p50", "ITL p50", human.Ms},
-	{"itl_ms.p95", "ITL p95", human.Ms},
-	{"e2e_ms.p50", "E2E p50", human.Ms},
-	{"e2e_ms.p95", "E2E p95", human.Ms},
-	{"throughput.output_tokens_per_s", "tok/s", human.Number},
+var figureNames = []results.Figure{
+	results.TTFTP50, results.TTFTP95, results.ITLP50, results.ITLP95, results.E2EP50, results.E2EP95, results.TokenRate,
 }
 
 func ranges(l *results.Level) string {
 	var parts []string
 	for _, f := range figureNames {
-		if r, ok := l.Ranges[f.key]; ok {
-			parts = append(parts, fmt.Sprintf("%s %s to %s", f.name, f.format(r[0]), f.format(r[1])))
+		if r, ok := l.Ranges[f]; ok {
+			parts = append(parts, fmt.Sprintf("%s %s to %s", f.Name(), f.Format(r[0]), f.Format(r[1])))
 		}
 	}
 	return join("; ", parts...)

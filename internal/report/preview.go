@@ -23,7 +23,7 @@ func Preview(w io.Writer, p *results.Preview) error {
 		page.Field("Workload", class(c))
 	}
 	for _, warning := range p.Method.FileWarnings {
-		page.Field("Warning", warning.Code+": "+warning.Message)
+		page.Field("Warning", string(warning.Code)+": "+warning.Message)
 	}
 	page.Field("Note", "A real run first asks the server for its model, fits prompts to its tokenizer, and adds what forces a reply's length.")
 	for i, r := range p.Requests {

@@ -102,7 +102,7 @@ func ProfileWarnings(w io.Writer, profiles []*profile.Profile) {
 	for _, p := range profiles {
 		for _, warning := range p.Warnings {
 			d.lastField = ""
-			d.Field("warning:", warning.Code+when(len(profiles) > 1, " in %s", p.Label)+": "+warning.Message)
+			d.Field("warning:", string(warning.Code)+when(len(profiles) > 1, " in %s", p.Label)+": "+warning.Message)
 		}
 	}
 	_ = d.Print(w)

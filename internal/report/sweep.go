@@ -36,7 +36,7 @@ func rankingTable(s *results.Sweep) Table {
 			continue
 		}
 		row = append(row, loadName(v.Best.Load))
-		for _, key := range []string{"ttft_ms.p95", "itl_ms.p50", "e2e_ms.p95"} {
+		for _, key := range []results.Figure{results.TTFTP95, results.ITLP50, results.E2EP95} {
 			value, ok := v.Best.Figures[key]
 			row = append(row, cmp.Or(when(ok, "%s", human.Ms(value)), missing))
 		}

@@ -84,10 +84,10 @@ func warnings(run *results.Run) (texts []string) {
 			levels = levels[:min(1, len(levels))]
 		}
 	}
-	told := map[string]bool{}
+	told := map[results.WarningCode]bool{}
 	if run.Capacity != nil {
 		for _, warning := range run.Capacity.Warnings {
-			texts, told[warning.Code] = append(texts, warning.Code+": "+warning.Message), true
+			texts, told[warning.Code] = append(texts, string(warning.Code)+": "+warning.Message), true
 		}
 	}
 	for _, l := range slices.Backward(levels) {

@@ -1,7 +1,6 @@
 package results
 
 import (
-	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/model/servermodel"
@@ -110,9 +109,6 @@ type Extent struct {
 	StepTokens int `json:"step_tokens"`
 }
 
-// Figures are keyed by their dotted JSON keys in a level, such as "ttft_ms.p95".
-type Figures map[string]float64
-
 // FitLevel is a load that was measured, beside what the model makes of it.
 type FitLevel struct {
 	Name string `json:"name"`
@@ -126,19 +122,8 @@ type FitLevel struct {
 	Predicted Figures `json:"predicted"`
 }
 
-// The codes of warnings about a model.
-const (
-	WarningPoorFit      = "poor_fit"
-	WarningUncheckedFit = "unchecked_fit"
-	WarningFitFailures  = "fit_saw_failures"
-	WarningFitPauses    = "fit_saw_pauses"
-	WarningExtrapolated = "extrapolated"
-)
-
 // Poor reports whether the model failed its check.
-func (f *Fit) Poor() bool {
-	return slices.ContainsFunc(f.Warnings, func(w Warning) bool { return w.Code == WarningPoorFit })
-}
+func (f *Fit) Poor() bool { return HasWarning(f.Warnings, WarningPoorFit) }
 
 // Prediction says what a predicted run rests on.
 type Prediction struct {

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/pkg/slo"
@@ -167,8 +166,8 @@ type Level struct {
 	// Block counts from 1, where compare --vs cut each load into blocks.
 	Block int `json:"block,omitempty"`
 	Derived
-	// Ranges are those of a predicted level, by dotted keys such as "ttft_ms.p95".
-	Ranges map[string]Range `json:"ranges,omitempty"`
+	// Ranges are those of a predicted level.
+	Ranges map[Figure]Range `json:"ranges,omitempty"`
 	// Extrapolated says what a predicted level asks of the server that its fit never saw.
 	Extrapolated string    `json:"extrapolated,omitempty"`
 	Diagnosis    Diagnosis `json:"diagnosis"`
@@ -262,22 +261,6 @@ const (
 	StoppedInput       = "bad_input"
 )
 
-// Diagnosis says what sets a level's latency.
-type Diagnosis struct {
-	Cause    string `json:"cause"`
-	Evidence string `json:"evidence"`
-	// Streams is the most that decoded at once. If others were waiting meanwhile, it is also Slots.
-	Streams int  `json:"streams"`
-	Slots   *int `json:"slots"`
-	// Knee marks the level of a sweep beyond which latency rises faster than throughput.
-	Knee       bool     `json:"knee"`
-	Arithmetic []string `json:"arithmetic,omitempty"`
-	// Pause is the longest that the server stood still, where neither a queue nor other prompts explain it.
-	Pause float64 `json:"pause_ms,omitempty"`
-	// Backlog says, of a staged load, in which stage one built up, and whether it cleared.
-	Backlog string `json:"backlog,omitempty"`
-}
-
 // Failures counts the requests that failed with that kind of error.
 func (g *Group) Failures(kind string) int {
 	for _, e := range g.Errors {
@@ -295,18 +278,7 @@ func (l *Level) UsersStalled() bool {
 }
 
 // Warned reports whether the level has a warning with that code.
-func (l *Level) Warned(code string) bool {
-	return slices.ContainsFunc(l.Warnings, func(w Warning) bool { return w.Code == code })
-}
-
-// WarningLeftOut is the code of the warning that requests without a latency could move a percentile.
-const WarningLeftOut = "censored"
-
-// Warning says why a figure may mislead.
-type Warning struct {
-	Code    string `json:"code"`
-	Message string `json:"message"`
-}
+func (l *Level) Warned(code WarningCode) bool { return HasWarning(l.Warnings, code) }
 
 // Lengths sets what was asked against what was obtained, over successful requests.
 type Lengths struct {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 // dataset reads a user's prompts, round and round.
@@ -45,8 +45,8 @@ func (d dataset) check() (FileInfo, error) {
 		if !sessions[e.session] {
 			turns = 0
 		}
-		if turns >= maxTurns && !slices.ContainsFunc(found.Notices, func(n Notice) bool { return n.Code == "long_session" }) {
-			found.notice("long_session", "A session in %s is over the limit of 1,000 turns, and was sent as several conversations.", found.name)
+		if turns >= maxTurns && !results.HasWarning(found.Notices, results.WarningLongSession) {
+			found.notice(results.WarningLongSession, "A session in %s is over the limit of 1,000 turns, and was sent as several conversations.", found.name)
 		}
 		found.HasConversations = found.HasConversations || len(e.turns) > 1 || sessions[e.session]
 		sessions[e.session], last, turns = e.session != "", e.session, turns+len(e.turns)

@@ -21,9 +21,6 @@ type FileOptions struct {
 	MediaDir string
 }
 
-// Notice is a warning about a file.
-type Notice struct{ Code, Message string }
-
 // ParseTimeUnit reads a unit such as "ms" or "seconds".
 func ParseTimeUnit(text string) (time.Duration, error) {
 	if unit := unitNamed(strings.ToLower(strings.TrimSpace(text))); unit > 0 {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
@@ -34,7 +35,7 @@ type FileInfo struct {
 	// Summary says what was understood, in a sentence for people.
 	Summary string
 	// Notices become warnings of the run.
-	Notices []Notice
+	Notices []results.Warning
 	// Models are those that the rows name, in the order of first use, if they are to be sent to them.
 	Models []string
 
@@ -157,8 +158,8 @@ func (f *findings) addText(text string) {
 	}
 }
 
-func (f *findings) notice(code, format string, args ...any) {
-	f.Notices = append(f.Notices, Notice{code, fmt.Sprintf(format, args...)})
+func (f *findings) notice(code results.WarningCode, format string, args ...any) {
+	f.Notices = append(f.Notices, results.Warningf(code, format, args...))
 }
 
 // finish writes the warnings and the summary. timing describes a trace's times, and whole says that the file was read to its end.
@@ -182,18 +183,18 @@ func (f *findings) finish(r *feed, timing string, whole bool) (FileInfo, error) 
 	f.HasText, f.Whole = f.texts > 0, whole
 	f.noticeUnused(r)
 	if line := r.Guessed(); line > 0 {
-		f.notice("encoding_guessed", "%s is not UTF-8 (line %d), and Windows-1252 is a guess. If its letters are from another code page, "+
+		f.notice(results.WarningEncodingGuessed, "%s is not UTF-8 (line %d), and Windows-1252 is a guess. If its letters are from another code page, "+
 			"name that, as in --encoding windows-1250; --encoding windows-1252 confirms the guess.", f.name, line)
 	}
 	if f.toolReplies {
-		f.notice("tool_calls_left_out", "The recorded tool calls in %s, their results and the answers to those were left out: "+
+		f.notice(results.WarningToolCallsLeftOut, "The recorded tool calls in %s, their results and the answers to those were left out: "+
 			"only the user's turns were sent. To replay them, write each request as messages in OpenAI's form.", f.name)
 	}
 	if f.numbers > 0 && f.numbers == f.texts {
-		f.notice("doubtful_prompts", "Every prompt in %s is a bare number, and was sent as text. "+
+		f.notice(results.WarningDoubtfulPrompts, "Every prompt in %s is a bare number, and was sent as text. "+
 			"If these are lengths, name their column with --map prompt-tokens=COLUMN.", f.name)
 	} else if f.pythonLists > 0 {
-		f.notice("doubtful_prompts", "Prompts in %s look like lists of messages as Python prints them, and were sent as text. "+
+		f.notice(results.WarningDoubtfulPrompts, "Prompts in %s look like lists of messages as Python prints them, and were sent as text. "+
 			"To send them as messages, save them as JSON.", f.name)
 	}
 	f.Summary = f.summary(r, timing, whole)
@@ -220,10 +221,10 @@ func (f *findings) noticeUnused(r *feed) {
 		sentences = append(sentences, fmt.Sprintf("Of %s, only the sheet %q was read, and not: %s.", f.name, r.Sheet, human.Cut(strings.Join(r.OtherSheets, ", "), 200)))
 	}
 	if sentences != nil {
-		f.notice("unused_fields", "%s", strings.Join(sentences, " "))
+		f.notice(results.WarningUnusedFields, "%s", strings.Join(sentences, " "))
 	}
 	if r.RowModels && f.Models == nil {
-		f.notice("no_row_models", "No row of %s names a model, so --row-models sent all to the run's. Name the column with --map model=COLUMN.", f.name)
+		f.notice(results.WarningNoRowModels, "No row of %s names a model, so --row-models sent all to the run's. Name the column with --map model=COLUMN.", f.name)
 	}
 }
 

@@ -86,7 +86,7 @@ func brief(item Item) string {
 
 func notices(info FileInfo) (text string) {
 	for _, n := range info.Notices {
-		text += n.Code + ": " + n.Message + "\n"
+		text += string(n.Code) + ": " + n.Message + "\n"
 	}
 	return text
 }

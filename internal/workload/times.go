@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
@@ -168,11 +169,11 @@ func (r *traceReader) checkUnit(n int) error {
 		if r.clock.Unit == time.Second {
 			other = "milliseconds"
 		}
-		r.found.notice("time_unit_assumed", "The times in %s were read as %s, which makes %s requests a second, but they may be %s. "+
+		r.found.notice(results.WarningTimeUnitAssumed, "The times in %s were read as %s, which makes %s requests a second, but they may be %s. "+
 			"Say which with --time-unit s or --time-unit ms, or name the column timestamp_s or timestamp_ms.", r.found.name, unit, human.Number(rate), other)
 	}
 	if r.comma != "" && r.clock.Unit >= time.Second {
-		r.found.notice("time_unit_assumed", "The comma in a time of %s, %s, was taken to mark thousands. "+
+		r.found.notice(results.WarningTimeUnitAssumed, "The comma in a time of %s, %s, was taken to mark thousands. "+
 			"If it marks a fraction, write a point in its place.", r.found.name, r.comma)
 	}
 	return nil

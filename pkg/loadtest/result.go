@@ -78,7 +78,7 @@ func newResult(saved *store.Saved) *Result {
 			level.Rate = *l.Load.Rate
 		}
 		for _, w := range l.Warnings {
-			level.Warnings[w.Code] = w.Message
+			level.Warnings[string(w.Code)] = w.Message
 		}
 		r.Levels = append(r.Levels, level)
 	}

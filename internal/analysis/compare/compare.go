@@ -168,7 +168,10 @@ func generalNotes(r *results.Comparison, base, next []Run) (notes []string) {
 }
 
 func (p pairing) cautions() (notes []string) {
-	distorting := []string{"client_limited", "backlog", "buffered", "cache_hits", "prompt_truncated", "short_output", "disturbed"}
+	distorting := []results.WarningCode{
+		results.WarningClientLimited, results.WarningBacklog, results.WarningBuffered, results.WarningCacheHits,
+		results.WarningPromptTruncated, results.WarningShortOutput, results.WarningDisturbed,
+	}
 	load := p.next[0].Load
 	for _, s := range slices.Concat(p.base, p.next) {
 		for _, w := range s.Warnings {

@@ -29,7 +29,7 @@ type candidate struct {
 	adds float64
 }
 
-func found(cause, format string, args ...any) results.Diagnosis {
+func found(cause results.Cause, format string, args ...any) results.Diagnosis {
 	return results.Diagnosis{Cause: cause, Evidence: strings.TrimSpace(fmt.Sprintf(format, args...))}
 }
 
@@ -53,7 +53,7 @@ func (r *examination) diagnose() results.Diagnosis {
 	}
 	f := r.Evidence.Breakdown
 	best.Streams = f.Streams
-	if r.queue > 0.1*r.ttft && f.Waited >= 3 && r.ITL.Count > 0 && best.Cause != "preemption" {
+	if r.queue > 0.1*r.ttft && f.Waited >= 3 && r.ITL.Count > 0 && best.Cause != results.CausePreemption {
 		best.Slots = &f.Streams
 	}
 	return best.Diagnosis
@@ -71,19 +71,19 @@ func (r *examination) overriding() (_ results.Diagnosis, ok bool) {
 
 	switch finding, _ := clientTrouble(r.method, r.level); {
 	case finding != "":
-		return found("client", "%s These figures are partly the client's.", finding), true
+		return found(results.CauseClient, "%s These figures are partly the client's.", finding), true
 	case stalled > otherFailures && share(stalled, n.Sent) >= 0.01 || stalled > 0 && r.UsersStalled():
-		return found("stalls", "%d of %d requests went silent and never ended, and count as failed. Look for a hung worker, or a gateway that loses streams.", stalled, n.Sent), true
+		return found(results.CauseStalls, "%d of %d requests went silent and never ended, and count as failed. Look for a hung worker, or a gateway that loses streams.", stalled, n.Sent), true
 	case share(otherFailures+stalled, n.Sent) >= 0.05:
-		return found("errors", "%d of %d requests failed, most as %s. The latencies are of the rest only.", n.Failed, n.Sent, r.Errors[0].Kind), true
+		return found(results.CauseErrors, "%d of %d requests failed, most as %s. The latencies are of the rest only.", n.Failed, n.Sent, r.Errors[0].Kind), true
 	case !r.method.Whole():
-		return found("unknown", "Only some shards' requests are here, so what else the server was doing is not known."), true
+		return found(results.CauseUnknown, "Only some shards' requests are here, so what else the server was doing is not known."), true
 	case !r.method.Streams() && n.OK >= 5:
 		return r.withoutStreams(), true
 	case f.Requests < 5:
-		return found("unknown", "Only %s had output: too few to tell.", human.Counted(max(f.Requests-f.NeverStarted, min(n.OK-n.Empty, 4)), "request")), true
+		return found(results.CauseUnknown, "Only %s had output: too few to tell.", human.Counted(max(f.Requests-f.NeverStarted, min(n.OK-n.Empty, 4)), "request")), true
 	case 2*r.Evidence.Buffered > n.OK:
-		return found("unknown", "Replies arrived all at once, so waiting cannot be told from decoding."), true
+		return found(results.CauseUnknown, "Replies arrived all at once, so waiting cannot be told from decoding."), true
 	}
 	return results.Diagnosis{}, false
 }
@@ -98,17 +98,17 @@ func (r *examination) withoutStreams() results.Diagnosis {
 	hasLone := inSystem(r.lightest) <= alone && r.speedSteady
 	switch v := r.Server; {
 	case v != nil && v.Samples >= 5 && v.Waiting > (v.Running+v.Waiting)/4:
-		return found("queueing", "The server counted %s requests waiting, and %s running.", human.Number(v.Waiting), human.Number(v.Running))
+		return found(results.CauseQueueing, "The server counted %s requests waiting, and %s running.", human.Number(v.Waiting), human.Number(v.Running))
 	case r.Little.Verdict == stats.Violated:
-		return found("queueing", "More requests arrived than left, so they piled up.")
+		return found(results.CauseQueueing, "More requests arrived than left, so they piled up.")
 	case r.PeakInFlight == 1:
-		return found("none", "Each request had the server to itself.")
+		return found(results.CauseNone, "Each request had the server to itself.")
 	case hasLone && r.lightest.Level != r.Level && e2e <= 1.25*lone:
-		return found("none", "Requests took about as long as one alone.")
+		return found(results.CauseNone, "Requests took about as long as one alone.")
 	case hasLone && r.lightest.Level != r.Level:
-		return found("unknown", "Requests took %s, against %s alone. Without a stream, waiting cannot be told from working together.", human.Ms(e2e), human.Ms(lone))
+		return found(results.CauseUnknown, "Requests took %s, against %s alone. Without a stream, waiting cannot be told from working together.", human.Ms(e2e), human.Ms(lone))
 	}
-	return found("unknown", "Without a stream, waiting cannot be told from working. Add --concurrency 1 to the sweep, to see how long a request takes alone.")
+	return found(results.CauseUnknown, "Without a stream, waiting cannot be told from working. Add --concurrency 1 to the sweep, to see how long a request takes alone.")
 }
 
 // each spreads a sum of time over the requests.
@@ -140,19 +140,19 @@ func (r *examination) nothingStandsOut() results.Diagnosis {
 	f := r.Evidence.Breakdown
 	switch {
 	case r.Little.Verdict == stats.Violated:
-		return found("unknown", "More requests arrived than left, but where they lost their time does not show.")
+		return found(results.CauseUnknown, "More requests arrived than left, but where they lost their time does not show.")
 	case r.contention > 0.5*r.ttft && r.contention > 0.3*r.e2e:
-		return found("unknown", "Requests took %s longer to start than one alone, though no slot seemed to be lacking.", human.Ms(r.contention))
+		return found(results.CauseUnknown, "Requests took %s longer to start than one alone, though no slot seemed to be lacking.", human.Ms(r.contention))
 	case r.each(f.ReportedLoad) > max(200, r.ttft/2):
-		return found("unknown", "The server puts %s of every TTFT down to loading. That is its own overhead, unless it unloads the model after each request.", human.Ms(r.each(f.ReportedLoad)))
+		return found(results.CauseUnknown, "The server puts %s of every TTFT down to loading. That is its own overhead, unless it unloads the model after each request.", human.Ms(r.each(f.ReportedLoad)))
 	case r.drifted || !r.speedSteady && f.MeanBatch > 1.5:
-		return found("unknown", "Requests hardly waited, but the server's speed drifted during the run, so load cannot be told from time as the cause of its ITL.")
+		return found(results.CauseUnknown, "Requests hardly waited, but the server's speed drifted during the run, so load cannot be told from time as the cause of its ITL.")
 	case !r.method.OneModel() && f.MeanBatch > 1.5:
-		return found("unknown", "Streamed requests hardly waited. They went to several models, so see the figures of each for its speed.")
+		return found(results.CauseUnknown, "Streamed requests hardly waited. They went to several models, so see the figures of each for its speed.")
 	case r.soloITL == 0 && f.MeanBatch > 1.5:
-		return found("unknown", "Requests hardly waited, but there is no ITL of a lone request to set this one against; add --concurrency 1 to the sweep.")
+		return found(results.CauseUnknown, "Requests hardly waited, but there is no ITL of a lone request to set this one against; add --concurrency 1 to the sweep.")
 	}
-	return found("none", "Requests hardly waited, and streamed about as fast as one alone.")
+	return found(results.CauseNone, "Requests hardly waited, and streamed about as fast as one alone.")
 }
 
 func (r *examination) longPrefill() candidate {
@@ -160,7 +160,7 @@ func (r *examination) longPrefill() candidate {
 	if r.prefill <= 0.3*r.e2e || tokens < 256 {
 		return candidate{}
 	}
-	return candidate{found("prefill",
+	return candidate{found(results.CausePrefill,
 		"Reading a prompt of %s tokens takes about %s of the %s E2E, even with no wait. Shorter or cached prompts would help most.",
 		human.Number(tokens), human.Ms(r.prefill), human.Ms(r.e2e)), r.prefill}
 }
@@ -171,7 +171,7 @@ func (r *examination) slowStreams() candidate {
 	if s := f.Speeds; s != nil && r.method.OneModel() {
 		slowTime := float64(s.Slow) * s.SlowITL
 		lost := float64(s.Slow) * (s.SlowITL - s.FastITL) / (slowTime + float64(s.Fast)*s.FastITL)
-		return candidate{found("uneven",
+		return candidate{found(results.CauseUneven,
 			"Under the same load, %s streamed at an ITL of %s, and %s at %s. Look for a slower replica or GPU behind this address.",
 			human.Counted(s.Fast, "request"), human.Ms(s.FastITL), human.Count(s.Slow), human.Ms(s.SlowITL)), lost*r.decode + r.contention}
 	}
@@ -183,7 +183,7 @@ func (r *examination) slowStreams() candidate {
 	if slowdown <= 1.25 || f.MeanBatch <= 1.5 {
 		return candidate{}
 	}
-	return candidate{found("batching",
+	return candidate{found(results.CauseBatching,
 		"About %s streams decoded at once, and ITL was %s against %s alone. Each user is slower so that more are served together.",
 		human.Number(math.Round(f.MeanBatch)), human.Ms(value(r.ITL.Mean)), human.Ms(r.soloITL)), unpaused*r.decode*(1-1/slowdown) + max(0, r.contention-r.each(f.HeldUp.Sum))}
 }
@@ -191,9 +191,9 @@ func (r *examination) slowStreams() candidate {
 func (r *examination) queueing() candidate {
 	switch {
 	case r.queue > 0.3*r.ttft && r.queue > 0.03*r.e2e:
-		return candidate{found("queueing", "%s", r.queueEvidence()), waitCounts * r.queue}
+		return candidate{found(results.CauseQueueing, "%s", r.queueEvidence()), waitCounts * r.queue}
 	case r.Little.Verdict == stats.Violated && r.contention > 0.5*r.e2e:
-		return candidate{found("queueing",
+		return candidate{found(results.CauseQueueing,
 			"More requests arrived than were let in, and they waited about %s of the %s mean TTFT. The server's slots were not full, so look at a gateway's limit.",
 			human.Ms(r.contention), human.Ms(r.ttft)), waitCounts * (r.contention + r.queue)}
 	}
@@ -229,7 +229,7 @@ func (r *examination) clientCap() candidate {
 	if held <= 0.3*r.ttft {
 		return candidate{}
 	}
-	return candidate{found("queueing",
+	return candidate{found(results.CauseQueueing,
 		"Requests waited for this client's --concurrency cap, about %s of the %s TTFT, before the server saw them.", human.Ms(held), human.Ms(r.ttft)), waitCounts * held}
 }
 
@@ -239,7 +239,7 @@ func (r *examination) coldStarts() candidate {
 	if f.ColdStarts == 0 || cold <= 0.2*r.ttft && share(f.ColdStarts, f.Requests) < 0.01 {
 		return candidate{}
 	}
-	return candidate{found("cold_start",
+	return candidate{found(results.CauseColdStart,
 		"%d of %d requests took about %s longer to start than a warm one, as when the model has to be loaded. Keep it loaded, or warm it up.",
 		f.ColdStarts, f.Requests, human.Ms(f.Cold/float64(f.ColdStarts))), waitCounts * cold}
 }
@@ -250,7 +250,7 @@ func (r *examination) lateStarts() candidate {
 	if f.HeldUp.Count < 2 || share(f.HeldUp.Count, f.Requests) < 0.02 {
 		return candidate{}
 	}
-	return candidate{found("unknown",
+	return candidate{found(results.CauseUnknown,
 		"%d of %d requests waited up to %s to start, though no slot seemed to be lacking. The server may pause now and then or have gained slots, or a gateway may hold requests.",
 		f.HeldUp.Count, f.Requests, human.Ms(f.HeldUp.Longest)), r.each(f.HeldUp.Sum)}
 }
@@ -260,7 +260,7 @@ func (r *examination) pauses() candidate {
 	if f.Paused.Count < 2 || share(f.Paused.Count, f.Requests) < 0.02 {
 		return candidate{}
 	}
-	return candidate{found("unknown",
+	return candidate{found(results.CauseUnknown,
 		"%d of %d replies stopped for up to %s and then went on. The server may pause now and then, or preempt requests; its metrics would tell.",
 		f.Paused.Count, f.Requests, human.Ms(f.Paused.Longest)), r.each(f.Paused.Sum)}
 }
@@ -271,7 +271,7 @@ func (r *examination) preemption() (_ results.Diagnosis, ok bool) {
 		count = max(count, value(s.Preemptions))
 		peakKV = max(peakKV, value(s.KVUsage))
 	}
-	return found("preemption",
+	return found(results.CausePreemption,
 		"The server put running requests back in its queue %s in %s%s. Each such reply stops until there is room again. Give it more KV cache, or let fewer run at once.",
 		human.Counted(int(count), "time"), human.Counted(r.Requests.Sent, "request"), when(peakKV > 0, ", with its KV cache up to %s full", human.Percent(peakKV)),
 	), count >= max(2, 0.02*float64(r.Requests.Sent))

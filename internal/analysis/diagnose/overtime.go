@@ -15,7 +15,7 @@ import (
 // longestPause is in ms, and 0 if no request stood still for a reason that is not known.
 func longestPause(l level) float64 {
 	f := l.Evidence.Breakdown
-	if l.Diagnosis.Cause == "preemption" || l.Diagnosis.Cause == "stalls" {
+	if l.Diagnosis.Cause == results.CausePreemption || l.Diagnosis.Cause == results.CauseStalls {
 		return 0
 	}
 	// A late start is a pause only if it is the exception. Otherwise it is a queue, or a TTFT that always varies.

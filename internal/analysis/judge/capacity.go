@@ -241,9 +241,9 @@ func oneLost(run *results.Run) string {
 	if l == nil {
 		return "nothing is served"
 	}
-	key, name := "ttft_ms.p95", "TTFT p95"
+	key := results.TTFTP95
 	if !run.Method.Streams() {
-		key, name = "e2e_ms.p95", "E2E p95"
+		key = results.E2EP95
 	}
 	fate := "the SLOs still hold"
 	if l.Binding == results.TrialBacklog {
@@ -251,7 +251,7 @@ func oneLost(run *results.Run) string {
 	} else if !l.Met {
 		fate = l.Binding + " is missed"
 	}
-	return fmt.Sprintf("%s: %s goes from %s to %s", fate, name, human.Ms(f.AtTarget.Figures[key]), human.Ms(l.Figures[key]))
+	return fmt.Sprintf("%s: %s goes from %s to %s", fate, key.Name(), human.Ms(f.AtTarget.Figures[key]), human.Ms(l.Figures[key]))
 }
 
 func fleetCost(f *results.Fleet) string {
@@ -270,7 +270,7 @@ func searchCertainty(run *results.Run, answered bool) string {
 		return fmt.Sprintf("no: finishing needs roughly %v more; raise --budget", time.Duration(*c.Needed)*time.Second)
 	case !answered || met == nil:
 		return ""
-	case slices.ContainsFunc(c.Warnings, func(w results.Warning) bool { return w.Code == results.WarningExtrapolated }):
+	case results.HasWarning(c.Warnings, results.WarningExtrapolated):
 		return "no: that load goes beyond what the fit saw"
 	case run.Method.Predicted:
 		return "it comes from a model that passed its check, and no request was sent"

@@ -149,18 +149,18 @@ func cause(l *results.Level) string {
 	if first, size := utf8.DecodeRuneInString(evidence); size > 0 {
 		evidence = string(unicode.ToLower(first)) + evidence[size:]
 	}
-	unnamed := d.Cause == "none" || d.Cause == "unknown" || d.Cause == ""
+	unnamed := d.Cause == results.CauseNone || d.Cause == results.CauseUnknown || d.Cause == ""
 	// A pause leaves a queue behind it, and is then the cause of that.
-	leftQueue := d.Cause == "queueing" && l.TTFT.P95 != nil && 2*d.Pause > *l.TTFT.P95
+	leftQueue := d.Cause == results.CauseQueueing && l.TTFT.P95 != nil && 2*d.Pause > *l.TTFT.P95
 	switch {
 	case d.Pause > 0 && (unnamed || leftQueue):
 		return "pauses: some requests stood still for up to " + human.Ms(d.Pause)
 	case unnamed:
 		return ""
-	case d.Cause == "queueing" && d.Slots != nil:
+	case d.Cause == results.CauseQueueing && d.Slots != nil:
 		evidence += "; there are about " + human.Counted(*d.Slots, "slot")
 	}
-	return strings.ReplaceAll(d.Cause, "_", " ") + ": " + evidence
+	return strings.ReplaceAll(string(d.Cause), "_", " ") + ": " + evidence
 }
 
 // whyMissed goes by the requests that missed. The diagnosis is of the whole level, whose other stages may differ.
@@ -172,10 +172,10 @@ func whyMissed(l *results.Level, checks []Check) string {
 	}
 	group := checks[i].group(l)
 	switch {
-	case checks[i].objective.Metric == slo.Errors && len(group.Errors) > 0 && l.Diagnosis.Cause != "stalls":
+	case checks[i].objective.Metric == slo.Errors && len(group.Errors) > 0 && l.Diagnosis.Cause != results.CauseStalls:
 		commonest := group.Errors[0]
 		return fmt.Sprintf("most failed as %s: %s", commonest.Kind, human.Cut(commonest.Example, 100))
-	case l.Diagnosis.Cause == "errors" && group.Requests.Failed == 0:
+	case l.Diagnosis.Cause == results.CauseErrors && group.Requests.Failed == 0:
 		return ""
 	}
 	return cause(l)
@@ -196,7 +196,7 @@ func whyUnjudged(l *results.Level, checks []Check) string {
 		return ""
 	case l.Requests.CutByLimit > 0:
 		return "the token limit ended replies before their JSON did; raise --output-tokens"
-	case l.Warned("buffered"):
+	case l.Warned(results.WarningBuffered):
 		return "replies arrived all at once, so their pace is unknown; turn off buffering on the way, or limit e2e"
 	case l.Requests.Cancelled > 0:
 		return "requests were cancelled at the end; raise --grace"

@@ -14,8 +14,8 @@ import (
 
 // Doubts lists the reasons not to rely on a model.
 func Doubts(f *results.Fit) (doubts []results.Warning) {
-	add := func(code, format string, args ...any) {
-		doubts = append(doubts, results.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+	add := func(code results.WarningCode, format string, args ...any) {
+		doubts = append(doubts, results.Warningf(code, format, args...))
 	}
 	if faults := f.Faults; failuresMatter(faults) {
 		add(results.WarningFitFailures, "While the model was fitted, %s of %s failed, and %s (%s) in the worst load: %s. "+
@@ -44,7 +44,7 @@ func failuresMatter(f results.Faults) bool {
 }
 
 // doubtClauses complete "the model …".
-var doubtClauses = map[string]string{
+var doubtClauses = map[results.WarningCode]string{
 	results.WarningFitFailures:  "is blind to the errors that the server gave",
 	results.WarningFitPauses:    "is blind to the server's pauses",
 	results.WarningPoorFit:      "is a poor fit",
@@ -93,7 +93,7 @@ func Fit(f *results.Fit) *results.Answer {
 		return a
 	}
 	const good = 0.15
-	if max(math.Expm1(f.Errors["ttft_ms.p50"]), math.Expm1(f.Errors["itl_ms.p50"])) <= good {
+	if max(math.Expm1(f.Errors[results.TTFTP50]), math.Expm1(f.Errors[results.ITLP50])) <= good {
 		return newAnswer(results.Passed, "GOOD FIT", usualErrors(f))
 	}
 	a := newAnswer(results.Passed, "ROUGH FIT", usualErrors(f))
@@ -102,16 +102,16 @@ func Fit(f *results.Fit) *results.Answer {
 }
 
 func usualErrors(f *results.Fit) string {
-	percent := func(key string) float64 { return math.Ceil(100 * math.Expm1(f.Errors[key])) }
+	percent := func(key results.Figure) float64 { return math.Ceil(100 * math.Expm1(f.Errors[key])) }
 	return fmt.Sprintf("it is usually within %.0f%% of the TTFT and %.0f%% of the ITL that were measured",
-		percent("ttft_ms.p50"), percent("itl_ms.p50"))
+		percent(results.TTFTP50), percent(results.ITLP50))
 }
 
 // predictionCertainty names what makes a prediction from a sound model less sure.
 func predictionCertainty(run *results.Run) string {
 	for _, l := range run.Levels {
 		for _, o := range run.Method.SLOs {
-			r, ok := l.Ranges[fmt.Sprintf("%s_ms.p%.6g", o.Metric, 100*o.Target)]
+			r, ok := l.Ranges[results.LatencyAt(o.Metric, 100*o.Target)]
 			if ok && r[0] < o.Limit.Ms() && o.Limit.Ms() < r[1] {
 				return fmt.Sprintf("no: at %s, %s could go either way, since its range is %s to %s",
 					l.Load, o, human.Ms(r[0]), human.Ms(r[1]))

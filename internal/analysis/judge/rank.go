@@ -93,15 +93,8 @@ func newEntry(v *results.Variant, runs []*results.Run, by string) *entry {
 }
 
 func variantLevel(l *results.Level, outcome results.Outcome, hasSLOs bool) *results.VariantLevel {
-	v := &results.VariantLevel{Load: l.Load, Figures: results.Figures{}}
-	for key, value := range map[string]*float64{
-		"ttft_ms.p50": l.TTFT.P50, "ttft_ms.p95": l.TTFT.P95, "itl_ms.p50": l.ITL.P50, "e2e_ms.p95": l.E2E.P95,
-		"throughput.output_tokens_per_s": l.Throughput.OutputTokens,
-	} {
-		if value != nil {
-			v.Figures[key] = *value
-		}
-	}
+	figures := l.Pick(results.TTFTP50, results.TTFTP95, results.ITLP50, results.E2EP95, results.TokenRate)
+	v := &results.VariantLevel{Load: l.Load, Figures: figures}
 	if outcome == results.Missed || outcome == results.Passed && hasSLOs {
 		v.Met = new(outcome == results.Passed)
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/analysis"
-	"github.com/loadtest/loadtest/internal/analysis/diagnose"
 	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/base/human"
@@ -101,7 +100,7 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 		if own.Late > 0 {
 			m.Merged.Late = append(m.Merged.Late, index)
 		}
-		if own.Warned(diagnose.ClientLimited) {
+		if own.Warned(results.WarningClientLimited) {
 			m.Merged.ClientLimited = append(m.Merged.ClientLimited, index)
 		}
 		// Every shard reads all the rows, and scrapes the whole server.

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/analysis/diagnose"
 	"github.com/loadtest/loadtest/internal/experiment/settle"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -244,7 +243,7 @@ func (s *search) setMet(p *point, met bool) {
 
 // note takes a trial into the bracket. err is what the trial ended with.
 func (s *search) note(p point, err error) error {
-	limited := p.level.Warned(diagnose.ClientLimited)
+	limited := p.level.Warned(results.WarningClientLimited)
 	switch {
 	case limited && p.failed() && p.Tightest != results.TrialRateLimit || p.level.Stopped == results.StoppedResources:
 		s.result.Outcome = results.ClientGaveOut

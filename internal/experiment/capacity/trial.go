@@ -136,7 +136,7 @@ func (p *point) conclude() string {
 	case l.Little.Verdict == stats.Violated && p.Backlog == settle.Unsure:
 		p.Backlog = settle.Growing
 	// Requests that were given up in the queue made room for the rest, which only hides the backlog.
-	case l.Failures(stats.KindStalled) > 0 && l.Diagnosis.Cause == "queueing" && l.Load.Mode == results.Open:
+	case l.Failures(stats.KindStalled) > 0 && l.Diagnosis.Cause == results.CauseQueueing && l.Load.Mode == results.Open:
 		p.Met, p.Backlog = false, settle.Growing
 	case p.starved() && p.Backlog == settle.Steady:
 		p.Met, p.Backlog = false, settle.Unsure

@@ -12,6 +12,7 @@ import (
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // Check is a load that a model predicted without having been fitted on it.
@@ -43,10 +44,10 @@ func newCheck(o *Observation, m *servermodel.Model) *Check {
 }
 
 // misses reports whether a figure was measured, and is further off than allowed.
-func (c *Check) misses(key string, allowed float64) bool {
+func (c *Check) misses(key results.Figure, allowed float64) bool {
 	// A millisecond or two is within the noise of any machine.
 	measured, noise := c.measured[key], 2.0
-	if strings.HasPrefix(key, "itl") {
+	if key.Metric() == slo.ITL {
 		noise = 0.3
 	}
 	return measured > 0 && (measured > allowed*c.slowest[key]+noise || measured < c.quickest[key]/allowed-noise)
@@ -60,7 +61,7 @@ func (f *Fitter) FitAndCheck(ctx context.Context) *results.Fit {
 	}
 	// The level of middling speed lies among the others, so a miss there is the model's fault.
 	slowness := func(o *Observation) float64 {
-		return cmp.Or(o.measured["itl_ms.p50"], o.measured["e2e_ms.p50"], o.measured["ttft_ms.p50"])
+		return cmp.Or(o.measured[results.ITLP50], o.measured[results.E2EP50], o.measured[results.TTFTP50])
 	}
 	sorted := slices.SortedStableFunc(slices.Values(all), func(a, b *Observation) int { return cmp.Compare(slowness(a), slowness(b)) })
 	heldBack := sorted[len(sorted)/2]
@@ -78,17 +79,17 @@ func poorFit(doc *results.Fit, check *Check) string {
 	}
 	var faults []string
 	for _, f := range []struct {
-		key, name string
-		allowed   float64
-	}{{"ttft_ms.p50", "TTFT p50", 1.3}, {"itl_ms.p50", "ITL p50", 1.15}, {"e2e_ms.p50", "E2E p50", 1.2}} {
-		mean := strings.Replace(f.key, "p50", "mean", 1)
+		key     results.Figure
+		allowed float64
+	}{{results.TTFTP50, 1.3}, {results.ITLP50, 1.15}, {results.E2EP50, 1.2}} {
+		mean := results.LatencyAt(f.key.Metric(), results.Mean)
 		// A median can jump between two groups of requests, so it is a fault only if the mean is off too.
 		if check != nil && check.misses(f.key, f.allowed) && (check.measured[mean] == 0 || check.misses(mean, f.allowed)) {
-			faults = append(faults, fmt.Sprintf("%s was %s, not the %s predicted", f.name, human.Ms(check.Measured[f.key]), human.Ms(check.Predicted[f.key])))
+			faults = append(faults, fmt.Sprintf("%s was %s, not the %s predicted", f.key.Name(), human.Ms(check.Measured[f.key]), human.Ms(check.Predicted[f.key])))
 			continue
 		}
 		if usual := doc.Errors[f.key]; usual > 2*math.Log(f.allowed) {
-			faults = append(faults, fmt.Sprintf("%s is often off by %s", f.name, human.Percent(math.Expm1(usual))))
+			faults = append(faults, fmt.Sprintf("%s is often off by %s", f.key.Name(), human.Percent(math.Expm1(usual))))
 		}
 	}
 	const mostScatter = 0.3

@@ -106,11 +106,11 @@ func fromRun(s *store.Saved) (observations []*Observation, warnings []results.Wa
 	for i, l := range s.Levels {
 		name := fmt.Sprintf("%s, %s", s.Label, l.Load)
 		if l.Disturbed {
-			warnings = append(warnings, results.Warning{Code: "level_skipped", Message: name + " was left out, since the server's profiler slowed it."})
+			warnings = append(warnings, results.Warning{Code: results.WarningLevelSkipped, Message: name + " was left out, since the server's profiler slowed it."})
 		} else if o := FromRecords(name, l.Load, records[i], PrefixTokens(&s.Method)); o != nil {
 			observations = append(observations, o)
 		} else {
-			warnings = append(warnings, results.Warning{Code: "level_skipped", Message: name + " was left out: too many of its requests failed, or their prompts were not counted."})
+			warnings = append(warnings, results.Warning{Code: results.WarningLevelSkipped, Message: name + " was left out: too many of its requests failed, or their prompts were not counted."})
 		}
 	}
 	return observations, warnings, err

@@ -48,7 +48,7 @@ func (p *problem) witnessed() (streams, tokens int) {
 func (p *problem) implied() (streams, tokens float64) {
 	for _, o := range p.observations {
 		prompt, output := o.lengths()
-		n := o.measured[predict.RequestRate] * o.measured["itl_ms.p50"] / 1000 * output
+		n := o.measured[results.RequestRate] * o.measured[results.ITLP50] / 1000 * output
 		streams, tokens = max(streams, n), max(tokens, n*(prompt+output/2))
 	}
 	return streams, tokens

@@ -182,7 +182,7 @@ func (l *Live) runMix(rough *results.Fit, busy, stretch, allowed float64, seed u
 		requests = l.mixedLengths(stretch, cut, seed)
 		// Beyond the batches that were probed, the model's throughput would be a guess.
 		users := max(1, min(rough.Seen.Streams, len(requests)/4))
-		most := predict.Summarise(fleet.Fleet{Model: m}.Run(&fleet.Load{Requests: requests, Users: users}).Outcomes, nil)[predict.RequestRate]
+		most := predict.Summarise(fleet.Fleet{Model: m}.Run(&fleet.Load{Requests: requests, Users: users}).Outcomes, nil)[results.RequestRate]
 		rate = human.Round(busy*most, 3)
 		cut *= math.Pow(rate*allowed/1000/(1.2*fewest), 0.8)
 	}

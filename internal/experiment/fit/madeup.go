@@ -7,9 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 
-	"github.com/loadtest/loadtest/internal/experiment/predict"
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/workload"
@@ -22,20 +20,20 @@ func (l *tableLevel) observation() *Observation {
 	o := &Observation{Name: fmt.Sprintf("%s, %s in, %s out", l.load, l.prompt, l.output), Load: &l.load, measured: l.measured}
 	for _, key := range slices.Sorted(maps.Keys(l.measured)) {
 		// An open loop's throughput only repeats its rate.
-		if !strings.HasPrefix(key, "throughput") || l.load.Mode == results.Closed {
+		if !key.IsThroughput() || l.load.Mode == results.Closed {
 			o.keys = append(o.keys, key)
 		}
 	}
 
 	// These are in seconds, and rough.
-	ttft := cmp.Or(l.measured["ttft_ms.p50"], l.measured["ttft_ms.mean"]) / 1000
-	decoding := cmp.Or(l.measured["itl_ms.p50"], l.measured["itl_ms.mean"], 20) * l.output.Mean() / 1000
-	e2e := cmp.Or(l.measured["e2e_ms.p50"]/1000, l.measured["e2e_ms.mean"]/1000, ttft+decoding)
+	ttft := cmp.Or(l.measured[results.TTFTP50], l.measured[results.TTFTMean]) / 1000
+	decoding := cmp.Or(l.measured[results.ITLP50], l.measured[results.ITLMean], 20) * l.output.Mean() / 1000
+	e2e := cmp.Or(l.measured[results.E2EP50]/1000, l.measured[results.E2EMean]/1000, ttft+decoding)
 	var rate float64
 	if l.load.Mode == results.Open {
 		rate = *l.load.Rate
 	} else {
-		rate = cmp.Or(l.measured[predict.RequestRate], float64(*l.load.Concurrency)/e2e)
+		rate = cmp.Or(l.measured[results.RequestRate], float64(*l.load.Concurrency)/e2e)
 	}
 	inFlight := rate * e2e
 

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/loadtest/loadtest/internal/experiment/predict"
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -24,7 +24,7 @@ type Observation struct {
 	counted  []bool
 	measured results.Figures
 	// keys are those of the measured figures that are fitted, and requests is how many those rest on.
-	keys     []string
+	keys     []results.Figure
 	requests int
 	// failed counts the requests that a table says were lost.
 	failed int
@@ -124,21 +124,21 @@ func reusable(r, before *stats.Record, prefixTokens func(string) int) int {
 // chooseKeys picks the figures of a replay that each say something of their own.
 func (o *Observation) chooseKeys() {
 	const enoughForATail = 4
-	_, streamed := o.measured["ttft_ms.p50"]
-	o.keys = []string{"e2e_ms.p50", "e2e_ms.p95"}
+	_, streamed := o.measured[results.TTFTP50]
+	o.keys = []results.Figure{results.E2EP50, results.E2EP95}
 	if streamed {
-		o.keys = []string{"ttft_ms.p50", "ttft_ms.p95", "itl_ms.p50", "itl_ms.p95"}
+		o.keys = []results.Figure{results.TTFTP50, results.TTFTP95, results.ITLP50, results.ITLP95}
 	}
 	if streamed && o.traffic.Users > 1 {
 		// Users with equal lengths fall into step, in groups that chance decides, and a median jumps from one group to the other.
-		o.keys = []string{"ttft_ms.mean", "ttft_ms.p95", "itl_ms.mean", "e2e_ms.p50"}
+		o.keys = []results.Figure{results.TTFTMean, results.TTFTP95, results.ITLMean, results.E2EP50}
 	}
 	// Only a gap that stands well out of the noise shows how long prompts stall the others.
-	if o.measured[predict.LongestGap] > 3*o.measured["itl_ms.p50"] {
-		o.keys = append(o.keys, predict.LongestGap)
+	if o.measured[results.LongestGapP50] > 3*o.measured[results.ITLP50] {
+		o.keys = append(o.keys, results.LongestGapP50)
 	}
-	o.keys = slices.DeleteFunc(o.keys, func(key string) bool {
-		return !(o.measured[key] > 0) || o.requests < enoughForATail && strings.HasSuffix(key, "p95")
+	o.keys = slices.DeleteFunc(o.keys, func(key results.Figure) bool {
+		return !(o.measured[key] > 0) || o.requests < enoughForATail && key.Percentile() == 95
 	})
 }
 
@@ -151,12 +151,12 @@ func (o *Observation) predicted(m *servermodel.Model) results.Figures {
 }
 
 // tolerance is how far a right model may miss a figure by, as the standard deviation of a log ratio.
-func (o *Observation) tolerance(key string) float64 {
+func (o *Observation) tolerance(key results.Figure) float64 {
 	inherent, chance := 0.06, 0.3
 	switch {
-	case strings.HasPrefix(key, "itl") || strings.HasPrefix(key, "throughput"):
+	case key.Metric() == slo.ITL || key.IsThroughput():
 		inherent, chance = 0.03, 0.1
-	case key == predict.LongestGap:
+	case key == results.LongestGapP50:
 		inherent = 0.2
 	}
 	if o.actual != nil { // a replay has the same lengths and arrivals, and so leaves little to chance
@@ -165,7 +165,7 @@ func (o *Observation) tolerance(key string) float64 {
 	if o.actual != nil && o.Load != nil { // predictions are of steady loads, so those count for more than probes
 		inherent /= 2
 	}
-	if strings.Contains(key, ".p9") {
+	if key.Percentile() >= 90 {
 		inherent, chance = 1.6*inherent, 1.6*chance
 	}
 	return math.Hypot(inherent, chance/math.Sqrt(float64(o.requests)))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/workload"
 )
 
@@ -35,8 +36,8 @@ func (l *Live) prefillTime(tokens int) float64 {
 // pace is the time for a token and for the first. A reply that was held back has its time split evenly.
 func pace(o *Observation) (itl, ttft float64) {
 	_, output := o.lengths()
-	itl = cmp.Or(o.measured["itl_ms.p50"], o.measured["e2e_ms.p50"]/(output+1))
-	return max(itl, 0.01), cmp.Or(o.measured["ttft_ms.p50"], max(itl, o.measured["e2e_ms.p50"]-itl*output))
+	itl = cmp.Or(o.measured[results.ITLP50], o.measured[results.E2EP50]/(output+1))
+	return max(itl, 0.01), cmp.Or(o.measured[results.TTFTP50], max(itl, o.measured[results.E2EP50]-itl*output))
 }
 
 // probeAlone times a step and the overhead. It reports whether the server answered.

@@ -141,7 +141,7 @@ func TestStudyOfServersOfAnotherShape(t *testing.T) {
 		require.NoError(t, err)
 		const requests = 3000
 		ttft, itl := c.measure(*plan.Load.Rate, requests, 5)
-		score.Add(predicted, map[string]float64{"ttft_ms.p50": ttft[requests/2], "ttft_ms.p95": ttft[requests*95/100], "itl_ms.p50": itl[requests/2]})
+		score.Add(predicted, results.Figures{"ttft_ms.p50": ttft[requests/2], "ttft_ms.p95": ttft[requests*95/100], "itl_ms.p50": itl[requests/2]})
 	}
 	t.Logf("capacity within 10%% for %.0f%% of %d servers; %d poor fits\n%s", 100*score.Within("capacity", 0.1), servers, poor, &score)
 	assert.GreaterOrEqual(t, score.Within("capacity", 0.1), 0.85)

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/experiment/predict"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/workload"
@@ -28,12 +27,10 @@ var loadColumns = [][]string{
 }
 
 // figureColumns maps a column's key to that of its figure.
-var figureColumns = func() map[string]string {
-	columns := map[string]string{rows.Key(predict.RequestRate): predict.RequestRate, rows.Key(predict.TokenRate): predict.TokenRate}
-	for _, metric := range []string{"ttft_ms", "itl_ms", "e2e_ms"} {
-		for _, statistic := range []string{"p50", "p90", "p95", "p99", "mean"} {
-			columns[rows.Key(metric+statistic)] = metric + "." + statistic
-		}
+var figureColumns = func() map[string]results.Figure {
+	columns := map[string]results.Figure{}
+	for _, figure := range append([]results.Figure{results.RequestRate, results.TokenRate}, results.Latencies...) {
+		columns[rows.Key(string(figure))] = figure
 	}
 	return columns
 }()
@@ -87,7 +84,7 @@ func ReadTable(ctx context.Context, path, encoding string) (all []*Observation, 
 	}
 	if len(unused) > 0 {
 		message := fmt.Sprintf("These columns of %s were not used: %s.", path, strings.Join(slices.Sorted(maps.Keys(unused)), ", "))
-		warnings = append(warnings, results.Warning{Code: "unused_fields", Message: message})
+		warnings = append(warnings, results.Warning{Code: results.WarningUnusedFields, Message: message})
 	}
 	return all, warnings, nil
 }
@@ -124,7 +121,7 @@ func readLevel(row rows.Row) (l tableLevel, err error) {
 		if !ok || value <= 0 || value > 1e9 {
 			return l, fmt.Errorf("%s %q is not a positive number; correct it, or leave the cell empty", f.Name, f.String())
 		}
-		if l.measured[key] = value; !strings.HasPrefix(key, "throughput") {
+		if l.measured[key] = value; !key.IsThroughput() {
 			latencies++
 		}
 	}

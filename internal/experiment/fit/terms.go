@@ -7,6 +7,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // A term is a number of the model that is fitted, in its logarithm.
@@ -84,11 +85,12 @@ func firstGuess(all []*Observation) servermodel.Model {
 	// pace is a level's time for a token and for its first token. Without those, half of its E2E is taken for each.
 	pace := func(o *Observation) (itl, ttft float64) {
 		_, output := o.lengths()
-		figure := func(name string) float64 {
-			return cmp.Or(o.measured[name+".p50"], o.measured[name+".mean"], o.measured[name+".p90"], o.measured[name+".p95"], o.measured[name+".p99"])
+		figure := func(metric slo.Metric) float64 {
+			at := func(percentile float64) float64 { return o.measured[results.LatencyAt(metric, percentile)] }
+			return cmp.Or(at(50), at(results.Mean), at(90), at(95), at(99))
 		}
-		ttft, e2e := figure("ttft_ms"), cmp.Or(figure("e2e_ms"), 1000)
-		itl = cmp.Or(figure("itl_ms"), min(e2e/(output+1), cmp.Or(ttft/2, e2e)))
+		ttft, e2e := figure(slo.TTFT), cmp.Or(figure(slo.E2E), 1000)
+		itl = cmp.Or(figure(slo.ITL), min(e2e/(output+1), cmp.Or(ttft/2, e2e)))
 		return itl, cmp.Or(ttft, min(e2e/2, 3*itl))
 	}
 	for _, o := range all {

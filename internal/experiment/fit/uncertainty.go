@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
@@ -13,6 +12,7 @@ import (
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // This file says how sure a model is, and how noisy its server.
@@ -79,7 +79,7 @@ func robustDeviation(values []float64) float64 {
 
 // usualErrors is how far the model misses each figure by, on the levels that it was fitted to and on the one that it was not.
 func usualErrors(levels []results.FitLevel, check *results.FitLevel) results.Figures {
-	misses := func(key string, levels ...results.FitLevel) (all []float64) {
+	misses := func(key results.Figure, levels ...results.FitLevel) (all []float64) {
 		for _, l := range levels {
 			if l.Measured[key] > 0 && l.Predicted[key] > 0 {
 				all = append(all, math.Log(l.Predicted[key]/l.Measured[key]))
@@ -109,8 +109,8 @@ func usualErrors(levels []results.FitLevel, check *results.FitLevel) results.Fig
 			continue
 		}
 		errors[key] = unknown
-		for _, kin := range []string{strings.Replace(key, "p95", "p50", 1), "itl_ms.p50"} {
-			if kin != key && !math.IsNaN(errors[kin]) && (kin != "itl_ms.p50" || !strings.HasPrefix(key, "ttft")) {
+		for _, kin := range []results.Figure{results.LatencyAt(key.Metric(), 50), results.ITLP50} {
+			if kin != "" && kin != key && !math.IsNaN(errors[kin]) && (kin != results.ITLP50 || key.Metric() != slo.TTFT) {
 				errors[key] = 1.3 * errors[kin]
 				break
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // This file finds what a load asks of the server that its fit never saw, and makes the model less sure of it.
@@ -87,9 +88,9 @@ func (b beyond) message() string {
 
 // modelError is the fit's usual error in a figure, and more for lengths unlike those that it was fitted on.
 // TTFT suffers most, since much of it lies outside the engine, where the model is crudest.
-func (b beyond) modelError(f *results.Fit, key string) float64 {
+func (b beyond) modelError(f *results.Fit, key results.Figure) float64 {
 	perDoubling := 0.007
-	if strings.HasPrefix(key, "ttft") {
+	if key.Metric() == slo.TTFT {
 		perDoubling = 0.03
 	}
 	return math.Hypot(f.Errors[key], perDoubling*b.distance)

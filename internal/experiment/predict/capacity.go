@@ -228,11 +228,11 @@ func (p *Predictor) Capacity(ctx context.Context, byUsers, withRange bool) (*Cap
 	c := &Capacity{Outcome: results.Found, Low: low, High: high, Binding: missed.missed, Extrapolated: beyond.message(), correction: 1}
 	figures := Summarise(met.result.Outcomes, nil)
 	if c.Requests = low * turns; byUsers {
-		c.Requests = figures[RequestRate]
+		c.Requests = figures[results.RequestRate]
 	} else if shape := p.Method.Conversation; shape != nil {
 		c.Requests = low * shape.Turns
 	}
-	c.OutputTokens = c.Requests * figures[TokenRate] / figures[RequestRate]
+	c.OutputTokens = c.Requests * figures[results.TokenRate] / figures[results.RequestRate]
 	if !withRange {
 		return c, nil
 	}
@@ -249,7 +249,7 @@ func (p *Predictor) Capacity(ctx context.Context, byUsers, withRange bool) (*Cap
 		s.add(max(other, low/10), low)
 	}
 	const leastError = 0.03
-	c.Range = s.around(low, max(leastError, beyond.modelError(p.Fit, "itl_ms.p50")))
+	c.Range = s.around(low, max(leastError, beyond.modelError(p.Fit, results.ITLP50)))
 	if byUsers {
 		c.Range = results.Range{max(1, math.Floor(c.Range[0])), math.Ceil(c.Range[1])}
 	}

@@ -8,14 +8,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
-)
-
-// The keys of the figures that are not percentiles of a latency.
-const (
-	RequestRate = "throughput.requests_per_s"
-	TokenRate   = "throughput.output_tokens_per_s"
-	// LongestGap is the median of each request's longest gap, and no figure of a level.
-	LongestGap = "longest_gap_ms.p50"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // Summarise gives the figures of the requests that were done and are counted. Nil counts all.
@@ -48,20 +41,25 @@ func Summarise(outcomes []fleet.Outcome, counted []bool) results.Figures {
 	}
 
 	f := results.Figures{}
-	for name, values := range map[string][]float64{"ttft_ms": ttft, "itl_ms": itl, "e2e_ms": e2e} {
-		if len(values) == 0 {
-			continue
-		}
+	latencies := map[slo.Metric][]float64{slo.TTFT: ttft, slo.ITL: itl, slo.E2E: e2e}
+	for _, values := range latencies {
 		slices.Sort(values)
-		f[name+".p50"], f[name+".p90"], f[name+".p95"], f[name+".p99"] = percentile(values, 50), percentile(values, 90), percentile(values, 95), percentile(values, 99)
-		f[name+".mean"] = stat.Mean(values, nil)
+	}
+	for _, key := range results.Latencies {
+		switch values, p := latencies[key.Metric()], key.Percentile(); {
+		case len(values) == 0:
+		case p == results.Mean:
+			f[key] = stat.Mean(values, nil)
+		default:
+			f[key] = percentile(values, p)
+		}
 	}
 	if len(gaps) > 0 {
 		slices.Sort(gaps)
-		f[LongestGap] = percentile(gaps, 50)
+		f[results.LongestGapP50] = percentile(gaps, 50)
 	}
 	if seconds := (end - start) / 1000; seconds > 0 {
-		f[RequestRate], f[TokenRate] = requests/seconds, tokens/seconds
+		f[results.RequestRate], f[results.TokenRate] = requests/seconds, tokens/seconds
 	}
 	return f
 }
@@ -74,12 +72,7 @@ func percentile(sorted []float64, p float64) float64 {
 }
 
 // Ranged are the figures that a level has ranges for.
-var Ranged = []string{"ttft_ms.p50", "ttft_ms.p95", "itl_ms.p50", "itl_ms.p95", "e2e_ms.p50", "e2e_ms.p95", RequestRate, TokenRate}
-
-// figuresOf reads those from a level. One that the level lacks is nil.
-func figuresOf(l *results.Level) map[string]*float64 {
-	return map[string]*float64{
-		"ttft_ms.p50": l.TTFT.P50, "ttft_ms.p95": l.TTFT.P95, "itl_ms.p50": l.ITL.P50, "itl_ms.p95": l.ITL.P95,
-		"e2e_ms.p50": l.E2E.P50, "e2e_ms.p95": l.E2E.P95, RequestRate: l.Throughput.Requests, TokenRate: l.Throughput.OutputTokens,
-	}
+var Ranged = []results.Figure{
+	results.TTFTP50, results.TTFTP95, results.ITLP50, results.ITLP95, results.E2EP50, results.E2EP95,
+	results.RequestRate, results.TokenRate,
 }

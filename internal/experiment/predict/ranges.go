@@ -48,12 +48,12 @@ func (s *spread) around(value, modelError float64) results.Range {
 
 // Ranges gives those of a level whose records have been counted.
 // They come from running the load on the fit's alternatives, with other random numbers each time.
-func (l *Level) Ranges(ctx context.Context, counted *results.Level) (map[string]results.Range, error) {
+func (l *Level) Ranges(ctx context.Context, counted *results.Level) (map[results.Figure]results.Range, error) {
 	p := l.predictor
 	const fewest, most, requestsInAll = 4, 16, 200_000
 	draws := min(max(requestsInAll/(len(l.traffic.Requests)+1)&^1, fewest), most)
 	predicted := Summarise(l.result.Outcomes, nil)
-	spreads := map[string]*spread{}
+	spreads := map[results.Figure]*spread{}
 	for _, key := range Ranged {
 		spreads[key] = new(spread)
 	}
@@ -68,11 +68,9 @@ func (l *Level) Ranges(ctx context.Context, counted *results.Level) (map[string]
 		}
 	}
 
-	ranges := map[string]results.Range{}
-	for key, value := range figuresOf(counted) {
-		if value != nil {
-			ranges[key] = spreads[key].around(*value, l.beyond.modelError(p.Fit, key))
-		}
+	ranges := map[results.Figure]results.Range{}
+	for key, value := range counted.Pick(Ranged...) {
+		ranges[key] = spreads[key].around(value, l.beyond.modelError(p.Fit, key))
 	}
 	return ranges, nil
 }

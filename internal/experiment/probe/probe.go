@@ -32,7 +32,7 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options) (*results.Pro
 	report := &results.Probe{Kind: "probe", Format: results.Format, Method: e.Run.Method, Conditions: []results.Condition{}, Warnings: []results.Warning{}}
 	if room := e.Server.Context - o.Output - 8; e.Server.Context > 0 && o.Long > room {
 		o.Long = max(1, room)
-		warn(report, "prompt_length", "The long prompt was shortened to %d tokens, to fit the context.", o.Long)
+		warn(report, results.WarningPromptLength, "The long prompt was shortened to %d tokens, to fit the context.", o.Long)
 	}
 	report.Method.Workload = []results.Class{{PromptTokens: fmt.Sprintf("%d or %d", o.Prompt, o.Long), OutputTokens: fmt.Sprint(o.Output)}}
 
@@ -73,20 +73,20 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options) (*results.Pro
 		}
 	}
 	if long := records["long"]; long != nil && long[0].NoUsage {
-		warn(report, "no_usage", "The server gave no token counts, so chunks were counted and prompt lengths are estimates.")
+		warn(report, results.WarningNoUsage, "The server gave no token counts, so chunks were counted and prompt lengths are estimates.")
 	} else if long != nil && long[0].PromptTokens != nil && *long[0].PromptTokens < o.Long*9/10 {
-		warn(report, "prompt_truncated", "The server counted %d tokens of the long prompt's %d, so it may have cut it.", *long[0].PromptTokens, o.Long)
+		warn(report, results.WarningPromptTruncated, "The server counted %d tokens of the long prompt's %d, so it may have cut it.", *long[0].PromptTokens, o.Long)
 	}
 	if warm := records["warm"]; warm != nil && warm[0].Withheld != "" && report.Conditions[0].ITL.Count == 0 {
-		warn(report, "no_itl", "The server did not stream its tokens one by one, so ITL cannot be known.")
+		warn(report, results.WarningNoITL, "The server did not stream its tokens one by one, so ITL cannot be known.")
 	}
 	if report.Method.Server.AnyModel {
-		warn(report, "any_model", "The server does not list that model, and answers to any name, so these figures may be another model's.")
+		warn(report, results.WarningAnyModel, "The server does not list that model, and answers to any name, so these figures may be another model's.")
 	}
 	report.Interrupted = ctx.Err() != nil
 	return report, err
 }
 
-func warn(r *results.Probe, code, format string, args ...any) {
-	r.Warnings = append(r.Warnings, results.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+func warn(r *results.Probe, code results.WarningCode, format string, args ...any) {
+	r.Warnings = append(r.Warnings, results.Warningf(code, format, args...))
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/analysis/diagnose"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -90,6 +89,6 @@ func compare(rate float64, l *results.Level, truth reference.Truth) results.Self
 	s.ITL = new(*l.ITL.P50/truth.ITL50 - 1)
 	s.Trustworthy = math.Abs(*s.TTFT50) <= setup.MedianTolerance && math.Abs(*s.TTFT99) <= setup.TailTolerance && math.Abs(*s.ITL) <= setup.ITLTolerance &&
 		l.Requests.OK == l.Requests.Sent+l.Requests.Unsent &&
-		!l.Warned(diagnose.ClientLimited)
+		!l.Warned(results.WarningClientLimited)
 	return s
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/profile"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 // Lap is the time of the nodes after the previous lap, up to and including Last.
@@ -121,7 +122,7 @@ func (m Memory) Fill(p *profile.Profile, modelBytes, prefilled, decoded int64) e
 		p.KVCache = &after
 	}
 	if state > 0 {
-		p.Warn("recurrent_state", "The model also keeps %d bytes of recurrent state, which does not grow and is not counted as KV cache.", state)
+		p.Warn(results.WarningRecurrentState, "The model also keeps %d bytes of recurrent state, which does not grow and is not counted as KV cache.", state)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/loadtest/loadtest/internal/profile"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 func weight(name string, bytes int64) Leaf { return Leaf{Name: name, Type: "Q8_0", Bytes: bytes} }
@@ -113,6 +114,6 @@ func TestMemory(t *testing.T) {
 	assert.Equal(t, &profile.KVCache{
 		BytesPerToken: 128, GrowthBytes: 3 * 128, UsedBytes: 13 * 128, ReservedBytes: 256 * 128, Layers: []profile.KVLayer{{BytesPerToken: 128}},
 	}, p.KVCache)
-	assert.Equal(t, "recurrent_state", p.Warnings[0].Code)
+	assert.Equal(t, results.WarningRecurrentState, p.Warnings[0].Code)
 	assert.ErrorContains(t, stored.Fill(p, 1000, 10, 3), "1330 bytes of weights")
 }

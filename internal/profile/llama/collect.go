@@ -19,6 +19,7 @@ import (
 	"github.com/loadtest/loadtest/internal/profile"
 	"github.com/loadtest/loadtest/internal/profile/ggml"
 	"github.com/loadtest/loadtest/internal/profile/gguf"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 // session runs every pass twice, since a context's callback is fixed: once watched, and once bare for the overhead.
@@ -89,7 +90,7 @@ func Collect(req gguf.Request, say func(string)) (*profile.Profile, error) {
 	p, err := s.profile(req)
 	const matters = 0.05
 	if err == nil && lost > matters {
-		p.Warn("cpu_contended", "Other work took the CPU for %s of the time that the model wanted it, so its times are too long and uneven. Stop that work, or lower --threads.", human.Percent(lost))
+		p.Warn(results.WarningCPUContended, "Other work took the CPU for %s of the time that the model wanted it, so its times are too long and uneven. Stop that work, or lower --threads.", human.Percent(lost))
 	}
 	return p, err
 }
@@ -209,7 +210,7 @@ func (s *session) profile(req gguf.Request) (*profile.Profile, error) {
 	if len(s.devices) == 0 {
 		p.MemoryBytesPerS = new(readSpeed(req.Threads))
 		if req.GPULayers != nil && *req.GPULayers != 0 {
-			p.Warn("no_gpu", "--gpu-layers had no effect: this llama.cpp found no GPU, so everything ran on the CPU.")
+			p.Warn(results.WarningNoGPU, "--gpu-layers had no effect: this llama.cpp found no GPU, so everything ran on the CPU.")
 		}
 	}
 	return p, nil

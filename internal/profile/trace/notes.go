@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/profile"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 // notes are the facts that the Python package saves beside its events, under the key "loadtest".
@@ -154,16 +155,16 @@ func (n *notes) fill(p *profile.Profile, tally profile.Tally, nested *nesting) {
 		p.OutsideMs = new(profile.Ms(outside))
 	}
 	if ratio := max(runs[0], runs[1]) / min(runs[0], runs[1]); ratio > 1.1 {
-		p.Warn("noisy", "Of two unprofiled runs, one took %.2f times as long, so the overhead is unsure. Repeat on an idle machine.", ratio)
+		p.Warn(results.WarningNoisy, "Of two unprofiled runs, one took %.2f times as long, so the overhead is unsure. Repeat on an idle machine.", ratio)
 	}
 	if !n.WarmedUp {
-		p.Warn("no_warmup", "There was no warm-up, so the first pass includes one-time costs. Pass warmup= to profile().")
+		p.Warn(results.WarningNoWarmUp, "There was no warm-up, so the first pass includes one-time costs. Pass warmup= to profile().")
 	}
 	switch {
 	case strings.HasPrefix(n.Device, "mps"):
-		p.Warn("synchronized", "On MPS the profiler waits for the GPU around every module, so small modules look larger than they are.")
+		p.Warn(results.WarningSynchronized, "On MPS the profiler waits for the GPU around every module, so small modules look larger than they are.")
 	case strings.HasPrefix(n.Device, "cuda") && m.Clock != profile.GPUClock && len(nested.launches) == 0:
-		p.Warn("host_time", "torch.profiler saw no GPU work, so these times are only those of launching it. Check that CUPTI is installed and allowed.")
+		p.Warn(results.WarningHostTime, "torch.profiler saw no GPU work, so these times are only those of launching it. Check that CUPTI is installed and allowed.")
 	}
 }
 
@@ -215,6 +216,6 @@ func (n *notes) fillCache(p *profile.Profile) {
 		after.GrowthBytes, p.KVCache = growth, &after
 	}
 	if p.KVCache == nil {
-		p.Warn("no_cache", "The model showed no KV cache that can be measured. Without one, a pass of one token counts as decode, and any other as prefill.")
+		p.Warn(results.WarningNoCache, "The model showed no KV cache that can be measured. Without one, a pass of one token counts as decode, and any other as prefill.")
 	}
 }

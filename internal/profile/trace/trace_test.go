@@ -76,7 +76,7 @@ func times(ph *profile.Phase) map[string]float64 {
 
 func codes(p *profile.Profile) (list []string) {
 	for _, w := range p.Warnings {
-		list = append(list, w.Code)
+		list = append(list, string(w.Code))
 	}
 	return list
 }

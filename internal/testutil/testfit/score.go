@@ -12,27 +12,27 @@ import (
 )
 
 // Figures are the latencies of a level that a study scores.
-func Figures(l *results.Level) map[string]float64 {
-	return map[string]float64{"ttft_ms.p50": *l.TTFT.P50, "ttft_ms.p95": *l.TTFT.P95, "itl_ms.p50": *l.ITL.P50}
+func Figures(l *results.Level) results.Figures {
+	return l.Pick(results.TTFTP50, results.TTFTP95, results.ITLP50)
 }
 
 // Score gathers the errors of predictions, by figure.
 type Score struct {
-	errors, widths map[string][]float64
-	inside         map[string]int
+	errors, widths map[results.Figure][]float64
+	inside         map[results.Figure]int
 }
 
 // Add scores a predicted level.
-func (s *Score) Add(predicted *results.Level, measured map[string]float64) {
+func (s *Score) Add(predicted *results.Level, measured results.Figures) {
 	for key, value := range measured {
 		s.AddFigure(key, Figures(predicted)[key], predicted.Ranges[key], value)
 	}
 }
 
 // AddFigure scores one prediction.
-func (s *Score) AddFigure(key string, predicted float64, within results.Range, measured float64) {
+func (s *Score) AddFigure(key results.Figure, predicted float64, within results.Range, measured float64) {
 	if s.errors == nil {
-		s.errors, s.widths, s.inside = map[string][]float64{}, map[string][]float64{}, map[string]int{}
+		s.errors, s.widths, s.inside = map[results.Figure][]float64{}, map[results.Figure][]float64{}, map[results.Figure]int{}
 	}
 	s.errors[key] = append(s.errors[key], math.Abs(predicted/measured-1))
 	s.widths[key] = append(s.widths[key], (within[1]-within[0])/2/predicted)
@@ -46,16 +46,16 @@ func quantile(values []float64, share float64) float64 {
 }
 
 // MedianError is relative to the measurement.
-func (s *Score) MedianError(key string) float64 { return quantile(s.errors[key], 0.5) }
+func (s *Score) MedianError(key results.Figure) float64 { return quantile(s.errors[key], 0.5) }
 
 // Within is the share of the predictions that erred by less than so much.
-func (s *Score) Within(key string, limit float64) float64 {
+func (s *Score) Within(key results.Figure, limit float64) float64 {
 	near := slices.DeleteFunc(slices.Clone(s.errors[key]), func(e float64) bool { return e > limit })
 	return float64(len(near)) / float64(len(s.errors[key]))
 }
 
 // Coverage is the share of the measurements that lay inside their range.
-func (s *Score) Coverage(key string) float64 {
+func (s *Score) Coverage(key results.Figure) float64 {
 	return float64(s.inside[key]) / float64(len(s.errors[key]))
 }
 
