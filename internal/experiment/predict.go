@@ -53,7 +53,7 @@ func (e *Experiment) markPredicted() error {
 	case slices.ContainsFunc(e.classes, func(c *class) bool { return c.Images > 0 }):
 		return errors.New("a fit does not know what images cost; measure this load, or add their tokens to --prompt-tokens for a rough idea")
 	case slices.ContainsFunc(e.classes, func(c *class) bool { return c.api.Generates() != client.API(fitted.API).Generates() }):
-		return errors.New("a fit of generated text says nothing of embeddings or reranks, nor the reverse; fit on saved runs of this --api")
+		return errors.New("a fit of generated text says nothing of an API that generates none, nor the reverse; fit on saved runs of this --api")
 	}
 	m.URL, m.API, m.Model, m.Server, m.Simulated = fitted.URL, cmp.Or(fitted.API, m.API), fitted.Model, fitted.Server, fitted.Simulated
 	m.Predicted, m.Calibrated, m.IgnoreEOS = true, true, !m.NaturalLength

@@ -25,7 +25,7 @@ type Capacity struct {
 	Concurrency  *int     `json:"concurrency"`
 	Outcome      string   `json:"outcome"`
 	OutputTokens *float64 `json:"output_tokens_per_s"`
-	// Inputs is that of embeddings or a rerank, a second.
+	// Inputs is that of batches, a second.
 	Inputs *float64 `json:"inputs_per_s,omitempty"`
 	// Binding is the objective that is missed first, or "backlog" or "rate_limit".
 	Binding string `json:"binding_slo,omitempty"`

@@ -31,7 +31,7 @@ type Class struct {
 	Model     string          `json:"model,omitempty"`
 	ExtraBody json.RawMessage `json:"extra_body,omitempty"`
 
-	// NoStream is also true of embeddings and reranks, which alone have a BatchSize.
+	// NoStream is also true of batches, which alone have a BatchSize.
 	NoStream  bool   `json:"no_stream,omitempty"`
 	BatchSize int    `json:"batch_size,omitempty"`
 	Images    int    `json:"images,omitempty"`

@@ -31,7 +31,7 @@ func NewSetup(m *Method, loads []Load) Setup {
 			prefix = fmt.Sprintf("%d/", i+1)
 			s.Set(prefix+"weight", c.Weight)
 		}
-		if c.BatchSize > 0 { // chat and its kin carry the same work, but embeddings and reranks do not
+		if c.BatchSize > 0 { // chat and its kin carry the same work, but the APIs for batches do not
 			s.Set(prefix+"api", cmp.Or(c.API, m.API))
 		}
 		for flag, value := range map[string]any{

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/scenario/target"
@@ -27,7 +28,29 @@ type Endpoint struct {
 	Credentials
 }
 
-var parseAPI = Choice(client.Chat, client.Completions, client.Ollama, client.Anthropic, client.Responses, client.Embeddings, client.Rerank)
+var parseAPI = Choice(apisThat(anyKind)...)
+
+func anyKind(*client.RequestKind) bool { return true }
+
+func takesBatches(kind *client.RequestKind) bool { return kind.Batch }
+
+func apisThat(suits func(*client.RequestKind) bool) (apis []client.API) {
+	for _, kind := range client.RequestKinds() {
+		if suits(kind) {
+			apis = append(apis, kind.API)
+		}
+	}
+	return apis
+}
+
+// nameAPIs lists some for a message, as in "a, b or c".
+func nameAPIs(suits func(*client.RequestKind) bool) string {
+	var names []string
+	for _, api := range apisThat(suits) {
+		names = append(names, string(api))
+	}
+	return english.WordSeries(names, "or")
+}
 
 // flags are the keys that a class may set.
 func (e *Endpoint) flags() *pflag.FlagSet {

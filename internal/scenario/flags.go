@@ -31,7 +31,7 @@ func (s *Scenario) ServerFlags(checkSim func(string) error) *pflag.FlagSet {
 	f.VarPF(One(&s.Sim, "", func(spec string) (string, error) { return spec, checkSim(spec) }), "sim", "", "use the simulator, with a `PRESET`: quick, m1-pro,slots=4, or a file that loadtest fit saved").NoOptDefVal = "quick"
 	f.StringVar(&s.Model, "model", "", "the model's `NAME` (default: the server's only one)")
 	f.Var(One(&s.API, "", parseAPI),
-		"api", "the `API`: chat, completions, ollama, anthropic, responses, embeddings or rerank (default: ollama on Ollama, else chat)")
+		"api", "the `API`: "+nameAPIs(anyKind)+" (default: ollama on Ollama, else chat)")
 	f.StringVar(&t.KeyEnv, "api-key-env", "", "the `NAME` of the variable that holds the key (default LOADTEST_API_KEY)")
 	f.Var(Headers(&t.Headers), "header", "a `HEADER` to send, as \"Name: value\"; repeatable")
 	f.Var(extraBody(&t.ExtraBody), "extra-body", "`JSON` to merge into each request, or @FILE")

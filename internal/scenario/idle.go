@@ -10,7 +10,6 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario/target"
 	"github.com/loadtest/loadtest/internal/workload"
-	"github.com/loadtest/loadtest/pkg/client"
 )
 
 // This file has the rules by which one setting makes another idle, whatever the command.
@@ -88,6 +87,7 @@ func (s *Scenario) idleInClass(c Class, getenv func(string) string) []Idle {
 	if api == "" && s.Sim == "" {
 		_, api = target.Peek(where.URLs[0], getenv)
 	}
+	kind := api.Kind()
 	const byAPI = "api url urls"
 	hasFile := c.Dataset != "" || s.Trace.Path != ""
 	oneTurn := c.Turns != nil && c.Turns.Mean() <= 1 || c.Turns == nil && c.Dataset == ""
@@ -95,27 +95,27 @@ func (s *Scenario) idleInClass(c Class, getenv func(string) string) []Idle {
 		// With tools, it is also the length of their results.
 		{Names: "prompt-tokens", When: c.Dataset != "" && (c.Tools == nil || oneTurn), Cause: "dataset",
 			Why: "has no effect with --dataset, whose prompts have their own lengths; leave out one"},
-		{Names: "output-tokens ignore-eos no-stream think-time", When: !api.Generates(), Cause: byAPI,
+		{Names: "output-tokens ignore-eos no-stream think-time", When: !kind.Generates, Cause: byAPI,
 			Why: fmt.Sprintf("has no effect on the %s API, which generates no text; leave it out", api)},
 		{Names: "think-time", When: oneTurn, Why: "is the pause between turns; add --turns 4"},
 		{Names: "unique", When: !hasFile,
 			Why: "marks the prompts of a file, and synthetic ones always differ; add --dataset FILE, or leave it out"},
 		{Names: "image-size", When: c.Images == 0, Why: "is that of generated images; add --images 1"},
-		{Names: "tool-choice", When: c.MustCall && api == client.Ollama,
-			Why: "is not part of Ollama's own API; use --api chat, or leave it out"},
+		{Names: "tool-choice", When: c.MustCall && kind.Knows("tools") && !kind.Knows("tool_choice"),
+			Why: fmt.Sprintf("is not part of the %s API; use --api chat, or leave it out", api)},
 	}
 	// A class of a mix does without what it inherits and its API cannot carry.
 	const unsuited = "suits the API of no class; leave it out, or change --api"
 	rules = append(rules,
-		Idle{Names: "batch-size", When: s.Mix != nil && api.Generates() && c.BatchSize > 1, Why: unsuited},
+		Idle{Names: "batch-size", When: s.Mix != nil && !kind.Batch && c.BatchSize > 1, Why: unsuited},
 		Idle{Names: "turns prefix-tokens prefixes images image-size json-schema tools tool-choice",
-			When: s.Mix != nil && !api.Generates(), Why: unsuited})
+			When: s.Mix != nil && kind.Batch, Why: unsuited})
 
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal([]byte(where.ExtraBody), &fields) // what is no object is refused later
 	for _, f := range bodyFields {
 		rules = append(rules, Idle{
-			Names: f.flag, When: fields[f.field] != nil && slices.Contains(f.apis, cmp.Or(api, client.Chat)),
+			Names: f.flag, When: fields[f.field] != nil && kind.Knows(f.field),
 			Why: fmt.Sprintf("is overruled by %q in --extra-body; leave out one", f.field),
 		})
 	}
@@ -150,16 +150,13 @@ func (s *Scenario) CheckFiles(files []workload.FileInfo) error {
 }
 
 // bodyFields are those of a request that a flag sets, and an extra body would set again.
-var bodyFields = []struct {
-	flag, field string
-	apis        []client.API
-}{
-	{"output-tokens", "max_tokens", []client.API{client.Chat, client.Completions, client.Anthropic}},
-	{"output-tokens", "max_completion_tokens", []client.API{client.Chat, client.Completions}},
-	{"output-tokens", "max_output_tokens", []client.API{client.Responses}},
-	{"ignore-eos", "ignore_eos", []client.API{client.Chat, client.Completions, client.Anthropic, client.Responses}},
-	{"tools", "tools", []client.API{client.Chat, client.Anthropic, client.Responses, client.Ollama}},
-	{"tool-choice", "tool_choice", []client.API{client.Chat, client.Anthropic, client.Responses}},
+var bodyFields = []struct{ flag, field string }{
+	{"output-tokens", "max_tokens"},
+	{"output-tokens", "max_completion_tokens"},
+	{"output-tokens", "max_output_tokens"},
+	{"ignore-eos", "ignore_eos"},
+	{"tools", "tools"},
+	{"tool-choice", "tool_choice"},
 }
 
 // replacedIn has the rules for the run's settings that a class sets for itself.

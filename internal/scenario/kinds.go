@@ -19,7 +19,8 @@ import (
 
 func (c *Class) addKindFlags(f *pflag.FlagSet) {
 	f.BoolVar(&c.NoStream, "no-stream", c.NoStream, "ask for each reply in one piece, which has no TTFT or ITL")
-	f.Var(One(&c.BatchSize, "1", upTo(mostBatch, 32)), "batch-size", "put `N` inputs or documents in each request for embeddings or a rerank")
+	f.Var(One(&c.BatchSize, "1", upTo(mostBatch, 32)), "batch-size",
+"put `N` inputs or documents in each request, with --api "+nameAPIs(takesBatches))
 	f.Var(One(&c.Images, "", func(text string) (int, error) {
 		if text == "0" {
 			return 0, nil
@@ -79,12 +80,15 @@ func abandon(text string) (workload.Abandon, error) {
 
 // CheckKind finds settings of a class that its API cannot carry. api is empty if the server will decide it.
 func (s *Scenario) CheckKind(c Class, api client.API) error {
+	kind := api.Kind()
 	rules := []rule{
-		{c.BatchSize > 1 && api.Generates(), "--batch-size is for --api embeddings or rerank; add one, or leave it out"},
+		{c.BatchSize > 1 && !kind.Batch,
+"--batch-size is for --api " + nameAPIs(takesBatches) + "; add one, or leave it out"},
 		{c.BatchSize > 1 && s.Trace.Path != "", "each row of a trace is one request; leave out --batch-size"},
-		{!api.Generates() && (c.Turns != nil && c.Turns.Mean() > 1 || c.PrefixTokens > 0 || c.Images > 0 || c.Tools != nil || c.Schema != nil),
+		{kind.Batch && (c.Turns != nil && c.Turns.Mean() > 1 || c.PrefixTokens > 0 || c.Images > 0 || c.Tools != nil || c.Schema != nil),
 			fmt.Sprintf("the %s API takes only texts; leave out --turns, --prefix-tokens, --images, --tools and --json-schema", api)},
-		{api == client.Completions && (c.Images > 0 || c.Tools != nil), "the completions API carries neither images nor tools; use --api chat"},
+		{kind.TextOnly && (c.Images > 0 || c.Tools != nil),
+fmt.Sprintf("the %s API carries neither images nor tools; use --api chat", api)},
 		{c.MustCall && c.Tools == nil, "--tool-choice is for tools; add --tools FILE"},
 		{c.Images == 0 && c.ImageSize != workload.Default.ImageSize && s.Mix == nil, "--image-size is that of generated images; add --images 1"},
 		{c.Images*c.ImageSize.Width*c.ImageSize.Height > mostPixels, "a request's images are over the limit of 16 million pixels; lower --images or --image-size"},
@@ -110,9 +114,9 @@ func (s *Scenario) WithoutInherited(c Class, api client.API) Class {
 	shared := s.Class
 	switch {
 	case s.Mix == nil:
-	case api.Generates() && c.BatchSize == shared.BatchSize:
+	case !api.Kind().Batch && c.BatchSize == shared.BatchSize:
 		c.BatchSize = 1
-	case !api.Generates():
+	case api.Kind().Batch:
 		if c.Turns == shared.Turns {
 			c.Turns = nil
 		}

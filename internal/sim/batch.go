@@ -10,8 +10,6 @@ import (
 	"github.com/loadtest/loadtest/internal/base/clock"
 )
 
-// This file serves embeddings and reranks. A batch takes one slot for one step, in which all its texts are read.
-
 type batchRequest struct {
 	Model      string
 	Input      texts
@@ -32,41 +30,51 @@ func (t *texts) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]string)(t))
 }
 
-func (e *simulator) embeddings(w http.ResponseWriter, r *http.Request) {
-	e.batch(w, r, func(req *batchRequest) []string { return req.Input }, func(req *batchRequest) (string, []object) {
-		const usual, most = 8, 4096
-		var list []object
+// batch is a kind that takes several texts. It holds one slot for one step, in which all of them are read.
+type batch struct {
+	// read gives the texts as the model sees them.
+	read func(*batchRequest) []string
+	// results go into the reply under key.
+	key     string
+	results func(*batchRequest) []object
+}
+
+var embeddings = batch{
+	read: func(req *batchRequest) []string { return req.Input },
+	key:  "data",
+	results: func(req *batchRequest) (list []object) {
+		const usualDimensions, mostDimensions = 8, 4096
 		for i, text := range req.Input {
-			vector := make([]float32, min(max(cmp.Or(req.Dimensions, usual), 1), most))
+			vector := make([]float32, min(max(cmp.Or(req.Dimensions, usualDimensions), 1), mostDimensions))
 			vector[maphash.String(hashSeed, text)%uint64(len(vector))] = 1
 			list = append(list, object{"index": i, "object": "embedding", "embedding": vector})
 		}
-		return "data", list
-	})
+		return list
+	},
 }
 
-func (e *simulator) rerank(w http.ResponseWriter, r *http.Request) {
-	pairs := func(req *batchRequest) (pairs []string) {
+var rerank = batch{
+	read: func(req *batchRequest) (pairs []string) {
 		for _, document := range req.Documents {
 			pairs = append(pairs, req.Query+" "+document)
 		}
 		return pairs
-	}
-	e.batch(w, r, pairs, func(req *batchRequest) (string, []object) {
-		var list []object
+	},
+	key: "results",
+	results: func(req *batchRequest) (list []object) {
 		for i := range min(len(req.Documents), cmp.Or(req.TopN, len(req.Documents))) {
 			list = append(list, object{"index": i, "relevance_score": 1 / float64(1+i)})
 		}
-		return "results", list
-	})
+		return list
+	},
 }
 
-func (e *simulator) batch(w http.ResponseWriter, r *http.Request, inputs func(*batchRequest) []string, answer func(*batchRequest) (key string, results []object)) {
+func (b batch) serve(e *simulator, w http.ResponseWriter, r *http.Request) {
 	var req batchRequest
-	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 64<<20)).Decode(&req)
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, largestBody)).Decode(&req)
 	s := &sequence{ctx: r.Context(), want: 1, wake: make(chan struct{}, 1)}
 	longest := 0
-	for _, text := range inputs(&req) {
+	for _, text := range b.read(&req) {
 		tokens := len(strings.Fields(text))
 		s.prompt.tokens += tokens // with no blocks, since such models keep no prefix cache
 		longest = max(longest, tokens)
@@ -84,7 +92,7 @@ func (e *simulator) batch(w http.ResponseWriter, r *http.Request, inputs func(*b
 	case !e.submit(s):
 		refuse(w, http.StatusServiceUnavailable, "the queue is full")
 	case s.await() && !spoiledBy(s.ctx, w, fault):
-		key, results := answer(&req)
-		reply(w, http.StatusOK, object{"model": Model, key: results, "usage": object{"prompt_tokens": s.prompt.tokens, "total_tokens": s.prompt.tokens}})
+		usage := object{"prompt_tokens": s.prompt.tokens, "total_tokens": s.prompt.tokens}
+		reply(w, http.StatusOK, object{"model": Model, b.key: b.results(&req), "usage": usage})
 	}
 }

@@ -10,9 +10,12 @@ import (
 	"github.com/loadtest/loadtest/internal/base/clock"
 )
 
-func (e *simulator) generate(w http.ResponseWriter, r *http.Request, f format) {
+// largestBody bounds a request.
+const largestBody = 64 << 20
+
+func (f format) serve(e *simulator, w http.ResponseWriter, r *http.Request) {
 	var req request
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 64<<20))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, largestBody))
 	if err == nil {
 		err = json.Unmarshal(body, &req)
 	}
@@ -75,3 +78,16 @@ func (e *simulator) stream(w *writer, end ending, f fault) {
 	}
 	w.end(w, end)
 }
+
+// await reports whether the sequence was generated to its end before its client left.
+func (s *sequence) await() bool {
+	for int(s.made.Load()) < s.want {
+		select {
+		case <-s.wake:
+		case <-s.ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+

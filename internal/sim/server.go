@@ -20,11 +20,9 @@ func New(ctx context.Context, c Config) http.Handler {
 	e := newSimulator(c)
 	go e.run(ctx)
 	mux := http.NewServeMux()
-	for path, f := range formats {
-		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) { e.generate(w, r, f) })
+	for path, k := range kinds {
+		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) { k.serve(e, w, r) })
 	}
-	mux.HandleFunc("POST /v1/embeddings", e.embeddings)
-	mux.HandleFunc("POST /v1/rerank", e.rerank)
 	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, object{"status": "ok"}) })
 	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, http.StatusOK, object{"object": "list", "data": []object{

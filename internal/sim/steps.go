@@ -34,7 +34,7 @@ type simulator struct {
 	Config
 	began   time.Time
 	wake    chan struct{}
-	batches atomic.Int64 // requests for embeddings or a rerank so far
+	batches atomic.Int64 // how many have come
 
 	mu     sync.Mutex
 	rng    *rand.Rand

@@ -40,7 +40,7 @@ func (s *Source) complete(item Item, lengths *rand.Rand, err error) (Item, error
 		return item, err
 	}
 	class, server, index := &s.Classes[item.ClassIndex], &s.Servers[item.ClassIndex], s.index
-	if !server.API.Generates() {
+	if server.API.Kind().Batch {
 		if item, err = s.batch(item, lengths); err != nil {
 			return item, err
 		}
@@ -70,10 +70,11 @@ func (s *Source) complete(item Item, lengths *rand.Rand, err error) (Item, error
 	return item, nil
 }
 
-// batch makes one request of an arrival and those of its class that would follow it. In a rerank of a file, the first is the query.
+// batch makes one request of an arrival and those of its class that would follow it.
+// Where the API takes a query and the texts are a file's, the first is the query.
 func (s *Source) batch(first Item, lengths *rand.Rand) (Item, error) {
-	class, isRerank := &s.Classes[first.ClassIndex], s.Servers[first.ClassIndex].API == client.Rerank
-	hasOwnQuery := isRerank && class.Dataset != "" && !s.synthetic
+	class, kind := &s.Classes[first.ClassIndex], s.Servers[first.ClassIndex].API.Kind()
+	hasOwnQuery := kind.HasQuery && class.Dataset != "" && !s.synthetic
 	texts, size := []Turn{first.Turns[0]}, class.BatchSize
 	if hasOwnQuery {
 		size++
@@ -112,7 +113,7 @@ func (s *Source) batch(first Item, lengths *rand.Rand) (Item, error) {
 
 const queryLength = 8 // words
 
-// Query is one for a rerank outside any level.
+// Query is one for a batch outside any level.
 func Query() string { return words(stream(rand.Uint64()), queryLength) }
 
 func textOf(messages []client.Message) string {

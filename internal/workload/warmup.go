@@ -20,7 +20,7 @@ func (w *Workload) Brief(which int) client.Request {
 	const longest, output = 256, 16
 	class := &w.Classes[which]
 	tokens := min(int(class.PromptLength().Mean()), longest)
-	if !w.Servers[which].API.Generates() {
+	if w.Servers[which].API.Kind().Batch {
 		inputs := make([]string, class.BatchSize)
 		for i := range inputs {
 			inputs[i] = textOf(w.Prompt(which, tokens))

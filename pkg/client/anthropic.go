@@ -1,6 +1,20 @@
 package client
 
-import "strings"
+import (
+"net/http"
+"strings"
+)
+
+// Anthropic is Anthropic's /v1/messages.
+const Anthropic API = "anthropic"
+
+var anthropicKind = RequestKind{
+	API: Anthropic, Path: "/messages", KeyHeader: "X-Api-Key", Generates: true,
+	knows: []string{"max_tokens", "ignore_eos", "tools", "tool_choice"},
+	header: http.Header{"Anthropic-Version": {"2023-06-01"}},
+	build: anthropicBody, expect: expectTokens,
+	parse: (*event).anthropic, parseWhole: (*event).anthropicWhole,
+}
 
 func anthropicBody(r Request, _ *Options) object {
 	var system []string

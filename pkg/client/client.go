@@ -45,8 +45,8 @@ type Options struct {
 	SomeHaveTools bool
 	// NoStream asks for each reply in one piece. It then has a [Result.Last], but no First.
 	NoStream bool
-	// RerankTexts sends a rerank's documents as "texts", as Text Embeddings Inference wants.
-	RerankTexts bool
+	// OtherForm sends the body with the field that [RequestKind.OtherForm] names.
+	OtherForm bool
 	// Timeout bounds a whole request. Zero means no bound.
 	Timeout time.Duration
 	// NoReuse closes each connection after one request, for servers that
@@ -64,7 +64,7 @@ type Client struct {
 	heldOpen atomic.Int64 // streams in a row that stayed open after their last event
 
 	opts     Options
-	dialect  dialect
+	kind *RequestKind
 	template *http.Request
 	pool     *pool
 }
@@ -74,8 +74,8 @@ func New(opts Options) (*Client, error) {
 	if opts.API == "" {
 		opts.API = Chat
 	}
-	d, ok := dialects[opts.API]
-	if !ok {
+	kind := opts.API.Kind()
+	if kind.API != opts.API {
 		return nil, fmt.Errorf("unknown API %q; try %q", opts.API, Chat)
 	}
 	u, err := url.Parse(opts.URL)
@@ -87,9 +87,7 @@ func New(opts Options) (*Client, error) {
 		"Content-Type": {"application/json"},
 		"User-Agent":   {"loadtest"},
 	}}
-	if opts.API == Anthropic {
-		req.Header.Set("Anthropic-Version", "2023-06-01")
-	}
+	maps.Copy(req.Header, kind.header)
 	if u.User != nil {
 		password, _ := u.User.Password()
 		req.SetBasicAuth(u.User.Username(), password)
@@ -98,7 +96,7 @@ func New(opts Options) (*Client, error) {
 		req.Header[http.CanonicalHeaderKey(name)] = values
 	}
 	req.Host = req.Header.Get("Host")
-	return &Client{opts: opts, dialect: d, template: req, pool: newPool(u, opts)}, nil
+	return &Client{opts: opts, kind: kind, template: req, pool: newPool(u, opts)}, nil
 }
 
 // Connect opens connections until n are idle, so that the first requests do not pay for them.
@@ -132,7 +130,7 @@ var (
 func (c *Client) Do(ctx context.Context, p *Payload) Result {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	s := newStream(c.dialect, p)
+	s := newStream(c.kind, p)
 	if c.opts.Timeout > 0 {
 		defer time.AfterFunc(c.opts.Timeout, func() { cancel(errTimeout) }).Stop()
 	}
@@ -190,9 +188,12 @@ func (c *Client) send(ctx context.Context, p *Payload, r *Result) (*conn, *http.
 			}
 		}
 		req := c.template.WithContext(ctx)
-		if p.header != nil {
+		if p.header != nil || p.contentType != "" {
 			req.Header = req.Header.Clone()
 			maps.Copy(req.Header, p.header)
+		}
+		if p.contentType != "" {
+			req.Header.Set("Content-Type", p.contentType)
 		}
 		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(p.body)), int64(len(p.body))
 		resp, err := conn.RoundTrip(req)

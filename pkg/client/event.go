@@ -17,6 +17,7 @@ type event struct {
 	scratch []byte
 	// whole says that the event is the entire reply.
 	whole bool
+	documents []documentCount
 	facts
 }
 

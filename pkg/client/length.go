@@ -8,6 +8,13 @@ import (
 
 // This file reads and sets the fields of a request that decide how long its reply is.
 
+// expectTokens settles the limit of a reply, and whether the reply must reach it.
+func expectTokens(p *Payload, body object, r Request, o *Options) {
+	p.maxTokens = outputLimit(body, r.MaxTokens)
+	forceLength(body, p.maxTokens, o, r.Fields, o.ExtraBody)
+	p.forced = mustReachLimit(body, p.maxTokens)
+}
+
 func outputLimit(body object, fallback int) int {
 	options, _ := body["options"].(object)
 	for _, v := range []any{options["num_predict"], body["max_tokens"], body["max_completion_tokens"], body["max_output_tokens"]} {

@@ -7,6 +7,16 @@ import (
 	"github.com/go-faster/jx"
 )
 
+// Ollama is Ollama's own /api/chat.
+const Ollama API = "ollama"
+
+var ollamaKind = RequestKind{
+	API: Ollama, Path: "/api/chat", AtRoot: true, Generates: true,
+	knows: []string{"tools"},
+	build: ollamaBody, expect: expectTokens,
+	parse: (*event).ollama, ndjson: true, parseWhole: (*event).ollama,
+}
+
 func ollamaBody(r Request, _ *Options) object {
 	body := object{"messages": wire(r.Messages, ollamaMessage), "options": object{"num_predict": r.MaxTokens}}
 	if r.Tools != nil { // it cannot be made to call one

@@ -7,6 +7,28 @@ import (
 	"github.com/go-faster/jx"
 )
 
+// OpenAI's APIs for text.
+const (
+	Chat        API = "chat"        // /v1/chat/completions
+	Completions API = "completions" // /v1/completions
+)
+
+var chatKind = RequestKind{
+	API: Chat, Path: "/chat/completions", Generates: true,
+	knows: []string{
+		"max_tokens", "max_completion_tokens", "ignore_eos", "min_tokens", "stream_options", "tools", "tool_choice",
+	},
+	build: chatBody, expect: expectTokens,
+	parse: (*event).openAI, parseWhole: (*event).openAI,
+}
+
+var completionsKind = RequestKind{
+	API: Completions, Path: "/completions", Generates: true, TextOnly: true,
+	knows: []string{"max_tokens", "max_completion_tokens", "ignore_eos", "min_tokens", "stream_options"},
+	build: completionsBody, expect: expectTokens,
+	parse: (*event).openAI, parseWhole: (*event).openAI,
+}
+
 func chatBody(r Request, o *Options) object {
 	limit := "max_tokens"
 	if o.MaxCompletionTokens {

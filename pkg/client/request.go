@@ -3,46 +3,13 @@ package client
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 )
 
-// API is a wire protocol.
-type API string
-
-// The supported protocols.
-const (
-	Chat        API = "chat"        // OpenAI /v1/chat/completions
-	Completions API = "completions" // OpenAI /v1/completions
-	Ollama      API = "ollama"      // Ollama /api/chat
-	Anthropic   API = "anthropic"   // Anthropic /v1/messages
-	Responses   API = "responses"   // OpenAI /v1/responses
-	Embeddings  API = "embeddings"  // OpenAI /v1/embeddings
-	Rerank      API = "rerank"      // /v1/rerank, as Cohere and Jina have it
-)
-
 type object = map[string]any
-
-// A dialect is all that differs between APIs.
-type dialect struct {
-	body func(Request, *Options) object
-	// parse reads an event of a stream, and parseWhole a reply that comes in one piece.
-	parse, parseWhole func(*event, []byte) error
-	ndjson            bool
-}
-
-var dialects = map[API]dialect{
-	Chat:        {body: chatBody, parse: (*event).openAI, parseWhole: (*event).openAI},
-	Completions: {body: completionsBody, parse: (*event).openAI, parseWhole: (*event).openAI},
-	Ollama:      {body: ollamaBody, parse: (*event).ollama, parseWhole: (*event).ollama, ndjson: true},
-	Anthropic:   {body: anthropicBody, parse: (*event).anthropic, parseWhole: (*event).anthropicWhole},
-	Responses:   {body: responsesBody, parse: (*event).responses, parseWhole: (*event).responsesWhole},
-	Embeddings:  {body: embeddingsBody, parseWhole: (*event).batch},
-	Rerank:      {body: rerankBody, parseWhole: (*event).batch},
-}
 
 // Request says what to ask for.
 type Request struct {
@@ -57,7 +24,8 @@ type Request struct {
 	Tools    []Tool
 	MustCall bool
 	Schema   *Schema
-	// Inputs are the texts to embed, or the documents to rank against Query. Those APIs take nothing else above but Fields.
+	// Inputs are the texts to embed, or the documents to rank against Query.
+	// Those APIs take nothing else above but Fields.
 	Inputs []string
 	Query  string
 
@@ -68,7 +36,8 @@ type Request struct {
 
 // Payload is an encoded request, ready to be sent.
 type Payload struct {
-	body      []byte
+	body, json []byte
+	contentType string // empty for JSON
 	maxTokens int
 	keepText  bool
 	forced    bool
@@ -77,15 +46,21 @@ type Payload struct {
 	header    http.Header
 	// A batch has so many inputs, and its reply must have so many results.
 	inputs, results int
+	// inputBytes is the size of each, if fewer results are asked for.
+	inputBytes []int
 }
 
 // Body is the encoded request. It must not be changed.
 func (p *Payload) Body() []byte { return p.body }
 
+// JSON is the request as it can be shown: its body or, if that is no JSON, its fields with each file's size.
+// It must not be changed.
+func (p *Payload) JSON() []byte { return p.json }
+
 // Streams reports whether the reply will be streamed.
 func (p *Payload) Streams() bool { return !p.whole }
 
-// Inputs is the number of texts in a request for embeddings or a rerank, and otherwise 0.
+// Inputs is the number of texts in a batch, and otherwise 0.
 func (p *Payload) Inputs() int { return p.inputs }
 
 // Forced reports whether the body tells the server to go on to the limit, and
@@ -97,15 +72,25 @@ func (p *Payload) MaxTokens() int { return p.maxTokens }
 
 // Prepare encodes a request. It is apart from [Client.Do] so that encoding is never timed.
 func (c *Client) Prepare(r Request) (*Payload, error) {
-	generates := c.opts.API.Generates()
 	if err := c.check(r); err != nil {
 		return nil, err
 	}
-	p := &Payload{keepText: r.KeepText, hasTools: len(r.Tools) > 0, whole: c.opts.NoStream || !generates, header: r.Header}
-	body := c.dialect.body(r, &c.opts)
+	whole := c.opts.NoStream || c.kind.parse == nil
+	p := &Payload{keepText: r.KeepText, hasTools: len(r.Tools) > 0, whole: whole, header: r.Header}
+	fields := c.fields(r, whole)
+	c.kind.expect(p, fields, r, &c.opts)
+	if err := p.encode(fields, c.kind); err != nil {
+		return nil, fmt.Errorf("encode the request: %w", err)
+	}
+	return p, nil
+}
+
+// fields lays the caller's own over those that the request's kind builds.
+func (c *Client) fields(r Request, whole bool) object {
+	body := c.kind.build(r, &c.opts)
 	body["model"] = cmp.Or(r.Model, c.opts.Model)
-	if generates {
-		body["stream"] = !p.whole
+	if c.kind.parse != nil {
+		body["stream"] = !whole
 	}
 	for _, extra := range []object{r.Fields, c.opts.ExtraBody} {
 		// Servers disagree on which of two limits wins, so only one is sent.
@@ -119,31 +104,40 @@ func (c *Client) Prepare(r Request) (*Payload, error) {
 		delete(body, "tool_choice")
 		delete(body, "parallel_tool_calls")
 	}
-	if p.whole {
+	if whole {
 		delete(body, "stream_options") // servers refuse it without a stream
 	}
-	if generates {
-		p.maxTokens = outputLimit(body, r.MaxTokens)
-		forceLength(body, p.maxTokens, &c.opts, r.Fields, c.opts.ExtraBody)
-		p.forced = mustReachLimit(body, p.maxTokens)
-	} else {
-		p.inputs, p.results = batchSize(body)
+	return body
+}
+
+func (p *Payload) encode(fields object, kind *RequestKind) (err error) {
+	if kind.encode == nil {
+		p.body, err = json.Marshal(fields)
+		p.json = p.body
+		return err
 	}
-	var err error
-	if p.body, err = json.Marshal(body); err != nil {
-		return nil, fmt.Errorf("encode the request: %w", err)
+	p.body, p.contentType, err = kind.encode(fields)
+	if err != nil {
+		return err
 	}
-	return p, nil
+	for name, value := range fields {
+		if file, isFile := value.([]byte); isFile {
+			fields[name] = fmt.Sprintf("(%d bytes)", len(file))
+		}
+	}
+	p.json, err = json.Marshal(fields)
+	return err
 }
 
 func (c *Client) check(r Request) error {
-	switch api := c.opts.API; {
-	case !api.Generates() && len(r.Inputs) == 0:
-		return fmt.Errorf("a request of the %s API needs Inputs", api)
-	case api.Generates() && r.MaxTokens < 1:
+	hasImages := slices.ContainsFunc(r.Messages, func(m Message) bool { return m.Images != nil })
+	switch kind := c.kind; {
+	case kind.Batch && len(r.Inputs) == 0:
+		return fmt.Errorf("a request of the %s API needs Inputs", kind.API)
+	case kind.Generates && r.MaxTokens < 1:
 		return fmt.Errorf("MaxTokens is %d; it must be at least 1", r.MaxTokens)
-	case api == Completions && (r.Tools != nil || slices.ContainsFunc(r.Messages, func(m Message) bool { return m.Images != nil })):
-		return errors.New("the completions API carries neither tools nor images")
+	case kind.TextOnly && !kind.Batch && (r.Tools != nil || hasImages):
+		return fmt.Errorf("the %s API carries neither tools nor images", kind.API)
 	}
 	return nil
 }

@@ -5,6 +5,16 @@ import (
 	"strings"
 )
 
+// Responses is OpenAI's /v1/responses.
+const Responses API = "responses"
+
+var responsesKind = RequestKind{
+	API: Responses, Path: "/responses", Generates: true,
+	knows: []string{"max_output_tokens", "ignore_eos", "tools", "tool_choice"},
+	build: responsesBody, expect: expectTokens,
+	parse: (*event).responses, parseWhole: (*event).responsesWhole,
+}
+
 func responsesBody(r Request, _ *Options) object {
 	input := wire(r.Messages, responsesItems)
 	for i, item := range input {

@@ -33,7 +33,7 @@ type stream struct {
 	final      bool
 	Result
 
-	dialect  dialect
+	kind *RequestKind
 	payload  *Payload
 	event    event
 	summary  bool
@@ -53,9 +53,9 @@ type stream struct {
 	calledTool           bool
 }
 
-func newStream(d dialect, p *Payload) *stream {
+func newStream(kind *RequestKind, p *Payload) *stream {
 	return &stream{
-		dialect: d, ndjson: d.ndjson, payload: p, keepText: p.keepText,
+		kind: kind, ndjson: kind.ndjson, payload: p, keepText: p.keepText,
 		bytesLeft: spareBytes + 16<<10*int64(p.maxTokens), mostChunks: 2*p.maxTokens + spareChunks,
 	}
 }
@@ -76,7 +76,7 @@ func (s *stream) moreText(data []byte) bool {
 }
 
 func (s *stream) parse(data []byte) error {
-	err := s.dialect.parse(&s.event, data)
+	err := s.kind.parse(&s.event, data)
 	s.template = eventTemplate{}
 	if err == nil {
 		s.template.keep(data, &s.event)
@@ -162,7 +162,7 @@ func (s *stream) finish(ctx context.Context, err error) {
 	switch {
 	case isNamed && (ctx.Err() == nil || named.Kind != KindConnect):
 		s.Err = named
-	case s.payload.inputs > 0 && s.final: // a batch has no finish reason, and its results have been counted
+	case !s.kind.Generates && s.final: // it has no finish reason, and has been verified
 	case s.Finish != "" && s.refused:
 		s.Err = &Error{Kind: KindRefused, Message: "the model refused"}
 	case s.Finish != "":

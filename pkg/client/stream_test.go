@@ -48,7 +48,7 @@ func replay(api API, pieces ...[]byte) Result {
 }
 
 func replayFrom(api API, body io.Reader) Result {
-	s := newStream(dialects[api], &Payload{maxTokens: 256, keepText: true})
+	s := newStream(api.Kind(), &Payload{maxTokens: 256, keepText: true})
 	s.finish(context.Background(), s.read(body, nil, func() *time.Timer { return time.NewTimer(time.Hour) }))
 	return s.Result
 }
@@ -291,7 +291,7 @@ func TestAChunkIsParsedWithoutAllocating(t *testing.T) {
 		c := load(t, name)
 		lines := bytes.SplitAfter(c.body, []byte("\n"))
 		middle := bytes.Join(lines[len(lines)/2-2:len(lines)/2+1], nil)
-		s := newStream(dialects[c.api], &Payload{maxTokens: 256})
+		s := newStream(c.api.Kind(), &Payload{maxTokens: 256})
 		allocs := testing.AllocsPerRun(50, func() { _, _ = s.lines(middle, 0) })
 		assert.Positive(t, s.Chunks, name)
 		assert.Zero(t, allocs, name)
@@ -304,7 +304,7 @@ func FuzzStream(f *testing.F) {
 		f.Add(string(c.api), c.body, uint(len(c.body)/2))
 	}
 	f.Fuzz(func(t *testing.T, api string, body []byte, cut uint) {
-		if dialects[API(api)].parse == nil {
+		if API(api).Kind().parse == nil {
 			return
 		}
 		cut %= uint(len(body) + 1)

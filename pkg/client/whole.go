@@ -3,7 +3,6 @@ package client
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -14,10 +13,10 @@ import (
 
 // This file reads a reply that comes in one piece.
 
-// maxWhole leaves room for 2,048 embeddings of 4,096 numbers.
+// maxWhole leaves room for 2,048 vectors of 4,096 numbers.
 const maxWhole = 256 << 20
 
-// bodies are reused, since a batch of embeddings is hundreds of kilobytes.
+// bodies are reused, since a batch of vectors is hundreds of kilobytes.
 var bodies = sync.Pool{New: func() any { return new([]byte) }}
 
 // readWhole takes the reply's time from its last byte, and only then parses it.
@@ -51,7 +50,7 @@ func (s *stream) applyWhole(body []byte, header http.Header) error {
 	if isHTML(body) {
 		return &Error{Kind: KindHTML, Message: serverMessage(body)}
 	}
-	if err := s.dialect.parseWhole(e, body); err != nil {
+	if err := s.kind.parseWhole(e, body); err != nil {
 		return &Error{Kind: KindMalformed, Message: "the reply is not one JSON document: " + excerpt(body)}
 	}
 	if e.failed {
@@ -66,13 +65,13 @@ func (s *stream) applyWhole(body []byte, header http.Header) error {
 		s.text = append(s.text, e.text...)
 	}
 	s.keepForCalls(body)
-	if want := s.payload.results; want > 0 && e.results != want {
-		return &Error{Kind: KindWrongCount, Message: fmt.Sprintf("the reply has %d results, and should have %d", e.results, want)}
+	if s.kind.verify == nil {
+		return nil
 	}
-	return nil
+	return s.kind.verify(s)
 }
 
-// readTEIHeaders reads what Text Embeddings Inference leaves out of its bodies.
+// readTEIHeaders reads what TEI leaves out of its bodies.
 func (s *stream) readTEIHeaders(h http.Header) {
 	if tokens, err := strconv.Atoi(h.Get("X-Compute-Tokens")); err == nil && tokens > 0 && !s.counts.prompt.set {
 		s.counts.prompt = count{tokens, true}

@@ -68,7 +68,7 @@ type Tokens struct {
 type Throughput struct {
 	Requests     *float64 `json:"requests_per_s"`
 	OutputTokens *float64 `json:"output_tokens_per_s"`
-	// PromptTokens is set if the server counted them, and Inputs for embeddings and reranks.
+	// PromptTokens is set if the server counted them, and Inputs for batches.
 	PromptTokens *float64 `json:"prompt_tokens_per_s,omitempty"`
 	Inputs       *float64 `json:"inputs_per_s,omitempty"`
 }

@@ -113,7 +113,7 @@ type Record struct {
 
 	// NoStream says that the reply was asked for in one piece. It then has a Last, but no First.
 	NoStream bool `json:"no_stream,omitempty"`
-	// Inputs are the texts of a request for embeddings or a rerank.
+	// Inputs are the texts of a batch.
 	Inputs    int `json:"inputs,omitempty"`
 	ToolCalls int `json:"tool_calls,omitempty"`
 	// LeavesAfter is set if its user was picked to leave after that time, whether or not it came to that.

@@ -27,7 +27,7 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options) (*results.Pro
 		return nil, exit.Errorf(exit.Usage, "--cold unloads the model, which only Ollama and the simulator can do; leave it out")
 	}
 	if !e.Server.Options.API.Generates() || len(e.Run.Method.Replicas) > 0 {
-		return nil, exit.Errorf(exit.Usage, "probe times the streamed reply of one server; for embeddings, a rerank or --urls, run loadtest with --concurrency 1")
+		return nil, exit.Errorf(exit.Usage, "probe times the streamed reply of one server; for an API that generates no text, or for --urls, run loadtest with --concurrency 1")
 	}
 	report := &results.Probe{Kind: "probe", Format: results.Format, Method: e.Run.Method, Conditions: []results.Condition{}, Warnings: []results.Warning{}}
 	if room := e.Server.Context - o.Output - 8; e.Server.Context > 0 && o.Long > room {

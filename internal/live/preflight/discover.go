@@ -115,7 +115,7 @@ func (s *Server) identify(ctx context.Context, asked string) {
 		}
 	case s.get(ctx, "/info", &about) && about.Router == "text-generation-router":
 		s.Kind = TGI
-	case about.ModelID != "" && s.models == nil: // Text Embeddings Inference, which keeps no list
+	case about.ModelID != "" && s.models == nil: // TEI, which keeps no list
 		s.models = []model{{ID: about.ModelID}}
 		return
 	default:

@@ -130,10 +130,9 @@ func (s *Server) setOptions(model string, asked Options) {
 		o.IgnoreEOS = slices.Contains([]string{LlamaCpp, VLLM, SGLang, TensorRT, Simulator}, s.Kind) && api != client.Anthropic && !s.dropsIgnoreEOS(api)
 		o.OnlyFreeText = true
 	}
-	chatOrCompletions := api == client.Chat || api == client.Completions
 	// Under ignore_eos alone, vLLM goes on sampling end-of-sequence tokens, which have no text.
-	o.MinTokens = s.Kind == VLLM && chatOrCompletions && o.IgnoreEOS
-	o.RunningUsage = (s.Kind == VLLM || s.Kind == SGLang) && chatOrCompletions && !o.NoStream
+	o.MinTokens = s.Kind == VLLM && api.Kind().Knows("min_tokens") && o.IgnoreEOS
+	o.RunningUsage = (s.Kind == VLLM || s.Kind == SGLang) && api.Kind().Knows("stream_options") && !o.NoStream
 	s.Options = o
 }
 

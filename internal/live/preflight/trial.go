@@ -24,7 +24,7 @@ type trial struct {
 	unlisted bool // the model is not on the server's list
 	// keepsOptions says that they are known to work, so that a refusal is of the request itself.
 	keepsOptions bool
-	rerankPaths  int // tried so far
+	otherPaths int // tried so far
 	// Each of these changes is tried once, or once for each token limit, so that trying ends.
 	renamedLimit, mayRenameBack, triedBearer, triedOwnLimit bool
 }
@@ -70,7 +70,7 @@ func delay(r client.Result) time.Duration { return max(cmp.Or(r.First, r.End).Su
 
 // plain is a request with only text, in the form of the server's API.
 func (s *Server) plain(messages []client.Message) client.Request {
-	if s.Options.API.Generates() {
+	if !s.Options.API.Kind().Batch {
 		return client.Request{Messages: messages}
 	}
 	return client.Request{Inputs: []string{messages[len(messages)-1].Content}, Query: workload.Query()}
@@ -90,7 +90,7 @@ func (s *Server) send(ctx context.Context, o client.Options, request client.Requ
 	if err != nil {
 		return client.Result{}, err
 	}
-	s.target.Gate.Sent(payload.Body())
+	s.target.Gate.Sent(payload.JSON())
 	return c.Do(ctx, payload), nil
 }
 
@@ -119,10 +119,11 @@ func (t *trial) adapt(e *client.Error) bool {
 		return (isRefusal(e) || e.Kind == client.KindErrorEvent) && strings.Contains(echoedKey.ReplaceAllString(e.Message, ""), field)
 	}
 	o := &t.Options
+	otherForm := o.API.Kind().OtherForm
 	switch {
-	case o.API == client.Rerank && names("texts") && !o.RerankTexts:
-		o.RerankTexts = true
-	case o.API == client.Rerank && e.Status == http.StatusNotFound && t.Quickest == 0 && t.nextRerankPath():
+	case otherForm != "" && names(otherForm) && !o.OtherForm:
+		o.OtherForm = true
+	case e.Status == http.StatusNotFound && t.Quickest == 0 && t.nextPath():
 	case names("max_completion_tokens") && !t.renamedLimit:
 		o.MaxCompletionTokens = !o.MaxCompletionTokens
 		t.renamedLimit, t.mayRenameBack = true, true
@@ -145,14 +146,14 @@ func (t *trial) adapt(e *client.Error) bool {
 	return true
 }
 
-// nextRerankPath tries the other places where servers keep that route, unless the user gave the whole URL.
-func (t *trial) nextRerankPath() bool {
-	paths := []string{"/rerank", "/v2/rerank"}
-	if t.target.API != "" || t.keepsOptions || t.rerankPaths == len(paths) {
+// nextPath tries the other places where servers keep the API's route, unless the user gave the whole URL.
+func (t *trial) nextPath() bool {
+	paths := t.Options.API.Kind().OtherPaths
+	if t.target.API != "" || t.keepsOptions || t.otherPaths == len(paths) {
 		return false
 	}
-	t.Options.URL = t.target.Root(paths[t.rerankPaths])
-	t.rerankPaths++
+	t.Options.URL = t.target.Root(paths[t.otherPaths])
+	t.otherPaths++
 	return true
 }
 
@@ -186,7 +187,7 @@ func (t *trial) simplify() bool {
 // dropStreamOptions stops asking for usage, unless the user has set that field.
 func (t *trial) dropStreamOptions() bool {
 	o := &t.Options
-	if _, set := o.ExtraBody["stream_options"]; set || o.API != client.Chat && o.API != client.Completions {
+	if _, set := o.ExtraBody["stream_options"]; set || !o.API.Kind().Knows("stream_options") {
 		return false
 	}
 	extra := map[string]any{"stream_options": nil}

@@ -141,7 +141,7 @@ func extend(history, more []client.Message) []client.Message {
 func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Duration) {
 	s := j.sender
 	s.level.started(j.seq, due)
-	s.Gate.Sent(j.payload.Body())
+	s.Gate.Sent(j.payload.JSON())
 	res, closedEarly := j.exchange(due)
 	j.to.validator.checkLength(j.payload, &res)
 

@@ -62,7 +62,7 @@ func (r recorder) fill(rec *stats.Record, p *client.Payload, res *client.Result)
 		Decode: stats.Time(res.Server.Decode), Total: stats.Time(res.Server.Total),
 	}
 	if rec.FinishReason = r.gate.Name(res.Finish); !plainReason.MatchString(res.Finish) {
-		rec.FinishReason = r.gate.Message(res.Finish, p.Body())
+		rec.FinishReason = r.gate.Message(res.Finish, p.JSON())
 	}
 	r.setOutcome(rec, p, res)
 }
@@ -92,7 +92,7 @@ func (r recorder) setOutcome(rec *stats.Record, p *client.Payload, res *client.R
 	}
 	rec.ErrorKind, rec.Error = &res.Err.Kind, r.gate.Name(res.Err.Message)
 	if !slices.Contains(ownKinds, res.Err.Kind) {
-		rec.Error = r.gate.Message(res.Err.Message, p.Body())
+		rec.Error = r.gate.Message(res.Err.Message, p.JSON())
 	}
 }
 

@@ -194,5 +194,5 @@ func (r *Runner) FirstBody(item workload.Item) ([]byte, error) {
 	if err := j.prepare(); err != nil {
 		return nil, err
 	}
-	return j.payload.Body(), nil
+	return j.payload.JSON(), nil
 }

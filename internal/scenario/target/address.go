@@ -13,20 +13,6 @@ import (
 	"github.com/loadtest/loadtest/pkg/client"
 )
 
-// routes lists each API's path under the base. Chat comes before completions, whose path is its tail.
-var routes = []struct {
-	api  client.API
-	path string
-}{
-	{client.Chat, "/chat/completions"},
-	{client.Completions, "/completions"},
-	{client.Anthropic, "/messages"},
-	{client.Responses, "/responses"},
-	{client.Embeddings, "/embeddings"},
-	{client.Rerank, "/rerank"},
-	{client.Ollama, "/api/chat"},
-}
-
 var versioned = regexp.MustCompile(`/v\d[^/]*(/|$)`)
 
 // ParseURL reads an address with or without its scheme.
@@ -68,12 +54,12 @@ func validPort(u *url.URL) bool {
 // splitPath finds the base, under which /models and the OpenAI routes lie, and the API that a full path names.
 func splitPath(path string) (base string, api client.API) {
 	base = strings.TrimRight(path, "/")
-	for _, route := range routes {
-		if rest, ok := strings.CutSuffix(base, route.path); ok {
-			if route.api == client.Ollama {
+	for _, kind := range client.RequestKinds() {
+		if rest, ok := strings.CutSuffix(base, kind.Path); ok {
+			if kind.AtRoot {
 				rest += "/v1"
 			}
-			return rest, route.api
+			return rest, kind.API
 		}
 	}
 	if !versioned.MatchString(base) {

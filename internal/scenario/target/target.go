@@ -267,16 +267,14 @@ func (t *Target) Root(route string) string { return t.at(strings.TrimSuffix(t.ba
 func (t *Target) ClientOptions(api client.API) client.Options {
 	o := t.options
 	o.API, o.Header = api, o.Header.Clone()
-	for _, route := range routes {
-		if route.api == api {
-			o.URL = t.Base(route.path)
-			if api == client.Ollama {
-				o.URL = t.Root(route.path)
-			}
-		}
+	kind := api.Kind()
+	o.URL = t.Base(kind.Path)
+	if kind.AtRoot {
+		o.URL = t.Root(kind.Path)
 	}
-	if key, ok := strings.CutPrefix(o.Header.Get("Authorization"), "Bearer "); ok && api == client.Anthropic && o.Header.Get("X-Api-Key") == "" {
-		o.Header.Set("X-Api-Key", key) // servers of this API read one header or the other
+	key, hasKey := strings.CutPrefix(o.Header.Get("Authorization"), "Bearer ")
+	if hasKey && kind.KeyHeader != "" && o.Header.Get(kind.KeyHeader) == "" {
+		o.Header.Set(kind.KeyHeader, key) // servers of such an API read one header or the other
 	}
 	return o
 }
