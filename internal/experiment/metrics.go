@@ -36,16 +36,18 @@ func (e *Experiment) setScrapers(ctx context.Context, given []*url.URL) (silent 
 	e.scraper, e.gpus = scrape.Scraper{Origin: e.origin}, scrape.GPUs{Target: e.target, Origin: e.origin}
 	var engines []*url.URL
 	for _, u := range given {
-		var isEngine, isGPU bool
+		var isEngine, isGPU, isOther bool
 		for _, address := range e.metricsURLs(e.endpoints[0], u) {
 			if !isEngine && !isGPU && !e.offline {
-				if isEngine, isGPU = scrape.Kinds(ctx, e.target, address); isGPU {
+				page := scrape.Identify(ctx, e.target, address)
+				isEngine, isGPU, isOther = page.Engine, page.GPU, isOther || page.Other
+				if isGPU {
 					e.gpus.URLs = append(e.gpus.URLs, address)
 				}
 			}
 		}
 		// A lone address that gives nothing may only be busy, and is asked again during the run.
-		if isEngine || !isGPU && len(given) == 1 {
+		if isEngine || !isGPU && !isOther && len(given) == 1 {
 			engines = append(engines, u)
 		} else if !isGPU {
 			silent = append(silent, e.env.Gate.URL(u.String()))

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -19,6 +18,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/live/launch"
+	"github.com/loadtest/loadtest/internal/live/preflight"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -171,17 +171,6 @@ func (v *variant) at(port string) *scenario.Scenario {
 	return &s
 }
 
-// answers reports whether a server is there, and has done loading. One that has no such routes is ready once it says so.
-func answers(ctx context.Context, t *target.Target) bool {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	reply, err := t.Call(ctx, t.Root("/health"), nil)
-	if err == nil && reply.Status == http.StatusNotFound {
-		reply, err = t.Call(ctx, t.Root("/v1/models"), nil)
-	}
-	return err == nil && (reply.Status < http.StatusInternalServerError || reply.Status == http.StatusNotImplemented)
-}
-
 // start launches the variant's server and waits for it. The server is returned if it was started, even with an error.
 func (j *SweepJob) start(ctx context.Context, v *variant, s *scenario.Scenario, port string) (*launch.Server, error) {
 	t, err := target.New(s.Target, j.Env.Getenv, j.Env.Dial)
@@ -189,7 +178,7 @@ func (j *SweepJob) start(ctx context.Context, v *variant, s *scenario.Scenario, 
 		return nil, exit.With(exit.Usage, err)
 	}
 	defer t.Close()
-	if !strings.Contains(v.scenario.Target.URL, portPlaceholder) && answers(ctx, t) {
+	if !strings.Contains(v.scenario.Target.URL, portPlaceholder) && preflight.Answers(ctx, t) {
 		return nil, exit.Errorf(exit.Usage, "a server already answers at %s, and would be measured in place of ours; end it, or use {port}", t)
 	}
 	command := v.filled(port)
@@ -202,7 +191,11 @@ func (j *SweepJob) start(ctx context.Context, v *variant, s *scenario.Scenario, 
 		return nil, err
 	}
 	j.Env.Say("waiting for the server to answer")
-	return server, server.Await(ctx, j.Sweep.LaunchTimeout, func(ctx context.Context) bool { return answers(ctx, t) })
+	first := s.EndpointOf(s.Classes()[0])
+	ready := func(ctx context.Context) error {
+		return preflight.Ready(ctx, t, preflight.Options{Model: first.Model, API: first.API})
+	}
+	return server, server.Await(ctx, j.Sweep.LaunchTimeout, ready)
 }
 
 var outOfMemory = regexp.MustCompile(`(?i)out of memory|OutOfMemory|failed to allocate|cannot allocate|bad_alloc|signal: killed`)

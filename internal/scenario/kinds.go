@@ -20,7 +20,7 @@ import (
 func (c *Class) addKindFlags(f *pflag.FlagSet) {
 	f.BoolVar(&c.NoStream, "no-stream", c.NoStream, "ask for each reply in one piece, which has no TTFT or ITL")
 	f.Var(One(&c.BatchSize, "1", upTo(mostBatch, 32)), "batch-size",
-"put `N` inputs or documents in each request, with --api "+nameAPIs(takesBatches))
+		"put `N` inputs or documents in each request, with --api "+nameAPIs(takesBatches))
 	f.Var(One(&c.Images, "", func(text string) (int, error) {
 		if text == "0" {
 			return 0, nil
@@ -83,12 +83,12 @@ func (s *Scenario) CheckKind(c Class, api client.API) error {
 	kind := api.Kind()
 	rules := []rule{
 		{c.BatchSize > 1 && !kind.Batch,
-"--batch-size is for --api " + nameAPIs(takesBatches) + "; add one, or leave it out"},
+			"--batch-size is for --api " + nameAPIs(takesBatches) + "; add one, or leave it out"},
 		{c.BatchSize > 1 && s.Trace.Path != "", "each row of a trace is one request; leave out --batch-size"},
 		{kind.Batch && (c.Turns != nil && c.Turns.Mean() > 1 || c.PrefixTokens > 0 || c.Images > 0 || c.Tools != nil || c.Schema != nil),
 			fmt.Sprintf("the %s API takes only texts; leave out --turns, --prefix-tokens, --images, --tools and --json-schema", api)},
 		{kind.TextOnly && (c.Images > 0 || c.Tools != nil),
-fmt.Sprintf("the %s API carries neither images nor tools; use --api chat", api)},
+			fmt.Sprintf("the %s API carries neither images nor tools; use --api chat", api)},
 		{c.MustCall && c.Tools == nil, "--tool-choice is for tools; add --tools FILE"},
 		{c.Images == 0 && c.ImageSize != workload.Default.ImageSize && s.Mix == nil, "--image-size is that of generated images; add --images 1"},
 		{c.Images*c.ImageSize.Width*c.ImageSize.Height > mostPixels, "a request's images are over the limit of 16 million pixels; lower --images or --image-size"},

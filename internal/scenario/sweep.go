@@ -61,7 +61,15 @@ func (w *Sweep) addDimension(text string) error {
 	if !ok {
 		return errors.New("expected a name and its values; try slots=1,2,4")
 	}
-	return w.addValues(name, strings.Split(values, ","))
+	return w.addList(name, values)
+}
+
+func (w *Sweep) addList(name, list string) error {
+	values, whole := human.SplitList(list)
+	if !whole {
+		return errors.New("a { or [ among the values is never closed; close it, or list the values in a scenario")
+	}
+	return w.addValues(name, values)
 }
 
 func (w *Sweep) addValues(name string, values []string) error {
@@ -131,19 +139,30 @@ func (w *Sweep) loadVary(l loader, n *yaml.Node) error {
 		return nil
 	}
 	for pair := range slices.Chunk(n.Content, 2) {
-		list := resolve(pair[1])
-		values := strings.Split(list.Value, ",")
-		if list.Kind == yaml.SequenceNode {
-			values = nil
-			for _, item := range list.Content {
-				values = append(values, resolve(item).Value)
-			}
-		}
-		if err := w.addValues(pair[0].Value, values); err != nil {
+		if err := w.addNode(pair[0].Value, resolve(pair[1])); err != nil {
 			return l.errorf(pair[0], "vary: %w", err)
 		}
 	}
 	return nil
+}
+
+// addNode takes a list, or its values in one text. A value that has a structure of its own becomes JSON.
+func (w *Sweep) addNode(name string, list *yaml.Node) (err error) {
+	if list.Kind != yaml.SequenceNode {
+		return w.addList(name, list.Value)
+	}
+	values := make([]string, len(list.Content))
+	for i, item := range list.Content {
+		item = resolve(item)
+		values[i] = item.Value
+		if item.Kind != yaml.ScalarNode {
+			values[i], err = asJSON(item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return w.addValues(name, values)
 }
 
 // addListed reads one of a scenario's variants. Any key that is not its own is a value, as are those under "values".

@@ -151,16 +151,24 @@ func (l loader) apply(mapping *yaml.Node, flags *pflag.FlagSet, others map[strin
 	return nil
 }
 
+func asJSON(n *yaml.Node) (string, error) {
+	var fields any
+	decodeErr := n.Decode(&fields)
+	text, err := json.Marshal(fields)
+	if decodeErr != nil || err != nil {
+		return "", errors.New("this cannot be written as JSON; use only text as keys")
+	}
+	return string(text), nil
+}
+
 func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
 	switch {
 	case slices.Contains([]string{"extra-body", "json-schema", "tools"}, f.Name) && (n.Kind == yaml.MappingNode || n.Kind == yaml.SequenceNode):
-		var fields any
-		decodeErr := n.Decode(&fields)
-		text, err := json.Marshal(fields)
-		if decodeErr != nil || err != nil {
-			return errors.New("this cannot be written as JSON; use only text as keys")
+		text, err := asJSON(n)
+		if err != nil {
+			return err
 		}
-		return f.Value.Set(string(text))
+		return f.Value.Set(text)
 	case n.Kind == yaml.MappingNode && (f.Name == "note" || f.Name == "header" || f.Name == "map"):
 		for pair := range slices.Chunk(n.Content, 2) {
 			if err := f.Value.Set(pair[0].Value + "=" + resolve(pair[1]).Value); err != nil {

@@ -90,4 +90,3 @@ func (s *sequence) await() bool {
 	}
 	return true
 }
-

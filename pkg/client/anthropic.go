@@ -1,8 +1,8 @@
 package client
 
 import (
-"net/http"
-"strings"
+	"net/http"
+	"strings"
 )
 
 // Anthropic is Anthropic's /v1/messages.
@@ -10,9 +10,9 @@ const Anthropic API = "anthropic"
 
 var anthropicKind = RequestKind{
 	API: Anthropic, Path: "/messages", KeyHeader: "X-Api-Key", Generates: true,
-	knows: []string{"max_tokens", "ignore_eos", "tools", "tool_choice"},
+	knows:  []string{"max_tokens", "ignore_eos", "tools", "tool_choice"},
 	header: http.Header{"Anthropic-Version": {"2023-06-01"}},
-	build: anthropicBody, expect: expectTokens,
+	build:  anthropicBody, expect: expectTokens,
 	parse: (*event).anthropic, parseWhole: (*event).anthropicWhole,
 }
 

@@ -64,7 +64,7 @@ type Client struct {
 	heldOpen atomic.Int64 // streams in a row that stayed open after their last event
 
 	opts     Options
-	kind *RequestKind
+	kind     *RequestKind
 	template *http.Request
 	pool     *pool
 }

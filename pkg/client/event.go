@@ -16,7 +16,7 @@ type event struct {
 	call    []byte // a tool call's name and arguments
 	scratch []byte
 	// whole says that the event is the entire reply.
-	whole bool
+	whole     bool
 	documents []documentCount
 	facts
 }

@@ -36,14 +36,14 @@ type Request struct {
 
 // Payload is an encoded request, ready to be sent.
 type Payload struct {
-	body, json []byte
+	body, json  []byte
 	contentType string // empty for JSON
-	maxTokens int
-	keepText  bool
-	forced    bool
-	hasTools  bool
-	whole     bool
-	header    http.Header
+	maxTokens   int
+	keepText    bool
+	forced      bool
+	hasTools    bool
+	whole       bool
+	header      http.Header
 	// A batch has so many inputs, and its reply must have so many results.
 	inputs, results int
 	// inputBytes is the size of each, if fewer results are asked for.

@@ -33,7 +33,7 @@ type stream struct {
 	final      bool
 	Result
 
-	kind *RequestKind
+	kind     *RequestKind
 	payload  *Payload
 	event    event
 	summary  bool

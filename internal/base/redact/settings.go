@@ -34,7 +34,7 @@ func (g *Gate) Flag(name, value string) string {
 	case "url", "vs", "metrics-url":
 		return g.URL(value)
 	case "urls":
-		return eachOf(value, g.URL)
+		return eachOf(strings.Split(value, ","), g.URL)
 	case "header", "vs-header":
 		return g.header(value)
 	case "extra-body":
@@ -49,7 +49,8 @@ func (g *Gate) Flag(name, value string) string {
 		if !ok {
 			return value
 		}
-		return varied + "=" + eachOf(values, func(one string) string { return g.Varied(varied, one) })
+		items, _ := human.SplitList(values)
+		return varied + "=" + eachOf(items, func(one string) string { return g.Varied(varied, one) })
 	case "note":
 		key, text, _ := strings.Cut(value, "=")
 		return strings.TrimSuffix(value, text) + g.Note(key, text)
@@ -57,8 +58,7 @@ func (g *Gate) Flag(name, value string) string {
 	return value
 }
 
-func eachOf(list string, hide func(string) string) string {
-	items := strings.Split(list, ",")
+func eachOf(items []string, hide func(string) string) string {
 	for i := range items {
 		items[i] = hide(items[i])
 	}

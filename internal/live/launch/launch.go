@@ -65,23 +65,32 @@ func Start(c Command, logPath string, scrub func(string) string) (*Server, error
 	return s, nil
 }
 
-// Await returns once the server answers. It returns an error if the server ends first, or the time runs out.
-func (s *Server) Await(ctx context.Context, timeout time.Duration, answers func(context.Context) bool) error {
+// Await returns once ready does so without an error. It fails if the server ends first, or the time runs out.
+func (s *Server) Await(ctx context.Context, timeout time.Duration, ready func(context.Context) error) error {
+	const interval = 100 * time.Millisecond
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	var obstacle error
 	for {
-		if answers(waiting) {
+		err := ready(waiting)
+		if err == nil {
 			return nil
-		} else if how, ended := s.Ended(0); ended {
+		}
+		if obstacle == nil || waiting.Err() == nil { // a try that was cut short says less than the one before
+			obstacle = err
+		}
+		if how, ended := s.Ended(0); ended {
 			return errors.New("the server " + how + " before it answered")
-		} else if !clock.Sleep(waiting, 100*time.Millisecond) {
+		}
+		if !clock.Sleep(waiting, interval) {
 			break
 		}
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return fmt.Errorf("the server did not answer within %v; check that it listens on {port}, or raise --launch-timeout", timeout)
+	return fmt.Errorf("the server did not answer within %v: %w; "+
+		"check that it listens on {port}, or raise --launch-timeout", timeout, obstacle)
 }
 
 // Ended waits so long for the server to end by itself, and says how it did.

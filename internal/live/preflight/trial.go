@@ -24,7 +24,7 @@ type trial struct {
 	unlisted bool // the model is not on the server's list
 	// keepsOptions says that they are known to work, so that a refusal is of the request itself.
 	keepsOptions bool
-	otherPaths int // tried so far
+	otherPaths   int // tried so far
 	// Each of these changes is tried once, or once for each token limit, so that trying ends.
 	renamedLimit, mayRenameBack, triedBearer, triedOwnLimit bool
 }

@@ -3,7 +3,6 @@ package scrape
 import (
 	"bytes"
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 
@@ -48,69 +47,100 @@ func (r *reading) add(o *reading) {
 var knownNames = func() map[string]bool {
 	known := map[string]bool{}
 	for _, e := range engines {
-		for _, name := range slices.Concat(e.running, e.inFlight, e.waiting, e.kvUsage, e.hits, e.queries, e.misses, e.preemptions, e.generated, e.drafted, e.accepted, e.acceptance) {
+		for _, name := range slices.Concat(
+			e.running, e.inFlight, e.waiting, e.kvUsage, e.hits, e.queries, e.misses,
+			e.preemptions, e.generated, e.drafted, e.accepted, e.acceptance,
+		) {
 			known[name] = true
 		}
 	}
 	return known
 }()
 
-// parse reads a page in Prometheus's text format. It returns nil if no known engine counts its requests there.
-func parse(body []byte, modelName string) *reading {
-	// Histograms are most of the page, and parsing them would take CPU from the timing.
-	var wanted bytes.Buffer
+// families are a page's series, by their metric's name.
+type families map[string]*dto.MetricFamily
+
+// parseOnly reads some metrics of a page in Prometheus's text format.
+// Histograms are most of a page, and parsing them would take CPU from the timing.
+func parseOnly(body []byte, wanted func(name []byte) bool) families {
+	var kept bytes.Buffer
 	for line := range bytes.Lines(body) {
-		if end := bytes.IndexAny(line, "{ "); end > 0 && knownNames[string(line[:end])] {
-			wanted.Write(bytes.TrimSpace(line))
-			wanted.WriteByte('\n')
+		if end := bytes.IndexAny(line, "{ "); end > 0 && wanted(line[:end]) {
+			kept.Write(bytes.TrimSpace(line))
+			kept.WriteByte('\n')
 		}
 	}
 	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, _ := parser.TextToMetricFamilies(&wanted) // what came before a fault is still good
-	// A model's series may be missing until it has counted something, and another's must not stand in for it.
-	ours := hasLabel(modelLabels, modelName)
-	named := modelName != "" && slices.ContainsFunc(slices.Collect(maps.Values(families)), func(f *dto.MetricFamily) bool { return slices.ContainsFunc(f.GetMetric(), ours) })
-	others := func(s *dto.Metric) bool {
-		labelled := slices.ContainsFunc(s.GetLabel(), func(l *dto.LabelPair) bool { return slices.Contains(modelLabels, l.GetName()) })
-		return named && labelled && !ours(s)
-	}
-	values := func(names []string) []float64 {
-		for _, name := range names {
-			if found := distinctValues(slices.DeleteFunc(slices.Clone(families[name].GetMetric()), others)); found != nil {
-				return found
-			}
-		}
-		return nil
-	}
-	total := func(names []string) float64 { return floats.Sum(values(names)) }
+	page, _ := parser.TextToMetricFamilies(&kept) // what came before a fault is still good
+	return page
+}
 
-	for _, e := range engines {
-		if values(e.running) == nil && values(e.inFlight) == nil {
-			continue
+// keepModel drops the series of other models, if the page has any of this one.
+// A model's series may be missing until it has counted something, and another's must not stand in for it.
+func (f families) keepModel(name string) {
+	ours, listed := hasLabel(modelLabels, name), false
+	for _, family := range f {
+		listed = listed || slices.ContainsFunc(family.GetMetric(), ours)
+	}
+	if name == "" || !listed {
+		return
+	}
+	namesModel := func(l *dto.LabelPair) bool { return slices.Contains(modelLabels, l.GetName()) }
+	for _, family := range f {
+		family.Metric = slices.DeleteFunc(family.Metric, func(s *dto.Metric) bool {
+			return slices.ContainsFunc(s.GetLabel(), namesModel) && !ours(s)
+		})
+	}
+}
+
+// values are those of the first of the names that has any.
+func (f families) values(names []string) []float64 {
+	for _, name := range names {
+		if found := distinctValues(slices.Clone(f[name].GetMetric())); found != nil {
+			return found
 		}
-		r := &reading{running: total(e.running), waiting: total(e.waiting), hits: total(e.hits), queries: total(e.queries), lags: e.lags}
-		if e.inFlight != nil {
-			r.running = max(0, total(e.inFlight)-r.waiting)
-		}
-		if e.misses != nil {
-			r.queries = r.hits + total(e.misses)
-		}
-		if usage := values(e.kvUsage); usage != nil {
-			r.kvUsage = new(slices.Max(usage)) // the fullest cache is the one that preempts
-		}
-		if values(e.preemptions) != nil {
-			r.preemptions = new(total(e.preemptions))
-		}
-		if values(e.generated) != nil {
-			r.generated = new(total(e.generated))
-		}
-		r.drafted, r.accepted = total(e.drafted), total(e.accepted)
-		if shares := values(e.acceptance); shares != nil {
-			r.acceptance = floats.Sum(shares) / float64(len(shares))
-		}
-		return r
 	}
 	return nil
+}
+
+func (f families) total(names []string) float64 { return floats.Sum(f.values(names)) }
+
+// parse returns nil if no known engine counts its requests on the page.
+func parse(body []byte, modelName string) *reading {
+	page := parseOnly(body, func(name []byte) bool { return knownNames[string(name)] })
+	page.keepModel(modelName)
+	for _, e := range engines {
+		if page.values(e.running) != nil || page.values(e.inFlight) != nil {
+			return page.readAs(e)
+		}
+	}
+	return nil
+}
+
+func (f families) readAs(e engine) *reading {
+	r := &reading{
+		running: f.total(e.running), waiting: f.total(e.waiting), hits: f.total(e.hits), queries: f.total(e.queries),
+		drafted: f.total(e.drafted), accepted: f.total(e.accepted), lags: e.lags,
+	}
+	if e.inFlight != nil {
+		r.running = max(0, f.total(e.inFlight)-r.waiting)
+	}
+	if e.misses != nil {
+		r.queries = r.hits + f.total(e.misses)
+	}
+	if usage := f.values(e.kvUsage); usage != nil {
+		r.kvUsage = new(slices.Max(usage)) // the fullest cache is the one that preempts
+	}
+	if f.values(e.preemptions) != nil {
+		r.preemptions = new(f.total(e.preemptions))
+	}
+	if f.values(e.generated) != nil {
+		r.generated = new(f.total(e.generated))
+	}
+	if shares := f.values(e.acceptance); shares != nil {
+		r.acceptance = floats.Sum(shares) / float64(len(shares))
+	}
+	return r
 }
 
 // distinctValues gives one value for each part of the server that has requests of its own.

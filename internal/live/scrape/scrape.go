@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -46,6 +47,25 @@ const (
 	edgeTimeout   = time.Second
 	sampleTimeout = 5 * time.Second
 )
+
+// Page says whose metrics an address has.
+type Page struct {
+	Engine, GPU bool
+	// Other says that it has metrics, and none of those. Asking again would not change that.
+	Other bool
+}
+
+var anySeries = regexp.MustCompile(`(?m)^[a-zA-Z_:][\w:]*(\{.*\})? [-+]?\d`)
+
+// Identify reads a page once. One that gives no reply has no metrics.
+func Identify(ctx context.Context, t *target.Target, url string) Page {
+	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
+	defer cancel()
+	reply, _ := t.Call(ctx, url, nil)
+	p := Page{Engine: parse(reply.Body, "") != nil, GPU: len(parseGPUs(reply.Body)) > 0}
+	p.Other = !p.Engine && !p.GPU && reply.Status == http.StatusOK && anySeries.Match(reply.Body)
+	return p
+}
 
 // Prepare notes where the server's counters stand before a level sends anything.
 func (s *Scraper) Prepare(ctx context.Context) { s.baseline = s.read(ctx, edgeTimeout) }
