@@ -1,4 +1,4 @@
-package cli
+package cli_test
 
 import (
 	"bytes"
@@ -21,7 +21,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/loadtest/loadtest/internal/cli"
 	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/internal/testutil/rig"
 	"github.com/loadtest/loadtest/internal/testutil/testnet"
 )
 
@@ -29,7 +31,7 @@ import (
 
 // flagsOf has each command's flags, by its name. That of the root is empty.
 func flagsOf() map[string]*pflag.FlagSet {
-	root := (&App{Getenv: func(string) string { return "" }}).commands()
+	root := (&cli.App{Getenv: func(string) string { return "" }}).Commands()
 	all := map[string]*pflag.FlagSet{}
 	for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {
 		all[strings.TrimSpace(strings.TrimPrefix(cmd.CommandPath(), "loadtest"))] = cmd.Flags()
@@ -66,19 +68,20 @@ func sample(t testing.TB, f *pflag.Flag) string {
 func TestEveryFlagTakesOneValueOrAddsUp(t *testing.T) {
 	repeatable := strings.Fields(`concurrency rate slo urls header note map metrics-url vary metric vs-header`)
 	ofProfile := strings.Fields(`model trace label batch threads ubatch-size flash-attn cache-type`)
-	virtual(t, func(r *rig) {
+	rig.Virtual(t, func(r *rig.Rig) {
 		for command, flags := range flagsOf() {
 			flags.VisitAll(func(f *pflag.Flag) {
 				// Were a line accepted, the unknown flag would still keep it from running.
-				res := r.run(command, "--"+f.Name+"=", "--unknown")
-				assert.Contains(r, res.stderr, "--"+f.Name+": its value is empty", command)
+				res := r.Run(command, "--"+f.Name+"=", "--unknown")
+				assert.Contains(r, res.Stderr, "--"+f.Name+": its value is empty", command)
 
-				adds := slices.Contains(repeatable, f.Name) || command == "profile" && slices.Contains(ofProfile, f.Name)
+				adds := slices.Contains(repeatable, f.Name) ||
+					command == "profile" && slices.Contains(ofProfile, f.Name)
 				require.Equal(r, adds, scenario.Repeatable(f), "%s --%s", command, f.Name)
 				if !adds {
-					res = r.run(command, sample(r, f), sample(r, f), "--unknown")
-					assert.Equal(r, 2, res.code)
-					assert.Contains(r, res.stderr, "--"+f.Name+": it is given twice", command)
+					res = r.Run(command, sample(r, f), sample(r, f), "--unknown")
+					assert.Equal(r, 2, res.Code)
+					assert.Contains(r, res.Stderr, "--"+f.Name+": it is given twice", command)
 				}
 			})
 		}
@@ -87,13 +90,13 @@ func TestEveryFlagTakesOneValueOrAddsUp(t *testing.T) {
 
 // outcome runs a command in a new folder, and returns all that it sent, printed and wrote, less what is random.
 func outcome(t *testing.T, saved fs.FS, line string, more ...string) (code int, seen string) {
-	virtual(t, func(r *rig) {
+	rig.Virtual(t, func(r *rig.Rig) {
 		require.NoError(r, os.CopyFS(".", saved))
-		r.env["KEY"] = "a-key-of-some-length"
+		r.Env["KEY"] = "a-key-of-some-length"
 		var mu sync.Mutex
 		var log []string
-		server := r.simulator("jitter=0,context=256")
-		r.serve(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		server := r.Simulator("jitter=0,context=256")
+		r.Serve(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			body, _ := io.ReadAll(req.Body)
 			req.Body = io.NopCloser(bytes.NewReader(body))
 			headers := slices.Sorted(maps.Keys(req.Header))
@@ -102,17 +105,17 @@ func outcome(t *testing.T, saved fs.FS, line string, more ...string) (code int, 
 			mu.Unlock()
 			server.ServeHTTP(w, req)
 		}))
-		res := r.run(line, more...)
+		res := r.Run(line, more...)
 		mu.Lock()
 		defer mu.Unlock()
 		slices.Sort(log)
 		require.NoError(r, filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
 			if log = append(log, path); strings.Contains(filepath.Ext(path), "json") {
-				log = append(log, onlySaved.FindAllString(r.read(path), 1)...)
+				log = append(log, onlySaved.FindAllString(r.Read(path), 1)...)
 			}
 			return err
 		}))
-		code, seen = res.code, fmt.Sprint(res.code, log, echo.ReplaceAllString(res.stdout, ""), res.stderr)
+		code, seen = res.Code, fmt.Sprint(res.Code, log, echo.ReplaceAllString(res.Stdout, ""), res.Stderr)
 	})
 	return code, seen
 }
@@ -139,14 +142,15 @@ var (
 
 // flagInputs makes the files that the commands below name.
 func flagInputs(t *testing.T) (saved fs.FS) {
-	virtual(t, func(r *rig) {
-		r.write("rows.csv", "prompt,other,model\nask,\xa5ther,m1\nmore,words,m2\n")
-		r.write("trace.csv", "timestamp,input_length,output_length\n0,20,2\n1,300,2\n2,20,2\n")
-		r.write("stages.yaml", "stages: [{rate: 20/s, duration: 100ms}, {rate: 50/s, duration: 100ms}]\noutput-tokens: 2")
-		r.write("mix.yaml", "requests: 6\nclasses: [{name: a, output-tokens: 2}, {name: b, api: embeddings}]")
-		r.modelFile(4)
-		r.simulate("jitter=0")
-		require.Equal(r, 0, r.run("-c 2 -n 4 --output-tokens 2 --slo e2e<1us --no-fail --out one").code)
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Write("rows.csv", "prompt,other,model\nask,\xa5ther,m1\nmore,words,m2\n")
+		r.Write("trace.csv", "timestamp,input_length,output_length\n0,20,2\n1,300,2\n2,20,2\n")
+		r.Write("stages.yaml",
+			"stages: [{rate: 20/s, duration: 100ms}, {rate: 50/s, duration: 100ms}]\noutput-tokens: 2")
+		r.Write("mix.yaml", "requests: 6\nclasses: [{name: a, output-tokens: 2}, {name: b, api: embeddings}]")
+		r.ModelFile(4)
+		r.Simulate("jitter=0")
+		require.Equal(r, 0, r.Run("-c 2 -n 4 --output-tokens 2 --slo e2e<1us --no-fail --out one").Code)
 		dir, _ := os.Getwd()
 		saved = os.DirFS(dir)
 	})
@@ -162,7 +166,7 @@ const latent = `timeout grace max-in-flight context requests duration min-time `
 const untried = `sim prometheus-listen launch `
 
 func TestEveryFlagChangesSomethingOrIsRefused(t *testing.T) {
-	skipIfShort(t)
+	rig.SkipIfShort(t)
 	saved, all := flagInputs(t), flagsOf()
 	const brief = " --warmup 0 --no-save --output-tokens 2"
 	const agent = ` --turns 2 --prefix-tokens 9 --images 1 --image-size 4x4 --tools {"name":"f"}`
@@ -208,8 +212,8 @@ func TestEveryFlagChangesSomethingOrIsRefused(t *testing.T) {
 // These commands are too slow to run once for each flag, or need a model's file. So each lists the flags that it uses.
 func TestTheSlowCommandsRefuseEveryFlagThatTheyDoNotUse(t *testing.T) {
 	all := flagsOf()
-	virtual(t, func(r *rig) {
-		r.write("levels.csv", "")
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Write("levels.csv", "")
 		for line, used := range map[string]string{
 			"fit": `out budget max-in-flight json quiet url sim model api api-key-env header extra-body ignore-eos timeout http
 				prompt-tokens output-tokens prefix-tokens turns dataset tools trace context session-header
@@ -220,9 +224,9 @@ func TestTheSlowCommandsRefuseEveryFlagThatTheyDoNotUse(t *testing.T) {
 		} {
 			all[strings.Fields(line)[0]].VisitAll(func(f *pflag.Flag) {
 				if !slices.Contains(strings.Fields(used), f.Name) {
-					res := r.run(line, sample(r, f))
-					assert.Equal(r, 2, res.code, "%s --%s", line, f.Name)
-					assert.Contains(r, res.stderr, "--"+f.Name, line)
+					res := r.Run(line, sample(r, f))
+					assert.Equal(r, 2, res.Code, "%s --%s", line, f.Name)
+					assert.Contains(r, res.Stderr, "--"+f.Name, line)
 				}
 			})
 		}

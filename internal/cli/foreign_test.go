@@ -1,4 +1,4 @@
-package cli
+package cli_test
 
 import (
 	"os"
@@ -7,28 +7,32 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/loadtest/loadtest/internal/cli"
+	"github.com/loadtest/loadtest/internal/testutil/rig"
 )
 
 func TestOtherToolsFlagsLeadToOurs(t *testing.T) {
 	docs, err := os.ReadFile("../../docs/other-tools.md")
 	require.NoError(t, err)
-	virtual(t, func(r *rig) {
-		help := r.run("run --help").stdout
-		for _, f := range foreignFlags {
-			for name := range strings.FieldsSeq(f.theirs) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		help := r.Run("run --help").Stdout
+		for theirs, advice := range cli.ForeignAdvice() {
+			for name := range strings.FieldsSeq(theirs) {
 				flag := "--"[:min(2, len(name))] + name
-				res := r.run(flag + " hush")
-				assert.Equal(r, 2, res.code)
-				assert.Equal(r, `loadtest: unknown flag "`+flag+`"; `+f.advice+"\n", res.stderr)
+				res := r.Run(flag + " hush")
+				assert.Equal(r, 2, res.Code)
+				assert.Equal(r, `loadtest: unknown flag "`+flag+`"; `+advice+"\n", res.Stderr)
 			}
-			for _, ours := range flagName.FindAllString(f.advice, -1) {
+			for _, ours := range cli.FlagName.FindAllString(advice, -1) {
 				assert.Regexp(r, ours+`[ \[]`, help)
 			}
-			assert.True(r, strings.Contains(string(docs), "`--"+strings.Fields(f.theirs)[0]) || f.theirs == "H", "the docs lack %s", f.theirs)
+			assert.True(r, strings.Contains(string(docs), "`--"+strings.Fields(theirs)[0]) || theirs == "H",
+				"the docs lack %s", theirs)
 		}
-		assert.NotContains(r, r.run("--api-key=hush").stderr, "hush")
-		assert.Contains(r, r.run("bench serve --num-prompts 10").stderr, "use --requests")
-		assert.NotContains(r, r.run("capacity --request-rate 2").stderr, "use --rate", "that command has no such flag")
-		assert.Contains(r, r.run("-model x").stderr, "long flags take two dashes")
+		assert.NotContains(r, r.Run("--api-key=hush").Stderr, "hush")
+		assert.Contains(r, r.Run("bench serve --num-prompts 10").Stderr, "use --requests")
+		assert.NotContains(r, r.Run("capacity --request-rate 2").Stderr, "use --rate", "that command has no such flag")
+		assert.Contains(r, r.Run("-model x").Stderr, "long flags take two dashes")
 	})
 }

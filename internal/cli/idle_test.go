@@ -1,4 +1,4 @@
-package cli
+package cli_test
 
 import (
 	"path/filepath"
@@ -9,12 +9,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/testutil/mock"
+	"github.com/loadtest/loadtest/internal/testutil/rig"
 	"github.com/loadtest/loadtest/internal/testutil/testnet"
 )
 
 // idleInputs writes the files that the commands below name.
-func (r *rig) idleInputs() {
-	r.modelFile(4)
+func idleInputs(r *rig.Rig) {
+	r.ModelFile(4)
 	for name, text := range map[string]string{
 		"a.txt":       "one\ntwo\n",
 		"trace.csv":   "timestamp,input_length,output_length\n0,20,2\n1,20,2\n",
@@ -29,14 +31,14 @@ func (r *rig) idleInputs() {
 		"day.yaml": "output-tokens: 2\nslo: e2e<1s\n" +
 			"stages: [{name: night, rate: 5/s, duration: 2s}, {name: launch, rate: 20/s, duration: 1s}]",
 	} {
-		r.write(name, text)
+		r.Write(name, text)
 	}
 }
 
 // The rig's server fails the test on any request.
 func TestAFlagThatWouldBeDroppedIsRefusedWithItsCause(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.idleInputs()
+	rig.Virtual(t, func(r *rig.Rig) {
+		idleInputs(r)
 		const sweep, search = "sweep --vary seed=1,2 ", " --slo e2e<1s"
 		for _, c := range [][2]string{
 			{"--url a.invalid --url b.invalid", "--url: it is given twice"},
@@ -96,10 +98,10 @@ func TestAFlagThatWouldBeDroppedIsRefusedWithItsCause(t *testing.T) {
 			{"sweep day.yaml --vary duration=1s,2s", "--duration would give each variant another part"},
 			{"compare day.yaml --vs b.invalid -c 2", "--concurrency would drop the stages"},
 		} {
-			res := r.run(c[0])
-			assert.Equal(r, 2, res.code, c[0])
-			assert.Contains(r, res.stderr, c[1], c[0])
-			assert.Equal(r, 1, strings.Count(res.stderr, "\n"), res.stderr)
+			res := r.Run(c[0])
+			assert.Equal(r, 2, res.Code, c[0])
+			assert.Contains(r, res.Stderr, c[1], c[0])
+			assert.Equal(r, 1, strings.Count(res.Stderr, "\n"), res.Stderr)
 		}
 		saved, _ := filepath.Glob("results/*")
 		assert.Empty(r, saved)
@@ -107,9 +109,9 @@ func TestAFlagThatWouldBeDroppedIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestAFlagThatSomethingUsesIsTaken(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.idleInputs()
-		r.write("half.yaml", "classes: [{name: a}, {name: b, dataset: a.txt, api: embeddings}]")
+	rig.Virtual(t, func(r *rig.Rig) {
+		idleInputs(r)
+		r.Write("half.yaml", "classes: [{name: a}, {name: b, dataset: a.txt, api: embeddings}]")
 		for _, line := range []string{
 			"run half.yaml --prompt-tokens 9 --output-tokens 9 --batch-size 2",
 			`--dataset a.txt --turns 2 --tools {"name":"f"} --prompt-tokens 9`,
@@ -120,29 +122,29 @@ func TestAFlagThatSomethingUsesIsTaken(t *testing.T) {
 			"run replay.yaml --trace trace.csv --speed 2",
 			"sweep --vary api=embeddings,chat --output-tokens 9",
 		} {
-			res := r.run(line, "--dry-run")
-			assert.Equal(r, 0, res.code, line)
-			assert.NotContains(r, res.stderr, "does not use", line)
+			res := r.Run(line, "--dry-run")
+			assert.Equal(r, 0, res.Code, line)
+			assert.NotContains(r, res.Stderr, "does not use", line)
 		}
 	})
 }
 
 func TestAFlagStillOverridesAKeyOfTheSameName(t *testing.T) {
-	virtual(t, func(r *rig) {
-		m := &mock{}
-		r.serve(m)
-		r.write("a.yaml", "rate: 1/s\nnote: {gpu: a, os: b}\nheader: {X-Team: a}\nurl: "+testnet.URL+"/other")
-		run := r.json(0, "run a.yaml -c 1 -n 1 --note gpu=c --header X-Team:d --url "+testnet.URL)
+	rig.Virtual(t, func(r *rig.Rig) {
+		m := &mock.Server{}
+		r.Serve(m)
+		r.Write("a.yaml", "rate: 1/s\nnote: {gpu: a, os: b}\nheader: {X-Team: a}\nurl: "+testnet.URL+"/other")
+		run := r.JSON(0, "run a.yaml -c 1 -n 1 --note gpu=c --header X-Team:d --url "+testnet.URL)
 		assert.Equal(r, map[string]string{"gpu": "c", "os": "b"}, run.Method.Notes)
-		assert.Equal(r, []string{"d"}, m.log[0].Headers["X-Team"])
+		assert.Equal(r, []string{"d"}, m.Log[0].Headers["X-Team"])
 		assert.Equal(r, results.Closed, run.Levels[0].Load.Mode)
 	})
 }
 
 func TestWhatIsLeftOutOfAScenarioIsNamed(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.idleInputs()
-		r.simulate("quick")
+	rig.Virtual(t, func(r *rig.Rig) {
+		idleInputs(r)
+		r.Simulate("quick")
 		const unused = " has keys that this command does not use: "
 		const cut = "day.yaml has stages that --duration or --requests cuts short or leaves out: "
 		for line, want := range map[string]string{
@@ -154,17 +156,17 @@ func TestWhatIsLeftOutOfAScenarioIsNamed(t *testing.T) {
 			"predict fit.json day.yaml -n 5":         cut + "night, launch.",
 			"sweep day.yaml --vary seed=1,2 -d 2.5s": cut + "launch.",
 		} {
-			res := r.run(line, "--quiet")
-			assert.NotEqual(r, 2, res.code, res.stderr)
-			assert.Equal(r, want, strings.Split(res.stderr, "\n")[0], line)
+			res := r.Run(line, "--quiet")
+			assert.NotEqual(r, 2, res.Code, res.Stderr)
+			assert.Equal(r, want, strings.Split(res.Stderr, "\n")[0], line)
 		}
 	})
 }
 
 func TestTheStagesOfABuiltInScenarioDoNotGiveWayToAnSLO(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.modelFile(64)
-		run := r.json(0, "predict fit.json spike --slo e2e<1m --no-save")
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.ModelFile(64)
+		run := r.JSON(0, "predict fit.json spike --slo e2e<1m --no-save")
 		require.Nil(r, run.Capacity)
 		assert.Len(r, run.Levels[0].Stages, 4)
 	})

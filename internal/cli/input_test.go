@@ -1,17 +1,17 @@
-package cli
+package cli_test
 
 import (
-	"io"
-	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/loadtest/loadtest/internal/testutil/mock"
+	"github.com/loadtest/loadtest/internal/testutil/rig"
 )
 
 func TestBadInputExits2BeforeAnyRequest(t *testing.T) {
-	virtual(t, func(r *rig) {
+	rig.Virtual(t, func(r *rig.Rig) {
 		for line, want := range map[string]string{
 			"--rate fast":                 `--rate: "fast" is not a rate; try 2/s`,
 			"--rate 1,,2":                 `"" is not a rate; try 2/s`,
@@ -46,113 +46,88 @@ func TestBadInputExits2BeforeAnyRequest(t *testing.T) {
 			"report nowhere":              "no saved run",
 			"serve --slots 0":             "try slots=4",
 		} {
-			res := r.run(line)
-			assert.Equal(r, 2, res.code, line)
-			assert.Contains(r, res.stderr, want, line)
-			assert.Equal(r, 1, strings.Count(res.stderr, "\n"), line)
-			assert.Empty(r, res.stdout, line)
+			res := r.Run(line)
+			assert.Equal(r, 2, res.Code, line)
+			assert.Contains(r, res.Stderr, want, line)
+			assert.Equal(r, 1, strings.Count(res.Stderr, "\n"), line)
+			assert.Empty(r, res.Stdout, line)
 		}
 		assert.NoDirExists(r, "results")
 	})
 }
 
-// routes answers each path with a status and a body, and passes the rest on.
-func routes(rest http.Handler, replies map[string]string) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		reply, ok := replies[r.URL.Path]
-		if !ok {
-			rest.ServeHTTP(w, r)
-			return
+func TestMistakesInAKindOfRequest(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Write("tools.json", mock.SearchTool)
+		r.Write("example.json", `{"city": "Rome"}`)
+		r.Write("broken.json", "{\n\"api_key\": \"hunter2hunter2\",\n}")
+		r.Write("outside.json", `{"$ref": "file:///tools.json"}`)
+		for line, want := range map[string]string{
+			"--batch-size 4":                       "--batch-size is for --api embeddings or rerank",
+			"--api rerank --turns 2":               "takes only texts",
+			"--api completions --tools tools.json": "carries neither",
+			"--images 64 --image-size 4096x4096":   "limit of 16 million pixels",
+			"--image-size big":                     "try 512x512",
+			"--abandon 0.1@2s":                     "try 10%@2s",
+			"--json-schema example.json":           "no JSON schema",
+			"--json-schema outside.json":           "under $defs",
+			"--tools example.json":                 "has no name",
+			"--extra-body @broken.json":            "broken.json is not valid JSON at line 3",
+			"--prompt-tokens lognormal:512":        "lognormal:512~400",
+			"--urls a,,b":                          "not a server's URL",
+			"--session-header X-Id:7":              "only the name",
+		} {
+			res := r.Run(line)
+			assert.Equal(r, 2, res.Code, line)
+			assert.Contains(r, res.Stderr, want)
+			assert.NotContains(r, res.Stderr, "hunter2")
 		}
-		status := map[string]int{"200": 200, "308": 308, "400": 400, "401": 401, "404": 404, "500": 500}[reply[:3]]
-		w.Header().Set("Location", "https://elsewhere.invalid/v1")
-		w.WriteHeader(status)
-		_, _ = io.WriteString(w, reply[3:])
-	}
-}
-
-const models, chat = "/v1/models", "/v1/chat/completions"
-
-func TestThePreflightStopsQuicklyWithOneSentence(t *testing.T) {
-	for _, c := range []struct {
-		replies map[string]string
-		line    string
-		code    int
-		want    string
-	}{
-		{map[string]string{chat: "404"}, "--model moc -q", 3, `no model "moc"; give --model one of: mock`},
-		{map[string]string{models: `200{"data":[{"id":"a"},{"id":"b"}]}`}, "", 2, "several models; give --model one of: a, b"},
-		{map[string]string{models: `200{"data":[]}`}, "", 3, "has no model; load one"},
-		{map[string]string{models: "404"}, "", 3, "check that --url is an LLM server's"},
-		{map[string]string{models: "200<html>", chat: "200<html>"}, "--model m", 3, "an HTML page); check --url"},
-		{map[string]string{models: "401"}, "", 3, "wants a key; put it in LOADTEST_API_KEY"},
-		{map[string]string{chat: "401"}, "--header Authorization:wrong", 3, "refused the credentials"},
-		{map[string]string{chat: "308"}, "", 3, "redirected to https://elsewhere.invalid/v1"},
-		{map[string]string{chat: `500{"error":"no memory"}`}, "", 3, "(http_500: no memory); see the server's log"},
-	} {
-		virtual(t, func(r *rig) {
-			m := &mock{}
-			r.serve(routes(m, c.replies))
-			res := r.run("-c 1 " + c.line)
-			assert.Equal(r, c.code, res.code, c.want)
-			assert.Contains(r, res.stderr, c.want)
-			assert.Equal(r, 1, strings.Count(res.stderr, "\n"), res.stderr)
-			assert.Less(r, res.took, 3*time.Second)
-			assert.Empty(r, m.log)
-			assert.NoDirExists(r, "results")
-		})
-	}
-}
-
-func TestASilentServerIsGivenUpInSeconds(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.serve(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { <-req.Context().Done() }))
-		res := r.run("-c 1")
-		assert.Equal(r, 3, res.code)
-		assert.Equal(r, 5*time.Second, res.took)
-		assert.Contains(r, res.stderr, "try the simulator with --sim")
 	})
 }
 
-func TestThePreflightRecognisesServers(t *testing.T) {
-	ollama := map[string]string{
-		models:         `200{"data":[{"id":"other:latest","owned_by":"library"}]}`,
-		"/api/version": `200{"version":"0.24.0"}`,
-		"/api/tags":    `200{"models":[{"name":"other:latest"},{"name":"tiny:latest"}]}`,
-		"/api/ps":      `200{"models":[{"name":"tiny:latest","context_length":4096,"details":{"quantization_level":"F16"}}]}`,
-		"/api/chat":    `200{"message":{"content":"a"},"done":true}`,
-	}
-	llama := map[string]string{
-		models:   `200{"data":[{"id":"tiny","owned_by":"llamacpp"}]}`,
-		"/props": `200{"build_info":"b1","total_slots":2,"model_path":"/home/x/m-Q4_K_M.gguf","default_generation_settings":{"n_ctx":512}}`,
-	}
-	virtual(t, func(r *rig) {
-		r.serve(routes(&mock{}, ollama))
-		for _, line := range []string{"", "--model TINY"} {
-			m := r.json(0, "-c 1 -n 1 "+line).Method
-			assert.Equal(r, []any{"ollama", "tiny:latest", false}, []any{m.API, m.Model, m.IgnoreEOS})
-			assert.Equal(r, []any{"ollama", "0.24.0", "F16", 4096}, []any{m.Server.Kind, m.Server.Version, m.Server.Quantization, m.Server.Context})
+func TestRequestsTooLargeForMemoryAreRefusedAtOnce(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) { // its server fails the test if it is asked for anything
+		r.Write("long.txt", strings.Repeat("word ", 20_000))
+		r.Write("lengths.csv", "input_tokens,output_tokens\n5000000,1\n")
+		const one, all = "over the limit of 10,000,000", "over the limit of 4 GB"
+		for line, want := range map[string]string{
+			"--api embeddings --batch-size 10000 --prompt-tokens 100000":       one,
+			"--api rerank --batch-size 10000 --prompt-tokens 100000 --dry-run": one,
+			"--api embeddings --batch-size 10000 --dataset long.txt":           one,
+			"--prefix-tokens 1000000000":                                       one,
+			"--turns 1000 --prompt-tokens 1000000":                             one,
+			"-c 200 --prompt-tokens 10000000":                                  all,
+			"-c 200 --dataset lengths.csv":                                     all,
+			"-c 220 --images 1 --image-size 4096":                              all,
+		} {
+			res := r.Run(line)
+			assert.Equal(r, 2, res.Code, line)
+			assert.Contains(r, res.Stderr, want, line)
 		}
-		m := &mock{}
-		r.serve(routes(m, llama))
-		s := r.json(0, "-c 1 -n 1").Method.Server
-		assert.Equal(r, []any{"llama-server", "b1", "Q4_K_M", 512, 2}, []any{s.Kind, s.Version, s.Quantization, s.Context, s.Slots})
-		assert.Equal(r, true, m.log[0].Body["ignore_eos"])
 	})
 }
 
-func TestThePreflightDropsAFieldThatIsRefused(t *testing.T) {
-	virtual(t, func(r *rig) {
-		m := &mock{}
-		r.serve(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-			body, _ := io.ReadAll(req.Body)
-			req.Body = io.NopCloser(strings.NewReader(string(body)))
-			if strings.Contains(string(body), "stream_options") {
-				http.Error(w, `{"error":"unknown field stream_options"}`, http.StatusBadRequest)
-				return
-			}
-			m.ServeHTTP(w, req)
-		}))
-		assert.Equal(r, 2, r.level(0, "-c 1 -n 2").Requests.OK)
+func TestABadScenarioNamesItsLine(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		for want, text := range map[string]string{
+			`bad.yaml:2: unknown key "concurency"; did you mean "concurrency"?`: "seed: 1\nconcurency: 2",
+			`bad.yaml:3: unknown key "wieght"; did you mean "weight"?`:          "classes:\n- name: a\n  wieght: 2",
+			`bad.yaml:1: rate: "fast" is not a rate`:                            "rate: fast",
+			`bad.yaml:2: "rate" is already set on line 1`:                       "rate: 1\nRATE: 2",
+			"bad.yaml:1: duration: expected one value":                          "duration: [1s, 2s]",
+			"bad.yaml:1: rate: expected a plain list":                           "rate: &a [*a]",
+			"bad.yaml:2: a stage needs a rate and a duration":                   "stages:\n- rate: 1",
+			"bad.yaml:1: a class needs a name of its own":                       "classes: [{weight: 1}]",
+			"bad.yaml:1: expected keys and values":                              "- 1",
+			"is not valid YAML (line 2":                                         "slo:\n\t- a",
+			"more than one YAML document":                                       "seed: 1\n---\nseed: 2",
+			"is empty":                                                          "# nothing",
+		} {
+			r.Write("bad.yaml", text)
+			res := r.Run("run bad.yaml")
+			assert.Equal(r, 2, res.Code, want)
+			assert.Contains(r, res.Stderr, want)
+		}
+		assert.Contains(r, r.Run("run chta").Stderr, "try one of: agent, agent-tools, chat")
 	})
 }

@@ -1,4 +1,4 @@
-package cli
+package cli_test
 
 import (
 	"encoding/json"
@@ -12,28 +12,30 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/loadtest/loadtest/internal/profile"
+	"github.com/loadtest/loadtest/internal/testutil/rig"
 )
 
 // A profile that the first release saved. Never make it again: every later release must open this one.
 var firstProfile, _ = filepath.Abs("../profile/testdata/format1.json")
 
 // withProfile puts the saved profile in the test's folder as p.json, with pairs of texts replaced.
-func withProfile(t *testing.T, replaced ...string) *rig {
-	r := actual(t)
+func withProfile(t *testing.T, replaced ...string) *rig.Rig {
+	r := rig.Actual(t)
 	saved, err := os.ReadFile(firstProfile)
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile("p.json", []byte(strings.NewReplacer(replaced...).Replace(string(saved))), 0o666))
 	require.NoError(t, os.WriteFile("t.json", []byte(`{"traceEvents":[
 		{"ph":"X","cat":"user_annotation","name":"step[DECODE bs=4]","pid":1,"tid":1,"ts":0,"dur":900},
 		{"ph":"X","cat":"cuda_runtime","name":"cudaGraphLaunch","pid":1,"tid":1,"ts":10,"dur":5,"args":{"correlation":1}},
-		{"ph":"X","cat":"kernel","name":"gemm_`+strings.Repeat("long", 50)+`","ts":2000,"dur":8000,"args":{"correlation":1}}]}`), 0o666))
+		{"ph":"X","cat":"kernel","name":"gemm_`+strings.Repeat("long", 50)+
+		`","ts":2000,"dur":8000,"args":{"correlation":1}}]}`), 0o666))
 	return r
 }
 
 func TestAProfileOfFormat1Opens(t *testing.T) {
 	r := withProfile(t)
-	res := r.run("profile p.json --top 3")
-	require.Zero(t, res.code, res.stderr)
+	res := r.Run("profile p.json --top 3")
+	require.Zero(t, res.Code, res.Stderr)
 	for _, want := range []string{
 		"tiny: llama F16, AMD EPYC, 1 thread",
 		"PREFILL Time 30.0 ms in 1 pass for 16 tokens: 1.88 ms per token",
@@ -44,48 +46,49 @@ func TestAProfileOfFormat1Opens(t *testing.T) {
 		"3 3.56 11.9% 5.38 18.6% 1.63 MiB 1 KiB",
 		"4 KiB (4,096 bytes) per token; decode added 32 KiB 96 KiB used of 1 MiB reserved",
 	} {
-		assert.Contains(t, oneLine(res.stdout), want)
+		assert.Contains(t, rig.OneLine(res.Stdout), want)
 	}
 	saved, err := os.ReadFile("p.json")
 	require.NoError(t, err)
 	var was any
 	require.NoError(t, json.Unmarshal(saved, &was))
-	keeps(t, "profile", was, *decode[any](r, 0, "profile p.json"))
+	rig.Keeps(t, "profile", was, *rig.Decode[any](r, 0, "profile p.json"))
 }
 
 func TestProfilesSideBySide(t *testing.T) {
 	r := withProfile(t)
-	res := r.run("profile p.json --trace t.json --label cpu --label gpu --html both.html")
-	require.Zero(t, res.code, res.stderr)
-	assert.Contains(t, res.stderr, "cuda_graphs in gpu")
-	assert.Contains(t, oneLine(res.stderr), "SGLang with --disable-decode-cuda-graph --disable-prefill-cuda-graph")
+	res := r.Run("profile p.json --trace t.json --label cpu --label gpu --html both.html")
+	require.Zero(t, res.Code, res.Stderr)
+	assert.Contains(t, res.Stderr, "cuda_graphs in gpu")
+	assert.Contains(t, rig.OneLine(res.Stderr), "SGLang with --disable-decode-cuda-graph --disable-prefill-cuda-graph")
 	for _, want := range []string{
-		"Decode ms/token ms/pass Attention MLP Head Attributed Overhead cpu 3.62 3.62 30.3% 43.6% 18.1% 94.0% 1.06× gpu 2.00 8.00 - - - 0.0% -",
+		"Decode ms/token ms/pass Attention MLP Head Attributed Overhead cpu 3.62 3.62 30.3% 43.6% 18.1% 94.0% 1.06× " +
+			"gpu 2.00 8.00 - - - 0.0% -",
 		"KV reserved cpu 10.5 MiB 4 KiB 32 KiB 96 KiB 1 MiB gpu - - - - -",
 		"also differ in clock, device",
 	} {
-		assert.Contains(t, oneLine(res.stdout), want)
+		assert.Contains(t, rig.OneLine(res.Stdout), want)
 	}
-	for line := range strings.SplitSeq(res.stdout, "\n") {
+	for line := range strings.SplitSeq(res.Stdout, "\n") {
 		assert.LessOrEqual(t, utf8.RuneCountInString(line), 80, line)
 	}
 	assert.FileExists(t, "both.html")
 
-	require.NoError(t, os.WriteFile("set.json", []byte(r.run("profile p.json p.json --json").stdout), 0o666))
-	set := decode[struct{ Profiles []profile.Profile }](r, 0, "profile set.json")
+	require.NoError(t, os.WriteFile("set.json", []byte(r.Run("profile p.json p.json --json").Stdout), 0o666))
+	set := rig.Decode[struct{ Profiles []profile.Profile }](r, 0, "profile set.json")
 	assert.Equal(t, []string{"tiny", "tiny (2)"}, []string{set.Profiles[0].Label, set.Profiles[1].Label})
 }
 
 func TestAProfilesTextStaysText(t *testing.T) {
 	const markup = `</script><img src=x>\u001b[2J`
 	r := withProfile(t, "tiny", markup, "ffn_up", markup, "MUL_MAT", markup, `"mlp"`, `"\"`+markup+`"`, "EPYC", markup)
-	res := r.run("profile p.json p.json --html p.html")
-	require.Zero(t, res.code, res.stderr)
+	res := r.Run("profile p.json p.json --html p.html")
+	require.Zero(t, res.Code, res.Stderr)
 	page, err := os.ReadFile("p.html")
 	require.NoError(t, err)
 	assert.Contains(t, string(page), "&lt;img src=x&gt;")
 	assert.NotContains(t, string(page), "<img")
-	assert.NotContains(t, res.stdout+string(page), "\x1b")
+	assert.NotContains(t, res.Stdout+string(page), "\x1b")
 }
 
 func TestProfileRefusesBadInput(t *testing.T) {
@@ -102,14 +105,15 @@ func TestProfileRefusesBadInput(t *testing.T) {
 		{line: "p.json --html p.json", want: "does not end in .html"},
 		{line: "p.json --html absent/p.html", want: "there is no folder"},
 		{line: "p.json --label a --label b", want: "give one for each"},
-		{"p.json", `"format":1,"label":"tiny"`, `"format":2,"label":7`, "has format 2, and this loadtest reads up to 1; install a newer one"},
+		{"p.json", `"format":1,"label":"tiny"`, `"format":2,"label":7`,
+			"has format 2, and this loadtest reads up to 1; install a newer one"},
 		{"p.json", `"weights":[`, `"weights":`, "cut short"},
 		{"p.json", `"name":"decode"`, `"name":"prefill"`, "unknown or repeated"},
 		{"p.json", `"total_ms":`, `"total_ms":-`, "impossible"},
 	} {
-		res := withProfile(t, c.old, c.changed).run("profile " + c.line)
-		assert.Equal(t, 2, res.code, c.line)
-		assert.Contains(t, res.stderr, c.want)
-		assert.Empty(t, res.stdout)
+		res := withProfile(t, c.old, c.changed).Run("profile " + c.line)
+		assert.Equal(t, 2, res.Code, c.line)
+		assert.Contains(t, res.Stderr, c.want)
+		assert.Empty(t, res.Stdout)
 	}
 }

@@ -1,85 +1,107 @@
-package cli
+package cli_test
 
 import (
-	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/testutil/mock"
+	"github.com/loadtest/loadtest/internal/testutil/rig"
 	"github.com/loadtest/loadtest/pkg/stats"
+	"github.com/loadtest/loadtest/scenarios"
 )
 
+func TestTheSavedCommandIsTheOneThatWasGiven(t *testing.T) {
+	args := []string{
+		"-c", "1", "-n1", "--label", "latest", "--model=test-model", "--note", "--url=a  test?b=c", "--note",
+		"why=it's\ntwo\tlines",
+		"--note=tokens=128 in, 256 out", "--note=first_token=slow", "--note=session=2",
+		"--note", "commit=9ed60aa5f1c3b7d2e8a4906c1f5b3d7e9a2c4e60", "--url=http://server.invalid",
+		"--extra-body", `{"max_tokens": 4, "stop_token": "</s>", "author": "me", "tags": [{"key": ` +
+			`"cost-center", "value": "cost-center-7"}], "response_format": {"properties": {"key": {"type": ` +
+			`"string"}}}}`,
+	}
+	var saved, shown string
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Env["LOADTEST_API_KEY"] = "test"
+		r.Serve(mock.Routes(&mock.Server{}, map[string]string{mock.ModelsPath: `200[{"id":"test-model"}]`}))
+		res := r.Run("--out run", args...)
+		require.Equal(r, 0, res.Code, res.Stderr)
+		assert.NotContains(r, r.Everything(res), "REDACTED")
+		saved = r.JSON(0, "report run").Method.Command
+		_, shown, _ = strings.Cut(res.Stdout, "Repeat")
+		shown, _, _ = strings.Cut(shown, "\n\n")
+	})
+	assert.Equal(t, human.Command(append([]string{"loadtest"}, args...)), saved)
+
+	if _, err := exec.LookPath("bash"); err != nil {
+		t.Skip("no bash to read the command back")
+	}
+	for _, command := range []string{saved, shown} {
+		out, err := exec.Command("bash", "-c", `loadtest() { printf '%s\0' "$@"; }; `+command).Output()
+		require.NoError(t, err)
+		assert.Equal(t, strings.Join(args, "\x00")+"\x00", string(out))
+	}
+}
+
+func TestADryRunContactsNoServer(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Write("prompts.txt", "first question\nsecond question\n")
+		r.Write("body.json", `{"temperature": 0.5, "api_key": "hunter2hunter2"}`)
+		res := r.Run("--dry-run --dataset prompts.txt --model m --extra-body @body.json --images 1")
+		require.Equal(r, 0, res.Code, res.Stderr)
+		assert.Regexp(r, `(?s)first question.*"model":"m".*"temperature":0.5.*second question`, res.Stdout)
+		assert.NotContains(r, res.Stdout, "hunter2")
+		assert.Less(r, len(res.Stdout), 3000, "the images are cut short")
+		assert.NoDirExists(r, "results")
+	})
+}
+
+func TestWhatWasUnderstoodOfAFileIsPrintedFirst(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Write("calls.csv", "timestamp_s,input_length,output_length\n0,10,2\n2,30,4\n")
+		const summary = "calls.csv has 2 rows over 2s"
+		assert.Contains(r, r.Run("--trace calls.csv --dry-run").Stdout, summary)
+		r.Simulate(mock.TenMs)
+		assert.Regexp(r, "^"+summary, r.Run("--trace calls.csv").Stderr)
+	})
+}
+
 func TestEveryAPIGivesTheSameFiguresAndTheServersTotals(t *testing.T) {
+	t.Parallel()
 	for _, api := range []string{"chat", "completions", "ollama", "anthropic", "responses"} {
-		virtual(t, func(r *rig) {
-			server := r.simulator("overhead=5ms,step=10ms,prefill=1ms,jitter=0")
-			r.serve(server)
-			l := r.level(0, "-c 1 -n 5 --prompt-tokens 50 --output-tokens 11 --warmup 0 --api "+api)
+		rig.Fileless(t, func(r *rig.Rig) {
+			server := r.Simulator("overhead=5ms,step=10ms,prefill=1ms,jitter=0")
+			r.Serve(server)
+			l := r.Level(0, "-c 1 -n 5 --prompt-tokens 50 --output-tokens 11 --warmup 0 --api "+api)
 			assert.Equal(r, stats.Tokens{Prompt: new(250), Output: 55, Cached: new(0), Source: "usage"}, l.Tokens, api)
 			assert.Equal(r, []float64{65, 10, 165, 10}, []float64{*l.TTFT.P50, *l.ITL.P50, *l.E2E.P50, *l.Gap.Max}, api)
-			assert.Equal(r, []string{"few_samples"}, codes(l))
+			assert.Equal(r, []string{"few_samples"}, rig.Codes(l))
 
 			metrics := httptest.NewRecorder()
 			server.ServeHTTP(metrics, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-			assert.Contains(r, metrics.Body.String(), `vllm:generation_tokens_total{model_name="sim"} 58`, "with the preflight's three")
+			assert.Contains(r, metrics.Body.String(), `vllm:generation_tokens_total{model_name="sim"} 58`,
+				"with the preflight's three")
 		})
 	}
 }
 
 func TestTheReadmesFirstCommandOnRealSockets(t *testing.T) {
-	res := actual(t).run("--sim --concurrency 8 -n 16 --output-tokens 8 --slo ttft<1m@p95")
-	require.Equal(t, 0, res.code, res.stderr)
+	res := rig.Actual(t).Run("--sim --concurrency 8 -n 16 --output-tokens 8 --slo ttft<1m@p95")
+	require.Equal(t, 0, res.Code, res.Stderr)
 	for _, want := range []string{"SIMULATED", "16 of 16 requests ok", "p50", "p95", "p99", "ttft<1m@p95 met", "PASS"} {
-		assert.Contains(t, res.stdout, want)
+		assert.Contains(t, res.Stdout, want)
 	}
-}
-
-func TestLimits(t *testing.T) {
-	for line, want := range map[string]struct {
-		sent    int
-		stopped string
-	}{
-		"-c 1 --output-tokens 1":                  {300, "duration"}, // 30 s
-		"-c 1 --output-tokens 10":                 {100, "duration"}, // 100 requests
-		"-c 1 --output-tokens 100":                {30, "duration"},  // 5 minutes
-		"-c 1 --output-tokens 100 -n 40":          {40, "requests"},
-		"-c 1 --output-tokens 1 -n 40 -d 1050ms":  {11, "duration"},
-		"-c 1 --output-tokens 1 -n 4 -d 1s":       {4, "requests"},
-		"--rate 5 --arrivals even -d 2s":          {10, "duration"},
-		"--rate 1 --arrivals even":                {100, "duration"},
-		"-c 4 --max-rate 2 -d 4900ms --warmup 3s": {10, "duration"},
-	} {
-		virtual(t, func(r *rig) {
-			r.simulate(strings.Replace(exact, "100ms", "100001us", 1))
-			if !strings.Contains(line, "--output-tokens") {
-				line += " --output-tokens 1"
-			}
-			l := r.level(0, line)
-			assert.Equal(r, want.sent, l.Requests.Sent, line)
-			assert.Equal(r, want.stopped, l.Stopped, line)
-		})
-	}
-}
-
-func TestNoLoadNamedIsASweep(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.simulate("quick")
-		var peaks []int
-		for _, l := range r.json(0, "-n 16 --output-tokens 20").Levels {
-			peaks = append(peaks, l.PeakInFlight)
-		}
-		assert.Equal(r, []int{1, 2, 4, 8}, peaks)
-		assert.Contains(r, r.run("").stdout, "Usage:")
-	})
 }
 
 func TestExitCodes(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		server, line string
 		want         int
@@ -92,183 +114,71 @@ func TestExitCodes(t *testing.T) {
 		{"error-rate=1", "--no-fail", 3},
 		{"quick", "--output-tokens 1 --slo itl<1s,ttft<1us", 3},
 	} {
-		virtual(t, func(r *rig) {
-			r.simulate(c.server)
+		rig.Fileless(t, func(r *rig.Rig) {
+			r.Simulate(c.server)
 			if !strings.Contains(c.line, "--output-tokens") {
 				c.line += " --output-tokens 4"
 			}
-			assert.Equal(r, c.want, r.run("-c 2 -n 40 "+c.line).code, "%+v", c)
+			assert.Equal(r, c.want, r.Run("-c 2 -n 40 "+c.line).Code, "%+v", c)
 		})
 	}
 }
 
-func TestTheWaitForACapIsLatency(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.simulate(strings.Replace(exact, "100ms", "500ms", 1))
-		l := r.level(0, "--rate 10/s --arrivals even -c 1 -n 8 --output-tokens 1")
-		assert.Equal(r, 3300.0, *l.TTFT.Max)
-		assert.Equal(r, 2800.0, *l.SendLag.Max)
-		assert.Contains(r, codes(l), "cap_binding")
-		assert.NotContains(r, codes(l), "client_limited")
-
-		l = r.level(1, "--rate 10/s --arrivals even -c 1 -d 1950ms --output-tokens 1")
-		assert.Equal(r, stats.Requests{Sent: 4, OK: 4, Unsent: 16}, l.Requests)
-	})
-}
-
-func TestPeaksAreNotInflatedOrDeflatedByChunking(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.serve(&mock{answer: func(w *reply, _ int) {
-			w.tokens(25, 40*ms)
-			w.finish(w.words(), 100, 0)
-		}})
-		l := r.level(0, "-c 8 -d 20s --output-tokens 100")
-		assert.InDelta(r, 10, *l.ITL.P50, 0.4)
-		assert.InDelta(r, 40, *l.Gap.P50, 0.05)
-		assert.Equal(r, 8, l.PeakInFlight)
-		assert.InEpsilon(r, 800, *l.Steady.OutputTokens, 0.01)
-		assert.GreaterOrEqual(r, *l.Steady.OutputTokens, *l.Throughput.OutputTokens*0.99)
-	})
-}
-
-func TestWarnings(t *testing.T) {
-	for code, answer := range map[string]func(*reply, int){
-		"short_output": func(w *reply, _ int) { w.stream(10, ms) },
-		"no_usage": func(w *reply, _ int) {
-			w.tokens(w.MaxTokens, ms)
-			w.send(`{"choices":[{"finish_reason":"length"}]}`)
-		},
-		"cache_hits":       func(w *reply, _ int) { w.tokens(w.MaxTokens, ms); w.finish(w.words(), w.MaxTokens, 100) },
-		"prompt_truncated": func(w *reply, _ int) { w.tokens(w.MaxTokens, ms); w.finish(64, w.MaxTokens, 0) },
-		"prompt_length":    func(w *reply, _ int) { w.tokens(w.MaxTokens, ms); w.finish(150, w.MaxTokens, 0) },
-		"empty_replies": func(w *reply, n int) {
-			w.tokens(min(n-1, 1)*w.MaxTokens, ms)
-			w.finish(w.words(), w.MaxTokens, 0)
-		},
-		"opening_burst": func(w *reply, n int) {
-			w.sleep(time.Duration(max(0, 3-n)) * time.Second)
-			w.stream(w.MaxTokens, ms)
-		},
-		"censored": func(w *reply, n int) {
-			if n%40 != 0 {
-				w.stream(w.MaxTokens, ms)
+func TestEveryBuiltInScenarioRuns(t *testing.T) {
+	rig.SkipIfShort(t)
+	require.Equal(t, []string{"agent", "agent-tools", "chat", "offline-batch", "rag", "slots-lab", "spike"},
+		scenarios.Names())
+	for _, name := range scenarios.Names() {
+		rig.Virtual(t, func(r *rig.Rig) {
+			r.Simulate("stop-after=20")
+			run := r.JSON(0, "run "+name)
+			assert.Equal(r, name, run.Label)
+			for _, l := range run.Levels {
+				assert.Greater(r, l.Requests.OK, 20, name)
 			}
-		},
-		"": nil,
-	} {
-		virtual(t, func(r *rig) {
-			r.serve(&mock{answer: answer})
-			l := r.level(0, "-c 2 -n 110 --output-tokens 20 --warmup 0")
-			assert.ElementsMatch(r, strings.Fields(code), codes(l))
-			switch code {
-			case "short_output":
-				assert.Equal(r, results.Length{Asked: new(20.0), Mean: new(10.0), Min: new(10), Max: new(10)}, l.Lengths.Output)
-			case "no_usage":
-				assert.Equal(r, stats.Tokens{Output: 2200, Source: "chunks"}, l.Tokens)
-			case "cache_hits":
-				assert.InDelta(r, 100.0/128, *l.Lengths.CachedShare, 1e-9)
-			case "empty_replies":
-				assert.Equal(r, []int{1, 109}, []int{l.Requests.Empty, l.TTFT.Count})
+			if l := run.Levels[0]; name == "offline-batch" {
+				assert.InEpsilon(r, 1e6/3600 / *l.Throughput.OutputTokens, l.Cost.Output, 1e-9)
 			}
 		})
 	}
 }
 
-func TestTooFewSamplesAreMarked(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.serve(&mock{})
-		res := r.run("-c 1 -n 71 --output-tokens 2")
-		assert.Regexp(r, `TTFT +1.00 ms +1.00 ms +1.00 ms\*`, res.stdout)
-		assert.Contains(r, oneLine(res.stderr), "With 71 samples, p99 is only the slowest one. A p99 needs 100")
-	})
-}
-
-func TestAWarningAmongSeveralRunsNamesItsOwn(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.serve(&mock{})
-		r.json(0, "-c 1 -n 71 --output-tokens 2 --label brief --out a")
-		r.json(0, "-c 1 -n 110 --output-tokens 2 --label long --out b")
-		assert.Regexp(r, `^warning: few_samples: With 71 samples.* \(in brief\)$`, oneLine(r.run("report b a").stderr))
-		assert.NotContains(r, r.run("report a").stderr, "brief")
-	})
-}
-
-func TestNoPromptSharesAPrefix(t *testing.T) {
-	virtual(t, func(r *rig) {
-		m := &mock{}
-		r.serve(m)
-		for range 2 {
-			r.json(0, "-c 1,2 -n 100 --seed 7 --prompt-tokens 32..64 --output-tokens 2..4")
-		}
-		starts, lengths := map[string]bool{}, []string{}
-		for _, a := range m.log {
-			words := strings.Fields(a.Prompt)
-			starts[strings.Join(words[:6], " ")] = true
-			lengths = append(lengths, fmt.Sprint(len(words), a.MaxTokens))
-		}
-		require.Len(r, m.log, 2*(3+200), "with the warm-ups")
-		assert.Len(r, starts, len(m.log))
-		assert.ElementsMatch(r, lengths[:203], lengths[203:], "the seed fixes the lengths")
-	})
-}
-
-func TestArrivalsDoNotDependOnLengths(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.serve(&mock{})
-		offsets := func(name, flags string) map[int]stats.Time {
-			start := r.level(0, "--rate 5 -n 30 --out "+name+" "+flags).Start
-			dues := map[int]stats.Time{}
-			for _, rec := range r.records(name) {
-				dues[rec.Seq] = rec.Due - start
-			}
-			return dues
-		}
-		base := offsets("a", "")
-		assert.Equal(r, base, offsets("b", "--output-tokens 20~5"))
-		assert.NotEqual(r, base, offsets("c", "--seed 2"))
-	})
-}
-
-func TestExtraBodyKeepsItsTypes(t *testing.T) {
-	virtual(t, func(r *rig) {
-		m := &mock{}
-		r.serve(m)
-		r.json(0, "-c 1 -n 1 --warmup 0 --header X-Team=search --extra-body", `{"temperature":0.5,"logprobs":true,"stop":["a"],"user":"7"}`)
-		assert.Subset(r, m.log[0].Body, map[string]any{"temperature": 0.5, "logprobs": true, "stop": []any{"a"}, "user": "7"})
-		assert.NotContains(r, m.log[0].Body, "ignore_eos", "this server is not known to take it")
-		assert.Equal(r, "search", m.log[0].Headers.Get("X-Team"))
-	})
-}
-
-func TestReportsFitEightyColumns(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.simulate("m1-pro,error-rate=0.1,reset-rate=0.1,reasoning=4")
-		for _, load := range []string{"-c 8", "-c 1,16,1000", "--rate 0.125,12.5 -c 1000"} {
-			res := r.run(load + " -n 60 --prompt-tokens 100..2000 --output-tokens 20 --slo ttft<200ms@p95,errors<1% --note gpu=H100 -q")
-			assert.Contains(r, res.stdout, "× http_500: injected fault")
-			for line := range strings.Lines(res.stdout + res.stderr) {
-				assert.LessOrEqual(r, len([]rune(line)), 81, line)
+func TestStagesAndClasses(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Serve(&mock.Server{Answer: func(w *mock.Reply, _ int) { w.Stream(w.MaxTokens, 10*ms) }})
+		r.Write("sub/prompts.txt", "from a file")
+		r.Write("sub/mix.yaml", "\ufeff"+strings.ReplaceAll(`Arrivals: even
+extra_body: {temperature: 0}
+note: {gpu: none}
+slo: errors<1%
+stages:
+  - {name: ramp, rate: 0, ramp-to: 10, duration: 20s}
+  - {name: pause, rate: 0, duration: 5s}
+  - {name: spike, rate: 100, duration: 3s}
+classes:
+  - {name: short, weight: 3, output-tokens: 2, slo: e2e<50ms}
+  - {name: long, dataset: prompts.txt, output-tokens: 10, slo: e2e<50ms}
+`, "\n", "\r\n"))
+		run := r.JSON(1, "run sub/mix.yaml --out run --note os=any")
+		l := run.Levels[0]
+		assert.Equal(r, map[string]string{"gpu": "none", "os": "any"}, run.Method.Notes)
+		assert.Equal(r, []int{100, 0, 300},
+			[]int{l.Stages[0].Requests.OK, l.Stages[1].Requests.OK, l.Stages[2].Requests.OK})
+		for _, rec := range r.Records("run") {
+			if rec.Seq == 25 {
+				assert.InDelta(r, 10, (rec.Due - l.Start).Seconds(), 1e-6,
+					"a quarter of a ramp's requests come in its first half")
 			}
 		}
-	})
-}
+		short, long := l.Classes[0], l.Classes[1]
+		assert.InDelta(r, 300, short.Requests.OK, 25)
+		assert.Equal(r, []any{20.0, true, 100.0, false},
+			[]any{*short.E2E.P50, *short.SLOs[0].Met, *long.E2E.P50, *long.SLOs[0].Met})
+		assert.InDelta(r, float64(short.Requests.OK), *l.Goodput*l.Duration, 1e-6)
+		assert.Contains(r, rig.OneLine(r.Run("report run").Stdout), "FAIL long: e2e<50ms@p95 was missed")
+		assert.Len(r, r.Level(0, "report run --slo e2e<1s").Verdicts(), 1)
 
-func TestRepliesThatEndAtTheDeadlineStartNothingHalfBuilt(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.serve(&mock{answer: func(w *reply, _ int) { w.stream(2, 5*ms) }})
-		for range 10 {
-			for _, l := range r.json(0, "-c 16,16,16 --stagger 1ns -d 10ms --output-tokens 2 --warmup 0 --no-save -q").Levels {
-				assert.Equal(r, l.Requests.Sent, l.Requests.OK)
-			}
-		}
-	})
-}
-
-func TestAnOpenLoopWithNoWarmUpStillConnectsAhead(t *testing.T) {
-	virtual(t, func(r *rig) {
-		r.serve(&mock{answer: func(w *reply, _ int) { w.stream(64, 20*time.Millisecond) }})
-		l := r.level(0, "--rate 50/s --arrivals even -n 200 --output-tokens 64 --warmup 0")
-		require.Greater(r, l.PeakInFlight, 20)
-		assert.Zero(r, l.Connect.Count)
+		l = r.Level(0, "run sub/mix.yaml -n 10 --output-tokens 3")
+		assert.Equal(r, 30, l.Tokens.Output, "flags override the file")
 	})
 }
