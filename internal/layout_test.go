@@ -4,6 +4,7 @@ package internal
 import (
 	"os"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -30,6 +31,12 @@ var forbidden = map[string][]string{
 		"internal/experiment", "internal/live", "internal/sim", "internal/model/engine", "internal/analysis/tally",
 		"internal/scenario",
 	},
+	// What chooses levels must not know which backend runs them. Only probe and selftest need a real server.
+	"internal/experiment":          {"internal/live", "internal/sim"},
+	"internal/experiment/probe":    nil,
+	"internal/experiment/selftest": nil,
+	// A prediction contacts nothing, and a measurement owes nothing to a fit.
+	"internal/live":     {"internal/model/fleet", "internal/model/fit"},
 	"internal/analysis": {"internal/scenario"},
 	// It must share no parsing or statistics with the client that it tests.
 	"internal/sim": {"pkg", "internal/results"},
@@ -44,6 +51,16 @@ func layerOf(path string) int {
 		}
 	}
 	return found
+}
+
+// forbiddenTo goes by the nearest folder that has a rule.
+func forbiddenTo(folder string) []string {
+	for ; folder != "."; folder = path.Dir(folder) {
+		if rule, ok := forbidden[folder]; ok {
+			return rule
+		}
+	}
+	return nil
 }
 
 func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
@@ -66,7 +83,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			}
 			checked++
 			assert.GreaterOrEqual(t, layerOf(to), layerOf(from), "%s depends on %s", from, to)
-			for _, folder := range forbidden[layers[layerOf(from)]] {
+			for _, folder := range forbiddenTo(from) {
 				assert.False(t, within(to, folder), "%s depends on %s", from, to)
 			}
 		}
@@ -77,5 +94,6 @@ func TestImportsPointOneWay(t *testing.T) {
 func TestThereAreFewFoldersAtTheTop(t *testing.T) {
 	entries, err := os.ReadDir(".")
 	require.NoError(t, err)
-	assert.LessOrEqual(t, len(slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !e.IsDir() })), 14)
+	isNoPartOfTheProduct := func(e os.DirEntry) bool { return !e.IsDir() || e.Name() == "testutil" }
+	assert.LessOrEqual(t, len(slices.DeleteFunc(entries, isNoPartOfTheProduct)), 14)
 }

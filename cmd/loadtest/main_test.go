@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/sim"
@@ -124,7 +124,7 @@ func TestAFullDiskStillGivesTheTable(t *testing.T) {
 }
 
 func simulator(t *testing.T, spec string, seen func(*http.Request)) string {
-	config, err := experiment.ParseSimulator(spec)
+	config, err := live.ParseSimulator(spec)
 	require.NoError(t, err)
 	h := sim.New(t.Context(), config)
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/live"
 )
 
 // joinOptionalValues attaches the next word to a flag whose value is optional, if it can be nothing else.
@@ -15,7 +15,7 @@ func joinOptionalValues(args []string) (joined []string) {
 		if i+1 < len(args) {
 			next := args[i+1]
 			if arg == "--csv" && (next == "-" || strings.HasSuffix(strings.ToLower(next), ".csv") && !strings.HasPrefix(next, "-")) ||
-				arg == "--sim" && experiment.CheckSimulator(next) == nil {
+				arg == "--sim" && live.CheckSimulator(next) == nil {
 				arg, i = arg+"="+next, i+1
 			}
 		}

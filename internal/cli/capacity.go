@@ -11,13 +11,14 @@ import (
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/experiment/capacity"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
 func (a *App) capacityCommand() *cobra.Command {
 	s, out := scenario.New(), a.output()
-	var search capacity.Search
+	var search capacity.Options
 	by, budget := "rate", 10*time.Minute
 	cmd := &cobra.Command{
 		Use:   "capacity [SCENARIO]",
@@ -45,9 +46,9 @@ func (a *App) capacityCommand() *cobra.Command {
 			if cmd.Flags().Changed("budget") {
 				search.Budget = budget
 			}
-			drive := func(e *experiment.Experiment, ctx context.Context) error {
+			drive := func(ctx context.Context, e *experiment.Experiment) error {
 				defer func() { began = time.Now() }() // each repetition has the whole budget
-				return e.Search(ctx, search, began.Add(budget))
+				return capacity.Run(ctx, e, search, began.Add(budget))
 			}
 			return a.measure(cmd, pipeline.Job{Scenario: s, Output: out, Drive: drive}, idleInSearch(s, by)...)
 		}),
@@ -56,7 +57,7 @@ func (a *App) capacityCommand() *cobra.Command {
 	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` to search: rate or concurrency")
 	f.Var(scenario.One(&budget, "10m", scenario.Duration), "budget", "the `TIME` allowed for the whole search")
 	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate", "work out the replicas that this `RATE` needs: of conversations, if there are any")
-	addFlags(cmd, f, s.Flags(), s.ServerFlags(experiment.CheckSimulator), s.PacingFlags(), out.Flags(true), s.SaveFlags())
+	addFlags(cmd, f, s.Flags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags(), out.Flags(true), s.SaveFlags())
 	// These are known only so that they can be refused with the reason.
 	refused := s.ShardFlags(a.Getenv)
 	refused.VisitAll(func(f *pflag.Flag) { f.Hidden = true })

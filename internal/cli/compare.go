@@ -16,7 +16,7 @@ import (
 	"github.com/loadtest/loadtest/internal/analysis/compare"
 	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
@@ -36,7 +36,7 @@ type comparing struct {
 func (a *App) compareCommand() *cobra.Command {
 	s := scenario.New()
 	c := &comparing{options: compare.Options{Threshold: 0.05}, scenario: s, output: pipeline.ComparisonOutput{Stdout: a.Stdout}}
-	live := []*pflag.FlagSet{c.versusFlags(), s.LoadFlags(), s.Flags(), s.ServerFlags(experiment.CheckSimulator), s.PacingFlags(), s.SaveFlags()}
+	ofLive := []*pflag.FlagSet{c.versusFlags(), s.LoadFlags(), s.Flags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags(), s.SaveFlags()}
 	cmd := &cobra.Command{
 		Use:   "compare BASE... NEW... | [SCENARIO] --url A --vs B",
 		Short: "Say whether a change made a server better or worse",
@@ -50,7 +50,7 @@ func (a *App) compareCommand() *cobra.Command {
 			if c.versus.URL != "" {
 				return a.compareLive(cmd, args, c)
 			}
-			if err := refuseIdle(cmd, scenario.Idle{Names: namesOf(except(together(live...), "slo")), When: true,
+			if err := refuseIdle(cmd, scenario.Idle{Names: namesOf(except(together(ofLive...), "slo")), When: true,
 				Why: "is for measuring two live servers; add --vs URL, or leave it out to compare saved runs"}); err != nil {
 				return err
 			}
@@ -66,7 +66,7 @@ func (a *App) compareCommand() *cobra.Command {
 	f.BoolVar(&c.output.Markdown, "markdown", false, "print Markdown, for a pull request")
 	f.StringVar(&c.output.HTML, "html", "", "write the comparison's page to `FILE`")
 	f.BoolVar(&c.noFail, "no-fail", false, "exit 0 even after a regression, or an undecided answer")
-	addFlags(cmd, append([]*pflag.FlagSet{f}, live...)...)
+	addFlags(cmd, append([]*pflag.FlagSet{f}, ofLive...)...)
 	for _, name := range []string{"repeat", "settle", "min-time", "server-profile"} { // known for a scenario's sake
 		cmd.Flags().Lookup(name).Hidden = true
 	}

@@ -19,7 +19,9 @@ import (
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/version"
 	"github.com/loadtest/loadtest/internal/experiment"
-	"github.com/loadtest/loadtest/internal/experiment/fit"
+	"github.com/loadtest/loadtest/internal/experiment/probes"
+	"github.com/loadtest/loadtest/internal/live"
+	"github.com/loadtest/loadtest/internal/model/fit"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
@@ -34,7 +36,7 @@ type fitOptions struct {
 
 func (a *App) fitCommand() *cobra.Command {
 	s, o := scenario.New(), fitOptions{budget: 3 * time.Minute}
-	requestFlags, traceFlags, serverFlags := s.Flags(), s.TraceFlags(), s.ServerFlags(experiment.CheckSimulator)
+	requestFlags, traceFlags, serverFlags := s.Flags(), s.TraceFlags(), s.ServerFlags(live.CheckSimulator)
 	cmd := &cobra.Command{
 		Use:   "fit [SCENARIO | RUN... | TABLE]",
 		Short: "Measure a server for a few minutes, and save a model of it",
@@ -102,10 +104,10 @@ func (a *App) idleInLiveFit(cmd *cobra.Command, s *scenario.Scenario) []scenario
 	}
 }
 
-func idleInFitOfFiles(paths []string, live *pflag.FlagSet) []scenario.Idle {
+func idleInFitOfFiles(paths []string, ofLive *pflag.FlagSet) []scenario.Idle {
 	hasTable := slices.ContainsFunc(expand(paths), func(path string) bool { return !store.IsRun(path) })
 	return []scenario.Idle{
-		{Names: "budget max-in-flight " + namesOf(except(live, "encoding")), When: true,
+		{Names: "budget max-in-flight " + namesOf(except(ofLive, "encoding")), When: true,
 			Why: fmt.Sprintf("is for a live fit, and %q is read as measurements; leave out one of them", paths[0])},
 		{Names: "encoding", When: !hasTable, Why: "is that of a table, and these are saved runs; leave it out"},
 	}
@@ -160,13 +162,12 @@ func (a *App) fitLive(ctx context.Context, s *scenario.Scenario, deadline time.T
 	s.NoSave = true
 	env, closeView := a.env(quiet)
 	defer closeView()
-	e, err := experiment.Start(ctx, s, env)
+	e, err := experiment.Start(ctx, s, env, live.Open)
 	if err != nil {
 		return nil, err
 	}
-	doc, err := e.Fit(ctx, deadline, ownWorkload)
-	_, _ = e.Finish(ctx, nil) // no run is saved
-	return doc, err
+	defer e.Discard()
+	return probes.Fit(ctx, e, deadline, ownWorkload)
 }
 
 func (a *App) showFit(doc *results.Fit, o fitOptions) error {

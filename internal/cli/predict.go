@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,19 +14,20 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/experiment"
-	"github.com/loadtest/loadtest/internal/experiment/predict"
+	"github.com/loadtest/loadtest/internal/experiment/capacity"
+	"github.com/loadtest/loadtest/internal/live"
+	"github.com/loadtest/loadtest/internal/model"
 	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/pkg/client"
 )
 
 func (a *App) predictCommand() *cobra.Command {
 	s, out := scenario.New(), a.output()
 	s.Label = "predicted"
-	model, by := &experiment.Model{Replicas: 1}, "rate"
-	var target experiment.Target
-	loadFlags, serverFlags := s.LoadFlags(), s.ServerFlags(experiment.CheckSimulator)
+	server, by := &model.Server{Replicas: 1}, "rate"
+	var search capacity.Options
+	loadFlags, serverFlags := s.LoadFlags(), s.ServerFlags(live.CheckSimulator)
 	cmd := &cobra.Command{
 		Use:   "predict FIT [SCENARIO]",
 		Short: "Answer any load, capacity or fleet size from a fitted model",
@@ -43,9 +43,10 @@ func (a *App) predictCommand() *cobra.Command {
 		},
 		RunE: a.action(func(cmd *cobra.Command, args []string) (err error) {
 			flags := cmd.Flags()
-			searching := target.Rate > 0 || flags.Changed("by") || len(args) > 1 && asksForCapacity(args[1], flags, loadFlags)
-			model.Name = filepath.Base(args[0])
-			if model.Fit, err = store.ReadFit(args[0]); err != nil {
+			searching := search.TargetRate > 0 || flags.Changed("by") || len(args) > 1 && asksForCapacity(args[1], flags, loadFlags)
+			server.Name = filepath.Base(args[0])
+			server.Fit, err = store.ReadFit(args[0])
+			if err != nil {
 				return exit.With(exit.Usage, err)
 			}
 			for _, name := range args[1:] {
@@ -60,8 +61,6 @@ func (a *App) predictCommand() *cobra.Command {
 				}
 			}
 			s.Searching = searching || s.HasSLOs() && !s.Open() && s.Concurrency == nil
-			// Whatever a file says of a server has no bearing.
-			s.Target.ExtraBody, s.API = "", cmp.Or(s.API, client.API(model.Fit.Method.API))
 			idle := slices.Concat(idleInPrediction(s, flags, serverFlags, searching), idleInSearch(s, by))
 			if err := refuseIdle(cmd, idle...); err != nil {
 				return err
@@ -69,23 +68,23 @@ func (a *App) predictCommand() *cobra.Command {
 			if searching && (!s.HasSLOs() || s.Trace.Path != "") {
 				return exit.Errorf(exit.Usage, `a capacity is that of an SLO under a steady load; add one, as in --slo "ttft<500ms@p95", and for a trace try several --replicas`)
 			}
-			s.Repeat = 0
-			job := pipeline.Job{Scenario: s, Output: out, Start: model.Start, Drive: (*experiment.Experiment).Predict}
+			server.Adapt(s)
+			job := pipeline.Job{Scenario: s, Output: out, Backend: server.Open}
 			if s.Searching {
-				s.Limit = scenario.Limit{}
-				job.Drive = func(e *experiment.Experiment, ctx context.Context) error {
-					return e.PredictCapacity(ctx, by == "concurrency", target)
+				s.Limit, search.ByUsers = scenario.Limit{}, by == "concurrency"
+				job.Drive = func(ctx context.Context, e *experiment.Experiment) error {
+					return capacity.Predict(ctx, e, server, search)
 				}
-			} else if err := predict.CheckSize(s.Loads(), s.Limit); err != nil {
+			} else if err := model.CheckSize(s.Loads(), s.Limit); err != nil {
 				return exit.With(exit.Usage, err)
 			}
 			return a.measure(cmd, job, idle...)
 		}),
 	}
 	f := scenario.NewFlags("Fleet")
-	f.Var(scenario.One(&model.Replicas, "1", parseReplicas), "replicas", "spread the load over `N` replicas")
-	f.Var(scenario.One(&target.Rate, "", scenario.Rate), "target-rate", "work out the replicas that this `RATE` needs: of conversations, if there are any")
-	f.Var(scenario.One(&target.Headroom, "", parseHeadroom), "headroom", "size for this `SHARE` more than the target, such as 20%")
+	f.Var(scenario.One(&server.Replicas, "1", parseReplicas), "replicas", "spread the load over `N` replicas")
+	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate", "work out the replicas that this `RATE` needs: of conversations, if there are any")
+	f.Var(scenario.One(&search.Headroom, "", parseHeadroom), "headroom", "size for this `SHARE` more than the target, such as 20%")
 	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` a capacity is in: rate or concurrency")
 	// A scenario's file may name its server, so these are known.
 	serverFlags.VisitAll(func(f *pflag.Flag) { f.Hidden = !slices.Contains([]string{"api", "timeout"}, f.Name) })
@@ -128,8 +127,8 @@ func idleInPrediction(s *scenario.Scenario, flags, serverFlags *pflag.FlagSet, s
 
 func parseReplicas(text string) (int, error) {
 	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > predict.MostReplicas {
-		return 0, fmt.Errorf("%q is not a whole number from 1 to %d; try 6", text, predict.MostReplicas)
+	if err != nil || n < 1 || n > model.MostReplicas {
+		return 0, fmt.Errorf("%q is not a whole number from 1 to %d; try 6", text, model.MostReplicas)
 	}
 	return n, nil
 }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/experiment/probe"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -26,15 +26,9 @@ func (a *App) probeCommand() *cobra.Command {
 				Why: `is for conversations, and probe holds none; send a fixed id with --header "Name: value"`}); err != nil {
 				return err
 			}
-			ctx := cmd.Context()
 			env, closeView := a.env(quiet)
 			defer closeView()
-			e, err := experiment.Start(ctx, s, env)
-			if err != nil {
-				return err
-			}
-			found, err := probe.Run(ctx, e, o)
-			_, _ = e.Finish(ctx, nil) // nothing is saved
+			found, err := probe.Run(cmd.Context(), s, env, o)
 			closeView()
 			switch {
 			case found == nil || len(found.Conditions) == 0:
@@ -53,6 +47,6 @@ func (a *App) probeCommand() *cobra.Command {
 	f.BoolVar(&o.Cold, "cold", false, "also unload the model and time its loading (Ollama and the simulator)")
 	f.BoolVar(&asJSON, "json", false, "print JSON in place of the table")
 	f.BoolVarP(&quiet, "quiet", "q", false, "show no progress")
-	addFlags(cmd, f, s.ServerFlags(experiment.CheckSimulator))
+	addFlags(cmd, f, s.ServerFlags(live.CheckSimulator))
 	return cmd
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/version"
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/level"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
@@ -94,7 +95,7 @@ func (a *App) measure(cmd *cobra.Command, job pipeline.Job, idle ...scenario.Idl
 	ctx := cmd.Context()
 	if job.Output.DryRun {
 		env, _ := a.env(true)
-		preview, err := experiment.DryRun(ctx, job.Scenario, env)
+		preview, err := live.Preview(ctx, job.Scenario, env)
 		if err != nil {
 			return err
 		}
@@ -130,8 +131,8 @@ func exitOf(noFail, shown bool, answers ...*results.Answer) error {
 }
 
 // env also starts the live view, unless it is to be quiet.
-func (a *App) env(quiet bool) (env experiment.Env, closeView func()) {
-	env = experiment.Env{
+func (a *App) env(quiet bool) (env level.Env, closeView func()) {
+	env = level.Env{
 		Getenv: a.Getenv, Gate: a.gate, Dial: a.Dial, VirtualTime: a.VirtualTime,
 		Command: a.repeat, Version: version.String(), Say: func(string) {},
 	}

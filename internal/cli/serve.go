@@ -9,14 +9,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/sim"
 )
 
 func (a *App) serveCommand() *cobra.Command {
 	var address, preset string
-	defaults, _ := experiment.ParseSimulator(sim.DefaultPreset)
+	defaults, _ := live.ParseSimulator(sim.DefaultPreset)
 	settings := defaults.Flags()
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -31,7 +31,7 @@ func (a *App) serveCommand() *cobra.Command {
 					preset += "," + f.Name + "=" + f.Value.String()
 				}
 			})
-			config, err := experiment.ParseSimulator(preset)
+			config, err := live.ParseSimulator(preset)
 			if err != nil {
 				return exit.With(exit.Usage, err)
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/experiment/capacity"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
@@ -45,7 +46,7 @@ func (a *App) newSweeping() *sweeping {
 	sweep := s.Sweep.Flags()
 	sweep.Var(scenario.One(&w.budget, "3m", scenario.Duration), "budget", "with SLOs and no load, the `TIME` for each variant's capacity")
 	sweep.Var(scenario.One(&w.by, w.by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` that capacity is in: rate or concurrency")
-	requests, trace, server, pacing := s.Flags(), s.TraceFlags(), s.ServerFlags(experiment.CheckSimulator), s.PacingFlags()
+	requests, trace, server, pacing := s.Flags(), s.TraceFlags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags()
 	w.keys = []*pflag.FlagSet{sweep, w.load, requests, trace, server, pacing, w.output.Flags(true), s.SaveFlags()}
 
 	w.variable = scenario.NewFlags("")
@@ -179,7 +180,7 @@ func (a *App) sweepJob(w *sweeping, names []string) (*pipeline.SweepJob, error) 
 		return nil, fmt.Errorf("%s would start a program; read its launch, or see it with --dry-run, and then add --allow-launch", file.Name)
 	}
 
-	job := &pipeline.SweepJob{Job: pipeline.Job{Scenario: w.scenario, Output: w.output, Start: experiment.Start}, Sweep: sweep, ID: id, Resume: w.resume, Budget: w.budget}
+	job := &pipeline.SweepJob{Job: pipeline.Job{Scenario: w.scenario, Output: w.output}, Sweep: sweep, ID: id, Resume: w.resume, Budget: w.budget}
 	var unused [][]scenario.Unused
 	job.Variant = func(varied []scenario.Setting) (*scenario.Scenario, error) {
 		own := a.newSweeping()
@@ -193,11 +194,12 @@ func (a *App) sweepJob(w *sweeping, names []string) (*pipeline.SweepJob, error) 
 		return own.scenario, nil
 	}
 	job.Check = func() error { return a.refuseUnused(w.scenario, unused...) }
-	job.Drive = func(e *experiment.Experiment, ctx context.Context) error {
-		if !e.Searching() {
-			return e.Sweep(ctx)
+	job.Drive = func(ctx context.Context, e *experiment.Experiment) error {
+		if !e.Scenario.Searching {
+			return experiment.List(ctx, e)
 		}
-		return e.Search(ctx, capacity.Search{ByUsers: w.by == "concurrency", Budget: w.budget}, time.Now().Add(w.budget))
+		search := capacity.Options{ByUsers: w.by == "concurrency", Budget: w.budget}
+		return capacity.Run(ctx, e, search, time.Now().Add(w.budget))
 	}
 	return job, nil
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/level"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
@@ -20,11 +22,11 @@ import (
 type Job struct {
 	Scenario *scenario.Scenario
 	Output   *Output
-	Env      experiment.Env
-	// Start opens the experiment. Nil meets a real server.
-	Start func(context.Context, *scenario.Scenario, experiment.Env) (*experiment.Experiment, error)
+	Env      level.Env
+	// Backend is nil for a real server.
+	Backend level.Open
 	// Drive chooses and runs the levels. Nil runs those that the scenario lists.
-	Drive func(*experiment.Experiment, context.Context) error
+	Drive func(context.Context, *experiment.Experiment) error
 	// Measured, if set, is called when the last level has ended, before anything is printed.
 	Measured func()
 }
@@ -47,14 +49,12 @@ func Run(ctx context.Context, job Job) (runs []*store.Saved, err error) {
 	}
 	defer stopServing()
 	if job.Drive == nil {
-		job.Drive = (*experiment.Experiment).Sweep
-	}
-	if job.Start == nil {
-		job.Start = experiment.Start
+		job.Drive = experiment.List
 	}
 	for _, s := range job.Scenario.Repetitions() {
 		var saved *store.Saved
-		if saved, err = job.measure(ctx, s); saved == nil {
+		saved, err = job.measure(ctx, s)
+		if saved == nil {
 			break
 		}
 		runs = append(runs, saved)
@@ -71,11 +71,18 @@ func Run(ctx context.Context, job Job) (runs []*store.Saved, err error) {
 	return runs, errors.Join(err, out.Show(runs...))
 }
 
+func (job Job) backend() level.Open {
+	if job.Backend == nil {
+		return live.Open
+	}
+	return job.Backend
+}
+
 // measure makes one run, and saves it with its page. The run is nil if it did not begin.
 func (job Job) measure(ctx context.Context, s *scenario.Scenario) (*store.Saved, error) {
 	out, env := job.Output, job.Env
 	out.observeProgress(&env, s.Label)
-	e, err := job.Start(ctx, s, env)
+	e, err := experiment.Start(ctx, s, env, job.backend())
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +90,7 @@ func (job Job) measure(ctx context.Context, s *scenario.Scenario) (*store.Saved,
 		e.Say(fmt.Sprintf("run %d of %d", s.Repetition, s.Repeat))
 	}
 	e.OnRecord = out.observeRecords(e.Run, out.Watch(e.Run))
-	saved, saveErr := e.Finish(ctx, job.Drive(e, ctx))
+	saved, saveErr := e.Finish(ctx, job.Drive(ctx, e))
 	return saved, errors.Join(saveErr, out.SavePage(saved))
 }
 
@@ -107,7 +114,7 @@ func checkRepeat(s *scenario.Scenario, out *Output) error {
 // Flags lists, in the groups of the help, all that a scenario's keys can set.
 func Flags(s *scenario.Scenario, out *Output, getenv func(string) string) []*pflag.FlagSet {
 	return []*pflag.FlagSet{
-		s.LoadFlags(), s.Flags(), s.TraceFlags(), s.ServerFlags(experiment.CheckSimulator), s.PacingFlags(),
+		s.LoadFlags(), s.Flags(), s.TraceFlags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags(),
 		s.ShardFlags(getenv), out.Flags(true), s.SaveFlags(),
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -45,7 +45,7 @@ func (o *Output) servePrometheus() (stop func(), err error) {
 }
 
 // observeProgress makes a run's progress reach Prometheus too.
-func (o *Output) observeProgress(env *experiment.Env, label string) {
+func (o *Output) observeProgress(env *level.Env, label string) {
 	if o.exporter == nil {
 		return
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
@@ -126,7 +126,7 @@ func (j *SweepJob) prepare(ctx context.Context) error {
 	// A fault in a file must not wait for a server to load.
 	quiet := j.Env
 	quiet.Tell = nil
-	if _, err := experiment.DryRun(ctx, j.variants[0].at("1"), quiet); err != nil {
+	if _, err := live.Preview(ctx, j.variants[0].at("1"), quiet); err != nil {
 		return err
 	}
 	j.chooseDir()

@@ -15,7 +15,7 @@ import (
 	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 )
@@ -102,7 +102,7 @@ func (j *SweepJob) checkSameWork(ctx context.Context) error {
 		if done == nil {
 			continue
 		}
-		today, err := experiment.DryRun(ctx, v.at("1"), quiet)
+		today, err := live.Preview(ctx, v.at("1"), quiet)
 		if err != nil {
 			return err
 		}

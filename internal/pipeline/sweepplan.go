@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/live/runner"
+	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/results"
 )
 
@@ -31,7 +31,7 @@ func (j *SweepJob) duration(v *variant) (least, most time.Duration, known bool) 
 		return 0, j.Budget, true
 	}
 	for _, load := range s.Loads() {
-		plan := runner.Plan{Load: load, Limit: s.Limit, MinTime: *cmp.Or(s.MinTime, new(results.DefaultMinTime))}
+		plan := level.Plan{Load: load, Limit: s.Limit, MinTime: *cmp.Or(s.MinTime, new(results.DefaultMinTime))}
 		low, high := plan.Deadline(), plan.Deadline()
 		switch {
 		case s.Limit.Requests > 0 && load.Rate != nil:

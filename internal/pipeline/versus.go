@@ -10,7 +10,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/experiment/alternate"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
@@ -31,14 +31,14 @@ func Alternate(ctx context.Context, job Job, vs Versus, dir string) (runs []*sto
 		s.Out, s.NoSave = filepath.Join(dir, name), false
 	}
 
-	pair, err := experiment.StartPair(ctx, &base, &next, job.Env)
+	pair, err := alternate.Start(ctx, &base, next, job.Env, job.backend())
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range pair {
 		e.OnRecord = job.Output.Watch(e.Run)
 	}
-	failed, cause := pair.Alternate(ctx)
+	failed, cause := pair.Run(ctx)
 	for _, e := range pair {
 		own := cause
 		if cause != nil && e != failed && ctx.Err() == nil {

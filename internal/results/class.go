@@ -67,3 +67,6 @@ func (m *Method) Streams() bool {
 func (m *Method) OneModel() bool {
 	return !slices.ContainsFunc(m.Workload, func(c Class) bool { return c.URL+c.Model != "" || c.RowModels })
 }
+
+// OneServer reports whether they also all go to one replica, so that the run is of one engine.
+func (m *Method) OneServer() bool { return m.Replicas == nil && m.OneModel() }

@@ -3,6 +3,7 @@ package results
 import (
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 )
 
@@ -136,9 +137,6 @@ type Prediction struct {
 	Warnings []Warning `json:"warnings,omitempty"`
 }
 
-// Range is the low and the high end of a prediction. About nine measurements in ten lie within it.
-type Range [2]float64
-
 // Fleet is the replicas that a target rate needs, as a simulation of them found.
 type Fleet struct {
 	// Headroom is the share by which the load may exceed the target.
@@ -168,4 +166,13 @@ func (m *Method) HourlyCost() float64 {
 		return m.CostPerHour
 	}
 	return m.CostPerHour * float64(m.Prediction.Replicas)
+}
+
+// Range is the low and the high end of a prediction. About nine measurements in ten lie within it.
+type Range [2]float64
+
+// Around takes its ends as factors, and gives the range that they make about a value.
+func (r Range) Around(value float64) Range {
+	const digits = 4
+	return Range{min(human.Round(value*r[0], digits), value), max(human.Round(value*r[1], digits), value)}
 }

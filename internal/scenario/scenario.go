@@ -70,6 +70,8 @@ type Scenario struct {
 
 	// SentBefore says that the server has just been sent the same files.
 	SentBefore bool
+	// Salt, if set, makes the prompts those of the run that has it.
+	Salt uint64
 	// Sweep is set if the scenario may have variants, and Variant has the values of the one that this is.
 	Sweep   *Sweep
 	Variant map[string]string

@@ -16,7 +16,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/base/version"
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -59,7 +59,7 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 	job := pipeline.Job{
 		Scenario: scenario.New(),
 		Output:   &pipeline.Output{Stdout: io.Discard, Stderr: io.Discard},
-		Env:      experiment.Env{Getenv: config.getenv, Gate: new(redact.Gate), Version: version.String()},
+		Env:      level.Env{Getenv: config.getenv, Gate: new(redact.Gate), Version: version.String()},
 	}
 	if err := config.fill(&job); err != nil {
 		return nil, err

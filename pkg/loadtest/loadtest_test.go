@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/sim"
 )
 
@@ -24,7 +24,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func server(t *testing.T, seen func(*http.Request)) string {
 	t.Chdir(t.TempDir())
 	t.Setenv("LOADTEST_URL", "none://")
-	config, err := experiment.ParseSimulator("step=10us,per-sequence=0s,prefill=0s,overhead=0s")
+	config, err := live.ParseSimulator("step=10us,per-sequence=0s,prefill=0s,overhead=0s")
 	require.NoError(t, err)
 	simulator := sim.New(t.Context(), config)
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -3,7 +3,8 @@
 // Each trial stops as soon as it is conclusive, which is quick far from the
 // boundary and takes forever on it. So the search estimates where the boundary
 // is from all trials so far, and then proves a load on each side of it.
-// It assumes that a heavier load never does better. It sends nothing itself, and so can be tried on a model of a queue.
+// It assumes that a heavier load never does better. [Search] runs nothing itself, and so can be tried on a model of
+// a queue.
 package capacity
 
 import (
@@ -34,6 +35,7 @@ type Trial struct {
 
 // Search describes a search.
 type Search struct {
+	Options
 	Method *results.Method
 	// Run runs a level, and returns when the server has drained.
 	Run func(Trial) (*results.Level, error)
@@ -44,12 +46,8 @@ type Search struct {
 	// Probe, if set, measures the server's steps for that model, and takes no longer than it is allowed.
 	Probe func(allowed time.Duration) error
 	// Typical is about how long a request takes alone; 0 if unknown.
-	Typical time.Duration
-	// Budget is set if the user chose it. One that is too short for the least time then wins over that.
-	Budget     time.Duration
-	ByUsers    bool
-	MostUsers  int
-	TargetRate float64
+	Typical   time.Duration
+	MostUsers int
 }
 
 // A point is a trial's load and what came of it.

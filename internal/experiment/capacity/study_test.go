@@ -82,7 +82,7 @@ func TestStudySearchOnKnownQueues(t *testing.T) {
 	var ours score
 	unfinished := 0
 	for i, k := range all {
-		m := &model{Queue: k.Queue, seed: uint64(i) << 20}
+		m := &queueTrials{Queue: k.Queue, seed: uint64(i) << 20}
 		c := m.search(k.objective, 100*forever, false)
 		if c.Outcome != results.Found {
 			unfinished++
@@ -113,7 +113,7 @@ func TestStudyAQuickServerIsSearchedInThreeMinutes(t *testing.T) {
 	for _, spread := range []float64{0, 1} {
 		q := testqueue.Queue{Slots: 4, Service: 0.05, Spread: spread}
 		for seed := range uint64(20) {
-			m := &model{Queue: q, seed: seed}
+			m := &queueTrials{Queue: q, seed: seed}
 			assert.Equal(t, results.Found, m.search("ttft<100ms@p95", forever, false).Outcome)
 			seconds = append(seconds, m.elapsed.Seconds())
 		}

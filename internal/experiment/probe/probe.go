@@ -9,7 +9,10 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/level"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -22,29 +25,38 @@ type Options struct {
 }
 
 // Run probes the server. With an error, it still returns what was measured.
-func Run(ctx context.Context, e *experiment.Experiment, o Options) (*results.Probe, error) {
-	if o.Cold && !e.Server.CanUnload() {
+func Run(ctx context.Context, s *scenario.Scenario, env level.Env, o Options) (*results.Probe, error) {
+	e, err := experiment.Start(ctx, s, env, live.Open)
+	if err != nil {
+		return nil, err
+	}
+	defer e.Discard()
+	return measure(ctx, e.Backend.(*live.Backend), o)
+}
+
+func measure(ctx context.Context, b *live.Backend, o Options) (*results.Probe, error) {
+	if o.Cold && !b.Server.CanUnload() {
 		return nil, exit.Errorf(exit.Usage, "--cold unloads the model, which only Ollama and the simulator can do; leave it out")
 	}
-	if !e.Server.Options.API.Generates() || len(e.Run.Method.Replicas) > 0 {
+	if !b.Server.Options.API.Generates() || len(b.Method.Replicas) > 0 {
 		return nil, exit.Errorf(exit.Usage, "probe times the streamed reply of one server; for an API that generates no text, or for --urls, run loadtest with --concurrency 1")
 	}
-	report := &results.Probe{Kind: "probe", Format: results.Format, Method: e.Run.Method, Conditions: []results.Condition{}, Warnings: []results.Warning{}}
-	if room := e.Server.Context - o.Output - 8; e.Server.Context > 0 && o.Long > room {
+	report := &results.Probe{Kind: "probe", Format: results.Format, Method: *b.Method, Conditions: []results.Condition{}, Warnings: []results.Warning{}}
+	if room := b.Server.Context - o.Output - 8; b.Server.Context > 0 && o.Long > room {
 		o.Long = max(1, room)
 		warn(report, results.WarningPromptLength, "The long prompt was shortened to %d tokens, to fit the context.", o.Long)
 	}
 	report.Method.Workload = []results.Class{{PromptTokens: fmt.Sprintf("%d or %d", o.Prompt, o.Long), OutputTokens: fmt.Sprint(o.Output)}}
 
 	records := map[string][]*stats.Record{}
-	err := e.WarmUp(ctx, results.Load{})
+	_, err := b.WarmUp(ctx, results.Load{})
 	send := func(name string, messages []client.Message) {
 		if err != nil {
 			return
 		}
-		e.Say(fmt.Sprintf("probing %s, %d of %d", name, len(records[name])+1, o.Repeats))
+		b.Say(fmt.Sprintf("probing %s, %d of %d", name, len(records[name])+1, o.Repeats))
 		var rec *stats.Record
-		switch rec, err = e.Single(ctx, client.Request{Messages: messages, MaxTokens: o.Output}); {
+		switch rec, err = b.Single(ctx, client.Request{Messages: messages, MaxTokens: o.Output}); {
 		case err != nil:
 		case rec.Outcome == stats.Cancelled:
 			err = ctx.Err()
@@ -58,14 +70,14 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options) (*results.Pro
 	}
 	// The conditions take turns, so that a machine that drifts affects them alike.
 	for range o.Repeats {
-		send("warm", e.Workload.Prompt(0, o.Prompt))
-		long := e.Workload.Prompt(0, o.Long)
+		send("warm", b.Workload.Prompt(0, o.Prompt))
+		long := b.Workload.Prompt(0, o.Long)
 		send("long", long)
 		send("cached", long)
 	}
 	for i := 0; o.Cold && i < o.Repeats && err == nil; i++ {
-		err = e.Server.Unload(ctx)
-		send("cold", e.Workload.Prompt(0, o.Prompt))
+		err = b.Server.Unload(ctx)
+		send("cold", b.Workload.Prompt(0, o.Prompt))
 	}
 	for _, name := range []string{"warm", "long", "cached", "cold"} {
 		if records[name] != nil {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/level"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/sim/reference"
@@ -21,7 +23,7 @@ var setup = results.SelftestSetup{TTFT: Script.TTFT, Gap: Script.Gap, MedianTole
 
 // Run starts the reference server in a process of its own, and measures against it up to the highest rate.
 // The scenario gives each level's duration.
-func Run(ctx context.Context, s *scenario.Scenario, env experiment.Env, highest float64) (*results.Selftest, error) {
+func Run(ctx context.Context, s *scenario.Scenario, env level.Env, highest float64) (*results.Selftest, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -32,18 +34,18 @@ func Run(ctx context.Context, s *scenario.Scenario, env experiment.Env, highest 
 	}
 	defer server.Stop()
 	s.Target.URL = server.URL
-	e, err := experiment.Start(ctx, s, env)
+	e, err := experiment.Start(ctx, s, env, live.Open)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _, _ = e.Finish(ctx, nil) }() // nothing is saved
+	defer e.Discard()
 	return climb(ctx, highest, func(ctx context.Context, rate float64) (*results.Level, reference.Truth, error) {
-		level, err := e.Level(ctx, e.NewPlan(s.OpenLoad(rate)))
-		if level == nil || ctx.Err() != nil { // any other failure is a finding
+		outcome, err := e.Level(ctx, e.NewPlan(s.OpenLoad(rate)))
+		if outcome.Level == nil || ctx.Err() != nil { // any other failure is a finding
 			return nil, reference.Truth{}, err
 		}
 		truth, err := server.Truth()
-		return level, truth, err
+		return outcome.Level, truth, err
 	})
 }
 

@@ -14,15 +14,16 @@ func (s *sender) afterFailure(e *client.Error) {
 	const brief = 250 * time.Millisecond
 	switch {
 	case e.Kind == client.KindClientResources:
-		s.level.abort(results.StoppedResources, fmt.Errorf("this client ran out of files or ports (%s), which is no fault of the server; "+
-			"raise ulimit -n, widen net.ipv4.ip_local_port_range, or lower the load", e.Message))
+		s.control.abort(results.StoppedResources, fmt.Errorf(
+			"this client ran out of files or ports (%s), which is no fault of the server; "+
+				"raise ulimit -n, widen net.ipv4.ip_local_port_range, or lower the load", e.Message))
 	case e.Kind == client.KindConnect:
-		s.level.wait(100 * time.Millisecond)
-	case !s.closedLoop: // an open loop keeps its schedule
+		s.control.wait(100 * time.Millisecond)
+	case s.plan.Load.Mode == results.Open: // an open loop keeps its schedule
 	case e.RetryAfter > 0:
-		s.level.wait(s.retryAfter(e))
+		s.control.wait(s.retryAfter(e))
 	case e.Busy:
-		s.level.wait(brief + rand.N(brief)) // so that the users do not all come back at once
+		s.control.wait(brief + rand.N(brief)) // so that the users do not all come back at once
 	}
 }
 

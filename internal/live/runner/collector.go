@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -13,18 +14,19 @@ import (
 
 const (
 	tick = 250 * time.Millisecond
-	// A level is given up when nothing but failures came for this long.
-	failingFor = 5 * time.Second
+	// A level is given up when nothing but failures came for this long, and at least so many.
+	failingFor     = 5 * time.Second
+	fewestFailures = 5
 )
 
-// collector hands records on, away from the goroutines that time requests, and stops a level that is decided or failing.
+// collector hands records on, away from the goroutines that time requests.
+// It stops a level that is decided or failing.
 type collector struct {
-	plan     Plan
-	level    *control
+	*Options
+	plan     level.Plan
+	control  *control
 	finished <-chan finished
-	observer Observer
-	origin   time.Time
-	shards   int
+	observer level.Observer
 
 	recent   recent
 	failures failureStreak
@@ -61,13 +63,16 @@ func (c *collector) collect() {
 			}
 			c.add(f)
 			// With few in flight, looking at once saves sending a slow request for nothing.
-			if len(c.unwatched) < 8 {
+			const few = 8
+			if len(c.unwatched) < few {
 				c.feedWatcher(false)
 			}
 		case <-ticker.C:
 			c.feedWatcher(false)
 			c.stopIfFailing()
-			c.observer.Tick(c.progress())
+			if c.observer.Tick != nil {
+				c.observer.Tick(c.progress())
+			}
 		}
 	}
 }
@@ -94,7 +99,8 @@ func (c *collector) add(f finished) {
 		streak.count++
 		streak.slowest = max(streak.slowest, r.End-r.Due)
 		streak.last = r
-		c.abandoned = c.abandoned || slices.Contains([]string{client.KindTimeout, client.KindEndless, stats.KindStalled}, *r.ErrorKind)
+		givenUp := r.FailedAs(client.KindTimeout) || r.FailedAs(client.KindEndless) || r.FailedAs(stats.KindStalled)
+		c.abandoned = c.abandoned || givenUp
 	}
 }
 
@@ -116,10 +122,10 @@ func (c *collector) handOn(f finished) {
 // feedWatcher hands the plan's watcher the records that no earlier request is still outstanding for,
 // or at the end all of them. In order of ending the quick would come first, and flatter the level.
 func (c *collector) feedWatcher(all bool) {
-	if c.plan.Watch == nil || !all && c.level.inFlight.Err() != nil {
+	if c.plan.Watch == nil || !all && c.control.inFlight.Err() != nil {
 		return
 	}
-	oldest, busy := c.level.oldestInFlight()
+	oldest, busy := c.control.oldestInFlight()
 	if !busy {
 		oldest = time.Now()
 	}
@@ -128,31 +134,35 @@ func (c *collector) feedWatcher(all bool) {
 		c.add(<-c.finished)
 	}
 	slices.SortFunc(c.unwatched, func(a, b *stats.Record) int { return cmp.Compare(a.Due, b.Due) })
-	complete := stats.Time(oldest.Sub(c.origin))
+	complete := stats.Time(oldest.Sub(c.Origin))
 	for len(c.unwatched) > 0 && (all || c.unwatched[0].Due <= complete) && !c.settled {
 		c.settled = c.plan.Watch(c.unwatched[0])
 		c.unwatched = c.unwatched[1:]
 	}
 	if c.settled {
 		c.unwatched = nil
-		c.level.beginDraining(results.StoppedSettled)
-		c.level.stopSending()
+		c.control.beginDraining(results.StoppedSettled)
+		c.control.stopSending()
 	}
 }
 
 func (c *collector) stopIfFailing() {
 	streak := c.failures
-	if c.plan.ExpectFailures || streak.count < 5 || time.Duration(streak.last.End-streak.since) < failingFor {
+	if c.plan.ExpectFailures || streak.count < fewestFailures {
+		return
+	}
+	if time.Duration(streak.last.End-streak.since) < failingFor {
 		return
 	}
 	// A server that sheds load fails many requests at once while it works on a few long ones.
-	if oldest, ok := c.level.oldestInFlight(); ok && time.Since(oldest) > time.Duration(streak.slowest)+time.Second {
+	oldest, busy := c.control.oldestInFlight()
+	if busy && time.Since(oldest) > time.Duration(streak.slowest)+time.Second {
 		return
 	}
 	remedy := "see the server's log"
 	if *streak.last.ErrorKind == client.KindRateLimited {
 		remedy = "keep under the limit with --max-rate, or a lower --rate"
 	}
-	c.level.abort(results.StoppedFailing, fmt.Errorf("stopped early: every request failed for %v (%s: %s); %s",
+	c.control.abort(results.StoppedFailing, fmt.Errorf("stopped early: every request failed for %v (%s: %s); %s",
 		failingFor, *streak.last.ErrorKind, streak.last.Error, remedy))
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
@@ -21,13 +22,11 @@ import (
 // sender is what all the jobs of a level need in order to be sent and recorded.
 type sender struct {
 	*Options
+	plan     level.Plan
 	recorder recorder
-	level    *control
+	control  *control
 	finished chan<- finished
 
-	index                int // of the level
-	closedLoop, noPauses bool
-	giveUpAfter          time.Duration
 	// held is the size of the requests that are built and have not ended.
 	held atomic.Int64
 }
@@ -44,41 +43,39 @@ type finished struct {
 
 // job is one arrival. In a conversation it is sent once for each turn.
 type job struct {
-	sender *sender
-	class  *Class
-	to     *Endpoint
-	item   workload.Item
-	offset time.Duration // from the level's start
-	stage  int
+	sender  *sender
+	arrival level.Arrival
+	class   *level.Class
+	to      *Endpoint
 
-	seq, turn int
-	history   []client.Message
-	own       []client.Message // the messages that this turn added
-	payload   *client.Payload
+	turn    int
+	history []client.Message
+	own     []client.Message // the messages that this turn added
+	payload *client.Payload
 	// lastPrompt is the server's count of the turn before.
 	lastPrompt int
 	// calls are those of the latest reply, which the next turn answers.
 	calls []client.ToolCall
-	// task is where the conversation stands. It is whole unless the level's limit took some of its turns.
-	task      stats.TaskPart
-	wholeTask bool
+	// firstDue is when the first turn was due, and previousEnd when the latest ended.
+	firstDue, previousEnd stats.Time
 }
 
-func (j *job) turnsLeft() int { return len(j.item.Turns) - j.turn - 1 }
+func (j *job) turnsLeft() int { return len(j.arrival.Turns) - j.turn - 1 }
 
 // prepare encodes the current turn, ahead of its due time.
 func (j *job) prepare() (err error) {
-	turn := j.item.Turns[j.turn]
+	turn := j.arrival.Turns[j.turn]
 	r := client.Request{
-		MaxTokens: turn.Output, Fields: turn.Fields, KeepText: j.turnsLeft() > 0 || j.sender.SaveText || j.class.Validator != nil,
-		Tools: j.class.Tools, MustCall: j.class.MustCall, Schema: j.class.Schema,
+		MaxTokens: turn.Output, Fields: turn.Fields,
+		KeepText: j.turnsLeft() > 0 || j.sender.SaveText || j.class.Validator != nil,
+		Tools:    j.class.Tools, MustCall: j.class.MustCall, Schema: j.class.Schema,
 	}
 	if !j.to.IgnoresRowModels {
 		r.Model = turn.Model
 	}
 	if name := j.sender.SessionHeader; name != "" {
 		r.Header = http.Header{}
-		r.Header.Set(name, fmt.Sprintf("%s-%d-%d", j.sender.SessionPrefix, j.sender.index, j.seq-j.turn))
+		r.Header.Set(name, fmt.Sprintf("%s-%d-%d", j.sender.SessionPrefix, j.sender.plan.Index, j.arrival.Seq))
 	}
 	if turn.Batch != nil {
 		r.Query, r.Inputs = turn.Batch()
@@ -90,7 +87,8 @@ func (j *job) prepare() (err error) {
 		j.history = extend(j.history, j.own)
 		r.Messages = j.history
 	}
-	if j.payload, err = j.to.client.Prepare(r); err != nil {
+	j.payload, err = j.to.client.Prepare(r)
+	if err != nil {
 		return err
 	}
 	if j.turnsLeft() == 0 && !j.sender.SaveText { // the payload has its own copy, and thousands may be in flight
@@ -129,7 +127,8 @@ func (j *job) messages(turn workload.Turn) (messages []client.Message) {
 // user's last, since some chat templates refuse two messages in a row from one side.
 func extend(history, more []client.Message) []client.Message {
 	isUsersText := func(m client.Message) bool { return m.Role == "user" && m.Whole == nil }
-	if last := len(history) - 1; last >= 0 && len(more) > 0 && isUsersText(history[last]) && isUsersText(more[0]) {
+	last := len(history) - 1
+	if last >= 0 && len(more) > 0 && isUsersText(history[last]) && isUsersText(more[0]) {
 		history[last].Content += "\n\n" + more[0].Content
 		history[last].Images = slices.Concat(history[last].Images, more[0].Images)
 		more = more[1:]
@@ -139,18 +138,19 @@ func extend(history, more []client.Message) []client.Message {
 
 // Send implements [generator.Job].
 func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Duration) {
-	s := j.sender
-	s.level.started(j.seq, due)
+	s, seq := j.sender, j.arrival.Seq+j.turn
+	s.control.started(seq, due)
 	s.Gate.Sent(j.payload.JSON())
 	res, closedEarly := j.exchange(due)
 	j.to.validator.checkLength(j.payload, &res)
 
-	rec := j.newRecord(due)
-	rec.Held = stats.Time(held)
-	s.recorder.fill(rec, j.payload, &res)
-	if closedEarly && j.item.Turns[j.turn].AbandonAfter > 0 {
-		rec.Outcome = stats.Abandoned
-	} else if closedEarly && rec.End-*cmp.Or(rec.Last, &rec.Due) > stats.Time(s.giveUpAfter/2) {
+	reply := j.newReply(due)
+	reply.Held, reply.ClosedEarly = stats.Time(held), closedEarly
+	rec := s.recorder.record(j.arrival.Request(j.turn), reply, j.payload, &res)
+	j.noteServer(rec)
+	// One that the plan gave up has failed if it was silent for half of that time.
+	silence := rec.End - *cmp.Or(rec.Last, &rec.Due)
+	if closedEarly && rec.Outcome == stats.Cancelled && silence > stats.Time(s.plan.GiveUpAfter/2) {
 		markStalled(rec)
 	}
 	if s.SaveText {
@@ -165,13 +165,13 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 	if j.class.Validator != nil && res.Err == nil && res.ToolCalls == nil {
 		f.check = &schemaCheck{j.class.Validator, res.Text, res.AtLimit() || rec.OutputTokens >= rec.AskedOutput}
 	}
-	j.task.Before = rec.End - j.task.Due
+	j.previousEnd = rec.End
 	j.release()
-	s.level.ended(j.seq)
+	s.control.ended(seq)
 	s.finished <- f
 
 	if res.Err != nil {
-		s.level.addPlanned(-j.turnsLeft()) // a conversation cannot go on without its reply
+		s.control.addPlanned(-j.turnsLeft()) // a conversation cannot go on without its reply
 		s.afterFailure(res.Err)
 		return nil, 0
 	}
@@ -180,15 +180,16 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 
 // exchange sends the turn, and closes it early if its user is one who leaves, or the plan gives it up.
 func (j *job) exchange(due time.Time) (_ client.Result, closedEarly bool) {
-	ctx := j.sender.level.inFlight
-	after := cmp.Or(j.item.Turns[j.turn].AbandonAfter, j.sender.giveUpAfter)
+	ctx := j.sender.control.inFlight
+	after := cmp.Or(j.arrival.Turns[j.turn].AbandonAfter, j.sender.plan.GiveUpAfter)
 	if after == 0 {
 		return j.to.client.Do(ctx, j.payload), false
 	}
 	waiting, leave := context.WithDeadline(ctx, due.Add(after))
 	defer leave()
 	res := j.to.client.Do(waiting, j.payload)
-	return res, res.Err != nil && res.Err.Kind == client.KindCancelled && errors.Is(waiting.Err(), context.DeadlineExceeded) && ctx.Err() == nil
+	cancelled := res.Err != nil && res.Err.Kind == client.KindCancelled
+	return res, cancelled && errors.Is(waiting.Err(), context.DeadlineExceeded) && ctx.Err() == nil
 }
 
 func (j *job) nextTurn(res *client.Result) (_ generator.Job, pause time.Duration) {
@@ -200,16 +201,15 @@ func (j *job) nextTurn(res *client.Result) (_ generator.Job, pause time.Duration
 	if strings.TrimSpace(res.Text) != "" || j.calls != nil {
 		j.history = append(j.history, client.Message{Role: "assistant", Content: res.Text, ToolCalls: j.calls})
 	}
-	j.seq++
 	j.turn++
 	if err := j.prepare(); err != nil {
-		j.sender.level.abort(results.StoppedInput, err)
+		j.sender.control.abort(results.StoppedInput, err)
 		return nil, 0
 	}
-	if j.sender.noPauses {
+	if j.sender.plan.NoPauses {
 		return j, 0
 	}
-	return j, j.item.Turns[j.turn].Pause
+	return j, j.arrival.Turns[j.turn].Pause
 }
 
 // Drop implements [generator.Job].
@@ -217,37 +217,32 @@ func (j *job) Drop(due time.Time) { j.drop(due, time.Now()) }
 
 func (j *job) drop(due, at time.Time) {
 	j.release()
-	rec := j.newRecord(due)
-	rec.Outcome, rec.End = stats.Unsent, j.sender.recorder.at(at)
+	request, reply := j.arrival.Request(j.turn), j.newReply(due)
+	if j.payload != nil {
+		describe(&request, j.payload)
+	}
+	reply.Outcome, reply.End = stats.Unsent, j.sender.recorder.at(at)
+	rec := new(request.Record(&reply))
+	j.noteServer(rec)
 	j.sender.finished <- finished{record: rec}
-	j.sender.level.addPlanned(-1 - j.turnsLeft())
+	j.sender.control.addPlanned(-1 - j.turnsLeft())
 }
 
-// newRecord starts a record with what was asked.
-func (j *job) newRecord(due time.Time) *stats.Record {
-	turn := j.item.Turns[j.turn]
-	rec := &stats.Record{
-		Level: j.sender.index, Seq: j.seq, Class: j.item.Class, Stage: j.stage, Due: j.sender.recorder.at(due),
-		AskedPrompt: turn.Prompt, AskedOutput: turn.Output, Shared: turn.Shared, Clipped: turn.Clipped,
+// newReply places the current turn in time.
+func (j *job) newReply(due time.Time) level.Reply {
+	at := j.sender.recorder.at(due)
+	if j.turn == 0 {
+		j.firstDue = at
 	}
-	if j.payload != nil {
-		describe(rec, j.payload)
-	}
-	if len(j.class.Endpoints) > 1 {
+	return level.Reply{Due: at, FirstDue: j.firstDue, PreviousEnd: j.previousEnd}
+}
+
+// noteServer names the replica and the model, where a run has several.
+func (j *job) noteServer(rec *stats.Record) {
+	if len(j.sender.Endpoints[j.arrival.ClassIndex]) > 1 {
 		rec.Replica = j.to.Replica
 	}
-	if j.class.Abandon.Share < 1 { // otherwise there are no others to measure
-		rec.LeavesAfter = stats.Time(turn.AbandonAfter)
+	if model := j.arrival.Turns[j.turn].Model; model != "" {
+		rec.Model = j.sender.Gate.Name(model)
 	}
-	if turn.Model != "" {
-		rec.Model = j.sender.Gate.Name(turn.Model)
-	}
-	if j.item.Conversation {
-		if j.turn == 0 {
-			j.task.Due = rec.Due
-		}
-		j.task.Ends = j.wholeTask && j.turnsLeft() == 0
-		rec.Turn, rec.Task = j.turn+1, new(j.task)
-	}
-	return rec
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/testutil/testnet"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/client"
@@ -18,8 +19,8 @@ func TestNoRequestIsBuiltBeyondTheLimitOfThoseInFlight(t *testing.T) {
 		return []client.Message{{Role: "user", Content: "a"}}
 	}}
 	j := &job{
-		sender: &sender{Options: &Options{}}, class: &Class{}, to: NewEndpoint(c, ServerFacts{}),
-		item: workload.Item{Turns: []workload.Turn{turn}},
+		sender: &sender{Options: &Options{}}, class: &level.Class{}, to: NewEndpoint(c, ServerFacts{}),
+		arrival: level.Arrival{Item: workload.Item{Turns: []workload.Turn{turn}}},
 	}
 	require.NoError(t, j.prepare())
 	j.release()

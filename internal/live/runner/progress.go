@@ -12,17 +12,20 @@ import (
 
 func (c *collector) progress() results.Progress {
 	p := results.Progress{
-		Level: c.plan.Index, Load: c.plan.Load, Elapsed: time.Since(c.level.began), OK: c.recent.ok, Failed: c.recent.failed,
-		TTFT: c.recent.rolling((*stats.Record).TTFT), ITL: c.recent.rolling((*stats.Record).ITL), E2E: c.recent.rolling((*stats.Record).E2E),
+		Level: c.plan.Index, Load: c.plan.Load, Elapsed: time.Since(c.control.began),
+		OK: c.recent.ok, Failed: c.recent.failed,
+		TTFT: c.recent.rolling((*stats.Record).TTFT),
+		ITL:  c.recent.rolling((*stats.Record).ITL),
+		E2E:  c.recent.rolling((*stats.Record).E2E),
 	}
-	p.InFlight, p.Draining = c.level.state()
+	p.InFlight, p.Draining = c.control.state()
 	if last := c.failures.last; last != nil {
 		p.LastError = *last.ErrorKind + ": " + last.Error
 	}
 	p.Rate, p.TokenRate = c.recent.rates(p.Elapsed)
-	p.Left = c.plan.timeLeft(p.Elapsed, (p.OK+p.Failed)*c.shards) // a limit is of all the shards together
-	if span := c.plan.Requests.Span; c.plan.Load.Trace != nil && span > 0 && (p.Left < 0 || p.Left > span-p.Elapsed) {
-		p.Left = max(0, span-p.Elapsed)
+	p.Left = c.plan.TimeLeft(p.Elapsed, (p.OK+p.Failed)*c.Shard.Count) // a limit is of all the shards together
+	if c.plan.Load.Trace != nil && c.TraceSpan > 0 && (p.Left < 0 || p.Left > c.TraceSpan-p.Elapsed) {
+		p.Left = max(0, c.TraceSpan-p.Elapsed)
 	}
 	return p
 }
@@ -59,7 +62,8 @@ func (r *recent) rates(elapsed time.Duration) (requests, tokens float64) {
 	if r.ok > r.snapshots[len(r.snapshots)-1].ok {
 		r.snapshots = append(r.snapshots, snapshot{elapsed, r.ok, r.tokens})
 	}
-	for len(r.snapshots) > 1 && elapsed-r.snapshots[1].at >= 5*time.Second && r.ok-r.snapshots[1].ok >= 100 {
+	const window, successes = 5 * time.Second, 100
+	for len(r.snapshots) > 1 && elapsed-r.snapshots[1].at >= window && r.ok-r.snapshots[1].ok >= successes {
 		r.snapshots = r.snapshots[1:]
 	}
 	since := r.snapshots[0]
@@ -78,5 +82,8 @@ func (r *recent) rolling(metric func(*stats.Record) (stats.Time, bool)) *results
 		return nil
 	}
 	slices.Sort(values)
-	return &results.Rolling{P50: stat.Quantile(0.5, stat.Empirical, values, nil), P95: stat.Quantile(0.95, stat.Empirical, values, nil)}
+	return &results.Rolling{
+		P50: stat.Quantile(0.5, stat.Empirical, values, nil),
+		P95: stat.Quantile(0.95, stat.Empirical, values, nil),
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/redact"
+	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -27,44 +28,60 @@ func (r recorder) atIfAny(t time.Time) *stats.Time {
 	return new(r.at(t))
 }
 
-// describe notes what the encoded request asks for.
-func describe(rec *stats.Record, p *client.Payload) {
-	rec.AskedOutput, rec.Inputs, rec.NoStream = p.MaxTokens(), p.Inputs(), !p.Streams()
+// describe corrects a request by what was encoded, which a row or --extra-body may have changed.
+func describe(request *level.Request, p *client.Payload) {
+	request.Output, request.Inputs, request.NoStream = p.MaxTokens(), p.Inputs(), !p.Streams()
 }
 
-func (r recorder) fill(rec *stats.Record, p *client.Payload, res *client.Result) {
-	rec.Sent = r.atIfAny(res.Sent)
-	rec.First = r.atIfAny(res.First)
-	rec.Last = r.atIfAny(res.Last)
-	rec.End = r.at(res.End)
+// record completes a reply with what the client saw, and then adds what only a real exchange has.
+func (r recorder) record(request level.Request, reply level.Reply, p *client.Payload, res *client.Result) *stats.Record {
+	describe(&request, p)
+	reply.Outcome = outcomeOf(res.Err)
+	if reply.Outcome != stats.Unsent {
+		reply.Sent = r.atIfAny(res.Sent)
+	}
+	reply.First, reply.Last, reply.End = r.atIfAny(res.First), r.atIfAny(res.Last), r.at(res.End)
+	reply.Chunks = res.Chunks
+	reply.PromptTokens, reply.CachedTokens, reply.OutputTokens = res.Usage.Prompt, res.Usage.Cached, res.Usage.Output
+	if len(res.Gaps) > 0 {
+		reply.LongestGap = new(stats.Time(slices.Max(res.Gaps)))
+	}
+	rec := new(request.Record(&reply))
+
 	if res.Reasoned {
 		rec.Reasoned, rec.Answer = true, r.atIfAny(res.FirstAnswer)
 	}
 	rec.Connect = stats.Time(res.Connect)
 	rec.ReadLag = stats.Time(res.ReadLag)
 	rec.Resent = res.Resent
-	rec.Chunks = res.Chunks
 	rec.ToolCalls = len(res.ToolCalls)
-	if len(res.Gaps) > 0 {
-		rec.MaxGap = new(stats.Time(slices.Max(res.Gaps)))
-	}
-
-	rec.PromptTokens = res.Usage.Prompt
-	rec.CachedTokens = res.Usage.Cached
 	rec.HiddenTokens = res.Usage.Hidden
-	if res.Usage.Output != nil {
-		rec.OutputTokens = *res.Usage.Output
-	} else if rec.Inputs == 0 { // a batch makes no tokens
-		rec.OutputTokens, rec.NoUsage = res.Chunks, true
-	}
 	rec.Server = stats.ServerTimes{
 		Queue: stats.Time(res.Server.Queue), Load: stats.Time(res.Server.Load), Prefill: stats.Time(res.Server.Prefill),
 		Decode: stats.Time(res.Server.Decode), Total: stats.Time(res.Server.Total),
 	}
-	if rec.FinishReason = r.gate.Name(res.Finish); !plainReason.MatchString(res.Finish) {
+	rec.FinishReason = r.gate.Name(res.Finish)
+	if !plainReason.MatchString(res.Finish) {
 		rec.FinishReason = r.gate.Message(res.Finish, p.JSON())
 	}
-	r.setOutcome(rec, p, res)
+	if res.Err == nil {
+		r.setPace(rec, res.Pace)
+	} else if reply.Outcome != stats.Cancelled {
+		r.setError(rec, p, res.Err)
+	}
+	return rec
+}
+
+func outcomeOf(err *client.Error) stats.Outcome {
+	switch {
+	case err == nil:
+		return stats.OK
+	case err.Kind == client.KindCancelled:
+		return stats.Cancelled
+	case err.Kind == client.KindClientResources: // the server never saw it
+		return stats.Unsent
+	}
+	return stats.Failed
 }
 
 // plainReason is a finish reason that is a name, such as "tool_calls" or "MAX_TOKENS", and so quotes nothing.
@@ -76,23 +93,10 @@ var ownKinds = []string{
 	KindStoppedShort,
 }
 
-func (r recorder) setOutcome(rec *stats.Record, p *client.Payload, res *client.Result) {
-	switch {
-	case res.Err == nil:
-		rec.Outcome = stats.OK
-		r.setPace(rec, res.Pace)
-		return
-	case res.Err.Kind == client.KindCancelled:
-		rec.Outcome = stats.Cancelled
-		return
-	case res.Err.Kind == client.KindClientResources: // the server never saw it
-		rec.Outcome, rec.Sent = stats.Unsent, nil
-	default:
-		rec.Outcome = stats.Failed
-	}
-	rec.ErrorKind, rec.Error = &res.Err.Kind, r.gate.Name(res.Err.Message)
-	if !slices.Contains(ownKinds, res.Err.Kind) {
-		rec.Error = r.gate.Message(res.Err.Message, p.JSON())
+func (r recorder) setError(rec *stats.Record, p *client.Payload, err *client.Error) {
+	rec.ErrorKind, rec.Error = &err.Kind, r.gate.Name(err.Message)
+	if !slices.Contains(ownKinds, err.Kind) {
+		rec.Error = r.gate.Message(err.Message, p.JSON())
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package runner runs one level of load, and turns the client's results into records.
+// Package runner sends one level of load, and turns the client's results into records.
 //
 // It decides when sending stops and what each record says. It does not know who asked for the
 // level or what kind of server answers, and it neither counts the records nor saves them.
@@ -16,6 +16,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/redact"
+	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/workload"
@@ -26,8 +27,11 @@ import (
 
 // Options hold for every level of a run.
 type Options struct {
-	// Classes are in the order of the workload's.
-	Classes []Class
+	Classes []level.Class
+	// Endpoints has those that take each class's arrivals in turn.
+	Endpoints [][]*Endpoint
+	// TraceSpan is how long a trace takes, if that is known.
+	TraceSpan time.Duration
 	// SessionHeader, if set, carries each conversation's id, which starts with SessionPrefix.
 	SessionHeader, SessionPrefix string
 	// Origin is the instant that records count their times from.
@@ -54,12 +58,10 @@ func New(o Options) *Runner {
 	return &Runner{options: o, recorder: recorder{origin: o.Origin, gate: o.Gate}}
 }
 
-// Observer is told what happens in a level. It is called from one goroutine, off the timed path.
-type Observer struct {
-	// Record gets each record as its request ends, with the gaps between its chunks.
-	Record func(r *stats.Record, gaps []time.Duration)
-	// Tick gets the level's own part of the progress, four times a second.
-	Tick func(results.Progress)
+// Start is set for a level that is to begin at a given time. Late is how long ago that was, if it has been missed.
+type Start struct {
+	At   time.Time
+	Late time.Duration
 }
 
 // Outcome is how a level ended.
@@ -78,11 +80,11 @@ type Outcome struct {
 }
 
 // Run carries out a plan, and returns once nothing is in flight. When ctx ends, all requests are cancelled.
-func (r *Runner) Run(ctx context.Context, plan Plan, observer Observer) Outcome {
+func (r *Runner) Run(ctx context.Context, plan level.Plan, start Start, observer level.Observer) Outcome {
 	// Each request's own timeout should end it first, as a failure.
 	grace := *cmp.Or(r.options.Grace, new(r.options.Timeout+time.Second))
-	level := newControl(ctx, cmp.Or(plan.StartAt, time.Now()), grace)
-	defer level.cancelInFlight()
+	control := newControl(ctx, cmp.Or(start.At, time.Now()), grace)
+	defer control.cancelInFlight()
 	finished := make(chan finished, 1024)
 
 	stopWatchingStalls := func() stats.Summary { return stats.Summary{} }
@@ -91,12 +93,15 @@ func (r *Runner) Run(ctx context.Context, plan Plan, observer Observer) Outcome 
 	}
 	go func() {
 		defer close(finished)
-		r.generate(plan, level, finished)
+		r.generate(plan, start, control, finished)
 	}()
-	c := &collector{failedTasks: map[int]bool{}, plan: plan, level: level, finished: finished, observer: observer, origin: r.options.Origin, shards: r.options.Shard.Count}
+	c := &collector{
+		Options: &r.options, plan: plan, control: control, finished: finished, observer: observer,
+		failedTasks: map[int]bool{},
+	}
 	c.collect()
 
-	outcome := level.outcome()
+	outcome := control.outcome()
 	if c.settled && outcome.Err == nil {
 		outcome.Stopped = results.StoppedSettled
 	}
@@ -108,67 +113,74 @@ func (r *Runner) Run(ctx context.Context, plan Plan, observer Observer) Outcome 
 }
 
 // generate sends the level's requests, and returns when the last has ended.
-func (r *Runner) generate(plan Plan, level *control, finished chan<- finished) {
+func (r *Runner) generate(plan level.Plan, start Start, control *control, finished chan<- finished) {
 	shard, closed := r.options.Shard, plan.Load.Mode == results.Closed
-	source := &jobSource{byClass: map[int]int{}, plan: plan, shard: shard, level: level, sender: &sender{
-		Options: &r.options, recorder: r.recorder, level: level, finished: finished,
-		index: plan.Index, closedLoop: closed, noPauses: plan.NoPauses, giveUpAfter: plan.GiveUpAfter,
-	}}
+	source := &jobSource{
+		sender:   &sender{Options: &r.options, plan: plan, recorder: r.recorder, control: control, finished: finished},
+		arrivals: level.NewArrivals(plan, r.options.Classes), late: start.Late,
+	}
 	if deadline := plan.Deadline(); deadline > 0 {
-		timer := time.AfterFunc(time.Until(level.began.Add(deadline)), func() {
-			level.beginDraining(results.StoppedDuration)
+		timer := time.AfterFunc(time.Until(control.began.Add(deadline)), func() {
+			control.beginDraining(results.StoppedDuration)
 			// An open loop stops by itself, after sending what fell due just before the end.
 			if closed {
-				level.stopSending()
+				control.stopSending()
 			}
 		})
 		defer timer.Stop()
 	}
-	defer level.endDraining()
+	defer control.endDraining()
 
 	if closed {
-		workers, firstStart := plan.workers(shard)
-		clock.SleepUntil(level.sending, level.began.Add(firstStart))
-		workers.Run(level.sending, source.nextForWorker)
+		users, firstStart := workers(plan, shard)
+		clock.SleepUntil(control.sending, control.began.Add(firstStart))
+		users.Run(control.sending, source.nextForWorker)
 		return
 	}
-	open := generator.Open{Start: plan.StartAt, Duration: plan.Deadline(), Limit: plan.MaxInFlight, PlainTimers: r.options.VirtualTime}
+	open := generator.Open{
+		Start: start.At, Duration: plan.Deadline(), Limit: plan.MaxInFlight, PlainTimers: r.options.VirtualTime,
+	}
 	if plan.Load.Concurrency != nil {
 		open.Cap = shard.Of(*plan.Load.Concurrency)
 	}
 	open.OnLimit = func() {
-		level.abort(results.StoppedInFlight, fmt.Errorf(
+		control.abort(results.StoppedInFlight, fmt.Errorf(
 			"stopped at the limit of %s in flight: the server is far behind; lower --rate, or raise --max-in-flight",
 			human.Counted(plan.MaxInFlight, "request")))
 	}
-	_ = open.Run(level.sending, source.scheduled) // its only error is the one that OnLimit reports
+	_ = open.Run(control.sending, source.scheduled) // its only error is the one that OnLimit reports
 }
 
 // Connect opens the connections that a load will need, so that its first requests do not pay for them.
 // typical is about how long a request takes. If connecting fails, the requests will fail too, and be counted.
 func (r *Runner) Connect(ctx context.Context, load results.Load, typical time.Duration) {
 	shard := r.options.Shard
-	need := 16
+	const (
+		withoutRate = 16
+		most        = 2000 // a guess must not be what exhausts the server
+		spare       = 1.2  // for the chance of arrivals
+		spareShare  = 1.25 // for the chance of classes
+	)
+	need := withoutRate
 	if load.Rate != nil {
-		const most = 2000                          // a guess must not be what exhausts the server
 		inFlight := *load.Rate * typical.Seconds() // by Little's law
-		need = min(most, 2+int(1.2*inFlight)/shard.Count)
+		need = min(most, 2+int(spare*inFlight)/shard.Count)
 	}
 	if load.Concurrency != nil && (load.Mode == results.Closed || shard.Of(*load.Concurrency) < need) {
 		need = shard.Of(*load.Concurrency)
 	}
 	need = min(need, OpenFileLimit()/2)
-	// Each endpoint gets its share, and a little more for chance.
+	// Each endpoint gets its share.
 	var total float64
 	shares := map[*Endpoint]float64{}
-	for _, class := range r.options.Classes {
+	for i, class := range r.options.Classes {
 		total += class.Weight
-		for _, e := range class.Endpoints {
-			shares[e] += class.Weight / float64(len(class.Endpoints))
+		for _, e := range r.options.Endpoints[i] {
+			shares[e] += class.Weight / float64(len(r.options.Endpoints[i]))
 		}
 	}
 	for e, share := range shares {
-		_ = e.client.Connect(ctx, min(need, 1+int(1.25*float64(need)*share/total)))
+		_ = e.client.Connect(ctx, min(need, 1+int(spareShare*float64(need)*share/total)))
 	}
 }
 
@@ -181,16 +193,15 @@ func (r *Runner) Single(ctx context.Context, to *Endpoint, request client.Reques
 	r.options.Gate.Sent(payload.Body())
 	res := to.client.Do(ctx, payload)
 	to.validator.checkLength(payload, &res)
-	rec := &stats.Record{Due: r.recorder.at(res.Sent)}
-	describe(rec, payload)
-	r.recorder.fill(rec, payload, &res)
-	return rec, nil
+	return r.recorder.record(level.Request{}, level.Reply{Due: r.recorder.at(res.Sent)}, payload, &res), nil
 }
 
 // FirstBody encodes the first request of an arrival, and sends nothing.
 func (r *Runner) FirstBody(item workload.Item) ([]byte, error) {
-	class := &r.options.Classes[item.ClassIndex]
-	j := &job{sender: &sender{Options: &r.options}, class: class, to: class.Endpoints[0], item: item}
+	j := &job{
+		sender: &sender{Options: &r.options}, arrival: level.Arrival{Item: item},
+		class: &r.options.Classes[item.ClassIndex], to: r.options.Endpoints[item.ClassIndex][0],
+	}
 	if err := j.prepare(); err != nil {
 		return nil, err
 	}

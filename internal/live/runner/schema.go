@@ -37,7 +37,7 @@ func (c *collector) checkSchema(f finished) {
 	r := f.record
 	if f.check != nil {
 		if err := f.check.apply(r); err != nil {
-			c.level.abort(results.StoppedInput, err)
+			c.control.abort(results.StoppedInput, err)
 		}
 	}
 	if r.Task == nil {

@@ -13,7 +13,8 @@ type eventKind uint8
 
 // Of events at one instant, those of an earlier kind come first.
 const (
-	stepEnds eventKind = iota
+	sendingEnds eventKind = iota
+	stepEnds
 	userIsFree
 	fallsDue
 	queues

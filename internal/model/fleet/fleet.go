@@ -18,6 +18,8 @@ type Fleet struct {
 	Seed     uint64
 	// OnGaps is as in [engine.Engine].
 	OnGaps func(length float64, count int)
+	// Timeouts makes those of the requests count. Their timers slow a simulation down.
+	Timeouts bool
 }
 
 type replica struct {
@@ -33,6 +35,8 @@ type replica struct {
 type flight struct {
 	engine.Request
 	index, replica int32
+	// closedAs is its status if it is closed before it is done.
+	closedAs Status
 }
 
 type simulation struct {
@@ -60,7 +64,8 @@ type simulation struct {
 func (f Fleet) Run(load *Load) Result {
 	s := &simulation{
 		Fleet: &f, load: load, noise: rand.New(rand.NewPCG(f.Seed, 1)),
-		replicas: make([]replica, max(1, f.Replicas)), inFlight: make([]int, max(1, f.Replicas)), flights: make([]*flight, len(load.Requests)),
+		replicas: make([]replica, max(1, f.Replicas)), inFlight: make([]int, max(1, f.Replicas)),
+		flights: make([]*flight, len(load.Requests)),
 	}
 	s.result.Outcomes = make([]Outcome, len(load.Requests))
 	for i := range s.replicas {
@@ -76,12 +81,17 @@ func (f Fleet) Run(load *Load) Result {
 	if load.Users == 0 {
 		s.scheduleArrival()
 	}
+	if load.Cap > 0 && load.Until > 0 {
+		s.events.push(event{at: load.Until, kind: sendingEnds})
+	}
 	for len(s.events) > 0 {
 		s.handle(s.events.pop())
 	}
 	for _, r := range s.replicas {
 		peak := &s.result.Peak
-		peak.Streams, peak.HeldTokens, peak.StepTokens = max(peak.Streams, r.Peak.Streams), max(peak.HeldTokens, r.Peak.HeldTokens), max(peak.StepTokens, r.Peak.StepTokens)
+		peak.Streams = max(peak.Streams, r.Peak.Streams)
+		peak.HeldTokens = max(peak.HeldTokens, r.Peak.HeldTokens)
+		peak.StepTokens = max(peak.StepTokens, r.Peak.StepTokens)
 	}
 	return s.result
 }
@@ -97,6 +107,8 @@ func (s *simulation) handle(e event) {
 		s.fallDue(e.index)
 	case queues:
 		s.queue(e.index)
+	case sendingEnds:
+		s.dropHeld()
 	case givesUp:
 		s.giveUp(e.index)
 	case stepBegins:
@@ -110,13 +122,23 @@ func (s *simulation) handle(e event) {
 
 // takeArrival returns the next request that is no later turn.
 func (s *simulation) takeArrival() (_ int32, ok bool) {
-	for ; s.next < len(s.load.Requests); s.next++ {
+	for ; s.next < len(s.load.Requests) || s.askForMore(); s.next++ {
 		if s.load.Requests[s.next].Turn == 0 {
 			s.next++
 			return int32(s.next - 1), true
 		}
 	}
 	return 0, false
+}
+
+func (s *simulation) askForMore() bool {
+	if s.load.More == nil || !s.load.More(s.now) {
+		return false
+	}
+	added := len(s.load.Requests) - len(s.flights)
+	s.flights = append(s.flights, make([]*flight, added)...)
+	s.result.Outcomes = append(s.result.Outcomes, make([]Outcome, added)...)
+	return true
 }
 
 func (s *simulation) scheduleArrival() {
@@ -131,7 +153,9 @@ func (s *simulation) schedule(i int32, at float64) {
 		at = max(at, s.nextFree)
 		s.nextFree = max(s.nextFree, s.now) + s.load.Spacing
 	}
-	if !s.result.Swamped && (s.load.Until == 0 || at < s.load.Until) {
+	if s.load.Until > 0 && at >= s.load.Until {
+		s.result.CutOff = true
+	} else if !s.result.Swamped {
 		s.events.push(event{at: at, kind: fallsDue, index: i})
 	}
 }
@@ -152,11 +176,22 @@ func (s *simulation) fallDue(i int32) {
 	}
 }
 
+func (s *simulation) dropHeld() {
+	for _, i := range s.held {
+		s.result.Outcomes[i].Status, s.result.Outcomes[i].End = Unsent, s.now
+	}
+	s.result.CutOff = s.result.CutOff || len(s.held) > 0
+	s.held = nil
+}
+
 func (s *simulation) send(i int32) {
 	r := &s.load.Requests[i]
 	f := s.newFlight()
 	*f = flight{index: i, replica: s.route()}
-	f.Request = engine.Request{Prompt: max(1, r.Prompt), Output: max(1, r.Output), Blocks: r.Blocks, Reusable: r.Reusable, Shared: r.Shared, Owner: f}
+	f.Request = engine.Request{
+		Prompt: max(1, r.Prompt), Output: max(1, r.Output),
+		Blocks: r.Blocks, Reusable: r.Reusable, Shared: r.Shared, Owner: f,
+	}
 	s.flights[i] = f
 	s.inFlight[f.replica]++
 	s.total++
@@ -189,11 +224,27 @@ func (s *simulation) route() int32 {
 
 func (s *simulation) queue(i int32) {
 	f := s.flights[i]
-	if after := s.load.Requests[i].GiveUpAfter; after > 0 {
-		s.events.push(event{at: max(s.now, s.result.Outcomes[i].Sent+after), kind: givesUp, index: i})
-	}
+	s.setTimer(f)
 	s.replicas[f.replica].Submit(&f.Request, s.now)
 	s.wake(f.replica)
+}
+
+// setTimer plans to close a request for the first of the reasons that it has.
+func (s *simulation) setTimer(f *flight) {
+	r, o := &s.load.Requests[f.index], &s.result.Outcomes[f.index]
+	at := math.Inf(1)
+	if s.load.CancelAt > 0 {
+		at, f.closedAs = s.load.CancelAt, Cancelled
+	}
+	if r.GiveUpAfter > 0 && o.Due+r.GiveUpAfter < at {
+		at, f.closedAs = o.Due+r.GiveUpAfter, GivenUp
+	}
+	if s.Timeouts && r.Timeout > 0 && o.Sent+r.Timeout < at {
+		at, f.closedAs = o.Sent+r.Timeout, TimedOut
+	}
+	if f.closedAs != NeverDue {
+		s.events.push(event{at: max(s.now, at), kind: givesUp, index: f.index})
+	}
 }
 
 // wake makes a replica look at its queue as soon as it can.
@@ -218,8 +269,9 @@ func (s *simulation) planEnd(index int32, at float64) {
 
 func (s *simulation) beginStep(index int32) {
 	r := &s.replicas[index]
-	var end float64
-	if end, r.busy = r.Begin(s.now, math.MaxInt); r.busy {
+	end, busy := r.Begin(s.now, math.MaxInt)
+	r.busy = busy
+	if busy {
 		s.planEnd(index, end)
 	}
 }
@@ -237,7 +289,7 @@ func (s *simulation) giveUp(i int32) {
 	if f := s.flights[i]; f != nil {
 		s.replicas[f.replica].Remove(&f.Request)
 		s.wake(f.replica)
-		s.finish(f, GivenUp)
+		s.finish(f, f.closedAs)
 	}
 }
 

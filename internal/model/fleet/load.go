@@ -14,13 +14,17 @@ type Request struct {
 	// These three are as in [engine.Request].
 	Blocks           []engine.Block
 	Reusable, Shared int
-	// GiveUpAfter, if set, is when its user leaves or it times out.
+	// GiveUpAfter, if set, is how long after its due time it is closed.
 	GiveUpAfter float64
+	// Timeout, if set, counts from when it is sent.
+	Timeout float64
 }
 
 // Load is requests, and how they are sent. An open loop's are in order of their due times.
 type Load struct {
 	Requests []Request
+	// More, if set, is asked to append to Requests when a closed loop has used them up. It reports whether it did.
+	More func(now float64) bool
 	// Warm are the prefixes that every replica has been sent before.
 	Warm []engine.Block
 	// Users makes it a closed loop. They start Stagger apart, and together no more often than once in Spacing.
@@ -28,8 +32,8 @@ type Load struct {
 	Stagger, Spacing float64
 	// Cap, if set, is the most that an open loop has in flight.
 	Cap int
-	// Until, if set, is when sending ends.
-	Until float64
+	// Until, if set, is when sending ends, and CancelAt when all that is left is cancelled.
+	Until, CancelAt float64
 	// MostInFlight, if set, is the backlog at which sending ends.
 	MostInFlight int
 }
@@ -42,6 +46,10 @@ const (
 	NeverDue Status = iota
 	Done
 	GivenUp
+	TimedOut
+	Cancelled
+	// Unsent was still held under the cap when sending ended.
+	Unsent
 )
 
 // Outcome is what became of a request. First is 0 if it made no token.
@@ -56,11 +64,11 @@ type Outcome struct {
 
 // Result is what became of a load.
 type Result struct {
-	// Outcomes are in the order of the requests.
+	// Outcomes are in the order of the requests, as far as the load had any by the end.
 	Outcomes []Outcome
 	// Peak is that of the busiest replica.
 	Peak         engine.Peak
 	PeakInFlight int
-	// Swamped says that it stopped at MostInFlight.
-	Swamped bool
+	// Swamped says that it stopped at MostInFlight, and CutOff that Until kept a request from being sent.
+	Swamped, CutOff bool
 }

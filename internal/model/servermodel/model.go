@@ -59,6 +59,9 @@ type Model struct {
 	CacheTokens int `json:"prefix_cache_tokens"`
 }
 
+// BigCache stands for a prefix cache whose size is not known.
+const BigCache = 1 << 22
+
 // BatchSize is the requests at which one of the batch factors holds.
 func BatchSize(factor int) int {
 	if factor%2 == 0 && factor > 0 {

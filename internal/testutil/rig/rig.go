@@ -19,7 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/loadtest/loadtest/internal/cli"
-	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario/target"
 	"github.com/loadtest/loadtest/internal/sim"
@@ -82,7 +82,7 @@ func Actual(t *testing.T) *Rig {
 func (r *Rig) Serve(h http.Handler) { r.Dial = testnet.Serve(r.T, h) }
 
 func (r *Rig) Simulator(spec string) http.Handler {
-	config, err := experiment.ParseSimulator(spec)
+	config, err := live.ParseSimulator(spec)
 	require.NoError(r, err)
 	return sim.New(r.Context(), config)
 }

@@ -1,0 +1,144 @@
+package capacity
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/analysis/judge"
+	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/experiment/probes"
+	"github.com/loadtest/loadtest/internal/model"
+	"github.com/loadtest/loadtest/internal/model/fit"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// estimator fits a model to a search's trials as they come, and says where that model puts the capacity.
+// It gets no observation from a run of several servers or models, which is no one engine.
+type estimator struct {
+	*experiment.Experiment
+	Options
+	ctx    context.Context
+	left   func() time.Duration
+	fitter fit.Fitter
+}
+
+func newEstimator(ctx context.Context, e *experiment.Experiment, o Options, left func() time.Duration) *estimator {
+	m := &estimator{Experiment: e, Options: o, ctx: ctx, left: left}
+	if e.Method.OneServer() {
+		m.fitter.Told = e.Backend.Limits(ctx)
+	}
+	return m
+}
+
+func (m *estimator) add(load results.Load, records []*stats.Record) {
+	o := fit.FromRecords(load.String(), load, records, fit.PrefixTokens(m.Method))
+	if o != nil && m.Method.OneServer() {
+		m.fitter.Observations = append(m.fitter.Observations, o)
+	}
+}
+
+func (m *estimator) probe(allowed time.Duration) error {
+	probes.Observe(m.ctx, m.Experiment, &m.fitter, allowed)
+	return m.ctx.Err()
+}
+
+func (m *estimator) predictor(f *results.Fit) *model.Predictor {
+	f.Method = fit.MethodOf(m.Method, "live")
+	return model.NewPredictor(f, m.Spec, 1)
+}
+
+// aim gives 0 unless the model explains what was measured.
+func (m *estimator) aim() float64 {
+	if m.fitter.Observations == nil {
+		return 0
+	}
+	const shareOfBudget, mostError = 20, 0.15
+	ctx, cancel := context.WithTimeout(m.ctx, m.left()/shareOfBudget)
+	defer cancel()
+	f := m.fitter.Rough(ctx)
+	if f.Errors[results.E2EP50] > mostError {
+		return 0
+	}
+	p := m.predictor(f)
+	defer p.Close()
+	c, err := p.RoughCapacity(ctx, m.ByUsers)
+	if err != nil {
+		return 0
+	}
+	return c.Low
+}
+
+// answer gives a search that ran out of time the model's capacity, unless the trials speak against it.
+func (m *estimator) answer(c *results.Capacity) {
+	if m.fitter.Observations == nil || c.Binding == results.TrialRateLimit || m.ctx.Err() != nil {
+		return
+	}
+	m.Say("working out the capacity from a model of the server")
+	const most = time.Minute // the budget is used up already
+	ctx, cancel := context.WithTimeout(m.ctx, most)
+	defer cancel()
+	for _, l := range m.Run.Levels {
+		m.fitter.Faults.AddLevel(l)
+	}
+	f := m.fitter.FitAndCheck(ctx)
+	p := m.predictor(f)
+	defer p.Close()
+	found, err := p.Capacity(ctx, m.ByUsers)
+	if err != nil || found.Outcome != results.Found {
+		return
+	}
+	doubts := judge.Doubts(f)
+	if objection := judge.Objection(m.Run, found.Range, doubts); objection != "" {
+		message := "A model of the server gives no estimate: " + objection + "."
+		c.Warnings = []results.Warning{{Code: results.WarningNoEstimate, Message: message}}
+		return
+	}
+	// The estimate must be a load that no trial has missed, and visibly so once it is rounded.
+	const justBelow = 0.97
+	missed := min(judge.LowestMiss(m.Run), *cmp.Or(c.High, new(math.Inf(1))))
+	low, high := *cmp.Or(c.Low, new(0.0)), justBelow*missed
+	if m.ByUsers {
+		high = max(1, missed-1)
+	}
+	found.Confine(low, max(low, high))
+	c.Warnings = doubts
+	setEstimate(c, m.Method, found)
+	_ = setFleet(ctx, c, p, found, m.Options) // a fleet that cannot be simulated leaves the capacity standing
+}
+
+// setEstimate writes a model's answer into a search's result.
+func setEstimate(c *results.Capacity, m *results.Method, found *model.Capacity) {
+	c.Basis, c.Range, c.Binding = results.Predicted, &found.Range, cmp.Or(c.Binding, found.Binding)
+	c.Rate, c.RequestRate, c.OutputTokens = &found.Low, &found.Requests, &found.OutputTokens
+	if c.By != "rate" {
+		c.Concurrency, c.Rate = new(int(found.Low)), &found.Requests
+	}
+	if m.Conversation != nil {
+		c.ConversationRate = &found.Arrivals
+	}
+	if batch := m.Workload[0].BatchSize; batch > 0 {
+		c.Inputs, c.OutputTokens = new(found.Requests*float64(batch)), new(0.0)
+	}
+	if found.Extrapolated != "" {
+		c.Warnings = append(c.Warnings, results.Warning{Code: results.WarningExtrapolated, Message: found.Extrapolated})
+	}
+}
+
+// setFleet adds the replicas that the target needs. It divides, unless the model can simulate the fleet.
+func setFleet(ctx context.Context, c *results.Capacity, p *model.Predictor, found *model.Capacity, o Options) error {
+	if o.TargetRate == 0 {
+		return nil
+	}
+	c.TargetRate, c.Replicas = o.TargetRate, new(int(math.Ceil(o.TargetRate*(1+o.Headroom)/found.Arrivals)))
+	if o.ByUsers {
+		return nil
+	}
+	fleet, err := p.Size(ctx, found, o.TargetRate, o.Headroom)
+	if err == nil {
+		c.Fleet, c.Replicas = fleet, &fleet.AtTarget.Replicas
+	}
+	return err
+}

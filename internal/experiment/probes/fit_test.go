@@ -1,0 +1,47 @@
+package probes
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+func TestLimitsAreFoundFromTimingsAlone(t *testing.T) {
+	linear := func(n, _, prompt float64) float64 { return 20 + n + prompt/10 }
+	unreached := func(l results.Limit) results.Limit { return results.Limit{Value: l.Value, Basis: results.Unreached} }
+	for name, s := range map[string]*otherServer{
+		"slots and a budget": {slots: 6, budget: 512},
+		"a KV cache":         {slots: 16, kvTokens: 12_000, hasNoCache: true},
+		"prefill first":      {slots: 8, prefillFirst: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s.step, s.overhead, s.jitter, s.rng = linear, 5, 0.02, rand.New(rand.NewPCG(1, 1))
+			prober, spent := s.prober(3 * time.Minute)
+			f, err := prober.Run(t.Context())
+			require.NoError(t, err)
+			assert.LessOrEqual(t, *spent, 3*time.Minute)
+			assert.Empty(t, f.Warnings)
+			assert.InEpsilon(t, 21, f.Model.Step, 0.05)
+			assert.Equal(t, results.Limit{Value: s.slots, Basis: results.Measured}, f.Limits.Slots)
+			assert.Equal(t, []any{s.budget, s.prefillFirst, s.hasNoCache}, []any{f.Model.TokenBudget, f.Model.PrefillFirst, f.Model.CacheTokens == 0})
+			if s.kvTokens == 0 {
+				assert.Equal(t, unreached(f.Limits.KVTokens), f.Limits.KVTokens)
+			} else {
+				assert.InEpsilon(t, s.kvTokens, f.Model.KVTokens, 0.35)
+			}
+		})
+	}
+}
+
+func TestALimitThatWasToldButExceededIsNotBelieved(t *testing.T) {
+	s := &otherServer{step: shapes["root"](0.1, 0.01), slots: 8, rng: rand.New(rand.NewPCG(1, 1))}
+	prober, _ := s.prober(10 * time.Second)
+	prober.Told.Slots = results.Limit{Value: 4, Basis: results.Told}
+	require.NoError(t, prober.Probe(t.Context(), probeShare))
+	assert.Equal(t, results.Limit{Value: 8, Basis: results.Measured}, prober.Rough(t.Context()).Limits.Slots)
+}

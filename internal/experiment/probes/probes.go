@@ -1,0 +1,177 @@
+package probes
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/model/fit"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/workload"
+)
+
+// This file has the probes. The shares of the budget that they may take add up to probeShare.
+
+const shortPrompt = 32
+
+func same(n, prompt, output int) []workload.Scripted {
+	return slices.Repeat([]workload.Scripted{{Prompt: prompt, Output: output}}, n)
+}
+
+// howMany is the things of that cost that fit in the time, within bounds.
+func howMany(time, cost float64, fewest, most int) int {
+	return max(fewest, int(min(time/cost, float64(most))))
+}
+
+// mostTokens is what a request may have. A little is kept free, since a prompt may come out a few tokens long.
+func (p *Prober) mostTokens() int { return cmp.Or(p.Context, math.MaxInt32) * 97 / 100 }
+
+// prefillTime is about that of a prompt alone.
+func (p *Prober) prefillTime(tokens int) float64 {
+	return p.firstToken + p.perPromptToken*float64(tokens)
+}
+
+// tokenTimes are the time for a token and for the first. A reply that was held back has its time split evenly.
+func tokenTimes(o *fit.Observation) (itl, ttft float64) {
+	_, output := o.Lengths()
+	itl = cmp.Or(o.Measured[results.ITLP50], o.Measured[results.E2EP50]/(output+1))
+	return max(itl, 0.01), cmp.Or(o.Measured[results.TTFTP50], max(itl, o.Measured[results.E2EP50]-itl*output))
+}
+
+// probeAlone times a step and the overhead. It reports whether the server answered.
+func (p *Prober) probeAlone() bool {
+	first := Probe{Name: "one short request", Users: 1, Script: same(1, shortPrompt, 8)}
+	o := p.run(first, p.budget)
+	if o == nil {
+		return false
+	}
+	p.itl, p.firstToken = tokenTimes(o)
+	allowed := 0.04 * p.budget
+	output := howMany(allowed/4, p.itl, 8, min(64, p.mostTokens()/2))
+	n := howMany(allowed, p.firstToken+p.itl*float64(output), 2, 12)
+	if more := p.observe(Probe{Name: "short requests, one at a time", Users: 1, Script: same(n, shortPrompt, output)}, allowed); more != nil {
+		p.itl, p.firstToken = tokenTimes(more)
+	} else {
+		p.Observations = append(p.Observations, o)
+	}
+	p.perPromptToken, p.longestPrompt, p.streams, p.busyITL = p.firstToken/shortPrompt/2, shortPrompt, 1, p.itl
+	return true
+}
+
+// probePrompts times ever longer prompts alone, for the prefill and the attention.
+func (p *Prober) probePrompts() {
+	longest := 8192
+	for _, s := range p.Workload {
+		longest = max(longest, s.Prompt+s.Output)
+	}
+	each, end := 0.025*p.budget, p.left()-0.14*p.budget
+	output := howMany(each/4, p.itl, 6, 24)
+	for {
+		const growth, attention = 3, 1.3
+		affordable := howMany(min(p.left()-end, 3*each)-p.itl*float64(output), attention*p.perPromptToken, 0, longest)
+		prompt := min(growth*p.longestPrompt, p.mostTokens()-output, affordable)
+		if 2*prompt < 3*p.longestPrompt {
+			return
+		}
+		cost := p.prefillTime(prompt) + p.itl*float64(output)
+		o := p.observe(Probe{Name: fmt.Sprintf("prompts of %s tokens, one at a time", human.Count(prompt)), Users: 1, Script: same(howMany(each, cost, 1, 6), prompt, output)}, 3*each)
+		if o == nil { // probably over a context that the server did not tell
+			return
+		}
+		if counted, _ := o.Lengths(); counted < 0.8*float64(prompt) { // the server cut it
+			p.Observations = p.Observations[:len(p.Observations)-1]
+			return
+		}
+		_, ttft := tokenTimes(o)
+		p.longestPrompt, p.perPromptToken = prompt, max(ttft-0.8*p.firstToken, ttft/5)/float64(prompt)
+	}
+}
+
+// probeBursts sends ever more short requests at once, for the cost of a sequence and the slots.
+// The sizes between the powers of two show an engine that pads its batches.
+func (p *Prober) probeBursts() {
+	each, end := 0.015*p.budget, p.left()-0.27*p.budget
+	const fewestTokens, mostUsers = 10, 768
+	queued := 0
+	for i := 1; servermodel.BatchSize(i) <= min(p.MostUsers, mostUsers) && queued < 2; i++ {
+		users := servermodel.BatchSize(i)
+		// If the slots are all taken, the rest come in further rounds, and that takes no longer than this.
+		itl := p.busyITL * float64(users) / float64(p.streams)
+		prompt := howMany(each/2, p.perPromptToken*float64(users), shortPrompt/2, shortPrompt)
+		prefill := p.prefillTime(users * prompt)
+		// The first must still be decoding when the last has been read, or they would not all run at once.
+		fewest := max(fewestTokens, int(min(2*prefill/itl, 256)))
+		output := min(howMany(each-prefill, itl, fewest, max(fewest, 128)), p.mostTokens()/2)
+		cost := prefill + itl*float64(output)
+		if cost > p.left()-end {
+			return
+		}
+		o := p.observe(Probe{Name: fmt.Sprintf("%d short requests at once", users), Users: users, Script: same(users, prompt, output)}, cost)
+		if o == nil {
+			return
+		}
+		streams, _ := o.Peak()
+		if streams = cmp.Or(streams, users); streams <= p.streams {
+			queued++
+		} else {
+			p.streams, queued = streams, 0
+			p.busyITL, _ = tokenTimes(o)
+		}
+	}
+}
+
+// probeContexts decodes long contexts together, for the cost of a token held and the size of the KV cache.
+func (p *Prober) probeContexts() {
+	allowed := 0.08 * p.budget
+	tokens := howMany(0.6*allowed, 1.2*p.perPromptToken, 0, 1<<20)
+	users := min(max(tokens/p.longestPrompt, 6), p.streams, 96)
+	output := howMany(0.4*allowed, 2*p.itl+p.busyITL*float64(users)/float64(p.streams), 8, min(256, p.mostTokens()/4))
+	prompt := min(tokens/users, p.longestPrompt, p.mostTokens()-output)
+	if users > 1 && prompt > 2*shortPrompt {
+		p.observe(Probe{Name: fmt.Sprintf("%d prompts of %s tokens at once", users, human.Count(prompt)), Users: users, Script: same(users, prompt, output)}, allowed)
+	}
+}
+
+// probeStall drops a long prompt among requests that are decoding. Their longest gap shows the token budget.
+func (p *Prober) probeStall() {
+	allowed := 0.05 * p.budget
+	others := min(3, p.streams-1)
+	prompt := howMany(0.6*allowed, 1.2*p.perPromptToken, 0, p.longestPrompt)
+	if others < 1 || prompt < 4*shortPrompt {
+		return
+	}
+	const stepsBefore = 6
+	script := same(others, shortPrompt, howMany(0.3*allowed, 2*p.itl, 3*stepsBefore, min(64, p.mostTokens()/2)))
+	script = append(script, workload.Scripted{At: duration(1.5*p.prefillTime(others*shortPrompt) + stepsBefore*p.itl), Prompt: prompt, Output: 4})
+	p.observe(Probe{Name: fmt.Sprintf("a prompt of %s tokens among running requests", human.Count(prompt)), Script: script}, allowed)
+}
+
+// probeCache sends one prompt several times.
+func (p *Prober) probeCache() {
+	const times = 4
+	allowed := 0.02 * p.budget
+	prompt := howMany(allowed/2, p.perPromptToken, 3*shortPrompt, 4096)
+	if prompt = min(prompt, p.longestPrompt); prompt < 3*shortPrompt {
+		return
+	}
+	script := same(times, prompt, 4)
+	for i := 1; i < times; i++ {
+		script[i].Repeat = true
+	}
+	p.observe(Probe{Name: "the same prompt again", Users: 1, Script: script}, times*allowed)
+}
+
+// probeQueue sends far more tiny requests than there are slots, to see whether the server turns some away.
+// Only their failures are kept.
+func (p *Prober) probeQueue() {
+	const tinyPrompt, tinyReply, usualQueue = 8, 2, 64
+	allowed := 0.02 * p.budget
+	each := p.perPromptToken*2*tinyPrompt + tinyReply*p.busyITL/float64(p.streams)
+	users := howMany(allowed, each, 0, min(2*p.streams+usualQueue, p.MostUsers))
+	if users > 2*p.streams {
+		p.run(Probe{Name: fmt.Sprintf("%d tiny requests at once", users), Users: users, Script: same(users, tinyPrompt, tinyReply)}, allowed)
+	}
+}

@@ -1,0 +1,127 @@
+package level
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Plan is one level to run.
+type Plan struct {
+	// Index goes into each record, and Block into the level.
+	Index, Block int
+	Load         results.Load
+	Limit        scenario.Limit
+	Requests     Source
+	// Arrivals and Seed give an open loop its schedule, unless a trace does.
+	Arrivals scenario.Arrivals
+	Seed     uint64
+	// MaxInFlight is the number of requests at which an open loop gives up.
+	MaxInFlight int
+	// Stagger spreads the starts of a closed loop's users; 0 for a millisecond each.
+	Stagger time.Duration
+	// NoPauses sends a conversation's turns back to back.
+	NoPauses bool
+	// ExpectFailures keeps the level going even while every request fails.
+	ExpectFailures bool
+	// GiveUpAfter, if set, is when a request is cancelled, and Within is when all are.
+	GiveUpAfter, Within time.Duration
+	// MinTime is the least that a level without a limit lasts.
+	MinTime time.Duration
+	// Start, if set, is when the first request is due, by the backend's clock.
+	Start *stats.Time
+	// Watch, if set, gets the records in due order, and stops the sending by returning true.
+	Watch func(*stats.Record) bool
+	// Typical is about how long a request takes; 0 if unknown.
+	Typical time.Duration
+	// Profile, if set, is how long the server's own profiler runs.
+	Profile time.Duration
+}
+
+// Begin makes the plan's level, and tells the observer.
+func (p *Plan) Begin(start stats.Time, observer Observer) *results.Level {
+	l := &results.Level{Load: p.Load, Block: p.Block, Warnings: []results.Warning{}}
+	l.Start, l.Stagger = start, stats.Time(p.Stagger)
+	if observer.Begin != nil {
+		observer.Begin(l)
+	}
+	return l
+}
+
+// leastRequests is the fewest that a level without a limit sends, if its time allows.
+const leastRequests = 100
+
+// MostDuration is when a level without a limit stops sending at the latest.
+func (p *Plan) MostDuration() time.Duration { return max(5*time.Minute, 2*p.MinTime) }
+
+// HasDefaultLimit reports whether the level has no limit of its own. A trace and stages have their own end.
+func (p *Plan) HasDefaultLimit() bool {
+	return p.Limit == scenario.Limit{} && p.Load.Trace == nil && p.Load.Stages == nil
+}
+
+// Deadline is when sending ends at the latest; 0 if only a count or the trace ends it.
+func (p *Plan) Deadline() time.Duration {
+	if p.HasDefaultLimit() {
+		return p.MostDuration()
+	}
+	var staged time.Duration
+	for _, s := range p.Load.Stages {
+		staged += time.Duration(s.Duration)
+	}
+	if staged > 0 && p.Limit.Duration > 0 {
+		return min(staged, p.Limit.Duration)
+	}
+	return cmp.Or(staged, p.Limit.Duration)
+}
+
+// limitReached names the limit that keeps a request from arriving at this offset, after so many others.
+// It is empty if none does.
+func (p *Plan) limitReached(offset time.Duration, requests int) (stopped string) {
+	switch {
+	case p.Limit.Requests > 0 && requests >= p.Limit.Requests:
+		return results.StoppedRequests
+	case p.Deadline() > 0 && offset >= p.Deadline():
+		return results.StoppedDuration
+	case p.HasDefaultLimit() && offset >= p.MinTime && requests >= leastRequests:
+		return results.StoppedDuration
+	}
+	return ""
+}
+
+// TimeLeft estimates how long sending will go on, from the requests done so far. It is negative if it cannot.
+func (p *Plan) TimeLeft(elapsed time.Duration, done int) time.Duration {
+	until := func(requests int) time.Duration {
+		return time.Duration(float64(elapsed) * float64(max(0, requests-done)) / float64(done))
+	}
+	toDeadline := max(0, p.Deadline()-elapsed)
+	switch {
+	case p.Limit.Requests == 0 && p.Deadline() > 0 && !p.HasDefaultLimit():
+		return toDeadline
+	case done == 0 || p.Limit.Requests == 0 && p.Deadline() == 0:
+		return -1
+	case p.HasDefaultLimit():
+		return min(toDeadline, max(p.MinTime-elapsed, until(leastRequests)))
+	case p.Deadline() > 0:
+		return min(toDeadline, until(p.Limit.Requests))
+	}
+	return until(p.Limit.Requests)
+}
+
+// stageAt counts from 1, and is 0 without stages.
+func (p *Plan) stageAt(offset time.Duration) int {
+	for i, s := range p.Load.Stages {
+		offset -= time.Duration(s.Duration)
+		if offset < 0 {
+			return i + 1
+		}
+	}
+	return 0
+}
+
+// StaggerOverAll is the time over which a closed loop's users start.
+func (p *Plan) StaggerOverAll() time.Duration {
+	return cmp.Or(p.Stagger, min(time.Duration(*p.Load.Concurrency)*time.Millisecond, time.Second))
+}

@@ -1,0 +1,97 @@
+package level
+
+import (
+	"time"
+
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Request is what was asked in one turn of an arrival.
+type Request struct {
+	Class string
+	// Prompt is 0 if its tokens are not known beforehand.
+	Prompt, Output int
+	// Inputs counts the texts of a batch.
+	Inputs                    int
+	Shared, Clipped, NoStream bool
+	// AbandonAfter, if set, is when its user leaves.
+	AbandonAfter time.Duration
+
+	level, seq, stage int
+	// turn counts from 1, and is 0 outside a conversation.
+	turn     int
+	endsTask bool
+	// allLeave says that every user of its class leaves, so that there are no others to measure.
+	allLeave bool
+}
+
+// Request describes one of the arrival's turns, counted from 0.
+func (a *Arrival) Request(turn int) Request {
+	t := &a.Turns[turn]
+	r := Request{
+		Class: a.Class, Prompt: t.Prompt, Output: t.Output,
+		Shared: t.Shared, Clipped: t.Clipped, NoStream: !a.class.Streams(), AbandonAfter: t.AbandonAfter,
+		level: a.level, seq: a.Seq + turn, stage: a.stage, allLeave: a.class.Abandon.Share >= 1,
+	}
+	if !a.class.API.Generates() {
+		r.Inputs, r.Output = a.class.BatchSize, 0
+	}
+	if a.Conversation {
+		r.turn, r.endsTask = turn+1, a.whole && turn == len(a.Turns)-1
+	}
+	return r
+}
+
+// Reply is what came of a request, as far as both backends know it. What never came is nil.
+type Reply struct {
+	Outcome stats.Outcome
+	// ClosedEarly says that we hung up on purpose.
+	ClosedEarly bool
+
+	Due, End          stats.Time
+	Sent, First, Last *stats.Time
+	// Held is how long it waited under the cap of an open loop.
+	Held       stats.Time
+	LongestGap *stats.Time
+	// In a conversation, FirstDue is when its first turn was due, and PreviousEnd when the turn before this one ended.
+	FirstDue, PreviousEnd stats.Time
+
+	Chunks                                   int
+	PromptTokens, CachedTokens, OutputTokens *int
+}
+
+// Record joins a request and its reply.
+func (r *Request) Record(reply *Reply) stats.Record {
+	rec := stats.Record{
+		Level: r.level, Seq: r.seq, Class: r.Class, Stage: r.stage, Turn: r.turn,
+		AskedPrompt: r.Prompt, AskedOutput: r.Output, Inputs: r.Inputs,
+		Shared: r.Shared, Clipped: r.Clipped, NoStream: r.NoStream,
+
+		Outcome: reply.Outcome, Due: reply.Due, Sent: reply.Sent, Last: reply.Last, End: reply.End, Held: reply.Held,
+		Chunks: reply.Chunks, PromptTokens: reply.PromptTokens, CachedTokens: reply.CachedTokens,
+	}
+	if !r.NoStream {
+		rec.First, rec.MaxGap = reply.First, reply.LongestGap
+	}
+	switch {
+	case r.Inputs > 0 || reply.Outcome == stats.Unsent: // neither makes tokens
+	case reply.OutputTokens != nil:
+		rec.OutputTokens = *reply.OutputTokens
+	default:
+		rec.OutputTokens, rec.NoUsage = reply.Chunks, true
+	}
+
+	if !r.allLeave {
+		rec.LeavesAfter = stats.Time(r.AbandonAfter)
+	}
+	if reply.ClosedEarly && r.AbandonAfter > 0 {
+		rec.Outcome = stats.Abandoned
+	}
+
+	if r.turn == 1 {
+		rec.Task = &stats.TaskPart{Due: reply.Due, Ends: r.endsTask}
+	} else if r.turn > 1 {
+		rec.Task = &stats.TaskPart{Due: reply.FirstDue, Before: reply.PreviousEnd - reply.FirstDue, Ends: r.endsTask}
+	}
+	return rec
+}

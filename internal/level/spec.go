@@ -1,0 +1,185 @@
+package level
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/redact"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
+	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/internal/scenario/target"
+	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// Spec is a scenario that has been checked, with its files open. It says what is asked, whoever answers.
+type Spec struct {
+	Env
+	Scenario *scenario.Scenario
+	// Classes are in the order of the workload's and the method's.
+	Classes  []Class
+	Workload *workload.Workload
+	Method   *results.Method
+}
+
+// Class is one of the scenario's, with the run's own settings laid under it.
+type Class struct {
+	scenario.Class
+	Where scenario.Endpoint
+	// API is empty if it is left to the server.
+	API client.API
+}
+
+// Streams reports whether its replies come token by token.
+func (c *Class) Streams() bool { return !c.NoStream && c.API.Generates() }
+
+// NewSpec checks a scenario and its files, and starts a method. It contacts no server. The caller must call Close.
+func NewSpec(ctx context.Context, s *scenario.Scenario, env Env, method *results.Method) (*Spec, error) {
+	env.Gate = cmp.Or(env.Gate, new(redact.Gate))
+	if env.Say == nil {
+		env.Say = func(string) {}
+	}
+	s.Conceal(env.Gate, env.Getenv)
+	spec := &Spec{Env: env, Scenario: s, Workload: new(workload.Workload), Method: method}
+	if err := spec.read(ctx); err != nil {
+		spec.Close()
+		return nil, err
+	}
+	spec.startMethod()
+	return spec, nil
+}
+
+func (s *Spec) read(ctx context.Context) error {
+	err := s.Scenario.Validate()
+	if err == nil && s.Scenario.Out != "" {
+		err = store.CheckFree(s.Scenario.Out)
+	}
+	if err == nil {
+		err = s.setClasses()
+	}
+	if err == nil {
+		err = s.readWorkload(ctx)
+	}
+	return exit.With(exit.Usage, err)
+}
+
+// setClasses finds each class's API, and checks that the class and the SLOs suit it.
+func (s *Spec) setClasses() error {
+	judged := results.Method{SLOs: s.Scenario.SLOs}
+	for _, own := range s.Scenario.Classes() {
+		c := Class{Where: s.Scenario.EndpointOf(own)}
+		c.API = s.apiAt(c.Where)
+		c.Class = s.Scenario.WithoutInherited(own, c.API)
+		if err := s.Scenario.CheckKind(c.Class, c.API); err != nil {
+			return err
+		}
+		s.Classes = append(s.Classes, c)
+		judged.Workload = append(judged.Workload, results.Class{Name: c.Name, SLOs: c.SLOs, NoStream: !c.Streams()})
+	}
+	return judged.CheckSLOs(s.Scenario.Stages...)
+}
+
+// apiAt is the one that was asked for, or else the one that an address's path names.
+func (s *Spec) apiAt(where scenario.Endpoint) client.API {
+	api := where.API
+	for _, address := range where.URLs {
+		if simulated := address == "" && s.Scenario.Sim != ""; api == "" && !simulated {
+			_, api = target.Peek(address, s.Getenv)
+		}
+	}
+	return api
+}
+
+// readWorkload checks the user's files.
+func (s *Spec) readWorkload(ctx context.Context) error {
+	own, w := s.Scenario, s.Workload
+	w.Salt = cmp.Or(own.Salt, rand.Uint64())
+	w.SentBefore = own.Repetition > 1 || own.SentBefore
+	for _, c := range s.Classes {
+		w.Classes = append(w.Classes, c.Class.Class)
+	}
+	if own.Trace.Path != "" {
+		w.Trace = &own.Trace
+	}
+	if err := w.Check(ctx); err != nil {
+		return err
+	}
+	if err := own.CheckFiles(w.Files); err != nil {
+		return err
+	}
+	if s.Tell != nil && own.Repetition <= 1 {
+		for _, summary := range s.FileSummaries() {
+			s.Tell(summary)
+		}
+	}
+	if own.Shard != nil {
+		_, w.Salt = s.sharedIdentity()
+	}
+	return nil
+}
+
+// FileSummaries say what was understood of each file.
+func (s *Spec) FileSummaries() (summaries []string) {
+	for _, file := range s.Workload.Files {
+		summary := s.Gate.Text(file.Summary)
+		if summary != "" && !slices.Contains(summaries, summary) {
+			summaries = append(summaries, summary)
+		}
+	}
+	return summaries
+}
+
+// SetServers fits each class to its server. A context that the user gave wins over the server's.
+func (s *Spec) SetServers(servers []workload.Server) error {
+	w := s.Workload
+	w.Servers = servers
+	for i := range servers {
+		servers[i].Context = cmp.Or(s.Scenario.Context, servers[i].Context)
+		if err := w.CheckAPI(i, w.Files[i].NeedsChat); err != nil {
+			return exit.With(exit.Usage, err)
+		}
+	}
+	return nil
+}
+
+// CheckContext returns an error if the run cannot do without a context, and none is known.
+func (s *Spec) CheckContext() error {
+	if s.Scenario.Trace.TooLong == workload.Skip && s.Workload.Servers[0].Context == 0 {
+		return exit.Errorf(exit.Usage,
+			"--too-long skip needs the context, which the server does not tell; add --context 4096")
+	}
+	return nil
+}
+
+// Plan starts one from the scenario's settings. It has no requests yet.
+func (s *Spec) Plan(load results.Load) Plan {
+	own := s.Scenario
+	return Plan{
+		Load: load, Limit: own.Limit, MinTime: s.Method.LeastTime(),
+		Arrivals: own.Arrivals, Seed: own.Seed, MaxInFlight: own.MaxInFlight, Stagger: own.Stagger,
+	}
+}
+
+// SampleSizes looks at the workload's first requests, and uses none up.
+func (s *Spec) SampleSizes() (sizes []workload.Size) {
+	const sample = 500
+	apart := s.Workload.Apart()
+	defer apart.Close()
+	source := apart.Source(s.Scenario.Seed, apart.Trace != nil)
+	defer source.Close()
+	for len(sizes) < sample {
+		item, err := source.Next()
+		if err != nil { // a trace's end, or a row that a run would report
+			break
+		}
+		sizes = append(sizes, source.Sizes(item)...)
+	}
+	return sizes
+}
+
+// Close closes the files.
+func (s *Spec) Close() { s.Workload.Close() }

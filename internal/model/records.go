@@ -1,0 +1,91 @@
+package model
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/level"
+	"github.com/loadtest/loadtest/internal/model/fleet"
+	"github.com/loadtest/loadtest/pkg/client"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// This file turns what became of the requests of a simulation into records.
+
+func timeOf(millis float64) stats.Time { return stats.Time(math.Round(millis * 1e6)) }
+
+// recordStore is a record together with all that it points to, so that it is one allocation.
+type recordStore struct {
+	record                 stats.Record
+	sent, first, last, gap stats.Time
+	prompt, cached, output int
+}
+
+// record makes that of a request, in a level that began at start.
+func (t *traffic) record(store *recordStore, outcomes []fleet.Outcome, i int, start stats.Time) *stats.Record {
+	r, o := &t.Requests[i], &outcomes[i]
+	at := func(millis float64) stats.Time { return start + timeOf(millis) }
+	store.sent, store.first, store.last, store.gap = at(o.Sent), at(o.First), at(o.Last), timeOf(o.LongestGap)
+	store.prompt, store.cached, store.output = r.Prompt, o.Cached, o.Made
+
+	reply := level.Reply{Outcome: outcomeOf[o.Status], ClosedEarly: o.Status == fleet.GivenUp, Due: at(o.Due), End: at(o.End)}
+	if o.Status != fleet.Unsent {
+		reply.Sent, reply.Held = &store.sent, store.sent-reply.Due
+		reply.Chunks, reply.OutputTokens = o.Made, &store.output
+	}
+	if o.Made > 0 {
+		reply.First = &store.first
+	}
+	if o.Made > 1 {
+		reply.LongestGap = &store.gap
+	}
+	if o.Status == fleet.Done {
+		reply.Last, reply.PromptTokens, reply.CachedTokens = &store.last, &store.prompt, &store.cached
+	}
+	if r.Turn > 0 {
+		reply.FirstDue, reply.PreviousEnd = at(outcomes[i-r.Turn].Due), at(outcomes[i-1].End)
+	}
+	store.record = t.asked[i].Record(&reply)
+	if o.Status == fleet.TimedOut {
+		store.record.ErrorKind, store.record.Error = new(client.KindTimeout), "it would take longer than --timeout"
+	}
+	return &store.record
+}
+
+var outcomeOf = [...]stats.Outcome{
+	fleet.Done: stats.OK, fleet.GivenUp: stats.Cancelled, fleet.Cancelled: stats.Cancelled,
+	fleet.TimedOut: stats.Failed, fleet.Unsent: stats.Unsent,
+}
+
+// inOrder lists the requests that fell due, by one of their times.
+func inOrder(outcomes []fleet.Outcome, timeOf func(*fleet.Outcome) float64) []int {
+	type entry struct {
+		at    float64
+		index int
+	}
+	entries := make([]entry, 0, len(outcomes))
+	for i := range outcomes {
+		if outcomes[i].Status != fleet.NeverDue {
+			entries = append(entries, entry{timeOf(&outcomes[i]), i})
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(cmp.Compare(a.at, b.at), a.index-b.index) })
+	order := make([]int, len(entries))
+	for i, e := range entries {
+		order[i] = e.index
+	}
+	return order
+}
+
+// watch gives a plan's watcher the records in due order, and returns when it would have seen enough.
+// As in a real run, it sees a record only once all that were due before it have ended.
+func (t *traffic) watch(outcomes []fleet.Outcome, enough func(*stats.Record) bool, start stats.Time) (at float64, ok bool) {
+	for _, i := range inOrder(outcomes, func(o *fleet.Outcome) float64 { return o.Due }) {
+		at = max(at, outcomes[i].End)
+		if enough(t.record(new(recordStore), outcomes, i, start)) {
+			return at, true
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,176 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/level"
+	"github.com/loadtest/loadtest/internal/model/engine"
+	"github.com/loadtest/loadtest/internal/model/fleet"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// This file turns a workload and a plan into the requests of a simulation.
+
+// MostRequests is the limit of a predicted level, whose requests are all in memory.
+const MostRequests = 2_000_000
+
+// ErrTooLong says that a level is over that limit.
+var ErrTooLong = fmt.Errorf(
+	"a predicted level is limited to %s requests; shorten it with --duration, --requests or --window",
+	human.Count(MostRequests))
+
+// CheckSize returns ErrTooLong for the loads that are known to be over the limit before any is simulated.
+func CheckSize(loads []results.Load, limit scenario.Limit) error {
+	for _, load := range loads {
+		expected := *cmp.Or(load.Rate, new(0.0)) * limit.Duration.Seconds()
+		for _, stage := range load.Stages {
+			expected += (stage.Rate + stage.EndRate) / 2 * stage.Duration.Seconds()
+		}
+		most := float64(limit.Requests)
+		onlyCounted := expected == 0 && limit.Duration == 0
+		if most > 0 && load.Trace == nil && (onlyCounted || most < expected) {
+			expected = most
+		}
+		if expected > MostRequests {
+			return ErrTooLong
+		}
+	}
+	return nil
+}
+
+func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// traffic is a plan's load, which can be played any number of times.
+type traffic struct {
+	fleet.Load
+	// asked has what each request's record needs, and the simulation does not.
+	asked []level.Request
+	// err is why the load could not be made whole.
+	err error
+
+	ctx      context.Context
+	plan     level.Plan
+	classes  []level.Class
+	arrivals *level.Arrivals
+}
+
+// newTraffic takes all the arrivals of an open loop. A closed loop takes them as its users become free.
+func newTraffic(ctx context.Context, plan level.Plan, classes []level.Class) *traffic {
+	t := &traffic{ctx: ctx, plan: plan, classes: classes, arrivals: level.NewArrivals(plan, classes)}
+	t.Until, t.CancelAt = millis(plan.Deadline()), millis(plan.Within)
+	if t.CancelAt > 0 {
+		t.Until = min(t.CancelAt, cmp.Or(t.Until, t.CancelAt))
+	}
+	if n := plan.Limit.Requests; plan.Deadline() == 0 && plan.Load.Trace == nil && n <= MostRequests {
+		t.Requests, t.asked = make([]fleet.Request, 0, n), make([]level.Request, 0, n)
+	}
+
+	const warmSample = 200
+	if plan.Load.Mode == results.Open {
+		t.MostInFlight, t.Cap = plan.MaxInFlight, *cmp.Or(plan.Load.Concurrency, new(0))
+		t.arrivals.Scheduled(t.add)
+		t.err = cmp.Or(t.err, t.arrivals.Err)
+	} else {
+		t.Users, t.More = *plan.Load.Concurrency, t.takeMore
+		t.Stagger = millis(plan.StaggerOverAll()) / float64(t.Users)
+		if plan.Load.MaxRate > 0 {
+			t.Spacing = 1000 / plan.Load.MaxRate
+		}
+		for len(t.Requests) < warmSample && t.takeMore(0) {
+			continue
+		}
+	}
+	// A run's warm-up sends its shared prefixes.
+	for _, r := range t.Requests[:min(len(t.Requests), warmSample)] {
+		if r.Shared > 0 && !slices.Contains(t.Warm, r.Blocks[0]) {
+			t.Warm = append(t.Warm, r.Blocks[0])
+		}
+	}
+	return t
+}
+
+// takeMore gives a closed loop its next arrival. The fleet keeps the deadline, since each play meets it elsewhere.
+func (t *traffic) takeMore(now float64) bool {
+	if t.headsOverLimit(now) {
+		t.err = ErrTooLong
+	}
+	if t.err != nil {
+		return false
+	}
+	arrival, ok := t.arrivals.Take(0)
+	t.err = t.arrivals.Err
+	return ok && t.add(arrival)
+}
+
+// headsOverLimit reports whether the rate so far would clearly pass MostRequests, so that this is told at once.
+func (t *traffic) headsOverLimit(now float64) bool {
+	const fewest, rounds, clearly = 1000, 20, 1.1
+	taken, limit := len(t.Requests), t.plan.Limit.Requests
+	if now == 0 || taken < fewest+rounds*t.Users || limit > 0 && limit <= MostRequests {
+		return false
+	}
+	return float64(taken)*t.Until/now > clearly*MostRequests
+}
+
+// add reports whether more may follow.
+func (t *traffic) add(arrival level.Arrival) bool {
+	for i, size := range t.plan.Requests.Sizes(arrival.Item) {
+		turn := &arrival.Turns[i]
+		r := fleet.Request{
+			Due: millis(arrival.Offset), Turn: i, Prompt: size.Prompt, Output: size.Output, Shared: size.Shared,
+			GiveUpAfter: millis(cmp.Or(turn.AbandonAfter, t.plan.GiveUpAfter)),
+			Timeout:     millis(t.classes[arrival.ClassIndex].Where.Timeout),
+		}
+		if !t.plan.NoPauses {
+			r.Pause = millis(turn.Pause)
+		}
+		for _, block := range size.Blocks {
+			r.Blocks = append(r.Blocks, engine.Block(block))
+		}
+		t.Requests, t.asked = append(t.Requests, r), append(t.asked, arrival.Request(i))
+	}
+	t.err = t.ctx.Err()
+	if len(t.Requests) > MostRequests {
+		t.err = ErrTooLong
+	}
+	return t.err == nil
+}
+
+// play runs the load. If it is given a histogram, it fills that with the gaps.
+func (t *traffic) play(f fleet.Fleet, gaps *stats.Histogram) fleet.Result {
+	if gaps != nil {
+		*gaps = stats.Histogram{}
+		f.OnGaps = func(length float64, count int) { gaps.AddMany(timeOf(length), count) }
+	}
+	result := f.Run(&t.Load)
+	// Timers are set only once one would have gone off.
+	for i := 0; i < len(result.Outcomes) && !f.Timeouts; i++ {
+		o, timeout := &result.Outcomes[i], t.Requests[i].Timeout
+		if o.Status != fleet.Unsent && timeout > 0 && o.End-o.Sent > timeout {
+			f.Timeouts = true
+			return t.play(f, gaps)
+		}
+	}
+	return result
+}
+
+// stopped is why sending ended.
+func (t *traffic) stopped(result *fleet.Result) string {
+	cancelled := slices.ContainsFunc(result.Outcomes, func(o fleet.Outcome) bool { return o.Status == fleet.Cancelled })
+	switch {
+	case result.Swamped:
+		return results.StoppedInFlight
+	case cancelled || result.CutOff && t.Until == t.CancelAt:
+		return results.StoppedBudget
+	case result.CutOff:
+		return results.StoppedDuration
+	}
+	return cmp.Or(t.arrivals.Stopped, results.StoppedDuration)
+}
