@@ -128,7 +128,7 @@ func CheckCSV(path string) error {
 func openCSV(path string) (disk.Shared, error) {
 	f, err := disk.Append(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot append rows: %w; name another file, as in --csv=new.csv", err)
+		return f, fmt.Errorf("cannot append rows: %w; name another file, as in --csv=new.csv", err)
 	}
 	return f, nil
 }

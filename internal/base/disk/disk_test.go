@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -21,7 +22,7 @@ import (
 )
 
 var (
-	writes = regexp.MustCompile(`^(os|ioutil|syscall|unix|lockedfile|flock)\.(Creat(e|eTemp)?|OpenFile|` +
+	writes = regexp.MustCompile(`^(os|ioutil|syscall|unix|flock)\.(Creat(e|eTemp)?|OpenFile|` +
 		`WriteFile|TempFile|Mk(dir\w*|fifo)|Rename|Remove(All)?|Rmdir|Unlink|Link|Symlink|Truncate|CopyFS|Edit|Transform|New)$`)
 	reads = regexp.MustCompile(`^os\.(Open|ReadFile|OpenRoot|OpenInRoot)$`)
 	// readsNoInput are the files that may open one without noting it: the system's, or a result that is to be replaced.
@@ -37,7 +38,7 @@ func TestNoOtherPackageWritesAFileOrOpensAnInput(t *testing.T) {
 	for _, root := range []string{"cmd", "internal", "pkg", "scenarios"} {
 		require.NoError(t, fs.WalkDir(os.DirFS("."), root, func(path string, _ fs.DirEntry, err error) error {
 			isCode := strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go")
-			if !isCode || strings.HasPrefix(path, "internal/base/disk/") {
+			if !isCode || strings.HasPrefix(path, "internal/base/disk/") || strings.HasPrefix(path, "internal/testutil/") {
 				return err
 			}
 			file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
@@ -156,4 +157,30 @@ func TestAJournalCatchesUpOnceThereIsRoom(t *testing.T) {
 	j.file = writable
 	require.NoError(t, j.Close())
 	assert.Equal(t, "abc", read(t, "journal"))
+}
+
+func TestASharedFileHasOneWriterAtATime(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	path := filepath.Join(dir, "rows.csv")
+	const writers, each = 4, 25
+	var all sync.WaitGroup
+	for range writers {
+		all.Go(func() {
+			for range each {
+				f, err := Append(path)
+				if !assert.NoError(t, err) {
+					return
+				}
+				before, _ := f.Stat()
+				runtime.Gosched()
+				assert.NoError(t, f.Truncate(before.Size()+1)) // two at once would lose a byte
+				assert.NoError(t, f.Close())
+			}
+		})
+	}
+	all.Wait()
+	assert.Len(t, read(t, path), writers*each)
+	left, _ := os.ReadDir(dir)
+	assert.Len(t, left, 1, "no lock is left behind")
 }

@@ -15,8 +15,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-
-	"github.com/rogpeppe/go-internal/lockedfile"
 )
 
 // WriteError is a failure to save, as on a full disk. It says nothing about what was measured.
@@ -51,7 +49,8 @@ func resolve(path string) string {
 			}
 			break
 		}
-		if path = target; !filepath.IsAbs(target) {
+		path = target
+		if !filepath.IsAbs(target) {
 			path = dir + target
 		}
 	}
@@ -136,7 +135,8 @@ func replace(path string, write func(io.Writer) error) error {
 	if old, err := os.Stat(target); err == nil {
 		_ = f.Chmod(old.Mode().Perm()) // a private file stays so, where the file system has modes
 	}
-	if err = fill(f, path, write); err == nil {
+	err = fill(f, path, write)
+	if err == nil {
 		err = failed(path, os.Rename(f.Name(), target))
 	}
 	if err != nil {
@@ -190,27 +190,38 @@ func Log(path string) (*os.File, error) {
 	return f, failed(path, err)
 }
 
-// Shared is a file that several commands add to.
-type Shared interface {
-	io.WriteCloser
-	io.ReaderAt
-	Name() string
-	Stat() (fs.FileInfo, error)
-	Truncate(size int64) error
+// Shared is a file that several commands add to, one at a time.
+type Shared struct {
+	*os.File
+	lock lockFile
 }
 
 // Append opens a file, or makes it. It waits for any other command that has it open, and keeps them out until Close.
-func Append(path string) (f Shared, err error) {
+func Append(path string) (Shared, error) {
 	if err := Spare(path); err != nil {
-		return nil, err
+		return Shared{}, err
 	}
-	const flag = os.O_RDWR | os.O_CREATE | os.O_APPEND
-	f, err = lockedfile.OpenFile(path, flag, fileMode)
-	if errors.Is(err, errors.ErrUnsupported) { // some clusters' file systems have no locks
-		f, err = os.OpenFile(path, flag, fileMode)
-	}
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, fileMode)
 	if err != nil {
-		return nil, failed(path, err)
+		return Shared{}, failed(path, err)
+	} else if isStream(path) {
+		return Shared{File: f}, nil
 	}
-	return f, nil
+	// The lock is a file beside it. On Windows and SMB, a lock on the file itself would keep out our own writes.
+	dir, name := filepath.Split(resolve(path))
+	for {
+		lock := newLockFile(filepath.Join(dir, "."+name+".lock"))
+		if err := lock.Lock(); err != nil || lock.isInPlace() { // some clusters' file systems have no locks
+			return Shared{f, lock}, nil
+		}
+		_ = lock.Close()
+	}
+}
+
+// Close lets the next command in.
+func (s Shared) Close() error {
+	if s.lock.Flock != nil {
+		defer s.lock.release()
+	}
+	return s.File.Close()
 }

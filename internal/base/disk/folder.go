@@ -21,7 +21,7 @@ const LockFile = ".running"
 // Folder is one that this command holds, until it calls Release.
 type Folder struct {
 	Path string
-	lock *flock.Flock
+	lock lockFile
 	// made says that it did not exist before, and temporary that nothing in it is to be kept.
 	made, temporary bool
 }
@@ -86,9 +86,9 @@ func (f *Folder) hold() (*Folder, error) {
 		if err := MakeDir(f.Path); err != nil {
 			return nil, err
 		}
-		f.lock = flock.New(filepath.Join(f.Path, LockFile), flock.SetPermissions(0o644))
+		f.lock = newLockFile(filepath.Join(f.Path, LockFile))
 		switch locked, err := f.lock.TryLock(); {
-		case locked && f.lockIsInPlace():
+		case locked && f.lock.isInPlace():
 			return f, nil
 		case err != nil && !errors.Is(err, fs.ErrNotExist):
 			return f, nil // the file system has no locks, or else the first write will say what is wrong
@@ -97,13 +97,6 @@ func (f *Folder) hold() (*Folder, error) {
 		time.Sleep(pause)
 	}
 	return nil, inUse(f.Path)
-}
-
-// lockIsInPlace is false if the last holder removed the file between our opening and our locking it.
-func (f *Folder) lockIsInPlace() bool {
-	ours, err := f.lock.Stat()
-	there, missing := os.Stat(f.lock.Path())
-	return err == nil && missing == nil && os.SameFile(ours, there)
 }
 
 // Update is Replace for a file that this command made in the folder, which stays its own whoever has read it since.
@@ -120,11 +113,7 @@ func (f *Folder) Remove(names ...string) {
 
 // Release lets others have the folder. One that was made for nothing is removed.
 func (f *Folder) Release() {
-	// The file goes while it is locked, so that it cannot be the next holder's. Windows only removes a closed one.
-	err := os.Remove(f.lock.Path())
-	if _ = f.lock.Close(); err != nil {
-		f.Remove(LockFile)
-	}
+	f.lock.release()
 	if f.temporary {
 		_ = os.RemoveAll(f.Path)
 	} else if f.made {
