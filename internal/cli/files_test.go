@@ -18,6 +18,7 @@ func TestTheAdviceForAnUnknownTraceWorks(t *testing.T) {
 		r.Write("own.csv", "When;Ask;Out;Owner\n3;\xbf\xf3\xb3ty;5;a\n4,5;b;6;b\n")
 		line := "--warmup 0 --trace own.csv"
 		for _, step := range [][2]string{
+			{"own.csv:2: the text is not utf-8", " --encoding CP1250"},
 			{"(its columns: When, Ask, Out, Owner); say which is which, as in --map",
 				" --map time=when,prompt=ask --map output-tokens=out"},
 			{"give it with --time-unit", " --time-unit s"},
@@ -27,10 +28,7 @@ func TestTheAdviceForAnUnknownTraceWorks(t *testing.T) {
 			assert.Contains(r, res.Stderr, step[0])
 			line += step[1]
 		}
-		assert.Subset(r, rig.Codes(r.Level(0, line)), []string{"unused_fields", "encoding_guessed"})
-
-		m.Log = nil
-		assert.NotContains(r, rig.Codes(r.Level(0, line+" --encoding CP1250")), "encoding_guessed")
+		assert.Contains(r, rig.Codes(r.Level(0, line)), "unused_fields")
 		require.Len(r, m.Log, 2)
 		assert.Equal(r, []any{"żółty ", 5, 1500 * time.Millisecond},
 			[]any{m.Log[0].Prompt, m.Log[0].MaxTokens, m.Log[1].At.Sub(m.Log[0].At)})

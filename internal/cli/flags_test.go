@@ -144,7 +144,7 @@ var (
 func flagInputs(t *testing.T) (saved fs.FS) {
 	rig.Virtual(t, func(r *rig.Rig) {
 		r.Write("rows.csv", "prompt,other,model\nask,\xa5ther,m1\nmore,words,m2\n")
-		r.Write("trace.csv", "timestamp,input_length,output_length\n0,20,2\n1,300,2\n2,20,2\n")
+		r.Write("trace.csv", "timestamp_ms,input_length,output_length\n0,20,2\n1,300,2\n2,20,2\n")
 		r.Write("stages.yaml",
 			"stages: [{rate: 20/s, duration: 100ms}, {rate: 50/s, duration: 100ms}]\noutput-tokens: 2")
 		r.Write("mix.yaml", "requests: 6\nclasses: [{name: a, output-tokens: 2}, {name: b, api: embeddings}]")

@@ -19,7 +19,7 @@ func idleInputs(r *rig.Rig) {
 	r.ModelFile(4)
 	for name, text := range map[string]string{
 		"a.txt":       "one\ntwo\n",
-		"trace.csv":   "timestamp,input_length,output_length\n0,20,2\n1,20,2\n",
+		"trace.csv":   "timestamp_ms,input_length,output_length\n0,20,2\n1,20,2\n",
 		"replay.yaml": "trace: trace.csv",
 		"both.yaml":   "dataset: a.txt\nprompt-tokens: 2000",
 		"class.yaml":  "classes:\n- {name: a}\n- {name: b, dataset: a.txt, prompt-tokens: 9}",

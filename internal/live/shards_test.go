@@ -65,7 +65,7 @@ func TestShardsMakeTheArrivalsOfTheUnshardedRun(t *testing.T) {
 				r.Write("stages.yaml", "stages:\n- {rate: 1, ramp-to: 30, duration: 2s}\n- {rate: 5, duration: 2s}\n")
 				var trace strings.Builder
 				for i := range 20 {
-					fmt.Fprintf(&trace, `{"timestamp":%d,"input_length":%d,"output_length":3}`+"\n", i*i/4*10, 40+i)
+					fmt.Fprintf(&trace, `{"timestamp_ms":%d,"input_length":%d,"output_length":3}`+"\n", i*i/4*10, 40+i)
 				}
 				r.Write("trace.jsonl", trace.String())
 				r.JSON(0, line+" --out whole")

@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/textfile"
@@ -46,14 +46,9 @@ func OpenFile(path string) (*os.File, error) {
 // Read opens what Document saved.
 func Read(path string) ([]*Profile, error) {
 	const hint = "a saved profile is what loadtest profile --json prints; a model goes after --model, and a trace after --trace"
-	f, err := textfile.Open(path)
+	data, err := textfile.ReadAll(path, largestSaved+1)
 	if err != nil {
 		return nil, fmt.Errorf("%s; %s", cause(err), hint)
-	}
-	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(io.LimitReader(f, largestSaved+1))
-	if err != nil {
-		return nil, fmt.Errorf("%s is not a saved profile: %s; %s", path, cause(err), hint)
 	}
 	if len(data) > largestSaved {
 		return nil, fmt.Errorf("%s is too large, at over %d MiB; %s", path, largestSaved>>20, hint)
@@ -83,7 +78,7 @@ func Read(path string) ([]*Profile, error) {
 // cause leaves out a remedy that is meant for data sets.
 func cause(err error) string {
 	if e, ok := errors.AsType[*textfile.Error](err); ok {
-		return e.Cause
+		return strings.TrimSuffix(err.Error(), "; "+e.Remedy)
 	}
 	return err.Error()
 }

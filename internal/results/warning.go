@@ -76,7 +76,6 @@ const (
 	WarningToolCallsLeftOut WarningCode = "tool_calls_left_out"
 	WarningNoRowModels      WarningCode = "no_row_models"
 	WarningTimeUnitAssumed  WarningCode = "time_unit_assumed"
-	WarningEncodingGuessed  WarningCode = "encoding_guessed"
 	WarningDoubtfulPrompts  WarningCode = "doubtful_prompts"
 	WarningLongSession      WarningCode = "long_session"
 	WarningRowsChanged      WarningCode = "rows_changed"

@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,14 +41,9 @@ func Find(name string) (File, error) {
 
 // readSmall reads a file of settings.
 func readSmall(name string) ([]byte, error) {
-	f, err := textfile.Open(name)
+	text, err := textfile.ReadAll(name, maxFile+1)
 	if err != nil {
 		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	text, err := io.ReadAll(io.LimitReader(f, maxFile+1))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
 	} else if len(text) > maxFile {
 		return nil, fmt.Errorf("%s is over the limit of 1 MB for settings; prompts go in a file named by --dataset", name)
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/internal/workload/schema"
 	"github.com/loadtest/loadtest/pkg/client"
 )
@@ -99,6 +100,7 @@ func readTools(value string) (tools []client.Tool, _ error) {
 	if json.Unmarshal(data, &specs) != nil || len(specs) == 0 {
 		return nil, errors.New("that is no list of tools; " + example)
 	}
+	var names []string
 	for i, outer := range specs {
 		spec := cmp.Or(outer.Function, &outer)
 		if spec.Name == "" {
@@ -109,7 +111,11 @@ func readTools(value string) (tools []client.Tool, _ error) {
 				spec.Parameters = schema
 			}
 		}
-		tools = append(tools, spec.Tool)
+		tools, names = append(tools, spec.Tool), append(names, spec.Name)
+	}
+	valid := workload.ValidToolNames(names)
+	for i, name := range names {
+		tools[i].Name = cmp.Or(valid[name], name)
 	}
 	return tools, nil
 }

@@ -7,55 +7,54 @@ import (
 	"io"
 
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/results"
 )
 
 // dataset reads a user's prompts, round and round.
 type dataset struct {
-	ctx  context.Context // ends a search for the next row
-	path string
-	layout
+	ctx context.Context // ends a search for the next row
+	parser
 	reader *feed
 	held   *entry // read ahead, to find the end of a session
 	pass   int
-	empty  int // rows that had nothing to send
+	// These count the rows that were passed over: those with nothing to send, and those of failed requests.
+	empty, failed int
 }
 
-func newDataset(c *Class) *dataset {
-	return &dataset{path: c.Dataset, layout: newLayout(c, c.Dataset)}
-}
-
-// check reads the start of the file, so that a broken row there stops the run before it begins.
-func (d dataset) check() (FileInfo, error) {
+// checkDataset reads the start of the file, so that a broken row there stops the run before it begins.
+func checkDataset(ctx context.Context, p parser) (FileInfo, error) {
+	found := newFindings(p)
+	p.found = found
+	d := dataset{ctx: ctx, parser: p}
 	defer d.close()
-	found := newFindings(d.path)
-	d.found = found
-	sessions, last, turns, whole := map[string]bool{}, "", 0, false
+	seen, last, turns := map[string]bool{}, "", 0
 	for d.reader == nil || !found.enough(d.reader, 0) {
 		e, err := d.row()
-		if whole = errors.Is(err, io.EOF); whole {
+		found.Whole = errors.Is(err, io.EOF)
+		if found.Whole {
 			break
 		} else if err != nil {
 			return FileInfo{}, err
 		}
-		if sessions[e.session] && e.session != last {
-			return FileInfo{}, d.reader.Wrap(fmt.Errorf("session %q goes on after another's rows; sort the file by session, "+
-				"or send each row by itself with --map session=", human.Cut(e.session, 40)))
-		}
-		if !sessions[e.session] {
+		goesOn := seen[e.session]
+		if goesOn && e.session != last {
+			return FileInfo{}, d.reader.Wrap(fmt.Errorf("session %q goes on after another's rows; sort the file by "+
+				"session, or send each row by itself with --map session=", human.Cut(e.session, 40)))
+		} else if !goesOn {
 			turns = 0
 		}
-		if turns >= maxTurns && !results.HasWarning(found.Notices, results.WarningLongSession) {
-			found.notice(results.WarningLongSession, "A session in %s is over the limit of 1,000 turns, and was sent as several conversations.", found.name)
-		}
-		found.HasConversations = found.HasConversations || len(e.turns) > 1 || sessions[e.session]
-		sessions[e.session], last, turns = e.session != "", e.session, turns+len(e.turns)
+		found.hasLongSession = found.hasLongSession || turns >= maxTurns
+		found.HasConversations = found.HasConversations || len(e.turns) > 1 || goesOn
+		seen[e.session], last = e.session != "", e.session
+		turns += len(e.turns)
 		found.add(0, e)
 	}
-	if found.requests == 0 {
-		return FileInfo{}, fmt.Errorf("%s has no prompts; put one on each line", d.path)
+	found.failed = d.failed
+	if found.requests == 0 && d.failed > 0 {
+		return FileInfo{}, errOnlyFailures
+	} else if found.requests == 0 {
+		return FileInfo{}, fmt.Errorf("%s has no prompts; put one on each line", p.path)
 	}
-	return found.finish(d.reader, "", whole)
+	return found.finish(d.reader, "")
 }
 
 func (d *dataset) close() {
@@ -68,40 +67,60 @@ func (d *dataset) close() {
 // row returns the next row that has something to send.
 func (d *dataset) row() (e entry, err error) {
 	if d.reader == nil {
-		if d.reader, err = openFeed(d.ctx, d.path, d.layout, d.knows); err != nil {
+		d.reader, err = openFeed(d.ctx, d.parser)
+		if err != nil {
 			return e, err
 		}
 	}
 	for {
 		row, err := d.reader.Next()
 		if err != nil {
-			return e, err
+			return entry{}, err
 		}
-		if e, err = d.entry(row); err != nil || len(e.turns) > 0 {
+		switch e, err := d.reader.entry(row); {
+		case err != nil:
 			return e, d.reader.Wrap(err)
+		case e.failed:
+			d.failed++
+		case len(e.turns) == 0: // the published ShareGPT files have conversations in which no human speaks
+			d.empty++
+		default:
+			return e, nil
 		}
-		d.empty++ // the published ShareGPT files have conversations in which no human speaks
 	}
 }
 
-// next returns the next conversation. Neighbouring rows of one session make one.
-func (d *dataset) next() (e entry, err error) {
-	if d.held != nil {
-		e, d.held = *d.held, nil
-	} else if e, err = d.row(); errors.Is(err, io.EOF) {
+// rowOrAgain returns the next row, which after the last is the first.
+func (d *dataset) rowOrAgain() (entry, error) {
+	if held := d.held; held != nil {
+		d.held = nil
+		return *held, nil
+	}
+	e, err := d.row()
+	if errors.Is(err, io.EOF) {
 		d.close()
 		d.pass++
-		if e, err = d.row(); errors.Is(err, io.EOF) {
-			err = fmt.Errorf("%s became empty during the run", d.path)
-		}
+		e, err = d.row()
 	}
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("%s became empty during the run", d.path)
+	}
+	return e, err
+}
+
+// next returns the next conversation. Neighbouring rows of one session make one.
+func (d *dataset) next() (entry, error) {
+	e, err := d.rowOrAgain()
 	for err == nil && e.session != "" && len(e.turns) < maxTurns {
-		var more entry
-		if more, err = d.row(); errors.Is(err, io.EOF) {
+		more, err := d.row()
+		switch {
+		case errors.Is(err, io.EOF):
 			return e, nil
-		} else if more.session != e.session {
+		case err != nil:
+			return e, err
+		case more.session != e.session:
 			d.held = &more
-			break
+			return e, nil
 		}
 		e.turns, e.needsChat = append(e.turns, more.turns...), e.needsChat || more.needsChat
 	}

@@ -33,6 +33,9 @@ func (d *digest) add(at time.Duration, e entry) {
 func (d sum) add(at time.Duration, e entry) {
 	for _, t := range e.turns {
 		_, _ = fmt.Fprintln(d, at, t.prompt, t.output)
+		if t.images > 0 {
+			_, _ = fmt.Fprintln(d, t.images, "images")
+		}
 		for _, m := range t.messages {
 			_, _ = fmt.Fprintf(d, "%s %q\n", m.Role, m.Content)
 		}
@@ -48,7 +51,7 @@ func (d sum) addDetails(t entryTurn) {
 	for _, m := range t.messages {
 		details = append(details, m.Whole)
 	}
-	// Decoding it again drops the order of members and the spelling of escapes. It all came from JSON, so nothing fails.
+	// Decoding it again drops the order of members and the spelling of escapes. It came from JSON, so nothing fails.
 	data, _ := json.Marshal(details)
 	var plain any
 	_ = json.Unmarshal(data, &plain)

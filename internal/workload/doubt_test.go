@@ -8,10 +8,11 @@ import (
 )
 
 func TestWhatCouldBeMisreadIsRefused(t *testing.T) {
-	const rows = "\n0.0,9,9\n1.5,9,9\n3.25,9,9\n"
-	_, err := open(save(t, "t.csv", "timestamp,input_length,output_length"+rows), &Trace{Speed: 1})
+	t.Parallel()
+	const rows = ",input_length,output_length,hash_ids\n0.0,9,9,[1]\n1.5,9,9,[1]\n3.25,9,9,[1]\n"
+	_, err := open(save(t, "t.csv", "timestamp"+rows), &Trace{Speed: 1})
 	assert.ErrorContains(t, err, "could be seconds")
-	_, err = open(save(t, "t.csv", "timestamp_ms,input_length,output_length"+rows), &Trace{Speed: 1})
+	_, err = open(save(t, "t.csv", "timestamp_ms"+rows), &Trace{Speed: 1})
 	assert.NoError(t, err)
 
 	_, err = onePass(save(t, "d.csv", "session_id,text\na,1\nb,2\na,3\n"))
@@ -19,13 +20,15 @@ func TestWhatCouldBeMisreadIsRefused(t *testing.T) {
 }
 
 func TestAPromptThatLooksLikeAHeaderIsAPrompt(t *testing.T) {
+	t.Parallel()
 	items, err := onePass(save(t, "p.txt", "Hello\nHi\nDefine these terms, context, token\nWhy?\nRed, green, or blue?\nHow?\n"))
 	require.NoError(t, err)
 	assert.Len(t, items, 6)
 }
 
 func TestFlagsApplyToATracesRows(t *testing.T) {
-	w, err := open(save(t, "t.csv", "timestamp,input_length,output_length,text\n0,500,9,\n9,,9,hello\n"), &Trace{Speed: 1, TooLong: Clip})
+	t.Parallel()
+	w, err := open(save(t, "t.csv", "timestamp_ms,input_length,output_length,text\n0,500,9,\n9,,9,hello\n"), &Trace{Speed: 1, TooLong: Clip})
 	require.NoError(t, err)
 	w.Servers[0].Context, w.Classes[0].Output, w.Classes[0].Unique = 100, new(Fixed(90)), Always
 	source := w.Source(1, true)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -24,6 +22,8 @@ type entry struct {
 	detailed bool
 	// mediaBytes is the size of its media, as they are sent.
 	mediaBytes int
+	// failed says that the row records a request that got no reply. It is skipped.
+	failed bool
 }
 
 type entryTurn struct {
@@ -33,72 +33,47 @@ type entryTurn struct {
 	prompt, output int    // in tokens; 0 if not given
 	delay          *time.Duration
 	// blocks name the pieces of a synthetic prompt, each of blockSize tokens.
-	blocks    []int
+	blocks    []uint64
 	blockSize int
-}
-
-// layout reads entries.
-type layout struct {
-	FileOptions
-	dir   string
-	trace bool
-	cache *rows.Cache
-	// found is nil except while a file is checked.
-	found *findings
-}
-
-func newLayout(c *Class, path string) layout {
-	l := layout{FileOptions: c.File, dir: filepath.Dir(path), cache: new(rows.Cache)}
-	if c.Column != "" {
-		l.Map = Mapping{promptRole: c.Column}
-		maps.Copy(l.Map, c.File.Map)
-	}
-	return l
-}
-
-// knows reports whether a key marks a line as a table's header.
-func (l layout) knows(key string) bool {
-	return l.Map.names(key) || !l.Map.setsPrompt() && slices.Contains(columnKeys, key)
-}
-
-// advice says how to have a file read whose layout is not known.
-func (l layout) advice() string {
-	if l.trace {
-		return "say which is which, as in --map time=COLUMN,prompt-tokens=COLUMN,output-tokens=COLUMN --time-unit s, or with prompt=COLUMN for text"
-	}
-	return "say which is which, as in --map prompt=COLUMN,output-tokens=COLUMN, or name just the prompt's with --column"
+	// images is how many to generate.
+	images int
 }
 
 var errNoPrompt = errors.New("the row has no prompt")
 
-func (l layout) entry(row rows.Row) (e entry, err error) {
-	if len(row) == 1 && row[0].Key == rows.Line && len(l.Map) == 0 { // a line of text, of which there may be millions
+func (p parser) entry(row rows.Row) (e entry, err error) {
+	// A line of text, of which there may be millions, takes a short way.
+	if len(row) == 1 && row[0].Key == rows.Line && len(p.Map) == 0 {
 		if text, ok := row[0].Text(); ok && strings.TrimSpace(text) != "" && text[0] != '[' && text[0] != '{' {
 			return entry{turns: []entryTurn{{messages: []client.Message{user(text)}}}}, nil
 		}
 	}
-	row, w, err := l.flatten(row)
+	row, w, err := p.flatten(row)
 	if err != nil {
 		return e, err
 	}
-	return l.flatEntry(row, w)
+	return p.flatEntry(row, w)
 }
 
 // flatEntry reads a row that has been through flatten.
-func (l layout) flatEntry(row rows.Row, w wrapping) (e entry, err error) {
-	if err := l.add(&e, row, w); err != nil || len(e.turns) == 0 {
+func (p parser) flatEntry(row rows.Row, w wrapping) (e entry, err error) {
+	if err := p.add(&e, row, w); err != nil || len(e.turns) == 0 {
 		return e, err
 	}
 	if w.batch > 0 {
 		e.turns[0].passOn(row[:w.batch])
 		e.detailed = e.turns[0].model != ""
 	}
+	if reply, ok := row.Get(replyLengthKeys...); ok && len(e.turns) == 1 && !p.keepsEmptyReplies {
+		n, err := reply.Count()
+		e.failed = n == 0 && err == nil
+	}
 	// A request that brings its own history is whole, and its session's earlier rows must not be added to it again.
 	hasHistory := slices.ContainsFunc(e.turns[0].messages, func(m client.Message) bool { return m.Role == "assistant" })
-	if !l.trace && !w.logged && !hasHistory {
+	if !p.isTrace && !w.logged && !hasHistory {
 		e.session = sessionOf(row, e.turns[0].prompt == 0 && !row.Has(listKeys...))
 	}
-	l.found.noteUnused(row)
+	p.found.noteUnused(row)
 	return e, nil
 }
 
@@ -122,20 +97,17 @@ func isNumber(f rows.Field) bool {
 }
 
 // add appends the turns of a row, or of one object in its list of turns.
-func (l layout) add(e *entry, row rows.Row, w wrapping) error {
-	media, err := l.media(row)
+func (p parser) add(e *entry, row rows.Row, w wrapping) error {
+	media, err := p.media(row)
 	if err != nil {
 		return err
 	}
 	first := len(e.turns)
-	if err := l.addTurns(e, row, w, len(media) > 0); err != nil || len(e.turns) == first {
+	if err := p.addTurns(e, row, w, len(media) > 0); err != nil || len(e.turns) == first {
 		return err
 	}
 	turns := e.turns[first:]
-	if err := addLengths(turns, row); err != nil {
-		return err
-	}
-	if err := e.attach(turns, media); err != nil {
+	if err := cmp.Or(addLengths(turns, row), addDelay(turns, row), e.attach(turns, media)); err != nil {
 		return err
 	}
 	if first == 0 {
@@ -145,7 +117,10 @@ func (l layout) add(e *entry, row rows.Row, w wrapping) error {
 		}
 	}
 	e.addSettings(turns, row)
-	if f := row.Find(modelKeys...); f != nil && l.RowModels {
+	for i := range turns {
+		e.detailed = turns[i].renameTools() || e.detailed
+	}
+	if f := row.Find(modelKeys...); f != nil && p.RowModels {
 		if model, isText := f.Text(); isText {
 			for i := range turns {
 				turns[i].model = cmp.Or(turns[i].model, strings.TrimSpace(model))
@@ -157,36 +132,36 @@ func (l layout) add(e *entry, row rows.Row, w wrapping) error {
 }
 
 // addTurns finds what the row asks, in whichever of the layouts it has.
-func (l layout) addTurns(e *entry, row rows.Row, w wrapping, hasMedia bool) error {
+func (p parser) addTurns(e *entry, row rows.Row, w wrapping, hasMedia bool) error {
 	if f := row.Find("conversations", "conversation"); f != nil {
 		if _, isList := f.List(); isList {
 			f.Used = true
-			return l.addShareGPT(e, *f, row)
+			return p.addShareGPT(e, *f, row)
 		}
 	}
 	if f := row.Find("turns"); f != nil && !isNumber(*f) {
 		f.Used = true
-		return l.addTurnList(e, *f, row)
+		return p.addTurnList(e, *f, row)
 	}
 	if f, ok := row.Take("messages"); ok {
-		return l.addMessages(e, f, row, w)
+		return p.addMessages(e, f, row, w)
 	}
-	fields, err := l.promptFields(row)
+	fields, err := promptFields(row)
 	if err != nil {
 		return err
 	}
 	for _, f := range fields {
 		if holdsMessages(f.Value) {
 			f.Used = true
-			return l.addMessages(e, *f, row, w)
+			return p.addMessages(e, *f, row, w)
 		}
 	}
-	text, err := l.promptText(row, fields)
+	text, err := p.promptText(row, fields)
 	if err != nil {
 		return err
 	}
 	if strings.TrimSpace(text) == "" && !hasMedia {
-		return l.addWithoutText(e, row, w)
+		return p.addWithoutText(e, row)
 	}
 	m := user(text)
 	if f := row.Find("role"); f != nil && roles[rows.Key(f.String())] != "" {
@@ -196,40 +171,31 @@ func (l layout) addTurns(e *entry, row rows.Row, w wrapping, hasMedia bool) erro
 	return nil
 }
 
-// addWithoutText reads a row of lengths, or else one whose only list of messages has a name of its own.
-func (l layout) addWithoutText(e *entry, row rows.Row, w wrapping) (err error) {
+// addWithoutText reads a row of lengths.
+func (p parser) addWithoutText(e *entry, row rows.Row) (err error) {
 	var t entryTurn
-	if t.prompt, err = tokens(row, promptKeys); err != nil {
+	t.prompt, err = tokens(row, promptLengthKeys)
+	if err != nil {
 		return err
+	} else if t.prompt == 0 {
+		return fmt.Errorf("%w (its fields: %s); fill it in, or %s", errNoPrompt, row.Names(), p.advice())
 	}
-	if t.prompt > 0 {
-		err = l.addBlocks(&t, row)
-		e.turns = append(e.turns, t)
-		e.detailed = e.detailed || t.blocks != nil && !l.trace
-		return err
-	}
-	var lists []*rows.Field
-	for i, f := range row {
-		if f.Key != "" && !isReply(f.Key) && !slices.Contains(historyKeys, f.Key) && holdsMessages(f.Value) {
-			lists = append(lists, &row[i])
-		}
-	}
-	if len(lists) != 1 || l.Map.setsPrompt() || hasKey(row, rows.Line) {
-		return fmt.Errorf("%w (its fields: %s); fill it in, or %s", errNoPrompt, row.Names(), l.advice())
-	}
-	lists[0].Used = true
-	return l.addMessages(e, *lists[0], row, w)
+	err = cmp.Or(p.addBlocks(&t, row), p.addImageCount(&t, row))
+	e.turns = append(e.turns, t)
+	e.mediaBytes += t.images * p.imageSize.bytes()
+	e.detailed = e.detailed || t.blocks != nil && !p.isTrace
+	return err
 }
 
 // addTurnList reads MT-Bench's list of strings, or AIPerf's list of objects.
-func (l layout) addTurnList(e *entry, turns rows.Field, outer rows.Row) error {
+func (p parser) addTurnList(e *entry, turns rows.Field, outer rows.Row) error {
 	items, _ := turns.List()
 	if len(items) == 0 {
 		return fmt.Errorf(`%s is not a list of turns; write it like ["Hello", "Go on"]`, turns.Name)
 	}
 	messages, _ := messageList(turns.Value)
 	if slices.ContainsFunc(messages, func(m rows.Row) bool { return speakerOf(m) != "user" }) {
-		return l.addShareGPT(e, turns, outer)
+		return p.addShareGPT(e, turns, outer)
 	}
 	for _, item := range items {
 		row, isObject := item.Object()
@@ -237,39 +203,51 @@ func (l layout) addTurnList(e *entry, turns rows.Field, outer rows.Row) error {
 			row = rows.Row{{Name: turns.Name, Key: rows.Line, Value: item}}
 		}
 		row = openSettings(row)
-		if err := l.add(e, row, wrapping{}); err != nil {
+		if err := p.add(e, row, wrapping{}); err != nil {
 			return err
 		}
-		l.found.noteUnused(row)
+		p.found.noteUnused(row)
 	}
 	return nil
 }
 
-// addLengths sets the reply's length and the pause. A row's length holds for each turn of a conversation that has none.
+// addLengths gives a row's length of reply to each of its turns that has none.
 func addLengths(turns []entryTurn, row rows.Row) error {
 	for i := range turns {
-		t := &turns[i]
-		if t.output > 0 {
+		if turns[i].output > 0 {
 			continue
 		}
-		var err error
-		if t.output, err = tokens(row, outputKeys); err != nil {
+		output, err := tokens(row, outputKeys)
+		if err != nil {
 			return err
 		}
-		if reply, ok := row.Take(mappedReply); ok && t.output == 0 {
-			t.output = tokensIn(cmp.Or(contentText(reply.Value), reply.String()))
+		if reply, ok := row.Take(mappedReply); ok && output == 0 {
+			output = tokensIn(cmp.Or(contentText(reply.Value), reply.String()))
 		}
+		turns[i].output = output
 	}
-	if f := row.Find("delay"); f != nil && len(turns) == 1 {
-		const longest = 1e9
-		ms, fraction, ok := f.Number()
-		if !ok {
-			return fmt.Errorf("%s %q is not a number of milliseconds; write it like 2000", f.Name, f)
-		} else if ms > longest {
-			return fmt.Errorf("%s %q is over the limit of a billion milliseconds; write it like 2000", f.Name, f)
-		}
-		turns[0].delay, f.Used = new(time.Duration((float64(ms)+fraction)*float64(time.Millisecond))), true
+	return nil
+}
+
+// addDelay reads the pause before a row of one turn.
+func addDelay(turns []entryTurn, row rows.Row) error {
+	f := row.Find("delay")
+	if f == nil || len(turns) > 1 {
+		return nil
 	}
+	f.Used = true
+	if delay, ok := f.Duration(); ok {
+		turns[0].delay = &delay
+		return nil
+	}
+	const longest = 1e9
+	ms, fraction, ok := f.Number()
+	if !ok {
+		return fmt.Errorf("%s %q is not a number of milliseconds; write it like 2000", f.Name, f)
+	} else if ms > longest {
+		return fmt.Errorf("%s %q is over the limit of a billion milliseconds; write it like 2000", f.Name, f)
+	}
+	turns[0].delay = new(time.Duration((float64(ms) + fraction) * float64(time.Millisecond)))
 	return nil
 }
 

@@ -2,13 +2,14 @@ package workload
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
-// This file finds the request in a row that wraps it, as an OpenAI batch or a gateway's log does.
+// This file opens a row that wraps its request, as an OpenAI batch or a gateway's log does.
 
 // wrapping is what was found around a row's request.
 type wrapping struct {
@@ -20,97 +21,96 @@ type wrapping struct {
 	batch int
 }
 
-// searchDepth is how many objects deep a request, a time or a reply's length is looked for.
-const searchDepth = 3
-
 var (
-	requestKeys = []string{"body", "request", "requestbody", "req", "payload", "params", "proxyserverrequest", "input", "inputs", rows.Line}
-	endKeys     = []string{"endtime", "endedat", "finishedat", "completedat", "completionstarttime"}
-	replyWords  = []string{"resp", "reply", "output", "completion", "result", "answer", "choices", "usage", "chosen", "rejected"}
-	secretWords = []string{"header", "authoriz", "authtoken", "apikey", "secret", "password", "cookie", "credential", "accesskey", "accesstoken", "sessiontoken", "bearer"}
+	// requestPaths are where a row may keep its request. One that is anywhere else needs --map.
+	requestPaths = [][]string{
+		{"body"}, {"request", "body"}, {"request"}, {"requestbody"},
+		{"proxyserverrequest", "body"}, {"proxyserverrequest"}, // LiteLLM
+		{"input"}, {rows.Line},
+	}
+	// These are paths within a logged reply.
+	usagePaths     = []string{"", ".usage", ".body.usage"}
+	replyTextPaths = []string{
+		".choices.0.message.content", ".choices.0.text", ".body.choices.0.message.content", ".body.choices.0.text",
+		".message.content", ".content", ".text",
+	}
+	endKeys = []string{"endtime", "endedat", "finishedat", "completedat", "completionstarttime"}
+
+	replyName  = regexp.MustCompile(`^res$|^tokens$|resp|reply|output|completion|result|answer|choices|usage`)
+	secretName = regexp.MustCompile(`^(key|token|auth)$|header|authoriz|apikey|secret|password|cookie|credential|` +
+		`bearer|accesskey|(auth|access|session)token`)
 )
 
-func hasWord(key string, words []string) bool {
-	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(key, word) })
-}
-
-func isReply(key string) bool { return key == "res" || hasWord(key, replyWords) }
-
-// flatten returns a row in which all that is to be read is at the top, under the keys that are understood.
-func (l layout) flatten(row rows.Row) (_ rows.Row, w wrapping, err error) {
-	var picked rows.Row
-	if len(l.Map) > 0 {
-		picked = l.pick(row)
-	}
-	path := l.requestPath(row)
+// flatten returns a row in which all that is to be read is at the top, under the plain names.
+func (p parser) flatten(raw rows.Row) (row rows.Row, w wrapping, err error) {
+	picked := p.pick(raw)
+	path := p.requestPath(raw)
+	row = raw
 	for _, key := range path {
 		row, w.batch = hoist(row, key)
 	}
 	w.nested = len(path) > 0
-	if steps := strings.Split(l.Map[promptRole], "."); len(steps) > len(path) && w.nested {
-		row.Take(rows.Key(steps[len(path)])) // it is among the picked
-	}
-	if !slices.Equal(path, []string{"body"}) || l.Map.setsPrompt() {
+	if !slices.Equal(path, []string{"body"}) || p.Map.setsPrompt() {
 		w.batch = 0
 	}
 	if w.nested {
+		if steps := strings.Split(p.Map[promptRole], "."); len(steps) > len(path) {
+			row.Take(rows.Key(steps[len(path)])) // it is among the picked
+		}
 		if err := checkEndpoint(row[w.batch:], w.batch > 0); err != nil {
 			return nil, w, err
 		}
+		if f := row.Find("instructions"); f != nil && w.batch == 0 { // the Responses API's system prompt
+			f.Key = "system"
+		}
 	}
-	if f := row.Find("instructions"); f != nil && w.nested && w.batch == 0 { // the Responses API's system prompt
-		f.Key = "system"
+	row, hasReply := openReply(openSettings(row), w.nested)
+	w.logged = hasReply || w.nested && w.batch == 0 || row.Has(endKeys...)
+	p.Map.silence(row)
+	row = append(row, picked...)
+	if p.found.isEarlyRow() {
+		err = p.refuseLookalikes(raw, row, w)
 	}
-	row = openSettings(row)
-	row, w.logged = openReply(row, w.nested)
-	w.logged = w.logged || w.nested && w.batch == 0 || row.Has(endKeys...)
-	if len(l.Map) > 0 {
-		l.Map.silence(row)
-	}
-	return append(row, picked...), w, nil
+	return row, w, err
 }
 
 // requestPath returns the keys that lead to the request, or none if the row is the request.
-func (l layout) requestPath(row rows.Row) []string {
-	if column := l.Map[promptRole]; column != "" {
-		var path []string
+func (p parser) requestPath(row rows.Row) (path []string) {
+	if column := p.Map[promptRole]; column != "" {
 		steps := strings.Split(column, ".")
 		for _, step := range steps[:len(steps)-1] {
-			f, _ := row.Get(rows.Key(step))
-			if row, _ = f.Object(); row == nil {
+			row = objectAt(row, rows.Key(step))
+			if row == nil {
 				break
 			}
-			path = append(path, f.Key)
+			path = append(path, rows.Key(step))
 		}
 		return path
 	}
-	return findRequest(row, searchDepth)
-}
-
-func findRequest(row rows.Row, depth int) []string {
-	for _, f := range row {
-		object, ok := f.Object()
-		if !ok || depth == 0 || f.Key == "" || isReply(f.Key) || hasWord(f.Key, secretWords) {
-			continue
-		}
-		named, hasOwn := slices.Contains(requestKeys, f.Key), row.Has(anyTextKeys...)
-		outranked := row.Has(listKeys...) || f.Key != rows.Line && row.Has(rows.Line) || !named
-		if hasOwn && outranked && f.Key != "body" {
-			continue
-		}
-		chat, _ := object.Get("messages", "input")
-		_, hasChat := messageList(chat.Value)
-		if !hasChat {
-			if deeper := findRequest(object, depth-1); deeper != nil {
-				return append([]string{f.Key}, deeper...)
-			}
-		}
-		mayBeLoose := f.Key == "body" || named && !hasOwn
-		if hasChat || !hasOwn && object.Has(rows.Line) || mayBeLoose && object.Has(columnKeys...) {
-			return []string{f.Key}
+	for _, path := range requestPaths {
+		if object := objectAt(row, path...); object != nil && isRequest(object, path[0], row) {
+			return path
 		}
 	}
 	return nil
+}
+
+func objectAt(row rows.Row, keys ...string) rows.Row {
+	for _, key := range keys {
+		f, _ := row.Get(key)
+		row, _ = f.Object()
+	}
+	return row
+}
+
+// isRequest weighs an object under one of a row's keys against what the row itself asks.
+func isRequest(object rows.Row, key string, row rows.Row) bool {
+	if key == "body" || !row.Has(promptKeys...) {
+		return object.Has(promptKeys...) || object.Has(promptLengthKeys...)
+	}
+	chat, _ := object.Get("messages", "input")
+	_, isChat := messageList(chat.Value)
+	return isChat && !row.Has(listKeys...) && (key == rows.Line || !row.Has(rows.Line))
 }
 
 // hoist replaces an object with its members, which come first. The text around a request is no part of it.
@@ -120,15 +120,17 @@ func hoist(row rows.Row, key string) (_ rows.Row, members int) {
 	members = len(flat)
 	outer.Used = true
 	flat = append(flat, row...)
-	forget(flat[members:], slices.Concat(anyTextKeys, choiceKeys, contextKeys, []string{key}))
+	forget(flat[members:], slices.Concat(promptKeys, choiceKeys, contextKeys, []string{key}))
 	return flat, members
 }
+
+var notGenerating = regexp.MustCompile(`embed|rerank|moderation`)
 
 func checkEndpoint(outer rows.Row, isBatch bool) error {
 	f, ok := outer.Take("url", "endpoint", "path", "route", "calltype")
 	address := strings.ToLower(f.String())
 	generates := strings.HasSuffix(address, "completions") || strings.HasSuffix(address, "responses")
-	if ok && !generates && (isBatch && f.Key == "url" || hasWord(address, []string{"embed", "rerank", "moderation"})) {
+	if ok && !generates && (isBatch && f.Key == "url" || notGenerating.MatchString(address)) {
 		return errors.New("the row's url is not one that generates text; keep only chat, completions and responses")
 	}
 	if isBatch {
@@ -137,68 +139,60 @@ func checkEndpoint(outer rows.Row, isBatch bool) error {
 	return nil
 }
 
-var replyTextPaths = []string{
-	".choices.0.message.content", ".choices.0.text", ".body.choices.0.message.content", ".body.choices.0.text", ".message.content", ".content", ".text",
-}
-
-// openReply adds the lengths that a logged reply reports. Failing those and a limit, the reply's text gives the length.
-func openReply(row rows.Row, nested bool) (_ rows.Row, logged bool) {
-	for i, f := range row {
-		object, ok := f.Object()
-		if !ok || f.Used || !nested && !isReply(f.Key) && f.Key != "tokens" {
-			continue
+// openReply adds the lengths that a logged reply reports. Failing those and a limit, its text gives the length.
+func openReply(row rows.Row, nested bool) (_ rows.Row, found bool) {
+	var replies []string
+	for _, f := range row {
+		if !f.Used && f.IsObject() && replyName.MatchString(f.Key) {
+			replies = append(replies, f.Key)
 		}
-		if output, ok := object.Get("output", "completion"); ok && isNumber(output) && strings.HasPrefix(f.Key, "usage") { // as Langfuse names it
-			output.Key = replyLengthKeys[0]
-			object = rows.Row{output}
-		}
-		usage := search(object, searchDepth-1, func(r rows.Row) bool { return r.Has(replyLengthKeys...) })
-		if output, ok := usage.Get(replyLengthKeys...); ok {
-			row[i].Used = true
+	}
+	for _, key := range replies {
+		if output, prompt, ok := usageIn(row, key); ok {
+			row.Take(key)
 			if !row.Has(replyLengthKeys...) {
 				row = append(row, output)
 			}
-			if prompt, ok := usage.Get(promptKeys...); ok {
-				prompt.Used = true // a row with text does not need it
-				row = append(row, prompt)
-			}
-			return row, true
+			prompt.Used = true // a row with text does not need it
+			return append(row, prompt), true
 		}
 	}
 	if !nested || row.Has(outputKeys...) {
 		return row, false
 	}
-	for _, f := range row {
+	for _, key := range replies {
 		for _, path := range replyTextPaths {
-			if top, text, ok := lookUp(row, f.Key+path); ok && isReply(f.Key) {
-				top.Used = true
-				return append(row, rows.Field{Name: f.Name, Key: mappedReply, Value: text}), true
+			if reply, text, ok := lookUp(row, key+path); ok {
+				reply.Used = true
+				return append(row, rows.Field{Name: reply.Name, Key: mappedReply, Value: text}), true
 			}
 		}
 	}
 	return row, false
 }
 
-// search returns the row, or else the first object within it, that is wanted.
-func search(row rows.Row, depth int, wanted func(rows.Row) bool) rows.Row {
-	if wanted(row) {
-		return row
-	}
-	for _, f := range row {
-		if object, ok := f.Object(); ok && depth > 0 {
-			if found := search(object, depth-1, wanted); found != nil {
-				return found
-			}
+// usageIn finds the counts of tokens in the reply that is under a key.
+func usageIn(row rows.Row, key string) (output, prompt rows.Field, ok bool) {
+	for _, path := range usagePaths {
+		_, value, _ := lookUp(row, key+path)
+		usage, _ := value.Object()
+		if f := usage.Find("output", "completion"); f != nil && isNumber(*f) && strings.HasPrefix(key, "usage") {
+			f.Key = replyLengthKeys[0] // as Langfuse names it
+		}
+		if output, ok := usage.Get(replyLengthKeys...); ok {
+			prompt, _ = usage.Get(promptLengthKeys...)
+			return output, prompt, true
 		}
 	}
-	return nil
+	return output, prompt, false
 }
 
 // passOn sends the rest of a batch's body as it is. Its model and its ways of streaming give way to the run's.
 func (t *entryTurn) passOn(body rows.Row) {
 	replaced := []string{"", "model", "stream", "streamoptions", "n", "messages", rows.Line, "input"}
 	for i, member := range body {
-		if !member.Used && !slices.Contains(replaced, member.Key) && !slices.Contains(outputKeys, member.Key) && !holdsSecret(member) {
+		isReplaced := slices.Contains(replaced, member.Key) || slices.Contains(outputKeys, member.Key)
+		if !member.Used && !isReplaced && !holdsSecret(member) {
 			t.setField(member.Name, member.JSON())
 			body[i].Used = true
 		}
@@ -207,10 +201,7 @@ func (t *entryTurn) passOn(body rows.Row) {
 
 // holdsSecret goes by names, since a log may keep a caller's key or headers in the body.
 func holdsSecret(f rows.Field) bool {
-	isSecret := func(f rows.Field) bool {
-		return f.Key == "key" || f.Key == "token" || f.Key == "auth" || hasWord(f.Key, secretWords)
-	}
 	object, _ := f.Object()
 	isSchema := f.Key == "text" // the Responses API's format, whose members may have any name
-	return isSecret(f) || !isSchema && search(object, searchDepth, func(r rows.Row) bool { return slices.ContainsFunc(r, isSecret) }) != nil
+	return secretName.MatchString(f.Key) || !isSchema && slices.ContainsFunc(object, holdsSecret)
 }

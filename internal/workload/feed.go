@@ -11,40 +11,37 @@ import (
 	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
-// feed turns a file's rows into one for each request or conversation. It skips a first row of metadata,
-// opens a row that lists several requests, and joins rows that are single messages.
+// feed turns the rows of one file after another into one for each request or conversation. It skips a first row of
+// metadata, opens a row that lists several requests, and joins rows that are single messages.
 type feed struct {
 	*rows.Reader
-	layout
+	parser
 	ahead []placed
 	last  placed
-	// transcript says that each row is one message of a conversation.
-	transcript bool
+	// isTranscript says that each row is one message of a conversation. It is set at a file's first row.
+	isTranscript bool
 }
 
 // placed is a row, or the error in its place.
 type placed struct {
-	row        rows.Row
-	err        error
-	line, list int
-	// listedIn is the key of the list that the row came out of.
-	listedIn string
+	row rows.Row
+	err error
+	rows.Place
 }
 
-func openFeed(ctx context.Context, path string, l layout, known func(string) bool) (*feed, error) {
-	reader, err := rows.Open(ctx, path, rows.Options{Known: known, Encoding: l.Encoding, Cache: l.cache})
+func openFeed(ctx context.Context, p parser) (*feed, error) {
+	reader, err := rows.OpenAll(ctx, p.files, rows.Options{Known: p.knows, Encoding: p.Encoding, Cache: p.cache})
+	if err != nil {
+		return nil, p.withAdvice(err)
+	}
+	return &feed{Reader: reader, parser: p}, nil
+}
+
+func (p parser) withAdvice(err error) error {
 	if _, ok := errors.AsType[*rows.UnknownHeader](err); ok {
-		return nil, fmt.Errorf("%w; %s", err, l.advice())
-	} else if err != nil {
-		return nil, err
+		return fmt.Errorf("%w; %s", err, p.advice())
 	}
-	f := &feed{Reader: reader, layout: l}
-	if f.startsWithMetadata() {
-		f.ahead = f.ahead[1:]
-		f.Skipped++
-	}
-	f.transcript = f.isTranscript()
-	return f, nil
+	return err
 }
 
 // peek returns a row that is still to come. Nothing is read beyond an error.
@@ -60,7 +57,7 @@ func (f *feed) peek(i int) placed {
 
 func (f *feed) read() placed {
 	row, err := f.Reader.Next()
-	return placed{row: row, err: err, line: f.Line(), list: f.Lists}
+	return placed{row, f.withAdvice(err), f.Place()}
 }
 
 func (f *feed) pop() placed {
@@ -73,7 +70,7 @@ func (f *feed) pop() placed {
 }
 
 // Wrap adds the file, and the line of the row that Next returned, to an error.
-func (f *feed) Wrap(err error) error { return f.WrapAt(f.last.line, err) }
+func (f *feed) Wrap(err error) error { return f.last.Wrap(err) }
 
 // Next returns the next row, or io.EOF.
 func (f *feed) Next() (rows.Row, error) {
@@ -82,34 +79,44 @@ func (f *feed) Next() (rows.Row, error) {
 		if p.err != nil {
 			return nil, p.err
 		}
-		f.last = p
+		f.last, f.file = p, p.Path
+		if p.IsFirst {
+			isMetadata := f.isMetadata(p.row, f.peek(0))
+			f.isTranscript = f.hasSecondSpeaker(p.row)
+			if isMetadata {
+				f.Skipped++
+				continue
+			}
+		}
 		switch {
-		case f.transcript && isMessageRow(f.last.row):
+		case f.isTranscript && isMessageRow(p.row):
 			return f.joinMessages()
 		case !f.openList():
-			return f.last.row, nil
+			return p.row, nil
 		}
 	}
 }
 
-// startsWithMetadata reports a first row that asks nothing and is unlike the second, which does.
-func (f *feed) startsWithMetadata() bool {
-	asks := func(row rows.Row) bool {
-		trial := f.layout
-		trial.found = nil
-		_, err := trial.entry(slices.Clone(row))
-		return !errors.Is(err, errNoPrompt) || f.listOf(row) != nil
+// asks reports whether a row has a prompt, be it under a name that needs --map.
+func (f *feed) asks(row rows.Row) bool {
+	trial := f.parser
+	trial.found = newFindings(trial)
+	_, err := trial.entry(slices.Clone(row))
+	if lookalikes, ok := errors.AsType[mapError](err); ok && lookalikes.hasPrompt() {
+		return true
 	}
-	first := f.peek(0)
-	if first.err != nil || asks(first.row) {
-		return false
-	}
-	second := f.peek(1)
-	if second.err != nil || !asks(second.row) {
+	trial.found = nil
+	_, err = trial.entry(slices.Clone(row))
+	return !errors.Is(err, errNoPrompt) || f.listOf(row) != nil
+}
+
+// isMetadata reports a first row that asks nothing and is unlike the second, which does.
+func (f *feed) isMetadata(first rows.Row, second placed) bool {
+	if second.err != nil || f.asks(first) || !f.asks(second.row) {
 		return false
 	}
 	own, shared, hasEmptyPrompt := 0, 0, false
-	for _, field := range first.row {
+	for _, field := range first {
 		switch {
 		case field.Blank():
 			hasEmptyPrompt = hasEmptyPrompt || f.knows(field.Key)
@@ -119,8 +126,9 @@ func (f *feed) startsWithMetadata() bool {
 			own++
 		}
 	}
-	// A table gives the metadata an empty prompt too. Only if it shares nothing else is it told from a row that lacks its own.
-	return own > 0 && (!hasEmptyPrompt || shared == 0 && len(second.row) == len(first.row) && own > 1)
+	// A table gives the metadata an empty prompt too. Only if it shares nothing else is it told from a row that
+	// lacks its own.
+	return own > 0 && (!hasEmptyPrompt || shared == 0 && len(second.row) == len(first) && own > 1)
 }
 
 // hasKey is like Row.Has, but a blank value counts.
@@ -131,7 +139,7 @@ func hasKey(row rows.Row, key string) bool {
 // listOf returns the field that lists a row's requests, as in an AIBrix trace or {"data": [...]}.
 func (f *feed) listOf(row rows.Row) *rows.Field {
 	list := row.Find("requests", "data", "rows", "records", "items", "examples", "samples", "entries", "logs")
-	if list == nil || f.Map.names(list.Key) || row.Has(anyTextKeys...) || row.Has(promptKeys...) {
+	if list == nil || f.Map.names(list.Key) || row.Has(promptKeys...) || row.Has(promptLengthKeys...) {
 		return nil
 	}
 	items, ok := list.List()
@@ -146,7 +154,8 @@ func (f *feed) listOf(row rows.Row) *rows.Field {
 	return list
 }
 
-// openList puts the requests that the last row lists in its place. Each takes over the row's other fields, such as its time.
+// openList puts the requests that the last row lists in its place. Each takes over the row's other fields,
+// such as its time.
 func (f *feed) openList() bool {
 	list := f.listOf(f.last.row)
 	if list == nil {
@@ -161,7 +170,9 @@ func (f *feed) openList() bool {
 				row = append(row, outer)
 			}
 		}
-		opened[i] = placed{row: row, line: f.last.line, list: f.last.list, listedIn: list.Key}
+		row = append(row, rows.Field{Name: list.Name, Key: list.Key}) // blank, but a mark of the layout
+		opened[i] = placed{row: row, Place: f.last.Place}
+		opened[i].IsFirst = false
 	}
 	f.ahead = append(opened, f.ahead...)
 	return true
@@ -172,10 +183,14 @@ func isMessageRow(row rows.Row) bool {
 	return speakerOf(row) != "" && (slices.ContainsFunc(messageTextKeys, hasText) || row.Has("toolcalls"))
 }
 
-// isTranscript looks for a second speaker. Rows that all come from the user are separate prompts.
-func (f *feed) isTranscript() bool {
-	const sample = 20
-	for i := 0; i < sample && !f.Map.setsPrompt() && isMessageRow(f.peek(i).row); i++ {
+// hasSecondSpeaker looks at a file's first rows. If all come from the user, they are separate prompts.
+func (f *feed) hasSecondSpeaker(first rows.Row) bool {
+	if f.Map.setsPrompt() {
+		return false
+	} else if isMessageRow(first) && speakerOf(first) != "user" {
+		return true
+	}
+	for i := 0; i < earlyRows && isMessageRow(f.peek(i).row); i++ {
 		if speakerOf(f.peek(i).row) != "user" {
 			return true
 		}
@@ -196,13 +211,13 @@ func (f *feed) joinMessages() (rows.Row, error) {
 		if next.err != nil && !errors.Is(next.err, io.EOF) {
 			return nil, next.err
 		}
-		if !isMessageRow(next.row) || next.list != first.list || f.sessionOf(next.row) != session ||
-			session == "" && speaker != "system" && speakerOf(next.row) == "system" {
+		startsAnother := session == "" && (next.IsFirst || speaker != "system" && speakerOf(next.row) == "system")
+		if !isMessageRow(next.row) || next.List != first.List || f.sessionOf(next.row) != session || startsAnother {
 			break
 		}
 		if len(messages) >= 2*maxTurns || f.Size()-began > maxJoined {
-			return nil, f.Wrap(errors.New("the conversation that starts here is over the limit of 1,000 turns or 32 MB; " +
-				"if these are several, tell them apart with a column session_id"))
+			return nil, f.Wrap(errors.New("the conversation that starts here is over the limit of 1,000 turns or " +
+				"32 MB; if these are several, tell them apart with a column session_id"))
 		}
 	}
 	data, err := json.Marshal(messages)

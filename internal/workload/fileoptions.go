@@ -15,7 +15,7 @@ type FileOptions struct {
 	// TimeUnit is that of a trace's numbers, and BlockSize the tokens that each of hash_ids stands for. 0 leaves them to the file.
 	TimeUnit  time.Duration
 	BlockSize int
-	// Encoding is that of a text file. Empty means Unicode, or else Windows-1252.
+	// Encoding is that of a text file. Empty means UTF-8, or what a byte-order mark names.
 	Encoding string
 	// MediaDir is a folder whose files the rows may name, besides those under the file's own.
 	MediaDir string

@@ -22,15 +22,18 @@ type FileInfo struct {
 	HasFields bool
 	// HasConversations says that some rows make conversations of several turns.
 	HasConversations bool
-	// HasText and HasBlocks say that some rows have a prompt's text, and hash_ids. Whole says that every row was checked.
-	HasText, HasBlocks, Whole bool
+	// These say that some rows have a prompt's text, hash_ids, and a number of images to generate.
+	HasText, HasBlocks, HasImageCounts bool
+	// Whole says that every row was checked.
+	Whole bool
 	// Output is the length of reply that the first row to name one asks for.
 	Output int
 	// Skipped counts lines above a table's header, or a first row of metadata.
 	Skipped int
 	// Digest tells files apart by what their first rows ask for, however they were saved.
 	Digest string
-	// LaterDigest does so for the rest, of which a file too large to check adds only its size. It is empty if there are none.
+	// LaterDigest does so for the rest, of which a file too large to check adds only its size.
+	// It is empty if there are none.
 	LaterDigest string
 	// Summary says what was understood, in a sentence for people.
 	Summary string
@@ -41,6 +44,10 @@ type FileInfo struct {
 
 	// These are the size of a request: its text, and the bytes of its media.
 	meanTokens, meanMedia float64
+	// span is how long a trace takes to replay, if the whole of it was read.
+	span time.Duration
+	// parser reads the file in the run.
+	parser parser
 }
 
 // So much of a file, and of the media files that it names, is read before any load is sent.
@@ -49,20 +56,26 @@ const (
 	checkedMedia = 128 << 20
 	// checkedRows ends the check sooner in a file that is too large to be checked whole anyway.
 	checkedRows = 5000
+	// earlyRows are enough to tell how a file is laid out, even if some are of failed calls.
+	earlyRows = 20
 )
 
-// findings gathers a FileInfo from the checked rows. The methods that readers call do nothing on nil, as it is during a run.
+// findings gathers a FileInfo from the checked rows. The methods that readers call do nothing on nil,
+// as it is during a run.
 type findings struct {
 	FileInfo
 	name   string
 	digest *digest
 	models map[string]bool
 
-	unused      []string
-	moreUnused  bool
-	unusedModel bool
-	roles       map[string]bool
-	toolReplies bool
+	unused         []string
+	moreUnused     bool
+	unusedModel    bool
+	roles          map[string]bool
+	toolReplies    bool
+	hasLongSession bool
+	// rowsSeen are those that were begun, and failed those that were skipped as failed requests.
+	rowsSeen, failed int
 	// mediaBytes were read from files, and sentMedia are in the requests.
 	mediaBytes, sentMedia int
 
@@ -71,13 +84,25 @@ type findings struct {
 	texts, numbers, pythonLists int
 }
 
-func newFindings(path string) *findings {
-	return &findings{name: filepath.Base(path), digest: newDigest(), models: map[string]bool{}, roles: map[string]bool{}}
+func newFindings(p parser) *findings {
+	f := &findings{name: filepath.Base(p.path), digest: newDigest(), models: map[string]bool{}, roles: map[string]bool{}}
+	f.parser = p
+	return f
+}
+
+// isEarlyRow counts a row.
+func (f *findings) isEarlyRow() bool {
+	if f == nil {
+		return false
+	}
+	f.rowsSeen++
+	return f.rowsSeen <= earlyRows
 }
 
 // enough reports whether the check has read its share of a large file. pending rows are read but not yet added.
 func (f *findings) enough(r *feed, pending int) bool {
-	return r.Size() >= checked || f.mediaBytes >= checkedMedia || r.FileSize > checked && f.digest.rows+pending >= checkedRows
+	isLarge := r.FileSize > checked
+	return r.Size() >= checked || f.mediaBytes >= checkedMedia || isLarge && f.digest.rows+pending >= checkedRows
 }
 
 func (f *findings) sawRole(name string) {
@@ -137,6 +162,7 @@ func (f *findings) add(at time.Duration, e entry) {
 			f.models[t.model], f.Models = true, append(f.Models, t.model)
 		}
 		f.HasBlocks = f.HasBlocks || t.blockSize > 0
+		f.HasImageCounts = f.HasImageCounts || t.images > 0
 		f.requests++
 		f.promptTokens += float64(t.prompt + textTokens(t.messages))
 		if t.output > 0 {
@@ -162,43 +188,49 @@ func (f *findings) notice(code results.WarningCode, format string, args ...any) 
 	f.Notices = append(f.Notices, results.Warningf(code, format, args...))
 }
 
-// finish writes the warnings and the summary. timing describes a trace's times, and whole says that the file was read to its end.
-func (f *findings) finish(r *feed, timing string, whole bool) (FileInfo, error) {
+// finish writes the warnings and the summary. timing describes a trace's times.
+func (f *findings) finish(r *feed, timing string) (FileInfo, error) {
 	for _, role := range slices.Sorted(maps.Keys(r.Map)) {
 		// --column may name a text that a file of lengths leaves out.
 		if column := r.Map[role]; column != "" && !f.roles[role] && role != promptRole && f.digest.rows > 0 {
-			return FileInfo{}, r.Wrap(fmt.Errorf("--map names %q as the %s, but no row has a value there (this one's fields: %s); correct the name",
-				column, role, r.last.row.Names()))
+			return FileInfo{}, r.Wrap(fmt.Errorf("--map names %q as the %s, but no row has a value there "+
+				"(this one's fields: %s); correct the name", column, role, r.last.row.Names()))
 		}
 	}
 	f.Skipped, f.Digest = r.Skipped, f.digest.first.String()
-	if !whole {
+	if !f.Whole {
 		_, _ = fmt.Fprintln(f.digest.later, r.FileSize)
 	}
-	if !whole || f.digest.rows > firstRows {
+	if !f.Whole || f.digest.rows > firstRows {
 		f.LaterDigest = f.digest.later.String()
 	}
 	requests := float64(max(1, f.requests))
 	f.meanTokens, f.meanMedia = f.promptTokens/requests, float64(f.sentMedia)/requests
-	f.HasText, f.Whole = f.texts > 0, whole
+	f.HasText = f.texts > 0
 	f.noticeUnused(r)
-	if line := r.Guessed(); line > 0 {
-		f.notice(results.WarningEncodingGuessed, "%s is not UTF-8 (line %d), and Windows-1252 is a guess. If its letters are from another code page, "+
-			"name that, as in --encoding windows-1250; --encoding windows-1252 confirms the guess.", f.name, line)
+	f.noticeDoubts()
+	f.Summary = f.summary(r, timing)
+	return f.FileInfo, nil
+}
+
+func (f *findings) noticeDoubts() {
+	if f.hasLongSession {
+		f.notice(results.WarningLongSession,
+			"A session in %s is over the limit of 1,000 turns, and was sent as several conversations.", f.name)
 	}
 	if f.toolReplies {
-		f.notice(results.WarningToolCallsLeftOut, "The recorded tool calls in %s, their results and the answers to those were left out: "+
-			"only the user's turns were sent. To replay them, write each request as messages in OpenAI's form.", f.name)
+		f.notice(results.WarningToolCallsLeftOut,
+			"The recorded tool calls in %s, their results and the answers to those were "+
+				"left out: only the user's turns were sent. To replay them, write each request as messages in OpenAI's form.",
+			f.name)
 	}
 	if f.numbers > 0 && f.numbers == f.texts {
 		f.notice(results.WarningDoubtfulPrompts, "Every prompt in %s is a bare number, and was sent as text. "+
 			"If these are lengths, name their column with --map prompt-tokens=COLUMN.", f.name)
 	} else if f.pythonLists > 0 {
-		f.notice(results.WarningDoubtfulPrompts, "Prompts in %s look like lists of messages as Python prints them, and were sent as text. "+
-			"To send them as messages, save them as JSON.", f.name)
+		f.notice(results.WarningDoubtfulPrompts, "Prompts in %s look like lists of messages as Python prints them, "+
+			"and were sent as text. To send them as messages, save them as JSON.", f.name)
 	}
-	f.Summary = f.summary(r, timing, whole)
-	return f.FileInfo, nil
 }
 
 func (f *findings) noticeUnused(r *feed) {
@@ -211,26 +243,32 @@ func (f *findings) noticeUnused(r *feed) {
 		if f.moreUnused {
 			names = append(names, "and more")
 		}
-		sentences = append(sentences, fmt.Sprintf("%s has fields that were not used: %s. If one belongs in the request, give it a role with --map.",
-			f.name, strings.Join(names, ", ")))
+		sentences = append(sentences, fmt.Sprintf("%s has fields that were not used: %s.", f.name, strings.Join(names, ", ")),
+			"If one belongs in the request, give it a role with --map.")
 	}
 	if f.unusedModel && !r.RowModels {
-		sentences = append(sentences, "The rows' model was not used, but the run's; --row-models sends each row to its own.")
+		sentences = append(sentences,
+			"The rows' model was not used, but the run's; --row-models sends each row to its own.")
 	}
 	if len(r.OtherSheets) > 0 {
-		sentences = append(sentences, fmt.Sprintf("Of %s, only the sheet %q was read, and not: %s.", f.name, r.Sheet, human.Cut(strings.Join(r.OtherSheets, ", "), 200)))
+		others := human.Cut(strings.Join(r.OtherSheets, ", "), 200)
+		sentences = append(sentences, fmt.Sprintf("Of %s, only the sheet %q was read, and not: %s.", f.name, r.Sheet, others))
 	}
 	if sentences != nil {
 		f.notice(results.WarningUnusedFields, "%s", strings.Join(sentences, " "))
 	}
 	if r.RowModels && f.Models == nil {
-		f.notice(results.WarningNoRowModels, "No row of %s names a model, so --row-models sent all to the run's. Name the column with --map model=COLUMN.", f.name)
+		f.notice(results.WarningNoRowModels, "No row of %s names a model, so --row-models sent all to the run's. "+
+			"Name the column with --map model=COLUMN.", f.name)
 	}
 }
 
-func (f *findings) summary(r *feed, timing string, whole bool) string {
+func (f *findings) summary(r *feed, timing string) string {
 	name := f.name
-	if !whole {
+	if len(r.files) > 1 {
+		name += " (" + human.Counted(len(r.files), "file") + ")"
+	}
+	if !f.Whole {
 		name = "The start of " + name + " (the rest is read during the run)"
 	}
 	if f.requests == 0 {
@@ -245,16 +283,20 @@ func (f *findings) summary(r *feed, timing string, whole bool) string {
 		about = "about " // text is not counted by a tokenizer
 	}
 	lengths := fmt.Sprintf("prompts average %s%s tokens", about, human.Number(f.promptTokens/float64(f.requests)))
-	switch {
-	case f.replies == 0:
+	if f.replies == 0 {
 		lengths += ", and no row gives a reply's length"
-	case f.replies < f.requests:
-		lengths += fmt.Sprintf(", and replies %s where a row gives their length", human.Number(f.outputTokens/float64(f.replies)))
-	default:
+	} else {
 		lengths += ", and replies " + human.Number(f.outputTokens/float64(f.replies))
+	}
+	if f.replies > 0 && f.replies < f.requests {
+		lengths += " where a row gives their length"
 	}
 	if r.Sheet != "" {
 		count += fmt.Sprintf(" in the sheet %q", r.Sheet)
 	}
-	return human.Line(fmt.Sprintf("%s has %s%s; %s.", name, count, timing, lengths))
+	text := fmt.Sprintf("%s has %s%s; %s.", name, count, timing, lengths)
+	if f.failed > 0 {
+		text += fmt.Sprintf(" Skipped as failed: %s with a reply of 0 tokens.", human.Counted(f.failed, "more row"))
+	}
+	return human.Line(text)
 }

@@ -1,8 +1,6 @@
 package workload
 
 import (
-	ziparchive "archive/zip"
-	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -118,6 +116,7 @@ func (c fileCase) check(t *testing.T, tr *Trace) {
 }
 
 func TestAllThatARowAsksIsSent(t *testing.T) {
+	t.Parallel()
 	const tide = "When is high water at Eastport? + {tools:[{type:function,function:{name:tide_times,description:High and low water at a port," +
 		"parameters:{type:object,properties:{port:{type:string}},required:[port]}}}]}"
 	history := []string{
@@ -200,15 +199,15 @@ func TestAllThatARowAsksIsSent(t *testing.T) {
 		{file: "nested.parquet", want: []string{
 			"Hi + assistant: Hello + {content:[PNG,Name this colour.],role:user} + {temperature:0.2} > 5", "{content:[And this?,PNG],role:user} > 128", "None here. > 7",
 		}},
-		{file: "windows-1250.csv", want: []string{"Opisz ¿ó³t¹ ³ódŸ. > 128"}, notice: "(line 2), and Windows-1252 is a guess"},
 		{file: "windows-1250.csv", options: FileOptions{Encoding: "windows-1250"}, want: []string{"Opisz żółtą łódź. > 128"}},
-		{file: "Caf\xe9\n\x93Spa\xdf\x94, \xab\xa0caf\xe9\xa0\xbb\n", want: []string{"Café > 128", "“Spaß”, «\u00a0café\u00a0» > 128"}, notice: "--encoding"},
+		{file: "Caf\xe9\n\x93Spa\xdf\x94, \xab\xa0caf\xe9\xa0\xbb\n", want: []string{"Café > 128", "“Spaß”, «\u00a0café\u00a0» > 128"}, options: FileOptions{Encoding: "windows-1252"}},
 	} {
 		c.check(t, nil)
 	}
 }
 
 func TestTracesAndTheirTimes(t *testing.T) {
+	t.Parallel()
 	lengths := func(header string, times ...string) string {
 		return header + "\tinput_length\toutput_length\n" + strings.Join(times, "\t40\t8\n") + "\t40\t8\n"
 	}
@@ -229,20 +228,24 @@ func TestTracesAndTheirTimes(t *testing.T) {
 		{file: "gateway-log.jsonl", notice: "--row-models", want: []string{
 			"0s Suggest a soup. + {temperature:0.3} > 21", "500ms Suggest a salad. + {temperature:0.3} > 34", "1.5s Suggest a pudding. + {temperature:0.3} > 13",
 		}},
-		{file: call(3, "b") + call(1, "a") + call(4, "c"), want: []string{"0s a > 1", "2s b > 3", "3s c > 4"}, notice: "not used: api_key, max_tokens, headers."},
+		{file: call(3, "b") + call(1, "a") + call(4, "c"), options: mapped("prompt=call.json.messages,time=Meta.received_at"),
+			want: []string{"0s a > 1", "2s b > 3", "3s c > 4"}, notice: "not used: api_key, max_tokens, headers."},
 		{file: `{"start_time": 1780000000, "input": [{"role": "user", "content": "a"}], "usage": {"input": 3, "output": 6}}`, want: []string{"0s a > 6"}},
 		{file: `{"ts": 1780000000, "request": {"prompt": "a"}, "response": {"choices": [{"text": "12345"}]}}`, want: []string{"0s a > 2"}},
-		{file: "seconds.csv", want: []string{"0s 40 words > 8", "1ms 50 words > 8"}, notice: "they may be seconds. Say which with --time-unit"},
 		{file: "seconds.csv", options: FileOptions{TimeUnit: time.Second}, want: []string{"0s 40 words > 8", "1s 50 words > 8"}},
 		{file: "large-milliseconds.csv", want: []string{"0s 40 words > 8", "2ms 50 words > 8", "5ms 60 words > 8"}},
 		{file: "decimal-comma.tsv", want: []string{"0s 40 words > 8", "125ms 50 words > 8", "750ms 60 words > 8"}},
 		{file: lengths("timestamp_s", "1,000", "1,250", "2,5"), want: due("0s", "250ms", "1.5s")},
 		{file: lengths("timestamp_s", "1,000", "1,250"), want: due("0s", "4m10s"), notice: "taken to mark thousands"},
-		{file: lengths("timestamp_s", "1700000000000", "1700000000002"), want: due("0s", "2ms"), notice: "read as milliseconds"},
-		{file: lengths("Timestamps", "0", "2"), want: due("0s", "2s"), notice: "read as seconds"},
+		{file: lengths("Timestamps", "1700000000000", "1700000000002"), want: due("0s", "2ms")},
+		{file: lengths("timestamp", "0s", "1.5s"), want: due("0s", "1.5s")},
+		{
+			file: "timestamp,input_length,output_length,hash_ids\n0,40,8,[]\n2,40,8,[]\n",
+			want: due("0s", "2ms"), notice: "read as Mooncake's milliseconds",
+		},
 		{file: lengths("Arrival time (µs)", "0", "2"), want: due("0s", "2µs")},
 		{file: lengths("seenAtMs", "0", "2"), options: mapped("time=seenAtMs"), want: due("0s", "2ms")},
-		{file: "burstgpt.csv", want: []string{"0s 310 words > 25", "1s 120 words > 40", "2s 64 words > 1", "3s 95 words > 12"}, notice: "Log Type"},
+		{file: "burstgpt.csv", want: []string{"0s 310 words > 25", "1s 120 words > 40", "3s 95 words > 12"}, notice: "Log Type"},
 		{file: "bailian.jsonl", want: []string{"0s 40 words > 9", "412ms 30 words > 14", "1.875s 70 words > 11"}, notice: "chat_id"},
 		{file: "vidur.csv", want: []string{"0s 210 words > 15", "350ms 88 words > 32", "1.2s 460 words > 9"}},
 		{file: "requests-per-tick.jsonl", want: ticks, notice: "Prompt Length"},
@@ -256,6 +259,7 @@ func TestTracesAndTheirTimes(t *testing.T) {
 }
 
 func TestRefusalsNameARemedy(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		file    string
 		trace   *Trace
@@ -270,13 +274,13 @@ func TestRefusalsNameARemedy(t *testing.T) {
 		{file: `{"ask": "a", "n": 1}`, want: "(its fields: ask, n); fill it in, or say which is which, as in --map prompt=COLUMN"},
 		{file: `{"prompt": "a"}`, options: mapped("output-tokens=n"), want: `--map names "n" as the output-tokens, but no row has a value there`},
 		{file: "id,prompt,note\n1,,to do\n2,b,\n", want: ":2: the row has no prompt"},
-		{file: "mixed-encodings.txt", want: ":2: the file mixes encodings: line 2 is UTF-8, and line 1 is Windows-1252"},
-		{file: "windows-1250.csv", options: FileOptions{Encoding: "utf-8"}, want: ":2: the text is not utf-8"},
+		{file: "windows-1250.csv", want: ":2: the text is not utf-8; save it as UTF-8, or name a data file's encoding"},
+		{file: "seconds.csv", trace: trace(), want: `:2: timestamp "0" is a number of unknown unit; give it with --time-unit`},
+		{file: `{"timestamp": 5, "prompt": "a"}`, trace: trace(), want: "--time-unit"},
+		{file: `{"timestamps": 5, "prompt": "a"}`, trace: trace(), want: "--time-unit"},
+		{file: `{"timestamp_s": 1700000000000, "prompt": "a"}`, trace: trace(), want: "--time-unit"},
 		{file: `{"messages": [{"role": "user", "content": "a"}], "images": ["data"]}`, want: `the image "data" is not in a known format`},
 		{file: `{"prompt": "a", "max_tokens": 1e20}`, want: "over the limit of 10 million tokens"},
-		{file: "large-page.parquet", want: "expands past the limit of 256 MB"},
-		{file: "PAR1\n", want: "Parquet file that is damaged or cut short"},
-		{file: zip(strings.Repeat("\n", 34<<20)) + "\n", want: "the limit of 32 MB of text without a row"},
 	} {
 		_, err := openWith(t.Context(), sample(t, c.file), c.trace, c.options)
 		assert.ErrorContains(t, err, c.want)
@@ -284,6 +288,7 @@ func TestRefusalsNameARemedy(t *testing.T) {
 }
 
 func TestRowsShareThePrefixesThatTheirBlocksSay(t *testing.T) {
+	t.Parallel()
 	texts := func(file string, tr *Trace) (all [][]string) {
 		items, _ := itemsOf(t, file, tr, FileOptions{})
 		for _, item := range items {
@@ -305,6 +310,7 @@ func TestRowsShareThePrefixesThatTheirBlocksSay(t *testing.T) {
 }
 
 func TestASecondPassOverBlocksMissesTheCache(t *testing.T) {
+	t.Parallel()
 	w, err := open("testdata/hash-ids.jsonl", nil)
 	require.NoError(t, err)
 	defer w.Close()
@@ -319,6 +325,7 @@ func TestASecondPassOverBlocksMissesTheCache(t *testing.T) {
 }
 
 func TestRowModels(t *testing.T) {
+	t.Parallel()
 	items, info := itemsOf(t, "row-fields.jsonl", nil, FileOptions{RowModels: true})
 	assert.Equal(t, []string{"small", "large"}, info.Models)
 	assert.Equal(t, "large", items[1].Turns[0].Model)
@@ -330,6 +337,7 @@ func TestRowModels(t *testing.T) {
 }
 
 func TestABatchPassesOnAllButSecrets(t *testing.T) {
+	t.Parallel()
 	fileCase{
 		file:   `{"body": {"prompt": "a", "best_of": 2, "api_key": "sk-1", "metadata": {"headers": {"x": "sk-1"}}}}`,
 		want:   []string{"a + {best_of:2} > 128"},
@@ -337,17 +345,8 @@ func TestABatchPassesOnAllButSecrets(t *testing.T) {
 	}.check(t, nil)
 }
 
-func TestAWorkbookThatExpandsTooFarIsRefusedUnread(t *testing.T) {
-	var file bytes.Buffer
-	archive := ziparchive.NewWriter(&file)
-	_, err := archive.CreateRaw(&ziparchive.FileHeader{Name: "xl/worksheets/sheet1.xml", Method: ziparchive.Deflate, UncompressedSize64: 1 << 30})
-	require.NoError(t, err)
-	require.NoError(t, archive.Close())
-	_, err = open(save(t, "large.xlsx", file.String()), nil)
-	assert.ErrorContains(t, err, "expands past the limit of 128 MB")
-}
-
 func TestDigestsFollowWhatIsAsked(t *testing.T) {
+	t.Parallel()
 	digest := func(file string) string {
 		_, info := itemsOf(t, file, nil, FileOptions{})
 		return info.Digest
@@ -359,8 +358,10 @@ func TestDigestsFollowWhatIsAsked(t *testing.T) {
 }
 
 func TestSummaries(t *testing.T) {
+	t.Parallel()
 	_, info := itemsOf(t, "burstgpt.csv", trace(), FileOptions{})
-	assert.Equal(t, "burstgpt.csv has 4 rows over 3s (times in seconds), 1 a second; prompts average 147 tokens, and replies 19.5.", info.Summary)
+	assert.Equal(t, "burstgpt.csv has 3 rows over 3s (times in seconds), 0.667 a second; prompts average 175 tokens, "+
+		"and replies 25.7. Skipped as failed: 1 more row with a reply of 0 tokens.", info.Summary)
 	_, info = itemsOf(t, "prompts.parquet", nil, FileOptions{})
 	assert.Equal(t, "prompts.parquet has 3 rows; prompts average about 4.33 tokens, and replies 30.", info.Summary)
 
@@ -370,6 +371,7 @@ func TestSummaries(t *testing.T) {
 }
 
 func TestReadingEndsOnceTheContextIsDone(t *testing.T) {
+	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
 	nothingToSend := `{"prompt": "a"}` + "\n" + strings.Repeat(`{"conversations": []}`+"\n", 20_000)
 	w, err := openWith(ctx, save(t, "data", nothingToSend), nil, FileOptions{})

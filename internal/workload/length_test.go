@@ -10,6 +10,7 @@ import (
 )
 
 func TestALogNormalLengthHasItsMeanAndALongTail(t *testing.T) {
+	t.Parallel()
 	draws := func(text string) []float64 {
 		l, err := ParseLength(text)
 		require.NoError(t, err)

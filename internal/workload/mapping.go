@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,10 +11,12 @@ import (
 	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
-// Mapping gives the column of each role. An empty column says that the file has none. A Mapping is never changed in place.
+// Mapping gives the column of each role. An empty column says that the file has none.
+// A Mapping is never changed in place.
 type Mapping map[string]string
 
-// A role is something that a column can hold. A mapped column takes the first of the keys, and the file's own columns lose them all.
+// A role is something that a column can hold. A mapped column takes the first of the keys,
+// and the file's own columns lose them all.
 type role struct {
 	name string
 	keys []string
@@ -26,9 +29,9 @@ const (
 )
 
 var mapRoles = []role{
-	{promptRole, slices.Concat(anyTextKeys, contextKeys, choiceKeys)},
+	{promptRole, slices.Concat(promptKeys, contextKeys, choiceKeys)},
 	{timeRole, []string{mappedTime}},
-	{lengthRole, promptKeys},
+	{lengthRole, promptLengthKeys},
 	{"output-tokens", outputKeys},
 	{"reply", []string{mappedReply}},
 	{"system", systemKeys},
@@ -40,6 +43,7 @@ var mapRoles = []role{
 	{"model", modelKeys},
 	{"tools", toolKeys},
 	{"images", imageKeys},
+	{"image-count", imageCountKeys},
 	{"audio", audioKeys},
 	{"video", videoKeys},
 	{"hash-ids", blockKeys},
@@ -113,11 +117,12 @@ func (m Mapping) setsPrompt() bool { return m[promptRole] != "" || m[lengthRole]
 
 // lookUp finds a column by its name, or by a path such as request.messages or choices.0.text.
 func lookUp(row rows.Row, column string) (top *rows.Field, value rows.Value, ok bool) {
-	if top = row.Find(rows.Key(column)); top != nil {
-		return top, top.Value, true
+	if f := row.Find(rows.Key(column)); f != nil {
+		return f, f.Value, true
 	}
 	steps := strings.Split(column, ".")
-	if top = row.Find(rows.Key(steps[0])); top == nil {
+	top = row.Find(rows.Key(steps[0]))
+	if top == nil {
 		return nil, value, false
 	}
 	value = top.Value
@@ -136,17 +141,24 @@ func lookUp(row rows.Row, column string) (top *rows.Field, value rows.Value, ok 
 }
 
 // pick returns the mapped columns of a row, under the keys of their roles, and marks them as used there.
-func (l layout) pick(row rows.Row) (picked rows.Row) {
+func (p parser) pick(row rows.Row) (picked rows.Row) {
+	if len(p.Map) == 0 {
+		return nil
+	}
 	var taken []*rows.Field
 	for _, r := range mapRoles {
-		column := l.Map[r.name]
+		column := p.Map[r.name]
 		if column == "" {
 			continue
 		}
 		if top, value, ok := lookUp(row, column); ok {
+			if r.name == "choices" && top.Key == firstChoiceColumn(row) {
+				list, _ := json.Marshal(choiceColumns(row)) // strings cannot fail
+				value = rows.FromJSON(list)
+			}
 			picked = append(picked, rows.Field{Name: column, Key: r.keys[0], Value: value})
 			top.Used = true
-			l.found.sawRole(r.name)
+			p.found.sawRole(r.name)
 			if top.Key == rows.Key(column) {
 				taken = append(taken, top)
 			}
@@ -160,6 +172,9 @@ func (l layout) pick(row rows.Row) (picked rows.Row) {
 
 // silence takes their meaning from the columns whose role the user gave to another.
 func (m Mapping) silence(row rows.Row) {
+	if len(m) == 0 {
+		return
+	}
 	for _, r := range mapRoles {
 		if _, ok := m[r.name]; ok || r.name == promptRole && m.setsPrompt() {
 			forget(row, r.keys)

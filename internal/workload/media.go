@@ -5,17 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/workload/rows"
-	"github.com/loadtest/loadtest/pkg/client"
 )
 
 // The limits of the media files that a row names.
@@ -26,9 +24,11 @@ const (
 
 // medium is an image, a sound or a video, as a part of a message.
 type medium struct {
-	kind  string
-	part  any
-	bytes int
+	kind string
+	// number is that of its column, as in image_2, or else its place among those of its kind, from 1.
+	number int
+	part   any
+	bytes  int
 }
 
 var mediaKinds = []struct {
@@ -36,34 +36,81 @@ var mediaKinds = []struct {
 	keys       []string
 }{{"image", "images", imageKeys}, {"audio", "audio", audioKeys}, {"video", "video", videoKeys}}
 
+// mediaColumns returns a kind's plain column, and those that are numbered, as in MMMU.
+func (p parser) mediaColumns(row rows.Row, kind, role string, keys []string) (fields []*rows.Field) {
+	if f := row.Find(keys...); f != nil {
+		fields = append(fields, f)
+	}
+	if _, isMapped := p.Map[role]; isMapped {
+		return fields
+	}
+	for i, f := range row {
+		if _, isNumbered := columnNumber(f.Key, kind); isNumbered && !f.Blank() {
+			fields = append(fields, &row[i])
+		}
+	}
+	return fields
+}
+
+func columnNumber(key, kind string) (int, bool) {
+	digits, ok := strings.CutPrefix(key, kind)
+	if !ok {
+		return 0, false
+	}
+	n, err := strconv.Atoi(digits)
+	return n, err == nil
+}
+
 // media reads what a row has beside its text. A video is sent only by its URL, and is otherwise left unused.
-func (l layout) media(row rows.Row) (media []medium, err error) {
+func (p parser) media(row rows.Row) (media []medium, err error) {
 	size := 0
 	for _, m := range mediaKinds {
-		f := row.Find(m.keys...)
-		if f == nil {
-			continue
-		}
-		sources, ok := mediaSources(f.Value)
-		if !ok || m.kind == "video" && slices.ContainsFunc(sources, func(s string) bool { return !isURL(s) }) {
-			continue
-		}
-		f.Used = true
-		for _, source := range sources {
-			url, err := l.inline(m.kind, source)
-			if err != nil {
-				return nil, fmt.Errorf("%w, or send the rows without it with --map %s=", err, m.role)
+		place := 0
+		for _, f := range p.mediaColumns(row, m.kind, m.role, m.keys) {
+			sources, ok := mediaSources(f.Value)
+			if !ok || m.kind == "video" && slices.ContainsFunc(sources, func(s string) bool { return !isURL(s) }) {
+				continue
 			}
-			if size += len(url); size > maxRowMedia {
-				return nil, fmt.Errorf("the row's media are over the limit of %d MB together; name fewer or smaller files", maxRowMedia>>20)
+			f.Used = true
+			for _, source := range sources {
+				url, err := p.inline(m.kind, source)
+				if err != nil {
+					return nil, fmt.Errorf("%w, or send the rows without it with --map %s=", err, m.role)
+				}
+				size += len(url)
+				if size > maxRowMedia {
+					return nil, errRowMedia
+				}
+				place++
+				number, isNumbered := columnNumber(f.Key, m.kind)
+				if !isNumbered {
+					number = place
+				}
+				media = append(media, medium{m.kind, number, mediaPart(m.kind, url), len(url)})
 			}
-			media = append(media, medium{m.kind, mediaPart(m.kind, url), len(url)})
 		}
 	}
 	return media, nil
 }
 
-// mediaSources reads a path or a URL, an object with one, Hugging Face's {"bytes": ..., "path": ...}, or a list of these.
+var errRowMedia = fmt.Errorf("the row's media are over the limit of %d MB together; name fewer or smaller files",
+	maxRowMedia>>20)
+
+// addImageCount reads how many images a request had, as Azure's multimodal trace records it.
+func (p parser) addImageCount(t *entryTurn, row rows.Row) (err error) {
+	f, ok := row.Take(imageCountKeys...)
+	if !ok {
+		return nil
+	}
+	t.images, err = f.Count()
+	if t.images > maxRowMedia/p.imageSize.bytes() {
+		return fmt.Errorf("%d images of %v are over the limit of %d MB for a row; lower --image-size, "+
+			"or send the rows without them with --map image-count=", t.images, p.imageSize, maxRowMedia>>20)
+	}
+	return err
+}
+
+// mediaSources reads a path or a URL, an object with one, Hugging Face's {"bytes": ...}, or a list of these.
 func mediaSources(v rows.Value) (sources []string, ok bool) {
 	if items, isList := v.List(); isList {
 		for _, item := range items {
@@ -81,7 +128,7 @@ func mediaSources(v rows.Value) (sources []string, ok bool) {
 			return []string{f.String()}, true
 		}
 		data, err := base64.StdEncoding.DecodeString(f.String())
-		return []string{"data:" + http.DetectContentType(data) + ";base64," + f.String()}, err == nil
+		return []string{rows.DataURL(data)}, err == nil
 	}
 	if f, ok := object.Get("contents", "url", "src", "path"); ok {
 		return mediaSources(f.Value)
@@ -97,38 +144,48 @@ func isURL(source string) bool {
 	return strings.Contains(source[:min(len(source), 10)], "://") || strings.HasPrefix(source, "data:")
 }
 
+// inlineAudio has the only two formats that OpenAI's input_audio takes. Any other goes as vLLM's audio_url.
+var inlineAudio = map[string]string{
+	"data:audio/wav": "wav", "data:audio/wave": "wav", "data:audio/x-wav": "wav",
+	"data:audio/mpeg": "mp3", "data:audio/mp3": "mp3",
+}
+
 func mediaPart(kind, url string) any {
-	if format, data, ok := strings.Cut(strings.TrimPrefix(url, "data:audio/"), ";base64,"); ok && kind == "audio" {
-		format = strings.NewReplacer("wave", "wav", "mpeg", "mp3").Replace(format)
-		return map[string]any{"type": "input_audio", "input_audio": map[string]any{"format": format, "data": data}}
+	if head, data, ok := strings.Cut(url, ";base64,"); ok && kind == "audio" && inlineAudio[head] != "" {
+		audio := map[string]any{"format": inlineAudio[head], "data": data}
+		return map[string]any{"type": "input_audio", "input_audio": audio}
 	}
 	return map[string]any{"type": kind + "_url", kind + "_url": map[string]any{"url": url}}
 }
 
 // inline turns a path into a data URL. It sends only real media, whatever a data set names.
-func (l layout) inline(kind, source string) (string, error) {
+func (p parser) inline(kind, source string) (string, error) {
 	if isURL(source) {
 		return source, nil
 	}
-	data, err := l.readMedia(source)
-	mime := http.DetectContentType(data)
-	if err == nil && !strings.HasPrefix(mime, kind+"/") {
+	data, err := p.readMedia(source)
+	url := rows.DataURL(data)
+	// A sound may come in a container of videos, such as WebM.
+	isOfKind := strings.HasPrefix(url, "data:"+kind+"/") || kind == "audio" && strings.HasPrefix(url, "data:video/")
+	if err == nil && !isOfKind {
 		err = errors.New("is not in a known format")
 	}
 	if err != nil {
-		return "", fmt.Errorf("the %s %q %w; give a URL or a path under the data set's folder, name another folder "+
-			"with --media-dir",
-			kind, human.Cut(source, 60), err)
+		return "", fmt.Errorf("the %s %q %w; give a URL or a path under the data set's folder, "+
+			"name another folder with --media-dir", kind, human.Cut(source, 60), err)
 	}
-	l.found.readMedia(len(data))
-	return "data:" + mime + ";base64," + base64.StdEncoding.EncodeToString(data), nil
+	p.found.readMedia(len(data))
+	return url, nil
 }
 
 // readMedia reads only under the data set's folder or --media-dir, since a data set may be a stranger's.
-func (l layout) readMedia(source string) ([]byte, error) {
-	folders := []string{l.dir}
-	if l.MediaDir != "" {
-		folders = append(folders, l.MediaDir)
+func (p parser) readMedia(source string) ([]byte, error) {
+	folders := []string{filepath.Dir(p.file)}
+	if info, err := os.Stat(p.path); err == nil && info.IsDir() {
+		folders = append(folders, p.path)
+	}
+	if p.MediaDir != "" {
+		folders = append(folders, p.MediaDir)
 	}
 	problem := errors.New("is not a file")
 	for _, from := range folders {
@@ -182,128 +239,55 @@ func readMediaFile(path string) ([]byte, error) {
 	return data, nil
 }
 
-// inlineParts rewrites the parts of a message that are like Hugging Face's {"type": "image", "image": "cat.png"}.
-func (l layout) inlineParts(whole map[string]any, content rows.Value) error {
+// inlineParts reads the files that the parts of a message name.
+func (p parser) inlineParts(e *entry, whole map[string]any, content rows.Value) error {
 	items, _ := content.List()
 	parts, changed := make([]any, len(items)), false
 	for i, item := range items {
-		parts[i] = item.JSON()
-		part, _ := item.Object()
-		kind, _ := part.Get("type")
-		f, _ := part.Get("image", "url", "path")
-		if sources, ok := mediaSources(f.Value); ok && len(sources) == 1 && kind.String() == "image" {
-			url, err := l.inline("image", sources[0])
-			if err != nil {
-				return err
-			}
-			parts[i], changed = mediaPart("image", url), true
+		part, size, err := p.inlinePart(item)
+		e.mediaBytes += size
+		if err != nil {
+			return err
+		} else if e.mediaBytes > maxRowMedia {
+			return errRowMedia
 		}
+		parts[i], changed = part, changed || size > 0
 	}
-	if changed {
-		data, err := json.Marshal(parts)
-		whole["content"] = json.RawMessage(data)
-		return err
-	}
-	return nil
-}
-
-var mediaMark = regexp.MustCompile(`<(image|audio|video)>`)
-
-// placer hands out a row's media in order, each kind to its own marks.
-type placer struct{ media []medium }
-
-func (p *placer) take(kind string) (part any, ok bool) {
-	i := slices.IndexFunc(p.media, func(m medium) bool { return m.kind == kind })
-	if i < 0 {
-		return nil, false
-	}
-	part = p.media[i].part
-	p.media = slices.Delete(p.media, i, i+1)
-	return part, true
-}
-
-// split cuts a text at each mark that there is a medium for. Other marks stay text.
-func (p *placer) split(text string) (parts []any) {
-	from := 0
-	addText := func(to int) {
-		if strings.TrimSpace(text[from:to]) != "" {
-			parts = append(parts, textPart(text[from:to]))
-		}
-	}
-	for _, at := range mediaMark.FindAllStringSubmatchIndex(text, -1) {
-		if part, ok := p.take(text[at[2]:at[3]]); ok {
-			addText(at[0])
-			parts, from = append(parts, part), at[1]
-		}
-	}
-	addText(len(text))
-	return parts
-}
-
-// partsOf returns a message's content with the media in place of marks, and of empty parts like {"type": "image"}.
-func (p *placer) partsOf(m client.Message) (parts []any) {
-	raw, _ := m.Whole["content"].(json.RawMessage)
-	if len(raw) == 0 || raw[0] != '[' {
-		return p.split(m.Content)
-	}
-	items, _ := rows.FromJSON(raw).List()
-	for _, item := range items {
-		part, _ := item.Object()
-		kind, _ := part.Get("type")
-		if text, ok := part.Get("text"); ok && mediaMark.MatchString(text.String()) {
-			parts = append(parts, p.split(text.String())...)
-		} else if medium, ok := p.take(kind.String()); ok {
-			parts = append(parts, medium)
-		} else {
-			parts = append(parts, item.JSON())
-		}
-	}
-	return parts
-}
-
-// attach puts media where the user's messages mark them, and any others at the end of the first of those.
-func (e *entry) attach(turns []entryTurn, media []medium) error {
-	if len(media) == 0 {
+	if !changed {
 		return nil
 	}
-	setContent := func(m *client.Message, parts []any) {
-		if m.Whole == nil {
-			m.Whole = map[string]any{"role": m.Role}
-		}
-		m.Whole["content"] = parts
+	data, err := json.Marshal(parts)
+	whole["content"] = json.RawMessage(data)
+	return err
+}
+
+// inlinePart takes Hugging Face's {"type": "image", "image": "cat.png"}, and OpenAI's parts with a path for a URL.
+// size is 0 if the part stays as it is.
+func (p parser) inlinePart(item rows.Value) (_ any, size int, err error) {
+	part, _ := item.Object()
+	partType, _ := part.Get("type")
+	kind, isOpenAIs := strings.CutSuffix(partType.String(), "_url")
+	if partType.String() == "input_image" { // of the Responses API
+		kind, isOpenAIs = "image", true
 	}
-	for _, m := range media {
-		e.mediaBytes += m.bytes
+	f, _ := part.Get(kind+"url", kind, "url", "path")
+	sources, _ := mediaSources(f.Value)
+	isMedium := kind == "image" || kind == "audio" || kind == "video"
+	if !isMedium || len(sources) != 1 || isOpenAIs && isURL(sources[0]) && !objectAt(part, f.Key).Has("bytes") {
+		return item.JSON(), 0, nil
 	}
-	p := placer{media}
-	var first *client.Message
-	var firstParts []any
-	for _, t := range turns {
-		for i := range t.messages {
-			m := &t.messages[i]
-			if m.Role != "user" && len(t.messages) > 1 {
-				continue
-			}
-			before := len(p.media)
-			parts := p.partsOf(*m)
-			if first == nil {
-				first, firstParts = m, parts
-			}
-			if len(p.media) < before {
-				setContent(m, parts)
-				e.detailed = true
-			}
-		}
+	url, err := p.inline(kind, sources[0])
+	if err != nil || !isOpenAIs {
+		return mediaPart(kind, url), len(url), err
 	}
-	if first == nil {
-		return errors.New("the row has media, but no message from the user to carry them; add one")
+	var members map[string]any
+	err = json.Unmarshal(item.Unquoted().JSON(), &members)
+	if partType.String() == "input_image" {
+		members[f.Name] = url
+	} else if detail, ok := objectAt(part, f.Key).Get("detail"); ok {
+		members[f.Name] = map[string]any{"url": url, "detail": detail.JSON()}
+	} else {
+		members[f.Name] = map[string]any{"url": url}
 	}
-	if len(p.media) > 0 {
-		for _, m := range p.media {
-			firstParts = append(firstParts, m.part)
-		}
-		setContent(first, firstParts)
-	}
-	e.needsChat = true
-	return nil
+	return members, len(url), err
 }

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"encoding/base64"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -43,5 +44,41 @@ func TestMediaComeOnlyFromTheDataSetsFolderOrOneThatIsNamed(t *testing.T) {
 		}
 		assert.NoError(t, check(row, "p.png", "private"))
 		assert.ErrorContains(t, check(row, "../set-private/p.png", "private"), "--media-dir")
+	}
+}
+
+func TestMediaAreSentWhereverARowNamesThem(t *testing.T) {
+	t.Parallel()
+	inMessage := func(part string) string { return `{"messages": [{"role": "user", "content": [` + part + `]}]}` }
+	for file, want := range map[string]string{
+		inMessage(`{"type": "image_url", "image_url": {"url": "red.png"}}`): "PNG",
+		inMessage(`{"type": "image_url", "image_url": "red.png"}`):          "PNG",
+		inMessage(`{"type": "image_url", "image_url": {"url": "https://media.example/a.png"}}`): "" +
+			"{type:image_url,image_url:{url:https://media.example/a.png}}",
+		`{"question": "a", "image_1": "red.png", "image_2": null, "Image 3": "red.png"}`: "a,PNG,PNG",
+		`{"question": "<image 2>or<image 1>", "image_1": "red.png", "image_2": "https://media.example/a.png"}`: "" +
+			"{image_url:{url:https://media.example/a.png},type:image_url},or,PNG",
+	} {
+		fileCase{file: file, want: []string{"{content:[" + want + "],role:user} > 128"}}.check(t, nil)
+	}
+	items, _ := itemsOf(t, inMessage(`{"type": "image_url", "image_url": {"url": "red.png", "detail": "low"}}`), nil, FileOptions{})
+	assert.Contains(t, brief(items[0]), "{detail:low,url:data:image/png")
+}
+
+func TestSoundsGoInAFormThatServersTake(t *testing.T) {
+	t.Parallel()
+	for head, want := range map[string]string{
+		"RIFF\x00\x00\x00\x00WAVEfmt ": "format:wav},type:input_audio}",
+		"\xff\xfb\x90\x00":             "format:mp3},type:input_audio}",
+		"fLaC\x00\x00\x00\x22":         "{audio_url:{url:data:audio/flac;base64,ZkxhQw",
+	} {
+		data := append([]byte(head), make([]byte, 64)...)
+		for _, source := range []string{`"sound"`, `{"bytes": "` + base64.StdEncoding.EncodeToString(data) + `"}`} {
+			path := save(t, "data", `{"prompt": "a", "audio": `+source+`}`)
+			require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(path), "sound"), data, 0o666))
+			items, err := onePass(path)
+			require.NoError(t, err)
+			assert.Contains(t, shorter.Replace(items[0]), want)
+		}
 	}
 }

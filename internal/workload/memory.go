@@ -18,6 +18,9 @@ const (
 	bytesPerPixel = 4.0 / 3
 )
 
+// bytes is the size of a generated image, as it is sent.
+func (s ImageSize) bytes() int { return max(1, int(float64(s.Width*s.Height)*bytesPerPixel)) }
+
 func tooLong(tokens float64) error {
 	if tokens <= maxLength {
 		return nil
@@ -40,7 +43,7 @@ func (w *Workload) CheckMemory(atOnce int) error {
 		if err := tooLong(tokens); err != nil {
 			return err
 		}
-		media := file.meanMedia + float64(c.Images*c.ImageSize.Width*c.ImageSize.Height)*bytesPerPixel
+		media := file.meanMedia + float64(c.Images*c.ImageSize.bytes())
 		bytes, weights = bytes+c.Weight*(tokens*bytesPerWord+turns*media), weights+c.Weight
 	}
 	if each := bytes / weights; each*float64(atOnce) > float64(MostHeld) {

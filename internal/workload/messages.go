@@ -13,7 +13,8 @@ import (
 
 var roles = map[string]string{
 	"human": "user", "user": "user", "system": "system",
-	"gpt": "assistant", "assistant": "assistant", "chatgpt": "assistant", "bing": "assistant", "bard": "assistant", "model": "assistant",
+	"gpt": "assistant", "assistant": "assistant", "chatgpt": "assistant",
+	"bing": "assistant", "bard": "assistant", "model": "assistant",
 }
 
 // toolCall stands for a speaker in ShareGPT that is the model calling a tool.
@@ -56,22 +57,18 @@ func messageList(v rows.Value) (messages []rows.Row, ok bool) {
 	return messages, len(messages) > 0
 }
 
-// holdsMessages reports a list of messages, or BFCL's list of such lists.
+// holdsMessages reports a list of messages, or BFCL's list of such lists, some of which may be empty.
 func holdsMessages(v rows.Value) bool {
-	items, _ := v.List()
-	if len(items) == 0 {
-		return false
+	isMessages := func(v rows.Value) bool {
+		_, ok := messageList(v)
+		return ok
 	}
-	_, isNested := messageList(items[0])
-	_, isFlat := messageList(v)
-	return isFlat || isNested
+	items, _ := v.List()
+	return isMessages(v) || slices.ContainsFunc(items, isMessages)
 }
 
 // tokensIn estimates the tokens of a text.
-func tokensIn(text string) int {
-	const bytesPerToken = 4
-	return (len(text) + bytesPerToken - 1) / bytesPerToken
-}
+func tokensIn(text string) int { return (len(text) + bytesPerToken - 1) / bytesPerToken }
 
 // contentText returns the text of a message's content, which may be a list of parts.
 func contentText(content rows.Value) string {
@@ -90,26 +87,28 @@ func contentText(content rows.Value) string {
 }
 
 // addMessages makes one request of a list of messages, or a turn of each list in a list of them.
-func (l layout) addMessages(e *entry, f rows.Field, row rows.Row, w wrapping) error {
+func (p parser) addMessages(e *entry, f rows.Field, row rows.Row, w wrapping) error {
 	items, _ := f.List()
-	if len(items) > 0 {
-		if _, isNested := items[0].List(); isNested {
-			for _, item := range items {
-				if err := l.addMessages(e, rows.Field{Name: f.Name, Value: item}, row, w); err != nil {
-					return err
-				}
+	if len(items) > 0 && items[0].IsList() {
+		for _, turn := range items {
+			// BFCL marks with an empty turn where its harness would offer another tool.
+			if messages, isList := turn.List(); isList && len(messages) == 0 {
+				continue
 			}
-			return nil
+			if err := p.addMessages(e, rows.Field{Name: f.Name, Value: turn}, row, w); err != nil {
+				return err
+			}
 		}
-		if slices.ContainsFunc(items, isShareGPTMessage) {
-			return l.addShareGPT(e, f, row)
-		}
+		return nil
+	}
+	if slices.ContainsFunc(items, isShareGPTMessage) {
+		return p.addShareGPT(e, f, row)
 	}
 	asked, answer := len(items), 0
 	if continues, _ := row.Get("continuefinalmessage"); !w.nested && !strings.EqualFold(continues.String(), "true") {
 		asked, answer = cutAnswer(items)
 	}
-	messages, err := l.wholeMessages(e, f.Name, items[:asked])
+	messages, err := p.wholeMessages(e, f.Name, items[:asked])
 	if row.Has(outputKeys...) {
 		answer = 0
 	}
@@ -117,7 +116,7 @@ func (l layout) addMessages(e *entry, f rows.Field, row rows.Row, w wrapping) er
 	return err
 }
 
-// isShareGPTMessage reports a message that OpenAI's API would refuse, for the name of its speaker's field or for its role.
+// isShareGPTMessage reports a message that OpenAI's API would refuse, for its role or for the name of that field.
 func isShareGPTMessage(item rows.Value) bool {
 	message, _ := item.Object()
 	role, ok := message.Get("role")
@@ -143,7 +142,7 @@ func cutAnswer(items []rows.Value) (asked, tokens int) {
 }
 
 // wholeMessages passes OpenAI messages through. Those with more than a role and text are kept as written.
-func (l layout) wholeMessages(e *entry, name string, items []rows.Value) (messages []client.Message, err error) {
+func (p parser) wholeMessages(e *entry, name string, items []rows.Value) (messages []client.Message, err error) {
 	for _, item := range items {
 		object, _ := item.Object()
 		role, ok := object.Get("role")
@@ -169,14 +168,14 @@ func (l layout) wholeMessages(e *entry, name string, items []rows.Value) (messag
 			m.Whole["role"] = m.Role
 		}
 		if !isText {
-			if err := l.inlineParts(m.Whole, content.Value); err != nil {
+			if err := p.inlineParts(e, m.Whole, content.Value); err != nil {
 				return nil, err
 			}
 		}
 		messages = append(messages, m)
 	}
 	if messages == nil {
-		return nil, fmt.Errorf(`%s is not a list of messages; write it like [{"role": "user", "content": "Hello"}]`, name)
+		return nil, fmt.Errorf(`%s is not a list of messages; write it like [{"role": "user", "content": "Hi"}]`, name)
 	}
 	return messages, nil
 }

@@ -11,7 +11,7 @@ import (
 // This file puts a user's message together from the fields of a row.
 
 // promptFields returns the fields that hold the prompt, in the order in which they are joined.
-func (l layout) promptFields(row rows.Row) (found []*rows.Field, err error) {
+func promptFields(row rows.Row) (found []*rows.Field, err error) {
 	// An empty prompt is a fault, even if another column has text.
 	if hasKey(row, rows.Line) {
 		if f := row.Find(rows.Line); f != nil {
@@ -34,33 +34,27 @@ func (l layout) promptFields(row rows.Row) (found []*rows.Field, err error) {
 			continue
 		}
 		if _, err := strs(*f); asking != nil && err == nil {
-			return nil, fmt.Errorf("either %q or %q could be the prompt; choose with --column, or give each its role, as in --map prompt=COLUMN,context=COLUMN", asking.Name, f.Name)
+			return nil, fmt.Errorf("either %q or %q could be the prompt; choose with --column, "+
+				"or give each its role, as in --map prompt=COLUMN,context=COLUMN", asking.Name, f.Name)
 		} else if asking == nil {
 			found, asking = append(found, f), f
 		}
 	}
-	if asking != nil {
-		return found, nil
-	}
-	if f := row.Find(rareTextKeys...); f != nil {
-		return append(found, f), nil
-	}
-	// Beside a numbered turn, a conversation's name is no prompt either.
-	if f := row.Find(countKeys...); f != nil && !isNumber(*f) {
+	if f := row.Find(fallbackKeys...); f != nil && asking == nil {
 		found = append(found, f)
 	}
 	return found, nil
 }
 
 // promptText joins the prompt's fields, with the context before them and the choices after.
-func (l layout) promptText(row rows.Row, fields []*rows.Field) (string, error) {
+func (p parser) promptText(row rows.Row, fields []*rows.Field) (string, error) {
 	var parts []string
 	for _, f := range fields {
 		texts, err := strs(*f)
 		if err != nil && f.Key == "context" && len(fields) > 1 {
 			continue
 		} else if err != nil {
-			return "", fmt.Errorf("%w, or %s (its fields: %s)", err, l.advice(), row.Names())
+			return "", fmt.Errorf("%w, or %s (its fields: %s)", err, p.advice(), row.Names())
 		}
 		parts, f.Used = append(parts, texts...), true
 	}
@@ -72,11 +66,10 @@ func (l layout) promptText(row rows.Row, fields []*rows.Field) (string, error) {
 		passages, err := strs(*f)
 		f.Used = err == nil
 		// Some files have the finished prompt beside its parts.
-		if passages = slices.DeleteFunc(passages, func(p string) bool { return strings.Contains(text, p) }); len(passages) > 0 {
-			text = strings.Join(append(passages, text), "\n\n")
-		}
+		passages = slices.DeleteFunc(passages, func(passage string) bool { return strings.Contains(text, passage) })
+		text = strings.Join(append(passages, text), "\n\n")
 	}
-	return l.withChoices(text, row), nil
+	return p.withChoices(text, row), nil
 }
 
 // strs reads a string, a list of them, or a list of objects with text, such as AIPerf's {"contents": [...]}.
@@ -108,12 +101,12 @@ func strs(f rows.Field) (texts []string, err error) {
 }
 
 // withChoices lists the choices under a question, each after its letter.
-func (l layout) withChoices(question string, row rows.Row) string {
+func (p parser) withChoices(question string, row rows.Row) string {
 	var choices []string
 	if f := row.Find(choiceKeys...); f != nil {
 		choices = choicesIn(*f)
 		f.Used = choices != nil
-	} else if _, mapped := l.Map["choices"]; !mapped && !l.Map.setsPrompt() {
+	} else if _, mapped := p.Map["choices"]; !mapped && !p.Map.setsPrompt() {
 		choices = choiceColumns(row)
 	}
 	missing := func(choice string) bool { return !strings.Contains(question, choice) }
@@ -163,24 +156,30 @@ func choicesIn(f rows.Field) (choices []string) {
 	return choices
 }
 
-// choiceColumns reads fields such as A, B, C or option_1, option_2.
-func choiceColumns(row rows.Row) (choices []string) {
-	for _, first := range []string{"a", "optiona", "choicea", "opa", "option0", "choice0", "ending0", "option1", "choice1"} {
-		if !row.Has(first) {
-			continue
-		}
-		var fields []*rows.Field
-		for key := []byte(first); row.Has(string(key)); key[len(key)-1]++ {
-			fields = append(fields, row.Find(string(key)))
-		}
+// firstChoiceColumn returns the key that begins a series such as A, B, C or option_1, option_2, or "".
+func firstChoiceColumn(row rows.Row) string {
+	for _, first := range []string{
+		"a", "optiona", "choicea", "opa", "option0", "choice0", "ending0", "option1", "choice1",
+	} {
 		// Two columns a and b are more often a sum's terms, or two replies to compare.
-		if len(fields) < 2 || first == "a" && len(fields) < 3 && len(row) > 2 {
-			continue
+		isPair := first == "a" && !row.Has("c") && len(row) > 2
+		if row.Has(first) && row.Has(nextInSeries(first)) && !isPair {
+			return first
 		}
-		for _, f := range fields {
-			choices, f.Used = append(choices, f.String()), true
-		}
-		break
+	}
+	return ""
+}
+
+func nextInSeries(key string) string {
+	last := len(key) - 1
+	return key[:last] + string(rune(key[last]+1))
+}
+
+// choiceColumns takes the fields of such a series.
+func choiceColumns(row rows.Row) (choices []string) {
+	for key := firstChoiceColumn(row); key != "" && row.Has(key); key = nextInSeries(key) {
+		f, _ := row.Take(key)
+		choices = append(choices, f.String())
 	}
 	return choices
 }

@@ -3,14 +3,15 @@ package workload
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
-// toolList writes a row's tools in OpenAI's form. It also takes them as text, as one tool alone, and as bare functions.
-// changed is false if they were in that form already. ok is false if the field holds something else.
+// toolList writes a row's tools in OpenAI's form. It also takes them as text, as one tool alone, and as bare
+// functions. changed is false if they were in that form already. ok is false if the field holds something else.
 func toolList(f rows.Field) (tools json.RawMessage, changed, ok bool) {
 	items, isList := f.List()
 	if !isList {
@@ -27,7 +28,8 @@ func toolList(f rows.Field) (tools json.RawMessage, changed, ok bool) {
 		case tool.Has("function"):
 			list = append(list, wrappedTool(tool))
 		case isFunction && tool.Has("name"):
-			list, changed = append(list, slices.Concat([]byte(`{"type":"function","function":`), rowFunction(tool), []byte("}"))), true
+			list = append(list, fmt.Appendf(nil, `{"type":"function","function":%s}`, rowFunction(tool)))
+			changed = true
 		case kind.String() != "": // one that the server provides
 			list = append(list, item.Unquoted().JSON())
 		default:
@@ -96,9 +98,11 @@ func parameterSchema(v rows.Value) []byte {
 
 // schemaTypes gives JSON Schema's name for the types of Python and Java, which BFCL and others write.
 var schemaTypes = map[string]string{
-	"dict": "object", "hashmap": "object", "list": "array", "tuple": "array", "arraylist": "array", "str": "string", "char": "string",
+	"dict": "object", "hashmap": "object", "list": "array", "tuple": "array", "arraylist": "array",
+	"str": "string", "char": "string",
 	"int": "integer", "long": "integer", "float": "number", "double": "number", "bool": "boolean",
-	"object": "object", "array": "array", "string": "string", "integer": "integer", "number": "number", "boolean": "boolean",
+	"object": "object", "array": "array", "string": "string",
+	"integer": "integer", "number": "number", "boolean": "boolean",
 }
 
 // plainSchema rewrites the types in a schema, and nothing that only looks like one, such as a default.

@@ -12,25 +12,27 @@ import (
 
 // addShareGPT makes a turn of each human message. The recorded reply is not sent, but sets the length to ask for.
 // Recorded tool calls and their results are left out, since the model's own reply takes their place.
-func (l layout) addShareGPT(e *entry, f rows.Field, row rows.Row) error {
+func (p parser) addShareGPT(e *entry, f rows.Field, row rows.Row) error {
 	items, _ := f.List()
 	var system []client.Message
 	afterTool := false
 	for _, item := range items {
 		object, _ := item.Object()
 		role, text, isText := shareGPTMessage(object)
-		if !isText && hasParts(object) && !slices.ContainsFunc(items, isShareGPTMessage) { // OpenAI's messages, with media
+		// These are OpenAI's messages, with media.
+		if !isText && hasParts(object) && !slices.ContainsFunc(items, isShareGPTMessage) {
 			e.turns = nil
-			return l.addMessages(e, f, row, wrapping{})
+			return p.addMessages(e, f, row, wrapping{})
 		}
 		if role == "" || !isText {
 			from, _ := object.Get(speakerKeys...)
-			return fmt.Errorf(`a message from %q has no known speaker or no text; write each like {"from": "human", "value": "Hello"}, from human, gpt or system`, human.Cut(from.String(), 30))
+			return fmt.Errorf(`a message from %q has no known speaker or no text; `+
+				`write each like {"from": "human", "value": "Hello"}, from human, gpt or system`, human.Cut(from.String(), 30))
 		}
-		l.found.noteUnused(object)
+		p.found.noteUnused(object)
 		n := len(e.turns)
 		if role == toolCall || role == "tool" {
-			l.found.sawToolMessage()
+			p.found.sawToolMessage()
 		}
 		switch {
 		case role == "tool":
@@ -42,7 +44,8 @@ func (l layout) addShareGPT(e *entry, f rows.Field, row rows.Row) error {
 			last := e.turns[n-1].messages
 			last[len(last)-1].Content += "\n\n" + text
 		case role == "user":
-			e.turns, system, afterTool = append(e.turns, entryTurn{messages: append(system, user(text))}), nil, false
+			e.turns = append(e.turns, entryTurn{messages: append(system, user(text))})
+			system, afterTool = nil, false
 		case n > 0 && (!afterTool || e.turns[n-1].output == 0): // what follows a result answers another request
 			e.turns[n-1].output += tokensIn(text)
 		}
@@ -74,6 +77,5 @@ func shareGPTMessage(message rows.Row) (role, text string, isText bool) {
 
 func hasParts(message rows.Row) bool {
 	content, _ := message.Get("content")
-	_, isList := content.List()
-	return isList && message.Has("role")
+	return content.IsList() && message.Has("role")
 }

@@ -73,7 +73,7 @@ func (s *Source) Sizes(item Item) []Size {
 		key = mix(key, s.blockKey(item.ClassIndex))
 	}
 	for i, id := range first.entry.blocks {
-		addBlock(uint64(id), shared+min((i+1)*first.entry.blockSize, first.tokens))
+		addBlock(id, shared+min((i+1)*first.entry.blockSize, first.tokens))
 	}
 
 	sizes := make([]Size, len(item.Turns))

@@ -12,7 +12,7 @@ import (
 // Source yields the arrivals of one level. Only a trace's ever ends.
 type Source struct {
 	*Workload
-	// Skipped counts rows that were passed over: too long for the context, or with nothing to send.
+	// Skipped counts rows that were passed over: too long for the context, failed, or with nothing to send.
 	Skipped int
 
 	id, seed, index      uint64
@@ -26,16 +26,12 @@ type Source struct {
 // Without replay, as in a warm-up, a trace is left alone.
 func (w *Workload) Source(seed uint64, replay bool) *Source {
 	w.sources++
-	for _, d := range w.datasets {
-		if d != nil {
-			d.ctx = w.ctx
-		}
-	}
 	s := &Source{Workload: w, id: w.sources, seed: seed, replaying: replay}
 	if replay {
 		w.replays++
 		// The first row is found now, before the level's clock starts.
-		if s.trace, s.traceErr = openTrace(w.ctx, *w.Trace, &w.Classes[0], nil); s.traceErr == nil {
+		s.trace, s.traceErr = openTrace(w.ctx, *w.Trace, w.Files[0].parser)
+		if s.traceErr == nil {
 			s.traceErr = s.trace.start()
 		}
 	}
@@ -59,7 +55,7 @@ func (s *Source) CatchUp(other *Source) error {
 
 // Close closes the trace.
 func (s *Source) Close() {
-	if s.trace != nil && s.trace.reader != nil {
+	if s.trace != nil {
 		s.trace.reader.Close()
 	}
 }
@@ -89,7 +85,7 @@ func (s *Source) nextOf(which int, lengths *rand.Rand) (Item, error) {
 		return item, nil
 	}
 
-	before := d.empty
+	before := d.empty + d.failed
 	e, err := d.next()
 	mark := s.mark(which, d.pass)
 	if class.Turns != nil {
@@ -105,7 +101,7 @@ func (s *Source) nextOf(which int, lengths *rand.Rand) (Item, error) {
 		}
 		e.turns = e.turns[:min(len(e.turns), turns)]
 	}
-	s.Skipped += d.empty - before
+	s.Skipped += d.empty + d.failed - before
 	if err != nil {
 		return Item{}, err
 	}
@@ -202,6 +198,7 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 	}
 	for {
 		row, err := s.trace.next()
+		s.Skipped, s.trace.failed = s.Skipped+s.trace.failed, 0
 		if err != nil {
 			return Item{}, err
 		}

@@ -13,6 +13,7 @@ import (
 )
 
 func TestCalibrationFitsAnyTokenizer(t *testing.T) {
+	t.Parallel()
 	for name, tokens := range map[string]func(string) int{
 		"words":             func(s string) int { return len(strings.Fields(s)) },
 		"bytes":             func(s string) int { return len(s) },
@@ -45,6 +46,7 @@ func TestCalibrationFitsAnyTokenizer(t *testing.T) {
 }
 
 func TestLengths(t *testing.T) {
+	t.Parallel()
 	for text, want := range map[string][4]float64{ // mean, deviation, least, most
 		"128": {128, 0, 128, 128}, "1..3": {2, 0.816, 1, 3}, "512~100": {512, 100, 1, 1023}, "4~100": {4, 2, 1, 7},
 	} {

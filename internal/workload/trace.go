@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,26 +32,30 @@ const (
 )
 
 type traceRow struct {
-	at   time.Duration
-	line int
+	at    time.Duration
+	place rows.Place
 	entry
 }
 
 type traceReader struct {
 	Trace
-	layout
 	reader *feed
-	clock  rows.Clock
-	last   time.Duration
-	first  *traceRow // read ahead by start
+	*parser
+	clock rows.Clock
+	last  time.Duration
+	first *traceRow // read ahead by start
+	// failed counts the rows in the window that were skipped as failed requests.
+	failed int
+	// sawReply says that some row, in the window or not, did not fail.
+	sawReply bool
 
 	started bool
-	// unusual says that the layout is none whose bare timestamp has always been taken for milliseconds.
-	unusual bool
-	trust   int // in the clock's unit
-	// fractions says that a small number had one, as seconds usually do. comma is a time whose comma may have been one.
-	fractions bool
-	comma     string
+	// unitFrom is the layout that gave the clock its unit, if one did.
+	unitFrom layout
+	// hasFractions says that a time had one, as seconds usually do.
+	hasFractions bool
+	// doubtfulComma is a time whose comma may have marked a fraction.
+	doubtfulComma string
 
 	// A log is written as requests end, so its rows wait in pending to be put in order.
 	isLog        bool
@@ -61,9 +64,8 @@ type traceReader struct {
 	origin       *time.Duration
 	err          error // what follows the pending rows
 
-	// ours holds a saved run's requests, which are all sorted at once.
-	ours   []savedRequest
-	sorted bool
+	isSavedRun bool
+	saved      []savedRequest
 }
 
 type pendingRow struct {
@@ -71,63 +73,58 @@ type pendingRow struct {
 	bytes int64
 }
 
-type savedRequest struct {
-	at             time.Duration
-	prompt, output int
-}
-
-func openTrace(ctx context.Context, t Trace, c *Class, found *findings) (r *traceReader, err error) {
-	r = &traceReader{Trace: t, layout: newLayout(c, t.Path)}
-	r.trace, r.found, r.unusual = true, found, len(c.File.Map) > 0
-	r.reader, err = openFeed(ctx, t.Path, r.layout, func(key string) bool {
-		return r.knows(key) || key == "timestamp" || key == "duems"
-	})
-	return r, err
+func openTrace(ctx context.Context, t Trace, p parser) (*traceReader, error) {
+	reader, err := openFeed(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	return &traceReader{Trace: t, reader: reader, parser: &reader.parser}, nil
 }
 
 var errEnough = errors.New("enough was checked")
 
-// check reads the start of the file. span is how long the replay takes, if the whole of it was read.
-func (t Trace) check(ctx context.Context, c *Class) (info FileInfo, span time.Duration, err error) {
-	found := newFindings(t.Path)
-	r, err := openTrace(ctx, t, c, found)
+// check reads the start of the file.
+func (t Trace) check(ctx context.Context, p parser) (FileInfo, error) {
+	found := newFindings(p)
+	p.found = found
+	r, err := openTrace(ctx, t, p)
 	if err != nil {
-		return info, 0, err
+		return FileInfo{}, err
 	}
 	defer r.reader.Close()
 	var first, last time.Duration
-	whole := false
-	for !whole {
-		if found.enough(r.reader, len(r.pending)) && !r.sorted && r.err == nil {
+	for {
+		if found.enough(r.reader, len(r.pending)) && !r.isSavedRun && r.err == nil {
 			r.err = errEnough // the rows that are pending are still looked at
 		}
-		row, err := r.row()
-		if errors.Is(err, errEnough) {
+		row, err := r.inWindow()
+		found.Whole = errors.Is(err, io.EOF)
+		if found.Whole || errors.Is(err, errEnough) {
 			break
+		} else if err != nil {
+			return FileInfo{}, err
 		}
-		if whole = errors.Is(err, io.EOF) || err == nil && t.To > 0 && row.at >= t.To; !whole && err != nil {
-			return info, 0, err
+		if found.digest.rows == 0 {
+			first = row.at
 		}
-		if !whole && row.at >= t.From {
-			if found.digest.rows == 0 {
-				first = row.at
-			}
-			found.add(row.at, row.entry)
-			last = row.at
-		}
+		found.add(row.at, row.entry)
+		last = row.at
 	}
 	n := found.digest.rows
-	if whole && n == 0 {
-		return info, 0, fmt.Errorf("%s has no rows to replay (it lasts %v); check the file, --window and --time-unit", t.Path, r.last.Round(time.Second))
-	}
-	if whole {
-		span = t.offset(last)
+	found.failed = r.failed
+	switch {
+	case n == 0 && r.failed > 0 && !r.sawReply:
+		return FileInfo{}, errOnlyFailures
+	case n == 0 && found.Whole:
+		return FileInfo{}, fmt.Errorf("%s has no rows to replay (it lasts %v); check the file, --window and --time-unit",
+			t.Path, r.last.Round(time.Second))
+	case found.Whole:
+		found.span = t.offset(last)
 	}
 	if err := r.checkUnit(n); err != nil {
-		return info, 0, err
+		return FileInfo{}, err
 	}
-	info, err = found.finish(r.reader, r.timing(n, last-first), whole)
-	return info, span, err
+	return found.finish(r.reader, r.timing(n, last-first))
 }
 
 // timing describes n rows that span so long in the file.
@@ -173,21 +170,34 @@ func (r *traceReader) next() (traceRow, error) {
 		r.first = nil
 		return *first, nil
 	}
+	row, err := r.inWindow()
+	row.at = r.offset(row.at)
+	return row, err
+}
+
+// inWindow returns the next row to send, timed from the file's first.
+func (r *traceReader) inWindow() (traceRow, error) {
 	for {
 		row, err := r.row()
-		if err == nil && r.To > 0 && row.at >= r.To {
-			err = io.EOF
-		}
-		if err != nil || row.at >= r.From {
-			row.at = r.offset(row.at)
+		r.sawReply = r.sawReply || err == nil && !row.failed
+		switch {
+		case err != nil:
 			return row, err
+		case r.To > 0 && row.at >= r.To:
+			return row, io.EOF
+		case row.at < r.From:
+		case row.failed:
+			r.failed++
+		default:
+			return row, nil
 		}
 	}
 }
 
 // row returns the next row, timed from the first.
-func (r *traceReader) row() (t traceRow, err error) {
-	if t, err = r.earliest(); err != nil {
+func (r *traceReader) row() (traceRow, error) {
+	t, err := r.earliest()
+	if err != nil {
 		return t, err
 	}
 	if r.origin == nil {
@@ -195,7 +205,8 @@ func (r *traceReader) row() (t traceRow, err error) {
 	}
 	t.at -= *r.origin
 	if t.at < r.last {
-		return t, r.reader.WrapAt(t.line, fmt.Errorf("the row is %v earlier than the one before it; sort the file by time", r.last-t.at))
+		err := fmt.Errorf("the row is %v earlier than the one before it; sort the file by time", r.last-t.at)
+		return t, t.place.Wrap(err)
 	}
 	r.last = t.at
 	return t, nil
@@ -207,49 +218,51 @@ const (
 	mostPendingBytes = 16 << 20
 )
 
-// fill reads the next row of a trace, or as many of a log as are held to put it in order. An error waits for the rows before it.
-func (r *traceReader) fill() {
-	for r.err == nil && (len(r.pending) == 0 || r.isLog && len(r.pending) < mostPending && r.pendingBytes < mostPendingBytes) {
-		before := r.reader.Size()
-		var t traceRow
-		if t, r.err = r.read(); r.err == nil {
-			at := sort.Search(len(r.pending), func(i int) bool { return r.pending[i].at > t.at })
-			bytes := r.reader.Size() - before + int64(t.mediaBytes)
-			r.pending, r.pendingBytes = slices.Insert(r.pending, at, pendingRow{t, bytes}), r.pendingBytes+bytes
-		}
-	}
+// wantsRow reports whether another row must be read before the earliest is known.
+func (r *traceReader) wantsRow() bool {
+	isFull := len(r.pending) >= mostPending || r.pendingBytes >= mostPendingBytes
+	return r.err == nil && (len(r.pending) == 0 || r.isLog && !isFull)
 }
 
+// earliest returns an error only after the rows that came before it.
 func (r *traceReader) earliest() (traceRow, error) {
-	if r.fill(); len(r.pending) == 0 {
+	for r.wantsRow() {
+		before := r.reader.Size()
+		t, err := r.read()
+		if err != nil {
+			r.err = err
+			break
+		}
+		at := sort.Search(len(r.pending), func(i int) bool { return r.pending[i].at > t.at })
+		bytes := r.reader.Size() - before + int64(t.mediaBytes)
+		r.pending = slices.Insert(r.pending, at, pendingRow{t, bytes})
+		r.pendingBytes += bytes
+	}
+	if len(r.pending) == 0 {
 		return traceRow{}, r.err
 	}
-	p := r.pending[0]
-	r.pending[0], r.pending, r.pendingBytes = pendingRow{}, r.pending[1:], r.pendingBytes-p.bytes
-	return p.traceRow, nil
+	first := r.pending[0]
+	r.pending[0], r.pending = pendingRow{}, r.pending[1:]
+	r.pendingBytes -= first.bytes
+	return first.traceRow, nil
 }
 
-func (r *traceReader) read() (t traceRow, err error) {
-	if r.sorted {
-		if len(r.ours) == 0 {
-			return t, io.EOF
-		}
-		s := r.ours[0]
-		r.ours = r.ours[1:]
-		return traceRow{at: s.at, entry: entry{turns: []entryTurn{{prompt: s.prompt, output: s.output}}}}, nil
+func (r *traceReader) read() (traceRow, error) {
+	if r.isSavedRun {
+		return r.nextSaved()
 	}
 	row, err := r.reader.Next()
 	if err != nil {
-		return t, err
+		return traceRow{}, err
 	}
-	if !r.started && row.Has("duems") && r.Map[timeRole] == "" {
-		if err := r.readOurs(row); err != nil {
-			return t, err
+	if !r.started && row.Has(savedDue) && r.Map[timeRole] == "" {
+		if err := r.readSavedRun(row); err != nil {
+			return traceRow{}, err
 		}
-		return r.read()
+		return r.nextSaved()
 	}
-	t, err = r.parse(row)
-	t.line = r.reader.last.line
+	t, err := r.parse(row)
+	t.place = r.reader.last.Place
 	return t, r.reader.Wrap(err)
 }
 
@@ -258,17 +271,17 @@ func (r *traceReader) time(row rows.Row) (time.Duration, error) {
 	if err == nil && !r.started {
 		r.started = true
 		r.isLog = r.isLog || strings.HasPrefix(f.Key, "start")
-		r.clock.Unit, r.trust, err = r.chooseUnit(f, row)
+		err = r.chooseUnit(f, row)
 	}
 	if err != nil {
 		return 0, err
 	}
-	if r.trust != unitSure {
-		whole, fraction, _ := f.Number()
-		r.fractions = r.fractions || fraction != 0 && whole < 1e9
+	if r.unitFrom.imitated {
+		_, fraction, _ := f.Number()
+		r.hasFractions = r.hasFractions || fraction != 0
 	}
-	if r.comma == "" && f.CommaInDoubt() {
-		r.comma = f.String()
+	if r.doubtfulComma == "" && f.CommaInDoubt() {
+		r.doubtfulComma = f.String()
 	}
 	return r.clock.Offset(f)
 }
@@ -280,38 +293,20 @@ func (r *traceReader) parse(row rows.Row) (t traceRow, err error) {
 	}
 	if !r.started {
 		r.isLog = w.logged
-		r.unusual = r.unusual || w.nested && w.batch == 0 && len(r.Map) == 0 || r.reader.last.listedIn != ""
 	}
-	if t.at, err = r.time(row); err != nil {
+	t.at, err = r.time(row)
+	if err != nil {
 		return t, err
 	}
-	if t.entry, err = r.flatEntry(row, w); err != nil {
+	t.entry, err = r.flatEntry(row, w)
+	switch {
+	case err != nil:
 		return t, err
-	}
-	if len(t.turns) != 1 {
+	case len(t.turns) != 1:
 		return t, errors.New("a trace's row is one request, and this is a conversation; use --dataset for those")
-	}
-	if turn := t.turns[0]; turn.messages == nil && turn.output == 0 {
-		return t, fmt.Errorf("the row has no output length (its fields: %s); add output_length, or name its column with --map output-tokens=COLUMN", row.Names())
+	case t.turns[0].messages == nil && t.turns[0].output == 0:
+		return t, fmt.Errorf("the row has no output length (its fields: %s); add output_length, "+
+			"or name its column with --map output-tokens=COLUMN", row.Names())
 	}
 	return t, nil
-}
-
-// readOurs reads a whole requests.jsonl, from its first row on.
-func (r *traceReader) readOurs(row rows.Row) (err error) {
-	for ; err == nil; row, err = r.reader.Next() {
-		at, timeErr := r.time(row)
-		prompt, promptErr := tokens(row, []string{"askedprompttokens", "prompttokens"})
-		output, outputErr := tokens(row, []string{"askedoutputtokens", "outputtokens"})
-		if err := cmp.Or(timeErr, promptErr, outputErr); err != nil {
-			return r.reader.Wrap(err)
-		}
-		r.ours = append(r.ours, savedRequest{at, prompt, output})
-	}
-	if !errors.Is(err, io.EOF) {
-		return err
-	}
-	slices.SortStableFunc(r.ours, func(a, b savedRequest) int { return cmp.Compare(a.at, b.at) })
-	r.sorted = true
-	return nil
 }

@@ -6,9 +6,11 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/workload/rows"
 	"github.com/loadtest/loadtest/pkg/client"
 )
 
@@ -47,22 +49,48 @@ type Workload struct {
 	replays  int
 }
 
-// Check reads the start of each file. It must be called first. Once ctx is done, no file is read further, in the run either.
+// Check reads the start of each file. It must be called first.
+// Once ctx is done, no file is read further, in the run either.
 func (w *Workload) Check(ctx context.Context) (err error) {
 	w.ctx = ctx
-	w.Files, w.datasets = make([]FileInfo, len(w.Classes)), make([]*dataset, len(w.Classes))
-	if w.Trace != nil {
-		w.Files[0], w.Span, err = w.Trace.check(ctx, &w.Classes[0])
-		return err
-	}
-	for i := range w.Classes {
-		if w.Classes[i].Dataset != "" && err == nil {
-			w.datasets[i] = newDataset(&w.Classes[i])
-			w.datasets[i].ctx = ctx
-			w.Files[i], err = w.datasets[i].check()
+	w.Files = make([]FileInfo, len(w.Classes))
+	for i := 0; i < len(w.Classes) && err == nil; i++ {
+		if w.Trace != nil && i == 0 || w.Classes[i].Dataset != "" {
+			w.Files[i], err = w.checkFile(&w.Classes[i])
 		}
 	}
+	w.Span = w.Files[0].span
+	w.rewind()
 	return err
+}
+
+func (w *Workload) checkFile(c *Class) (FileInfo, error) {
+	path, check := c.Dataset, checkDataset
+	if w.Trace != nil {
+		path, check = w.Trace.Path, w.Trace.check
+	}
+	p, err := newParser(c, path)
+	if err != nil {
+		return FileInfo{}, err
+	}
+	p.isTrace = w.Trace != nil
+	info, err := check(w.ctx, p)
+	if errors.Is(err, errOnlyFailures) {
+		p.keepsEmptyReplies = true
+		return check(w.ctx, p)
+	}
+	return info, err
+}
+
+// rewind gives each data set a reader of its own, which starts at the first row.
+func (w *Workload) rewind() {
+	w.datasets = make([]*dataset, len(w.Classes))
+	for i, c := range w.Classes {
+		if c.Dataset != "" && w.Trace == nil {
+			w.datasets[i] = &dataset{ctx: w.ctx, parser: w.Files[i].parser}
+			w.datasets[i].cache = new(rows.Cache)
+		}
+	}
 }
 
 // CheckAPI returns an error if a class's API cannot carry tools or media.
@@ -76,12 +104,7 @@ func (w *Workload) CheckAPI(class int, needsChat bool) error {
 // Apart is the same workload with its files opened anew, for looking at requests without using them up.
 func (w *Workload) Apart() *Workload {
 	own := *w
-	own.datasets = make([]*dataset, len(w.Classes))
-	for i := range w.Classes {
-		if w.datasets[i] != nil {
-			own.datasets[i] = newDataset(&w.Classes[i])
-		}
-	}
+	own.rewind()
 	return &own
 }
 
@@ -96,5 +119,6 @@ func (w *Workload) Close() {
 
 // prefix returns one of a class's system prompts.
 func (w *Workload) prefix(class, which int) string {
-	return words(stream(w.Salt, forPrefixes, uint64(class), uint64(which)), w.Servers[class].Scale.words(float64(w.Classes[class].PrefixTokens)))
+	n := w.Servers[class].Scale.words(float64(w.Classes[class].PrefixTokens))
+	return words(stream(w.Salt, forPrefixes, uint64(class), uint64(which)), n)
 }

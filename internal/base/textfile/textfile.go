@@ -1,11 +1,12 @@
 // Package textfile reads text as people save it, and yields UTF-8 with plain line ends.
 //
-// It does not look at what the text says.
+// It never guesses an encoding, and does not look at what the text says.
 package textfile
 
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -25,22 +26,20 @@ type Error struct{ Cause, Remedy string }
 
 func (e *Error) Error() string { return e.Cause + "; " + e.Remedy }
 
-// foreign names files that are often mistaken for text.
+const defaultEncoding = "utf-8"
+
+// foreign names, by their first bytes, the files that are often mistaken for text.
 var foreign = map[string]string{
-	"PK\x03\x04": "a zip archive or an Excel workbook", "\xd0\xcf\x11\xe0": "an Excel workbook, in the old form or with a password", "PAR1": "Parquet", "ARROW1": "Arrow",
-	"\x28\xb5\x2f\xfd": "compressed with zstd", "\xfd7zXZ": "compressed with xz", "BZh91AY": "compressed with bzip2", "%PDF-": "a PDF",
+	"PK\x03\x04":              "a zip archive or an Excel workbook",
+	"\xd0\xcf\x11\xe0":        "an Excel workbook, in the old form or with a password",
+	"PAR1":                    "Parquet",
+	"ARROW1":                  "Arrow",
+	"\x28\xb5\x2f\xfd":        "compressed with zstd",
+	"\xfd7zXZ":                "compressed with xz",
+	"BZh91AY":                 "compressed with bzip2",
+	"%PDF-":                   "a PDF",
 	"version https://git-lfs": "a Git LFS pointer, not the data",
 }
-
-// File is the text of a file.
-type File struct {
-	io.Reader
-	io.Closer
-	cleaner *cleaner
-}
-
-// Guessed returns the first line read so far that was taken for Windows-1252, or 0.
-func (f *File) Guessed() int { return f.cleaner.legacyLine }
 
 // ParseEncoding checks the name of an encoding, and returns its usual spelling.
 func ParseEncoding(name string) (string, error) {
@@ -62,23 +61,39 @@ func OpenBytes(path string) (*os.File, error) {
 	return disk.Open(path)
 }
 
-// Open reads a file that may be gzipped, in UTF-8, UTF-16, UTF-32 or Windows-1252.
-func Open(path string) (*File, error) { return OpenAs(path, "") }
+// ReadAll returns up to limit bytes of a file's text. Its errors name the file and the line.
+func ReadAll(path string, limit int64) ([]byte, error) {
+	f, err := Open(path, "")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	text, err := io.ReadAll(io.LimitReader(f, limit))
+	if err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", path, 1+bytes.Count(text, []byte("\n")), err)
+	}
+	return text, nil
+}
 
-// OpenAs is Open for a file in the named encoding, if that is not empty.
-func OpenAs(path, encoding string) (*File, error) {
+// Open reads a file that may be gzipped. Its encoding is that of its byte-order mark, or else the one that is named,
+// or else UTF-8.
+func Open(path, encoding string) (io.ReadCloser, error) {
 	f, err := OpenBytes(path)
 	if err != nil {
 		return nil, err
 	}
-	text, err := decode(path, encoding, bufio.NewReaderSize(f, 64<<10))
+	text, err := decode(path, cmp.Or(encoding, defaultEncoding), bufio.NewReaderSize(f, bufferSize))
 	if err != nil {
 		_ = f.Close()
 		return nil, err
 	}
-	c := &cleaner{last: '\n', line: 1, named: encoding}
-	return &File{transform.NewReader(text, c), f, c}, nil
+	return struct {
+		io.Reader
+		io.Closer
+	}{text, f}, nil
 }
+
+const bufferSize = 64 << 10
 
 func decode(path, encoding string, in *bufio.Reader) (io.Reader, error) {
 	if head, _ := in.Peek(2); string(head) == "\x1f\x8b" {
@@ -86,7 +101,7 @@ func decode(path, encoding string, in *bufio.Reader) (io.Reader, error) {
 		if err != nil {
 			return nil, &Error{fmt.Sprintf("%s is a damaged gzip file (%v)", path, err), "fetch it again"}
 		}
-		in = bufio.NewReaderSize(gzipErrors{unzipped}, 64<<10)
+		in = bufio.NewReaderSize(gzipErrors{unzipped}, bufferSize)
 	}
 	head, err := in.Peek(64)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -94,27 +109,22 @@ func decode(path, encoding string, in *bufio.Reader) (io.Reader, error) {
 	}
 	for magic, what := range foreign {
 		if bytes.HasPrefix(head, []byte(magic)) {
-			return nil, &Error{path + " is " + what, "save it as CSV, JSON Lines or text, plain or gzipped, or as plain Parquet or xlsx"}
+			const remedy = "save it as CSV, JSON Lines or text, plain or gzipped, or as plain Parquet or xlsx"
+			return nil, &Error{path + " is " + what, remedy}
 		}
 	}
-	starts := func(s string) bool { return bytes.HasPrefix(head, []byte(s)) }
-	var text io.Reader = in
+	named, err := htmlindex.Get(encoding)
+	if err != nil {
+		return nil, err
+	}
+	decoder := unicode.BOMOverride(named.NewDecoder())
 	switch {
-	case encoding == "utf-8":
-	case encoding != "":
-		e, err := htmlindex.Get(encoding)
-		if err != nil {
-			return nil, err
-		}
-		text = transform.NewReader(in, unicode.BOMOverride(e.NewDecoder()))
-	case starts("\xff\xfe\x00\x00"), starts("\x00\x00\xfe\xff"):
-		text = utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewDecoder().Reader(in)
-	case starts("\xff\xfe"), starts("\xfe\xff"), len(head) >= 4 && head[0] != 0 && head[1] == 0 && head[2] != 0 && head[3] == 0:
-		text = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Reader(in)
-	case len(head) >= 4 && head[0] == 0 && head[1] != 0 && head[2] == 0 && head[3] != 0:
-		text = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(in)
+	case bytes.HasPrefix(head, []byte("\xff\xfe\x00\x00")), bytes.HasPrefix(head, []byte("\x00\x00\xfe\xff")):
+		decoder = utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewDecoder() // BOMOverride lacks these two marks
+	case named == unicode.UTF8:
+		decoder = unicode.BOMOverride(transform.Nop) // UTF-8's own decoder would hide bad bytes
 	}
-	return text, nil
+	return transform.NewReader(transform.NewReader(in, decoder), &plainLines{encoding: encoding, last: '\n'}), nil
 }
 
 type gzipErrors struct{ io.Reader }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/loadtest/loadtest/internal/base/disk"
@@ -26,14 +25,9 @@ func ReadFit(path string) (*results.Fit, error) {
 	} else if info.IsDir() {
 		return nil, fmt.Errorf("%q is a folder, not a fit; if it is a saved run, make one with loadtest fit %[1]s --out FILE", path)
 	}
-	file, err := textfile.Open(path)
+	data, err := textfile.ReadAll(path, largestFit)
 	if err != nil {
 		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, largestFit))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return parseFit(path, data)
 }

@@ -17,7 +17,7 @@ import (
 type Clock struct {
 	readings [2]reading // month first, day first
 	started  bool
-	// Unit is that of a column of numbers. It is 0 for one of dates.
+	// Unit is that of a column of numbers. It is 0 for one of dates or durations.
 	Unit time.Duration
 }
 
@@ -57,18 +57,23 @@ func (c *Clock) Offset(f Field) (offset time.Duration, err error) {
 			r.origin = at
 		}
 		if found && at.Sub(r.origin) != offset {
-			return 0, fmt.Errorf("%s %q could have the day or the month first; write dates like 2024-04-03", f.Name, text)
+			return 0, fmt.Errorf("%s %q could have the day or the month first; write dates like 2024-04-03",
+				f.Name, text)
 		}
 		offset, found = at.Sub(r.origin), true
 	}
 	c.started = true
 	if !found {
-		return 0, fmt.Errorf("%s %q is not a time like those before it; write it like 2024-04-03 18:17:03.979", f.Name, text)
+		return 0, fmt.Errorf("%s %q is not a time like those before it; write it like 2024-04-03 18:17:03.979",
+			f.Name, text)
 	}
 	return offset, nil
 }
 
 func (c *Clock) read(f Field, r *reading, dayFirst bool) (at time.Time, ok bool, err error) {
+	if d, ok := f.Duration(); ok {
+		return time.Unix(0, 0).Add(d), c.Unit == 0, nil
+	}
 	whole, fraction, isNumber := f.Number()
 	if !isNumber {
 		at, ok = r.parse(f.String(), dayFirst)
@@ -78,7 +83,8 @@ func (c *Clock) read(f Field, r *reading, dayFirst bool) (at time.Time, ok bool,
 		return at, false, nil
 	}
 	if whole > math.MaxInt64/int64(c.Unit) {
-		return at, false, fmt.Errorf("%s %q is over the limit of 292 years; give its unit with --time-unit", f.Name, f.String())
+		return at, false, fmt.Errorf("%s %q is over the limit of 292 years; give its unit with --time-unit",
+			f.Name, f.String())
 	}
 	return time.Unix(0, whole*int64(c.Unit)+int64(math.Round(fraction*float64(c.Unit)))), true, nil
 }
@@ -106,7 +112,8 @@ func (r *reading) parse(text string, dayFirst bool) (time.Time, bool) {
 	}
 	numeric := map[bool]string{false: "1-2-", true: "2-1-"}[dayFirst]
 	for _, date := range []string{
-		"2006-1-2", numeric + "2006", numeric + "06", "2 Jan 2006", "2-Jan-2006", "2-Jan-06", "Jan 2 2006", "2 January 2006", "January 2 2006",
+		"2006-1-2", numeric + "2006", numeric + "06",
+		"2 Jan 2006", "2-Jan-2006", "2-Jan-06", "Jan 2 2006", "2 January 2006", "January 2 2006",
 	} {
 		for _, clock := range []string{" 15:04:05", " 3:04:05 PM"} {
 			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700"} {

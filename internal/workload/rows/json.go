@@ -43,14 +43,15 @@ func (j *jsonRows) next() (Row, error) {
 		case b == '[' && !j.inArray, b == ']' && j.inArray:
 			j.inArray = !j.inArray
 			if j.inArray {
-				j.Lists++
+				j.lists++
 			}
 		case b == '{' || b == '"' || b == '[':
 			return j.value(b)
 		default:
 			_ = j.in.UnreadByte() // a byte was just read
 			if line, _ := j.line(); !isRemark(line) {
-				return nil, fmt.Errorf(`%q is not a JSON object; each row looks like {"prompt": "..."}`, human.Cut(line, 40))
+				const remedy = `each row looks like {"prompt": "..."}`
+				return nil, fmt.Errorf("%q is not a JSON object; %s", human.Cut(line, 40), remedy)
 			}
 		}
 	}
@@ -68,6 +69,7 @@ func (j *jsonRows) value(first byte) (Row, error) {
 		switch {
 		case err != nil && err != io.EOF: //nolint:errorlint // as above
 			return nil, err
+		// A brace at the start of a line begins the next row, unless this one is laid out over several lines.
 		case err != nil, b == '\n' && inString, b == '{' && last == '\n' && j.buffer[1] != '\n' && first != '[':
 			return nil, errors.New("the row ends before its JSON does; look for a missing quote or bracket")
 		case len(j.buffer) > maxRow:
@@ -89,8 +91,8 @@ func (j *jsonRows) value(first byte) (Row, error) {
 		j.buffer, last = append(j.buffer, b), b
 	}
 	if !jx.Valid(j.buffer) {
-		// The standard library explains a fault better.
-		return nil, fmt.Errorf("the row is not valid JSON (%w); correct it or remove it", json.Unmarshal(j.buffer, new(any)))
+		err := json.Unmarshal(j.buffer, new(any)) // the standard library explains a fault better
+		return nil, fmt.Errorf("the row is not valid JSON (%w); correct it or remove it", err)
 	}
 	v := Value{raw: append(jx.Raw(nil), j.buffer...)}
 	if first != '{' {

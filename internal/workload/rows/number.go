@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 )
@@ -40,7 +41,8 @@ func (f Field) decimal() string {
 	if strings.Trim(text, "0123456789.") == "" {
 		return text
 	}
-	if grouped.MatchString(text) && (!f.decimalComma || strings.Count(text, ",") != 1 || strings.Contains(text, ".")) {
+	commaIsPoint := f.decimalComma && strings.Count(text, ",") == 1 && !strings.Contains(text, ".")
+	if grouped.MatchString(text) && !commaIsPoint {
 		return groupMarks.Replace(text)
 	}
 	return strings.Replace(text, ",", ".", 1)
@@ -51,16 +53,29 @@ func (f Field) Count() (int, error) {
 	if n, err := strconv.Atoi(f.text + string(f.raw)); err == nil && n >= 0 {
 		return n, nil
 	}
-	text := f.String()
-	if decimal := f.decimal(); oneGroup.MatchString(decimal) && f.raw == nil {
+	const exactInFloat = 1e15
+	text, decimal := f.String(), f.decimal()
+	if oneGroup.MatchString(decimal) && f.raw == nil {
 		return 0, fmt.Errorf("%s %q could be thousands or a fraction; write it without separators", f.Name, text)
-	} else if v, err := strconv.ParseFloat(decimal, 64); err == nil && v >= 0 && v < 1e15 && v == math.Trunc(v) {
+	}
+	if v, err := strconv.ParseFloat(decimal, 64); err == nil && v >= 0 && v < exactInFloat && v == math.Trunc(v) {
 		return int(v), nil
 	}
 	return 0, fmt.Errorf("%s %q is not a whole number of 0 or more; write it like 128", f.Name, human.Cut(text, 40))
 }
 
-// Number reads a number that is not negative, as a whole part and a fraction, so that an epoch time keeps its precision.
+// Duration reads a length of time that has its unit, such as 1.5s.
+func (f Field) Duration() (time.Duration, bool) {
+	text := f.String()
+	if !strings.HasSuffix(text, "s") {
+		return 0, false
+	}
+	d, err := time.ParseDuration(text)
+	return d, err == nil && d >= 0
+}
+
+// Number reads a number that is not negative, as a whole part and a fraction,
+// so that an epoch time keeps its precision.
 func (f Field) Number() (whole int64, fraction float64, ok bool) {
 	text := f.decimal()
 	v, err := strconv.ParseFloat(text, 64)
@@ -68,7 +83,8 @@ func (f Field) Number() (whole int64, fraction float64, ok bool) {
 		return 0, 0, false
 	}
 	digits, decimals, _ := strings.Cut(text, ".")
-	if whole, err = strconv.ParseInt(digits, 10, 64); err == nil && !strings.ContainsAny(decimals, "eE") {
+	whole, err = strconv.ParseInt(digits, 10, 64)
+	if err == nil && !strings.ContainsAny(decimals, "eE") {
 		fraction, _ = strconv.ParseFloat("0."+decimals+"0", 64)
 		return whole, fraction, true
 	}

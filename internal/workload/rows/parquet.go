@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
@@ -18,7 +19,8 @@ const (
 
 var (
 	errRowTooLarge = errors.New("the row is over the limit of 32 MB; shorten it or remove it")
-	errPageSize    = fmt.Errorf("a page of the Parquet file expands past the limit of %d MB; write it again with smaller row groups", maxPage>>20)
+	errPageSize    = fmt.Errorf("a page of the Parquet file expands past the limit of %d MB; "+
+		"write it again with smaller row groups", maxPage>>20)
 )
 
 // recovered turns a library's panic on a damaged file into an error.
@@ -53,13 +55,22 @@ type parquetRows struct {
 }
 
 func (r *Reader) openParquet(file *os.File) error {
-	var codecs []compress.Codec
-	for _, codec := range []compress.Codec{&parquet.Snappy, &parquet.Gzip, &parquet.Brotli, &parquet.Zstd, &parquet.Lz4Raw} {
-		codecs = append(codecs, limitedCodec{codec})
+	codecs := []compress.Codec{&parquet.Snappy, &parquet.Gzip, &parquet.Brotli, &parquet.Zstd, &parquet.Lz4Raw}
+	for i, codec := range codecs {
+		codecs[i] = limitedCodec{codec}
 	}
 	var f *parquet.File
-	err := recovered(func() (err error) {
-		f, err = parquet.OpenFile(file, r.FileSize, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.FileCompressionCodecs(codecs...))
+	var durations map[string]time.Duration
+	err := recovered(func() error {
+		info, err := file.Stat()
+		if err != nil {
+			return err
+		}
+		f, err = parquet.OpenFile(file, info.Size(),
+			parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.FileCompressionCodecs(codecs...))
+		if err == nil {
+			durations = durationColumns(f)
+		}
 		return err
 	})
 	if err != nil {
@@ -68,7 +79,8 @@ func (r *Reader) openParquet(file *os.File) error {
 	for _, group := range f.Metadata().RowGroups {
 		for _, column := range group.Columns {
 			if column.MetaData.NumValues/max(1, group.NumRows) > maxRowValues {
-				return fmt.Errorf("%s has rows that expand past the limit of 4 million values; shorten their lists", r.path)
+				return fmt.Errorf("%s has rows that expand past the limit of 4 million values; shorten their lists",
+					r.path)
 			}
 		}
 	}
@@ -79,12 +91,13 @@ func (r *Reader) openParquet(file *os.File) error {
 		names = append(names, Field{Name: column.Name(), Key: Key(column.Name())})
 	}
 	p.record.values = make([][]parquet.Value, len(f.Schema().Columns()))
+	p.record.durations = durations
 	r.next = p.next
-	return r.WrapAt(1, names.checkUnique())
+	return Place{Path: r.path, Line: 1}.Wrap(names.checkUnique())
 }
 
 func (p *parquetRows) next() (row Row, err error) {
-	// Rows of nulls take no room in the file, so there could be any number of them.
+	// Rows of nulls take no space in the file, so there could be any number of them.
 	for empty := 0; len(row) == 0; empty++ {
 		if empty > maxRowValues {
 			return nil, errors.New("the limit of 4 million empty rows in a row was passed; remove them")
@@ -99,7 +112,7 @@ func (p *parquetRows) next() (row Row, err error) {
 		})
 		switch {
 		case err == nil:
-		case err == io.EOF, errors.Is(err, errRowTooLarge): //nolint:errorlint // one that is wrapped is a file cut short
+		case err == io.EOF, errors.Is(err, errRowTooLarge): //nolint:errorlint // a wrapped one is a file cut short
 			return nil, err
 		case errors.Is(err, errPageSize):
 			return nil, errPageSize

@@ -4,12 +4,13 @@ import (
 	"encoding/base64"
 	"math"
 	"math/big"
-	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/gabriel-vasile/mimetype"
 	"github.com/go-faster/jx"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
@@ -23,6 +24,8 @@ import (
 type record struct {
 	values [][]parquet.Value // of each leaf, still to be written
 	json   []byte
+	// durations has the unit of each top column that holds them.
+	durations map[string]time.Duration
 }
 
 func (r *record) reset(row parquet.Row) {
@@ -139,16 +142,41 @@ func (r *record) text(s string) {
 
 func (r *record) time(t time.Time) { r.text(t.UTC().Format("2006-01-02 15:04:05.999999999")) }
 
-func (r *record) leaf(c *parquet.Column, v parquet.Value) (written bool) {
-	if logical := c.Type().LogicalType(); logical != nil {
-		switch t := logical.Value.(type) {
-		case *format.TimestampType:
-			r.time(time.Unix(0, v.Int64()*int64(t.Unit.Value.Duration())))
-			return true
-		case *format.DecimalType:
-			r.json = append(r.json, unscaled(v).String()+"e"+strconv.Itoa(-int(t.Scale))...)
-			return true
+const secondsPerDay = 24 * 60 * 60
+
+// typed writes a value whose type says more than its bits do. A length of time is written with its unit, as in 1.5s.
+func (r *record) typed(c *parquet.Column, v parquet.Value) (written bool) {
+	if unit := r.durations[c.Name()]; unit > 0 && c.Depth() == 1 {
+		r.text((time.Duration(v.Int64()) * unit).String())
+		return true
+	}
+	logical := c.Type().LogicalType()
+	if logical == nil {
+		return false
+	}
+	switch t := logical.Value.(type) {
+	case *format.TimestampType:
+		r.time(time.Unix(0, v.Int64()*int64(t.Unit.Value.Duration())))
+	case *format.DateType:
+		r.time(time.Unix(int64(v.Int32())*secondsPerDay, 0))
+	case *format.TimeType:
+		r.text((time.Duration(unscaled(v).Int64()) * t.Unit.Value.Duration()).String())
+	case *format.DecimalType:
+		r.json = append(r.json, unscaled(v).String()+"e"+strconv.Itoa(-int(t.Scale))...)
+	case *format.IntType:
+		if t.IsSigned {
+			return false
 		}
+		r.json = strconv.AppendUint(r.json, v.Uint64()&(math.MaxUint64>>(64-t.BitWidth)), 10)
+	default:
+		return false
+	}
+	return true
+}
+
+func (r *record) leaf(c *parquet.Column, v parquet.Value) (written bool) {
+	if r.typed(c, v) {
+		return true
 	}
 	switch v.Kind() {
 	case parquet.Boolean:
@@ -160,13 +188,13 @@ func (r *record) leaf(c *parquet.Column, v parquet.Value) (written bool) {
 	case parquet.Int96: // Spark's time: the nanoseconds of a Julian day, then that day
 		const julianDayOf1970 = 2440588
 		parts := v.Int96()
-		r.time(time.Unix((int64(parts[2])-julianDayOf1970)*24*60*60, int64(parts[1])<<32|int64(parts[0])))
+		r.time(time.Unix((int64(parts[2])-julianDayOf1970)*secondsPerDay, int64(parts[1])<<32|int64(parts[0])))
 	case parquet.Float:
 		return r.float(float64(v.Float()), 32)
 	case parquet.Double:
 		return r.float(v.Double(), 64)
 	default:
-		r.bytes(v.ByteArray())
+		r.bytes(v.ByteArray(), c.Type().LogicalType() != nil)
 	}
 	return true
 }
@@ -180,15 +208,20 @@ func (r *record) float(v float64, bits int) (written bool) {
 	return true
 }
 
-// bytes writes what is not text, such as an image, as a data URL.
-func (r *record) bytes(data []byte) {
+// bytes writes what is not text, such as an image, as a data URL. Older writers do not mark their text as such.
+func (r *record) bytes(data []byte, isMarked bool) {
 	data = data[:min(len(data), maxRow+1)] // enough to have the row refused
-	if utf8.Valid(data) {
+	if utf8.Valid(data) && (isMarked || !slices.Contains(data, 0)) {
 		r.text(string(data))
-		return
+	} else {
+		r.text(DataURL(data))
 	}
-	r.json = append(r.json, `"data:`+http.DetectContentType(data)+";base64,"...)
-	r.json = append(base64.StdEncoding.AppendEncode(r.json, data), '"')
+}
+
+// DataURL names the type of the data, as told by their first bytes.
+func DataURL(data []byte) string {
+	mime, _, _ := strings.Cut(mimetype.Detect(data).String(), ";")
+	return "data:" + mime + ";base64," + base64.StdEncoding.EncodeToString(data)
 }
 
 // unscaled reads the digits of a decimal, which may be a big-endian two's complement number.

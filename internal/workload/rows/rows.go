@@ -11,7 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
+	"os"
 	"regexp"
 	"strings"
 
@@ -24,9 +24,11 @@ const (
 	maxDepth = 64
 )
 
-var errTooLong = errors.New("the row is over the limit of 32 MB; look for a missing line end, quote or bracket")
-
-var errNoRow = errors.New("the limit of 32 MB of text without a row was passed, counted after any unpacking; remove the blank lines, or fetch the file again")
+var (
+	errTooLong = errors.New("the row is over the limit of 32 MB; look for a missing line end, quote or bracket")
+	errNoRow   = errors.New("the limit of 32 MB of text without a row was passed, counted after any unpacking; " +
+		"remove the blank lines, or fetch the file again")
+)
 
 // Options say how to read a file.
 type Options struct {
@@ -38,77 +40,115 @@ type Options struct {
 	Cache *Cache
 }
 
-// Reader yields a file's rows.
+// Reader yields the rows of one file after another.
 type Reader struct {
 	// Skipped is the number of lines of text above a table's header.
 	Skipped int
-	// FileSize is in bytes, as the file is stored.
+	// FileSize is the bytes of all the files, as they are stored.
 	FileSize int64
-	// Lists counts the JSON arrays of rows that have begun.
-	Lists int
 	// Sheet is the one that is read of a workbook, and OtherSheets are the rest.
 	Sheet       string
 	OtherSheets []string
 
-	ctx   context.Context
+	ctx     context.Context
+	options Options
+	later   []string // files still to be read
+	size    int64
+	lists   int
+
+	// These are of the open file.
 	path  string
 	file  io.Closer
-	text  *textfile.File // nil for Parquet and xlsx
 	in    *bufio.Reader
 	next  func() (Row, error)
+	rows  int // returned so far
 	lines int // read so far
 	start int // the line on which the last row began
-	size  int64
 	// sinceRow is the text that was taken in while looking for the next row.
 	sinceRow int
 }
 
+// Place is where a row began.
+type Place struct {
+	Path string
+	// Line is the row's number in Parquet and xlsx.
+	Line int
+	// List counts the JSON arrays of rows that have begun.
+	List int
+	// IsFirst says that it is its file's first row.
+	IsFirst bool
+}
+
+// Wrap adds the file and the line to an error.
+func (p Place) Wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s:%d: %w", p.Path, p.Line, err)
+}
+
 // Open recognises the file. Reading ends with the context's error once that is done.
 func Open(ctx context.Context, path string, o Options) (*Reader, error) {
-	file, err := textfile.OpenBytes(path)
-	if err != nil {
-		return nil, err
+	return OpenAll(ctx, []string{path}, o)
+}
+
+// OpenAll reads several files as one. Each has its own format and header.
+func OpenAll(ctx context.Context, paths []string, o Options) (*Reader, error) {
+	r := &Reader{ctx: ctx, options: o, later: paths}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			r.FileSize += info.Size()
+		}
 	}
-	r := &Reader{ctx: ctx, path: path, file: file}
-	if info, err := file.Stat(); err == nil {
-		r.FileSize = info.Size()
-	}
-	var magic [4]byte
-	_, _ = file.ReadAt(magic[:], 0) // a shorter file is text
-	switch string(magic[:]) {
-	case "PAR1":
-		err = r.openParquet(file)
-	case "PK\x03\x04":
-		err = r.openWorkbook(o.Known, cmp.Or(o.Cache, new(Cache)))
-	default:
-		r.Close()
-		err = r.openText(o)
-	}
-	if err != nil {
+	if err := r.openNext(); err != nil {
 		r.Close()
 		return nil, err
 	}
 	return r, nil
 }
 
-func (r *Reader) openText(o Options) (err error) {
-	if r.text, err = textfile.OpenAs(r.path, o.Encoding); err != nil {
+func (r *Reader) openNext() error {
+	r.Close()
+	r.path, r.later = r.later[0], r.later[1:]
+	r.rows, r.lines, r.start, r.sinceRow = 0, 0, 0, 0
+	file, err := textfile.OpenBytes(r.path)
+	if err != nil {
 		return err
 	}
-	const sample = 256 << 10
-	r.file, r.in, r.start = r.text, bufio.NewReaderSize(r.guard(r.text), sample), 1
-	head, peekErr := r.in.Peek(sample) // any error comes again when its line is reached
-	lines := strings.SplitN(string(head), "\n", 101)
-	if len(lines) > 1 && (len(lines) > 100 || peekErr == nil) {
+	r.file = file
+	var magic [4]byte
+	_, _ = file.ReadAt(magic[:], 0) // a shorter file is text
+	switch string(magic[:]) {
+	case "PAR1":
+		return r.openParquet(file)
+	case "PK\x03\x04":
+		return r.openWorkbook(cmp.Or(r.options.Cache, new(Cache)))
+	}
+	r.Close()
+	return r.openText()
+}
+
+// So much of a text is looked at to tell its format.
+const sampleBytes, sampleLines = 256 << 10, 100
+
+func (r *Reader) openText() error {
+	text, err := textfile.Open(r.path, r.options.Encoding)
+	if err != nil {
+		return err
+	}
+	r.file, r.in, r.start = text, bufio.NewReaderSize(r.guard(text), sampleBytes), 1
+	head, peekErr := r.in.Peek(sampleBytes) // any error comes again when its line is reached
+	lines := strings.SplitN(string(head), "\n", sampleLines+1)
+	if len(lines) > 1 && (len(lines) > sampleLines || peekErr == nil) {
 		lines = lines[:len(lines)-1]
 	}
-	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(r.path), ".gz"))
-	namedTable := extension == ".csv" || extension == ".tsv"
-	if isJSON(lines) && !headerAboveJSON(lines, o.Known, namedTable) || strings.Contains(extension, "json") && !hasHeader(lines, o.Known) {
+	known, extension := r.options.Known, extensionOf(r.path)
+	namedTable, namedJSON := extension == ".csv" || extension == ".tsv", strings.Contains(extension, "json")
+	if isJSON(lines) && !headerAboveJSON(lines, known, namedTable) || namedJSON && !hasHeader(lines, known) {
 		r.next = (&jsonRows{Reader: r}).next
 		return nil
 	}
-	r.next, err = r.table(lines, o.Known, namedTable)
+	r.next, err = r.table(lines, known, namedTable)
 	if err != nil && peekErr != nil && !errors.Is(peekErr, io.EOF) {
 		r.start, err = len(lines), peekErr
 	}
@@ -124,7 +164,8 @@ func (r *Reader) guard(text io.Reader) io.Reader {
 		if err == nil && r.sinceRow > maxRow+readAhead {
 			err = errNoRow
 		}
-		if err = cmp.Or(err, r.ctx.Err()); err == nil {
+		err = cmp.Or(err, r.ctx.Err())
+		if err == nil {
 			n, err = text.Read(p)
 		}
 		r.sinceRow += n
@@ -176,41 +217,38 @@ func isRemark(line string) bool {
 
 // Next returns the next row, or io.EOF. Other errors name the file and the line.
 func (r *Reader) Next() (Row, error) {
-	r.sinceRow = 0
-	row, err := r.next()
-	if err == io.EOF { //nolint:errorlint // one that is wrapped is a file cut short
-		return nil, err
+	for {
+		r.sinceRow = 0
+		row, err := r.next()
+		if err != io.EOF { //nolint:errorlint // one that is wrapped is a file cut short
+			r.rows++
+			return row, r.Wrap(err)
+		} else if len(r.later) == 0 {
+			return nil, err
+		}
+		if err := r.openNext(); err != nil {
+			r.next = func() (Row, error) { return nil, err }
+			return nil, err
+		}
 	}
-	return row, r.Wrap(err)
 }
+
+// Place is that of the last row.
+func (r *Reader) Place() Place { return Place{r.path, r.start, r.lists, r.rows == 1} }
 
 // Wrap adds the file, and the line of the last row, to an error.
-func (r *Reader) Wrap(err error) error { return r.WrapAt(r.start, err) }
-
-// WrapAt adds the file and a line to an error.
-func (r *Reader) WrapAt(line int, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s:%d: %w", r.path, line, err)
-}
-
-// Line is where the last row began. In Parquet and xlsx it is the row's number.
-func (r *Reader) Line() int { return r.start }
-
-// Guessed returns the first line so far that was taken for Windows-1252, or 0.
-func (r *Reader) Guessed() int {
-	if r.text == nil {
-		return 0
-	}
-	return r.text.Guessed()
-}
+func (r *Reader) Wrap(err error) error { return r.Place().Wrap(err) }
 
 // Size is the number of bytes of text read so far.
 func (r *Reader) Size() int64 { return r.size }
 
 // Close closes the file.
-func (r *Reader) Close() { _ = r.file.Close() }
+func (r *Reader) Close() {
+	if r.file != nil {
+		_ = r.file.Close()
+		r.file = nil
+	}
+}
 
 // line reads a line, without its end.
 func (r *Reader) line() (string, error) {

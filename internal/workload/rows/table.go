@@ -16,8 +16,14 @@ var separators = []string{"\t", ";", ",", "|"}
 // noSeparator splits a table of one column, whose cells may hold any of the others unquoted.
 const noSeparator = "\x00"
 
-// headerWithin is the number of lines in which a header is looked for.
-const headerWithin = 30
+const (
+	// headerWithin is the number of lines in which a header is looked for.
+	headerWithin = 30
+	// wordsInName is the most that a column's name has. More make a sentence.
+	wordsInName = 5
+	// fewestGridLines must split alike before that is taken for a table, and not for chance.
+	fewestGridLines = 3
+)
 
 func noMore() (string, error) { return "", io.EOF }
 
@@ -35,7 +41,7 @@ func header(line string, known func(string) bool) (cells []string, separator str
 
 // areNames tells a header from a sentence that happens to have a column's name between its commas.
 func areNames(cells []string) bool {
-	return !slices.ContainsFunc(cells, func(cell string) bool { return len(strings.Fields(cell)) > 5 }) &&
+	return !slices.ContainsFunc(cells, func(cell string) bool { return len(strings.Fields(cell)) > wordsInName }) &&
 		(len(cells) > 1 || !strings.ContainsAny(cells[0], "?!.:,;"))
 }
 
@@ -95,7 +101,8 @@ func (r *Reader) table(lines []string, known func(string) bool, mustBe bool) (fu
 	for _, separator := range separators {
 		names, _ := split(lines[first], separator, noMore)
 		filled, fit := fitting(lines, separator, len(names))
-		mustBe = mustBe || len(names) > 1 && fit == filled && fit >= 3 && (separator == "\t" || !strings.Contains(lines[first], " "))
+		isGrid := len(names) > 1 && fit == filled && fit >= fewestGridLines
+		mustBe = mustBe || isGrid && (separator == "\t" || !strings.Contains(lines[first], " "))
 	}
 	r.start = first + 1
 	if mustBe && strings.TrimSpace(lines[first]) != "" {
@@ -108,7 +115,8 @@ func (r *Reader) table(lines []string, known func(string) bool, mustBe bool) (fu
 type UnknownHeader struct{ Names []string }
 
 func (e *UnknownHeader) Error() string {
-	return fmt.Sprintf("this is a table, but no header names a column that is known (its columns: %s)", human.Cut(strings.Join(e.Names, ", "), mostNames))
+	names := human.Cut(strings.Join(e.Names, ", "), mostNames)
+	return fmt.Sprintf("this is a table, but no header names a column that is known (its columns: %s)", names)
 }
 
 // likelyHeader returns the first of the lines with the most cells, which passes over a title.
@@ -116,7 +124,8 @@ func likelyHeader(lines []string) (names []string) {
 	for _, line := range lines[:min(len(lines), headerWithin)] {
 		for _, separator := range separators {
 			cells, _ := split(line, separator, noMore)
-			if cells = slices.DeleteFunc(cells, isEmpty); len(cells) > len(names) && (names == nil || areNames(cells)) {
+			cells = slices.DeleteFunc(cells, isEmpty)
+			if len(cells) > len(names) && (names == nil || areNames(cells)) {
 				names = cells
 			}
 		}
@@ -152,7 +161,8 @@ func (r *Reader) tableRows(names []string, separator string, sample []string) (f
 			case columns.passOver(cells):
 				continue
 			case len(cells) < len(columns) || !allEmpty(cells[len(columns):]):
-				return nil, fmt.Errorf("the row has %d cells and the header %d; put quotes around a cell that holds %q", len(cells), len(columns), separator)
+				return nil, fmt.Errorf("the row has %d cells and the header %d; put quotes around a cell that holds %q",
+					len(cells), len(columns), separator)
 			}
 			columns.learnCommas(cells)
 			return columns.fill(cells), nil
@@ -219,7 +229,8 @@ func split(line, separator string, more func() (string, error)) (cells []string,
 	for goesOn := true; goesOn; {
 		var cell string
 		if rest, quoted := strings.CutPrefix(strings.TrimLeft(line, " "), `"`); quoted {
-			if cell, line, err = unquote(rest, more); err != nil {
+			cell, line, err = unquote(rest, more)
+			if err != nil {
 				return nil, err
 			}
 			var stray string
@@ -248,7 +259,8 @@ func unquote(line string, more func() (string, error)) (cell, rest string, err e
 			line = after[1:]
 		default:
 			b.WriteByte('\n')
-			if line, err = more(); errors.Is(err, io.EOF) {
+			line, err = more()
+			if errors.Is(err, io.EOF) {
 				return "", "", errors.New("a quote is never closed; close it, or double it if it is part of the text")
 			} else if err != nil {
 				return "", "", err

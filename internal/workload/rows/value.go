@@ -25,6 +25,18 @@ func (v Value) Blank() bool {
 	return v.raw[0] == 'n' || v.raw[0] == '"' && len(bytes.TrimSpace(v.raw[1:])) == 1
 }
 
+// IsObject reports whether Object would succeed.
+func (v Value) IsObject() bool {
+	_, ok := v.structure('{')
+	return ok
+}
+
+// IsList reports whether List would succeed.
+func (v Value) IsList() bool {
+	_, ok := v.structure('[')
+	return ok
+}
+
 // Text returns a cell's text or a JSON string.
 func (v Value) Text() (string, bool) {
 	if v.raw == nil {

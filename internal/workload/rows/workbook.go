@@ -18,7 +18,8 @@ import (
 // maxWorkbook limits the unpacked size of an xlsx file, which is held in memory.
 const maxWorkbook = 128 << 20
 
-// sheet reads the rows of a worksheet twice over. A number is exact only as stored, and a date is told from a number only as shown.
+// sheet reads the rows of a worksheet twice over. A number is exact only as stored,
+// and a date is told from a number only as shown.
 type sheet struct {
 	stored, shown *excelize.Rows
 	name          string
@@ -29,13 +30,17 @@ type sheet struct {
 }
 
 // Cache keeps a workbook unpacked, since a run may go through a short one many times a second.
-type Cache struct{ book *excelize.File }
+type Cache struct {
+	path string
+	book *excelize.File
+}
 
 // openWorkbook reads the first visible sheet that has a header.
-func (r *Reader) openWorkbook(known func(string) bool, cache *Cache) error {
-	book := cache.book
-	if book == nil {
-		if err := checkArchive(r.path); err != nil {
+func (r *Reader) openWorkbook(cache *Cache) error {
+	path, book := r.path, cache.book
+	if cache.path != path {
+		book = nil
+		if err := checkArchive(path); err != nil {
 			return err
 		}
 	}
@@ -47,10 +52,11 @@ func (r *Reader) openWorkbook(known func(string) bool, cache *Cache) error {
 		done <- recovered(func() (err error) {
 			if book == nil {
 				// With both limits equal, nothing is unpacked to disk, and so there is nothing to close.
-				book, err = excelize.OpenFile(r.path, excelize.Options{UnzipSizeLimit: maxWorkbook, UnzipXMLSizeLimit: maxWorkbook})
+				limits := excelize.Options{UnzipSizeLimit: maxWorkbook, UnzipXMLSizeLimit: maxWorkbook}
+				book, err = excelize.OpenFile(path, limits)
 			}
 			if err == nil {
-				s, others, err = findSheet(book, known)
+				s, others, err = findSheet(book, r.options.Known)
 			}
 			return err
 		})
@@ -60,13 +66,15 @@ func (r *Reader) openWorkbook(known func(string) bool, cache *Cache) error {
 		return r.ctx.Err()
 	case err := <-done:
 		if _, ok := errors.AsType[*UnknownHeader](err); ok {
-			return r.WrapAt(1, err)
+			return Place{Path: path, Line: 1}.Wrap(err)
 		} else if err != nil {
-			return fmt.Errorf("%s is a zip archive, but no Excel workbook that can be read (%w); unpack it, or save it again as xlsx or CSV", r.path, err)
+			return fmt.Errorf("%s is a zip archive, but no Excel workbook that can be read (%w); "+
+				"unpack it, or save it again as xlsx or CSV", path, err)
 		}
 	}
-	cache.book = book
-	r.Sheet, r.OtherSheets, r.Skipped, r.start = s.name, others, s.titles, s.number
+	*cache = Cache{path, book}
+	r.Sheet, r.OtherSheets, r.start = s.name, others, s.number
+	r.Skipped += s.titles
 	r.next = func() (row Row, err error) {
 		err = recovered(func() error {
 			row, err = r.sheetRow(s)
@@ -88,7 +96,8 @@ func checkArchive(path string) error {
 		size += min(f.UncompressedSize64, maxWorkbook+1) // archive/zip holds a file to the size that it declares
 	}
 	if size > maxWorkbook {
-		return fmt.Errorf("%s expands past the limit of %d MB for a workbook; save it as CSV, which may have any size", path, maxWorkbook>>20)
+		return fmt.Errorf("%s expands past the limit of %d MB for a workbook; save it as CSV, which may have any size",
+			path, maxWorkbook>>20)
 	}
 	return nil
 }
@@ -124,10 +133,12 @@ func findSheet(book *excelize.File, known func(string) bool) (found *sheet, othe
 }
 
 func (s *sheet) open(book *excelize.File) (err error) {
-	if s.stored, err = book.Rows(s.name); err != nil {
+	s.stored, err = book.Rows(s.name)
+	if err != nil {
 		return err
 	}
-	if s.shown, err = book.Rows(s.name); err != nil {
+	s.shown, err = book.Rows(s.name)
+	if err != nil {
 		return err
 	}
 	for range headerWithin {
@@ -176,7 +187,10 @@ func (r *Reader) sheetRow(s *sheet) (_ Row, err error) {
 		r.start = s.number
 		if len(s.ahead) > 0 {
 			cells, s.ahead = s.ahead[0], s.ahead[1:]
-		} else if cells, err = s.read(); err != nil {
+		} else {
+			cells, err = s.read()
+		}
+		if err != nil {
 			return nil, err
 		}
 		if s.columns.passOver(cells) {
@@ -218,7 +232,8 @@ func cellText(stored, shown string) string {
 	}
 	days, err := strconv.ParseFloat(stored, 64)
 	isTime := strings.Contains(shown, ":") || strings.Count(shown, "/") == 2 || strings.Count(shown, "-") == 2
-	if err != nil || !isTime || days < 0 || days > 100_000 {
+	const lastDay = 100_000 // in 2173
+	if err != nil || !isTime || days < 0 || days > lastDay {
 		return stored
 	}
 	dayZero := time.Date(1899, 12, 30, 0, 0, 0, 0, time.UTC)

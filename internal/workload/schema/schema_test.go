@@ -19,6 +19,7 @@ func doubling(keyword, root string) []byte {
 }
 
 func TestASchemaThatDoublesIsRefused(t *testing.T) {
+	t.Parallel()
 	for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
 		for _, root := range []string{
 			`"$ref": "#/$defs/d0"`, `"properties": {"a": {"items": {"$ref": "#/$defs/d0"}}}`,
@@ -33,6 +34,7 @@ func TestASchemaThatDoublesIsRefused(t *testing.T) {
 }
 
 func TestASchemaThatWouldTakeMinutesToCompileIsRefused(t *testing.T) {
+	t.Parallel()
 	for _, text := range []string{
 		strings.Repeat(`{"items":`, 4000) + "{}" + strings.Repeat("}", 4000),
 		`{"anyOf": [` + strings.Repeat("true,", 70_000) + "{}]}",
@@ -44,6 +46,7 @@ func TestASchemaThatWouldTakeMinutesToCompileIsRefused(t *testing.T) {
 }
 
 func TestAReplyThatMakesTheWorkDoubleEndsItsCheck(t *testing.T) {
+	t.Parallel()
 	v, err := Compile([]byte(`{"allOf": [{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}}]}`))
 	require.NoError(t, err)
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
@@ -53,6 +56,7 @@ func TestAReplyThatMakesTheWorkDoubleEndsItsCheck(t *testing.T) {
 }
 
 func TestAMismatchNamesOnlyWhatTheSchemaDoes(t *testing.T) {
+	t.Parallel()
 	v, err := Compile([]byte(`{"$schema": "http://json-schema.org/draft-07/schema#",
 		"properties": {"people": {"items": {"additionalProperties": {"format": "date"}}}}}`))
 	require.NoError(t, err)

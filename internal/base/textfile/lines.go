@@ -1,0 +1,43 @@
+package textfile
+
+import (
+	"unicode/utf8"
+
+	"golang.org/x/text/transform"
+)
+
+const byteOrderMark = '\ufeff'
+
+// plainLines ends every line with LF, drops the byte-order marks of files that were joined, and refuses
+// what is not text.
+type plainLines struct {
+	transform.NopResetter
+	encoding string
+	last     rune
+}
+
+func (p *plainLines) Transform(dst, src []byte, atEOF bool) (wrote, read int, err error) {
+	for read < len(src) {
+		r, size := utf8.DecodeRune(src[read:])
+		switch {
+		case len(dst)-wrote < size:
+			return wrote, read, transform.ErrShortDst
+		case r == utf8.RuneError && !atEOF && !utf8.FullRune(src[read:]):
+			return wrote, read, transform.ErrShortSrc
+		// A decoder writes RuneError for bytes that it cannot read. UTF-8 may hold that character itself.
+		case r == 0, r == utf8.RuneError && (size == 1 || p.encoding != defaultEncoding):
+			return wrote, read, &Error{
+				"the text is not " + p.encoding,
+				"save it as UTF-8, or name a data file's encoding, as in --encoding windows-1252 or utf-16le",
+			}
+		case r == '\r':
+			wrote += utf8.EncodeRune(dst[wrote:], '\n')
+		case r == '\n' && p.last == '\r':
+		case r == byteOrderMark && (p.last == '\n' || p.last == byteOrderMark):
+		default:
+			wrote += utf8.EncodeRune(dst[wrote:], r)
+		}
+		p.last, read = r, read+size
+	}
+	return wrote, read, nil
+}

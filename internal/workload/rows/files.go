@@ -1,0 +1,76 @@
+package rows
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/base/disk"
+)
+
+// dataExtensions pick a folder's data from its README, licence and media.
+var dataExtensions = []string{".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".xlsx"}
+
+func extensionOf(path string) string {
+	return filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz"))
+}
+
+// Files returns those that a path stands for, in order: itself, the data files under a folder, or the matches of a
+// pattern. All become inputs of the command, though it may never come to the last.
+func Files(path string) (files []string, err error) {
+	switch info, statErr := os.Stat(path); {
+	case statErr == nil && info.IsDir():
+		files, err = filesUnder(path)
+	case statErr != nil && strings.ContainsAny(path, "*?["):
+		files, _ = filepath.Glob(path) // a broken pattern has no matches either
+		files = slices.DeleteFunc(files, func(file string) bool { return strings.HasPrefix(filepath.Base(file), ".") })
+		if len(files) == 0 {
+			err = fmt.Errorf("no file matches %q; check the path", path)
+		}
+	default:
+		files = []string{path}
+	}
+	slices.SortStableFunc(files, func(a, b string) int { return strings.Compare(padNumbers(a), padNumbers(b)) })
+	disk.NoteInputs(files...)
+	return files, err
+}
+
+var digits = regexp.MustCompile(`\d+`)
+
+// padNumbers makes part-2 sort before part-10.
+func padNumbers(name string) string {
+	return digits.ReplaceAllStringFunc(name, func(number string) string { return fmt.Sprintf("%020s", number) })
+}
+
+func filesUnder(folder string) (files []string, err error) {
+	err = fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		isHidden := strings.ContainsAny(entry.Name()[:1], "._") // Spark begins its own files with _
+		if entry.IsDir() && isHidden {
+			return fs.SkipDir
+		} else if !entry.IsDir() && !isHidden && slices.Contains(dataExtensions, extensionOf(name)) {
+			files = append(files, filepath.Join(folder, name))
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the folder %q (%w); check the path", folder, err)
+	} else if len(files) == 0 {
+		return nil, fmt.Errorf("the folder %q has no file that ends in %s; name a file",
+			folder, strings.Join(dataExtensions, ", "))
+	}
+	for _, file := range files {
+		if extensionOf(file) != extensionOf(files[0]) {
+			return nil, fmt.Errorf("the folder %q has files of several kinds, such as %s and %s; "+
+				"name a file, or a pattern in quotes, such as '%s'", folder, filepath.Base(files[0]), filepath.Base(file),
+				filepath.Join(filepath.Dir(file), "*"+filepath.Ext(file)))
+		}
+	}
+	return files, nil
+}
