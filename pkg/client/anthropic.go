@@ -131,7 +131,7 @@ func (e *event) anthropicContent() error {
 		case "partial_json", "name":
 			return e.callText()
 		case "signature", "data": // signed or redacted thinking is billed in full but not shown in full
-			return e.nonEmpty(&e.withheld)
+			return e.nonEmpty(&e.sealed)
 		case "stop_reason":
 			return e.finishReason()
 		}

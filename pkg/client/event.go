@@ -22,16 +22,16 @@ type event struct {
 }
 
 type facts struct {
-	tool     bool
-	refusal  bool // the text is the model's refusal
-	summary  bool // the reasoning may be only a summary of what was generated
-	withheld bool // reasoning was withheld, in an unknown amount
-	failed   bool
-	final    bool // nothing may follow
-	finish   string
-	results  int // of a batch
-	counts   counts
-	times    ServerTimes
+	tool    bool
+	refusal bool // the text is the model's refusal
+	summary bool // the reasoning may be only a summary of what was generated
+	sealed  bool // reasoning was signed, redacted or encrypted
+	failed  bool
+	final   bool // nothing may follow
+	finish  string
+	results int // of a batch
+	counts  counts
+	times   ServerTimes
 }
 
 // A count is a number that the server may have left out.

@@ -167,7 +167,7 @@ func (e *event) reasoningDetail() error {
 		case "type":
 			kind, err := e.word()
 			e.summary = e.summary || string(kind) == "reasoning.summary"
-			e.withheld = e.withheld || string(kind) == "reasoning.encrypted"
+			e.sealed = e.sealed || string(kind) == "reasoning.encrypted"
 			return err
 		}
 		return e.dec.Skip()

@@ -22,8 +22,8 @@ import (
 // With many slow streams it looks only once a tick, and so wakes up far less often than chunks arrive.
 // Otherwise it waits for the next arrival. It lives for as long as it has sockets.
 type poller struct {
-	epoll  int
-	pacing pacing
+	epoll int
+	ticks tickPolicy
 	// behind is the longest that a chunk of the last round can have waited for its turn, if rounds take a tick or more.
 	behind atomic.Int64
 
@@ -139,7 +139,7 @@ func (p *poller) run() {
 	var betweenPolls time.Duration
 	for began := time.Now(); ; {
 		now := time.Now()
-		if waits := !p.pacing.mayTick(now); waits != (waiter != nil) {
+		if waits := !p.ticks.mayTick(now); waits != (waiter != nil) {
 			waiter = p.setWaiter(waits)
 		}
 		took := now.Sub(began)

@@ -41,16 +41,16 @@ func TestChunksCutAnywhereGiveTheSameBytes(t *testing.T) {
 
 // shareOfTicks plays five seconds of streams, each with a chunk every so many milliseconds, and gives the share of the last two that ticked.
 func shareOfTicks(chunksInReply int, gaps map[int]int) float64 {
-	var p pacing
-	rhythms := map[[2]int]*rhythm{}
+	var p tickPolicy
+	replies := map[[2]int]*replyReads{}
 	ticked := 0
 	for now := range 5000 {
 		for gap, streams := range gaps {
 			for i := now % gap; i < streams; i += gap {
-				r := rhythms[[2]int{gap, i}]
+				r := replies[[2]int{gap, i}]
 				if r == nil {
-					r = new(rhythm)
-					rhythms[[2]int{gap, i}] = r
+					r = new(replyReads)
+					replies[[2]int{gap, i}] = r
 				}
 				if r.add(int64(now)*int64(ms), &p); r.reads == chunksInReply {
 					r.endReply(&p)

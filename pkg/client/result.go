@@ -7,7 +7,7 @@ type Result struct {
 	Sent        time.Time // handed to the transport
 	First       time.Time // arrival of the first output; zero if there was none, or the reply came in one piece
 	FirstAnswer time.Time // arrival of the first output that is not reasoning
-	Last        time.Time // arrival of the last output, or of the finish reason if tokens without text came after it
+	Last        time.Time // arrival of the last output
 	End         time.Time // the stream closed or failed
 
 	// Connect is the time spent opening a connection; zero if one was kept.
@@ -27,19 +27,17 @@ type Result struct {
 	// ToolCalls are set if the request offered [Request.Tools].
 	ToolCalls []ToolCall
 	Usage     Usage
-	Pace      Pace
 	Server    ServerTimes
+	Shape     *Shape // nil if the reply was asked for in one piece
 	Err       *Error // nil on success
 }
 
 // Usage holds the server's own token counts. Nil means that it sent none.
 type Usage struct {
-	Prompt *int // cached tokens included
-	Output *int // reasoning included, also where the server counts it apart
-	Cached *int
-	// Hidden counts output tokens of reasoning that was never streamed.
-	// It is -1 if there were some but their number is unknown.
-	Hidden int
+	Prompt    *int // cached tokens included
+	Output    *int // reasoning included, also where the server counts it apart
+	Cached    *int
+	Reasoning *int
 }
 
 // ServerTimes holds the server's own timings. Zero means that it sent none.

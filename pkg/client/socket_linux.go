@@ -37,11 +37,11 @@ type socket struct {
 	// readErr is what follows the queue.
 	readErr error
 	closed  bool
-	// watched is what the poller waits for, and wantsRoom says that a Write waits.
+	// watched is what the poller waits for, and writeWaits says that a Write waits.
 	watched                     uint32
-	wantsRoom                   bool
+	writeWaits                  bool
 	readDeadline, writeDeadline time.Time
-	rhythm                      rhythm
+	reads                       replyReads
 }
 
 type segment struct {
@@ -84,13 +84,13 @@ func (s *socket) ready(events uint32, in *receiver) {
 		return
 	}
 	if events&^unix.EPOLLIN != 0 {
-		s.wantsRoom = false
+		s.writeWaits = false
 		s.changed.Broadcast()
 	}
 	if events&^unix.EPOLLOUT != 0 && s.readErr == nil {
 		data, stamp, err := in.receive(s.fd)
 		if len(data) > 0 {
-			s.rhythm.add(stamp, &s.poller.pacing)
+			s.reads.add(stamp, &s.poller.ticks)
 			s.deliver(data, stamp)
 		} else if s.readErr = err; err != nil {
 			s.changed.Broadcast()
@@ -119,7 +119,7 @@ func (s *socket) updateWatch() {
 	if s.readErr == nil && len(s.queue) < mostQueued {
 		events |= unix.EPOLLIN
 	}
-	if s.wantsRoom {
+	if s.writeWaits {
 		events |= unix.EPOLLOUT
 	}
 	if events != s.watched {
@@ -223,7 +223,7 @@ func (s *socket) write(p []byte, untilAnswered bool) (written int, err error) {
 		case errno == unix.EAGAIN && untilAnswered && len(s.segments) > 0:
 			return written, io.ErrShortWrite
 		case errno == unix.EAGAIN:
-			s.wantsRoom = true
+			s.writeWaits = true
 			s.updateWatch()
 			if err := s.wait(s.writeDeadline); err != nil {
 				return written, err
@@ -247,7 +247,7 @@ func (s *socket) replied() {
 	if s != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.rhythm.endReply(&s.poller.pacing)
+		s.reads.endReply(&s.poller.ticks)
 	}
 }
 

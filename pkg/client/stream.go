@@ -8,10 +8,15 @@ import (
 
 const (
 	maxEvent = 16 << 20
-	// A reply is endless once it has this many chunks beyond twice its token
-	// limit, or this many bytes beyond 16 KB a token, which leaves room for logprobs.
-	spareChunks = 1024
-	spareBytes  = 64 << 20
+	// A reply is endless once it has this many chunks beyond twice its token limit,
+	// or this many bytes beyond those of its tokens.
+	spareChunks    = 1024
+	spareBytes     = 64 << 20
+	mostTokenBytes = 16 << 10 // with logprobs
+
+	// Memory is set aside for a reply's chunks with its first one. A longer reply grows into more.
+	mostExpectedChunks = 256
+	usualChunkBytes    = 6 // a token of English, and its length
 )
 
 // stream is the state of one reply. This file builds the result from its events.
@@ -23,8 +28,8 @@ type stream struct {
 	mostChunks int
 	// rest is the start of a line. If the body is no stream, it is all of that so far.
 	rest       []byte
-	partial    []byte      // data lines that are not yet a whole event
-	sizes      []chunkSize // of each output chunk
+	partial    []byte // data lines that are not yet a whole event
+	texts      []byte // those of [Shape]
 	notAStream bool
 	ndjson     bool
 	keepText   bool
@@ -33,30 +38,22 @@ type stream struct {
 	final      bool
 	Result
 
-	kind     *RequestKind
-	payload  *Payload
-	event    event
-	summary  bool
-	withheld bool
-	counts   counts
-	text     []byte
-	refused  bool
+	kind    *RequestKind
+	payload *Payload
+	event   event
+	counts  counts
+	text    []byte
+	refused bool
 	// callEvents are those that hold parts of tool calls.
 	callEvents [][]byte
 
-	// What follows, with sizes, is the evidence for the reply's pace.
-	openedAt, finishedAt time.Time // arrival of the first event, and of the finish reason
-	running              runningCount
-	reasoningChunks      int
-	answerStart          int  // the index of the first chunk that is not reasoning
-	answerIsTool         bool // that chunk is of a tool call
-	calledTool           bool
+	shape Shape
 }
 
 func newStream(kind *RequestKind, p *Payload) *stream {
 	return &stream{
 		kind: kind, ndjson: kind.ndjson, payload: p, keepText: p.keepText,
-		bytesLeft: spareBytes + 16<<10*int64(p.maxTokens), mostChunks: 2*p.maxTokens + spareChunks,
+		bytesLeft: spareBytes + mostTokenBytes*int64(p.maxTokens), mostChunks: 2*p.maxTokens + spareChunks,
 	}
 }
 
@@ -88,7 +85,7 @@ func (s *stream) apply(data []byte) error {
 	e := &s.event
 	if e.finish != "" {
 		if s.Finish == "" {
-			s.finishedAt = s.now
+			s.shape.Finished = s.now
 		}
 		if finishError(s.Finish) == nil { // a gateway may add its own "stop" to a reply that was aborted
 			s.Finish = e.finish
@@ -97,14 +94,14 @@ func (s *stream) apply(data []byte) error {
 	if e.failed || s.isError {
 		return eventError(data)
 	}
-	if s.openedAt.IsZero() {
-		s.openedAt = s.now
+	if s.shape.Opened.IsZero() {
+		s.shape.Opened = s.now
 	}
 	isOutput := len(e.text) > 0 || e.tool || len(e.thought) > 0
 	if isOutput {
 		s.output(e)
 	}
-	s.running.add(e.counts.output, isOutput, s.now)
+	s.shape.Running.add(e.counts.output.n, isOutput, s.now)
 	if s.keepText {
 		s.text = append(s.text, e.text...)
 	}
@@ -118,17 +115,17 @@ func (s *stream) apply(data []byte) error {
 	s.final = s.final || e.final
 	s.refused = s.refused || e.refusal
 	s.Reasoned = s.Reasoned || len(e.thought) > 0
-	s.summary = s.summary || e.summary
-	s.withheld = s.withheld || e.withheld
+	s.shape.Summarised = s.shape.Summarised || e.summary
+	s.shape.Sealed = s.shape.Sealed || e.sealed
 	return nil
 }
 
 func (s *stream) output(e *event) {
 	if s.Chunks == 0 {
-		room := min(s.payload.maxTokens, 256)
+		expected := min(s.payload.maxTokens, mostExpectedChunks)
 		s.First = s.now
-		s.Gaps = make([]time.Duration, 0, room)
-		s.sizes = make([]chunkSize, 0, room)
+		s.Gaps = make([]time.Duration, 0, expected)
+		s.texts = make([]byte, 0, expected*usualChunkBytes)
 	} else {
 		s.Gaps = append(s.Gaps, s.now.Sub(s.Last))
 	}
@@ -136,20 +133,20 @@ func (s *stream) output(e *event) {
 	switch {
 	case len(text) == 0 && !e.tool:
 		text = e.thought
-		s.reasoningChunks++
-	case s.Chunks == s.reasoningChunks:
+		s.shape.ReasoningChunks++
+	case s.Chunks == s.shape.ReasoningChunks:
 		s.FirstAnswer = s.now
-		s.answerStart = s.Chunks
-		s.answerIsTool = e.tool
+		s.shape.AnswerStart = s.Chunks
+		s.shape.AnswerIsTool = e.tool
 	}
 	if e.tool {
-		text, s.calledTool = e.call, true
+		text, s.shape.CalledTool = e.call, true
 	}
 	s.addChunk(text)
 }
 
 func (s *stream) addChunk(text []byte) {
-	s.sizes = append(s.sizes, measureText(text))
+	s.texts = appendText(s.texts, text)
 	s.Last = s.now
 	s.Chunks++
 }
@@ -157,6 +154,9 @@ func (s *stream) addChunk(text []byte) {
 // finish settles the outcome, given how reading ended.
 func (s *stream) finish(ctx context.Context, err error) {
 	s.Text, s.Usage = string(s.text), s.usage()
+	if !s.payload.whole {
+		s.shape.texts, s.Shape = s.texts, &s.shape
+	}
 	var named *Error
 	isNamed := errors.As(err, &named)
 	switch {
@@ -167,8 +167,8 @@ func (s *stream) finish(ctx context.Context, err error) {
 		s.Err = &Error{Kind: KindRefused, Message: "the model refused"}
 	case s.Finish != "":
 		// The finish reason decides, however the connection ended.
-		if s.Err = finishError(s.Finish); s.Err == nil {
-			s.Pace = s.pace()
+		s.Err = finishError(s.Finish)
+		if s.Err == nil {
 			s.ToolCalls = toolCalls(s.callEvents)
 		}
 	case errors.Is(context.Cause(ctx), errTimeout) && !s.final:
@@ -193,16 +193,10 @@ func (s *stream) usage() Usage {
 	if c.output.n == 0 && s.Chunks > 0 {
 		c.output.set = false // output came, so this zero is a placeholder
 	}
-	u := Usage{Prompt: c.prompt.pointer(), Output: c.output.pointer(), Cached: c.cached.pointer()}
-	switch {
-	case s.payload.whole: // no token was streamed, so none was kept back
-	case s.withheld && (s.Reasoned || !c.reasoning.set), s.summary && c.reasoning.n > 0:
-		u.Hidden = -1
-	// More chunks than the answer has tokens mean that the reasoning came as ordinary text.
-	case !s.Reasoned && s.Chunks <= c.output.n-c.reasoning.n+2:
-		u.Hidden = c.reasoning.n
+	return Usage{
+		Prompt: c.prompt.pointer(), Output: c.output.pointer(), Cached: c.cached.pointer(),
+		Reasoning: c.reasoning.pointer(),
 	}
-	return u
 }
 
 func (c count) pointer() *int {

@@ -134,7 +134,6 @@ func TestCaptures(t *testing.T) {
 		}
 		assert.Equal(t, want, see(got), name)
 		assert.Equal(t, strings.Contains(name, "reasoning"), got.Reasoned, name)
-		assert.Zero(t, got.Usage.Hidden, name)
 	}
 }
 
@@ -242,20 +241,6 @@ func TestUsageIsReadWhereverItComes(t *testing.T) {
 		got := see(replay(Chat, []byte(body)))
 		assert.Equal(t, []int{4, 10}, []int{got.prompt, got.output}, body)
 	}
-}
-
-func TestHiddenReasoning(t *testing.T) {
-	usage := `data: {"usage":{"completion_tokens":50,"completion_tokens_details":{"reasoning_tokens":40}}}` + "\n\n"
-	assert.Equal(t, 40, replay(Chat, []byte(text("a")+finish+usage)).Usage.Hidden)
-	assert.Equal(t, 0, replay(Chat, []byte(strings.Repeat(text("a"), 50)+finish+usage)).Usage.Hidden, "it came as text")
-	streamed := `data: {"choices":[{"delta":{"reasoning":"hm"}}]}` + "\n\n"
-	assert.Equal(t, 0, replay(Chat, []byte(streamed+finish+usage)).Usage.Hidden)
-	summary := `data: {"delta":"hm","type":"response.reasoning_summary_text.delta"}
-data: {"type":"response.incomplete","response":{"usage":{"output_tokens":50,"output_tokens_details":{"reasoning_tokens":40}}}}`
-	assert.Equal(t, -1, replay(Responses, []byte(summary)).Usage.Hidden)
-	signed := `data: {"type":"content_block_delta","delta":{"type":"signature_delta","signature":"abc"}}
-data: {"type":"message_stop"}`
-	assert.Equal(t, -1, replay(Anthropic, []byte(signed)).Usage.Hidden)
 }
 
 func TestContentMayBeAListOfParts(t *testing.T) {

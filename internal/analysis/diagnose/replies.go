@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/analysis/withheld"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/client"
@@ -50,10 +51,10 @@ func blocks(_ *results.Method, l level) string {
 }
 
 var whyNoITL = map[string]string{
-	client.WithheldReasoning: "their reasoning was hidden or summarised, and the answer alone could not be timed",
-	client.WithheldToolCall:  "a tool parser kept back an unknown number of their tokens",
-	client.WithheldBlocks:    "most of their text came in one block",
-	client.WithheldUnseen:    "the server counted more tokens than it streamed, and did not say when it made them",
+	withheld.Reasoning: "their reasoning was hidden or summarised, and the answer alone could not be timed",
+	withheld.ToolCall:  "a tool parser kept back an unknown number of their tokens",
+	withheld.Blocks:    "most of their text came in one block",
+	withheld.Unseen:    "the server counted more tokens than it streamed, and did not say when it made them",
 }
 
 func noITL(_ *results.Method, l level) string {

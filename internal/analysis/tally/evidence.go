@@ -1,8 +1,8 @@
 package tally
 
 import (
+	"github.com/loadtest/loadtest/internal/analysis/withheld"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -87,10 +87,10 @@ func (c *evidenceCounter) add(r *stats.Record) {
 	count(&c.Cut, r.PromptCut)
 	itl, timed := r.ITL()
 	count(&c.Long, r.AskedOutput > 0 && r.OutputTokens-max(0, r.HiddenTokens) > r.AskedOutput*11/10+3)
-	count(&c.InBlocks, timed && r.Withheld == client.WithheldBlocks)
+	count(&c.InBlocks, timed && r.Withheld == withheld.Blocks)
 	// A record of an earlier release has no mark for a buffered reply.
-	count(&c.Buffered, r.Withheld == client.WithheldBuffered || timed && r.Chunks >= 4 && itl.Ms() < 0.05)
-	if !timed && r.Withheld != "" && r.Withheld != client.WithheldBuffered {
+	count(&c.Buffered, r.Withheld == withheld.Buffered || timed && r.Chunks >= 4 && itl.Ms() < 0.05)
+	if !timed && r.Withheld != "" && r.Withheld != withheld.Buffered {
 		if c.NoITL == nil {
 			c.NoITL = map[string]int{}
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/analysis/withheld"
 	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/pkg/client"
@@ -40,7 +41,8 @@ func (r recorder) record(request level.Request, reply level.Reply, p *client.Pay
 	if reply.Outcome != stats.Unsent {
 		reply.Sent = r.atIfAny(res.Sent)
 	}
-	reply.First, reply.Last, reply.End = r.atIfAny(res.First), r.atIfAny(res.Last), r.at(res.End)
+	found := withheld.Find(res)
+	reply.First, reply.Last, reply.End = r.atIfAny(res.First), r.atIfAny(found.Last), r.at(res.End)
 	reply.Chunks = res.Chunks
 	reply.PromptTokens, reply.CachedTokens, reply.OutputTokens = res.Usage.Prompt, res.Usage.Cached, res.Usage.Output
 	if len(res.Gaps) > 0 {
@@ -55,7 +57,7 @@ func (r recorder) record(request level.Request, reply level.Reply, p *client.Pay
 	rec.ReadLag = stats.Time(res.ReadLag)
 	rec.Resent = res.Resent
 	rec.ToolCalls = len(res.ToolCalls)
-	rec.HiddenTokens = res.Usage.Hidden
+	rec.HiddenTokens = found.Hidden
 	rec.Server = stats.ServerTimes{
 		Queue: stats.Time(res.Server.Queue), Load: stats.Time(res.Server.Load), Prefill: stats.Time(res.Server.Prefill),
 		Decode: stats.Time(res.Server.Decode), Total: stats.Time(res.Server.Total),
@@ -65,7 +67,7 @@ func (r recorder) record(request level.Request, reply level.Reply, p *client.Pay
 		rec.FinishReason = r.gate.Message(res.Finish, p.JSON())
 	}
 	if res.Err == nil {
-		r.setPace(rec, res.Pace)
+		r.setStretch(rec, found.Stretch)
 	} else if reply.Outcome != stats.Cancelled {
 		r.setError(rec, p, res.Err)
 	}
@@ -100,9 +102,9 @@ func (r recorder) setError(rec *stats.Record, p *client.Payload, err *client.Err
 	}
 }
 
-// setPace saves the stretch over which ITL is taken, where the record's other fields do not imply it.
-func (r recorder) setPace(rec *stats.Record, p client.Pace) {
-	rec.Withheld = p.Withheld
+// setStretch saves the stretch over which ITL is taken, where the record's other fields do not imply it.
+func (r recorder) setStretch(rec *stats.Record, p withheld.Stretch) {
+	rec.Withheld = p.How
 	_, hasITL := rec.ITL()
 	if p.Tokens == 0 {
 		if hasITL {

@@ -75,17 +75,17 @@ func (r *reply) sendNext(gap time.Duration) {
 const (
 	// With a shorter gap, one stream's wait would hold up another's token.
 	leastPacedGap = 5 * time.Millisecond
-	mostPaced     = 1 << 15
+	mostWaiting   = 1 << 15
 )
 
-// pace sends the later tokens of all replies, which is far cheaper than to wake a goroutine for each.
+// sendLaterTokens sends the later tokens of all replies, which is far cheaper than to wake a goroutine for each.
 // They all have the same gap, so taking them in turn takes them in order of time.
-func (s *server) pace() {
-	for r := range s.paced {
+func (s *server) sendLaterTokens() {
+	for r := range s.waiting {
 		if r.sendNext(s.Gap); r.over() {
 			close(r.done)
 		} else {
-			s.paced <- r
+			s.waiting <- r
 		}
 		runtime.Gosched() // a first token may be due
 	}
@@ -109,8 +109,8 @@ func (s *server) generate(send sender, f framing, body []byte, arrived time.Time
 	time.Sleep(time.Until(r.due))
 	r.last, r.err = send(opening)
 	first := r.last
-	if !r.over() && s.paced != nil && len(s.paced) < mostPaced {
-		s.paced <- r
+	if !r.over() && s.waiting != nil && len(s.waiting) < mostWaiting {
+		s.waiting <- r
 		<-r.done
 	}
 	for !r.over() {

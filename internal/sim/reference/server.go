@@ -41,8 +41,8 @@ type Truth struct {
 
 type server struct {
 	Script
-	// paced holds the replies that wait for their next token, the earliest first.
-	paced chan *reply
+	// waiting holds the replies that wait for their next token, the earliest first.
+	waiting chan *reply
 
 	mu                  sync.Mutex
 	truth               Truth
@@ -59,8 +59,8 @@ func serve(l net.Listener, script Script) {
 		return
 	}
 	if script.Gap >= leastPacedGap {
-		s.paced = make(chan *reply, 2*mostPaced)
-		go s.pace()
+		s.waiting = make(chan *reply, 2*mostWaiting)
+		go s.sendLaterTokens()
 	}
 	for {
 		c, err := l.Accept()

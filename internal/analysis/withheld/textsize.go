@@ -1,4 +1,4 @@
-package client
+package withheld
 
 import (
 	"unicode"
@@ -54,8 +54,9 @@ func measureText(text []byte) chunkSize {
 			}
 		}
 		// A word may take one mark before it and digits after it, as in "_id2".
-		continues := class == previous || previous == mark && length == 1 && class == letter || previous == letter && class == digit
-		if !continues {
+		afterMark := previous == mark && length == 1 && class == letter
+		afterWord := previous == letter && class == digit
+		if class != previous && !afterMark && !afterWord {
 			if previous != space {
 				tokens += max(1, inRun)
 			}
@@ -72,10 +73,13 @@ func measureText(text []byte) chunkSize {
 		tokens += max(1, inRun)
 	}
 
-	const longestToken = 2.5 // by the estimate above
+	const (
+		longestToken    = 2.5 // by the estimate above
+		tokenizerSpread = 0.3 // the share by which a small vocabulary may need more than that estimate
+	)
 	switch {
 	case runs > 1 || tokens > longestToken:
-		return chunkSize{likely: tokens, spare: 0.3*tokens + float32(nonASCII)/2}
+		return chunkSize{likely: tokens, spare: tokenizerSpread*tokens + float32(nonASCII)/2}
 	case previous == ideograph && nonASCII >= 3:
 		return chunkSize{likely: 1, spare: float32(nonASCII - 1)}
 	case nonASCII == 1 && characters <= 2: // a character that the vocabulary lacks takes a token for each byte

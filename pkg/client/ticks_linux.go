@@ -18,52 +18,55 @@ const (
 	quickGap, quickRun = 4 * tick, 8
 	// A reply of fewer reads is short. One of more lasts over 100 ticks, so a tick at its end is under 1% of it.
 	fewestReads = 32
+	// Ticks put up with one short reply in so many.
+	repliesPerShort = 10
 	// With fewer reads in a tick, there is little to save.
 	leastReadsInTick = 3
 
 	window = 100 * time.Millisecond
-	// wary is how long ticks stay off after a sign against them.
-	wary = time.Second
+	// offTime is how long ticks stay off after a sign against them.
+	offTime = time.Second
 )
 
-// pacing is what a poller has seen in the present window.
-type pacing struct {
+// tickPolicy decides by what a poller has seen in the present window.
+type tickPolicy struct {
 	// These two are also counted from other goroutines.
 	replies, shortReplies atomic.Int64
 
 	reads           int
 	sawFast         bool
-	began, waryTill time.Time
+	began, offUntil time.Time
 	ticking         bool
 }
 
 // mayTick is asked before each wait.
-func (p *pacing) mayTick(now time.Time) bool {
+func (p *tickPolicy) mayTick(now time.Time) bool {
 	if p.sawFast {
-		p.sawFast, p.ticking, p.waryTill = false, false, now.Add(wary)
+		p.sawFast, p.ticking, p.offUntil = false, false, now.Add(offTime)
 	}
 	elapsed := now.Sub(p.began)
 	if elapsed < window {
 		return p.ticking
 	}
-	if replies, short := p.replies.Swap(0), p.shortReplies.Swap(0); 10*short > replies {
-		p.waryTill = now.Add(wary)
+	if replies, short := p.replies.Swap(0), p.shortReplies.Swap(0); repliesPerShort*short > replies {
+		p.offUntil = now.Add(offTime)
 	}
-	p.ticking = now.After(p.waryTill) && int64(p.reads) >= leastReadsInTick*int64(elapsed/tick)
+	p.ticking = now.After(p.offUntil) && int64(p.reads) >= leastReadsInTick*int64(elapsed/tick)
 	p.began, p.reads = now, 0
 	return p.ticking
 }
 
-// rhythm is how one socket's reply arrives.
-type rhythm struct {
+// replyReads is how one socket's reply arrives.
+type replyReads struct {
 	last         int64
 	reads, quick int
 }
 
-func (r *rhythm) add(stamp int64, p *pacing) {
+func (r *replyReads) add(stamp int64, p *tickPolicy) {
 	r.reads++
 	p.reads++
-	if r.quick++; time.Duration(stamp-r.last) >= quickGap {
+	r.quick++
+	if time.Duration(stamp-r.last) >= quickGap {
 		r.quick = 0
 	}
 	r.last = stamp
@@ -71,10 +74,10 @@ func (r *rhythm) add(stamp int64, p *pacing) {
 	p.sawFast = p.sawFast || r.quick >= quickRun
 }
 
-func (r *rhythm) endReply(p *pacing) {
+func (r *replyReads) endReply(p *tickPolicy) {
 	p.replies.Add(1)
 	if r.reads < fewestReads {
 		p.shortReplies.Add(1)
 	}
-	*r = rhythm{}
+	*r = replyReads{}
 }
