@@ -22,7 +22,7 @@ import (
 	"github.com/loadtest/loadtest/internal/experiment/probes"
 	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/model/fit"
-	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/text"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -173,7 +173,7 @@ func (a *App) fitLive(ctx context.Context, s *scenario.Scenario, deadline time.T
 func (a *App) showFit(doc *results.Fit, o fitOptions) error {
 	doc.Answer = judge.Fit(doc)
 	path, err := store.WriteFit(o.out, doc)
-	report.FitWarnings(a.Stderr, doc)
+	text.FitWarnings(a.Stderr, doc)
 	if err == nil && o.out != "" && path != o.out {
 		a.complain(fmt.Errorf("%s is kept, since the new fit is no better; that is saved as %s", o.out, path))
 	}
@@ -181,7 +181,7 @@ func (a *App) showFit(doc *results.Fit, o fitOptions) error {
 	if o.asJSON || err != nil {
 		err = errors.Join(err, results.Encode(a.Stdout, doc))
 	} else {
-		err = report.Fit(a.Stdout, doc, path)
+		err = text.Fit(a.Stdout, doc, path)
 	}
 	return cmp.Or(err, exitOf(false, true, doc.Answer))
 }

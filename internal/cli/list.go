@@ -9,7 +9,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
-	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/text"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 )
@@ -46,12 +46,12 @@ func (a *App) listCommand() *cobra.Command {
 				}
 			}
 			if asJSON {
-				return results.Encode(a.Stdout, report.Listing(runs))
+				return results.Encode(a.Stdout, text.Listing(runs))
 			} else if runs == nil {
 				_, err := fmt.Fprintf(a.Stderr, "no saved runs under %s\n", human.Line(append(dirs, "results")[0]))
 				return err
 			}
-			return report.List(a.Stdout, report.Listing(runs))
+			return text.List(a.Stdout, text.Listing(runs))
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON in place of the lines")

@@ -7,7 +7,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/experiment/probe"
 	"github.com/loadtest/loadtest/internal/live"
-	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/text"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
@@ -36,7 +36,7 @@ func (a *App) probeCommand() *cobra.Command {
 			case asJSON:
 				return cmp.Or(err, results.Encode(a.Stdout, found))
 			}
-			return cmp.Or(err, report.Probe(a.Stdout, found))
+			return cmp.Or(err, text.Probe(a.Stdout, found))
 		}),
 	}
 	f := scenario.NewFlags("Probe")

@@ -20,8 +20,8 @@ import (
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
 	"github.com/loadtest/loadtest/internal/profile/gguf"
+	"github.com/loadtest/loadtest/internal/profile/report"
 	"github.com/loadtest/loadtest/internal/profile/trace"
-	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -171,13 +171,13 @@ func (o *profiling) gather(ctx context.Context) (profiles []*profile.Profile, er
 
 func (o *profiling) show(profiles []*profile.Profile) (err error) {
 	if o.html != "" {
-		if err = disk.Replace(o.html, func(w io.Writer) error { return report.ProfileHTML(w, profiles) }); err != nil {
+		if err = disk.Replace(o.html, func(w io.Writer) error { return report.HTML(w, profiles) }); err != nil {
 			err, o.html = fmt.Errorf("the page cannot be written (%w); name another file with --html", err), ""
 		}
 	}
-	report.ProfileWarnings(o.Stderr, profiles)
+	report.Warnings(o.Stderr, profiles)
 	if o.json {
 		return cmp.Or(results.Encode(o.Stdout, profile.Document(profiles)), err)
 	}
-	return cmp.Or(report.ProfileText(o.Stdout, profiles, o.top, o.html), err)
+	return cmp.Or(report.Text(o.Stdout, profiles, o.top, o.html), err)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/pipeline"
-	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/text"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -99,7 +99,7 @@ func (a *App) measure(cmd *cobra.Command, job pipeline.Job, idle ...scenario.Idl
 		if err != nil {
 			return err
 		}
-		return report.Preview(a.Stdout, preview)
+		return text.Preview(a.Stdout, preview)
 	}
 	job.Env, job.Measured = a.env(job.Output.Quiet)
 	defer job.Measured() // it closes the view, also if no run began
@@ -149,7 +149,7 @@ func (a *App) env(quiet bool) (env level.Env, closeView func()) {
 			return 80, 24
 		}
 	}
-	view := report.NewLive(a.Stderr, size, a.Getenv("NO_COLOR") == "")
+	view := text.NewLive(a.Stderr, size, a.Getenv("NO_COLOR") == "")
 	env.Say, env.Progress = view.Say, view.Show
 	return env, view.Close
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/experiment/selftest"
-	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/text"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/sim/reference"
@@ -38,7 +38,7 @@ func (a *App) selftestCommand() *cobra.Command {
 			if asJSON {
 				return cmp.Or(results.Encode(a.Stdout, found), err)
 			}
-			return cmp.Or(report.Selftest(a.Stdout, found), err)
+			return cmp.Or(text.Selftest(a.Stdout, found), err)
 		}),
 	}
 	f := scenario.NewFlags("Selftest")

@@ -7,7 +7,8 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/pages"
+	"github.com/loadtest/loadtest/internal/report/text"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 )
@@ -38,7 +39,7 @@ func (o ComparisonOutput) Check() error {
 // Show writes every output, even if one of them fails. dir, if set, gets the document and the page.
 func (o ComparisonOutput) Show(r *results.Comparison, base, next []*store.Saved, dir string) error {
 	var errs []error
-	page := func(w io.Writer) error { return report.CompareHTML(w, r, Documents(base), Documents(next)) }
+	page := func(w io.Writer) error { return pages.Comparison(w, r, Documents(base), Documents(next)) }
 	if dir != "" {
 		errs = append(errs,
 			store.WriteJSON(filepath.Join(dir, store.ComparisonFile), r),
@@ -50,7 +51,7 @@ func (o ComparisonOutput) Show(r *results.Comparison, base, next []*store.Saved,
 	if o.JSON {
 		errs = append(errs, results.Encode(o.Stdout, r))
 	} else if o.HTML != "-" {
-		errs = append(errs, report.Compare(o.Stdout, r, dir, o.Markdown))
+		errs = append(errs, text.Comparison(o.Stdout, r, dir, o.Markdown))
 	}
 	return errors.Join(errs...)
 }

@@ -13,8 +13,10 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/exports"
+	"github.com/loadtest/loadtest/internal/report/pages"
 	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/report/svg"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 )
@@ -32,13 +34,13 @@ func (o *Output) allExports() []*export {
 	return []*export{
 		{flag: "html", example: "report.html", usage: "write the page of charts to `FILE`; several runs overlay", write: o.writeHTML},
 		{flag: "junit", example: "slos.xml", usage: "write the SLOs to `FILE` as JUnit XML", write: func(w io.Writer, saved []*store.Saved) error {
-			return report.JUnit(w, Documents(saved)...)
+			return exports.JUnit(w, Documents(saved)...)
 		}},
 		{flag: "requests-csv", example: "requests.csv", usage: "write a row per request to `FILE`", records: true, write: func(w io.Writer, saved []*store.Saved) error {
-			return report.RequestsCSV(w, saved...)
+			return exports.RequestsCSV(w, saved...)
 		}},
 		{flag: "hdr-log", example: "run.hlog", usage: "write HdrHistogram's interval log to `FILE`", records: true, write: func(w io.Writer, saved []*store.Saved) error {
-			return report.HDRLog(w, saved[0])
+			return exports.HDRLog(w, saved[0])
 		}},
 	}
 }
@@ -57,9 +59,9 @@ func (o *Output) writeHTML(w io.Writer, saved []*store.Saved) error {
 		return err
 	}
 	if o.sweep != nil {
-		return report.SweepHTML(w, o.sweep, sketches...)
+		return pages.Sweep(w, o.sweep, sketches...)
 	}
-	return report.HTML(w, sketches...)
+	return pages.Runs(w, sketches...)
 }
 
 // sketchesOf reads the records again only of the runs that were not sketched as they went.
@@ -101,7 +103,7 @@ func (o *Output) saveSVGs(saved []*store.Saved) error {
 	}
 	sketches, err := o.sketchesOf(saved)
 	if err == nil {
-		err = report.SaveSVGs(o.svg, sketches...)
+		err = svg.Save(o.svg, sketches...)
 	}
 	if err != nil {
 		return fmt.Errorf("--svg: %w", err)

@@ -11,8 +11,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/exports"
+	"github.com/loadtest/loadtest/internal/report/pages"
 	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/report/text"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -37,7 +39,7 @@ type Output struct {
 
 	// listen is the address for Prometheus, and exporter is set once that is served.
 	listen   string
-	exporter *report.Exporter
+	exporter *exports.Prometheus
 }
 
 const csvByLabel = "results/LABEL.csv"
@@ -122,9 +124,9 @@ func (o *Output) checkCSV() error {
 	err := store.ReserveFile("csv", o.csv, "levels.csv", "")
 	// To add to a file that is there, its folder need not be writable.
 	if _, missing := os.Stat(o.csv); missing == nil && exit.Code(err) != exit.Usage {
-		err = report.CheckCSV(o.csv)
+		err = exports.CheckCSV(o.csv)
 	}
-	if errors.Is(err, report.ErrForeignCSV) {
+	if errors.Is(err, exports.ErrForeignCSV) {
 		return exit.With(exit.Usage, err)
 	}
 	return err
@@ -146,7 +148,7 @@ func (o *Output) SavePage(saved *store.Saved) error {
 		return nil
 	}
 	own := slices.IndexFunc(o.sketches, func(s *sketch.Run) bool { return s.Run == saved.Run })
-	if err := report.SaveHTML(saved.Dir, o.sketches[own]); err != nil {
+	if err := pages.Save(saved.Dir, o.sketches[own]); err != nil {
 		return fmt.Errorf("the run is saved, but not its page (%w); make one with loadtest report --html", err)
 	}
 	return nil
@@ -156,14 +158,14 @@ func (o *Output) SavePage(saved *store.Saved) error {
 func (o *Output) export(saved []*store.Saved) (errs []error) {
 	// Files come first, since a reader of standard output may keep us waiting.
 	if o.csv != "" && o.csv != "-" {
-		errs = append(errs, report.AppendCSV(o.csv, Documents(saved)...))
+		errs = append(errs, exports.AppendCSV(o.csv, Documents(saved)...))
 	}
 	errs = append(errs, o.saveSVGs(saved))
 	for _, e := range o.asked() {
 		errs = append(errs, e.save(o.Stdout, saved))
 	}
 	if o.csv == "-" {
-		errs = append(errs, report.CSV(o.Stdout, Documents(saved)...))
+		errs = append(errs, exports.CSV(o.Stdout, Documents(saved)...))
 	}
 	return errs
 }
@@ -172,7 +174,7 @@ func (o *Output) export(saved []*store.Saved) (errs []error) {
 func (o *Output) Show(saved ...*store.Saved) error {
 	errs, runs := o.export(saved), Documents(saved)
 	for i, s := range saved {
-		report.Warnings(o.Stderr, s.Run, len(saved) > 1)
+		text.Warnings(o.Stderr, s.Run, len(saved) > 1)
 		switch {
 		case o.json:
 			errs = append(errs, results.Encode(o.Stdout, s.Run))
@@ -180,11 +182,11 @@ func (o *Output) Show(saved ...*store.Saved) error {
 			if i > 0 {
 				_, _ = fmt.Fprintln(o.Stdout)
 			}
-			errs = append(errs, report.Text(o.Stdout, s.Run, s.Dir, o.markdown))
+			errs = append(errs, text.Run(o.Stdout, s.Run, s.Dir, o.markdown))
 		}
 	}
 	if o.PrintsTable() {
-		errs = append(errs, report.Spread(o.Stdout, runs, o.markdown))
+		errs = append(errs, text.Spread(o.Stdout, runs, o.markdown))
 	}
 	return errors.Join(errs...)
 }

@@ -7,9 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/document"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/level"
-	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/exports"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -27,14 +28,14 @@ func (o *Output) servePrometheus() (stop func(), err error) {
 	if err != nil {
 		return nil, exit.Errorf(exit.Usage, "--prometheus-listen: cannot listen on %q (%w); try 127.0.0.1:9464, or :9464 for every interface", o.listen, err)
 	}
-	o.exporter = report.NewExporter()
+	o.exporter = exports.NewPrometheus()
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", o.exporter.Handler())
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) }) // it ends only when it is closed
 	if !o.Quiet {
-		var line report.Page
+		var line document.Terminal
 		line.Text("serving Prometheus metrics at http://%s/metrics", listener.Addr())
 		_ = line.Print(o.Stderr)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/live"
-	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/report/text"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -217,7 +217,7 @@ func (j *SweepJob) conclude() error {
 	if out.json {
 		errs = append(errs, results.Encode(out.Stdout, j.doc))
 	} else if out.PrintsTable() {
-		errs = append(errs, report.Sweep(out.Stdout, j.doc, Documents(all), j.dir, out.markdown))
+		errs = append(errs, text.Sweep(out.Stdout, j.doc, Documents(all), j.dir, out.markdown))
 	}
 	return errors.Join(errs...)
 }

@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/base/document"
+
 	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-func trialTable(run *results.Run) Table {
-	t := Table{Header: []string{"Trial", "Verdict", "rate", "requests", "time", "TTFT p95", "ITL p95", "within SLOs"}, Text: 2}
+func TrialTable(run *results.Run) document.Table {
+	t := document.Table{Header: []string{"Trial", "Verdict", "rate", "requests", "time", "TTFT p95", "ITL p95", "within SLOs"}, Text: 2}
 	first, second := func(l *results.Level) *float64 { return l.TTFT.P95 }, func(l *results.Level) *float64 { return l.ITL.P95 }
 	if !run.Method.Streams() {
 		t.Header[5], t.Header[6] = "E2E p50", "E2E p95"
@@ -27,7 +29,7 @@ func trialTable(run *results.Run) Table {
 			}
 		}
 		t.Rows = append(t.Rows, []string{
-			loadName(l.Load), trialVerdict(trial), number(trial.Rate), human.Count(l.Requests.Sent), human.Ms(l.Duration * 1000), ms(first(l)), ms(second(l)), or(worst, human.Percent),
+			LoadName(l.Load), TrialVerdict(trial), human.MaybeNumber(trial.Rate), human.Count(l.Requests.Sent), human.Ms(l.Duration * 1000), human.MaybeMs(first(l)), human.MaybeMs(second(l)), human.Maybe(worst, human.Percent),
 		})
 	}
 	if run.Capacity.By == "rate" {
@@ -41,12 +43,12 @@ func trialTable(run *results.Run) Table {
 	return t
 }
 
-func trialVerdict(t results.Trial) string {
+func TrialVerdict(t results.Trial) string {
 	return cmp.Or(map[string]string{results.TrialExploring: "first look", results.TrialBacklog: "backlog grew", results.TrialRateLimit: "rate limit"}[t.Verdict], t.Verdict)
 }
 
-// bracketLevels lists the level that a search's answer is about, and then the lightest that missed, if that is another.
-func bracketLevels(run *results.Run) (levels []*results.Level) {
+// BracketLevels lists the level that a search's answer is about, and then the lightest that missed, if that is another.
+func BracketLevels(run *results.Run) (levels []*results.Level) {
 	_, failed := run.Bracket()
 	for _, l := range []*results.Level{judge.Deciding(run), failed} {
 		if l != nil && !slices.Contains(levels, l) {

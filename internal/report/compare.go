@@ -2,9 +2,6 @@ package report
 
 import (
 	"fmt"
-	"io"
-	"path/filepath"
-	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
@@ -16,7 +13,7 @@ type loadChanges struct {
 	Changes []results.Change
 }
 
-func changesByLoad(r *results.Comparison) (loads []loadChanges) {
+func ChangesByLoad(r *results.Comparison) (loads []loadChanges) {
 	for i, c := range r.Changes {
 		if i == 0 || c.Level != r.Changes[i-1].Level {
 			loads = append(loads, loadChanges{Load: c.Load})
@@ -27,10 +24,10 @@ func changesByLoad(r *results.Comparison) (loads []loadChanges) {
 	return loads
 }
 
-var changeHeader = []string{"", "base", "new", "ratio", "likely range", "verdict"}
+var ChangeHeader = []string{"", "base", "new", "ratio", "likely range", "verdict"}
 
-func changeCells(c results.Change) []string {
-	format := func(figure *float64) string { return or(figure, c.Unit.Format) }
+func ChangeCells(c results.Change) []string {
+	format := func(figure *float64) string { return human.Maybe(figure, c.Unit.Format) }
 	verdict := c.Verdict
 	switch {
 	case !c.Gates:
@@ -38,15 +35,15 @@ func changeCells(c results.Change) []string {
 	case verdict == results.Worse:
 		verdict = "WORSE"
 	}
-	return []string{c.Name, format(c.Base), format(c.New), or(c.Ratio, ratio), likelyRange(c), verdict}
+	return []string{c.Name, format(c.Base), format(c.New), human.Maybe(c.Ratio, ratio), likelyRange(c), verdict}
 }
 
-func comparisonTitle(r *results.Comparison) string {
-	return r.New + when(r.NewPredicted, " (PREDICTED)") + " against " + r.Base + when(r.BasePredicted, " (PREDICTED)")
+func ComparisonTitle(r *results.Comparison) string {
+	return r.New + human.When(r.NewPredicted, " (PREDICTED)") + " against " + r.Base + human.When(r.BasePredicted, " (PREDICTED)")
 }
 
-// design says what the ranges rest on.
-func design(r *results.Comparison) string {
+// Design says what the ranges rest on.
+func Design(r *results.Comparison) string {
 	switch r.Design {
 	case results.Alternating:
 		return fmt.Sprintf("The two servers took turns, in %d blocks each, and the ranges come from how the pairs of blocks differ.", r.Blocks)
@@ -70,30 +67,4 @@ func likelyRange(c results.Change) string {
 		return "at most " + ratio(*c.High)
 	}
 	return "too few to tell"
-}
-
-// Compare writes a comparison. dir is where it is saved, if it is.
-func Compare(w io.Writer, r *results.Comparison, dir string, markdown bool) error {
-	d := newDocument(markdown)
-	d.Heading(comparisonTitle(r))
-	for _, load := range changesByLoad(r) {
-		t := Table{Header: changeHeader}
-		for _, c := range load.Changes {
-			t.Rows = append(t.Rows, changeCells(c))
-		}
-		d.Blank()
-		d.Text("%s", load.Load)
-		d.Table(t)
-	}
-	d.Blank()
-	d.Field("Method", design(r))
-	for _, note := range r.Notes {
-		d.Field("Note", note)
-	}
-	d.Field("Note", when(slices.ContainsFunc(r.Changes, func(c results.Change) bool { return !c.Gates }),
-		"Verdicts in brackets are outside --metric, and do not count."))
-	d.Field("Saved", dir)
-	d.Field("Charts", when(dir != "", "%s", filepath.Join(dir, PageFile)))
-	d.Answer(r.Answer)
-	return d.Print(w)
 }

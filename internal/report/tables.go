@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/base/document"
+
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -12,30 +14,30 @@ import (
 
 // This file lays out the figures of a run as tables.
 
-func metricTable(l *results.Level) Table {
-	t := Table{Header: []string{"", "p50", "p95", "p99", "mean", "worst"}}
+func MetricTable(l *results.Level) document.Table {
+	t := document.Table{Header: []string{"", "p50", "p95", "p99", "mean", "worst"}}
 	row := func(name string, s stats.Summary, worst *float64, format func(*float64) string) {
-		cells := slices.Concat([]string{name}, t.percentiles(s, format), []string{format(s.Mean), format(worst)})
+		cells := slices.Concat([]string{name}, percentileCells(&t, s, format), []string{format(s.Mean), format(worst)})
 		t.Rows = append(t.Rows, cells)
 	}
 	streamed := !inOnePiece(&l.Group)
 	if streamed {
-		row("TTFT", l.TTFT, l.TTFT.Max, ms)
+		row("TTFT", l.TTFT, l.TTFT.Max, human.MaybeMs)
 		if l.TTFA != nil {
-			row("First answer", *l.TTFA, l.TTFA.Max, ms)
+			row("First answer", *l.TTFA, l.TTFA.Max, human.MaybeMs)
 		}
-		row("ITL", l.ITL, l.ITL.Max, ms)
+		row("ITL", l.ITL, l.ITL.Max, human.MaybeMs)
 	}
-	row("E2E", l.E2E, l.E2E.Max, ms)
+	row("E2E", l.E2E, l.E2E.Max, human.MaybeMs)
 	if l.Task != nil {
-		row("Whole task", *l.Task, l.Task.Max, ms)
+		row("Whole task", *l.Task, l.Task.Max, human.MaybeMs)
 	}
 	if streamed {
-		row("Gap", l.Gap, l.Gap.Max, ms)
-		row("Decode tok/s", l.DecodeTPS, l.DecodeTPS.Min, number)
+		row("Gap", l.Gap, l.Gap.Max, human.MaybeMs)
+		row("Decode tok/s", l.DecodeTPS, l.DecodeTPS.Min, human.MaybeNumber)
 	}
 	if l.Load.Mode == results.Open {
-		row("Send lag", l.SendLag, l.SendLag.Max, ms)
+		row("Send lag", l.SendLag, l.SendLag.Max, human.MaybeMs)
 	}
 	return t
 }
@@ -44,8 +46,8 @@ func metricTable(l *results.Level) Table {
 func inOnePiece(g *results.Group) bool { return g.TTFT.Count == 0 && g.E2E.Count > 0 }
 
 // groupTable has a row for each level, class or stage.
-func groupTable(first string, names []string, groups []*results.Group) Table {
-	t := Table{Groups: map[int]string{}, Header: []string{first}}
+func groupTable(first string, names []string, groups []*results.Group) document.Table {
+	t := document.Table{Groups: map[int]string{}, Header: []string{first}}
 	for _, name := range names {
 		t.Rows = append(t.Rows, []string{name})
 	}
@@ -58,17 +60,19 @@ func groupTable(first string, names []string, groups []*results.Group) Table {
 		if slices.ContainsFunc(groups, func(g *results.Group) bool { return of(g).P99 != nil && *of(g).P99 >= 10_000 }) {
 			unit, scale = "s", 1000
 		}
-		format := func(p *float64) string { return or(p, func(v float64) string { return human.Figure(v / scale) }) }
+		format := func(p *float64) string {
+			return human.Maybe(p, func(v float64) string { return human.Figure(v / scale) })
+		}
 		t.Groups[len(t.Header)] = metric + " (" + unit + ")"
 		t.Header = append(t.Header, "p50", "p95", "p99")
 		for i, g := range groups {
-			t.Rows[i] = append(t.Rows[i], t.percentiles(of(g), format)...)
+			t.Rows[i] = append(t.Rows[i], percentileCells(&t, of(g), format)...)
 		}
 	}
 	column := func(name string, of func(stats.Throughput) *float64) {
 		t.Header = append(t.Header, name)
 		for i, g := range groups {
-			t.Rows[i] = append(t.Rows[i], number(of(g.Throughput)))
+			t.Rows[i] = append(t.Rows[i], human.MaybeNumber(of(g.Throughput)))
 		}
 	}
 	batches := slices.ContainsFunc(groups, func(g *results.Group) bool { return g.Throughput.Inputs != nil })
@@ -81,7 +85,7 @@ func groupTable(first string, names []string, groups []*results.Group) Table {
 	return t
 }
 
-func sweepTable(levels []*results.Level) Table {
+func SweepTable(levels []*results.Level) document.Table {
 	names, groups := make([]string, len(levels)), make([]*results.Group, len(levels))
 	for i, l := range levels {
 		names[i], groups[i] = shortLoad(l.Load), &l.Group
@@ -92,8 +96,8 @@ func sweepTable(levels []*results.Level) Table {
 	return groupTable("Rate", names, groups)
 }
 
-// partTables break a level down by class, stage, server, model and turn.
-func partTables(l *results.Level) (tables []Table) {
+// PartTables break a level down by class, stage, server, model and turn.
+func PartTables(l *results.Level) (tables []document.Table) {
 	for i, parts := range [][]results.Part{l.Classes, l.Stages, l.Servers, l.Models} {
 		var names []string
 		var groups []*results.Group
@@ -104,11 +108,11 @@ func partTables(l *results.Level) (tables []Table) {
 			tables = append(tables, groupTable([]string{"Class", "Stage", "Server", "Model"}[i], names, groups))
 		}
 	}
-	turns := Table{Header: []string{"Turn", "requests", "TTFT p50", "TTFT p95", "prompt", "cached"}}
+	turns := document.Table{Header: []string{"Turn", "requests", "TTFT p50", "TTFT p95", "prompt", "cached"}}
 	for _, t := range l.Turns {
 		turns.Rows = append(turns.Rows, []string{
-			fmt.Sprint(t.Turn) + when(t.Turn == results.MaxTurn, "+"), human.Count(t.TTFT.Count), ms(t.TTFT.P50),
-			turns.tail(t.TTFT, t.TTFT.P95, 20, ms), number(t.PromptTokens), or(t.CachedShare, human.Percent),
+			fmt.Sprint(t.Turn) + human.When(t.Turn == results.MaxTurn, "+"), human.Count(t.TTFT.Count), human.MaybeMs(t.TTFT.P50),
+			tailCell(&turns, t.TTFT, t.TTFT.P95, 20, human.MaybeMs), human.MaybeNumber(t.PromptTokens), human.Maybe(t.CachedShare, human.Percent),
 		})
 	}
 	if turns.Rows != nil && !inOnePiece(&l.Group) {
@@ -117,17 +121,16 @@ func partTables(l *results.Level) (tables []Table) {
 	return tables
 }
 
-func shortLoad(l results.Load) string {
-	if l.Rate == nil {
-		return or(l.Concurrency, human.Count)
-	}
-	return human.Number(*l.Rate) + "/s" + when(l.Concurrency != nil, " ≤%s", or(l.Concurrency, human.Count))
+// percentileCells gives the cells of p50, p95 and p99.
+func percentileCells(t *document.Table, s stats.Summary, format func(*float64) string) []string {
+	return []string{format(s.P50), tailCell(t, s, s.P95, 20, format), tailCell(t, s, s.P99, 100, format)}
 }
 
-// workUnit is that of [stats.Throughput.Work] in these levels.
-func workUnit(levels []*results.Level) string {
-	if slices.ContainsFunc(levels, func(l *results.Level) bool { return l.Throughput.Inputs != nil && l.Tokens.Output == 0 }) {
-		return "inputs/s"
+// tailCell stars a percentile that has fewer samples than it needs.
+func tailCell(t *document.Table, s stats.Summary, p *float64, needs int, format func(*float64) string) string {
+	if p == nil || s.Count >= needs {
+		return format(p)
 	}
-	return "tok/s"
+	t.Starred = true
+	return format(p) + "*"
 }

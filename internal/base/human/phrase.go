@@ -1,0 +1,45 @@
+package human
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const Missing = "-"
+
+func Maybe[T any](p *T, format func(T) string) string {
+	if p == nil {
+		return Missing
+	}
+	return format(*p)
+}
+
+func MaybeMs(p *float64) string { return Maybe(p, Ms) }
+
+func MaybeNumber(p *float64) string { return Maybe(p, Number) }
+
+// Join leaves out what is empty.
+func Join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), separator)
+}
+
+func When(condition bool, format string, args ...any) string {
+	if !condition {
+		return ""
+	}
+	return fmt.Sprintf(format, args...)
+}
+
+// IfKnown words a figure that may be missing.
+func IfKnown[T any](p *T, format func(T) string, phrase string) string {
+	return When(p != nil, phrase, Maybe(p, format))
+}
+
+func Bytes(n int64) string {
+	size, units := float64(n), []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for ; size >= 1024 && len(units) > 1; size /= 1024 {
+		units = units[1:]
+	}
+	return Number(size) + " " + units[0]
+}

@@ -1,0 +1,24 @@
+package charts
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+func TestThinningKeepsThePeakOfTheServersQueue(t *testing.T) {
+	level := new(results.Level)
+	for i := range 599 {
+		level.Samples = append(level.Samples, results.Sample{At: stats.Time(i * 1e9), Running: 8, Waiting: float64(i)})
+	}
+	level.Samples[301].Waiting = 5000
+	run := sketch.New(&results.Run{Levels: []*results.Level{level}})
+	charts := charter{run.Levels[0], run.Run, run.Level(0), 0, 16}.timeline()
+	waiting := charts[len(charts)-1].Series[0]
+	assert.Contains(t, waiting.Y, 5000.0)
+	assert.Less(t, len(waiting.Y), 20)
+}

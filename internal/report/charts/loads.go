@@ -1,0 +1,189 @@
+package charts
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/report"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
+)
+
+// This file has the charts in which a level is one point.
+
+const SteadyNote = "Each point is one level. Rates are steady ones, without ramp-up and drain, where a level was long enough."
+
+type latency struct {
+	metric      slo.Metric
+	name, about string
+	of          func(*sketch.Level) *sketch.Distribution
+}
+
+var latencies = []latency{
+	{slo.TTFT, "TTFT", "From when a request was due to its first output.", func(l *sketch.Level) *sketch.Distribution { return &l.TTFT }},
+	{slo.TTFA, "First answer", "From when a request was due to its first output after reasoning.", func(l *sketch.Level) *sketch.Distribution { return &l.TTFA }},
+	{slo.ITL, "ITL", "A reply's mean time from one token to the next.", func(l *sketch.Level) *sketch.Distribution { return &l.ITL }},
+	{slo.E2E, "E2E", "From when a request was due to its last output.", func(l *sketch.Level) *sketch.Distribution { return &l.E2E }},
+}
+
+func sweepCharts(runs []*sketch.Run) (charts []*Chart) {
+	if len(runs) > 1 {
+		charts = append(tradeOffCharts(runs), heatMaps(runs)...)
+	}
+	for _, run := range runs {
+		if run.Capacity != nil && !run.Method.Predicted && run.Method.Variant == nil {
+			charts = append(charts, searchChart(run.Run, human.When(len(runs) > 1, "%s: ", run.Label)))
+		}
+	}
+	for _, m := range latencies {
+		var targets []float64
+		for _, run := range runs {
+			for _, o := range objectives(run.Run, m.metric) {
+				targets = append(targets, o.Target)
+			}
+		}
+		if targets == nil && m.metric != slo.TTFA {
+			targets = []float64{0.95}
+		}
+		// A fit's measurements may have only medians.
+		if m.metric != slo.TTFA && slices.ContainsFunc(runs, func(run *sketch.Run) bool { return run.Method.Predicted }) {
+			targets = append(targets, 0.5, 0.95)
+		}
+		slices.Sort(targets)
+		for _, target := range slices.Compact(targets) {
+			charts = append(charts, latencyChart(runs, m, target))
+		}
+	}
+	return worthShowing(append(charts, goodputChart(runs, results.Open), goodputChart(runs, results.Closed))...)
+}
+
+// byLoad gives the indexes of the levels of one mode, lightest first. A search's first looks are too brief to chart.
+func byLoad(run *results.Run, mode string) (indexes []int) {
+	for i, l := range run.Levels {
+		if l.Load.Mode == mode && (run.Capacity == nil || !slices.Contains(run.Capacity.Trials, results.Trial{Level: i, Verdict: results.TrialExploring})) {
+			indexes = append(indexes, i)
+		}
+	}
+	load := func(i int) float64 { return *cmp.Or(report.Offered(run.Levels[i].Load), new(0.0)) }
+	slices.SortStableFunc(indexes, func(a, b int) int { return cmp.Compare(load(a), load(b)) })
+	return indexes
+}
+
+func latencyChart(runs []*sketch.Run, m latency, target float64) *Chart {
+	name := fmt.Sprintf("%s p%.6g", m.name, 100*target)
+	key := results.LatencyAt(m.metric, 100*target)
+	c := &Chart{Title: name + " against throughput", Note: m.about, X: Axis{Name: "Throughput", Unit: "tokens/s"}, Y: Axis{Name: name, Unit: "ms"}}
+	if report.WorkUnit(runs[0].Levels) != "tok/s" {
+		c.X.Unit = report.WorkUnit(runs[0].Levels)
+	}
+	for r, run := range runs {
+		for _, mode := range []string{results.Closed, results.Open} {
+			s := &series{Run: r, Style: "marked"}
+			for _, i := range byLoad(run.Run, mode) {
+				l := run.Levels[i]
+				tokens := cmp.Or(l.Steady.Work(), l.Throughput.Work())
+				if v, ok := m.of(run.Level(i)).Percentile(100 * target); ok && tokens != nil {
+					if l.Diagnosis.Knee {
+						s.Knee = new(len(s.X))
+					}
+					s.add(tokens, new(v.Ms()), report.LoadName(l.Load))
+				}
+			}
+			c.Series = append(c.Series, s)
+			if run.Method.Predicted {
+				s.Name, s.Style = "predicted", "predicted"
+				c.Series = append([]*series{rangeBand(run.Run, r, mode, key)}, c.Series...)
+			}
+		}
+		if run.Method.Predicted {
+			c.Series = append(c.Series, measuredPoints(run.Run, key)...)
+		}
+		for _, o := range objectives(run.Run, m.metric) {
+			if o.Target == target {
+				c.Rules = append(c.Rules, sloRule(o))
+			}
+		}
+	}
+	return c
+}
+
+func goodputChart(runs []*sketch.Run, mode string) *Chart {
+	c := &Chart{
+		Title: "Throughput against offered load", Note: "Successful requests. With an SLO, this chart shows goodput too.",
+		X: Axis{Name: "Offered load", Unit: "requests/s"}, Y: Axis{Name: "Completed", Unit: "requests/s"},
+	}
+	if mode == results.Closed {
+		c.X.Unit, c.X.Whole = "users", true
+	}
+	var loads []float64
+	for r, run := range runs {
+		good, done := &series{Name: "goodput", Run: r, Style: "marked"}, &series{Name: "all successes", Run: r, Style: "marked"}
+		for _, i := range byLoad(run.Run, mode) {
+			if l := run.Levels[i]; report.Offered(l.Load) != nil && run.Method.Whole() { // a shard did only part of what was offered
+				good.add(report.Offered(l.Load), cmp.Or(l.Steady.Goodput, l.Goodput), "")
+				done.add(report.Offered(l.Load), cmp.Or(l.Steady.Requests, l.Throughput.Requests), "")
+			}
+		}
+		if good.X != nil {
+			c.Title = "Goodput against offered load"
+			c.Note = "Goodput counts the requests that succeeded and met every limit."
+			done.Style = "dashed"
+		}
+		c.Series, loads = append(c.Series, good, done), append(loads, done.X...)
+	}
+	if len(loads) < 2 {
+		c.Series = nil
+	} else if ends := []float64{0, slices.Max(loads)}; mode == results.Open {
+		c.Series = append(c.Series, &series{Name: "the rate asked for", Style: "guide", X: ends, Y: ends})
+	}
+	return c
+}
+
+// searchChart has each trial at its row of the table of trials.
+func searchChart(run *results.Run, prefix string) *Chart {
+	found, mode := run.Capacity, results.Open
+	c := &Chart{
+		Title: prefix + "The search for capacity", Note: "The load of each trial, in order. A first look is a brief closed loop that helps to choose where to start.",
+		Wide: true, X: Axis{Name: "Trial", Whole: true}, Y: Axis{Name: "Load", Unit: "requests/s"},
+	}
+	if found.By != "rate" {
+		mode = results.Closed
+		c.Y.Unit = "users"
+		c.Y.Whole = true
+	} else if run.Method.Conversation != nil {
+		c.Y.Unit = "conversations/s"
+	}
+	path, kinds := &series{Style: "guide"}, map[string]*series{}
+	c.Series = []*series{path}
+	for i, trial := range found.Trials {
+		if trial.Level < 0 || trial.Level >= len(run.Levels) {
+			continue
+		}
+		l := run.Levels[trial.Level]
+		load, name := report.Offered(l.Load), report.TrialVerdict(trial)
+		if l.Load.Mode != mode {
+			load, name = l.Throughput.Requests, name+", at the rate it reached"
+		}
+		load = cmp.Or(trial.Rate, load)
+		if kinds[name] == nil {
+			kinds[name] = &series{Name: name, Style: strings.Replace(trial.Verdict, results.TrialRateLimit, results.TrialMissed, 1)}
+			c.Series = append(c.Series, kinds[name])
+		}
+		path.add(new(float64(i+1)), load, "")
+		kinds[name].add(new(float64(i+1)), load, report.LoadName(l.Load))
+	}
+	if len(path.X) < 2 {
+		c.Series = nil
+	}
+	if found.Outcome == results.Found && found.Concurrency != nil {
+		c.Rules = []rule{{"capacity: " + human.Counted(*found.Concurrency, "user"), float64(*found.Concurrency)}}
+	} else if found.Outcome == results.Found && found.Rate != nil {
+		c.Rules = []rule{{"capacity: about " + human.MaybeNumber(found.Rate) + "/s", *found.Rate}}
+	}
+	return c
+}

@@ -1,0 +1,84 @@
+package charts
+
+import (
+	_ "embed"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/report"
+
+	"github.com/loadtest/loadtest/internal/analysis/judge"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+type Data struct {
+	Sweep []*Chart `json:"sweep"`
+	Runs  []Run    `json:"runs"`
+}
+
+type Run struct {
+	Label  string  `json:"label"`
+	Shown  int     `json:"shown"`
+	Levels []Level `json:"levels"`
+}
+
+// DistinctLabels numbers runs that share a label, as those with none do.
+func DistinctLabels(runs []*sketch.Run) (named []*sketch.Run) {
+	for i, run := range runs {
+		if run.Method.Predicted && len(runs) > 1 && !strings.Contains(run.Label, "predicted") {
+			renamed, copied := *run.Run, *run
+			renamed.Label += " (predicted)"
+			copied.Run, run = &renamed, &copied
+		}
+		if slices.ContainsFunc(slices.Concat(runs[:i], runs[i+1:]), func(other *sketch.Run) bool { return other.Label == run.Label }) {
+			renamed, copied := *run.Run, *run
+			renamed.Label = fmt.Sprintf("%s (%d)", run.Label, i+1)
+			copied.Run, run = &renamed, &copied
+		}
+		named = append(named, run)
+	}
+	return named
+}
+
+func Of(runs []*sketch.Run) (Data, error) {
+	levels := 0
+	for _, run := range runs {
+		levels += len(run.Levels)
+	}
+	// So many levels fit in the page's 2 MB in full detail. More are drawn coarser.
+	const inFull = 24
+	coarseness := min(1+2*(levels/inFull), 16)
+	data := Data{Sweep: sweepCharts(runs)}
+	for r, run := range runs {
+		page := Run{Label: human.Line(run.Label), Shown: ShownLevel(runs, run.Run), Levels: []Level{}}
+		for i, l := range run.Levels {
+			charts, err := charter{l, run.Run, run.Level(i), r, coarseness}.charts()
+			if err != nil {
+				return data, err
+			}
+			page.Levels = append(page.Levels, charts)
+		}
+		data.Runs = append(data.Runs, page)
+	}
+	return data, nil
+}
+
+// ShownLevel is the level that the page opens on: a search's answer, else the last load that all the
+// runs share, else the one that the answer is about. It is -1 if there are no levels.
+func ShownLevel(runs []*sketch.Run, run *results.Run) int {
+	if run.Capacity != nil && len(run.Levels) > 0 {
+		return slices.Index(run.Levels, report.BracketLevels(run)[0])
+	}
+	find := func(in *results.Run, load results.Load) int {
+		return slices.IndexFunc(in.Levels, func(l *results.Level) bool { return l.Load.Same(load) })
+	}
+	for _, l := range slices.Backward(runs[0].Levels) {
+		if len(runs) > 1 && !slices.ContainsFunc(runs, func(other *sketch.Run) bool { return find(other.Run, l.Load) < 0 }) {
+			return find(run, l.Load)
+		}
+	}
+	return slices.Index(run.Levels, judge.Deciding(run))
+}

@@ -1,0 +1,103 @@
+// Package report words and tabulates each part of a saved document, once for every kind of report.
+// The packages under it make the reports: text, pages, charts and exports.
+//
+// They know only the documents of results, and nothing of how those were measured. They change no figure, and take
+// every verdict from the judge. The only counting here is that of the charts and the HDR log, from the records.
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/base/document"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+func Title(run *results.Run) string { return run.Label + ": " + Subject(&run.Method) }
+
+// Subject says what was measured.
+func Subject(m *results.Method) string {
+	if m.Predicted {
+		return predictedSubject(m)
+	}
+	if m.Simulated {
+		return "SIMULATED, not a real server"
+	}
+	kind := m.Server.Kind
+	if kind == "unknown" {
+		kind = "an unknown server"
+	}
+	return m.Model + " on " + human.Join(" ", kind, m.Server.Version)
+}
+
+func StartTime(m *results.Method) string { return m.StartedAt.UTC().Format("2006-01-02 15:04 MST") }
+
+func Class(c results.Class) string {
+	return human.When(c.Name != "", "%s (weight %v): ", c.Name, c.Weight) + human.Join(", ",
+		c.File, human.When(c.TitleLines > 0, "%s above its header left out", human.Counted(c.TitleLines, "line")),
+		human.When(c.PromptTokens != "", "%s tokens in", c.PromptTokens),
+		human.When(c.OutputTokens != "", "%s tokens out", c.OutputTokens),
+		human.When(c.PrefixTokens > 0, "%d more in a shared prefix (pool of %d)", c.PrefixTokens, c.Prefixes),
+		human.When(c.Turns != "", "%s turns", c.Turns),
+		human.When(c.ThinkTime > 0, "%s between them", human.Ms(c.ThinkTime.Ms())),
+		human.When(c.BatchSize > 0, "%s a request", human.Counted(c.BatchSize, "input")),
+		human.When(c.NoStream && c.BatchSize == 0, "not streamed"),
+		human.When(c.Images > 0, "%s of %s", human.Counted(c.Images, "image"), c.ImageSize)+human.When(c.ImageTokens > 0, " at %s each", human.Counted(c.ImageTokens, "token")),
+		human.When(c.Schema != "", "held to a schema"),
+		human.When(c.Tools > 0, "%s", human.Counted(c.Tools, "tool"))+human.When(c.Tools > 0 && c.ToolTokens > 0, " in %s", human.Counted(c.ToolTokens, "token")),
+		human.When(c.Abandon != "", "users leave: %s", c.Abandon),
+		human.When(c.RowModels, "each row to its own model"),
+		human.Join(" ", human.When(c.API != "", "%s API", c.API), human.When(c.Model != "", "of %s", c.Model), human.When(c.URL != "", "at %s", c.URL)))
+}
+
+func MethodFacts(m *results.Method) []document.Fact {
+	if m.Predicted {
+		return append(predictionFacts(m), workloadFacts(m)...)
+	}
+	s := m.Server
+	others := slices.DeleteFunc(slices.Clone(m.Replicas), func(url string) bool { return url == m.URL })
+	facts := []document.Fact{{Name: "Server", Text: human.Join(", ", strings.Join(append([]string{m.URL}, others...), ", "), m.API+" API", s.Quantization,
+		human.When(s.Slots > 0, "%s", human.Counted(s.Slots, "slot")), human.When(s.Context > 0, "context %d", s.Context))}}
+	return append(append(facts, workloadFacts(m)...), document.Fact{Name: "Method", Text: human.Join(", ", "timed from when each request was due", human.When(m.IgnoreEOS, "ignore_eos"),
+		human.When(!m.Calibrated, "prompt lengths not calibrated"), fmt.Sprintf("seed %d", m.Seed),
+		"loadtest "+cmp.Or(m.Version, "unknown"), StartTime(m))})
+}
+
+func workloadFacts(m *results.Method) (facts []document.Fact) {
+	for _, c := range m.Workload {
+		facts = append(facts, document.Fact{Name: "Workload", Text: Class(c)})
+	}
+	var notes []string
+	for _, key := range slices.Sorted(maps.Keys(m.Notes)) {
+		notes = append(notes, key+"="+m.Notes[key])
+	}
+	if notes != nil {
+		facts = append(facts, document.Fact{Name: "Notes", Text: strings.Join(notes, ", ")})
+	}
+	return facts
+}
+
+func Prediction(m *results.Method) *results.Prediction {
+	return cmp.Or(m.Prediction, &results.Prediction{Fit: "a model", Replicas: 1})
+}
+
+func predictedSubject(m *results.Method) string {
+	p := Prediction(m)
+	return "PREDICTED from " + p.Fit + human.When(p.Replicas > 1, " for %d replicas", p.Replicas) + ", not measured"
+}
+
+func predictionFacts(m *results.Method) []document.Fact {
+	measured := *m
+	measured.Predicted = false
+	return []document.Fact{
+		{Name: "Model of", Text: human.When(m.Model != "", "%s", Subject(&measured))},
+		{Name: "Method", Text: human.Join(", ", "predicted by simulation, and no request was sent",
+			human.When(Prediction(m).Replicas > 1, "each request to the replica with the fewest in flight"),
+			fmt.Sprintf("seed %d", m.Seed), "loadtest "+cmp.Or(m.Version, "unknown"), StartTime(m))},
+	}
+}

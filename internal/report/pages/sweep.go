@@ -1,0 +1,38 @@
+package pages
+
+import (
+	"cmp"
+	"io"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/base/document"
+	"github.com/loadtest/loadtest/internal/report"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// Sweep writes the page of a sweep's runs under its ranking. Of many runs, it charts those of the best variants.
+func Sweep(w io.Writer, s *results.Sweep, runs ...*sketch.Run) error {
+	const mostRuns = 48
+	all := len(runs)
+	if ranked := s.Ranked(); all > mostRuns {
+		place := func(run *sketch.Run) int {
+			return slices.IndexFunc(ranked, func(v results.Variant) bool { return v.Name == run.Label })
+		}
+		runs = slices.SortedStableFunc(slices.Values(runs), func(a, b *sketch.Run) int {
+			return cmp.Or(cmp.Compare(a.Method.Repetition, b.Method.Repetition), cmp.Compare(place(a), place(b)))
+		})[:mostRuns]
+	}
+	return runsPage(w, runs, func(v *runsView) {
+		v.Heading, v.Ranking, v.Winner = report.SweepTitle(s), []document.Table{report.RankingTable(s)}, newAnswerView(s.Answer)
+		v.Subtitle = human.Join(" · ", report.Subject(&runs[0].Method), report.StartTime(&runs[0].Method), human.When(all > mostRuns, "the charts show the best %d of %d runs", mostRuns, all))
+		v.WinnerCommand = report.WinnersCommand(s)
+		for _, variant := range s.Variants {
+			if variant.Error != "" {
+				v.Cautions = append(v.Cautions, variant.Name+": "+variant.Error)
+			}
+		}
+	})
+}

@@ -1,0 +1,100 @@
+package svg
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/report/charts"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+)
+
+// scale is an axis of an SVG chart, by the rules of assets/charts.js.
+type scale struct {
+	name      string
+	low, high float64
+	log       bool
+	ticks     []tick
+	// plain leaves out the grid.
+	plain bool
+}
+
+type tick struct {
+	value float64
+	label string
+}
+
+// along is where a value lies, from 0 to 1.
+func (s *scale) along(v float64) float64 {
+	if s.log {
+		return math.Log(max(v, s.low)/s.low) / math.Log(s.high/s.low)
+	}
+	return (v - s.low) / (s.high - s.low)
+}
+
+// newScale covers the values. Only latencies that span decades get a log scale.
+func newScale(a charts.Axis, values []float64, upright bool) *scale {
+	low, high := slices.Min(values), slices.Max(values)
+	s := &scale{high: 1.06 * high, log: upright && a.Unit == "ms" && low > 0 && high > 40*low}
+	if high <= 0 {
+		s.high = 1
+	}
+	unit, divisor := a.Unit, 1.0
+	if a.Unit == "ms" && high >= 3000 && (!s.log || low >= 100) {
+		unit, divisor = "s", 1000
+	}
+	add := func(v float64) {
+		if v >= s.low && v <= s.high {
+			s.ticks = append(s.ticks, tick{v, human.Number(v / divisor)})
+		}
+	}
+	switch {
+	case a.Unit == "nines":
+		unit = ""
+		for _, p := range []float64{50, 90, 99, 99.9, 99.99, 99.999} {
+			if nines := -math.Log10(1 - p/100); nines <= s.high {
+				s.ticks = append(s.ticks, tick{nines, fmt.Sprint("p", p)})
+			}
+		}
+	case s.log:
+		s.low, s.high, unit = low/1.6, 1.8*high, unit+", log scale"
+		for power := math.Floor(math.Log10(s.low)); math.Pow(10, power) <= s.high; power++ {
+			add(math.Pow(10, power))
+			add(3 * math.Pow(10, power))
+		}
+	default:
+		step := roundStep(s.high / 8)
+		if a.Whole {
+			step = max(step, 1)
+		}
+		for i := 0.0; i*step <= s.high; i++ {
+			add(i * step)
+		}
+	}
+	s.name = a.Name + human.When(unit != "", " (%s)", unit)
+	return s
+}
+
+// roundStep is the next 1, 2 or 5 times a power of ten.
+func roundStep(least float64) float64 {
+	power := math.Pow(10, math.Floor(math.Log10(least)))
+	for _, times := range []float64{1, 2, 5} {
+		if times*power >= least {
+			return times * power
+		}
+	}
+	return 10 * power
+}
+
+// categoryScale has a unit for each name, and labels at most a few dozen. An upright one runs downwards.
+func categoryScale(name string, names []string, upright bool) *scale {
+	s := &scale{name: name, high: float64(len(names)), plain: true}
+	if upright {
+		s.low, s.high = s.high, 0
+	}
+	for i := 0; i < len(names); i += 1 + len(names)/24 {
+		s.ticks = append(s.ticks, tick{float64(i) + 0.5, names[i]})
+	}
+	return s
+}

@@ -1,0 +1,59 @@
+package text
+
+import (
+	"cmp"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/loadtest/loadtest/internal/base/document"
+	"github.com/loadtest/loadtest/internal/report"
+	"github.com/loadtest/loadtest/internal/results/store"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// Sweep writes the ranking, what went wrong, the winner's command, and last the answer. dir is where it is saved.
+func Sweep(w io.Writer, s *results.Sweep, runs []*results.Run, dir string, markdown bool) error {
+	d := document.New(markdown)
+	d.Heading(report.SweepTitle(s) + human.When(slices.ContainsFunc(runs, func(r *results.Run) bool { return r.Method.Simulated }), " (SIMULATED, not a real server)"))
+	document.Figures(d, report.RankingTable(s))
+	d.Field("Note", human.When(slices.ContainsFunc(s.Variants, func(v results.Variant) bool { return v.Predicted }),
+		"~ marks a capacity that is predicted by a model of that server, since --budget was too short to measure it."))
+	warned := map[string][]string{}
+	for _, run := range runs {
+		for _, text := range report.Warnings(run) {
+			code := text[:strings.IndexAny(text, ":")]
+			code, _, _ = strings.Cut(code, " at ")
+			if !slices.Contains(warned[code], run.Label) {
+				warned[code] = append(warned[code], run.Label)
+			}
+		}
+	}
+	for _, code := range slices.Sorted(maps.Keys(warned)) {
+		d.Field("Warnings", code+" in "+cmp.Or(human.When(len(warned[code]) > 3, "%d variants", len(warned[code])), strings.Join(warned[code], "; ")))
+	}
+	for _, v := range s.Variants {
+		if v.Error == "" {
+			continue
+		}
+		d.Blank()
+		d.Field("Failed", v.Name+": "+v.Error)
+		for _, line := range v.LogTail {
+			d.Field("Its log", line)
+		}
+		d.Field("All of it", v.Log)
+	}
+	d.Blank()
+	d.Field("Saved", dir)
+	if _, err := os.Stat(filepath.Join(dir, store.PageFile)); err == nil {
+		d.Field("Charts", filepath.Join(dir, store.PageFile))
+	}
+	d.Command("Start it", report.WinnersCommand(s))
+	answer(d, s.Answer)
+	return d.Print(w)
+}
