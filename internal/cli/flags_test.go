@@ -43,7 +43,7 @@ func flagsOf() map[string]*pflag.FlagSet {
 var samples = strings.Fields(`
 	concurrency=3 rate=7/s requests=3 duration=30ms max-rate=1/s stagger=70ms server-profile=1s
 	prompt-tokens=40 output-tokens=3 prefix-tokens=30 prefixes=3 turns=3 think-time=2s dataset=rows.csv column=other
-	map=prompt=other time-unit=ms block-size=8 encoding=windows-1250 media-dir=. unique=always batch-size=2 images=2
+	map=prompt=other time-unit=us block-size=8 encoding=windows-1250 media-dir=. unique=always batch-size=2 images=2
 	image-size=8x8 json-schema={"type":"string"} tools={"name":"g"} tool-choice=required abandon=100%@1ms slo=e2e<1ms
 	trace=trace.csv speed=2 window=..1s too-long=skip context=32
 	url=other.invalid urls=a.invalid,b.invalid session-header=X-Session sim=quick model=other api=completions
@@ -143,7 +143,7 @@ var (
 // flagInputs makes the files that the commands below name.
 func flagInputs(t *testing.T) (saved fs.FS) {
 	rig.Virtual(t, func(r *rig.Rig) {
-		r.Write("rows.csv", "prompt,other,model\nask,\xa5ther,m1\nmore,words,m2\n")
+		r.Write("rows.csv", "prompt,other,model\nask,Ąther,m1\nmore,words,m2\n")
 		r.Write("trace.csv", "timestamp_ms,input_length,output_length\n0,20,2\n1,300,2\n2,20,2\n")
 		r.Write("stages.yaml",
 			"stages: [{rate: 20/s, duration: 100ms}, {rate: 50/s, duration: 100ms}]\noutput-tokens: 2")
