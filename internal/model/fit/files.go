@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/loadtest/loadtest/internal/model/measured"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -19,14 +20,16 @@ func FromFiles(ctx context.Context, paths []string, encoding string) (*results.F
 	var first *store.Saved
 	for _, path := range paths {
 		if info, err := os.Stat(path); !store.IsRun(path) && (err != nil || !info.IsDir()) {
-			observations, notes, err := ReadTable(ctx, path, encoding)
+			levels, notes, err := measured.ReadTable(ctx, path, encoding)
 			if err != nil {
 				return nil, err
 			}
-			for _, o := range observations {
+			for i := range levels {
+				o := fromFigures(&levels[i])
 				f.Faults.Add(o.Name, o.requests+o.failed, o.failed, "of an unknown kind")
+				f.Observations = append(f.Observations, o)
 			}
-			f.Observations, warnings = append(f.Observations, observations...), append(warnings, notes...)
+			warnings = append(warnings, notes...)
 			continue
 		}
 		saved, err := store.Read(path)

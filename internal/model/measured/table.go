@@ -1,4 +1,4 @@
-package fit
+package measured
 
 import (
 	"cmp"
@@ -40,8 +40,8 @@ const mostLevels = 2000
 
 const tableForm = "a table of levels needs the columns prompt-tokens, output-tokens, concurrency or rate, and some figures such as ttft_ms.p50 and itl_ms.p50"
 
-// ReadTable gives an observation for each row, and a warning if some columns are not used.
-func ReadTable(ctx context.Context, path, encoding string) (all []*Observation, warnings []results.Warning, err error) {
+// ReadTable gives a level for each row, and a warning if some columns are not used.
+func ReadTable(ctx context.Context, path, encoding string) (all []Level, warnings []results.Warning, err error) {
 	known := func(key string) bool {
 		return figureColumns[key] != "" || slices.ContainsFunc(loadColumns, func(names []string) bool { return slices.Contains(names, key) })
 	}
@@ -66,13 +66,12 @@ func ReadTable(ctx context.Context, path, encoding string) (all []*Observation, 
 		if err != nil {
 			return nil, nil, reader.Wrap(err)
 		}
-		o := level.observation()
 		if f, ok := row.Take("requestsfailed"); ok {
-			if o.failed, err = f.Count(); err != nil {
+			if level.Failed, err = f.Count(); err != nil {
 				return nil, nil, reader.Wrap(err)
 			}
 		}
-		all = append(all, o)
+		all = append(all, level)
 		for _, f := range row {
 			if isOurs := row.Has("methodurl"); !f.Used && !f.Blank() && !isOurs { // ours have many more figures than a fit needs
 				unused[f.Name] = true
@@ -89,27 +88,18 @@ func ReadTable(ctx context.Context, path, encoding string) (all []*Observation, 
 	return all, warnings, nil
 }
 
-// tableLevel is one row.
-type tableLevel struct {
-	load           results.Load
-	prompt, output workload.Length
-	arrivals       scenario.Arrivals
-	limit          scenario.Limit
-	measured       results.Figures
-}
-
-func readLevel(row rows.Row) (l tableLevel, err error) {
+func readLevel(row rows.Row) (l Level, err error) {
 	if f, ok := row.Take("methodpredicted"); ok && strings.EqualFold(f.String(), "true") {
 		return l, errors.New("this row is a prediction, and a model is fitted only to measurements; remove it")
 	}
-	l.arrivals, _ = scenario.ParseArrivals("poisson")
+	l.Arrivals, _ = scenario.ParseArrivals("poisson")
 	var promptErr, outputErr error
-	l.prompt, promptErr = readLength(row, loadColumns[0], "tokensprompt")
-	l.output, outputErr = readLength(row, loadColumns[1], "tokensoutput")
+	l.Prompt, promptErr = readLength(row, loadColumns[0], "tokensprompt")
+	l.Output, outputErr = readLength(row, loadColumns[1], "tokensoutput")
 	if err := cmp.Or(promptErr, outputErr, l.readLoad(row), l.readLimit(row)); err != nil {
 		return l, err
 	}
-	l.measured = results.Figures{}
+	l.Figures = results.Figures{}
 	latencies := 0
 	for i := range row {
 		f, key := &row[i], figureColumns[row[i].Key]
@@ -121,11 +111,11 @@ func readLevel(row rows.Row) (l tableLevel, err error) {
 		if !ok || value <= 0 || value > 1e9 {
 			return l, fmt.Errorf("%s %q is not a positive number; correct it, or leave the cell empty", f.Name, f.String())
 		}
-		if l.measured[key] = value; !key.IsThroughput() {
+		if l.Figures[key] = value; !key.IsThroughput() {
 			latencies++
 		}
 	}
-	if len(l.measured) == 0 || latencies == 0 && l.load.Mode == results.Open {
+	if len(l.Figures) == 0 || latencies == 0 && l.Load.Mode == results.Open {
 		return l, fmt.Errorf("the row has no latency (its columns: %s); %s", row.Names(), tableForm)
 	}
 	return l, nil
@@ -154,19 +144,19 @@ func readLength(row rows.Row, names []string, total string) (workload.Length, er
 	return length, nil
 }
 
-func (l *tableLevel) readLoad(row rows.Row) (err error) {
+func (l *Level) readLoad(row rows.Row) (err error) {
 	row.Take("loadmode")
-	l.load.Mode = results.Closed
+	l.Load.Mode = results.Closed
 	if f, ok := row.Take(loadColumns[2]...); ok {
 		const most = 20_000
 		users, err := f.Count()
 		if err != nil || users < 1 || users > most {
 			return fmt.Errorf("%s %q is not a number of users from 1 to %d; correct it, or leave the cell empty", f.Name, f.String(), most)
 		}
-		l.load.Concurrency = &users
+		l.Load.Concurrency = &users
 	}
 	if f, ok := row.Take(loadColumns[4]...); ok {
-		if l.arrivals, err = scenario.ParseArrivals(strings.TrimSpace(f.String())); err != nil {
+		if l.Arrivals, err = scenario.ParseArrivals(strings.TrimSpace(f.String())); err != nil {
 			return fmt.Errorf("%s: %w", f.Name, err)
 		}
 	}
@@ -179,27 +169,27 @@ func (l *tableLevel) readLoad(row rows.Row) (err error) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.Name, err)
 		}
-		l.load.Mode, l.load.Rate, l.load.Arrivals = results.Open, &rate, l.arrivals.String()
+		l.Load.Mode, l.Load.Rate, l.Load.Arrivals = results.Open, &rate, l.Arrivals.String()
 	}
-	if l.load.Rate == nil && l.load.Concurrency == nil {
+	if l.Load.Rate == nil && l.Load.Concurrency == nil {
 		return fmt.Errorf("the row has no load; give it a concurrency or a rate (its columns: %s)", row.Names())
 	}
 	return nil
 }
 
-func (l *tableLevel) readLimit(row rows.Row) (err error) {
+func (l *Level) readLimit(row rows.Row) (err error) {
 	if f, ok := row.Take(loadColumns[6]...); ok {
-		if l.limit.Requests, err = f.Count(); err != nil {
+		if l.Limit.Requests, err = f.Count(); err != nil {
 			return err
 		}
 	}
 	f, ok := row.Take(loadColumns[5]...)
-	if !ok || l.limit.Requests > 0 && f.Key == "durations" { // that one includes the wait for the last reply
+	if !ok || l.Limit.Requests > 0 && f.Key == "durations" { // that one includes the wait for the last reply
 		return nil
 	}
 	if seconds, isNumber := f.Float(); isNumber && seconds > 0 && seconds < 1e7 {
-		l.limit.Duration = time.Duration(seconds * float64(time.Second))
-	} else if l.limit.Duration, err = scenario.Duration(strings.ToLower(f.String())); err != nil {
+		l.Limit.Duration = time.Duration(seconds * float64(time.Second))
+	} else if l.Limit.Duration, err = scenario.Duration(strings.ToLower(f.String())); err != nil {
 		return fmt.Errorf("%s: %w", f.Name, err)
 	}
 	return nil
