@@ -2,8 +2,10 @@ package level
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -89,6 +91,13 @@ func (p *Plan) limitReached(offset time.Duration, requests int) (stopped string)
 		return results.StoppedDuration
 	}
 	return ""
+}
+
+// InFlightError ends a run whose level has reached MaxInFlight.
+func (p *Plan) InFlightError() error {
+	return fmt.Errorf(
+		"stopped at the limit of %s in flight: the server is far behind; lower --rate, or raise --max-in-flight",
+		human.Counted(p.MaxInFlight, "request"))
 }
 
 // TimeLeft estimates how long sending will go on, from the requests done so far. It is negative if it cannot.

@@ -172,16 +172,23 @@ func (b *backend) Run(ctx context.Context, plan level.Plan, observer level.Obser
 	l := plan.Begin(b.now, observer)
 	beyond := beyondFit(b.Fit, t, &result)
 	l.Stopped, l.PeakInFlight, l.Extrapolated = stopped, result.PeakInFlight, beyond.message()
-	end := b.now
+	end, streamed := b.now, false
 	for _, i := range inOrder(result.Outcomes, func(o *fleet.Outcome) float64 { return o.End }) {
 		rec := t.record(new(recordStore), result.Outcomes, i, b.now)
 		end = rec.End
+		streamed = streamed || rec.Outcome == stats.OK && !rec.NoStream
 		observer.Record(rec, nil)
+	}
+	if !streamed { // the engine counts the gaps of all requests, but a client sees those of whole streams
+		outcome.Gaps = nil
 	}
 	// The next level starts on a whole second, at least one later.
 	b.now = stats.Time(time.Duration(math.Ceil(end.Seconds()+1)) * time.Second)
 
 	outcome.Level = l
 	outcome.Uncertainty = b.uncertainty(ctx, t, &result, beyond, plan.Seed)
+	if result.Swamped {
+		return outcome, plan.InFlightError()
+	}
 	return outcome, ctx.Err()
 }

@@ -32,16 +32,16 @@ func (t *traffic) record(store *recordStore, outcomes []fleet.Outcome, i int, st
 	reply := level.Reply{Outcome: outcomeOf[o.Status], ClosedEarly: o.Status == fleet.GivenUp, Due: at(o.Due), End: at(o.End)}
 	if o.Status != fleet.Unsent {
 		reply.Sent, reply.Held = &store.sent, store.sent-reply.Due
-		reply.Chunks, reply.OutputTokens = o.Made, &store.output
 	}
-	if o.Made > 0 {
-		reply.First = &store.first
+	if o.Made > 0 && !t.asked[i].NoStream {
+		reply.First, reply.Last, reply.Chunks = &store.first, &store.last, o.Made
 	}
 	if o.Made > 1 {
 		reply.LongestGap = &store.gap
 	}
 	if o.Status == fleet.Done {
-		reply.Last, reply.PromptTokens, reply.CachedTokens = &store.last, &store.prompt, &store.cached
+		reply.Last = &store.last
+		reply.PromptTokens, reply.CachedTokens, reply.OutputTokens = &store.prompt, &store.cached, &store.output
 	}
 	if r.Turn > 0 {
 		reply.FirstDue, reply.PreviousEnd = at(outcomes[i-r.Turn].Due), at(outcomes[i-1].End)

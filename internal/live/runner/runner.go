@@ -10,11 +10,9 @@ package runner
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/clock"
-	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/results"
@@ -143,11 +141,7 @@ func (r *Runner) generate(plan level.Plan, start Start, control *control, finish
 	if plan.Load.Concurrency != nil {
 		open.Cap = shard.Of(*plan.Load.Concurrency)
 	}
-	open.OnLimit = func() {
-		control.abort(results.StoppedInFlight, fmt.Errorf(
-			"stopped at the limit of %s in flight: the server is far behind; lower --rate, or raise --max-in-flight",
-			human.Counted(plan.MaxInFlight, "request")))
-	}
+	open.OnLimit = func() { control.abort(results.StoppedInFlight, plan.InFlightError()) }
 	_ = open.Run(control.sending, source.scheduled) // its only error is the one that OnLimit reports
 }
 

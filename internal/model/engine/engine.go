@@ -89,7 +89,7 @@ func (e *Engine) Remove(r *Request) {
 	case decoding:
 		e.stopDecoding(r)
 	}
-	r.state = gone
+	r.state, r.Last = gone, max(r.First, r.paused)
 }
 
 func (r *Request) sharedTokens() float64 { return float64(min(r.Shared, r.Cached)) }
@@ -179,6 +179,19 @@ func (e *Engine) Interrupt(now float64) (end float64) {
 	b := &e.batch
 	b.steps = min(b.steps, b.stepsIn(now-b.start))
 	return max(now, b.start+b.duration(b.steps))
+}
+
+// CatchUp completes those of the steps under way that are over by now, so that their tokens count as made.
+func (e *Engine) CatchUp(now float64) {
+	b := e.batch
+	over := min(b.steps, b.stepsIn(now-b.start)) - 1
+	if over == 0 {
+		return
+	}
+	e.batch.steps = over
+	b.start, b.steps, b.cost = b.start+b.duration(over), b.steps-over, b.cost+b.growth*float64(over)
+	e.End(b.start) // no request ends before the last of the steps
+	e.batch = b
 }
 
 // End completes the step, and returns the requests that it finished. The slice is good until the next call.

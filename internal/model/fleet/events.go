@@ -16,6 +16,7 @@ const (
 	sendingEnds eventKind = iota
 	stepEnds
 	userIsFree
+	pauseEnds
 	fallsDue
 	queues
 	givesUp

@@ -103,6 +103,8 @@ func (s *simulation) handle(e event) {
 		if i, ok := s.takeArrival(); ok {
 			s.schedule(i, s.now)
 		}
+	case pauseEnds:
+		s.schedule(e.index, s.now)
 	case fallsDue:
 		s.fallDue(e.index)
 	case queues:
@@ -287,7 +289,11 @@ func (s *simulation) endStep(index int32) {
 
 func (s *simulation) giveUp(i int32) {
 	if f := s.flights[i]; f != nil {
-		s.replicas[f.replica].Remove(&f.Request)
+		r := &s.replicas[f.replica]
+		if r.endsAt > 0 {
+			r.CatchUp(s.now)
+		}
+		r.Remove(&f.Request)
 		s.wake(f.replica)
 		s.finish(f, f.closedAs)
 	}
@@ -307,7 +313,7 @@ func (s *simulation) finish(f *flight, status Status) {
 		s.held = s.held[1:]
 	}
 	if next := int(i) + 1; status == Done && next < len(s.load.Requests) && s.load.Requests[next].Turn > 0 {
-		s.schedule(i+1, s.now+s.load.Requests[next].Pause)
+		s.events.push(event{at: s.now + s.load.Requests[next].Pause, kind: pauseEnds, index: i + 1})
 	} else if s.load.Users > 0 {
 		s.events.push(event{at: s.now, kind: userIsFree})
 	}
