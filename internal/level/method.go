@@ -118,18 +118,18 @@ func (s *Spec) fileWarnings() (warnings []results.Warning) {
 func (s *Spec) describeClasses() (all []results.Class) {
 	for i, c := range s.Classes {
 		d := describe(c.Class, cmp.Or(s.Scenario.Trace.Path, c.Dataset), s.Workload.Files[i])
-		describeKind(&d, &c)
+		describeKind(&d, &c, s.Workload.BatchSize(i, c.API))
 		all = append(all, d)
 	}
 	return all
 }
 
-func describeKind(d *results.Class, c *Class) {
+func describeKind(d *results.Class, c *Class, batchSize float64) {
 	d.NoStream, d.Abandon, d.RowModels = !c.Streams(), c.Abandon.String(), c.File.RowModels
 	if !c.API.Generates() {
-		d.BatchSize, d.OutputTokens = c.BatchSize, ""
+		d.BatchSize, d.OutputTokens = int(math.Round(batchSize)), ""
 	}
-	if c.Images > 0 {
+	if c.HasImages() {
 		d.Images, d.ImageSize = c.Images, c.ImageSize.String()
 	}
 	if c.Schema != nil {

@@ -34,7 +34,7 @@ func (a *Arrival) Request(turn int) Request {
 		level: a.level, seq: a.Seq + turn, stage: a.stage, allLeave: a.class.Abandon.Share >= 1,
 	}
 	if !a.class.API.Generates() {
-		r.Inputs, r.Output = a.class.BatchSize, 0
+		r.Inputs, r.Output = t.Inputs, 0
 	}
 	if a.Conversation {
 		r.turn, r.endsTask = turn+1, a.whole && turn == len(a.Turns)-1

@@ -32,7 +32,12 @@ type Class struct {
 	Where scenario.Endpoint
 	// API is empty if it is left to the server.
 	API client.API
+	// countsImages says that its file tells how many each request has.
+	countsImages bool
 }
+
+// HasImages reports whether its requests get generated images.
+func (c *Class) HasImages() bool { return c.Images > 0 || c.countsImages }
 
 // Streams reports whether its replies come token by token.
 func (c *Class) Streams() bool { return !c.NoStream && c.API.Generates() }
@@ -111,6 +116,9 @@ func (s *Spec) readWorkload(ctx context.Context) error {
 	if err := own.CheckFiles(w.Files); err != nil {
 		return err
 	}
+	for i, file := range w.Files {
+		s.Classes[i].countsImages = file.HasImageCounts
+	}
 	if s.Tell != nil && own.Repetition <= 1 {
 		for _, summary := range s.FileSummaries() {
 			s.Tell(summary)
@@ -139,7 +147,7 @@ func (s *Spec) SetServers(servers []workload.Server) error {
 	w.Servers = servers
 	for i := range servers {
 		servers[i].Context = cmp.Or(s.Scenario.Context, servers[i].Context)
-		if err := w.CheckAPI(i, w.Files[i].NeedsChat); err != nil {
+		if err := w.CheckAPI(i); err != nil {
 			return exit.With(exit.Usage, err)
 		}
 	}

@@ -45,6 +45,9 @@ func (b *Backend) setEndpoints() error {
 	if err := s.CheckCredentials(b.Getenv); err != nil {
 		return exit.With(exit.Usage, err)
 	}
+	if err := b.followRows(); err != nil {
+		return exit.With(exit.Usage, err)
+	}
 	for _, c := range b.Classes {
 		var endpoints []*endpoint
 		for _, address := range c.Where.URLs {
@@ -60,6 +63,22 @@ func (b *Backend) setEndpoints() error {
 		b.endpointsOf = append(b.endpointsOf, endpoints)
 	}
 	b.target = b.endpoints[0].target
+	return nil
+}
+
+// followRows gives a class that has no API yet the one that its file's rows name.
+func (b *Backend) followRows() error {
+	for i := range b.Classes {
+		c := &b.Classes[i]
+		api, err := b.Workload.Files[i].ChooseAPI(c.API)
+		if err == nil && api != c.API {
+			c.API, c.Where.API = api, api
+			err = b.Scenario.CheckKind(c.Class, api)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

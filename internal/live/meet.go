@@ -83,7 +83,7 @@ func (b *Backend) fitClasses() error {
 	return b.SetServers(servers)
 }
 
-func hasExtras(c *level.Class) bool { return c.Tools != nil || c.Schema != nil || c.Images > 0 }
+func hasExtras(c *level.Class) bool { return c.Tools != nil || c.Schema != nil || c.HasImages() }
 
 // tryClass sends what a class has besides text, so that a server that cannot take it stops the run now.
 // The server's counts of those prompts tell what the tools and the images cost.
@@ -124,9 +124,9 @@ func (b *Backend) tryClass(ctx context.Context, which int) (err error) {
 		more := count(withoutImages, "with --tools or --json-schema")
 		fitted.ToolTokens, tokens = max(0, more-tokens), more
 	}
-	if c.Images > 0 {
+	if c.HasImages() {
 		more := count(whole, "with --images, which the model must be able to read")
-		fitted.ImageTokens = max(0, more-tokens) / c.Images
+		fitted.ImageTokens = max(0, more-tokens) / len(whole.Messages[0].Images)
 	}
 	return err
 }

@@ -73,7 +73,7 @@ func (m *Server) checkClasses(classes []level.Class) error {
 		case elsewhere:
 			return errors.New("a fit is of one model on one server, and some classes go to others; " +
 				"predict each from its own fit")
-		case c.Images > 0:
+		case c.HasImages():
 			return errors.New("a fit does not know what images cost; " +
 				"measure this load, or add their tokens to --prompt-tokens for a rough idea")
 		case c.API.Generates() != client.API(m.Fit.Method.API).Generates():

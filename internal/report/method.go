@@ -47,7 +47,9 @@ func Class(c results.Class) string {
 		human.When(c.ThinkTime > 0, "%s between them", human.Ms(c.ThinkTime.Ms())),
 		human.When(c.BatchSize > 0, "%s a request", human.Counted(c.BatchSize, "input")),
 		human.When(c.NoStream && c.BatchSize == 0, "not streamed"),
-		human.When(c.Images > 0, "%s of %s", human.Counted(c.Images, "image"), c.ImageSize)+human.When(c.ImageTokens > 0, " at %s each", human.Counted(c.ImageTokens, "token")),
+		human.When(c.Images > 0, "%s of %s", human.Counted(c.Images, "image"), c.ImageSize)+
+			human.When(c.Images == 0 && c.ImageSize != "", "the rows' images of %s", c.ImageSize)+
+			human.When(c.ImageTokens > 0, " at %s each", human.Counted(c.ImageTokens, "token")),
 		human.When(c.Schema != "", "held to a schema"),
 		human.When(c.Tools > 0, "%s", human.Counted(c.Tools, "tool"))+human.When(c.Tools > 0 && c.ToolTokens > 0, " in %s", human.Counted(c.ToolTokens, "token")),
 		human.When(c.Abandon != "", "users leave: %s", c.Abandon),

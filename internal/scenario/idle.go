@@ -100,7 +100,7 @@ func (s *Scenario) idleInClass(c Class, getenv func(string) string) []Idle {
 		{Names: "think-time", When: oneTurn, Why: "is the pause between turns; add --turns 4"},
 		{Names: "unique", When: !hasFile,
 			Why: "marks the prompts of a file, and synthetic ones always differ; add --dataset FILE, or leave it out"},
-		{Names: "image-size", When: c.Images == 0, Why: "is that of generated images; add --images 1"},
+		{Names: "image-size", When: c.Images == 0 && !hasFile, Why: "is that of generated images; add --images 1"},
 		{Names: "tool-choice", When: c.MustCall && kind.Knows("tools") && !kind.Knows("tool_choice"),
 			Why: fmt.Sprintf("is not part of the %s API; use --api chat, or leave it out", api)},
 	}
@@ -125,18 +125,21 @@ func (s *Scenario) idleInClass(c Class, getenv func(string) string) []Idle {
 // CheckFiles refuses the flags that the classes' files, once read, give nothing to act on.
 // A scenario's keys are let be, as is a sweep over several files, since another file may need them.
 func (s *Scenario) CheckFiles(files []workload.FileInfo) error {
-	var hasTurns, hasBlocks, hasText bool
+	var hasTurns, hasBlocks, hasText, hasImages bool
 	for i, c := range s.Classes() {
 		file := files[i]
 		if (c.Dataset != "" || s.Trace.Path != "") && !file.Whole || s.Variant["dataset"]+s.Variant["trace"] != "" {
 			return nil
 		}
 		hasTurns = hasTurns || c.Turns != nil || file.HasConversations
+		hasImages = hasImages || c.Images > 0 || file.HasImageCounts
 		hasBlocks, hasText = hasBlocks || file.HasBlocks, hasText || file.HasText
 	}
 	for _, r := range []Idle{
 		{Names: "think-time", When: s.Think != nil && !hasTurns,
 			Why: "is the pause between turns, and the file has no conversations; add --turns 4"},
+		{Names: "image-size", When: s.ImageSize != workload.Default.ImageSize && !hasImages,
+			Why: "is that of generated images, and the file counts none; add --images 1"},
 		{Names: "block-size", When: s.File.BlockSize > 0 && !hasBlocks,
 			Why: "is that of hash_ids, and the file has none; leave it out, or add --map hash-ids=COLUMN"},
 		{Names: "unique", When: s.Unique != workload.Repeats && s.Trace.Path != "" && !hasText,

@@ -80,7 +80,7 @@ func abandon(text string) (workload.Abandon, error) {
 
 // CheckKind finds settings of a class that its API cannot carry. api is empty if the server will decide it.
 func (s *Scenario) CheckKind(c Class, api client.API) error {
-	kind := api.Kind()
+	kind, hasFile := api.Kind(), c.Dataset != "" || s.Trace.Path != ""
 	rules := []rule{
 		{c.BatchSize > 1 && !kind.Batch,
 			"--batch-size is for --api " + nameAPIs(takesBatches) + "; add one, or leave it out"},
@@ -90,9 +90,10 @@ func (s *Scenario) CheckKind(c Class, api client.API) error {
 		{kind.TextOnly && (c.Images > 0 || c.Tools != nil),
 			fmt.Sprintf("the %s API carries neither images nor tools; use --api chat", api)},
 		{c.MustCall && c.Tools == nil, "--tool-choice is for tools; add --tools FILE"},
-		{c.Images == 0 && c.ImageSize != workload.Default.ImageSize && s.Mix == nil, "--image-size is that of generated images; add --images 1"},
+		{c.Images == 0 && c.ImageSize != workload.Default.ImageSize && s.Mix == nil && !hasFile,
+			"--image-size is that of generated images; add --images 1"},
 		{c.Images*c.ImageSize.Width*c.ImageSize.Height > mostPixels, "a request's images are over the limit of 16 million pixels; lower --images or --image-size"},
-		{c.File.RowModels && c.Dataset == "" && s.Trace.Path == "" && s.Mix == nil, "--row-models takes them from a file; add --dataset FILE or --trace FILE"},
+		{c.File.RowModels && !hasFile && s.Mix == nil, "--row-models takes them from a file; add --dataset FILE or --trace FILE"},
 	}
 	for _, r := range rules {
 		if r.broken {

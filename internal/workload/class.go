@@ -81,7 +81,8 @@ type Turn struct {
 	Clipped  bool          // it was shortened to fit the context
 
 	// Batch is set in place of Messages, on the APIs that take one.
-	Batch func() (query string, inputs []string)
+	Batch  func() (query string, inputs []string)
+	Inputs int
 	// ToolResult writes the answer to one of the calls in the reply before. Where there were
 	// calls, their results replace Messages, unless those are a file's.
 	ToolResult func(call int) string
@@ -89,9 +90,12 @@ type Turn struct {
 	// AbandonAfter, if set, is when its user leaves.
 	AbandonAfter time.Duration
 
-	// These are what [Source.Sizes] needs: the row, the length if it is made up, and which shared prefix it has, or -1.
+	// These are what [Source.Sizes] needs: the row, the length if it is synthetic,
+	// and which shared prefix it has, or -1.
 	entry          *entryTurn
 	tokens, prefix int
+	// mark goes before a row's text, if that is not to hit the cache.
+	mark string
 }
 
 // Server is what a class's requests must be fitted to.

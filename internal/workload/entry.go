@@ -37,6 +37,9 @@ type entryTurn struct {
 	blockSize int
 	// images is how many to generate.
 	images int
+	// fieldTokens are those of the prompt that are in fields, and not in messages.
+	fieldTokens int
+	texts       rowTexts
 }
 
 var errNoPrompt = errors.New("the row has no prompt")
@@ -62,7 +65,7 @@ func (p parser) flatEntry(row rows.Row, w wrapping) (e entry, err error) {
 	}
 	if w.batch > 0 {
 		e.turns[0].passOn(row[:w.batch])
-		e.detailed = e.turns[0].model != ""
+		e.detailed = e.turns[0].model != "" || w.api == client.Responses
 	}
 	if reply, ok := row.Get(replyLengthKeys...); ok && len(e.turns) == 1 && !p.keepsEmptyReplies {
 		n, err := reply.Count()
@@ -116,7 +119,9 @@ func (p parser) add(e *entry, row rows.Row, w wrapping) error {
 			turns[0].messages = withSystem(turns[0].messages, cmp.Or(contentText(f.Value), f.String()))
 		}
 	}
-	e.addSettings(turns, row)
+	if w.api != client.Responses { // its own are passed on as they are
+		e.addSettings(turns, row)
+	}
 	for i := range turns {
 		e.detailed = turns[i].renameTools() || e.detailed
 	}
@@ -133,11 +138,12 @@ func (p parser) add(e *entry, row rows.Row, w wrapping) error {
 
 // addTurns finds what the row asks, in whichever of the layouts it has.
 func (p parser) addTurns(e *entry, row rows.Row, w wrapping, hasMedia bool) error {
-	if f := row.Find("conversations", "conversation"); f != nil {
-		if _, isList := f.List(); isList {
-			f.Used = true
-			return p.addShareGPT(e, *f, row)
-		}
+	if w.api == client.Responses {
+		return p.addResponsesInput(e, row)
+	}
+	if f := row.Find("conversations", "conversation"); f != nil && f.IsList() {
+		f.Used = true
+		return p.addShareGPT(e, *f, row)
 	}
 	if f := row.Find("turns"); f != nil && !isNumber(*f) {
 		f.Used = true
@@ -167,7 +173,7 @@ func (p parser) addTurns(e *entry, row rows.Row, w wrapping, hasMedia bool) erro
 	if f := row.Find("role"); f != nil && roles[rows.Key(f.String())] != "" {
 		m.Role, f.Used = roles[rows.Key(f.String())], true
 	}
-	e.turns = append(e.turns, entryTurn{messages: []client.Message{m}})
+	e.turns = append(e.turns, entryTurn{messages: []client.Message{m}, texts: textsOf(row, fields)})
 	return nil
 }
 

@@ -1,12 +1,13 @@
 package workload
 
 import (
-	"errors"
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/workload/rows"
+	"github.com/loadtest/loadtest/pkg/client"
 )
 
 // This file opens a row that wraps its request, as an OpenAI batch or a gateway's log does.
@@ -19,6 +20,8 @@ type wrapping struct {
 	logged bool
 	// batch is the number of the row's first fields that are the body of an OpenAI batch.
 	batch int
+	// api is the one that a batch's url names.
+	api client.API
 }
 
 var (
@@ -57,10 +60,14 @@ func (p parser) flatten(raw rows.Row) (row rows.Row, w wrapping, err error) {
 		if steps := strings.Split(p.Map[promptRole], "."); len(steps) > len(path) {
 			row.Take(rows.Key(steps[len(path)])) // it is among the picked
 		}
-		if err := checkEndpoint(row[w.batch:], w.batch > 0); err != nil {
+		w.api, err = namedAPI(row[w.batch:], w.batch > 0)
+		if err := cmp.Or(err, p.checkSameAPI(w.api)); err != nil {
 			return nil, w, err
 		}
-		if f := row.Find("instructions"); f != nil && w.batch == 0 { // the Responses API's system prompt
+		if w.batch > 0 {
+			row[w.batch:].Take("method")
+		}
+		if f := row.Find("instructions"); f != nil && w.api != client.Responses { // that API's system prompt
 			f.Key = "system"
 		}
 	}
@@ -122,21 +129,6 @@ func hoist(row rows.Row, key string) (_ rows.Row, members int) {
 	flat = append(flat, row...)
 	forget(flat[members:], slices.Concat(promptKeys, choiceKeys, contextKeys, []string{key}))
 	return flat, members
-}
-
-var notGenerating = regexp.MustCompile(`embed|rerank|moderation`)
-
-func checkEndpoint(outer rows.Row, isBatch bool) error {
-	f, ok := outer.Take("url", "endpoint", "path", "route", "calltype")
-	address := strings.ToLower(f.String())
-	generates := strings.HasSuffix(address, "completions") || strings.HasSuffix(address, "responses")
-	if ok && !generates && (isBatch && f.Key == "url" || notGenerating.MatchString(address)) {
-		return errors.New("the row's url is not one that generates text; keep only chat, completions and responses")
-	}
-	if isBatch {
-		outer.Take("method")
-	}
-	return nil
 }
 
 // openReply adds the lengths that a logged reply reports. Failing those and a limit, its text gives the length.

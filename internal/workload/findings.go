@@ -46,6 +46,10 @@ type FileInfo struct {
 	meanTokens, meanMedia float64
 	// span is how long a trace takes to replay, if the whole of it was read.
 	span time.Duration
+	// requests counts the turns of the rows that were checked.
+	requests int
+	// These count the rows that have documents, and those whose prompt is a list.
+	documents, lists ownBatches
 	// parser reads the file in the run.
 	parser parser
 }
@@ -79,7 +83,7 @@ type findings struct {
 	// mediaBytes were read from files, and sentMedia are in the requests.
 	mediaBytes, sentMedia int
 
-	requests, replies           int
+	replies                     int
 	promptTokens, outputTokens  float64
 	texts, numbers, pythonLists int
 }
@@ -164,7 +168,9 @@ func (f *findings) add(at time.Duration, e entry) {
 		f.HasBlocks = f.HasBlocks || t.blockSize > 0
 		f.HasImageCounts = f.HasImageCounts || t.images > 0
 		f.requests++
-		f.promptTokens += float64(t.prompt + textTokens(t.messages))
+		f.documents.add(t.texts.documents)
+		f.lists.add(t.texts.list)
+		f.promptTokens += float64(t.prompt + t.fieldTokens + textTokens(t.messages))
 		if t.output > 0 {
 			f.replies, f.outputTokens = f.replies+1, f.outputTokens+float64(t.output)
 		}

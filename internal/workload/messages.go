@@ -1,9 +1,11 @@
 package workload
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -141,38 +143,20 @@ func cutAnswer(items []rows.Value) (asked, tokens int) {
 	return len(items), 0
 }
 
-// wholeMessages passes OpenAI messages through. Those with more than a role and text are kept as written.
+// wholeMessages passes OpenAI messages through.
 func (p parser) wholeMessages(e *entry, name string, items []rows.Value) (messages []client.Message, err error) {
 	for _, item := range items {
 		object, _ := item.Object()
-		role, ok := object.Get("role")
-		if !ok {
+		if !object.Has("role") {
 			messages = nil
 			break
 		}
-		m := client.Message{Role: strings.ToLower(strings.TrimSpace(role.String()))}
-		if plain := roles[m.Role]; plain != "" {
-			m.Role = plain
-		}
-		if f := object.Find(messageTextKeys...); f != nil {
-			f.Name, f.Key = "content", "content"
-		}
-		content, _ := object.Get("content") // a blank one is empty text
-		var isText bool
-		m.Content, isText = content.Text()
-		if !isText || len(object) > 2 {
-			m.Whole, e.needsChat = map[string]any{}, true
-			for _, member := range object {
-				m.Whole[strings.ToLower(member.Name)] = member.JSON()
-			}
-			m.Whole["role"] = m.Role
-		}
-		if !isText {
-			if err := p.inlineParts(e, m.Whole, content.Value); err != nil {
-				return nil, err
-			}
+		m, err := p.wholeMessage(e, object)
+		if err != nil {
+			return nil, err
 		}
 		messages = append(messages, m)
+		e.needsChat = e.needsChat || m.Whole != nil
 	}
 	if messages == nil {
 		return nil, fmt.Errorf(`%s is not a list of messages; write it like [{"role": "user", "content": "Hi"}]`, name)
@@ -180,7 +164,36 @@ func (p parser) wholeMessages(e *entry, name string, items []rows.Value) (messag
 	return messages, nil
 }
 
+// wholeMessage keeps as written one that is more than a role and text.
+func (p parser) wholeMessage(e *entry, object rows.Row) (m client.Message, err error) {
+	role, hasRole := object.Get("role")
+	m.Role = strings.ToLower(strings.TrimSpace(role.String()))
+	m.Role = cmp.Or(roles[m.Role], m.Role)
+	if f := object.Find(messageTextKeys...); f != nil {
+		f.Name, f.Key = "content", "content"
+	}
+	content, _ := object.Get("content") // a blank one is empty text
+	text, isText := content.Text()
+	m.Content = text
+	if hasRole && isText && len(object) <= 2 {
+		return m, nil
+	}
+	m.Whole = map[string]any{}
+	for _, member := range object {
+		m.Whole[strings.ToLower(member.Name)] = member.JSON()
+	}
+	if hasRole {
+		m.Whole["role"] = m.Role
+	}
+	if !isText {
+		err = p.inlineParts(e, m.Whole, content.Value)
+	}
+	return m, err
+}
+
 func textPart(text string) any { return map[string]any{"type": "text", "text": text} }
+
+var responsesPart = regexp.MustCompile(`"type":"input_(text|image|file)"`)
 
 // prepend puts text at the very start of the first message.
 func prepend(messages []client.Message, text string) []client.Message {
@@ -193,11 +206,15 @@ func prepend(messages []client.Message, text string) []client.Message {
 	m.Whole = maps.Clone(m.Whole)
 	data, _ := json.Marshal(m.Whole["content"]) // it came from JSON
 	var parts []any
-	if json.Unmarshal(data, &parts) == nil && parts != nil {
-		m.Whole["content"] = append([]any{textPart(text)}, parts...)
-	} else {
+	if json.Unmarshal(data, &parts) != nil || parts == nil {
 		m.Whole["content"] = m.Content
+		return messages
 	}
+	first := textPart(text)
+	if responsesPart.Match(data) {
+		first = map[string]any{"type": "input_text", "text": text}
+	}
+	m.Whole["content"] = append([]any{first}, parts...)
 	return messages
 }
 

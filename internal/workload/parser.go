@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/workload/rows"
+	"github.com/loadtest/loadtest/pkg/client"
 )
 
 // A parser reads the rows of one data set or trace as entries.
@@ -22,7 +23,9 @@ type parser struct {
 	// keepsEmptyReplies says that no row has a reply, so that a length of 0 is not the mark of a failure.
 	keepsEmptyReplies bool
 	imageSize         ImageSize
-	cache             *rows.Cache
+	// api is the one that the rows name, if they do.
+	api   client.API
+	cache *rows.Cache
 	// found is nil except while a file is checked.
 	found *findings
 }

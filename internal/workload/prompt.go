@@ -72,6 +72,38 @@ func (p parser) promptText(row rows.Row, fields []*rows.Field) (string, error) {
 	return p.withChoices(text, row), nil
 }
 
+// textsOf keeps apart what promptText joins.
+func textsOf(row rows.Row, fields []*rows.Field) (t rowTexts) {
+	context := row.Find(contextKeys...)
+	var asked []string
+	for _, f := range fields {
+		if f != context {
+			texts, _ := strs(*f)
+			asked = append(asked, texts...)
+		}
+	}
+	if context != nil && context.Used && asked != nil {
+		t.query = strings.Join(asked, "\n\n")
+		t.documents = documentsIn(*context)
+	} else if len(fields) == 1 && len(asked) > 1 {
+		t.list = asked
+	}
+	return t
+}
+
+// documentsIn gives one text for each item of a list, with its title if it has one.
+func documentsIn(f rows.Field) (documents []string) {
+	items, isList := f.List()
+	if !isList {
+		items = []rows.Value{f.Value}
+	}
+	for _, item := range items {
+		texts, _ := itemTexts(f.Name, item)
+		documents = append(documents, strings.Join(texts, "\n\n"))
+	}
+	return documents
+}
+
 // strs reads a string, a list of them, or a list of objects with text, such as AIPerf's {"contents": [...]}.
 func strs(f rows.Field) (texts []string, err error) {
 	if text, ok := f.Text(); ok {
@@ -82,22 +114,27 @@ func strs(f rows.Field) (texts []string, err error) {
 		return nil, fmt.Errorf("%s is not text; put it in quotes", f.Name)
 	}
 	for _, item := range items {
-		if _, isText := item.Text(); !isText {
-			object, _ := item.Object()
-			if title, ok := object.Get("title"); ok {
-				texts = append(texts, title.String())
-			}
-			if contents, ok := object.Get("contents", "text", "content", "pagecontent"); ok {
-				item = contents.Value
-			}
-		}
-		more, err := strs(rows.Field{Name: f.Name, Value: item})
+		more, err := itemTexts(f.Name, item)
 		if err != nil {
 			return nil, err
 		}
 		texts = append(texts, more...)
 	}
 	return texts, nil
+}
+
+func itemTexts(name string, item rows.Value) (texts []string, err error) {
+	if _, isText := item.Text(); !isText {
+		object, _ := item.Object()
+		if title, ok := object.Get("title"); ok {
+			texts = append(texts, title.String())
+		}
+		if contents, ok := object.Get("contents", "text", "content", "pagecontent"); ok {
+			item = contents.Value
+		}
+	}
+	more, err := strs(rows.Field{Name: name, Value: item})
+	return append(texts, more...), err
 }
 
 // withChoices lists the choices under a question, each after its letter.

@@ -3,6 +3,7 @@ package workload
 import (
 	"encoding/json"
 	"hash/fnv"
+	"slices"
 )
 
 // This file gives the tokens of requests without writing their text, for predictions.
@@ -28,14 +29,15 @@ type Block struct {
 const (
 	bytesPerToken = 4
 	// turnTokens is about what a chat template puts around a reply and the message after it.
-	turnTokens = 8
+	turnTokens    = 8
+	messageTokens = turnTokens / 2
 )
 
 // ownTokens are those that the turn adds to its conversation.
 func (t *Turn) ownTokens() int {
-	tokens := t.tokens
+	tokens := t.tokens + t.entry.fieldTokens
 	for _, m := range t.entry.messages {
-		tokens += max(len(m.Content), len(m.Whole))/bytesPerToken + turnTokens/2
+		tokens += max(len(m.Content), len(m.Whole))/bytesPerToken + messageTokens
 	}
 	return tokens
 }
@@ -80,10 +82,11 @@ func (s *Source) Sizes(item Item) []Size {
 	for i := range item.Turns {
 		turn := &item.Turns[i]
 		history += turn.ownTokens() + class.Images*server.ImageTokens
-		size := Size{Prompt: history, Output: turn.Output, Blocks: blocks, Shared: shared, Guessed: len(turn.entry.messages) > 0}
+		size := Size{Prompt: history, Output: turn.Output, Blocks: blocks, Shared: shared}
+		size.Guessed = len(turn.entry.messages) > 0 || turn.Batch != nil && turn.Prompt == 0
 		history += turn.Output + turnTokens
 		if len(sizes) > 1 { // a conversation is one more block, which grows
-			size.Blocks = append(blocks[:len(blocks):len(blocks)], Block{mix(key, s.id, s.index), size.Prompt + size.Output})
+			size.Blocks = append(slices.Clip(blocks), Block{mix(key, s.id, s.index), size.Prompt + size.Output})
 		}
 		sizes[i] = size
 	}

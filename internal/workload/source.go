@@ -93,7 +93,8 @@ func (s *Source) nextOf(which int, lengths *rand.Rand) (Item, error) {
 		// In a file of single prompts, the rows that follow are the later turns.
 		for err == nil && len(e.turns) < turns && !s.Files[which].HasConversations {
 			var more entry
-			if more, err = d.next(); err == nil {
+			more, err = d.next()
+			if err == nil {
 				turn := more.turns[0]
 				turn.messages = turn.messages[max(0, len(turn.messages)-1):]
 				e.turns, e.needsChat = append(e.turns, turn), e.needsChat || more.needsChat
@@ -107,13 +108,15 @@ func (s *Source) nextOf(which int, lengths *rand.Rand) (Item, error) {
 	}
 	item := s.item(which, e, lengths, mark)
 	item.Turns[0].Shared = item.Turns[0].Shared || class.Unique == Never
-	return item, d.reader.Wrap(s.CheckAPI(which, e.needsChat))
+	return item, d.reader.Wrap(s.checkRow(which, e))
 }
 
 // mark is the same for a whole pass over a file, which keeps whatever its own rows share.
 func (w *Workload) mark(class, pass int) string {
-	if unique := w.Classes[class].Unique; unique == Always || unique == Repeats && (pass > 0 || w.SentBefore) {
-		return words(stream(w.Salt, forMarks, uint64(class), uint64(pass)), 5)
+	const markWords = 5
+	unique := w.Classes[class].Unique
+	if unique == Always || unique == Repeats && (pass > 0 || w.SentBefore) {
+		return words(stream(w.Salt, forMarks, uint64(class), uint64(pass)), markWords)
 	}
 	return ""
 }
@@ -134,12 +137,13 @@ func (w *Workload) pick(draw float64) int {
 
 // item fills in, from the class, whatever an entry leaves open.
 func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item {
-	class, index := &s.Classes[which], s.index
-	server := &s.Servers[which]
+	class := &s.Classes[which]
 	item := Item{Class: class.Name, ClassIndex: which, Conversation: len(e.turns) > 1}
-	for i, t := range e.turns {
+	for i := range e.turns {
+		t := &e.turns[i]
 		tokens := cmp.Or(t.prompt, class.PromptLength().Draw(lengths))
-		turn := Turn{Fields: t.fields, Model: t.model, Output: class.OutputLength().Draw(lengths), Shared: i > 0 || t.blocks != nil}
+		turn := Turn{Fields: t.fields, Model: t.model, Shared: i > 0 || t.blocks != nil, entry: t, prefix: -1}
+		turn.Output = class.OutputLength().Draw(lengths)
 		if class.Output == nil {
 			turn.Output = cmp.Or(t.output, turn.Output)
 		}
@@ -147,48 +151,62 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 			turn.Pause = *pause
 		}
 		// The text of a user's file is the same in every run, so the run is told apart for the cache.
-		if server.CacheSalt && class.Dataset != "" && class.Unique != Never && class.PrefixTokens == 0 {
+		if s.Servers[which].CacheSalt && class.Dataset != "" && class.Unique != Never && class.PrefixTokens == 0 {
 			turn.Fields = map[string]any{"cache_salt": fmt.Sprintf("%x", s.Salt)}
 			maps.Copy(turn.Fields, t.fields)
 		}
-
-		room, prefix := float64(tokens), -1
-		synthetic := len(t.messages) == 0 || t.prompt > 0
-		if i == 0 {
-			room -= server.Scale.Template
+		if len(t.messages) == 0 || t.prompt > 0 {
+			turn.tokens = tokens
+		} else if i == 0 {
+			turn.mark = mark
 		}
 		if i == 0 && class.PrefixTokens > 0 {
-			prefix, turn.Shared = lengths.IntN(class.Prefixes), true
-			room += float64(class.PrefixTokens) - float64(server.Scale.words(float64(class.PrefixTokens)))*server.Scale.PerWord - server.Scale.system
+			turn.prefix, turn.Shared = lengths.IntN(class.Prefixes), true
 		}
 		if i == 0 && len(t.messages) == 0 {
 			turn.Prompt = tokens + class.PrefixTokens
 		}
-		turn.entry, turn.prefix = &e.turns[i], prefix
-		if synthetic {
-			turn.tokens = tokens
-		}
-		var blockKey uint64
-		if t.blocks != nil {
-			blockKey = s.blockKey(which)
-		}
-		turn.Messages = func() []client.Message {
-			messages := t.messages
-			if t.blocks != nil {
-				messages = append(messages, user(t.fromBlocks(server.Scale, room, blockKey)))
-			} else if synthetic {
-				messages = append(messages, user(server.Scale.prompt(stream(s.Salt, forText, s.id, index, uint64(i)), room)))
-			} else if i == 0 && mark != "" {
-				messages = prepend(messages, mark)
-			}
-			if prefix >= 0 {
-				messages = withSystem(messages, s.prefix(which, prefix))
-			}
-			return messages
-		}
+		turn.Messages = s.writer(which, &turn, i)
 		item.Turns = append(item.Turns, turn)
 	}
 	return item
+}
+
+// writer returns the function that writes the messages of an arrival's turn number i.
+func (s *Source) writer(which int, turn *Turn, i int) func() []client.Message {
+	t, mark, prefix, index := turn.entry, turn.mark, turn.prefix, s.index
+	isSynthetic, server := turn.tokens > 0, &s.Servers[which]
+	scale := &server.Scale
+
+	// The text gets what the rest of the prompt leaves. A recorded length includes the row's images.
+	textTokens := float64(turn.tokens - t.images*server.ImageTokens)
+	if i == 0 {
+		textTokens -= scale.Template
+	}
+	if prefix >= 0 {
+		asked := float64(s.Classes[which].PrefixTokens)
+		textTokens += asked - float64(scale.words(asked))*scale.PerWord - scale.system
+	}
+	var blockKey uint64
+	if t.blocks != nil {
+		blockKey = s.blockKey(which)
+	}
+	return func() []client.Message {
+		messages := t.messages
+		switch {
+		case t.blocks != nil:
+			messages = append(messages, user(t.fromBlocks(*scale, textTokens, blockKey)))
+		case isSynthetic:
+			text := scale.prompt(stream(s.Salt, forText, s.id, index, uint64(i)), textTokens)
+			messages = append(messages, user(text))
+		case mark != "":
+			messages = prepend(messages, mark)
+		}
+		if prefix >= 0 {
+			messages = withSystem(messages, s.prefix(which, prefix))
+		}
+		return messages
+	}
 }
 
 // replay makes the next row of the trace a request. A row is always the whole request: no history is added to it.
@@ -206,21 +224,21 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 		if output := s.Classes[0].Output; output != nil {
 			t.output = output.Draw(lengths)
 		}
-		// A little is kept free, since a prompt may come out a few tokens long.
-		room := s.Servers[0].Context - 8 - s.Classes[0].PrefixTokens
-		tooLong := s.Servers[0].Context > 0 && t.prompt > 0 && t.prompt+t.output > room && s.Trace.TooLong != Send
+		const spare = 8 // tokens, since a prompt may come out a few long
+		limit := s.Servers[0].Context - spare - s.Classes[0].PrefixTokens
+		tooLong := s.Servers[0].Context > 0 && t.prompt > 0 && t.prompt+t.output > limit && s.Trace.TooLong != Send
 		if tooLong && s.Trace.TooLong == Skip {
 			s.Skipped++
 			continue
 		} else if tooLong {
-			t.output = max(1, min(t.output, max(room/2, room-t.prompt)))
-			t.prompt = max(1, min(t.prompt, room-t.output))
+			t.output = max(1, min(t.output, max(limit/2, limit-t.prompt)))
+			t.prompt = max(1, min(t.prompt, limit-t.output))
 		}
 		item := s.item(0, row.entry, lengths, s.mark(0, s.replays-1))
 		item.At = row.at
 		item.Turns[0].Clipped = tooLong
 		item.Turns[0].Output = cmp.Or(t.output, item.Turns[0].Output)
-		return item, s.trace.reader.Wrap(s.CheckAPI(0, row.needsChat))
+		return item, s.trace.reader.Wrap(s.checkRow(0, row.entry))
 	}
 }
 

@@ -31,19 +31,20 @@ func (w *Workload) Brief(which int) client.Request {
 		Messages: w.Prompt(which, tokens), MaxTokens: min(int(class.OutputLength().Mean()), output),
 		Tools: class.Tools, MustCall: class.MustCall, Schema: class.Schema,
 	}
-	if class.Images > 0 {
-		r.Messages = class.withImages(r.Messages, stream(rand.Uint64()))
+	if class.Images > 0 || w.Files[which].HasImageCounts {
+		r.Messages = withImages(r.Messages, max(1, class.Images), class.ImageSize, stream(rand.Uint64()))
 	}
 	return r
 }
 
 // Prefixes returns a request for each of a class's shared prefixes, which a server in service would have cached.
 func (w *Workload) Prefixes(which int) (requests []client.Request) {
-	const most = 64
+	const most, shortPrompt = 64, 16
 	class := &w.Classes[which]
 	for p := 0; class.PrefixTokens > 0 && p < min(class.Prefixes, most); p++ {
 		// A template may put the tools before the system prompt.
-		requests = append(requests, client.Request{Messages: withSystem(w.Prompt(which, 16), w.prefix(which, p)), MaxTokens: 1, Tools: class.Tools})
+		messages := withSystem(w.Prompt(which, shortPrompt), w.prefix(which, p))
+		requests = append(requests, client.Request{Messages: messages, MaxTokens: 1, Tools: class.Tools})
 	}
 	return requests
 }

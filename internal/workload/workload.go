@@ -7,11 +7,9 @@ package workload
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/workload/rows"
-	"github.com/loadtest/loadtest/pkg/client"
 )
 
 // The purposes that have random streams of their own.
@@ -91,14 +89,6 @@ func (w *Workload) rewind() {
 			w.datasets[i].cache = new(rows.Cache)
 		}
 	}
-}
-
-// CheckAPI returns an error if a class's API cannot carry tools or media.
-func (w *Workload) CheckAPI(class int, needsChat bool) error {
-	if api := w.Servers[class].API; needsChat && api != client.Chat {
-		return fmt.Errorf("the file has tools or media in OpenAI's form, which the %q API cannot carry; use --api chat", api)
-	}
-	return nil
 }
 
 // Apart is the same workload with its files opened anew, for looking at requests without using them up.

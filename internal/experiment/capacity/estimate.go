@@ -9,6 +9,7 @@ import (
 	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/experiment/probes"
+	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/model"
 	"github.com/loadtest/loadtest/internal/model/fit"
 	"github.com/loadtest/loadtest/internal/results"
@@ -105,22 +106,22 @@ func (m *estimator) answer(c *results.Capacity) {
 	}
 	found.Confine(low, max(low, high))
 	c.Warnings = doubts
-	setEstimate(c, m.Method, found)
+	setEstimate(c, m.Spec, found)
 	_ = setFleet(ctx, c, p, found, m.Options) // a fleet that cannot be simulated leaves the capacity standing
 }
 
 // setEstimate writes a model's answer into a search's result.
-func setEstimate(c *results.Capacity, m *results.Method, found *model.Capacity) {
+func setEstimate(c *results.Capacity, spec *level.Spec, found *model.Capacity) {
 	c.Basis, c.Range, c.Binding = results.Predicted, &found.Range, cmp.Or(c.Binding, found.Binding)
 	c.Rate, c.RequestRate, c.OutputTokens = &found.Low, &found.Requests, &found.OutputTokens
 	if c.By != "rate" {
 		c.Concurrency, c.Rate = new(int(found.Low)), &found.Requests
 	}
-	if m.Conversation != nil {
+	if spec.Method.Conversation != nil {
 		c.ConversationRate = &found.Arrivals
 	}
-	if batch := m.Workload[0].BatchSize; batch > 0 {
-		c.Inputs, c.OutputTokens = new(found.Requests*float64(batch)), new(0.0)
+	if api := spec.Classes[0].API; !api.Generates() {
+		c.Inputs, c.OutputTokens = new(found.Requests*spec.Workload.BatchSize(0, api)), new(0.0)
 	}
 	if found.Extrapolated != "" {
 		c.Warnings = append(c.Warnings, results.Warning{Code: results.WarningExtrapolated, Message: found.Extrapolated})

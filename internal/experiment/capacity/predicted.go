@@ -54,7 +54,7 @@ func Predict(ctx context.Context, e *experiment.Experiment, server *model.Server
 			c.High, c.HighLevel = &load, &trial.Level
 		}
 	}
-	setEstimate(c, e.Method, found)
+	setEstimate(c, e.Spec, found)
 	return setFleet(ctx, c, p, found, o)
 }
 

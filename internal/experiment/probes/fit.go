@@ -58,7 +58,7 @@ func Observe(ctx context.Context, e *experiment.Experiment, f *fit.Fitter, allow
 // Apply reports whether the probes' plain streamed text stands for the first class's requests.
 func Apply(e *experiment.Experiment) bool {
 	c := &e.Classes[0]
-	return c.Streams() && c.Images == 0 && c.Schema == nil && !c.MustCall
+	return c.Streams() && !c.HasImages() && c.Schema == nil && !c.MustCall
 }
 
 func newProber(

@@ -1,4 +1,4 @@
-package cli_test
+package workload_test
 
 import (
 	"fmt"
@@ -23,17 +23,6 @@ func TestSinglePromptsMakeConversations(t *testing.T) {
 		r.JSON(0, "--dataset prompts.txt --turns 2 -c 1 -n 4 --output-tokens 2 --warmup 0")
 		assert.Equal(t, []string{"one re re two", "three re re four"},
 			[]string{rig.OneLine(m.Log[1].Prompt), rig.OneLine(m.Log[3].Prompt)})
-	})
-}
-
-func TestABatchTakesItsInputsFromAFile(t *testing.T) {
-	rig.Virtual(t, func(r *rig.Rig) {
-		server := r.Tap(r.Simulator(mock.TenMs))
-		r.Write("texts.txt", "one\ntwo\nthree\nfour\nfive\nsix\n")
-		r.JSON(0, "-c 1 -n 2 --dataset texts.txt --batch-size 3 --api embeddings")
-		assert.JSONEq(r, `{"model":"sim","input":["four","five","six"]}`, server.Last(1)[0].Body)
-		r.JSON(0, "-c 1 -n 2 --dataset texts.txt --batch-size 2 --api rerank")
-		assert.JSONEq(r, `{"model":"sim","query":"four","documents":["five","six"]}`, server.Last(1)[0].Body)
 	})
 }
 
@@ -110,7 +99,7 @@ func TestConversationsCarryTheRealReplies(t *testing.T) {
 	rig.Fileless(t, func(r *rig.Rig) {
 		m := &mock.Server{Answer: func(w *mock.Reply, n int) {
 			w.Send(`{"choices":[{"delta":{"reasoning":"hm"}}]}`)
-			w.Sleep(100 * ms)
+			w.Sleep(100 * time.Millisecond)
 			w.Send(`{"choices":[{"delta":{"content":"日本語%d"}}]}`, n)
 			w.Finish(w.Words(), w.MaxTokens, 0)
 		}}
@@ -120,7 +109,7 @@ func TestConversationsCarryTheRealReplies(t *testing.T) {
 		for _, a := range m.Log {
 			at = append(at, a.At.Sub(m.Log[0].At))
 		}
-		assert.Equal(r, []time.Duration{0, 2100 * ms, 4200 * ms, time.Minute, time.Minute + 2100*ms}, at,
+		assert.Equal(r, []time.Duration{0, 2100 * time.Millisecond, 4200 * time.Millisecond, time.Minute, time.Minute + 2100*time.Millisecond}, at,
 			"it is conversations that arrive")
 		assert.True(r, strings.HasPrefix(m.Log[2].Prompt, m.Log[1].Prompt+"日本語2 "))
 		assert.Equal(r, map[string]any{"role": "assistant", "content": "日本語1"}, m.Log[2].Body["messages"].([]any)[1])

@@ -1,4 +1,4 @@
-package cli_test
+package workload_test
 
 import (
 	"testing"
