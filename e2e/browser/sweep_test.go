@@ -25,13 +25,6 @@ func TestASweepsPageOnADeskAndOnAPhone(t *testing.T) {
 		assert.Equal(t, []string{"region", "front", "marked", "marked"}, styles)
 		assert.Contains(t, p.text("#ranking"), "MEASURED 2 kinds of work")
 		assert.EqualValues(t, width, eval[int](p, "document.documentElement.scrollWidth"))
-
-		// Each saved chart is a document with its title, its axes and some drawing.
-		assert.Empty(t, eval[[]string](p, `[...document.querySelectorAll("figure")].filter(figure => {
-			const text = figure.svg(), svg = new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
-			const names = [figure.chart.title, ...figure.plot.axes.map(a => a.label)];
-			return svg.tagName !== "svg" || /NaN|undefined/.test(text) || !names.every(n => svg.textContent.includes(n)) || !svg.querySelector("path");
-		}).map(figure => figure.chart.title)`))
 	}
 }
 

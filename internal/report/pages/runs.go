@@ -6,10 +6,9 @@ import (
 	"io"
 	"path/filepath"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/base/webpage"
 	"github.com/loadtest/loadtest/internal/report/charts"
-
-	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results/store"
 )
@@ -25,8 +24,6 @@ var (
 	uplotCSS string
 	//go:embed assets/charts.js
 	chartsJS string
-	//go:embed assets/svg.js
-	svgJS string
 	//go:embed assets/report.js
 	reportJS string
 	//go:embed assets/report.css
@@ -55,6 +52,6 @@ func runsPage(w io.Writer, runs []*sketch.Run, adjust func(*runsView)) error {
 	adjust(&view)
 	return webpage.Page{
 		Title: view.Heading, Templates: templates, Template: "run.html", View: view, Data: data, CSS: uplotCSS + reportCSS,
-		Script: "/*\n" + uplotLicence + "*/\n" + uplotJS + chartsJS + svgJS + reportJS,
+		Script: "/*\n" + uplotLicence + "*/\n" + uplotJS + chartsJS + reportJS,
 	}.Write(w)
 }

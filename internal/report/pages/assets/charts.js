@@ -1,5 +1,5 @@
 
-// Draws the charts that chart.go describes. uPlot gives the scales and the axes. The marks are
+// Draws the charts that package charts describes. uPlot gives the scales and the axes. The marks are
 // drawn here, because each series has its own x values, which may double back.
 // Text reaches the page only through textContent and fillText.
 
@@ -265,8 +265,6 @@ function addChart(grid, chart, labels) {
     tip.style.top = area.top + nearest.y - card.top - tip.offsetHeight - 8 + "px";
   };
   figure.chart = chart;
-  figure.svg = () => asSVG(chart, kind, figure.plot);
-  Object.assign(element(figure, "button", "save", "SVG"), { title: "Save this chart as SVG", onclick: () => download(chart.title, figure.svg()) });
   return () => {
     figure.plot = new uPlot({
       width: box.clientWidth, height: kind.height, padding: [10, 18, 0, 0], legend: { show: false }, cursor: { show: false },
