@@ -17,9 +17,12 @@ const module = "github.com/loadtest/loadtest/"
 
 // layers are as in CONTRIBUTING.md. A package may import only from its own layer and from those below it.
 var layers = []string{
-	"bench", "cmd", "internal/cli", "pkg/loadtest", "internal/pipeline", "internal/report", "internal/experiment",
+	"bench", "cmd", "internal/cli", "pkg/loadtest", "internal/pipeline",
+	"internal/report/text", "internal/report/pages", "internal/report/svg", "internal/report/exports",
+	"internal/report/charts", "internal/report/sketch", "internal/report",
+	"internal/experiment",
 	"internal/live", "internal/sim", "internal/model", "internal/analysis", "internal/level", "internal/scenario",
-	"internal/profile", "internal/workload", "internal/results",
+	"internal/profile/report", "internal/profile", "internal/workload", "internal/results",
 	"internal/model/servermodel", // the terms alone, which a saved fit holds
 	"scenarios", "pkg", "internal/base",
 }

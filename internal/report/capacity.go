@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/loadtest/loadtest/internal/base/document"
-
 	"github.com/loadtest/loadtest/internal/analysis/judge"
+	"github.com/loadtest/loadtest/internal/base/document"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 )

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/document"
-
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"

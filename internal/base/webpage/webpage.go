@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/document"
-
 	"github.com/loadtest/loadtest/internal/base/human"
 )
 

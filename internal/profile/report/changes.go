@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/document"
-
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/profile"
 )

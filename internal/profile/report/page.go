@@ -11,9 +11,8 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/document"
-	"github.com/loadtest/loadtest/internal/base/webpage"
-
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/base/webpage"
 	"github.com/loadtest/loadtest/internal/profile"
 	"github.com/loadtest/loadtest/internal/results"
 )

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/report"
-
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"

@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/loadtest/loadtest/internal/report"
-
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
 )
 

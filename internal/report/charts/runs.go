@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/report"
-
 	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
 )

@@ -9,7 +9,6 @@ import (
 	"github.com/loadtest/loadtest/internal/base/document"
 	"github.com/loadtest/loadtest/internal/base/webpage"
 	"github.com/loadtest/loadtest/internal/report"
-
 	"github.com/loadtest/loadtest/internal/results"
 )
 

@@ -19,8 +19,8 @@ import (
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// madeUp is a sweep that fills every chart. Its levels share one level's figures.
-func madeUp(levels, requests int) *sketch.Run {
+// syntheticRun is a sweep that fills every chart. Its levels share one level's figures.
+func syntheticRun(levels, requests int) *sketch.Run {
 	const ms = 1e6
 	level := &results.Level{Load: results.Load{Mode: results.Open, Rate: new(10.0)}}
 	for i := range 599 {
@@ -54,13 +54,13 @@ func madeUp(levels, requests int) *sketch.Run {
 func TestThePageStaysUnderTwoMegabytes(t *testing.T) {
 	for _, levels := range []int{23, 47, 100} { // the most at each degree of detail are the worst cases
 		var page bytes.Buffer
-		require.NoError(t, Runs(&page, madeUp(levels, 1500)))
+		require.NoError(t, Runs(&page, syntheticRun(levels, 1500)))
 		assert.Less(t, page.Len(), 2_000_000, "%d levels", levels)
 	}
 }
 
 func TestUnlikeRunsAreOverlaidWithACaution(t *testing.T) {
-	a, b := madeUp(1, 10), madeUp(2, 10)
+	a, b := syntheticRun(1, 10), syntheticRun(2, 10)
 	var page strings.Builder
 	require.NoError(t, Runs(&page, a, b))
 	assert.Contains(t, page.String(), "<h1>made up (1) against made up (2)</h1>")
@@ -78,14 +78,14 @@ func TestARunWithNoLevelsStillHasAPage(t *testing.T) {
 }
 
 func TestDamagedGapsAreAnError(t *testing.T) {
-	run := madeUp(1, 10)
+	run := syntheticRun(1, 10)
 	run.Levels[0].Gaps = json.RawMessage(`{"hdr":"oops"}`)
 	assert.ErrorContains(t, Runs(io.Discard, run), "damaged")
 }
 
 func BenchmarkHTML(b *testing.B) {
 	for _, requests := range []int{1000, 1_000_000} {
-		run := madeUp(1, requests)
+		run := syntheticRun(1, requests)
 		b.Run(fmt.Sprint(requests), func(b *testing.B) {
 			for b.Loop() {
 				require.NoError(b, Runs(io.Discard, run))

@@ -5,9 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/loadtest/loadtest/internal/report/charts"
-
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report/charts"
 )
 
 // scale is an axis of an SVG chart, by the rules of assets/charts.js.

@@ -6,11 +6,10 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/document"
-	"github.com/loadtest/loadtest/internal/report"
-	"github.com/loadtest/loadtest/internal/results/store"
-
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 )
 
 // Comparison writes a comparison. dir is where it is saved, if it is.

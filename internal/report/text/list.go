@@ -7,11 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/loadtest/loadtest/internal/base/document"
-	"github.com/loadtest/loadtest/internal/report"
-
 	"github.com/loadtest/loadtest/internal/analysis/judge"
+	"github.com/loadtest/loadtest/internal/base/document"
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 )

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/document"
-
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 )

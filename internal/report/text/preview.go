@@ -8,9 +8,8 @@ import (
 	"unicode"
 
 	"github.com/loadtest/loadtest/internal/base/document"
-	"github.com/loadtest/loadtest/internal/report"
-
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
 )
 

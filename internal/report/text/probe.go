@@ -6,7 +6,6 @@ import (
 	"github.com/loadtest/loadtest/internal/base/document"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/report"
-
 	"github.com/loadtest/loadtest/internal/results"
 )
 

@@ -5,7 +5,6 @@ import (
 	"io"
 
 	"github.com/loadtest/loadtest/internal/base/document"
-
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 )

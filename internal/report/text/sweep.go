@@ -10,11 +10,10 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/document"
-	"github.com/loadtest/loadtest/internal/report"
-	"github.com/loadtest/loadtest/internal/results/store"
-
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 )
 
 // Sweep writes the ranking, what went wrong, the winner's command, and last the answer. dir is where it is saved.

@@ -1,4 +1,4 @@
-package cli_test
+package profile_test
 
 import (
 	"encoding/json"
@@ -15,8 +15,10 @@ import (
 	"github.com/loadtest/loadtest/internal/testutil/rig"
 )
 
+func TestMain(m *testing.M) { rig.Main(m) }
+
 // A profile that the first release saved. Never make it again: every later release must open this one.
-var firstProfile, _ = filepath.Abs("../profile/testdata/format1.json")
+var firstProfile, _ = filepath.Abs("testdata/format1.json")
 
 // withProfile puts the saved profile in the test's folder as p.json, with pairs of texts replaced.
 func withProfile(t *testing.T, replaced ...string) *rig.Rig {

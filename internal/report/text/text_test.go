@@ -1,4 +1,4 @@
-package cli_test
+package text_test
 
 import (
 	"os"
@@ -14,10 +14,12 @@ import (
 	"github.com/loadtest/loadtest/internal/testutil/rig"
 )
 
+func TestMain(m *testing.M) { rig.Main(m) }
+
 func TestPipedProgressIsOccasionalPlainLines(t *testing.T) {
 	t.Parallel()
 	rig.Fileless(t, func(r *rig.Rig) {
-		r.Serve(&mock.Server{Answer: func(w *mock.Reply, _ int) { w.Stream(2, 15*ms) }})
+		r.Serve(&mock.Server{Answer: func(w *mock.Reply, _ int) { w.Stream(2, 15*time.Millisecond) }})
 		const load = "--rate 10 --arrivals even -d 35s --warmup 0 --no-save --slo ttft<1s"
 		progress, warnings, _ := strings.Cut(r.Run(load).Stderr, "warning:")
 		lines := strings.Split(strings.TrimSpace(progress), "\n")
@@ -52,27 +54,6 @@ func TestAServersTextCannotControlTheTerminal(t *testing.T) {
 			assert.Contains(r, res.Stdout+res.Stderr, "[2J")
 			assert.False(r, strings.ContainsAny(res.Stdout+res.Stderr, "\x1b\u009b\a\r\u202e"), line)
 		}
-	})
-}
-
-func TestTooFewSamplesAreMarked(t *testing.T) {
-	t.Parallel()
-	rig.Fileless(t, func(r *rig.Rig) {
-		r.Serve(&mock.Server{})
-		res := r.Run("-c 1 -n 71 --output-tokens 2")
-		assert.Regexp(r, `TTFT +1.00 ms +1.00 ms +1.00 ms\*`, res.Stdout)
-		assert.Contains(r, rig.OneLine(res.Stderr), "With 71 samples, p99 is only the slowest one. A p99 needs 100")
-	})
-}
-
-func TestAWarningAmongSeveralRunsNamesItsOwn(t *testing.T) {
-	rig.Virtual(t, func(r *rig.Rig) {
-		r.Serve(&mock.Server{})
-		r.JSON(0, "-c 1 -n 71 --output-tokens 2 --label brief --out a")
-		r.JSON(0, "-c 1 -n 110 --output-tokens 2 --label long --out b")
-		assert.Regexp(r, `^warning: few_samples: With 71 samples.* \(in brief\)$`,
-			rig.OneLine(r.Run("report b a").Stderr))
-		assert.NotContains(r, r.Run("report a").Stderr, "brief")
 	})
 }
 
