@@ -37,7 +37,8 @@ func busy(loops int) (stop func()) {
 func watchSteal() func() float64 {
 	read := func() (stolen, all float64) {
 		var t [8]float64
-		must(fmt.Sscanf(string(must(os.ReadFile("/proc/stat"))), "cpu %f %f %f %f %f %f %f %f", &t[0], &t[1], &t[2], &t[3], &t[4], &t[5], &t[6], &t[7]))
+		must(fmt.Sscanf(string(must(os.ReadFile("/proc/stat"))), "cpu %f %f %f %f %f %f %f %f",
+			&t[0], &t[1], &t[2], &t[3], &t[4], &t[5], &t[6], &t[7]))
 		for _, ticks := range t {
 			all += ticks
 		}

@@ -18,7 +18,8 @@ import (
 // sleeps for a tick, asks which sockets are ready, and makes one recvmsg for each. It looks only for a reply's end.
 func readFloor(url string) {
 	body := `{"max_tokens":128,"messages":[{"role":"user","content":"` + strings.Repeat("word ", 128) + `"}]}`
-	request := fmt.Appendf(nil, "POST /v1/chat/completions HTTP/1.1\r\nHost: floor\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+	request := fmt.Appendf(nil, "POST /v1/chat/completions HTTP/1.1\r\nHost: floor\r\nContent-Length: %d\r\n\r\n%s",
+		len(body), body)
 	server := netip.MustParseAddrPort(strings.TrimPrefix(url, "http://"))
 	epoll := must(unix.EpollCreate1(0))
 	sockets := make([]int, streams)
@@ -26,7 +27,8 @@ func readFloor(url string) {
 		sockets[i] = must(unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0))
 		check(unix.Connect(sockets[i], &unix.SockaddrInet4{Addr: server.Addr().As4(), Port: int(server.Port())}))
 		check(unix.SetsockoptInt(sockets[i], unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1))
-		check(unix.EpollCtl(epoll, unix.EPOLL_CTL_ADD, sockets[i], &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(sockets[i])}))
+		check(unix.EpollCtl(epoll, unix.EPOLL_CTL_ADD, sockets[i],
+			&unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(sockets[i])}))
 	}
 
 	buffer, control, events := make([]byte, 64<<10), make([]byte, 64), make([]unix.EpollEvent, streams)
@@ -42,17 +44,20 @@ func readFloor(url string) {
 			sent++
 		}
 		_, _, _ = syscall.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&tick)), 0, 0)
-		ready, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
+		ready, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll),
+			uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
 		for i := 0; errno == 0 && i < int(ready); i++ {
 			msg.SetControllen(len(control))
-			n, _, errno := syscall.RawSyscall(unix.SYS_RECVMSG, uintptr(events[i].Fd), uintptr(unsafe.Pointer(&msg)), unix.MSG_DONTWAIT)
+			n, _, errno := syscall.RawSyscall(unix.SYS_RECVMSG, uintptr(events[i].Fd), uintptr(unsafe.Pointer(&msg)),
+				unix.MSG_DONTWAIT)
 			if errno != 0 || n == 0 {
 				check(fmt.Errorf("the floor's connection broke: %w", errno))
 			}
 			if !bytes.HasSuffix(buffer[:n], []byte("\r\n0\r\n\r\n")) {
 				continue
 			}
-			if ended++; sent < closedRequests {
+			ended++
+			if sent < closedRequests {
 				must(unix.Write(int(events[i].Fd), request))
 				sent++
 			}

@@ -16,7 +16,9 @@ import (
 func liveView() []figure {
 	var o ours
 	o.trial = try(standard, func(url, _ string) []string {
-		return []string{"script", "-qec", fmt.Sprintf("TERM=xterm %s --url %s --warmup 0 --out run --rate %d -n %d --slo 'ttft<1s'", binary, url, openRate, openRequests), "screen"}
+		command := fmt.Sprintf("TERM=xterm %s --url %s --warmup 0 --out run --rate %d -n %d --slo 'ttft<1s'",
+			binary, url, openRate, openRequests)
+		return []string{"script", "-qec", command, "screen"}
 	}, func(t *trial) {
 		o.level = must(store.Read(filepath.Join(t.dir, "run"))).Levels[0]
 		if !strings.Contains(string(must(os.ReadFile(filepath.Join(t.dir, "screen")))), "█") {
@@ -25,5 +27,7 @@ func liveView() []figure {
 	})
 	check(o.err)
 	p50, p99, itl := o.errors()
-	return []figure{within("TTFT p50 error, ms", p50, 0.5), within("TTFT p99 error, ms", p99, 2), within("ITL error, %", itl, 0.5)}
+	return []figure{
+		within("TTFT p50 error, ms", p50, 0.5), within("TTFT p99 error, ms", p99, 2), within("ITL error, %", itl, 0.5),
+	}
 }

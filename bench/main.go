@@ -22,9 +22,10 @@ import (
 var (
 	pattern   = flag.String("run", "", "run only the benchmarks whose names match")
 	count     = flag.Int("count", 5, "runs of each benchmark; the median is reported")
-	tokenizer = flag.String("tokenizer", "HuggingFaceTB/SmolLM2-135M-Instruct", "name or folder of a tokenizer, for the peers that need one")
-	floorURL  = flag.String("floor", "", "act as the cheapest possible reader of this URL")
-	baseline  = flag.String("baseline", "", "another build of loadtest, whose CPU over TLS is the target")
+	tokenizer = flag.String("tokenizer", "HuggingFaceTB/SmolLM2-135M-Instruct",
+		"name or folder of a tokenizer, for the peers that need one")
+	floorURL = flag.String("floor", "", "act as the cheapest possible reader of this URL")
+	baseline = flag.String("baseline", "", "another build of loadtest, whose CPU over TLS is the target")
 
 	binary string
 )
@@ -77,7 +78,8 @@ func report(b benchmark) (missed bool) {
 	stolen := watchSteal()
 	runs := make([][]figure, *count)
 	for i := range runs {
-		if runs[i] = b.run(); runs[i] == nil {
+		runs[i] = b.run()
+		if runs[i] == nil {
 			return false // a peer failed, and said so
 		}
 	}

@@ -43,21 +43,27 @@ var peers = []peer{
 	{
 		"aiperf",
 		func(url, _ string, open bool) string {
-			return "profile --url " + url + " --model reference --tokenizer " + *tokenizer + " --endpoint-type chat --streaming" +
+			return "profile --url " + url + " --model reference --tokenizer " + *tokenizer +
+				" --endpoint-type chat --streaming" +
 				" --isl 128 --osl 128 --use-server-token-count --ui-type none --no-gpu-telemetry --no-server-metrics" +
 				" --export-level summary --workers-max 1 --record-processors 1 --artifact-dir out " +
 				either(open, "--request-rate %d --request-count %d", "--concurrency %d --request-count %d")
 		},
-		"out/profile_export_aiperf.json", [3]string{"time_to_first_token.p50", "time_to_first_token.p99", "inter_token_latency.p50"}, 1,
+		"out/profile_export_aiperf.json",
+		[3]string{"time_to_first_token.p50", "time_to_first_token.p99", "inter_token_latency.p50"}, 1,
 	},
 	{
 		"guidellm",
 		func(url, _ string, open bool) string {
-			for name, value := range map[string]string{"GUIDELLM__MAX_WORKER_PROCESSES": "1", "GUIDELLM__MAX_CONCURRENCY": "4096"} {
+			for name, value := range map[string]string{
+				"GUIDELLM__MAX_WORKER_PROCESSES": "1", "GUIDELLM__MAX_CONCURRENCY": "4096",
+			} {
 				check(os.Setenv(name, value))
 			}
-			return "run --backend kind=openai_http,model=reference,target=" + url + " --tokenizer kind=huggingface_auto,model=" + *tokenizer +
-				" --data kind=synthetic_text,prompt_tokens=128,output_tokens=128 --disable-console --output kind=json,path=result.json" +
+			return "run --backend kind=openai_http,model=reference,target=" + url +
+				" --tokenizer kind=huggingface_auto,model=" + *tokenizer +
+				" --data kind=synthetic_text,prompt_tokens=128,output_tokens=128 --disable-console" +
+				" --output kind=json,path=result.json" +
 				" --metrics kind=generative,sample_size=0 " +
 				either(open, "--profile kind=poisson,rate=%d --constraint kind=max_requests,count=%d",
 					"--profile kind=concurrent,streams=%d --constraint kind=max_requests,count=%d")
@@ -71,7 +77,8 @@ var peers = []peer{
 	{
 		"inference-perf",
 		func(url, dir string, open bool) string {
-			load := fmt.Sprintf("type: concurrent, stages: [{concurrency_level: %d, num_requests: %d}]", streams, closedRequests)
+			load := fmt.Sprintf("type: concurrent, stages: [{concurrency_level: %d, num_requests: %d}]",
+				streams, closedRequests)
 			if open {
 				load = fmt.Sprintf("type: poisson, stages: [{rate: %d, duration: %d}]", openRate, openRequests/openRate)
 			}
@@ -88,7 +95,8 @@ storage: {local_storage: {path: out}}
 			return "--config_file config.yml"
 		},
 		"out/summary_lifecycle_metrics.json", [3]string{
-			"successes.latency.time_to_first_token.median", "successes.latency.time_to_first_token.p99", "successes.latency.time_per_output_token.median",
+			"successes.latency.time_to_first_token.median", "successes.latency.time_to_first_token.p99",
+			"successes.latency.time_per_output_token.median",
 		}, 1000,
 	},
 }
@@ -114,8 +122,10 @@ func (p peer) run(open bool) (figures []figure) {
 		p50, p99, itl := t.errorsOf(read(0), read(1), read(2))
 		figures = []figure{
 			plainly("TTFT p50 error, ms", p50), plainly("TTFT p99 error, ms", p99), plainly("ITL error, %", itl),
-			plainly("rate delivered, /s", t.Rate), plainly("requests", float64(t.Requests)), plainly("tokens", float64(t.Tokens)),
-			plainly("launch to first contact, ms", t.launch()), plainly("CPU, s", t.cpu.Seconds()), plainly("memory, MB", t.memory),
+			plainly("rate delivered, /s", t.Rate), plainly("requests", float64(t.Requests)),
+			plainly("tokens", float64(t.Tokens)),
+			plainly("launch to first contact, ms", t.launch()), plainly("CPU, s", t.cpu.Seconds()),
+			plainly("memory, MB", t.memory),
 		}
 	})
 	if t.err != nil {

@@ -25,7 +25,8 @@ var (
 
 func benchmarks() []benchmark {
 	list := []benchmark{
-		{"loadtest/open", openLoop}, {"loadtest/closed", closedLoop}, {"loadtest/busy", busyCore}, {"loadtest/starved", starved},
+		{"loadtest/open", openLoop}, {"loadtest/closed", closedLoop}, {"loadtest/busy", busyCore},
+		{"loadtest/starved", starved},
 		{"loadtest/lag", sendLag}, {"loadtest/streams", manyStreams}, {"loadtest/million", million},
 		{"loadtest/throughput", throughput}, {"loadtest/long-prompts", longPrompts}, {"loadtest/live", liveView},
 		{"loadtest/embeddings", embeddings}, {"loadtest/fast", fastStreams},
@@ -36,8 +37,10 @@ func benchmarks() []benchmark {
 			o := runOurs(standard, fmt.Sprintf("--rate %d -d 8s", rate), nil)
 			p50, p99, itl := o.errors()
 			return []figure{
-				plainly("streams", float64(o.Peak)), plainly("TTFT p50 error, ms", p50), plainly("TTFT p99 error, ms", p99), plainly("ITL error, %", itl),
-				plainly("the server's TTFT p99, ms", o.TTFT99), plainly("CPU, s", o.cpu.Seconds()), plainly("warned client_limited", o.warned()),
+				plainly("streams", float64(o.Peak)), plainly("TTFT p50 error, ms", p50),
+				plainly("TTFT p99 error, ms", p99), plainly("ITL error, %", itl),
+				plainly("the server's TTFT p99, ms", o.TTFT99), plainly("CPU, s", o.cpu.Seconds()),
+				plainly("warned client_limited", o.warned()),
 			}
 		}})
 	}
@@ -55,7 +58,8 @@ func openLoop() []figure {
 		within("TTFT p50 error, ms", p50, 0.25), within("TTFT p99 error, ms", p99, 1), within("ITL error, %", itl, 0.5),
 		plainly("rate delivered, /s", o.Rate), within("launch to first contact, ms", o.launch(), 50),
 		within("last tenth minus middle, ms", *tenths[9].Summary().P50-*tenths[5].Summary().P50, 0.5),
-		within("warned client_limited", o.warned(), 0.5), plainly("CPU, s", o.cpu.Seconds()), plainly("memory, MB", o.memory),
+		within("warned client_limited", o.warned(), 0.5), plainly("CPU, s", o.cpu.Seconds()),
+		plainly("memory, MB", o.memory),
 	}, againstFastestPeer(o, true)...)
 }
 
@@ -71,7 +75,8 @@ func closedLoop() []figure {
 	}, againstFastestPeer(o, false)...)
 }
 
-// againstFastestPeer runs it straight after ours, since the machine's speed drifts. It gives nothing if that is not on PATH.
+// againstFastestPeer runs it straight after ours, since the machine's speed drifts.
+// It gives nothing if that is not on PATH.
 func againstFastestPeer(o ours, open bool) (figures []figure) {
 	fastest := peers[0]
 	if _, err := exec.LookPath(fastest.program); err != nil {
@@ -92,7 +97,9 @@ func againstFastestPeer(o ours, open bool) (figures []figure) {
 func fastStreams() []figure {
 	o := runOurs(short, "-c 8 -n 200", nil)
 	p50, _, _ := o.errors()
-	return []figure{within("TTFT p50 error, ms", p50, 0.25), within("gap p50 error, %", 100*(*o.level.Gap.P50/o.Gap50-1), 5)}
+	return []figure{
+		within("TTFT p50 error, ms", p50, 0.25), within("gap p50 error, %", 100*(*o.level.Gap.P50/o.Gap50-1), 5),
+	}
 }
 
 func overTLS(version string) func() []figure {
@@ -102,9 +109,13 @@ func overTLS(version string) func() []figure {
 	return func() []figure {
 		o := runOurs(script, flags, nil)
 		p50, p99, _ := o.errors()
-		figures := []figure{plainly("TTFT p50 error, ms", p50), within("TTFT p99 error, ms", p99, 2), plainly("CPU, s", o.cpu.Seconds())}
+		figures := []figure{
+			plainly("TTFT p50 error, ms", p50), within("TTFT p99 error, ms", p99, 2),
+			plainly("CPU, s", o.cpu.Seconds()),
+		}
 		if *baseline != "" {
-			figures = append(figures, within("CPU over the baseline's", o.cpu.Seconds()/runBuild(*baseline, script, flags, nil).cpu.Seconds(), 1))
+			base := runBuild(*baseline, script, flags, nil)
+			figures = append(figures, within("CPU over the baseline's", o.cpu.Seconds()/base.cpu.Seconds(), 1))
 		}
 		return figures
 	}
@@ -114,7 +125,10 @@ func busyCore() []figure {
 	defer busy(3)()
 	o := runOurs(standard, "-c 50 -n 400", nil)
 	p50, p99, _ := o.errors()
-	return []figure{plainly("TTFT p50 error, ms", p50), within("TTFT p99 error, ms", p99, 2), plainly("warned client_limited", o.warned())}
+	return []figure{
+		plainly("TTFT p50 error, ms", p50), within("TTFT p99 error, ms", p99, 2),
+		plainly("warned client_limited", o.warned()),
+	}
 }
 
 func starved() []figure {
@@ -126,17 +140,21 @@ func starved() []figure {
 
 func sendLag() []figure {
 	o := runOurs(short, "--rate 2000 -d 10s --prompt-tokens 16 --output-tokens 4", nil)
-	return []figure{within("send lag p95, ms", *o.level.SendLag.P95, 0.5), within("send lag p99, ms", *o.level.SendLag.P99, 2)}
+	return []figure{
+		within("send lag p95, ms", *o.level.SendLag.P95, 0.5), within("send lag p99, ms", *o.level.SendLag.P99, 2),
+	}
 }
 
 func manyStreams() []figure {
-	o := runOurs(reference.Script{TTFT: standard.TTFT, Gap: 500 * time.Millisecond}, "-c 10000 -n 20000 --output-tokens 16", nil)
+	o := runOurs(reference.Script{TTFT: standard.TTFT, Gap: 500 * time.Millisecond},
+		"-c 10000 -n 20000 --output-tokens 16", nil)
 	return []figure{{"streams at once", float64(o.Peak), 9999, 10000}, within("memory, MB", o.memory, 200)}
 }
 
 func million() []figure {
 	run := func(n int) ours {
-		return runOurs(reference.Script{}, fmt.Sprint("-c 64 --prompt-tokens 16 --output-tokens 2 --slo ttft<1s -n ", n), nil)
+		return runOurs(reference.Script{},
+			fmt.Sprint("-c 64 --prompt-tokens 16 --output-tokens 2 --slo ttft<1s -n ", n), nil)
 	}
 	few, many := run(10_000), run(1_000_000)
 	return []figure{

@@ -83,7 +83,8 @@ func runBuild(program string, script reference.Script, flags string, visit func(
 		return append([]string{program, "--url", url, "--warmup", "0", "--out", "run"}, strings.Fields(flags)...)
 	}, func(t *trial) {
 		saved := must(store.Read(filepath.Join(t.dir, "run")))
-		if o.level = saved.Levels[0]; visit != nil {
+		o.level = saved.Levels[0]
+		if visit != nil {
 			check(saved.Records(visit))
 		}
 	})

@@ -20,7 +20,8 @@ import (
 
 func main() {
 	if len(os.Args) != 2 || os.Args[1] != "collect" {
-		fmt.Fprintln(os.Stderr, "loadtest-gguf is started by loadtest; keep it beside loadtest or on PATH, and run loadtest profile --model FILE")
+		fmt.Fprintln(os.Stderr, "loadtest-gguf is started by loadtest; "+
+			"keep it beside loadtest or on PATH, and run loadtest profile --model FILE")
 		os.Exit(exit.Usage)
 	}
 	// The library may print, so replies get a descriptor of their own.

@@ -37,7 +37,7 @@ func TestAKilledSweepTakesItsWrappersChildrenWithIt(t *testing.T) {
 	assertChildrenEnded(t, cmd.Dir, 1)
 }
 
-// fullDisk stops each file at 16 KB, which is room for a run.json and some 40 records.
+// fullDisk stops each file at 16 KB, which is enough for a run.json and some 40 records.
 const fullDisk, brief = `ulimit -f 16; `, " --sim -c 8 -n 100 --prompt-tokens 8 --output-tokens 2 "
 
 func TestWhatWasWrittenBeforeAFullDiskCanBeReported(t *testing.T) {

@@ -13,10 +13,15 @@ import (
 // on one core, each collection holds up the requests that fall due meanwhile.
 var ballast []byte
 
+const (
+	ballastBytes = 96 << 20
+	gcPercent    = 20 // open streams are most of the heap, and chunks leave no garbage
+)
+
 func main() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(20) // open streams are most of the heap, and chunks leave no garbage
-		ballast = make([]byte, 96<<20)
+		debug.SetGCPercent(gcPercent)
+		ballast = make([]byte, ballastBytes)
 	}
 	app := cli.App{Stdout: cli.Outlast(os.Stdout), Stderr: cli.Outlast(os.Stderr), Getenv: os.Getenv}
 	code := app.Run(cli.Interruptible(), os.Args[1:])

@@ -151,7 +151,8 @@ func TestAProxyIsHonouredAndOnlyTheTargetIsContacted(t *testing.T) {
 		calls.Add(1)
 		assert.True(t, strings.HasPrefix(r.RequestURI, "http://server.invalid/"), r.RequestURI)
 	})
-	p := start(t, t.TempDir(), "HTTP_PROXY="+proxy+" HTTPS_PROXY="+proxy+` "$0" --url server.invalid -c 2 -n 10 --output-tokens 2`)
+	p := start(t, t.TempDir(),
+		"HTTP_PROXY="+proxy+" HTTPS_PROXY="+proxy+` "$0" --url server.invalid -c 2 -n 10 --output-tokens 2`)
 	assert.Equal(t, 0, p.code(), &p.stderr)
 	assert.Greater(t, calls.Load(), int64(10))
 }
@@ -168,7 +169,8 @@ func TestSelftestMeasuresAgainstItsOwnServer(t *testing.T) {
 
 func TestAReaderThatLeavesDoesNotEndTheRun(t *testing.T) {
 	dir := t.TempDir()
-	p := start(t, dir, `"$0" --sim -c 2 -n 20 --output-tokens 8 --out . --slo "ttft<1us" 2>&1 | true; exit ${PIPESTATUS[0]}`)
+	p := start(t, dir,
+		`"$0" --sim -c 2 -n 20 --output-tokens 8 --out . --slo "ttft<1us" 2>&1 | true; exit ${PIPESTATUS[0]}`)
 	assert.Equal(t, 1, p.code(), "the verdict's own code")
 	saved, err := store.Read(dir)
 	require.NoError(t, err)

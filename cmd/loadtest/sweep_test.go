@@ -28,7 +28,8 @@ echo $! >"child-$2"
 case $1 in
 oom) echo "CUDA error: out of memory"; exit 1 ;;
 hangs) wait ;;
-crashes) (until grep -qs . s/*crashes*/requests.jsonl; do sleep 0.02; done; kill -9 $$) & exec "$PROGRAM" serve --listen "$2" --step 100ms ;;
+crashes) (until grep -qs . s/*crashes*/requests.jsonl; do sleep 0.02; done; kill -9 $$) &
+  exec "$PROGRAM" serve --listen "$2" --step 100ms ;;
 *) exec "$PROGRAM" serve --listen "$2" --slots "${1%% *}" --step 5ms ;;
 esac
 `
@@ -38,7 +39,8 @@ func sweepCommand(t *testing.T, values string, more ...string) *exec.Cmd {
 		"sweep", "--json", "--out", "s", "-c", "4", "--output-tokens", "4", "--vary", "how=" + values,
 		"--launch", "MODE='a b' PROGRAM=" + os.Args[0] + " sh server.sh {how} {port} --api-key hunter2hunter2",
 	}, more...)...)
-	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "BE_LOADTEST=1", "LOADTEST_URL=none://", "GORACE=atexit_sleep_ms=0")
+	cmd.Dir = t.TempDir()
+	cmd.Env = append(os.Environ(), "BE_LOADTEST=1", "LOADTEST_URL=none://", "GORACE=atexit_sleep_ms=0")
 	require.NoError(t, os.WriteFile(filepath.Join(cmd.Dir, "server.sh"), []byte(serverScript), 0o666))
 	return cmd
 }

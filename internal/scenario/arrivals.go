@@ -22,10 +22,13 @@ type Arrivals struct {
 func ParseArrivals(text string) (Arrivals, error) {
 	kind, number, hasNumber := strings.Cut(strings.ToLower(text), ":")
 	cv, _ := strconv.ParseFloat(number, 64)
-	if kind == "gamma" && cv >= 0.01 && cv <= 10 || !hasNumber && (kind == "poisson" || kind == "even") {
+	const leastCV, mostCV = 0.01, 10 // from all but even, to all but one burst
+	isGamma := kind == "gamma" && cv >= leastCV && cv <= mostCV
+	if isGamma || !hasNumber && (kind == "poisson" || kind == "even") {
 		return Arrivals{kind, cv}, nil
 	}
-	return Arrivals{}, fmt.Errorf("%q is not a pattern; try poisson, even or gamma:2 (a variation from 0.01 to 10)", text)
+	return Arrivals{}, fmt.Errorf("%q is not a pattern; try poisson, even or gamma:2 (a variation from %v to %v)",
+		text, leastCV, mostCV)
 }
 
 func (a Arrivals) String() string {

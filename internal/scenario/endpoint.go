@@ -66,10 +66,12 @@ func (e *Endpoint) flags() *pflag.FlagSet {
 	return f
 }
 
-// someURL refuses an empty one, which would mean the default address. It quotes none, since a comma may have split a password.
+// someURL refuses an empty one, which would mean the default address.
+// It quotes none, since a comma may have split a password.
 func someURL(text string) (string, error) {
 	if _, err := target.ParseURL(text); err != nil {
-		return "", errors.New("one of these is not a server's URL; try 10.0.0.1:8000,10.0.0.2:8000, and write a comma inside a URL as %2C")
+		return "", errors.New("one of these is not a server's URL; " +
+			"try 10.0.0.1:8000,10.0.0.2:8000, and write a comma inside a URL as %2C")
 	}
 	return text, nil
 }
@@ -88,7 +90,8 @@ func (s *Scenario) EndpointOf(c Class) Endpoint {
 	own := c.Endpoint
 	e := Endpoint{
 		URLs: []string{s.Target.URL}, Model: cmp.Or(own.Model, s.Model),
-		ExtraBody: mergeBodies(s.Target.ExtraBody, own.ExtraBody), API: cmp.Or(own.API, s.API), Timeout: cmp.Or(own.Timeout, s.Timeout),
+		ExtraBody: mergeBodies(s.Target.ExtraBody, own.ExtraBody), API: cmp.Or(own.API, s.API),
+		Timeout: cmp.Or(own.Timeout, s.Timeout),
 	}
 	if own.URLs != nil {
 		e.URLs = own.URLs
@@ -98,11 +101,13 @@ func (s *Scenario) EndpointOf(c Class) Endpoint {
 	return e
 }
 
-// mergeBodies lets a class's fields replace the run's. A body that is no object is passed on, to be refused with the reason.
+// mergeBodies lets a class's fields replace the run's.
+// A body that is no object is passed on, to be refused with the reason.
 func mergeBodies(shared, own string) string {
 	var fields, more map[string]json.RawMessage
 	switch {
-	case own == "" || shared != "" && (json.NewDecoder(strings.NewReader(shared)).Decode(&fields) != nil || fields == nil):
+	case own == "" ||
+		shared != "" && (json.NewDecoder(strings.NewReader(shared)).Decode(&fields) != nil || fields == nil):
 		return shared
 	case shared == "" || json.Unmarshal([]byte(own), &more) != nil:
 		return own

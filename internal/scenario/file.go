@@ -30,7 +30,8 @@ func Find(name string) (File, error) {
 		if text, ok := scenarios.Read(short); ok && short+".yaml" != name {
 			return File{Name: short, Label: short, Text: text, BuiltIn: true}, nil
 		}
-		return File{}, fmt.Errorf("%q is neither a file nor a built-in scenario; try one of: %s", name, strings.Join(scenarios.Names(), ", "))
+		return File{}, fmt.Errorf("%q is neither a file nor a built-in scenario; try one of: %s",
+			name, strings.Join(scenarios.Names(), ", "))
 	}
 	text, err := readSmall(name)
 	if err != nil {
@@ -45,7 +46,8 @@ func readSmall(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	} else if len(text) > maxFile {
-		return nil, fmt.Errorf("%s is over the limit of 1 MB for settings; prompts go in a file named by --dataset", name)
+		return nil, fmt.Errorf("%s is over the limit of 1 MB for settings; prompts go in a file named by --dataset",
+			name)
 	}
 	return text, nil
 }

@@ -15,15 +15,19 @@ func (c *Class) addFileFlags(f *pflag.FlagSet) {
 	// A class may name a role again that it has inherited.
 	var own workload.Mapping
 	addMapping := func(text string) (err error) {
-		if own, err = own.With(text); err == nil {
+		own, err = own.With(text)
+		if err == nil {
 			o.Map = own.Over(o.Map)
 		}
 		return err
 	}
-	f.Var(&value{"list", "", addMapping}, "map", "name a file's columns as `ROLE=COLUMN`,...: prompt, time, prompt-tokens, output-tokens and more")
+	f.Var(&value{"list", "", addMapping}, "map",
+		"name a file's columns as `ROLE=COLUMN`,...: prompt, time, prompt-tokens, output-tokens and more")
 	f.Var(One(&o.TimeUnit, "", workload.ParseTimeUnit), "time-unit", "the `UNIT` of a trace's times: s, ms, us or ns")
-	f.Var(One(&o.BlockSize, "", Whole(1, 512)), "block-size", "the `TOKENS` that each of hash_ids stands for (default: 512; 16 for Qwen-Bailian)")
-	f.Var(One(&o.Encoding, "", textfile.ParseEncoding), "encoding", "the `NAME` of a file's encoding, such as windows-1250 or shift_jis")
+	f.Var(One(&o.BlockSize, "", Whole(1, 512)), "block-size",
+		"the `TOKENS` that each of hash_ids stands for (default: 512; 16 for Qwen-Bailian)")
+	f.Var(One(&o.Encoding, "", textfile.ParseEncoding), "encoding",
+		"the `NAME` of a file's encoding, such as windows-1250 or shift_jis")
 	f.StringVar(&o.MediaDir, "media-dir", o.MediaDir, "let a file's rows name media under this `DIR` too")
 	f.BoolVar(&o.RowModels, "row-models", o.RowModels, "send each row of a file to the model that it names")
 }
@@ -37,9 +41,12 @@ func (s *Scenario) fileRules() []rule {
 		o := c.File
 		rules = append(rules,
 			rule{!hasFile && (o.Map != nil || o.BlockSize > 0 || o.Encoding != "" || o.MediaDir != "" || o.RowModels),
-				"--map, --block-size, --encoding, --media-dir and --row-models say how to read a file; add --dataset FILE or --trace FILE"},
-			rule{!traced && (o.TimeUnit > 0 || o.Map["time"] != ""), "--time-unit and --map time= are for a trace; name the file with --trace"},
-			rule{c.Column != "" && o.Map["prompt"] != "", "--column and --map prompt= both name the prompt; leave out one"})
+				"--map, --block-size, --encoding, --media-dir and --row-models say how to read a file; " +
+					"add --dataset FILE or --trace FILE"},
+			rule{!traced && (o.TimeUnit > 0 || o.Map["time"] != ""),
+				"--time-unit and --map time= are for a trace; name the file with --trace"},
+			rule{c.Column != "" && o.Map["prompt"] != "",
+				"--column and --map prompt= both name the prompt; leave out one"})
 	}
 	return rules
 }

@@ -27,17 +27,25 @@ func (s *Scenario) ServerFlags(checkSim func(string) error) *pflag.FlagSet {
 	// Flags that may hold secrets stay plain strings, because a parse error here would quote them.
 	f.StringVar(&t.URL, "url", "", "the server's `URL` (default: LOADTEST_URL, else Ollama's address)")
 	f.Var(List(&s.URLs, someURL), "urls", "the `URLS` of several replicas, which take the arrivals in turn")
-	f.Var(One(&s.SessionHeader, "", sessionHeader), "session-header", "send each conversation's id in the header of this `NAME`")
-	f.VarPF(One(&s.Sim, "", func(spec string) (string, error) { return spec, checkSim(spec) }), "sim", "", "use the simulator, with a `PRESET`: quick, m1-pro,slots=4, or a file that loadtest fit saved").NoOptDefVal = "quick"
+	f.Var(One(&s.SessionHeader, "", sessionHeader), "session-header",
+		"send each conversation's id in the header of this `NAME`")
+	f.Var(One(&s.Sim, "", func(spec string) (string, error) { return spec, checkSim(spec) }), "sim",
+		"use the simulator, with a `PRESET`: quick, m1-pro,slots=4, or a file that loadtest fit saved")
+	f.Lookup("sim").NoOptDefVal = "quick"
 	f.StringVar(&s.Model, "model", "", "the model's `NAME` (default: the server's only one)")
 	f.Var(One(&s.API, "", parseAPI),
 		"api", "the `API`: "+nameAPIs(anyKind)+" (default: ollama on Ollama, else chat)")
-	f.StringVar(&t.KeyEnv, "api-key-env", "", "the `NAME` of the variable that holds the key (default LOADTEST_API_KEY)")
+	f.StringVar(&t.KeyEnv, "api-key-env", "",
+		"the `NAME` of the variable that holds the key (default LOADTEST_API_KEY)")
 	f.Var(Headers(&t.Headers), "header", "a `HEADER` to send, as \"Name: value\"; repeatable")
 	f.Var(extraBody(&t.ExtraBody), "extra-body", "`JSON` to merge into each request, or @FILE")
-	f.VarPF(One(&s.IgnoreEOS, "", optional(truth)), "ignore-eos", "", "a `BOOL`: force replies to full length (default: where the server is known to obey, without tools or a schema)").NoOptDefVal = "true"
+	f.Var(One(&s.IgnoreEOS, "", optional(truth)), "ignore-eos", "a `BOOL`: force replies to full length "+
+		"(default: where the server is known to obey, without tools or a schema)")
+	f.Lookup("ignore-eos").NoOptDefVal = "true"
 	f.Var(One(&s.Timeout, "5m", Duration), "timeout", "the `TIME` allowed for each request")
-	f.StringArrayVar(&s.MetricsURLs, "metrics-url", nil, "the `URL` of the server's metrics or of a DCGM exporter, or off; repeatable (default: where its kind keeps them)")
+	f.StringArrayVar(&s.MetricsURLs, "metrics-url", nil,
+		"the `URL` of the server's metrics or of a DCGM exporter, or off; "+
+			"repeatable (default: where its kind keeps them)")
 	f.StringVar(&t.CACert, "ca-cert", "", "trust the certificates in this PEM `FILE`")
 	f.BoolVar(&t.Insecure, "insecure", false, "do not check the server's certificate")
 	f.StringVar(&t.HTTP, "http", "", "force an HTTP `VERSION`: 1.1 or 2")
@@ -47,14 +55,18 @@ func (s *Scenario) ServerFlags(checkSim func(string) error) *pflag.FlagSet {
 // LoadFlags say how much load to send, and for how long.
 func (s *Scenario) LoadFlags() *pflag.FlagSet {
 	f := NewFlags("Load")
-	f.VarP(List(&s.Concurrency, Whole(1, 8)), "concurrency", "c", "closed loop of `N` users; a list is a sweep; with --rate, a cap (default 1,2,4,8)")
+	f.VarP(List(&s.Concurrency, Whole(1, 8)), "concurrency", "c",
+		"closed loop of `N` users; a list is a sweep; with --rate, a cap (default 1,2,4,8)")
 	f.Var(List(&s.Rates, Rate), "rate", "open loop at a `RATE` such as 2/s or 120/m; a list is a sweep")
 	f.VarP(One(&s.Limit.Requests, "", Whole(1, 100)), "requests", "n", "stop each level after `N` requests")
-	f.VarP(One(&s.Limit.Duration, "", Duration), "duration", "d", "stop each level after this `TIME` (default: at least --min-time and 100 requests, at most 5m)")
-	f.BoolVar(&s.Settle, "settle", false, "stop each level once every SLO is conclusive; exit 4 if its limit comes first")
+	f.VarP(One(&s.Limit.Duration, "", Duration), "duration", "d",
+		"stop each level after this `TIME` (default: at least --min-time and 100 requests, at most 5m)")
+	f.BoolVar(&s.Settle, "settle", false,
+		"stop each level once every SLO is conclusive; exit 4 if its limit comes first")
 	f.Var(One(&s.MaxRate, "", Rate), "max-rate", "keep a closed loop under this `RATE`")
 	f.Var(One(&s.Stagger, "", durationOrZero), "stagger", "start the users over this `TIME` (default: 1ms apart)")
-	f.VarPF(One(&s.ServerProfile, "", Duration), "server-profile", "", "run vLLM's or SGLang's own profiler for this `TIME` of the last level (default 3s)").NoOptDefVal = "3s"
+	f.VarPF(One(&s.ServerProfile, "", Duration), "server-profile", "",
+		"run vLLM's or SGLang's own profiler for this `TIME` of the last level (default 3s)").NoOptDefVal = "3s"
 	return f
 }
 
@@ -64,7 +76,8 @@ func (s *Scenario) TraceFlags() *pflag.FlagSet {
 	f.StringVar(&t.Path, "trace", "", "replay a `FILE`: a public trace, a gateway's log or a saved requests.jsonl")
 	f.Var(One(&t.Speed, "1", Positive("2")), "speed", "replay it `X` times as fast")
 	f.Var(&value{"value", "", s.setWindow}, "window", "replay only a `SPAN` of it, such as 10m..20m")
-	f.Var(One(&t.TooLong, workload.Clip, Choice(workload.Clip, workload.Skip, workload.Send)), "too-long", "the `POLICY` for rows over the context: clip, skip or send")
+	f.Var(One(&t.TooLong, workload.Clip, Choice(workload.Clip, workload.Skip, workload.Send)), "too-long",
+		"the `POLICY` for rows over the context: clip, skip or send")
 	f.Var(One(&s.Context, "", Whole(32, 4096)), "context", "the context in `TOKENS`, if the server does not tell it")
 	return f
 }
@@ -75,7 +88,8 @@ func (s *Scenario) setWindow(text string) error {
 	s.Trace.From, fromErr = durationOrZero(cmp.Or(from, "0"))
 	s.Trace.To, toErr = durationOrZero(cmp.Or(to, "0"))
 	if !isSpan || fromErr != nil || toErr != nil || to != "" && s.Trace.To <= s.Trace.From {
-		return fmt.Errorf("%q is not a span of time; try 10m..20m, ..5m or 1h..", text) //nolint:staticcheck // the dots are syntax
+		//nolint:staticcheck // the dots are syntax
+		return fmt.Errorf("%q is not a span of time; try 10m..20m, ..5m or 1h..", text)
 	}
 	return nil
 }
@@ -84,9 +98,12 @@ func (s *Scenario) setWindow(text string) error {
 func (s *Scenario) PacingFlags() *pflag.FlagSet {
 	f := NewFlags("Pacing")
 	f.Var(One(&s.Arrivals, "poisson", ParseArrivals), "arrivals", "an open loop's `PATTERN`: poisson, even or gamma:CV")
-	f.Var(One(&s.WarmUp, "", optional(countOrDuration)), "warmup", "warm up for a `COUNT` or a time; 0 for none (default: 3 brief requests)")
-	f.Var(One(&s.Grace, "", optional(durationOrZero)), "grace", "the `TIME` to wait for stragglers (default: the timeout)")
-	f.Var(One(&s.MinTime, "30s", optional(durationOrZero)), "min-time", "the least `TIME` that a pass must rest on, unless you set a shorter limit")
+	f.Var(One(&s.WarmUp, "", optional(countOrDuration)), "warmup",
+		"warm up for a `COUNT` or a time; 0 for none (default: 3 brief requests)")
+	f.Var(One(&s.Grace, "", optional(durationOrZero)), "grace",
+		"the `TIME` to wait for stragglers (default: the timeout)")
+	f.Var(One(&s.MinTime, "30s", optional(durationOrZero)), "min-time",
+		"the least `TIME` that a pass must rest on, unless you set a shorter limit")
 	f.Var(One(&s.MaxInFlight, "20000", Whole(1, 20000)), "max-in-flight", "give up at `N` requests in flight")
 	f.Var(One(&s.Seed, "1", seed), "seed", "the `SEED` of arrivals and lengths")
 	f.Var(One(&s.Repeat, "", Whole(1, 5)), "repeat", "make `N` runs, to see how much they differ")
@@ -96,7 +113,8 @@ func (s *Scenario) PacingFlags() *pflag.FlagSet {
 // Flags describe a class of requests.
 func (c *Class) Flags() *pflag.FlagSet {
 	f := NewFlags("Requests")
-	f.Var(One(&c.Prompt, "128", optional(workload.ParseLength)), "prompt-tokens", "the prompt's `LENGTH`: 128, 64..512, 512~100 or lognormal:512~400")
+	f.Var(One(&c.Prompt, "128", optional(workload.ParseLength)), "prompt-tokens",
+		"the prompt's `LENGTH`: 128, 64..512, 512~100 or lognormal:512~400")
 	f.Var(One(&c.Output, "128", optional(workload.ParseLength)), "output-tokens", "the reply's `LENGTH`")
 	f.Var(One(&c.PrefixTokens, "", Whole(0, 1000)), "prefix-tokens", "add a shared system prompt of `N` tokens")
 	f.Var(One(&c.Prefixes, "1", Whole(1, 4)), "prefixes", "draw it from a pool of `N`")
@@ -108,14 +126,18 @@ func (c *Class) Flags() *pflag.FlagSet {
 	f.Var(One(&c.Unique, workload.Repeats, Choice(workload.Repeats, workload.Always, workload.Never)),
 		"unique", "`WHEN` to mark a file's prompts so that they miss the prefix cache: repeats, always or never")
 	c.addKindFlags(f)
-	f.Var(List(&c.SLOs, results.ParseSLO), "slo", "an `SLO` such as \"ttft<200ms@p95\", \"tps>30\" or \"errors<1%\"; repeatable")
+	f.Var(List(&c.SLOs, results.ParseSLO), "slo",
+		"an `SLO` such as \"ttft<200ms@p95\", \"tps>30\" or \"errors<1%\"; repeatable")
 	return f
 }
 
+// mostTurns bounds the memory of one conversation, which is built whole.
+const mostTurns = 1000
+
 func turns(text string) (workload.Length, error) {
 	l, err := workload.ParseLength(text)
-	if err != nil || l.Mean() > 1000 {
-		return l, fmt.Errorf("%q is not a number of turns from 1 to 1000; try 4 or 2..8", text)
+	if err != nil || l.Mean() > mostTurns {
+		return l, fmt.Errorf("%q is not a number of turns from 1 to %d; try 4 or 2..8", text, mostTurns)
 	}
 	return l, nil
 }
@@ -125,7 +147,8 @@ func (s *Scenario) SaveFlags() *pflag.FlagSet {
 	f := NewFlags("Saving")
 	f.Var(One(&s.Label, "run", Label), "label", "the run's `NAME`")
 	f.Var(&value{"list", "", s.addNote}, "note", "record a `KEY=VALUE`, such as gpu=H100; repeatable")
-	f.Var(One(&s.CostPerHour, "", Positive("2.50")), "cost-per-hour", "the server's `PRICE`, to report the cost of a million tokens")
+	f.Var(One(&s.CostPerHour, "", Positive("2.50")), "cost-per-hour",
+		"the server's `PRICE`, to report the cost of a million tokens")
 	f.Var(One(&s.Chain, "", Whole(1, 20)), "chain", "report the chance that one of `N` calls in a row is slow")
 	f.StringVar(&s.Out, "out", "", "save in this `DIR` (default results/LABEL-TIME)")
 	f.BoolVar(&s.NoSave, "no-save", false, "save nothing")
@@ -162,7 +185,8 @@ func Headers(to *[]string) pflag.Value {
 	}
 	return &value{"list", "", func(text string) error {
 		if slices.ContainsFunc(*to, func(other string) bool { return name(other) == name(text) }) {
-			return errors.New("a name is given twice, and only one would be sent; leave out one, or join them with a comma")
+			return errors.New("a name is given twice, and only one would be sent; " +
+				"leave out one, or join them with a comma")
 		}
 		*to = append(*to, text)
 		return nil

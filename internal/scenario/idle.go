@@ -69,7 +69,8 @@ func inheritsSLOs(stage results.Stage) bool { return stage.SLOs == nil }
 
 func (s *Scenario) mayUseTLS(getenv func(string) string) bool {
 	addresses := slices.DeleteFunc(slices.Clone(s.MetricsURLs), func(address string) bool { return address == "off" })
-	if proxy := cmp.Or(getenv("HTTP_PROXY"), getenv("http_proxy")); proxy != "" {
+	proxy := cmp.Or(getenv("HTTP_PROXY"), getenv("http_proxy"))
+	if proxy != "" {
 		addresses = append(addresses, proxy)
 	}
 	for _, c := range s.Classes() {

@@ -26,7 +26,8 @@ func readJSON(value string) (json.RawMessage, error) {
 	name, data := "that", []byte(value)
 	if !isInline(value) {
 		var err error
-		if data, err = readSmall(value); err != nil {
+		data, err = readSmall(value)
+		if err != nil {
 			return nil, err
 		}
 		name = value
@@ -34,7 +35,8 @@ func readJSON(value string) (json.RawMessage, error) {
 	var whole json.RawMessage
 	if syntax, broken := errors.AsType[*json.SyntaxError](json.Unmarshal(data, &whole)); broken {
 		line := 1 + bytes.Count(data[:syntax.Offset], []byte("\n"))
-		return nil, fmt.Errorf("%s is not valid JSON at line %d; look there for a missing quote or bracket, or a comma too many", name, line)
+		return nil, fmt.Errorf("%s is not valid JSON at line %d; "+
+			"look there for a missing quote or bracket, or a comma too many", name, line)
 	}
 	return whole, nil
 }
@@ -91,7 +93,8 @@ func readTools(value string) (tools []client.Tool, _ error) {
 	}
 	var holder struct{ Tools json.RawMessage }
 	if json.Unmarshal(data, &holder) == nil {
-		if data = slices.Concat([]byte("["), data, []byte("]")); holder.Tools != nil {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+		if holder.Tools != nil {
 			data = holder.Tools
 		}
 	}
@@ -106,7 +109,9 @@ func readTools(value string) (tools []client.Tool, _ error) {
 		if spec.Name == "" {
 			return nil, fmt.Errorf("tool %d has no name, and only functions can be offered; %s", i+1, example)
 		}
-		for _, schema := range []json.RawMessage{spec.Anthropic, spec.MCP, json.RawMessage(`{"type":"object","properties":{}}`)} {
+		for _, schema := range []json.RawMessage{
+			spec.Anthropic, spec.MCP, json.RawMessage(`{"type":"object","properties":{}}`),
+		} {
 			if !bytes.HasPrefix(spec.Parameters, []byte("{")) {
 				spec.Parameters = schema
 			}

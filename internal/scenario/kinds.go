@@ -28,8 +28,10 @@ func (c *Class) addKindFlags(f *pflag.FlagSet) {
 		return upTo(mostImages, 1)(text)
 	}), "images", "add `N` generated images to each request")
 	f.Var(One(&c.ImageSize, "512x512", imageSize), "image-size", "their `SIZE` in pixels")
-	f.Var(&value{"value", "", c.setSchema}, "json-schema", "hold replies to the JSON schema in this `FILE`, and check them")
-	f.Var(One(&c.Tools, "", readTools), "tools", "offer the tools in this `FILE`; with --turns, answer the model's calls")
+	f.Var(&value{"value", "", c.setSchema}, "json-schema",
+		"hold replies to the JSON schema in this `FILE`, and check them")
+	f.Var(One(&c.Tools, "", readTools), "tools",
+		"offer the tools in this `FILE`; with --turns, answer the model's calls")
 	f.Var(One(&c.MustCall, "auto", func(text string) (bool, error) {
 		choice, err := Choice("auto", "required")(text)
 		return choice == "required", err
@@ -57,7 +59,8 @@ var sizeSyntax = regexp.MustCompile(`^\s*(\d{1,4})(?:\s*[xX×*]\s*(\d{1,4}))?\s*
 
 func imageSize(text string) (size workload.ImageSize, _ error) {
 	const longestSide = 4096
-	if sides := sizeSyntax.FindStringSubmatch(text); sides != nil {
+	sides := sizeSyntax.FindStringSubmatch(text)
+	if sides != nil {
 		size.Width, _ = strconv.Atoi(sides[1])
 		size.Height, _ = strconv.Atoi(cmp.Or(sides[2], sides[1]))
 	}
@@ -81,19 +84,23 @@ func abandon(text string) (workload.Abandon, error) {
 // CheckKind finds settings of a class that its API cannot carry. api is empty if the server will decide it.
 func (s *Scenario) CheckKind(c Class, api client.API) error {
 	kind, hasFile := api.Kind(), c.Dataset != "" || s.Trace.Path != ""
+	converses := c.Turns != nil && c.Turns.Mean() > 1
 	rules := []rule{
 		{c.BatchSize > 1 && !kind.Batch,
 			"--batch-size is for --api " + nameAPIs(takesBatches) + "; add one, or leave it out"},
 		{c.BatchSize > 1 && s.Trace.Path != "", "each row of a trace is one request; leave out --batch-size"},
-		{kind.Batch && (c.Turns != nil && c.Turns.Mean() > 1 || c.PrefixTokens > 0 || c.Images > 0 || c.Tools != nil || c.Schema != nil),
-			fmt.Sprintf("the %s API takes only texts; leave out --turns, --prefix-tokens, --images, --tools and --json-schema", api)},
+		{kind.Batch && (converses || c.PrefixTokens > 0 || c.Images > 0 || c.Tools != nil || c.Schema != nil),
+			fmt.Sprintf("the %s API takes only texts; "+
+				"leave out --turns, --prefix-tokens, --images, --tools and --json-schema", api)},
 		{kind.TextOnly && (c.Images > 0 || c.Tools != nil),
 			fmt.Sprintf("the %s API carries neither images nor tools; use --api chat", api)},
 		{c.MustCall && c.Tools == nil, "--tool-choice is for tools; add --tools FILE"},
 		{c.Images == 0 && c.ImageSize != workload.Default.ImageSize && s.Mix == nil && !hasFile,
 			"--image-size is that of generated images; add --images 1"},
-		{c.Images*c.ImageSize.Width*c.ImageSize.Height > mostPixels, "a request's images are over the limit of 16 million pixels; lower --images or --image-size"},
-		{c.File.RowModels && !hasFile && s.Mix == nil, "--row-models takes them from a file; add --dataset FILE or --trace FILE"},
+		{c.Images*c.ImageSize.Width*c.ImageSize.Height > mostPixels,
+			"a request's images are over the limit of 16 million pixels; lower --images or --image-size"},
+		{c.File.RowModels && !hasFile && s.Mix == nil,
+			"--row-models takes them from a file; add --dataset FILE or --trace FILE"},
 	}
 	for _, r := range rules {
 		if r.broken {

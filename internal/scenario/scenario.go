@@ -144,32 +144,41 @@ func (s *Scenario) Validate() error {
 	rules := []rule{
 		{s.Sim != "" && s.Target.URL != "", "--sim and --url both name the server; leave out one"},
 		{s.URLs != nil && s.Sim+s.Target.URL != "", "--urls names the servers; leave out --url and --sim"},
-		{len(s.URLs) > mostURLs, fmt.Sprintf("--urls is over the limit of %d servers; name their router instead", mostURLs)},
-		{len(s.MetricsURLs) > 1 && slices.Contains(s.MetricsURLs, "off"), "--metrics-url off contradicts the others; leave out one"},
-		{s.ServerProfile > 0 && (s.Searching || s.URLs != nil || s.Shard != nil), "--server-profile is for one client, one server and a load of your own; leave it out, or name that load"},
+		{len(s.URLs) > mostURLs,
+			fmt.Sprintf("--urls is over the limit of %d servers; name their router instead", mostURLs)},
+		{len(s.MetricsURLs) > 1 && slices.Contains(s.MetricsURLs, "off"),
+			"--metrics-url off contradicts the others; leave out one"},
+		{s.ServerProfile > 0 && (s.Searching || s.URLs != nil || s.Shard != nil),
+			"--server-profile is for one client, one server and a load of your own; leave it out, or name that load"},
 		{s.NoSave && s.Out != "", "--out and --no-save contradict each other; leave out one"},
 		{s.Open() && s.MaxRate > 0, "--max-rate is for closed loops; in an open loop, lower --rate"},
 		{s.Open() && s.Stagger > 0, "--stagger is for closed loops; leave it out, or use --concurrency without --rate"},
-		{len(s.Rates)+len(s.Stages) == 0 && !s.Searching && s.Arrivals.kind != "poisson", "--arrivals shapes an open loop; add a rate, as in --rate 2/s"},
-		{len(s.Rates) > 1 && len(s.Concurrency) > 1, "only one of --rate and --concurrency may be a list; try --rate 1,2,4 --concurrency 8"},
+		{len(s.Rates)+len(s.Stages) == 0 && !s.Searching && s.Arrivals.kind != "poisson",
+			"--arrivals shapes an open loop; add a rate, as in --rate 2/s"},
+		{len(s.Rates) > 1 && len(s.Concurrency) > 1,
+			"only one of --rate and --concurrency may be a list; try --rate 1,2,4 --concurrency 8"},
 		{len(s.Rates) > 0 && len(s.Stages) > 0, "rate and stages both set the load; leave out one"},
-		{traced && len(s.Rates)+len(s.Stages) > 0, "a trace has its own times; leave out the rate, and scale it with --speed 2"},
+		{traced && len(s.Rates)+len(s.Stages) > 0,
+			"a trace has its own times; leave out the rate, and scale it with --speed 2"},
 		{traced && (s.Dataset != "" || s.Mix != nil || s.Turns != nil || s.PrefixTokens > 0 || s.Prompt != nil),
 			"a trace has its own requests; leave out --dataset, --prompt-tokens, --prefix-tokens, --turns and classes"},
 		{s.Settle && !s.HasSLOs(), `--settle waits for a verdict; add an SLO, as in --slo "ttft<200ms@p95"`},
 		{s.Settle && (traced || s.Stages != nil), "--settle needs a steady load; use --rate or --concurrency"},
-		{s.Repeat > 1 && !s.StartAt.IsZero(), "--repeat cannot use --start-at or --shard, since only the first run has a set start; start each run by itself"},
+		{s.Repeat > 1 && !s.StartAt.IsZero(), "--repeat cannot use --start-at or --shard, " +
+			"since only the first run has a set start; start each run by itself"},
 		{s.Repeat > mostRepeats, fmt.Sprintf("--repeat is over the limit of %d runs; try 5", mostRepeats)},
 		{traced && slices.ContainsFunc(s.SLOs, func(o results.SLO) bool { return o.Metric == slo.Task }),
 			"each row of a trace is a request by itself, so there are no tasks to judge; limit e2e instead"},
 		{!traced && s.Trace != New().Trace, "--speed, --window and --too-long are for a trace; add --trace FILE"},
 		{s.MostUsers() > s.MaxInFlight,
-			fmt.Sprintf("that --concurrency is over the limit of %d requests in flight; if memory allows, raise --max-in-flight", s.MaxInFlight)},
+			fmt.Sprintf("that --concurrency is over the limit of %d requests in flight; "+
+				"if memory allows, raise --max-in-flight", s.MaxInFlight)},
 	}
 	for _, c := range s.Classes() {
 		rules = append(rules,
 			rule{c.Prefixes > 1 && c.PrefixTokens == 0, "--prefixes needs their length; add --prefix-tokens 1000"},
-			rule{c.Think != nil && c.Turns == nil && c.Dataset == "" && s.Mix == nil, "--think-time is the pause between turns; add --turns 4"},
+			rule{c.Think != nil && c.Turns == nil && c.Dataset == "" && s.Mix == nil,
+				"--think-time is the pause between turns; add --turns 4"},
 			rule{c.Column != "" && c.Dataset == "" && !traced, "--column names a field of a file; add --dataset FILE"})
 	}
 	for _, r := range slices.Concat(s.shardRules(), rules, s.fileRules()) {
@@ -185,7 +194,9 @@ func (s *Scenario) Loads() (loads []results.Load) {
 	var open []results.Load
 	switch t := s.Trace; {
 	case t.Path != "":
-		open = append(open, results.Load{Mode: results.Open, Trace: &results.Trace{Speed: t.Speed, From: stats.Time(t.From), To: stats.Time(t.To), TooLong: t.TooLong}})
+		open = append(open, results.Load{Mode: results.Open, Trace: &results.Trace{
+			Speed: t.Speed, From: stats.Time(t.From), To: stats.Time(t.To), TooLong: t.TooLong,
+		}})
 	case len(s.Stages) > 0:
 		open = append(open, results.Load{Mode: results.Open, Stages: s.Stages, Arrivals: s.Arrivals.String()})
 	case len(s.Rates) == 0:

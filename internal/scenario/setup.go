@@ -56,7 +56,9 @@ func (s *Scenario) Describe(setup results.Setup) {
 func (s *Scenario) settings() map[string]string {
 	// Binding a flag may reset its variable, so the values are copied in afterwards.
 	bound := New()
-	groups := []*pflag.FlagSet{bound.LoadFlags(), bound.Flags(), bound.TraceFlags(), bound.PacingFlags(), bound.ServerFlags(nil)}
+	groups := []*pflag.FlagSet{
+		bound.LoadFlags(), bound.Flags(), bound.TraceFlags(), bound.PacingFlags(), bound.ServerFlags(nil),
+	}
 	*bound = *s
 
 	values := map[string]string{}

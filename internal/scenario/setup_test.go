@@ -14,7 +14,9 @@ import (
 func TestAFlagThatIsOnNoListIsPartOfTheSetup(t *testing.T) {
 	flagsOf := func(s *Scenario) *pflag.FlagSet {
 		all := NewFlags("")
-		for _, group := range []*pflag.FlagSet{s.LoadFlags(), s.Flags(), s.TraceFlags(), s.PacingFlags(), s.ServerFlags(nil)} {
+		for _, group := range []*pflag.FlagSet{
+			s.LoadFlags(), s.Flags(), s.TraceFlags(), s.PacingFlags(), s.ServerFlags(nil),
+		} {
 			all.AddFlagSet(group)
 		}
 		return all

@@ -50,8 +50,10 @@ func (w *Sweep) Flags() *pflag.FlagSet {
 	w.LaunchTimeout = 10 * time.Minute
 	f := NewFlags("Sweep")
 	// It stays a plain string, because a parse error here would quote its secrets.
-	f.StringVar(&w.Launch, "launch", "", "start each variant's server with this `COMMAND`, with no shell; {port} is a free port")
-	f.Var(&value{"list", "", w.addDimension}, "vary", "try each of `NAME=A,B`: a {NAME} in --launch, or else a request or load flag; repeatable")
+	f.StringVar(&w.Launch, "launch", "",
+		"start each variant's server with this `COMMAND`, with no shell; {port} is a free port")
+	f.Var(&value{"list", "", w.addDimension}, "vary",
+		"try each of `NAME=A,B`: a {NAME} in --launch, or else a request or load flag; repeatable")
 	f.Var(One(&w.LaunchTimeout, "10m", Duration), "launch-timeout", "the `TIME` that a server may take to answer")
 	return f
 }
@@ -82,7 +84,8 @@ func (w *Sweep) addValues(name string, values []string) error {
 		return errTooManyVariants
 	}
 	for _, v := range values {
-		if v = strings.TrimSpace(v); v == "" {
+		v = strings.TrimSpace(v)
+		if v == "" {
 			return fmt.Errorf("a value of %s is empty; look for a comma too many", d.Name)
 		} else if slices.Contains(d.Values, v) {
 			return fmt.Errorf("a value of %s is listed twice; to measure each more than once, use --repeat", d.Name)
@@ -93,12 +96,14 @@ func (w *Sweep) addValues(name string, values []string) error {
 	return nil
 }
 
-var errTooManyVariants = fmt.Errorf("that is over the limit of %s combinations; vary fewer values, and then sweep again around the best", human.Count(MostVariants))
+var errTooManyVariants = fmt.Errorf("that is over the limit of %s combinations; "+
+	"vary fewer values, and then sweep again around the best", human.Count(MostVariants))
 
 // Variants lists every combination. The last name varies fastest.
 func (w *Sweep) Variants() ([]Variant, error) {
 	if w.Vary == nil && w.Listed == nil {
-		return nil, errors.New("a sweep needs something to vary; add it, as in --vary slots=1,2,4 or --vary prompt-tokens=128,1024")
+		return nil, errors.New("a sweep needs something to vary; " +
+			"add it, as in --vary slots=1,2,4 or --vary prompt-tokens=128,1024")
 	}
 	variants := w.Listed
 	if variants == nil {
@@ -168,7 +173,8 @@ func (w *Sweep) addNode(name string, list *yaml.Node) (err error) {
 // addListed reads one of a scenario's variants. Any key that is not its own is a value, as are those under "values".
 func (w *Sweep) addListed(l loader, n *yaml.Node) (err error) {
 	const example = "as in {slots: 4, cost-per-hour: 2.5}"
-	if n = resolve(n); n.Kind != yaml.MappingNode {
+	n = resolve(n)
+	if n.Kind != yaml.MappingNode {
 		return l.errorf(n, "a variant is keys and values, %s", example)
 	}
 	var v Variant

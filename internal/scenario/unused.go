@@ -68,7 +68,8 @@ func (r Idle) find(flags *pflag.FlagSet, file string, keys map[string]int) (foun
 // RefuseIdle returns an error for the first flag that a rule finds idle. It is for commands without a scenario.
 func RefuseIdle(flags *pflag.FlagSet, rules ...Idle) error {
 	for _, r := range rules {
-		if found := r.find(flags, "", nil); found != nil {
+		found := r.find(flags, "", nil)
+		if found != nil {
 			return found[0].Refusal
 		}
 	}
@@ -120,9 +121,11 @@ func (s *Scenario) CheckUse(each ...[]Unused) (lines []string, _ error) {
 		}
 	}
 	if keys != nil {
-		lines = append(lines, fmt.Sprintf("%s has keys that this command does not use: %s", s.file, strings.Join(keys, ", ")))
+		lines = append(lines,
+			fmt.Sprintf("%s has keys that this command does not use: %s", s.file, strings.Join(keys, ", ")))
 	}
-	if cut := s.stagesCutShort(); cut != nil && !slices.Contains(keys, "stages") {
+	cut := s.stagesCutShort()
+	if cut != nil && !slices.Contains(keys, "stages") {
 		const text = "%s has stages that --duration or --requests cuts short or leaves out: %s"
 		lines = append(lines, fmt.Sprintf(text, s.file, strings.Join(cut, ", ")))
 	}

@@ -63,11 +63,19 @@ func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
 	}
 }
 
+// These bounds are far outside any real test. They keep sums, products and nanoseconds from overflowing.
+const (
+	largestNumber       = 1e9
+	mostTokens          = 1e7
+	leastRate, mostRate = 1e-5, 1e6 // a second
+	longestTime         = 10_000 * time.Hour
+)
+
 // Whole parses a whole number of at least low.
 func Whole(low, example int) func(string) (int, error) {
 	return func(text string) (int, error) {
 		n, err := strconv.Atoi(text)
-		if err != nil || n < low || n > 1e9 {
+		if err != nil || n < low || n > largestNumber {
 			return 0, fmt.Errorf("%q is not a whole number from %d to a billion; try %d", text, low, example)
 		}
 		return n, nil
@@ -77,7 +85,7 @@ func Whole(low, example int) func(string) (int, error) {
 // Tokens parses one fixed length.
 func Tokens(text string) (int, error) {
 	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > 1e7 {
+	if err != nil || n < 1 || n > mostTokens {
 		return 0, fmt.Errorf("%q is not a number of tokens from 1 to 10000000; try 128", text)
 	}
 	return n, nil
@@ -87,7 +95,7 @@ func Tokens(text string) (int, error) {
 func Positive(example string) func(string) (float64, error) {
 	return func(text string) (float64, error) {
 		v, err := strconv.ParseFloat(text, 64)
-		if err != nil || !(v >= 1e-9 && v <= 1e9) {
+		if err != nil || !(v >= 1/largestNumber && v <= largestNumber) {
 			return 0, fmt.Errorf("%q is not a positive number; try %s", text, example)
 		}
 		return v, nil
@@ -107,7 +115,8 @@ func Rate(text string) (float64, error) {
 	if err != nil || seconds == 0 || math.IsNaN(n) {
 		return 0, fmt.Errorf("%q is not a rate; try 2/s or 120/m", text)
 	}
-	if r := n / seconds; r >= 1e-5 && r <= 1e6 {
+	r := n / seconds
+	if r >= leastRate && r <= mostRate {
 		return r, nil
 	}
 	return 0, fmt.Errorf("the rate %q is not between 0.00001/s and 1000000/s; try 2/s", text)
@@ -116,7 +125,8 @@ func Rate(text string) (float64, error) {
 // Choice parses one of a few words.
 func Choice[T ~string](choices ...T) func(string) (T, error) {
 	return func(text string) (T, error) {
-		if word := T(strings.ToLower(text)); slices.Contains(choices, word) {
+		word := T(strings.ToLower(text))
+		if slices.Contains(choices, word) {
 			return word, nil
 		}
 		return "", fmt.Errorf("%q is not known; try one of %v", text, choices)
@@ -134,7 +144,7 @@ func Duration(text string) (time.Duration, error) {
 
 func durationOrZero(text string) (time.Duration, error) {
 	d, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
-	if err != nil || d < 0 || d > 10_000*time.Hour {
+	if err != nil || d < 0 || d > longestTime {
 		return 0, fmt.Errorf("%q is not a time with a unit; try 30s or 5m", text)
 	}
 	return d, nil

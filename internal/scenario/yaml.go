@@ -73,7 +73,8 @@ func (s *Scenario) load(l loader, flags *pflag.FlagSet) error {
 	if err := dec.Decode(&document); errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s is empty; see an example with loadtest run chat --show", file.Name)
 	} else if err != nil {
-		return fmt.Errorf("%s is not valid YAML (%s); indent with spaces, and quote text that has a colon", file.Name, strings.TrimPrefix(err.Error(), "yaml: "))
+		return fmt.Errorf("%s is not valid YAML (%s); indent with spaces, and quote text that has a colon",
+			file.Name, strings.TrimPrefix(err.Error(), "yaml: "))
 	}
 	if err := dec.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
 		return fmt.Errorf("%s holds more than one YAML document; keep one scenario in each file", file.Name)
@@ -95,7 +96,8 @@ func (s *Scenario) load(l loader, flags *pflag.FlagSet) error {
 		s.Notes[key] = value
 	}
 	s.Target.Headers = append(s.Target.Headers, headers...)
-	return cmp.Or(err, l.each(lists["stages"], s.addStage), l.each(lists["classes"], s.addClass), s.Sweep.load(l, lists))
+	return cmp.Or(err, l.each(lists["stages"], s.addStage), l.each(lists["classes"], s.addClass),
+		s.Sweep.load(l, lists))
 }
 
 func (l loader) errorf(n *yaml.Node, format string, args ...any) error {
@@ -132,7 +134,8 @@ func (l loader) apply(mapping *yaml.Node, flags *pflag.FlagSet, others map[strin
 		_, isOther := others[key]
 		switch {
 		case !slices.Contains(valid, key) && slices.Contains([]string{"launch", "vary", "variants"}, key):
-			return l.errorf(pair[0], "%q is a key of a sweep, at the top of its file; run that with loadtest sweep", key)
+			return l.errorf(pair[0], "%q is a key of a sweep, at the top of its file; run that with loadtest sweep",
+				key)
 		case !slices.Contains(valid, key):
 			nearest, _ := human.Nearest(key, valid)
 			return l.errorf(pair[0], "unknown key %q; did you mean %q?", human.Cut(pair[0].Value, 40), nearest)
@@ -163,7 +166,8 @@ func asJSON(n *yaml.Node) (string, error) {
 
 func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
 	switch {
-	case slices.Contains([]string{"extra-body", "json-schema", "tools"}, f.Name) && (n.Kind == yaml.MappingNode || n.Kind == yaml.SequenceNode):
+	case slices.Contains([]string{"extra-body", "json-schema", "tools"}, f.Name) &&
+		(n.Kind == yaml.MappingNode || n.Kind == yaml.SequenceNode):
 		text, err := asJSON(n)
 		if err != nil {
 			return err
@@ -205,11 +209,12 @@ func (l loader) set(f *pflag.Flag, n *yaml.Node) error {
 			}
 		}
 	}
-	switch path, isFile := strings.CutPrefix(text, "@"); {
+	path, isFile := strings.CutPrefix(text, "@")
+	switch {
 	case f.Name == "extra-body" && isFile:
 		text = "@" + l.beside(path)
-	case (f.Name == "json-schema" || f.Name == "tools") && !isInline(text), f.Name == "dataset", f.Name == "trace", f.Name == "ca-cert",
-		f.Name == "media-dir":
+	case (f.Name == "json-schema" || f.Name == "tools") && !isInline(text),
+		slices.Contains([]string{"dataset", "trace", "ca-cert", "media-dir"}, f.Name):
 		text = l.beside(text)
 	}
 	return f.Value.Set(text)
@@ -296,7 +301,8 @@ func (s *Scenario) addClass(l loader, n *yaml.Node) error {
 	l.overridden = maps.Clone(l.overridden)
 	c.Endpoint.flags().VisitAll(func(own *pflag.Flag) {
 		f.AddFlag(own)
-		l.overridden[own.Name] = l.simulated && slices.Contains([]string{"url", "urls", "model", "api-key-env", "header"}, own.Name)
+		l.overridden[own.Name] = l.simulated &&
+			slices.Contains([]string{"url", "urls", "model", "api-key-env", "header"}, own.Name)
 	})
 	f.Var(One(&c.Name, "", Label), "name", "")
 	f.Var(One(&c.Weight, "", Positive("3")), "weight", "")

@@ -47,13 +47,16 @@ const longContext = 131072
 
 var presets = map[string]Config{
 	DefaultPreset: {
-		Model: servermodel.Model{Slots: 8, Overhead: 2, Step: 2, PerSequence: 0.15, Prefill: 0.1, Jitter: 0.03, CacheTokens: 1 << 20},
-		Load:  500 * ms, Context: longContext,
+		Model: servermodel.Model{
+			Slots: 8, Overhead: 2, Step: 2, PerSequence: 0.15, Prefill: 0.1, Jitter: 0.03, CacheTokens: 1 << 20,
+		},
+		Load: 500 * ms, Context: longContext,
 	},
 	// Llama 3.2 3B (Q4_K_M) on Ollama, on an M1 Pro laptop.
 	"m1-pro": {
 		Model: servermodel.Model{
-			Slots: 1, Overhead: 16, Step: 18.2, PerSequence: 9.9, PerContext: 0.0032, Prefill: 1.36, Attention: 0.00064, Jitter: 0.02, CacheTokens: 1 << 20,
+			Slots: 1, Overhead: 16, Step: 18.2, PerSequence: 9.9, PerContext: 0.0032, Prefill: 1.36,
+			Attention: 0.00064, Jitter: 0.02, CacheTokens: 1 << 20,
 		},
 		Load: 2019 * ms, FirstPass: 386 * ms, Context: 8192,
 	},
@@ -75,10 +78,13 @@ func Parse(spec string, readFit func(path string) (Config, error)) (c Config, er
 		name, parts = strings.TrimSpace(parts[0]), parts[1:]
 	}
 	c, builtIn := presets[name]
-	if _, missing := os.Stat(name); !builtIn && missing != nil && filepath.Ext(name) == "" {
-		return c, fmt.Errorf("%q is not a simulator preset; try %s, or a file that loadtest fit saved", name, strings.Join(slices.Sorted(maps.Keys(presets)), " or "))
+	_, missing := os.Stat(name)
+	if !builtIn && missing != nil && filepath.Ext(name) == "" {
+		return c, fmt.Errorf("%q is not a simulator preset; try %s, or a file that loadtest fit saved",
+			name, strings.Join(slices.Sorted(maps.Keys(presets)), " or "))
 	} else if !builtIn {
-		if c, err = readFit(name); err != nil {
+		c, err = readFit(name)
+		if err != nil {
 			return c, err
 		}
 	}
@@ -95,7 +101,8 @@ func Parse(spec string, readFit func(path string) (Config, error)) (c Config, er
 		}
 	}
 	if c.FreezeEvery > 0 && !flags.Changed("freeze-for") {
-		return c, errors.New("the simulator's freeze-every needs the length of a pause; add freeze-for, as in freeze-for=5s")
+		return c, errors.New("the simulator's freeze-every needs the length of a pause; " +
+			"add freeze-for, as in freeze-for=5s")
 	}
 	return c, c.validate()
 }
@@ -114,9 +121,12 @@ func (c *Config) Flags() *pflag.FlagSet {
 	f.Var((*millis)(&c.Prefill), "prefill", "time per prompt token")
 	f.Var((*millis)(&c.Attention), "attention", "added to a prompt token by each one before it")
 	f.Float64Var(&c.Jitter, "jitter", c.Jitter, "relative standard deviation of a step")
-	f.IntVar(&c.TokenBudget, "token-budget", c.TokenBudget, "most tokens in a step; longer prompts are read in chunks (0: no limit)")
-	f.IntVar(&c.KVTokens, "kv-tokens", c.KVTokens, "size of the KV cache; beyond it, requests wait or are preempted (0: no limit)")
-	f.Float64Var(&c.TokensPerStep, "tokens-per-step", c.TokensPerStep, "tokens that a request gains in a step, with speculative decoding (0: one)")
+	f.IntVar(&c.TokenBudget, "token-budget", c.TokenBudget,
+		"most tokens in a step; longer prompts are read in chunks (0: no limit)")
+	f.IntVar(&c.KVTokens, "kv-tokens", c.KVTokens,
+		"size of the KV cache; beyond it, requests wait or are preempted (0: no limit)")
+	f.Float64Var(&c.TokensPerStep, "tokens-per-step", c.TokensPerStep,
+		"tokens that a request gains in a step, with speculative decoding (0: one)")
 	f.BoolVar(&c.PrefillFirst, "prefill-first", c.PrefillFirst, "decode nothing in a step that reads prompts")
 	f.IntVar(&c.CacheTokens, "cache-tokens", c.CacheTokens, "size of the prefix cache (0: none)")
 	f.BoolVar(&c.Cold, "cold", c.Cold, "start with the model not loaded")
@@ -149,7 +159,8 @@ func (m *millis) Set(text string) error {
 
 func (c *Config) validate() (err error) {
 	c.Flags().VisitAll(func(f *pflag.Flag) {
-		if v := f.Value.String(); strings.HasPrefix(v, "-") || v == "NaN" {
+		v := f.Value.String()
+		if strings.HasPrefix(v, "-") || v == "NaN" {
 			err = fmt.Errorf("the simulator's %s is %q; try 0 or more", f.Name, v)
 		}
 	})
@@ -163,9 +174,11 @@ func (c *Config) validate() (err error) {
 	case c.Slots == 0 || c.Context == 0:
 		return errors.New(`the simulator's slots and context cannot be "0"; try slots=4`)
 	case faults > 1 || c.Jitter > 1:
-		return errors.New("the simulator's jitter, and its fault rates together, are shares of at most 1; try error-rate=0.05")
+		return errors.New("the simulator's jitter, and its fault rates together, are shares of at most 1; " +
+			"try error-rate=0.05")
 	case c.FreezeFor > 0 && c.FreezeEvery <= c.FreezeFor:
-		return fmt.Errorf("the simulator's freeze-every %q must be longer than freeze-for; try freeze-every=1m,freeze-for=5s", c.FreezeEvery)
+		return fmt.Errorf("the simulator's freeze-every %q must be longer than freeze-for; "+
+			"try freeze-every=1m,freeze-for=5s", c.FreezeEvery)
 	}
 	return nil
 }

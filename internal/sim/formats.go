@@ -42,7 +42,8 @@ func (e ending) text() string {
 
 // arguments is for the APIs that send a call's arguments as an object, which those that were cut short are not.
 func (e ending) arguments() json.RawMessage {
-	if text := []byte(e.text()); json.Valid(text) {
+	text := []byte(e.text())
+	if json.Valid(text) {
 		return text
 	}
 	return json.RawMessage("{}")

@@ -21,7 +21,8 @@ func (f format) serve(e *simulator, w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	limit := cmp.Or(req.MaxCompletionTokens, req.MaxTokens, req.MaxOutputTokens, req.Options.NumPredict, 128)
+	const defaultLimit = 128
+	limit := cmp.Or(req.MaxCompletionTokens, req.MaxTokens, req.MaxOutputTokens, req.Options.NumPredict, defaultLimit)
 	s := &sequence{ctx: ctx, prompt: req.tokenize(), wake: make(chan struct{}, 1)}
 	s.want = min(limit, cmp.Or(e.StopAfter, limit), e.Context-s.prompt.tokens)
 	end := ending{sequence: s, script: req.script(), reasoning: e.Reasoning, timings: e.Timings}
@@ -37,7 +38,8 @@ func (f format) serve(e *simulator, w http.ResponseWriter, r *http.Request) {
 	case s.prompt.tokens == 0 || limit < 1:
 		refuse(w, http.StatusBadRequest, "a request needs a prompt and a positive token limit")
 	case s.want < 1:
-		refuse(w, http.StatusBadRequest, "the prompt of %d tokens exceeds the context of %d", s.prompt.tokens, e.Context)
+		refuse(w, http.StatusBadRequest, "the prompt of %d tokens exceeds the context of %d",
+			s.prompt.tokens, e.Context)
 	case refusedBy(w, fault), !clock.Sleep(ctx, e.overhead(s)):
 	case !e.submit(s):
 		refuse(w, http.StatusServiceUnavailable, "the queue is full")

@@ -41,7 +41,8 @@ func (r *request) script() (s script) {
 	if format, isSchema := r.Format.(object); isSchema {
 		schema = format
 	}
-	if turn := len(r.Messages) + len(r.Input); len(r.Tools) > 0 && r.ToolChoice != "none" {
+	turn := len(r.Messages) + len(r.Input)
+	if len(r.Tools) > 0 && r.ToolChoice != "none" {
 		declared := &r.Tools[turn%len(r.Tools)]
 		declared = cmp.Or(declared.Function, declared)
 		s.tool, s.callID = declared.Name, fmt.Sprintf("call%05d", turn)
@@ -89,14 +90,17 @@ func example(schema, root any, depth int) any {
 	if value, isConst := s["const"]; isConst {
 		return value
 	}
-	if choices, _ := s["enum"].([]any); len(choices) > 0 {
-		return choices[0]
+	values, _ := s["enum"].([]any)
+	if len(values) > 0 {
+		return values[0]
 	}
-	if choices, _ := firstOf(s["anyOf"], s["oneOf"], s["allOf"]).([]any); len(choices) > 0 {
+	choices, _ := firstOf(s["anyOf"], s["oneOf"], s["allOf"]).([]any)
+	if len(choices) > 0 {
 		return example(choices[0], root, depth+1)
 	}
 	kind := s["type"]
-	if kinds, _ := kind.([]any); len(kinds) > 0 {
+	kinds, _ := kind.([]any)
+	if len(kinds) > 0 {
 		kind = kinds[0]
 	}
 	switch kind {

@@ -23,7 +23,9 @@ func New(ctx context.Context, c Config) http.Handler {
 	for path, k := range kinds {
 		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) { k.serve(e, w, r) })
 	}
-	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, object{"status": "ok"}) })
+	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, http.StatusOK, object{"status": "ok"})
+	})
 	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, http.StatusOK, object{"object": "list", "data": []object{
 			{"id": Model, "object": "model", "owned_by": "loadtest-sim", "max_model_len": c.Context},
@@ -74,7 +76,8 @@ func (e *simulator) unloadModel(w http.ResponseWriter, r *http.Request) {
 		KeepAlive *int `json:"keep_alive"`
 	}
 	if json.NewDecoder(r.Body).Decode(&body) != nil || body.KeepAlive == nil || *body.KeepAlive != 0 {
-		refuse(w, http.StatusBadRequest, `this route only unloads the model, with "keep_alive": 0; generate with /api/chat`)
+		refuse(w, http.StatusBadRequest,
+			`this route only unloads the model, with "keep_alive": 0; generate with /api/chat`)
 		return
 	}
 	e.mu.Lock()
@@ -101,6 +104,7 @@ func (e *simulator) metrics(w http.ResponseWriter, _ *http.Request) {
 		{"generation_tokens_total", "counter", totals.output},
 		{"request_success_total", "counter", totals.requests},
 	} {
-		_, _ = fmt.Fprintf(w, "# TYPE vllm:%[1]s %[2]s\nvllm:%[1]s{model_name=%[3]q} %[4]v\n", m.name, m.kind, Model, m.value)
+		_, _ = fmt.Fprintf(w, "# TYPE vllm:%[1]s %[2]s\nvllm:%[1]s{model_name=%[3]q} %[4]v\n",
+			m.name, m.kind, Model, m.value)
 	}
 }

@@ -50,7 +50,8 @@ type simulator struct {
 func newSimulator(c Config) *simulator {
 	return &simulator{
 		Config: c, began: time.Now(), idleSince: time.Now(), wake: make(chan struct{}, 1), loaded: !c.Cold,
-		rng: rand.New(rand.NewPCG(c.Seed, 1)), engine: engine.New(c.Model, rand.New(rand.NewPCG(c.Seed, 2))), inside: map[*engine.Request]bool{},
+		rng: rand.New(rand.NewPCG(c.Seed, 1)), engine: engine.New(c.Model, rand.New(rand.NewPCG(c.Seed, 2))),
+		inside: map[*engine.Request]bool{},
 	}
 }
 
@@ -129,7 +130,8 @@ func (e *simulator) run(ctx context.Context) {
 				return
 			}
 		}
-		if time.Since(stepEnd) > 10*ms {
+		const stalled = 10 * ms // later than a timer wakes on a machine that keeps up
+		if time.Since(stepEnd) > stalled {
 			stepEnd = time.Now() // a stalled process must not catch up in a burst
 		}
 		stepEnd = e.afterFreezes(stepEnd, cost)
@@ -153,7 +155,8 @@ func (e *simulator) beginStep() (cost time.Duration, busy bool) {
 		cost += e.Load + e.FirstPass
 	}
 	for r := range e.engine.Running() {
-		if s := r.Owner.(*sequence); s.started.IsZero() {
+		s := r.Owner.(*sequence)
+		if s.started.IsZero() {
 			s.load, s.started, s.cached = load, time.Now().Add(load), r.Cached
 			e.totals.prompt += s.prompt.tokens
 			e.totals.cached += s.cached

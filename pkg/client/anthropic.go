@@ -53,7 +53,9 @@ type toolResults struct {
 
 func anthropicMessage(m *Message) []any {
 	if m.ResultOf != nil {
-		return []any{&toolResults{"user", []any{object{"type": "tool_result", "tool_use_id": m.ResultOf.ID, "content": m.Content}}}}
+		return []any{&toolResults{
+			"user", []any{object{"type": "tool_result", "tool_use_id": m.ResultOf.ID, "content": m.Content}},
+		}}
 	}
 	blocks := each(m.Images, func(png []byte) any {
 		return object{"type": "image", "source": object{"type": "base64", "media_type": "image/png", "data": png}}

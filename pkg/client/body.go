@@ -47,8 +47,8 @@ func (s *stream) read(body io.Reader, sock *socket, onFinal func() *time.Timer) 
 
 // pull does for any body what a pusher does for itself.
 func pull(body io.Reader, feed func([]byte) error, afterRead func()) error {
-	const largestBuffer = 64 << 10
-	for buffer := make([]byte, 1024); ; afterRead() {
+	const firstBuffer, largestBuffer = 1 << 10, 64 << 10
+	for buffer := make([]byte, firstBuffer); ; afterRead() {
 		n, readErr := body.Read(buffer)
 		if err := cmp.Or(feed(buffer[:n]), readErr); err != nil {
 			return err
@@ -68,7 +68,8 @@ func (s *stream) stamp(sock *socket) {
 		lag = 0
 	}
 	s.ReadLag = max(s.ReadLag, lag)
-	if at := now.Add(-lag); at.After(s.now) {
+	at := now.Add(-lag)
+	if at.After(s.now) {
 		s.now = at
 	}
 }

@@ -47,7 +47,8 @@ func (d *dechunker) split(piece []byte, feed func([]byte) error) (rest []byte, e
 			d.line = append(d.line, line...)
 			line = d.line
 		}
-		if piece = after; whole {
+		piece = after
+		if whole {
 			err = d.endLine(bytes.TrimRight(line, " \t\r"))
 			d.line = d.line[:0]
 		}
@@ -58,7 +59,8 @@ func (d *dechunker) split(piece []byte, feed func([]byte) error) (rest []byte, e
 func (d *dechunker) endLine(line []byte) error {
 	switch d.state {
 	case afterData:
-		if d.state = beforeSize; len(line) > 0 {
+		d.state = beforeSize
+		if len(line) > 0 {
 			return errBadChunk
 		}
 	case inTrailers:
@@ -71,7 +73,8 @@ func (d *dechunker) endLine(line []byte) error {
 		if err != nil {
 			return errBadChunk
 		}
-		if d.left, d.state = size, afterData; size == 0 {
+		d.left, d.state = size, afterData
+		if size == 0 {
 			d.state = inTrailers
 		}
 	}

@@ -41,7 +41,8 @@ type Options struct {
 	RunningUsage bool
 	// MaxCompletionTokens names the chat output limit as OpenAI's reasoning models require.
 	MaxCompletionTokens bool
-	// SomeHaveTools leaves tool_choice and parallel_tool_calls out of the requests that have none, since servers refuse those.
+	// SomeHaveTools leaves tool_choice and parallel_tool_calls out of the requests that have none,
+	// since servers refuse those.
 	SomeHaveTools bool
 	// NoStream asks for each reply in one piece. It then has a [Result.Last], but no First.
 	NoStream bool
@@ -107,7 +108,8 @@ func (c *Client) Connect(ctx context.Context, n int) error {
 	return c.pool.fill(ctx, n)
 }
 
-// ReadDelay is how long a chunk may now wait for this process to read it, because other streams' chunks are ahead of it.
+// ReadDelay is how long a chunk may now wait for this process to read it,
+// because other streams' chunks are ahead of it.
 // It is zero under a millisecond, and on other systems than Linux.
 func ReadDelay() time.Duration { return readDelay() }
 
@@ -115,10 +117,13 @@ func ReadDelay() time.Duration { return readDelay() }
 func (c *Client) Close() { c.pool.closeIdle() }
 
 const (
-	// A connection that was already closed fails within a round trip and this much. Any later, the server had the request.
+	// A connection that was already closed fails within a round trip and this much.
+	// Any later, the server had the request.
 	staleSlack = 50 * time.Millisecond
 	// linger is how long a stream may stay open after its last event.
 	linger = 250 * time.Millisecond
+	// mostHeldOpen is how many streams in a row must outstay that for it to count as the server's habit.
+	mostHeldOpen = 3
 )
 
 var (
@@ -158,11 +163,13 @@ func (c *Client) Do(ctx context.Context, p *Payload) Result {
 	return s.Result
 }
 
-func (c *Client) readStream(ctx context.Context, cancel context.CancelCauseFunc, s *stream, body io.Reader, sock *socket) error {
+func (c *Client) readStream(
+	ctx context.Context, cancel context.CancelCauseFunc, s *stream, body io.Reader, sock *socket,
+) error {
 	err := s.read(body, sock, func() *time.Timer {
 		// A server that never ends its streams must not cost every request that wait.
 		wait := linger
-		if c.heldOpen.Load() >= 3 {
+		if c.heldOpen.Load() >= mostHeldOpen {
 			wait = time.Millisecond
 		}
 		return time.AfterFunc(wait, func() { cancel(errHeldOpen) })

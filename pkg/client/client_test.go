@@ -82,8 +82,11 @@ func TestOnlyOutputMovesTheClock(t *testing.T) {
 }
 
 func TestReasoningIsOutputButNotTheAnswer(t *testing.T) {
-	for _, fields := range []string{`"reasoning":"hm"`, `"reasoning_content":"hm"`, `"reasoning":"hm","reasoning_content":"hm"`} {
-		r := inVirtualTime(t, script(100*ms, `data: {"choices":[{"delta":{"content":"",`+fields+"}}]}\n\n", 800*ms, text("a"), finish))
+	for _, fields := range []string{
+		`"reasoning":"hm"`, `"reasoning_content":"hm"`, `"reasoning":"hm","reasoning_content":"hm"`,
+	} {
+		r := inVirtualTime(t,
+			script(100*ms, `data: {"choices":[{"delta":{"content":"",`+fields+"}}]}\n\n", 800*ms, text("a"), finish))
 		assert.Equal(t, 100*ms, r.First.Sub(r.Sent))
 		assert.Equal(t, 900*ms, r.FirstAnswer.Sub(r.Sent))
 		assert.Equal(t, 2, r.Chunks)
@@ -137,7 +140,8 @@ func TestFailuresHaveNames(t *testing.T) {
 
 func TestRunningOutOfFilesIsTheClientsFault(t *testing.T) {
 	for errno, kind := range map[syscall.Errno]string{
-		syscall.EMFILE: KindClientResources, syscall.EADDRNOTAVAIL: KindClientResources, syscall.ECONNREFUSED: KindConnect,
+		syscall.EMFILE: KindClientResources, syscall.EADDRNOTAVAIL: KindClientResources,
+		syscall.ECONNREFUSED: KindConnect,
 	} {
 		c, p := open(t, Options{URL: testnet.URL, Dial: func(context.Context, string, string) (net.Conn, error) {
 			return nil, &net.OpError{Op: "dial", Err: os.NewSyscallError("socket", errno)}
@@ -150,14 +154,15 @@ func TestAStaleConnectionIsResentOnceAndCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		calls := 0
 		delays := map[int]time.Duration{2: 10 * ms, 4: 100 * ms, 6: 0, 7: 0} // before hanging up
-		c, p := open(t, Options{URL: testnet.URL, Dial: testnet.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			calls++
-			if delay, hangUp := delays[calls]; hangUp {
-				time.Sleep(delay)
-				panic(http.ErrAbortHandler)
-			}
-			script(50*ms, text("a"), finish)(w, r)
-		}))})
+		c, p := open(t, Options{URL: testnet.URL,
+			Dial: testnet.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				calls++
+				if delay, hangUp := delays[calls]; hangUp {
+					time.Sleep(delay)
+					panic(http.ErrAbortHandler)
+				}
+				script(50*ms, text("a"), finish)(w, r)
+			}))})
 		assert.False(t, c.Do(t.Context(), p).Resent)
 
 		r := c.Do(t.Context(), p)
@@ -191,13 +196,17 @@ func TestBodies(t *testing.T) {
 			`"messages":` + messages + `,"options":{"num_predict":8,"num_ctx":512},"think":false`, 8,
 		},
 		{
-			Options{ExtraBody: object{"max_completion_tokens": json.Number("3"), "stream_options": nil, "stop": []any{"x"}}},
+			Options{
+				ExtraBody: object{"max_completion_tokens": json.Number("3"), "stream_options": nil, "stop": []any{"x"}},
+			},
 			`"messages":` + messages + `,"max_completion_tokens":3,"stop":["x"]`, 3,
 		},
 	} {
 		c.opts.URL, c.opts.Model = testnet.URL, "m"
 		client, _ := open(t, c.opts)
-		p, err := client.Prepare(Request{Messages: []Message{{Role: "system", Content: "s"}, {Role: "user", Content: "u"}}, MaxTokens: 8})
+		p, err := client.Prepare(Request{
+			Messages: []Message{{Role: "system", Content: "s"}, {Role: "user", Content: "u"}}, MaxTokens: 8,
+		})
 		require.NoError(t, err)
 		assert.JSONEq(t, `{"model":"m","stream":true,`+c.want+`}`, string(p.body))
 		assert.Equal(t, c.limit, p.MaxTokens())
@@ -208,7 +217,8 @@ func TestAnEarlierReplyIsAnOutputMessageInTheResponsesAPI(t *testing.T) {
 	c, _ := open(t, Options{URL: testnet.URL, API: Responses})
 	p, err := c.Prepare(Request{Messages: []Message{{Role: "assistant", Content: "a"}}, MaxTokens: 8})
 	require.NoError(t, err)
-	assert.Contains(t, string(p.body), `[{"content":[{"text":"a","type":"output_text"}],"role":"assistant","type":"message"}]`)
+	assert.Contains(t, string(p.body),
+		`[{"content":[{"text":"a","type":"output_text"}],"role":"assistant","type":"message"}]`)
 }
 
 // counted starts a server on loopback that counts its connections.
@@ -289,10 +299,11 @@ func TestNewHidesABadURL(t *testing.T) {
 func TestConnectingAheadDoesNotMakeAnIdleConnectionYounger(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dials, dial := 0, testnet.Serve(t, script(text("a"), finish))
-		c, p := open(t, Options{URL: testnet.URL, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
-			dials++
-			return dial(ctx, network, address)
-		}})
+		c, p := open(t, Options{URL: testnet.URL,
+			Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+				dials++
+				return dial(ctx, network, address)
+			}})
 		for range 2 {
 			require.NoError(t, c.Connect(t.Context(), 1))
 			time.Sleep(maxIdle * 2 / 3)

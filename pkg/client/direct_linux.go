@@ -46,7 +46,9 @@ var (
 func (d *direct) RoundTrip(req *http.Request) (*http.Response, error) {
 	const largestHead = 1 << 20
 	d.spent = true // until the reply has been read to its end
-	b := &directBody{direct: d, limit: io.LimitedReader{R: d.socket, N: largestHead}, reader: headReaders.Get().(*bufio.Reader)}
+	b := &directBody{
+		direct: d, limit: io.LimitedReader{R: d.socket, N: largestHead}, reader: headReaders.Get().(*bufio.Reader),
+	}
 	b.reader.Reset(&b.limit)
 	b.unwatch = context.AfterFunc(req.Context(), func() { _ = d.Close() })
 
@@ -54,8 +56,10 @@ func (d *direct) RoundTrip(req *http.Request) (*http.Response, error) {
 	sent, writeErr := d.write(req)
 	var resp *http.Response
 	err := writeErr
-	for sent > 0 && (resp == nil || resp.StatusCode < http.StatusOK && resp.StatusCode != http.StatusSwitchingProtocols) {
-		if resp, err = http.ReadResponse(b.reader, req); err != nil {
+	for sent > 0 &&
+		(resp == nil || resp.StatusCode < http.StatusOK && resp.StatusCode != http.StatusSwitchingProtocols) {
+		resp, err = http.ReadResponse(b.reader, req)
+		if err != nil {
 			break
 		}
 	}
@@ -117,7 +121,8 @@ func (b *directBody) push(feed func(data []byte) error, afterRead func()) (err e
 	if !more {
 		return err
 	}
-	if broken := b.socket.stream(sink); errors.Is(broken, io.EOF) {
+	broken := b.socket.stream(sink)
+	if errors.Is(broken, io.EOF) {
 		return io.ErrUnexpectedEOF
 	} else if broken != nil {
 		return broken

@@ -97,7 +97,10 @@ func rootCause(err error) string {
 func statusError(resp *http.Response) *Error {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
 	code := resp.StatusCode
-	e := &Error{Kind: "http_" + strconv.Itoa(code), Status: code, Message: serverMessage(body), RetryAfter: retryAfter(resp.Header)}
+	e := &Error{
+		Kind: "http_" + strconv.Itoa(code), Status: code,
+		Message: serverMessage(body), RetryAfter: retryAfter(resp.Header),
+	}
 	const statusOverloaded = 529 // Anthropic's
 	e.Busy = code == http.StatusTooManyRequests || code == http.StatusServiceUnavailable || code == statusOverloaded
 	switch {
@@ -123,7 +126,9 @@ var busyWords = regexp.MustCompile(`(?i)rate.?limit|overload|too many requests|"
 
 // eventError is for an error that came under status 200.
 func eventError(data []byte) *Error {
-	return &Error{Kind: KindErrorEvent, Message: serverMessage(data), Busy: busyWords.Match(data[:min(len(data), maxMessage)])}
+	return &Error{
+		Kind: KindErrorEvent, Message: serverMessage(data), Busy: busyWords.Match(data[:min(len(data), maxMessage)]),
+	}
 }
 
 // retryAfter reads the header in its three forms: milliseconds, seconds and a date.
@@ -167,7 +172,8 @@ func isHTML(body []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(body), []
 // serverMessage finds the server's own words in any of the error shapes in use.
 func serverMessage(body []byte) string {
 	if isHTML(body) {
-		if title := regexp.MustCompile(`(?is)<title>(.*?)</title>`).FindSubmatch(body); title != nil {
+		title := regexp.MustCompile(`(?is)<title>(.*?)</title>`).FindSubmatch(body)
+		if title != nil {
 			return "an HTML page: " + excerpt(title[1])
 		}
 		return "an HTML page"

@@ -147,10 +147,17 @@ func (e *event) callText() error {
 	return err
 }
 
+// What a server says beyond these bounds is nonsense, and would only take memory or overflow a sum.
+const (
+	longestReason      = 64
+	largestCount       = 1e9
+	longestNanoseconds = 1e15
+)
+
 func (e *event) finishReason() error {
 	s, err := e.word()
 	if len(s) > 0 {
-		e.finish = string(s[:min(len(s), 64)])
+		e.finish = string(s[:min(len(s), longestReason)])
 	}
 	return err
 }
@@ -175,7 +182,7 @@ func (e *event) number(limit float64) (v float64, ok bool, err error) {
 }
 
 func (e *event) count(c *count) error {
-	v, ok, err := e.number(1e9)
+	v, ok, err := e.number(largestCount)
 	if ok {
 		*c = count{int(v), true}
 	}
@@ -183,7 +190,7 @@ func (e *event) count(c *count) error {
 }
 
 func (e *event) duration(d *time.Duration, unit time.Duration) error {
-	v, ok, err := e.number(1e15 / float64(unit))
+	v, ok, err := e.number(longestNanoseconds / float64(unit))
 	if ok {
 		*d = time.Duration(v * float64(unit))
 	}

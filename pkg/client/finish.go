@@ -11,18 +11,20 @@ var badEndings = []struct {
 	kind, message string
 	parts         []string
 }{
-	{KindFiltered, "a content filter stopped the reply",
-		[]string{"filter", "safety", "guardrail", "moderat", "block", "prohibited", "recitation", "sensitive", "toxic", "spii"}},
+	{KindFiltered, "a content filter stopped the reply", []string{
+		"filter", "safety", "guardrail", "moderat", "block", "prohibited", "recitation", "sensitive", "toxic", "spii",
+	}},
 	{KindRefused, "the model refused", []string{"refus"}},
-	{KindErrorEvent, "the server gave up on the reply",
-		[]string{"abort", "cancel", "error", "fail", "insufficient", "interrupt", "malformed", "overload", "rate_limit", "resource", "shutdown", "timed", "timeout"}},
+	{KindErrorEvent, "the server gave up on the reply", []string{
+		"abort", "cancel", "error", "fail", "insufficient", "interrupt", "malformed", "overload", "rate_limit",
+		"resource", "shutdown", "timed", "timeout",
+	}},
 }
 
 // finishError returns the failure that a finish reason stands for, or nil.
 func finishError(reason string) *Error {
-	lower := strings.ToLower(reason)
 	for _, ending := range badEndings {
-		if slices.ContainsFunc(ending.parts, func(part string) bool { return strings.Contains(lower, part) }) {
+		if mentions(reason, ending.parts...) {
 			return &Error{Kind: ending.kind, Message: ending.message + " (finish reason " + reason + ")"}
 		}
 	}
@@ -31,6 +33,10 @@ func finishError(reason string) *Error {
 
 // AtLimit reports whether the finish reason says that the reply ran into a limit: its own, the server's or the context.
 func (r *Result) AtLimit() bool {
-	lower := strings.ToLower(r.Finish)
-	return slices.ContainsFunc([]string{"length", "max_", "limit", "context"}, func(part string) bool { return strings.Contains(lower, part) })
+	return mentions(r.Finish, "length", "max_", "limit", "context")
+}
+
+func mentions(reason string, parts ...string) bool {
+	lower := strings.ToLower(reason)
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(lower, part) })
 }

@@ -19,7 +19,8 @@ func (s *stream) feed(data []byte) error {
 	}
 	if !s.notAStream {
 		rest, err := s.lines(data, from)
-		if s.notAStream = errors.Is(err, errNotAStream); err != nil && !s.notAStream {
+		s.notAStream = errors.Is(err, errNotAStream)
+		if err != nil && !s.notAStream {
 			return err
 		}
 		if from == 0 || len(rest) < len(data) {
@@ -32,7 +33,8 @@ func (s *stream) feed(data []byte) error {
 	case len(s.rest)+len(s.partial) > maxEvent:
 		return &Error{Kind: KindTooLarge, Message: "one event is over the limit of 16 MB"}
 	case s.bytesLeft < 0 || s.Chunks > s.mostChunks:
-		return &Error{Kind: KindEndless, Message: fmt.Sprintf("the reply ran far past its limit of %d tokens", s.payload.maxTokens)}
+		message := fmt.Sprintf("the reply ran far past its limit of %d tokens", s.payload.maxTokens)
+		return &Error{Kind: KindEndless, Message: message}
 	}
 	return nil
 }
@@ -59,7 +61,8 @@ func (s *stream) lastLine(line []byte) error {
 	if errors.Is(err, errNotAStream) {
 		return bodyError(line)
 	}
-	if e := (*Error)(nil); len(s.partial) > 0 || errors.As(err, &e) && e.Kind == KindMalformed {
+	e, isNamed := errors.AsType[*Error](err)
+	if len(s.partial) > 0 || isNamed && e.Kind == KindMalformed {
 		return io.ErrUnexpectedEOF
 	}
 	return err

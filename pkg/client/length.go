@@ -17,8 +17,11 @@ func expectTokens(p *Payload, body object, r Request, o *Options) {
 
 func outputLimit(body object, fallback int) int {
 	options, _ := body["options"].(object)
-	for _, v := range []any{options["num_predict"], body["max_tokens"], body["max_completion_tokens"], body["max_output_tokens"]} {
-		if n := integer(v); n > 0 {
+	for _, v := range []any{
+		options["num_predict"], body["max_tokens"], body["max_completion_tokens"], body["max_output_tokens"],
+	} {
+		n := integer(v)
+		if n > 0 {
 			return n
 		}
 	}
@@ -74,7 +77,8 @@ func mustReachLimit(body object, limit int) bool {
 }
 
 func hasStops(body object) bool {
-	return slices.ContainsFunc([]string{"stop", "stop_sequences", "stop_token_ids", "stop_regex"}, func(field string) bool { return filled(body[field]) })
+	return slices.ContainsFunc([]string{"stop", "stop_sequences", "stop_token_ids", "stop_regex"},
+		func(field string) bool { return filled(body[field]) })
 }
 
 // Structured reports whether a request's fields offer tools or hold the reply to a grammar.
@@ -83,7 +87,8 @@ func Structured(fields map[string]any) bool {
 	for name, value := range fields {
 		switch name {
 		case "response_format", "format", "output_format":
-			if inner, _ := decoded(value).(object); filled(value) && inner["type"] != "text" {
+			inner, _ := decoded(value).(object)
+			if filled(value) && inner["type"] != "text" {
 				return true
 			}
 		case "tools", "functions", "structured_outputs", "structural_tag", "json_schema", "grammar", "regex", "ebnf":
@@ -91,7 +96,8 @@ func Structured(fields map[string]any) bool {
 				return true
 			}
 		case "text", "output_config", "nvext": // these wrap the fields above
-			if inner, _ := decoded(value).(object); Structured(inner) {
+			inner, _ := decoded(value).(object)
+			if Structured(inner) {
 				return true
 			}
 		default:
@@ -108,7 +114,8 @@ func filled(v any) bool {
 	case nil:
 		return false
 	case json.RawMessage: // a list of tools can be long, and need not be decoded to see that
-		return len(v) > 16 || filled(decoded(v))
+		const longestEmpty = 16 // null, "" or [], with some white space
+		return len(v) > longestEmpty || filled(decoded(v))
 	case string:
 		return v != ""
 	case []any:

@@ -56,12 +56,16 @@ func withResponseFormat(body object, schema *Schema) object {
 func chatMessage(m *Message) []any {
 	message := object{"role": m.Role, "content": m.Content}
 	if m.Images != nil {
-		parts := each(m.Images, func(png []byte) any { return object{"type": "image_url", "image_url": object{"url": dataURL(png)}} })
+		parts := each(m.Images, func(png []byte) any {
+			return object{"type": "image_url", "image_url": object{"url": dataURL(png)}}
+		})
 		message["content"] = append(parts, object{"type": "text", "text": m.Content})
 	}
 	if m.ToolCalls != nil {
 		message["tool_calls"] = each(m.ToolCalls, func(c ToolCall) any {
-			return object{"id": c.ID, "type": "function", "function": object{"name": c.Name, "arguments": string(c.Arguments)}}
+			return object{
+				"id": c.ID, "type": "function", "function": object{"name": c.Name, "arguments": string(c.Arguments)},
+			}
 		})
 	}
 	if m.ResultOf != nil {
@@ -82,7 +86,9 @@ func completionsBody(r Request, o *Options) object {
 	for i, m := range r.Messages {
 		parts[i] = m.Content
 	}
-	return withResponseFormat(object{"prompt": strings.Join(parts, "\n"), "max_tokens": r.MaxTokens, "stream_options": streamOptions(o)}, r.Schema)
+	return withResponseFormat(object{
+		"prompt": strings.Join(parts, "\n"), "max_tokens": r.MaxTokens, "stream_options": streamOptions(o),
+	}, r.Schema)
 }
 
 // openAI parses a chunk of the chat or the completions API.

@@ -45,7 +45,8 @@ func overEachProtocol(t *testing.T, test func(t *testing.T, serve func(http.Hand
 			onBothPaths(t, func(t *testing.T, open opener) {
 				test(t, func(h http.Handler, o Options) (*Client, *Payload) {
 					s, _ := counted(t, h, func(s *httptest.Server) {
-						if s.EnableHTTP2 = protocol == "HTTP2"; protocol == "plain" {
+						s.EnableHTTP2 = protocol == "HTTP2"
+						if protocol == "plain" {
 							s.Start()
 						} else {
 							s.StartTLS()
@@ -115,7 +116,8 @@ func TestLargeBodiesBothWaysOnEveryPath(t *testing.T) {
 	overEachProtocol(t, func(t *testing.T, serve func(http.Handler, Options) (*Client, *Payload)) {
 		c, _ := serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			n, _ := io.Copy(io.Discard, r.Body)
-			_, _ = fmt.Fprintf(w, `{"choices":[{"message":{"content":"%s"},"finish_reason":"stop"}],"usage":{"prompt_tokens":%d,"completion_tokens":1}}`, large[:1<<20], n)
+			_, _ = fmt.Fprintf(w, `{"choices":[{"message":{"content":"%s"},"finish_reason":"stop"}],`+
+				`"usage":{"prompt_tokens":%d,"completion_tokens":1}}`, large[:1<<20], n)
 		}), Options{NoStream: true})
 		p, err := c.Prepare(Request{Messages: []Message{{Role: "user", Content: large}}, MaxTokens: 8, KeepText: true})
 		require.NoError(t, err)
@@ -164,17 +166,20 @@ func TestEveryFramingOfHTTP(t *testing.T) {
 		end    string
 		conns  int64
 	}{
-		"chunked":                 {chunked + whole, false, "stop", 1},
-		"extensions and trailers": {chunked + fmt.Sprintf("%X;a=b\r\n%s\r\n0\r\nX-Sum: 1\r\n\r\n", len(body), body), false, "stop", 1},
-		"an early hint first":     {"HTTP/1.1 103 Early Hints\r\n\r\n" + chunked + whole, false, "stop", 1},
-		"a length":                {ok + fmt.Sprintf("Content-Length: %d\r\n\r\n", len(body)) + body, false, "stop", 1},
-		"until it closes":         {"HTTP/1.0 200 OK\r\n\r\n" + body, true, "stop", 3},
-		"says that it closes":     {ok + "Connection: close\r\n" + chunked[len(ok):] + whole, true, "stop", 3},
-		"closes without a word":   {chunked + whole, true, "stop", 3},
-		"cut inside a chunk":      {chunked + "ffff\r\n" + text("a"), true, "reset: the connection broke: unexpected EOF", 3},
-		"a bad chunk size":        {chunked + "zz\r\n", false, "reset: the connection broke", 3},
-		"an error":                {"HTTP/1.1 429 Too Many\r\nContent-Length: 4\r\n\r\nslow", false, "rate_limited: slow", 1},
-		"not HTTP":                {"SSH-2.0-OpenSSH\r\n", true, "reset: the connection broke", 3},
+		"chunked": {chunked + whole, false, "stop", 1},
+		"extensions and trailers": {chunked + fmt.Sprintf("%X;a=b\r\n%s\r\n0\r\nX-Sum: 1\r\n\r\n", len(body), body),
+			false, "stop", 1},
+		"an early hint first":   {"HTTP/1.1 103 Early Hints\r\n\r\n" + chunked + whole, false, "stop", 1},
+		"a length":              {ok + fmt.Sprintf("Content-Length: %d\r\n\r\n", len(body)) + body, false, "stop", 1},
+		"until it closes":       {"HTTP/1.0 200 OK\r\n\r\n" + body, true, "stop", 3},
+		"says that it closes":   {ok + "Connection: close\r\n" + chunked[len(ok):] + whole, true, "stop", 3},
+		"closes without a word": {chunked + whole, true, "stop", 3},
+		"cut inside a chunk": {chunked + "ffff\r\n" + text("a"),
+			true, "reset: the connection broke: unexpected EOF", 3},
+		"a bad chunk size": {chunked + "zz\r\n", false, "reset: the connection broke", 3},
+		"an error": {"HTTP/1.1 429 Too Many\r\nContent-Length: 4\r\n\r\nslow", false,
+			"rate_limited: slow", 1},
+		"not HTTP": {"SSH-2.0-OpenSSH\r\n", true, "reset: the connection broke", 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothPaths(t, func(t *testing.T, open opener) {
@@ -195,7 +200,9 @@ func TestARefusalBeforeTheRequestIsReadIsNamed(t *testing.T) {
 			http.Error(w, "too long", http.StatusRequestEntityTooLarge)
 		}), (*httptest.Server).Start)
 		c, _ := open(Options{URL: s.URL})
-		p, err := c.Prepare(Request{Messages: []Message{{Role: "user", Content: strings.Repeat("word ", 4<<20)}}, MaxTokens: 8})
+		p, err := c.Prepare(Request{
+			Messages: []Message{{Role: "user", Content: strings.Repeat("word ", 4<<20)}}, MaxTokens: 8,
+		})
 		require.NoError(t, err)
 		assert.EqualError(t, c.Do(t.Context(), p).Err, "http_413: too long")
 	})
@@ -206,7 +213,8 @@ func TestAProxyIsUsedOnBothPaths(t *testing.T) {
 		var asked atomic.Value
 		server, _ := counted(t, script(text("a"), finish, done), (*httptest.Server).Start)
 		proxy, _ := counted(t, &httputil.ReverseProxy{
-			Rewrite: func(r *httputil.ProxyRequest) { asked.Store(r.In.RequestURI) }, Transport: server.Client().Transport,
+			Rewrite:   func(r *httputil.ProxyRequest) { asked.Store(r.In.RequestURI) },
+			Transport: server.Client().Transport,
 		}, (*httptest.Server).Start)
 		c, p := open(Options{URL: server.URL + "/v1"})
 		c.pool.transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }

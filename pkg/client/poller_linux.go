@@ -30,14 +30,22 @@ type poller struct {
 	// These are guarded by the lock of pollers.
 	sockets []*socket // by descriptor, which is quicker to look up than a map
 	count   int
-	// waiter is a copy of epoll that Go's own poller watches. It is closed between ticks, or each arrival would wake that one.
+	// waiter is a copy of epoll that Go's own poller watches.
+	// It is closed between ticks, or each arrival would wake that one.
 	waiter *os.File
 }
+
+const (
+	mostPollers   = 8
+	eventsPerPoll = 8 << 10
+	readsPerTurn  = 32
+	largestRead   = 64 << 10
+)
 
 // pollers share the sockets out, so that a machine with many cores is not held to one.
 var pollers struct {
 	sync.Mutex
-	all [8]*poller
+	all [mostPollers]*poller
 }
 
 func pollerIndex(s *socket) int { return s.fd % min(max(runtime.GOMAXPROCS(0)/2, 1), len(pollers.all)) }
@@ -55,7 +63,8 @@ func watch(s *socket) error {
 		p = &poller{epoll: epoll}
 		defer func() { go p.run() }()
 	}
-	if err := unix.EpollCtl(p.epoll, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{Events: s.watched, Fd: int32(s.fd)}); err != nil {
+	wanted := unix.EpollEvent{Events: s.watched, Fd: int32(s.fd)}
+	if err := unix.EpollCtl(p.epoll, unix.EPOLL_CTL_ADD, s.fd, &wanted); err != nil {
 		return os.NewSyscallError("epoll_ctl", err)
 	}
 	for len(p.sockets) <= s.fd {
@@ -73,7 +82,8 @@ func forget(s *socket) {
 	defer pollers.Unlock()
 	p := s.poller
 	p.sockets[s.fd] = nil
-	if p.count--; p.count > 0 {
+	p.count--
+	if p.count > 0 {
 		return
 	}
 	for i := range pollers.all {
@@ -86,7 +96,8 @@ func forget(s *socket) {
 	}
 }
 
-// change sets what a socket is watched for. One that is watched for nothing is taken out, or its errors would still be told.
+// change sets what a socket is watched for.
+// One that is watched for nothing is taken out, or its errors would still be told.
 func (p *poller) change(fd int, from, to uint32) {
 	op := unix.EPOLL_CTL_MOD
 	if from == 0 {
@@ -95,7 +106,8 @@ func (p *poller) change(fd int, from, to uint32) {
 		op = unix.EPOLL_CTL_DEL
 	}
 	if from != to {
-		_ = unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: to, Fd: int32(fd)}) // if it fails, the request times out
+		// If it fails, the request times out.
+		_ = unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: to, Fd: int32(fd)})
 	}
 }
 
@@ -125,12 +137,14 @@ func (p *poller) run() {
 		p.setWaiter(false)
 		_ = unix.Close(p.epoll)
 	}()
-	events := make([]unix.EpollEvent, 8<<10)
+	events := make([]unix.EpollEvent, eventsPerPoll)
 	var waiter syscall.RawConn
 	in, n := newReceiver(), 0
 	poll := func(uintptr) (found bool) {
-		count, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epoll), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
-		if n = 0; errno == 0 {
+		count, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epoll),
+			uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
+		n = 0
+		if errno == 0 {
 			n = int(count)
 		}
 		return n > 0 || errno != 0
@@ -139,7 +153,8 @@ func (p *poller) run() {
 	var betweenPolls time.Duration
 	for began := time.Now(); ; {
 		now := time.Now()
-		if waits := !p.ticks.mayTick(now); waits != (waiter != nil) {
+		waits := !p.ticks.mayTick(now)
+		if waits != (waiter != nil) {
 			waiter = p.setWaiter(waits)
 		}
 		took := now.Sub(began)
@@ -159,7 +174,8 @@ func (p *poller) run() {
 			timer.Sleep(tick)
 			poll(0)
 		}
-		if betweenPolls = 0; took > 0 {
+		betweenPolls = 0
+		if took > 0 {
 			betweenPolls = time.Since(began)
 		}
 		began, in.filled = time.Now(), false
@@ -172,7 +188,7 @@ func (p *poller) run() {
 // readAll makes one read of each ready socket. It reports whether the poller has any sockets left.
 func (p *poller) readAll(events []unix.EpollEvent, in *receiver) (inUse bool) {
 	// It gives way after each small batch, so that a request that falls due is not kept waiting.
-	var sockets [32]*socket
+	var sockets [readsPerTurn]*socket
 	for ; ; runtime.Gosched() {
 		batch := events[:min(len(events), len(sockets))]
 		pollers.Lock()
@@ -182,11 +198,13 @@ func (p *poller) readAll(events []unix.EpollEvent, in *receiver) (inUse bool) {
 		}
 		pollers.Unlock()
 		for i, e := range batch {
-			if s := sockets[i]; s != nil { // it may have been closed just now
+			s := sockets[i]
+			if s != nil { // it may have been closed just now
 				s.ready(e.Events, in)
 			}
 		}
-		if events = events[len(batch):]; len(events) == 0 {
+		events = events[len(batch):]
+		if len(events) == 0 {
 			return inUse
 		}
 	}
@@ -203,7 +221,7 @@ func readDelay() (longest time.Duration) {
 	return longest
 }
 
-// receiver is the room for one read, and for the time that the kernel gives with it.
+// receiver is the memory for one read, and for the time that the kernel gives with it.
 type receiver struct {
 	msg     unix.Msghdr
 	iov     unix.Iovec
@@ -212,12 +230,12 @@ type receiver struct {
 		stamp  unix.Timespec
 	}
 	buffer []byte
-	// filled says that a read took all the room, and so may have left more.
+	// filled says that a read took the whole buffer, and so may have left more.
 	filled bool
 }
 
 func newReceiver() *receiver {
-	r := &receiver{buffer: make([]byte, 64<<10)}
+	r := &receiver{buffer: make([]byte, largestRead)}
 	r.iov.Base = &r.buffer[0]
 	r.iov.SetLen(len(r.buffer))
 	r.msg.Iov, r.msg.Iovlen, r.msg.Control = &r.iov, 1, (*byte)(unsafe.Pointer(&r.control))

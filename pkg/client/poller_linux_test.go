@@ -39,7 +39,8 @@ func TestChunksCutAnywhereGiveTheSameBytes(t *testing.T) {
 	})
 }
 
-// shareOfTicks plays five seconds of streams, each with a chunk every so many milliseconds, and gives the share of the last two that ticked.
+// shareOfTicks plays five seconds of streams, each with a chunk every so many milliseconds,
+// and gives the share of the last two that ticked.
 func shareOfTicks(chunksInReply int, gaps map[int]int) float64 {
 	var p tickPolicy
 	replies := map[[2]int]*replyReads{}
@@ -52,7 +53,8 @@ func shareOfTicks(chunksInReply int, gaps map[int]int) float64 {
 					r = new(replyReads)
 					replies[[2]int{gap, i}] = r
 				}
-				if r.add(int64(now)*int64(ms), &p); r.reads == chunksInReply {
+				r.add(int64(now)*int64(ms), &p)
+				if r.reads == chunksInReply {
 					r.endReply(&p)
 				}
 			}

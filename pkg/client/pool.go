@@ -82,11 +82,13 @@ func newPool(u *url.URL, opts Options) *pool {
 	return p
 }
 
-// goesDirect reports whether requests are plain HTTP/1.1 to the server itself, for which net/http's transport adds nothing.
+// goesDirect reports whether requests are plain HTTP/1.1 to the server itself,
+// for which net/http's transport adds nothing.
 func (p *pool) goesDirect() bool {
 	t := p.transport
 	needsPunycode := strings.ContainsFunc(p.url.Host, func(r rune) bool { return r >= utf8.RuneSelf })
-	if p.portable || p.ownDialer || p.url.Scheme != "http" || needsPunycode || t.Protocols != nil && !t.Protocols.HTTP1() {
+	if p.portable || p.ownDialer || p.url.Scheme != "http" || needsPunycode ||
+		t.Protocols != nil && !t.Protocols.HTTP1() {
 		return false
 	}
 	proxy, err := t.Proxy(&http.Request{URL: p.url})
@@ -103,7 +105,8 @@ func (p *pool) dial(ctx context.Context) (*conn, error) {
 		_, err = p.transport.DialContext(ctx, "tcp", net.JoinHostPort(p.url.Hostname(), cmp.Or(p.url.Port(), "80")))
 		c.exchanger = newDirect(c.socket)
 	} else {
-		c.exchanger, err = p.transport.NewClientConn(ctx, p.url.Scheme, net.JoinHostPort(p.url.Hostname(), p.url.Port()))
+		c.exchanger, err = p.transport.NewClientConn(ctx, p.url.Scheme,
+			net.JoinHostPort(p.url.Hostname(), p.url.Port()))
 	}
 	c.took = time.Since(began)
 	return c, err

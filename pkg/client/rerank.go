@@ -28,7 +28,8 @@ func rerankBody(r Request, o *Options) object {
 
 func expectScores(p *Payload, body object, _ Request, _ *Options) {
 	documents := inputsOf(body["documents"])
-	if texts := body["texts"]; texts != nil {
+	texts := body["texts"]
+	if texts != nil {
 		documents = inputsOf(texts)
 	}
 	p.inputs, p.results = len(documents), len(documents)

@@ -25,14 +25,20 @@ func responsesBody(r Request, _ *Options) object {
 	body := object{"input": input, "max_output_tokens": r.MaxTokens}
 	if r.Tools != nil {
 		body["tools"] = each(r.Tools, func(t Tool) any {
-			return object{"type": "function", "name": t.Name, "description": t.Description, "parameters": t.Parameters, "strict": t.Strict}
+			return object{
+				"type": "function", "name": t.Name, "description": t.Description, "parameters": t.Parameters,
+				"strict": t.Strict,
+			}
 		})
 	}
 	if r.MustCall {
 		body["tool_choice"] = "required"
 	}
-	if s := r.Schema; s != nil {
-		body["text"] = object{"format": object{"type": "json_schema", "name": s.Name, "schema": s.Schema, "strict": s.Strict}}
+	s := r.Schema
+	if s != nil {
+		body["text"] = object{
+			"format": object{"type": "json_schema", "name": s.Name, "schema": s.Schema, "strict": s.Strict},
+		}
 	}
 	return body
 }
@@ -55,7 +61,8 @@ func responsesItems(m *Message) (items []any) {
 		items = append(items, earlierReply(m.Content))
 	}
 	for _, c := range m.ToolCalls {
-		items = append(items, object{"type": "function_call", "call_id": c.ID, "name": c.Name, "arguments": string(c.Arguments)})
+		items = append(items,
+			object{"type": "function_call", "call_id": c.ID, "name": c.Name, "arguments": string(c.Arguments)})
 	}
 	return items
 }

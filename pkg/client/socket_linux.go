@@ -65,7 +65,8 @@ func adopt(c net.Conn) (net.Conn, *socket, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if controlErr := raw.Control(func(fd uintptr) { s.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); controlErr != nil || err != nil {
+	controlErr := raw.Control(func(fd uintptr) { s.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	if controlErr != nil || err != nil {
 		return nil, nil, cmp.Or(controlErr, err)
 	}
 	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1) // without stamps, the plain clock is used
@@ -92,7 +93,8 @@ func (s *socket) ready(events uint32, in *receiver) {
 		if len(data) > 0 {
 			s.reads.add(stamp, &s.poller.ticks)
 			s.deliver(data, stamp)
-		} else if s.readErr = err; err != nil {
+		} else if err != nil {
+			s.readErr = err
 			s.changed.Broadcast()
 		}
 	}
@@ -153,7 +155,8 @@ func (s *socket) take(most int) []byte {
 	first := s.segments[s.next]
 	data := s.queue[s.taken:min(first.end, s.taken+most)]
 	s.arrived.Store(first.stamp)
-	if s.taken += len(data); s.taken == first.end {
+	s.taken += len(data)
+	if s.taken == first.end {
 		s.next++
 	}
 	if s.next == len(s.segments) {
@@ -216,7 +219,8 @@ func (s *socket) write(p []byte, untilAnswered bool) (written int, err error) {
 			return written, net.ErrClosed
 		}
 		// The socket never blocks, so the scheduler need not be told of the call.
-		n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd), uintptr(unsafe.Pointer(&p[written])), uintptr(len(p)-written), unix.MSG_NOSIGNAL, 0, 0)
+		n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd), uintptr(unsafe.Pointer(&p[written])),
+			uintptr(len(p)-written), unix.MSG_NOSIGNAL, 0, 0)
 		switch {
 		case errno == 0:
 			written += int(n)

@@ -30,7 +30,9 @@ func load(t testing.TB, name string) capture {
 	c := capture{api: Chat, body: body}
 	c.status, err = strconv.Atoi(strings.Fields(string(head))[1])
 	require.NoError(t, err)
-	for prefix, api := range map[string]API{"api_": Ollama, "completions": Completions, "messages": Anthropic, "responses": Responses} {
+	for prefix, api := range map[string]API{
+		"api_": Ollama, "completions": Completions, "messages": Anthropic, "responses": Responses,
+	} {
 		if strings.HasPrefix(filepath.Base(name), prefix) {
 			c.api = api
 		}
@@ -76,12 +78,13 @@ func see(r Result) seen {
 const truncated = "truncated: the stream ended without a finish reason"
 
 var captures = map[string]seen{
-	"llama-server/chat_cache_repeat":        {2, 73, 2, 72, "length"},
-	"llama-server/chat_loading":             {0, -1, -1, -1, "http_503: Loading model"},
-	"llama-server/chat_max_tokens_1":        {1, 16, 1, 15, "length"},
-	"llama-server/chat_midstream_error":     {7, -1, -1, -1, "error_event: Context size has been exceeded."},
-	"llama-server/chat_multibyte":           {3, 16, 7, 0, "stop"},
-	"llama-server/chat_over_context_stream": {0, -1, -1, -1, "http_400: request (311 tokens) exceeds the available context size (256 tokens), try increasing it"},
+	"llama-server/chat_cache_repeat":    {2, 73, 2, 72, "length"},
+	"llama-server/chat_loading":         {0, -1, -1, -1, "http_503: Loading model"},
+	"llama-server/chat_max_tokens_1":    {1, 16, 1, 15, "length"},
+	"llama-server/chat_midstream_error": {7, -1, -1, -1, "error_event: Context size has been exceeded."},
+	"llama-server/chat_multibyte":       {3, 16, 7, 0, "stop"},
+	"llama-server/chat_over_context_stream": {0, -1, -1, -1,
+		"http_400: request (311 tokens) exceeds the available context size (256 tokens), try increasing it"},
 	"llama-server/chat_reasoning":           {5, 16, 8, 0, "stop"},
 	"llama-server/chat_reasoning_only":      {2, 16, 3, 15, "length"},
 	"llama-server/chat_return_progress":     {2, 132, 2, 4, "length"},
@@ -99,30 +102,32 @@ var captures = map[string]seen{
 	"llama-server/responses_reasoning":      {5, 16, 8, 15, "completed"},
 	"llama-server/responses_stream":         {8, 16, 8, 15, "completed"},
 	"ollama/api_chat_cold":                  {8, 16, 8, -1, "length"},
-	"ollama/api_chat_midstream_error":       {5, -1, -1, -1, "error_event: an error was encountered while running the model: unexpected EOF"},
-	"ollama/api_chat_num_predict_1":         {1, 16, 1, -1, "length"},
-	"ollama/api_chat_over_context":          {8, 256, 8, -1, "length"},
-	"ollama/api_chat_queue_full":            {0, -1, -1, -1, "http_503: server busy, please try again.  maximum pending requests exceeded"},
-	"ollama/api_chat_reasoning":             {5, 16, 8, -1, "stop"},
-	"ollama/api_chat_repeated_token":        {31, -1, -1, -1, truncated},
-	"ollama/api_chat_tool_call":             {1, 186, 9, -1, "stop"},
-	"ollama/api_chat_unknown_model":         {0, -1, -1, -1, "http_404: model 'no-such-model' not found"},
-	"ollama/chat_midstream_error":           {7, -1, -1, -1, truncated},
-	"ollama/chat_multibyte":                 {3, 16, 7, -1, "stop"},
-	"ollama/chat_reasoning":                 {5, 16, 8, -1, "stop"},
-	"ollama/chat_repeated_token":            {31, -1, -1, -1, truncated},
-	"ollama/chat_stream":                    {8, -1, -1, -1, "length"},
-	"ollama/chat_stream_usage":              {8, 16, 8, -1, "length"},
-	"ollama/chat_tool_call":                 {1, 186, 9, -1, "tool_calls"},
-	"ollama/completions_stream_usage":       {8, 16, 8, -1, "length"},
-	"ollama/eos_baseline":                   {0, 16, 1, -1, "stop"},
-	"ollama/messages_midstream_error":       {6, 3, -1, -1, truncated},
-	"ollama/messages_reasoning":             {5, 16, 8, -1, "end_turn"},
-	"ollama/messages_stream":                {8, 16, 8, -1, "max_tokens"},
-	"ollama/messages_tool_call":             {2, 186, 9, -1, "tool_use"},
-	"ollama/messages_unknown_model":         {0, -1, -1, -1, "http_404: model 'no-such-model' not found"},
-	"ollama/responses_reasoning":            {5, 16, 8, 0, "completed"},
-	"ollama/responses_stream":               {8, 16, 8, 0, "completed"},
+	"ollama/api_chat_midstream_error": {5, -1, -1, -1,
+		"error_event: an error was encountered while running the model: unexpected EOF"},
+	"ollama/api_chat_num_predict_1": {1, 16, 1, -1, "length"},
+	"ollama/api_chat_over_context":  {8, 256, 8, -1, "length"},
+	"ollama/api_chat_queue_full": {0, -1, -1, -1,
+		"http_503: server busy, please try again.  maximum pending requests exceeded"},
+	"ollama/api_chat_reasoning":       {5, 16, 8, -1, "stop"},
+	"ollama/api_chat_repeated_token":  {31, -1, -1, -1, truncated},
+	"ollama/api_chat_tool_call":       {1, 186, 9, -1, "stop"},
+	"ollama/api_chat_unknown_model":   {0, -1, -1, -1, "http_404: model 'no-such-model' not found"},
+	"ollama/chat_midstream_error":     {7, -1, -1, -1, truncated},
+	"ollama/chat_multibyte":           {3, 16, 7, -1, "stop"},
+	"ollama/chat_reasoning":           {5, 16, 8, -1, "stop"},
+	"ollama/chat_repeated_token":      {31, -1, -1, -1, truncated},
+	"ollama/chat_stream":              {8, -1, -1, -1, "length"},
+	"ollama/chat_stream_usage":        {8, 16, 8, -1, "length"},
+	"ollama/chat_tool_call":           {1, 186, 9, -1, "tool_calls"},
+	"ollama/completions_stream_usage": {8, 16, 8, -1, "length"},
+	"ollama/eos_baseline":             {0, 16, 1, -1, "stop"},
+	"ollama/messages_midstream_error": {6, 3, -1, -1, truncated},
+	"ollama/messages_reasoning":       {5, 16, 8, -1, "end_turn"},
+	"ollama/messages_stream":          {8, 16, 8, -1, "max_tokens"},
+	"ollama/messages_tool_call":       {2, 186, 9, -1, "tool_use"},
+	"ollama/messages_unknown_model":   {0, -1, -1, -1, "http_404: model 'no-such-model' not found"},
+	"ollama/responses_reasoning":      {5, 16, 8, 0, "completed"},
+	"ollama/responses_stream":         {8, 16, 8, 0, "completed"},
 }
 
 func TestCaptures(t *testing.T) {
@@ -130,7 +135,9 @@ func TestCaptures(t *testing.T) {
 		c := load(t, name)
 		got := replay(c.api, c.body)
 		if c.status != http.StatusOK {
-			got = Result{Err: statusError(&http.Response{StatusCode: c.status, Body: io.NopCloser(bytes.NewReader(c.body))})}
+			got = Result{
+				Err: statusError(&http.Response{StatusCode: c.status, Body: io.NopCloser(bytes.NewReader(c.body))}),
+			}
 		}
 		assert.Equal(t, want, see(got), name)
 		assert.Equal(t, strings.Contains(name, "reasoning"), got.Reasoned, name)
@@ -155,7 +162,8 @@ func TestAStreamCutAtEveryByteReadsTheSame(t *testing.T) {
 		text := replay(c.api, c.body).Text
 		for i := range c.body {
 			j := i + rng.IntN(len(c.body)-i)
-			if got := replay(c.api, c.body[:i], c.body[i:j], c.body[j:]); see(got) != want || got.Text != text {
+			got := replay(c.api, c.body[:i], c.body[i:j], c.body[j:])
+			if see(got) != want || got.Text != text {
 				t.Fatalf("%s cut at %d and %d: %+v %q", name, i, j, see(got), got.Text)
 			}
 		}
@@ -163,7 +171,9 @@ func TestAStreamCutAtEveryByteReadsTheSame(t *testing.T) {
 }
 
 func TestAStreamThatEndsEarlyFails(t *testing.T) {
-	for name, marker := range map[string]string{"llama-server/chat_stream_usage": `"length"`, "ollama/api_chat_cold": `"done":true`} {
+	for name, marker := range map[string]string{
+		"llama-server/chat_stream_usage": `"length"`, "ollama/api_chat_cold": `"done":true`,
+	} {
 		c := load(t, name)
 		for i := range bytes.Index(c.body, []byte(marker)) {
 			require.NotNil(t, replay(c.api, c.body[:i]).Err, "%s ending at %d", name, i)
@@ -202,24 +212,29 @@ var framings = map[string]struct {
 	"data on two lines":    {"data: {\"choices\":\ndata: [{\"text\":\"a\"}]}\n\n" + finish, 1, "stop"},
 	"a 2 MB event":         {text(strings.Repeat("x", 2<<20)) + finish, 1, "stop"},
 	"100 events in a read": {strings.Repeat(text("a"), 100) + finish, 100, "stop"},
-	"null error":           {`data: {"error":null,"usage":null,"choices":[{"text":"a","finish_reason":""}]}` + "\n\n" + finish, 1, "stop"},
-	"empty reply":          {text("") + finish + done, 0, "stop"},
+	"null error": {
+		`data: {"error":null,"usage":null,"choices":[{"text":"a","finish_reason":""}]}` + "\n\n" + finish, 1, "stop",
+	},
+	"empty reply": {text("") + finish + done, 0, "stop"},
 
-	"error body":           {"{\n \"error\": {\"message\": \"no memory\"}\n}\n", 0, "error_event: no memory"},
-	"error object":         {`data: {"error":{"message":"busy","code":503}}` + "\n\n" + done, 0, "error_event: busy"},
-	"error string":         {`data: {"error":"busy"}` + "\n\n" + done, 0, "error_event: busy"},
-	"flat error":           {`data: {"object":"error","message":"busy"}` + "\n\n", 0, "error_event: busy"},
-	"error in plain text":  {five + "event: error\ndata: it broke\n\n", 5, "error_event: it broke"},
-	"error after tokens":   {five + `data: {"error":{"message":"died"}}` + "\n\n" + done, 5, "error_event: died"},
-	"error after finish":   {five + finish + `data: {"error":"late"}` + "\n\n", 5, "error_event: late"},
-	"aborted":              {five + `data: {"choices":[{"finish_reason":"abort"}]}` + "\n\n", 5, "error_event: the server gave up on the reply (finish reason abort)"},
-	"clean close":          {five, 5, truncated},
-	"DONE without finish":  {five + done, 5, truncated},
-	"nothing":              {"", 0, truncated},
-	"malformed":            {five + "data: {\"choices\":[\n\n" + finish, 5, `malformed: an event is not valid JSON: {"choices":[`},
-	"two objects":          {"data: {}{}\n\n" + finish, 0, "malformed: an event is not valid JSON: {}{}"},
-	"a page":               {"<!doctype html>\n<title>Sign in</title>", 0, "html_page: an HTML page: Sign in"},
-	"a reply in one piece": {`{"choices":[]}`, 0, `not_streamed: the reply is not a stream of this API: {"choices":[]}`},
+	"error body":          {"{\n \"error\": {\"message\": \"no memory\"}\n}\n", 0, "error_event: no memory"},
+	"error object":        {`data: {"error":{"message":"busy","code":503}}` + "\n\n" + done, 0, "error_event: busy"},
+	"error string":        {`data: {"error":"busy"}` + "\n\n" + done, 0, "error_event: busy"},
+	"flat error":          {`data: {"object":"error","message":"busy"}` + "\n\n", 0, "error_event: busy"},
+	"error in plain text": {five + "event: error\ndata: it broke\n\n", 5, "error_event: it broke"},
+	"error after tokens":  {five + `data: {"error":{"message":"died"}}` + "\n\n" + done, 5, "error_event: died"},
+	"error after finish":  {five + finish + `data: {"error":"late"}` + "\n\n", 5, "error_event: late"},
+	"aborted": {five + `data: {"choices":[{"finish_reason":"abort"}]}` + "\n\n",
+		5, "error_event: the server gave up on the reply (finish reason abort)"},
+	"clean close":         {five, 5, truncated},
+	"DONE without finish": {five + done, 5, truncated},
+	"nothing":             {"", 0, truncated},
+	"malformed": {five + "data: {\"choices\":[\n\n" + finish,
+		5, `malformed: an event is not valid JSON: {"choices":[`},
+	"two objects": {"data: {}{}\n\n" + finish, 0, "malformed: an event is not valid JSON: {}{}"},
+	"a page":      {"<!doctype html>\n<title>Sign in</title>", 0, "html_page: an HTML page: Sign in"},
+	"a reply in one piece": {`{"choices":[]}`, 0,
+		`not_streamed: the reply is not a stream of this API: {"choices":[]}`},
 }
 
 func TestFramingsAndFailures(t *testing.T) {
@@ -236,7 +251,8 @@ func TestUsageIsReadWhereverItComes(t *testing.T) {
 	for _, body := range []string{
 		text("abc") + usage(`{"text":"","finish_reason":"stop"}`, `"prompt_tokens":4,"completion_tokens":10`),
 		text("a") + text("bc") + finish + usage("", `"prompt_tokens":4,"completion_tokens":10`),
-		usage(`{"text":"ab"}`, `"prompt_tokens":4,"completion_tokens":6`) + usage(`{"text":"c"}`, `"completion_tokens":10`) + finish,
+		usage(`{"text":"ab"}`, `"prompt_tokens":4,"completion_tokens":6`) +
+			usage(`{"text":"c"}`, `"completion_tokens":10`) + finish,
 	} {
 		got := see(replay(Chat, []byte(body)))
 		assert.Equal(t, []int{4, 10}, []int{got.prompt, got.output}, body)
@@ -244,7 +260,8 @@ func TestUsageIsReadWhereverItComes(t *testing.T) {
 }
 
 func TestContentMayBeAListOfParts(t *testing.T) {
-	r := replay(Chat, []byte(`data: {"choices":[{"delta":{"content":[{"type":"thinking","thinking":[{"type":"text","text":"hm"}]}]}}]}
+	r := replay(Chat,
+		[]byte(`data: {"choices":[{"delta":{"content":[{"type":"thinking","thinking":[{"type":"text","text":"hm"}]}]}}]}
 data: {"choices":[{"delta":{"content":[{"type":"text","text":"a"}]}}]}
 `+finish))
 	assert.True(t, r.Err == nil && r.Reasoned && r.Chunks == 2 && !r.FirstAnswer.IsZero(), "%+v", r)
@@ -265,14 +282,17 @@ func (f *forever) Read(p []byte) (int, error) {
 func TestEndlessInputFails(t *testing.T) {
 	long := strings.Repeat("x", 4096)
 	for repeated, kind := range map[string]string{
-		long: KindTooLarge, "data: " + long + "\n": KindTooLarge, text("a"): KindEndless, ": " + long + "\n\n": KindEndless,
+		long: KindTooLarge, "data: " + long + "\n": KindTooLarge, text("a"): KindEndless,
+		": " + long + "\n\n": KindEndless,
 	} {
 		assert.Equal(t, kind, replayFrom(Chat, &forever{text: repeated}).Err.Kind)
 	}
 }
 
 func TestAChunkIsParsedWithoutAllocating(t *testing.T) {
-	for _, name := range []string{"llama-server/chat_stream", "ollama/api_chat_cold", "ollama/messages_stream", "ollama/responses_stream"} {
+	for _, name := range []string{
+		"llama-server/chat_stream", "ollama/api_chat_cold", "ollama/messages_stream", "ollama/responses_stream",
+	} {
 		c := load(t, name)
 		lines := bytes.SplitAfter(c.body, []byte("\n"))
 		middle := bytes.Join(lines[len(lines)/2-2:len(lines)/2+1], nil)

@@ -23,11 +23,14 @@ func (m *eventTemplate) hashOf(data []byte) uint64 {
 
 // keep remembers an event that has just been parsed, if it is only text, and that can be found in it for certain.
 func (m *eventTemplate) keep(data []byte, e *event) {
-	if len(e.text) == 0 || e.tool || e.finish != "" || e.counts.output.set || len(data) > 512 || bytes.IndexByte(data, '\\') >= 0 {
+	const longestEvent = 512 // a longer one has more than a token in it, and the next will differ
+	onlyText := len(e.text) > 0 && !e.tool && e.finish == "" && !e.counts.output.set
+	if !onlyText || len(data) > longestEvent || bytes.IndexByte(data, '\\') >= 0 {
 		return
 	}
 	e.scratch = append(append(append(e.scratch[:0], '"'), e.text...), '"')
-	if at := bytes.Index(data, e.scratch); at >= 0 && !bytes.Contains(data[at+1:], e.scratch) {
+	at := bytes.Index(data, e.scratch)
+	if at >= 0 && !bytes.Contains(data[at+1:], e.scratch) {
 		m.before, m.after = int32(at+1), int32(len(data)-at-1-len(e.text))
 		m.hash = m.hashOf(data)
 	}

@@ -24,6 +24,7 @@ func TestEventsThatLookAlikeAreEachReadRightly(t *testing.T) {
 			require.Equal(t, []any{first + second + first, chunks}, []any{r.Text, r.Chunks})
 		}
 	}
-	failed := `data: {"choices":[{"delta":{"content":"a"}}],"error":{"message":"lost"},"x":[{"delta":{"content":"b"}}]}` + "\n\n"
+	failed := `data: {"choices":[{"delta":{"content":"a"}}],"error":{"message":"lost"},` +
+		`"x":[{"delta":{"content":"b"}}]}` + "\n\n"
 	require.NotNil(t, replay(Chat, []byte(text("a")+failed+finish)).Err)
 }

@@ -14,7 +14,8 @@ import (
 
 const (
 	tick = time.Millisecond
-	// Chunks that come closer together than this could soon be joined. A few do at the end of any reply, so it takes a run of them.
+	// Chunks that come closer together than this could soon be joined.
+	// A few do at the end of any reply, so it takes a run of them.
 	quickGap, quickRun = 4 * tick, 8
 	// A reply of fewer reads is short. One of more lasts over 100 ticks, so a tick at its end is under 1% of it.
 	fewestReads = 32
@@ -48,7 +49,8 @@ func (p *tickPolicy) mayTick(now time.Time) bool {
 	if elapsed < window {
 		return p.ticking
 	}
-	if replies, short := p.replies.Swap(0), p.shortReplies.Swap(0); repliesPerShort*short > replies {
+	replies, short := p.replies.Swap(0), p.shortReplies.Swap(0)
+	if repliesPerShort*short > replies {
 		p.offUntil = now.Add(offTime)
 	}
 	p.ticking = now.After(p.offUntil) && int64(p.reads) >= leastReadsInTick*int64(elapsed/tick)

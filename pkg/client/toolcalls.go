@@ -7,10 +7,14 @@ import (
 	"fmt"
 )
 
-// This file puts a reply's tool calls together. The events are only copied while they are timed, and decoded afterwards.
+// This file puts a reply's tool calls together.
+// The events are only copied while they are timed, and decoded afterwards.
 
 func (s *stream) keepForCalls(data []byte) {
-	if s.payload.hasTools && (s.event.tool || bytes.Contains(data, []byte(`"tool_calls"`)) || bytes.Contains(data, []byte(`"function_call"`))) {
+	if !s.payload.hasTools {
+		return
+	}
+	if s.event.tool || bytes.Contains(data, []byte(`"tool_calls"`)) || bytes.Contains(data, []byte(`"function_call"`)) {
 		s.callEvents = append(s.callEvents, bytes.Clone(data))
 	}
 }
@@ -98,7 +102,8 @@ func (b *callBuilder) addEvent(e callEvent) {
 	case "response.function_call_arguments.delta":
 		b.add(e.OutputIndex, "", "", argumentText(e.Delta))
 	case "response.output_item.done": // some servers send the arguments only here
-		if call := b.current(e.OutputIndex); call != nil && len(call.Arguments) == 0 {
+		call := b.current(e.OutputIndex)
+		if call != nil && len(call.Arguments) == 0 {
 			call.Arguments = json.RawMessage(argumentText(e.Item.Arguments))
 		}
 	}

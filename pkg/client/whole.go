@@ -13,7 +13,7 @@ import (
 
 // This file reads a reply that comes in one piece.
 
-// maxWhole leaves room for 2,048 vectors of 4,096 numbers.
+// maxWhole is enough for 2,048 vectors of 4,096 numbers.
 const maxWhole = 256 << 20
 
 // bodies are reused, since a batch of vectors is hundreds of kilobytes.
@@ -23,7 +23,8 @@ var bodies = sync.Pool{New: func() any { return new([]byte) }}
 func (s *stream) readWhole(resp *http.Response, sock *socket) error {
 	kept := bodies.Get().(*[]byte)
 	defer bodies.Put(kept)
-	body := slices.Grow((*kept)[:0], int(min(max(resp.ContentLength+1, 4<<10), 8<<20)))
+	const leastBuffer, mostUnread = 4 << 10, 8 << 20 // a declared length is trusted only so far
+	body := slices.Grow((*kept)[:0], int(min(max(resp.ContentLength+1, leastBuffer), mostUnread)))
 	defer func() { *kept = body }()
 	for {
 		body = slices.Grow(body, 1)

@@ -50,7 +50,8 @@ func gaps(schedule iter.Seq[time.Duration], n int) (seconds []float64) {
 		if last >= 0 {
 			seconds = append(seconds, (at - last).Seconds())
 		}
-		if last = at; len(seconds) == n {
+		last = at
+		if len(seconds) == n {
 			break
 		}
 	}
@@ -134,7 +135,8 @@ func (s *server) every(gap time.Duration, n, turns int) iter.Seq2[time.Duration,
 
 func (s *server) supply(n, turns int) func() generator.Job {
 	return func() generator.Job {
-		if n--; n < 0 {
+		n--
+		if n < 0 {
 			return nil
 		}
 		return job{s, turns}
@@ -161,7 +163,8 @@ func TestOpen(t *testing.T) {
 		assert.Equal(t, []time.Duration{0, 400 * ms, 800 * ms}, s.held)
 	})
 	virtual(t, "what is still held at the end is dropped", 450*ms, func(t *testing.T, s *server) {
-		require.NoError(t, generator.Open{Cap: 1, Duration: time.Second, PlainTimers: true}.Run(t.Context(), s.every(100*ms, 10, 1)))
+		require.NoError(t,
+			generator.Open{Cap: 1, Duration: time.Second, PlainTimers: true}.Run(t.Context(), s.every(100*ms, 10, 1)))
 		assert.Len(t, s.sent, 3)
 		assert.Len(t, s.dropped, 7)
 	})

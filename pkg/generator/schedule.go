@@ -23,7 +23,9 @@ func Poisson(rate float64, seed uint64) iter.Seq[time.Duration] {
 // burstier than Poisson above 1, and smoother below.
 func Gamma(rate, cv float64, seed uint64) iter.Seq[time.Duration] {
 	shape := 1 / (cv * cv)
-	return schedule(rate, func() func() float64 { return distuv.Gamma{Alpha: shape, Beta: shape, Src: source(seed)}.Rand })
+	return schedule(rate, func() func() float64 {
+		return distuv.Gamma{Alpha: shape, Beta: shape, Src: source(seed)}.Rand
+	})
 }
 
 func source(seed uint64) rand.Source {
@@ -33,11 +35,12 @@ func source(seed uint64) rand.Source {
 
 // schedule sums gaps of mean 1 and scales the sum, so that rounding does not build up.
 func schedule(rate float64, newGaps func() func() float64) iter.Seq[time.Duration] {
+	const never = 1 << 62 // nanoseconds, which is near where a Duration overflows
 	return func(yield func(time.Duration) bool) {
 		gap := newGaps()
 		for sum := 0.0; ; sum += gap() {
 			ns := math.Round(sum / rate * 1e9)
-			if !(ns >= 0 && ns < 1<<62) || !yield(time.Duration(ns)) {
+			if !(ns >= 0 && ns < never) || !yield(time.Duration(ns)) {
 				return
 			}
 		}

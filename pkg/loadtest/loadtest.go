@@ -94,9 +94,10 @@ func (c Config) fill(job *pipeline.Job) error {
 			command = append(command, "--"+set.flag, job.Env.Gate.Flag(set.flag, set.value))
 		}
 	}
+	file := scenario.File{Name: "Config.Scenario", Label: s.Label, Text: []byte(c.Scenario)}
 	if c.Scenario == "" { // no command line could repeat a scenario that has no file
 		job.Env.Command = command
-	} else if err := s.Load(scenario.File{Name: "Config.Scenario", Label: s.Label, Text: []byte(c.Scenario)}, flags); err != nil {
+	} else if err := s.Load(file, flags); err != nil {
 		return err
 	}
 	if _, err := s.CheckUse(s.Unused(flags, c.getenv)); err != nil {

@@ -38,10 +38,13 @@ func server(t *testing.T, seen func(*http.Request)) string {
 }
 
 func TestAMissedSLOIsAResultAndNothingIsSaved(t *testing.T) {
-	result, err := Run(t.Context(), Config{URL: server(t, nil), Concurrency: []int{1, 2}, Requests: 3, SLOs: []string{"ttft<1us"}})
+	result, err := Run(t.Context(),
+		Config{URL: server(t, nil), Concurrency: []int{1, 2}, Requests: 3, SLOs: []string{"ttft<1us"}})
 	require.NoError(t, err)
-	assert.Equal(t, []any{false, "ttft<1us@p95 was missed at concurrency 1", ""}, []any{result.Passed, result.Reason, result.Dir})
-	assert.Equal(t, []any{2, 3, false}, []any{result.Levels[1].Concurrency, result.Levels[1].Requests.OK, *result.Levels[1].SLOs[0].Met})
+	assert.Equal(t, []any{false, "ttft<1us@p95 was missed at concurrency 1", ""},
+		[]any{result.Passed, result.Reason, result.Dir})
+	assert.Equal(t, []any{2, 3, false},
+		[]any{result.Levels[1].Concurrency, result.Levels[1].Requests.OK, *result.Levels[1].SLOs[0].Met})
 	assert.Contains(t, result.Levels[0].Warnings, "few_samples")
 	files, err := os.ReadDir(".")
 	require.NoError(t, err)
@@ -50,7 +53,8 @@ func TestAMissedSLOIsAResultAndNothingIsSaved(t *testing.T) {
 
 func TestTheResultIsRunJSON(t *testing.T) {
 	url := server(t, func(r *http.Request) { assert.Equal(t, "Bearer SECRET-1", r.Header.Get("Authorization")) })
-	result, err := Run(t.Context(), Config{URL: url + "?key=SECRET-2", APIKey: "SECRET-1", Rates: []float64{500}, Requests: 2, Out: "run"})
+	result, err := Run(t.Context(),
+		Config{URL: url + "?key=SECRET-2", APIKey: "SECRET-1", Rates: []float64{500}, Requests: 2, Out: "run"})
 	require.NoError(t, err)
 	marshalled, err := json.Marshal(result)
 	require.NoError(t, err)
@@ -72,12 +76,14 @@ classes: [{name: short, output-tokens: 3, slo: e2e<1m}]
 `})
 	require.NoError(t, err)
 	l := result.Levels[0]
-	assert.Equal(t, []any{2, 0.0, 12, "short: e2e<1m@p95"}, []any{l.Concurrency, l.Rate, l.Tokens.Output, l.SLOs[0].Objective})
+	assert.Equal(t, []any{2, 0.0, 12, "short: e2e<1m@p95"},
+		[]any{l.Concurrency, l.Rate, l.Tokens.Output, l.SLOs[0].Objective})
 	assert.FileExists(t, "slos.xml")
 }
 
 func TestEachRepeatIsAResult(t *testing.T) {
-	result, err := Run(t.Context(), Config{URL: server(t, nil), Concurrency: []int{1}, Requests: 2, Scenario: "repeat: 2"})
+	result, err := Run(t.Context(),
+		Config{URL: server(t, nil), Concurrency: []int{1}, Requests: 2, Scenario: "repeat: 2"})
 	require.NoError(t, err)
 	require.Len(t, result.Repeats, 2)
 	assert.NotSame(t, result.Repeats[0], result.Repeats[1])

@@ -11,7 +11,8 @@ import (
 
 // Result is a test's outcome. As JSON it is the whole of run.json, which has more than these fields.
 type Result struct {
-	// Passed says that the test ran to its end and met every SLO. With none on errors, under 5% of requests must have failed.
+	// Passed says that the test ran to its end and met every SLO.
+	// With none on errors, under 5% of requests must have failed.
 	Passed bool
 	// Reason says why it did not pass.
 	Reason string

@@ -71,10 +71,15 @@ func Parse(text string) (Objective, error) {
 	value, _ := strconv.ParseFloat(parts[3], 64)
 	o := Objective{Metric: metric, text: string(metric) + op + decimal(value) + unit}
 
+	const (
+		defaultPercentile = 95.0
+		leastPercent      = 1e-6 // so that the share of successes still differs from 1
+		longestLimit      = 1e15 // nanoseconds, which keeps its multiples from overflowing
+	)
 	var limit float64
 	switch metric {
 	case Errors:
-		if op != "<" || unit != "%" || percentile != "" || value < 1e-6 || value >= 100 {
+		if op != "<" || unit != "%" || percentile != "" || value < leastPercent || value >= 100 {
 			return bad("needs a percentage above 0 and below 100, and no percentile", "errors<1%")
 		}
 		o.Target = 1 - value/100
@@ -96,10 +101,10 @@ func Parse(text string) (Objective, error) {
 	default:
 		return bad("names no metric (ttft, ttfa, itl, e2e, gap, tps, task or errors)", "ttft<200ms@p95")
 	}
-	if limit < 1 || limit > 1e15 {
+	if limit < 1 || limit > longestLimit {
 		return bad("has a limit out of range", "ttft<200ms@p95")
 	}
-	p := 95.0
+	p := defaultPercentile
 	if percentile != "" {
 		p, _ = strconv.ParseFloat(percentile, 64)
 	}
@@ -114,8 +119,8 @@ func Parse(text string) (Objective, error) {
 
 func decimal(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
 
-// MetBy reports whether it is met if so many of all the requests are within its limit.
-func (o Objective) MetBy(within, all int) bool {
+// metBy reports whether it is met if so many of all the requests are within its limit.
+func (o Objective) metBy(within, all int) bool {
 	const rounding = 1e-12
 	share := float64(within) / float64(all)
 	if o.Metric == Errors {
@@ -127,10 +132,10 @@ func (o Objective) MetBy(within, all int) bool {
 // Verdict is nil if no request was judged, or if those whose fate is unknown could tip it either way.
 func (o Objective) Verdict(within, judged, unknown int) (met *bool) {
 	all := judged + unknown
-	if judged == 0 || o.MetBy(within, all) != o.MetBy(within+unknown, all) {
+	if judged == 0 || o.metBy(within, all) != o.metBy(within+unknown, all) {
 		return nil
 	}
-	return new(o.MetBy(within, all))
+	return new(o.metBy(within, all))
 }
 
 type judgement int
@@ -258,7 +263,8 @@ func Good(objectives []Objective, r *stats.Record) bool {
 		if o.Metric == Task && r.Turn > 0 { // a task is not one request's fault
 			continue
 		}
-		if j, _ := o.judge(r); j == miss || j == unknown {
+		j, _ := o.judge(r)
+		if j == miss || j == unknown {
 			return false
 		}
 	}

@@ -72,14 +72,16 @@ func ExampleTracker() {
 func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
 		"ttft<200ms@p95": "ttft<200ms@p95", " TTFT < 0.2 s ": "ttft<0.2s@p95", "tpot<50ms@99.9": "itl<50ms@p99.9",
-		"tps>30": "tps>30@p95", "errors<1%": "errors<1%", "gap<500us@p100": "gap<500us@p100", "e2e<1.50m": "e2e<1.5m@p95",
+		"tps>30": "tps>30@p95", "errors<1%": "errors<1%", "gap<500us@p100": "gap<500us@p100",
+		"e2e<1.50m": "e2e<1.5m@p95",
 	} {
 		assert.Equal(t, want, parse(t, text).String())
 	}
 	assert.Equal(t, *ms(90_000), parse(t, "e2e<1.5m").Limit)
 	assert.Equal(t, *ms(40), parse(t, "tps>25").Limit)
 	for _, text := range []string{
-		"", "ttft", "ttft<200", "ttft>200ms", "ttft<=200ms", "ttft<0ms", "ttft<-1s", "ttft<1h", "speed<1s", "tps<30", "tps>0", "tps>3ms",
+		"", "ttft", "ttft<200", "ttft>200ms", "ttft<=200ms", "ttft<0ms", "ttft<-1s", "ttft<1h", "speed<1s", "tps<30",
+		"tps>0", "tps>3ms",
 		"ttft<1s@p0", "ttft<1s@0.95", "ttft<1s@p101", "errors<1", "errors<0%", "errors<1%@p95", "ttft<NaNms",
 	} {
 		_, err := slo.Parse(text)
@@ -91,7 +93,8 @@ func TestParse(t *testing.T) {
 func TestWhatParsesPrintsAsItParses(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.OneOf(rapid.String(), rapid.StringMatching(
-			`((ttft|tpot|e2e|gap)<[0-9]{1,4}(\.[0-9]{1,3})?(us|ms|s|m)|tps>[0-9]{1,3})(@p[0-9]{1,2}(\.[0-9])?)?|errors<[0-9]\.[0-9]%`)).Draw(t, "text")
+			`((ttft|tpot|e2e|gap)<[0-9]{1,4}(\.[0-9]{1,3})?(us|ms|s|m)|tps>[0-9]{1,3})`+
+				`(@p[0-9]{1,2}(\.[0-9])?)?|errors<[0-9]\.[0-9]%`)).Draw(t, "text")
 		o, err := slo.Parse(text)
 		if err != nil {
 			require.ErrorContains(t, err, "; try ")
@@ -136,7 +139,8 @@ func TestCancelledRequests(t *testing.T) {
 		{"e2e<200ms", ms(50), 100, none}, {"gap<200ms", ms(50), 300, 0}, {"gap<200ms", nil, 300, none},
 		{"itl<1ms", ms(50), 300, none}, {"errors<1%", nil, 300, none},
 	} {
-		res := judge(parse(t, c.slo), []*stats.Record{{Outcome: stats.Cancelled, First: c.first, Last: c.first, End: *ms(c.end)}}).Result(false)
+		res := judge(parse(t, c.slo),
+			[]*stats.Record{{Outcome: stats.Cancelled, First: c.first, Last: c.first, End: *ms(c.end)}}).Result(false)
 		if c.share == none {
 			assert.Nil(t, res.Met, "%+v", c)
 			assert.Equal(t, 1, res.Unjudged)
@@ -170,7 +174,8 @@ func TestFloorsOfAConclusiveSample(t *testing.T) {
 func conclusive(q testqueue.Queue, load float64, o slo.Objective, n, runs int, met bool) float64 {
 	count := 0
 	for seed := range uint64(runs) {
-		if res := judge(o, q.Run(load*q.Capacity(), n, seed)).Result(false); res.Conclusive && *res.Met == met {
+		res := judge(o, q.Run(load*q.Capacity(), n, seed)).Result(false)
+		if res.Conclusive && *res.Met == met {
 			count++
 		}
 	}
@@ -181,7 +186,9 @@ func TestQueuesRarelyFoolTheVerdict(t *testing.T) {
 	if testing.Short() {
 		t.Skip("only arithmetic, and slow under the race detector")
 	}
-	for _, q := range []testqueue.Queue{{Slots: 1, Service: 1}, {Slots: 1, Service: 1, Spread: 1}, {Slots: 4, Service: 1, Spread: 0.5}} {
+	for _, q := range []testqueue.Queue{
+		{Slots: 1, Service: 1}, {Slots: 1, Service: 1, Spread: 1}, {Slots: 4, Service: 1, Spread: 0.5},
+	} {
 		for _, load := range []float64{0.5, 0.8} {
 			limit := q.TTFT(load*q.Capacity(), 0.9, 200_000)
 			o := parse(t, fmt.Sprintf("ttft<%fms@p95", limit.Ms()))
@@ -191,7 +198,8 @@ func TestQueuesRarelyFoolTheVerdict(t *testing.T) {
 				assert.LessOrEqual(t, wrong, 0.05)
 			}
 			far := parse(t, fmt.Sprintf("ttft<%fms@p95", 30*limit.Ms()))
-			assert.GreaterOrEqual(t, conclusive(q, load, far, 300, 50, true), 0.8, "far inside the limit: %+v at %v", q, load)
+			assert.GreaterOrEqual(t, conclusive(q, load, far, 300, 50, true), 0.8, "far inside the limit: %+v at %v",
+				q, load)
 		}
 	}
 }

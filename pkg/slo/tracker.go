@@ -92,7 +92,7 @@ func (t *Tracker) Result(backlogGrowing bool) Result {
 	}
 	share := float64(t.hits) / n
 	res.Attainment, res.Met = &share, t.objective.Verdict(t.hits, res.Judged, t.unknown)
-	met := t.objective.MetBy(t.hits, res.Judged)
+	met := t.objective.metBy(t.hits, res.Judged)
 
 	perIndependent := t.correlation(met)
 	res.Effective = n / perIndependent
@@ -104,7 +104,8 @@ func (t *Tracker) Result(backlogGrowing bool) Result {
 	if !res.Conclusive {
 		const most = 100_000_000
 		// More requests never undo a conclusion, so the least that would give one can be bisected.
-		if more := sort.Search(most, func(i int) bool { return settled(n + float64(i)) }); more < most {
+		more := sort.Search(most, func(i int) bool { return settled(n + float64(i)) })
+		if more < most {
 			res.Needed = new(int(n) + more)
 		}
 	}
@@ -121,13 +122,14 @@ func (t *Tracker) correlation(met bool) float64 {
 		tinySwing = 0.05
 		// A short sample has seen only the calmer stretches of a queue.
 		caution = 1.5
+		notZero = 1e-12 // for a series with no miss, which has no variance to divide by
 	)
 	// excess is how far the long-run variance of a series exceeds that of independent values, as a share of the latter.
 	excess := func(s *bins.Series, floor float64) float64 {
 		single, longRun := s.Variance()
 		return (caution*longRun - single) / (single + floor)
 	}
-	c := 1 + max(0, excess(&t.closeness, tinySwing*tinySwing), excess(&t.missed, 1e-12))
+	c := 1 + max(0, excess(&t.closeness, tinySwing*tinySwing), excess(&t.missed, notZero))
 	if t.RepeatedRisk <= 0 {
 		return c
 	}
@@ -136,7 +138,8 @@ func (t *Tracker) correlation(met bool) float64 {
 	// These two were set on the queues of the studies in docs/statistics.md, and have no other source.
 	const calm, burst = 1000, 8
 	n := float64(t.hits + t.misses)
-	if swing, _ := t.closeness.Variance(); met {
+	swing, _ := t.closeness.Variance()
+	if met {
 		c += calm / n * swing / (swing + tinySwing*tinySwing)
 	}
 	return c * (1 + burst*(c-1)/n)

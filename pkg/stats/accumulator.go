@@ -236,8 +236,9 @@ func (a *Accumulator) addError(r *Record) {
 func (a *Accumulator) Figures() Figures {
 	f := Figures{
 		Duration: (a.lastEnd - a.firstDue).Seconds(),
-		Requests: a.requests, Errors: append([]ErrorGroup{}, a.errors...), FinishReasons: maps.Clone(a.finishReasons), Tokens: a.tokens,
-		TTFT: a.TTFT.Summary(), ITL: a.ITL.Summary(), E2E: a.E2E.Summary(), Gap: a.Gaps.Summary(),
+		Requests: a.requests, Errors: append([]ErrorGroup{}, a.errors...), FinishReasons: maps.Clone(a.finishReasons),
+		Tokens: a.tokens,
+		TTFT:   a.TTFT.Summary(), ITL: a.ITL.Summary(), E2E: a.E2E.Summary(), Gap: a.Gaps.Summary(),
 		SendLag: a.sendLag.Summary(), ReadLag: a.readLag.Summary(), Connect: a.connect.Summary(),
 	}
 	slices.SortStableFunc(f.Errors, func(x, y ErrorGroup) int { return cmp.Compare(y.Count, x.Count) })

@@ -111,7 +111,8 @@ func violations(q testqueue.Queue, load float64, n int, cancel bool) (count int)
 	for seed := range uint64(100) {
 		records := q.Run(load*q.Capacity(), n, seed)
 		for _, r := range records {
-			if stop := records[n-1].Due; cancel && r.End > stop {
+			stop := records[n-1].Due
+			if cancel && r.End > stop {
 				r.Outcome, r.End, r.First, r.Last, r.OutputTokens = stats.Cancelled, stop, nil, nil, 0
 			}
 		}
@@ -126,7 +127,9 @@ func TestLittlesLawTellsOverloadFromLoad(t *testing.T) {
 	if testing.Short() {
 		t.Skip("only arithmetic, and slow under the race detector")
 	}
-	for _, q := range []testqueue.Queue{{Slots: 1, Service: 1}, {Slots: 1, Service: 1, Spread: 1}, {Slots: 8, Service: 1, Spread: 0.5}} {
+	for _, q := range []testqueue.Queue{
+		{Slots: 1, Service: 1}, {Slots: 1, Service: 1, Spread: 1}, {Slots: 8, Service: 1, Spread: 0.5},
+	} {
 		for _, cancel := range []bool{false, true} {
 			stable, overloaded := violations(q, 0.7, 2000, cancel), violations(q, 1.2, 2000, cancel)
 			t.Logf("%+v, cancel %v: violated in %d at 0.7 and %d at 1.2", q, cancel, stable, overloaded)

@@ -115,6 +115,8 @@ func (h *Histogram) UnmarshalJSON(data []byte) error {
 	if err != nil || buckets.TotalCount() <= 0 || buckets.HighestTrackableValue() != histogram.Ceiling {
 		return errors.New("a saved histogram is damaged")
 	}
-	h.Merge(&Histogram{buckets, histogram.Exact{Count: buckets.TotalCount(), Min: int64(saved.Min), Max: int64(saved.Max), Sum: saved.Sum}})
+	h.Merge(&Histogram{buckets, histogram.Exact{
+		Count: buckets.TotalCount(), Min: int64(saved.Min), Max: int64(saved.Max), Sum: saved.Sum,
+	}})
 	return nil
 }

@@ -58,7 +58,8 @@ func TestNoValueIsLost(t *testing.T) {
 func TestAnEmptySummaryIsNull(t *testing.T) {
 	data, err := json.Marshal(new(stats.Histogram).Summary())
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"count":0,"min":null,"mean":null,"p50":null,"p90":null,"p95":null,"p99":null,"max":null}`, string(data))
+	assert.JSONEq(t, `{"count":0,"min":null,"mean":null,"p50":null,"p90":null,"p95":null,"p99":null,"max":null}`,
+		string(data))
 }
 
 func TestHistogramSurvivesJSON(t *testing.T) {

@@ -25,10 +25,12 @@ const (
 	TooShort = "too_short"
 )
 
+// These thresholds are our own. The studies in docs/statistics.md give their false alarms and misses.
 const (
 	minArrivals  = 30
-	minLifetimes = 3   // a window must last this many typical requests
-	tolerance    = 1.1 // λW may exceed L by this factor
+	minLifetimes = 3    // a window must last this many typical requests
+	tolerance    = 1.1  // λW may exceed L by this factor
+	slowdown     = 1.05 // W must rise by this factor from the first half to the second
 	segments     = 8
 	noiseLimit   = 2.0 // standard errors
 )
@@ -54,7 +56,8 @@ func (a *Accumulator) inner() (Steady, Little) {
 
 func (a *Accumulator) window(typical Time) (lo, hi int, ok bool) {
 	lo, hi = a.timeline.edges(a.firstDue+typical, a.lastDue)
-	ok = hi > lo && a.lastDue-a.firstDue-typical >= minLifetimes*typical && a.timeline.span(lo, hi).arrivals >= minArrivals
+	ok = hi > lo && a.lastDue-a.firstDue-typical >= minLifetimes*typical &&
+		a.timeline.span(lo, hi).arrivals >= minArrivals
 	return lo, hi, ok
 }
 
@@ -62,12 +65,14 @@ func (a *Accumulator) window(typical Time) (lo, hi int, ok bool) {
 // The first requests met no backlog, so their time in the system sets one instead.
 func (a *Accumulator) overload(median Time) Little {
 	var early timeBin
-	enough := max(3, (a.requests.Sent+a.requests.Unsent)/50)
+	const fewest, oneIn = 3, 50 // enough to average, and too few to have made a backlog
+	enough := max(fewest, (a.requests.Sent+a.requests.Unsent)/oneIn)
 	for i := 0; i < len(a.timeline.All) && early.arrivals < enough; i++ {
 		early.Merge(&a.timeline.All[i])
 	}
 	typical := Time(early.timeInSystem / float64(early.arrivals) * 1e9)
-	if lo, hi, ok := a.window(typical); ok && median > 2*typical && a.timeline.growing(lo, hi) && a.timeline.stillRising(lo, hi) {
+	lo, hi, ok := a.window(typical)
+	if ok && median > 2*typical && a.timeline.growing(lo, hi) && a.timeline.stillRising(lo, hi) {
 		return a.timeline.little(lo, hi, Violated)
 	}
 	return Little{Verdict: TooShort}
@@ -78,8 +83,9 @@ func (s span) inSystem() float64 { return s.amount[occupancy] / s.seconds }
 func (t *timeline) little(lo, hi int, verdict string) Little {
 	s := t.span(lo, hi)
 	return Little{
-		InSystem: new(s.inSystem()), ArrivalRate: new(float64(s.arrivals) / s.seconds), MeanTime: new(s.timeInSystem / float64(s.arrivals)),
-		Verdict: verdict, Window: &[2]Time{t.origin + Time(lo)*t.width(), t.origin + Time(hi)*t.width()},
+		InSystem: new(s.inSystem()), ArrivalRate: new(float64(s.arrivals) / s.seconds),
+		MeanTime: new(s.timeInSystem / float64(s.arrivals)),
+		Verdict:  verdict, Window: &[2]Time{t.origin + Time(lo)*t.width(), t.origin + Time(hi)*t.width()},
 	}
 }
 
@@ -97,7 +103,7 @@ func (t *timeline) growing(lo, hi int) bool {
 	}
 	// A rising rate also puts λW above L, but with no backlog W stays as it was.
 	w, early, late := t.span(lo, hi), t.span(lo, (lo+hi)/2), t.span((lo+hi)/2, hi)
-	slower := late.timeInSystem*float64(early.arrivals) > 1.05*early.timeInSystem*float64(late.arrivals)
+	slower := late.timeInSystem*float64(early.arrivals) > slowdown*early.timeInSystem*float64(late.arrivals)
 	if w.timeInSystem > tolerance*w.amount[occupancy] && positive(excess[:]) && slower {
 		return true
 	}

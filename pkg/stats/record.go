@@ -33,7 +33,8 @@ func (t *Time) UnmarshalJSON(data []byte) error {
 		return nil
 	}
 	ms, err := strconv.ParseFloat(string(data), 64)
-	if err != nil || math.Abs(ms) > 1e12 {
+	const longest = 1e12 // whose nanoseconds still fit
+	if err != nil || math.Abs(ms) > longest {
 		return fmt.Errorf("%.40s is not a time in milliseconds", data)
 	}
 	*t = Time(math.Round(ms * 1e6))

@@ -85,7 +85,8 @@ func (t *timeline) add(r *Record, good bool) {
 
 func (t *timeline) spread(what int, amount float64, from, to Time) {
 	from, to = max(from-t.origin, 0), max(to-t.origin, 0)
-	if to-from < 1e5 { // so steep a ramp would cost the sums their precision
+	const shortestRamp = Time(100 * time.Microsecond) // a steeper one would cost the sums their precision
+	if to-from < shortestRamp {
 		t.at(from).spread[what].base += amount
 		return
 	}
@@ -112,7 +113,10 @@ func (t *timeline) span(lo, hi int) span {
 			within.Merge(&t.All[i])
 		}
 	}
-	s := span{seconds: (Time(hi-lo) * t.width()).Seconds(), arrivals: within.arrivals, cut: within.cut, timeInSystem: within.timeInSystem}
+	s := span{
+		seconds: (Time(hi-lo) * t.width()).Seconds(), arrivals: within.arrivals, cut: within.cut,
+		timeInSystem: within.timeInSystem,
+	}
 	for i := range s.amount {
 		// Ramps that began earlier run through the whole span. Those that begin inside it count up to its end.
 		fromEarlier := before.spread[i].slope * s.seconds

@@ -24,7 +24,8 @@ type Command struct {
 	Env, Args []string
 }
 
-// Parse splits a command into words, as a shell would, but expands nothing. An error never quotes it, since it may hold a secret.
+// Parse splits a command into words, as a shell would, but expands nothing.
+// An error never quotes it, since it may hold a secret.
 func Parse(text string) (Command, error) {
 	words, err := shellquote.Split(text)
 	if err != nil {
@@ -32,7 +33,8 @@ func Parse(text string) (Command, error) {
 	}
 	for _, operator := range []string{"|", "||", "&", "&&", ";", ">", ">>", "<", "2>&1"} {
 		if slices.Contains(words, operator) {
-			return Command{}, fmt.Errorf("the command runs with no shell, so %s would be an argument; leave it out, since the log is kept anyway, or put the command in a script", operator)
+			return Command{}, fmt.Errorf("the command runs with no shell, so %s would be an argument; "+
+				"leave it out, since the log is kept anyway, or put the command in a script", operator)
 		}
 	}
 	program := slices.IndexFunc(words, func(word string) bool { return !assignment.MatchString(word) })
@@ -48,7 +50,8 @@ func (c Command) Words() []string { return slices.Concat(c.Env, c.Args) }
 // Placeholders names those in the command.
 func (c Command) Placeholders() (names []string) {
 	for _, found := range placeholder.FindAllString(strings.Join(c.Words(), " "), -1) {
-		if name := strings.Trim(found, "{}"); !slices.Contains(names, name) {
+		name := strings.Trim(found, "{}")
+		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -59,7 +62,9 @@ func (c Command) Placeholders() (names []string) {
 func (c Command) With(values map[string]string) Command {
 	fill := func(words []string) (filled []string) {
 		for _, word := range words {
-			filled = append(filled, placeholder.ReplaceAllStringFunc(word, func(found string) string { return values[strings.Trim(found, "{}")] }))
+			filled = append(filled, placeholder.ReplaceAllStringFunc(word, func(found string) string {
+				return values[strings.Trim(found, "{}")]
+			}))
 		}
 		return filled
 	}

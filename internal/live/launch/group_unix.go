@@ -32,7 +32,8 @@ func watchGroup(leader *os.Process) (release func(), err error) {
 	group, seconds := strconv.Itoa(leader.Pid), strconv.Itoa(int(grace.Seconds()))
 	cmd := exec.Command("/bin/sh", "-c", watchdog, "watchdog", group, seconds)
 	cmd.SysProcAttr = ownGroup()
-	if _, err = cmd.StdinPipe(); err == nil { // cmd keeps it open until Wait
+	_, err = cmd.StdinPipe()
+	if err == nil { // cmd keeps it open until Wait
 		err = cmd.Start()
 	}
 	if err != nil {

@@ -44,17 +44,20 @@ func FreePort() (string, error) {
 func Start(c Command, logPath string, scrub func(string) string) (*Server, error) {
 	s := &Server{cmd: exec.Command(c.Args[0], c.Args[1:]...), exited: make(chan struct{})}
 	var err error
-	if s.log, err = openLog(logPath, scrub); err != nil {
+	s.log, err = openLog(logPath, scrub)
+	if err != nil {
 		return nil, err
 	}
 	s.cmd.Env = append(os.Environ(), c.Env...)
 	s.cmd.Stdout, s.cmd.Stderr, s.cmd.SysProcAttr = s.log.input, s.log.input, ownGroup()
 	if err := s.cmd.Start(); err != nil {
 		s.log.close()
-		return nil, fmt.Errorf("%s cannot be started (%w); check the name and PATH", scrub(c.Args[0]), errors.Unwrap(err))
+		return nil, fmt.Errorf("%s cannot be started (%w); check the name and PATH",
+			scrub(c.Args[0]), errors.Unwrap(err))
 	}
 	// A system with no shell is a container, whose processes all end with its first.
-	if s.unwatch, err = watchGroup(s.cmd.Process); err != nil {
+	s.unwatch, err = watchGroup(s.cmd.Process)
+	if err != nil {
 		s.unwatch = func() {}
 	}
 	go func() {
@@ -100,7 +103,8 @@ func (s *Server) Ended(within time.Duration) (how string, ended bool) {
 	case <-time.After(within + time.Millisecond):
 		return "", false
 	}
-	if state := s.cmd.ProcessState; state.Exited() {
+	state := s.cmd.ProcessState
+	if state.Exited() {
 		return fmt.Sprintf("exited with code %d", state.ExitCode()), true
 	}
 	return fmt.Sprintf("was ended (%s)", s.cmd.ProcessState), true
@@ -109,8 +113,9 @@ func (s *Server) Ended(within time.Duration) (how string, ended bool) {
 // Stop ends the whole group, by force if it takes too long, and returns the end of the log.
 func (s *Server) Stop() (tail []string) {
 	terminateGroup(s.cmd.Process)
+	const lookEvery = 20 * time.Millisecond
 	// The children get their time too, since it is they who hold the GPU's memory.
-	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(lookEvery) {
 		if _, ended := s.Ended(0); ended && s.log.drained() {
 			break
 		}

@@ -28,7 +28,8 @@ func openLog(path string, scrub func(string) string) (*logFile, error) {
 		return nil, err
 	}
 	l := &logFile{done: make(chan struct{})}
-	if l.output, l.input, err = os.Pipe(); err != nil {
+	l.output, l.input, err = os.Pipe()
+	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	go func() {
@@ -42,13 +43,15 @@ func openLog(path string, scrub func(string) string) (*logFile, error) {
 func (l *logFile) copy(to io.Writer, scrub func(string) string) {
 	const longestLine = 1 << 20
 	lines := bufio.NewReaderSize(l.output, longestLine)
+	const longestShown = 300 // of the tail, which is shown in a terminal
 	for {
 		line, err := lines.ReadSlice('\n')
 		text := scrub(string(line))
 		_, _ = io.WriteString(to, text) // a full disk must not block the server
 		// A progress bar redraws its line, and only its last state tells anything.
 		text = strings.TrimRight(text, "\r\n")
-		if text = human.Cut(human.Line(text[strings.LastIndexByte(text, '\r')+1:]), 300); text != "" {
+		text = human.Cut(human.Line(text[strings.LastIndexByte(text, '\r')+1:]), longestShown)
+		if text != "" {
 			l.tail = append(l.tail[max(0, len(l.tail)+1-tailLines):], text)
 		}
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {

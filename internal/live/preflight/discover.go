@@ -32,12 +32,16 @@ const (
 )
 
 var owners = map[string]string{
-	"llamacpp": LlamaCpp, "vllm": VLLM, "vllm-frontend-rs": VLLM, "sglang": SGLang, "tensorrt_llm": TensorRT, "loadtest-sim": Simulator,
+	"llamacpp": LlamaCpp, "vllm": VLLM, "vllm-frontend-rs": VLLM, "sglang": SGLang, "tensorrt_llm": TensorRT,
+	"loadtest-sim": Simulator,
 }
 
 var (
 	openAIHost = regexp.MustCompile(`^api\.openai\.com$|\.openai\.azure\.com$`)
-	hostedHost = regexp.MustCompile(openAIHost.String() + `|^api\.anthropic\.com$|^generativelanguage\.googleapis\.com$`)
+	hostedHost = regexp.MustCompile(openAIHost.String() +
+		`|^api\.anthropic\.com$|^generativelanguage\.googleapis\.com$`)
+	// quantization is as the name of a GGUF file gives it.
+	quantization = regexp.MustCompile(`(?i)\b(I?Q\d(_[A-Z0-9]{1,3}){1,2}|B?F16|F32|MXFP4)\b`)
 )
 
 const (
@@ -58,7 +62,8 @@ func (s *Server) unreachable(err error) error {
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case badCertificate:
-		return fmt.Errorf("the certificate of %s is not trusted (%s); give its authority with --ca-cert FILE, or skip the check with --insecure", s.target, cause)
+		return fmt.Errorf("the certificate of %s is not trusted (%s); "+
+			"give its authority with --ca-cert FILE, or skip the check with --insecure", s.target, cause)
 	case notHTTPS(err):
 		return fmt.Errorf("%s does not speak HTTPS; try the URL with http://", s.target)
 	case errors.Is(err, context.DeadlineExceeded):
@@ -66,7 +71,8 @@ func (s *Server) unreachable(err error) error {
 	default:
 		cause = cause[strings.LastIndex(cause, ": ")+1:]
 	}
-	return fmt.Errorf("nothing answers at %s (%s); start the server, name another with --url, or try the simulator with --sim", s.target, strings.TrimSpace(cause))
+	return fmt.Errorf("nothing answers at %s (%s); start the server, name another with --url, "+
+		"or try the simulator with --sim", s.target, strings.TrimSpace(cause))
 }
 
 type ollamaModels struct{ Models []ollamaModel }
@@ -104,11 +110,12 @@ func (s *Server) identify(ctx context.Context, asked string) {
 	case s.Kind == LlamaCpp:
 		s.get(ctx, "/props", &about)
 		// The path itself says too much about the server's disk to be saved.
-		s.Quantization = regexp.MustCompile(`(?i)\b(I?Q\d(_[A-Z0-9]{1,3}){1,2}|B?F16|F32|MXFP4)\b`).FindString(about.Path)
+		s.Quantization = quantization.FindString(about.Path)
 	case s.Kind == VLLM:
 		s.get(ctx, "/version", &about)
 	case s.Kind != Unknown || s.listBroken:
-	case s.get(ctx, "/api/version", &about) && about.Version != "" && s.get(ctx, "/api/tags", &s.installed) && s.installed.Models != nil:
+	case s.get(ctx, "/api/version", &about) && about.Version != "" && s.get(ctx, "/api/tags", &s.installed) &&
+		s.installed.Models != nil:
 		s.Kind, s.models = Ollama, []model{}
 		for _, m := range s.installed.Models {
 			s.models = append(s.models, model{ID: m.Name})

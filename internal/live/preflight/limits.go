@@ -61,7 +61,8 @@ func toldSwitch(on bool) results.Limit {
 	return results.Limit{Basis: results.Told}
 }
 
-// cacheConfig gives the labels of the metric in which vLLM lists its cache's settings. It is nil unless there is one engine.
+// cacheConfig gives the labels of the metric in which vLLM lists its cache's settings.
+// It is nil unless there is one engine.
 func (s *Server) cacheConfig(ctx context.Context) map[string]string {
 	const name = "vllm:cache_config_info"
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

@@ -26,7 +26,9 @@ type model struct {
 }
 
 // contextKeys are the names that servers give to a model's context, the most exact first.
-var contextKeys = []string{"max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens"}
+var contextKeys = []string{
+	"max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens",
+}
 
 // parseModels reads a list in any of the shapes in use, and passes over what it cannot make out.
 // It returns nil if the body is no list.
@@ -74,8 +76,10 @@ func parseModel(entry any) (m model) {
 	for _, alias := range aliases {
 		m.Aliases = append(m.Aliases, fmt.Sprint(alias))
 	}
+	const noLimit = 1e9 // no model has such a context, so it stands for "not known"
 	for _, key := range contextKeys {
-		if tokens, _ := fields[key].(float64); m.Context == 0 && tokens > 0 && tokens < 1e9 {
+		tokens, _ := fields[key].(float64)
+		if m.Context == 0 && tokens > 0 && tokens < noLimit {
 			m.Context = int(tokens)
 		}
 	}
@@ -94,7 +98,8 @@ func (s *Server) list(ctx context.Context, modelNamed bool, say func(string)) er
 			return nil
 		case err != nil:
 			return s.unreachable(err)
-		case reply.Status == http.StatusServiceUnavailable && strings.Contains(strings.ToLower(string(reply.Body)), "loading"):
+		case reply.Status == http.StatusServiceUnavailable &&
+			strings.Contains(strings.ToLower(string(reply.Body)), "loading"):
 			if time.Since(began) > loadingTimeout {
 				return fmt.Errorf("%s is still loading its model after 5 minutes; run again when it is ready", s.target)
 			}
@@ -157,7 +162,8 @@ func (s *Server) onlyModel(ctx context.Context) (model, error) {
 	case s.listStatus == http.StatusUnauthorized || s.listStatus == http.StatusForbidden:
 		return model{}, s.target.Refused()
 	case s.models == nil:
-		return model{}, fmt.Errorf("%s lists no models (status %d); check that --url is an LLM server's, and if it is, name the model with --model",
+		return model{}, fmt.Errorf("%s lists no models (status %d); "+
+			"check that --url is an LLM server's, and if it is, name the model with --model",
 			s.target.Gate.URL(s.target.Base("/models")), s.listStatus)
 	case len(s.models) == 0:
 		return model{}, s.noModels()
@@ -177,7 +183,8 @@ func (s *Server) unknownModel(said string) error {
 		return s.noModels()
 	}
 	name := s.target.Gate.Text(s.Options.Model)
-	return fmt.Errorf("the server has no model %q; give --model one of: %s (it said: %s)", name, s.someNames(name), said)
+	return fmt.Errorf("the server has no model %q; give --model one of: %s (it said: %s)",
+		name, s.someNames(name), said)
 }
 
 // someNames lists a few names, the likeliest first.
@@ -187,7 +194,8 @@ func (s *Server) someNames(asked string) string {
 	for _, m := range s.models {
 		names = append(names, m.ID)
 	}
-	if nearest, _ := human.Nearest(asked, names); asked != "" {
+	nearest, _ := human.Nearest(asked, names)
+	if asked != "" {
 		names = append([]string{nearest}, slices.DeleteFunc(names, func(n string) bool { return n == nearest })...)
 	}
 	list := s.target.Gate.Name(strings.Join(names[:min(most, len(names))], ", "))

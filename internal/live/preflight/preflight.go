@@ -61,7 +61,8 @@ type Server struct {
 // Check finds the server's kind and model, and calibrates prompts with a few requests for one token.
 func Check(ctx context.Context, t *target.Target, asked Options, say func(string)) (*Server, error) {
 	if asked.API != "" && t.API != "" && asked.API != t.API {
-		return nil, exit.Errorf(exit.Usage, "--api %q contradicts the URL, whose path is that of %q; leave out one of them", asked.API, t.API)
+		return nil, exit.Errorf(exit.Usage,
+			"--api %q contradicts the URL, whose path is that of %q; leave out one of them", asked.API, t.API)
 	}
 	s := &Server{target: t, tokenLimit: 1, outputTokens: asked.OutputTokens}
 	if err := s.list(ctx, asked.Model != "", say); err != nil {
@@ -77,7 +78,7 @@ func Check(ctx context.Context, t *target.Target, asked Options, say func(string
 
 	say("waiting for a first reply from " + t.Gate.Name(m.ID))
 	trial := &trial{Server: s, asked: asked, say: say, unlisted: unlisted}
-	s.Scale, err = workload.Calibrate(asked.Salt, asked.WithSystem && s.Options.API.Generates(), func(messages []client.Message) (int, error) {
+	countTokens := func(messages []client.Message) (int, error) {
 		r, err := trial.ask(ctx, s.plain(messages))
 		if err != nil && s.Quickest > 0 {
 			return 0, ctx.Err() // the server works, and the run can do without calibration
@@ -87,7 +88,8 @@ func Check(ctx context.Context, t *target.Target, asked Options, say func(string
 		}
 		s.LongestPrompt = max(s.LongestPrompt, *r.Usage.Prompt)
 		return *r.Usage.Prompt, nil
-	})
+	}
+	s.Scale, err = workload.Calibrate(asked.Salt, asked.WithSystem && s.Options.API.Generates(), countTokens)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +129,8 @@ func (s *Server) setOptions(model string, asked Options) {
 	if asked.IgnoreEOS != nil {
 		o.IgnoreEOS = *asked.IgnoreEOS
 	} else {
-		o.IgnoreEOS = slices.Contains([]string{LlamaCpp, VLLM, SGLang, TensorRT, Simulator}, s.Kind) && api != client.Anthropic && !s.dropsIgnoreEOS(api)
+		o.IgnoreEOS = slices.Contains([]string{LlamaCpp, VLLM, SGLang, TensorRT, Simulator}, s.Kind) &&
+			api != client.Anthropic && !s.dropsIgnoreEOS(api)
 		o.OnlyFreeText = true
 	}
 	// Under ignore_eos alone, vLLM goes on sampling end-of-sequence tokens, which have no text.
@@ -136,13 +139,17 @@ func (s *Server) setOptions(model string, asked Options) {
 	s.Options = o
 }
 
-// Try sends one request of the run's own kind, for as few tokens as the server allows, and returns its count of the prompt.
-// That is 0 if it gives none.
+// Try sends one request of the run's own kind, for as few tokens as the server allows,
+// and returns its count of the prompt. That is 0 if it gives none.
 func (s *Server) Try(ctx context.Context, request client.Request, say func(string)) (promptTokens int, _ error) {
 	own := *s // so that nothing which this request needs is asked of the others
 	own.Quickest = 0
-	t := &trial{Server: &own, asked: Options{OutputTokens: s.outputTokens}, say: say, triedBearer: true, renamedLimit: true, keepsOptions: true}
-	if _, listed := s.find(request.Model); request.Model != "" {
+	t := &trial{
+		Server: &own, asked: Options{OutputTokens: s.outputTokens}, say: say, triedBearer: true, renamedLimit: true,
+		keepsOptions: true,
+	}
+	_, listed := s.find(request.Model)
+	if request.Model != "" {
 		own.Options.Model, t.unlisted = request.Model, !listed && s.models != nil
 	}
 	r, err := t.ask(ctx, request)
@@ -158,12 +165,16 @@ func (s *Server) FewestTokens() int {
 // AwaitIdle returns once the server answers about as quickly as it did at first, or ctx ends.
 // A server may go on working for requests whose clients have hung up.
 func (s *Server) AwaitIdle(ctx context.Context) {
-	for range 20 {
+	const (
+		tries, pause = 20, 250 * time.Millisecond
+		jitter       = 20 * time.Millisecond // which would outweigh the whole delay of a fast server
+	)
+	for range tries {
 		r, err := s.send(ctx, s.Options, s.plain(hello))
-		if err != nil || ctx.Err() != nil || answered(r) && delay(r) < 2*s.Quickest+20*time.Millisecond {
+		if err != nil || ctx.Err() != nil || answered(r) && delay(r) < 2*s.Quickest+jitter {
 			return
 		}
-		clock.Sleep(ctx, 250*time.Millisecond)
+		clock.Sleep(ctx, pause)
 	}
 }
 
@@ -187,10 +198,11 @@ func (s *Server) Unload(ctx context.Context) error {
 	defer cancel()
 	body, _ := json.Marshal(map[string]any{"model": s.Options.Model, "keep_alive": 0})
 	_, err := s.target.Call(ctx, s.target.Root("/api/generate"), body)
+	isOurs := func(m ollamaModel) bool { return m.Name == s.Options.Model }
 	// Ollama says that it has unloaded before it has.
 	for ; err == nil; err = ctx.Err() {
 		var loaded ollamaModels
-		if s.get(ctx, "/api/ps", &loaded) && !slices.ContainsFunc(loaded.Models, func(m ollamaModel) bool { return m.Name == s.Options.Model }) {
+		if s.get(ctx, "/api/ps", &loaded) && !slices.ContainsFunc(loaded.Models, isOurs) {
 			return nil
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -203,10 +215,12 @@ func (s *Server) ForcesLength() bool {
 	o := s.Options
 	forcing := o.IgnoreEOS || o.ExtraBody["ignore_eos"] == true || o.ExtraBody["min_tokens"] != nil
 	// Ollama and the hosted APIs have no such field, and the simulator's stop-after overrules it.
-	return forcing && o.API.Generates() && !slices.Contains([]string{Ollama, Hosted, Simulator}, s.Kind) && !s.dropsIgnoreEOS(o.API)
+	return forcing && o.API.Generates() && !slices.Contains([]string{Ollama, Hosted, Simulator}, s.Kind) &&
+		!s.dropsIgnoreEOS(o.API)
 }
 
 // dropsIgnoreEOS reports whether the engine takes the field on that API without a word, and without heeding it.
 func (s *Server) dropsIgnoreEOS(api client.API) bool {
-	return api == client.Anthropic && (s.Kind == VLLM || s.Kind == SGLang) || api == client.Responses && s.Kind == SGLang
+	return api == client.Anthropic && (s.Kind == VLLM || s.Kind == SGLang) ||
+		api == client.Responses && s.Kind == SGLang
 }

@@ -223,7 +223,8 @@ func TestThePreflightRefusesNoRunThatWouldWork(t *testing.T) {
 			func(g *mock.Generation) bool { return g.Prompt > 64 })},
 			"--prompt-tokens 30", []int{1, 1}},
 		"a filter that dislikes random words": {&mock.Provider{Generate: func(g *mock.Generation) {
-			if g.Say(g.Limit); g.Limit == 1 {
+			g.Say(g.Limit)
+			if g.Limit == 1 {
 				g.Reason = "content_filter"
 			}
 		}}, "", []int{1, 1, 1}},

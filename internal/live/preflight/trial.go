@@ -34,7 +34,7 @@ const longestWait = 70 * time.Second
 
 // ask sends a request for as few tokens as the server allows.
 func (t *trial) ask(ctx context.Context, request client.Request) (client.Result, error) {
-	const tries = 4
+	const tries, backOff = 4, 200 * time.Millisecond
 	for faults := 0; ; {
 		r, err := t.send(ctx, t.Options, request)
 		switch {
@@ -51,7 +51,7 @@ func (t *trial) ask(ctx context.Context, request client.Request) (client.Result,
 			if r.Err.RetryAfter > time.Second {
 				t.say(fmt.Sprintf("waiting %v, as the server asks", r.Err.RetryAfter.Round(time.Second)))
 			}
-			clock.Sleep(ctx, max(r.Err.RetryAfter, time.Duration(faults)*200*time.Millisecond))
+			clock.Sleep(ctx, max(r.Err.RetryAfter, time.Duration(faults)*backOff))
 		case t.Quickest == 0 && (mayBeTheRequest(r.Err) || r.Err.Status >= 500) && t.raiseLimit():
 		case t.Quickest == 0 && isRefusal(r.Err) && !t.keepsOptions && t.Options.API.Generates() && t.simplify():
 		default:
@@ -116,7 +116,8 @@ var echoedKey = regexp.MustCompile(`\w+\\?["']\s*:`)
 // adapt changes the one thing that a refusal names, and reports whether it did.
 func (t *trial) adapt(e *client.Error) bool {
 	names := func(field string) bool {
-		return (isRefusal(e) || e.Kind == client.KindErrorEvent) && strings.Contains(echoedKey.ReplaceAllString(e.Message, ""), field)
+		return (isRefusal(e) || e.Kind == client.KindErrorEvent) &&
+			strings.Contains(echoedKey.ReplaceAllString(e.Message, ""), field)
 	}
 	o := &t.Options
 	otherForm := o.API.Kind().OtherForm
@@ -168,7 +169,8 @@ func (t *trial) raiseLimit() bool {
 	return true
 }
 
-// simplify undoes the next of our own choices, in case one was refused without being named. The least missed goes first.
+// simplify undoes the next of our own choices, in case one was refused without being named.
+// The least missed goes first.
 func (t *trial) simplify() bool {
 	switch o := &t.Options; {
 	case t.mayRenameBack:
@@ -227,7 +229,8 @@ func (t *trial) explain(e *client.Error) error {
 		remedy = "wait, or raise the quota, and then keep under it with --max-rate"
 	case t.unlisted && (e.Status == http.StatusNotFound || mayBeTheRequest(e)):
 		return t.unknownModel(said)
-	case e.Status == http.StatusNotFound || e.Status == http.StatusMethodNotAllowed || e.Kind == client.KindHTML || e.Kind == client.KindNotStreamed:
+	case e.Status == http.StatusNotFound || e.Status == http.StatusMethodNotAllowed || e.Kind == client.KindHTML ||
+		e.Kind == client.KindNotStreamed:
 		remedy = "check --url, --api and --model"
 	case e.Kind == client.KindWrongCount:
 		remedy = "check --api, and that the model is of that kind"

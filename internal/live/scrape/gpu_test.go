@@ -45,7 +45,8 @@ func servePages(t *testing.T, pages ...string) (_ *target.Target, urls []string)
 		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, page) })
 		urls = append(urls, testnet.URL+path)
 	}
-	server, err := target.New(target.Options{URL: testnet.URL}, func(string) string { return "" }, testnet.Serve(t, mux))
+	noEnv := func(string) string { return "" }
+	server, err := target.New(target.Options{URL: testnet.URL}, noEnv, testnet.Serve(t, mux))
 	require.NoError(t, err)
 	t.Cleanup(server.Close)
 	return server, urls

@@ -65,7 +65,8 @@ type families map[string]*dto.MetricFamily
 func parseOnly(body []byte, wanted func(name []byte) bool) families {
 	var kept bytes.Buffer
 	for line := range bytes.Lines(body) {
-		if end := bytes.IndexAny(line, "{ "); end > 0 && wanted(line[:end]) {
+		end := bytes.IndexAny(line, "{ ")
+		if end > 0 && wanted(line[:end]) {
 			kept.Write(bytes.TrimSpace(line))
 			kept.WriteByte('\n')
 		}
@@ -96,7 +97,8 @@ func (f families) keepModel(name string) {
 // values are those of the first of the names that has any.
 func (f families) values(names []string) []float64 {
 	for _, name := range names {
-		if found := distinctValues(slices.Clone(f[name].GetMetric())); found != nil {
+		found := distinctValues(slices.Clone(f[name].GetMetric()))
+		if found != nil {
 			return found
 		}
 	}
@@ -128,7 +130,8 @@ func (f families) readAs(e engine) *reading {
 	if e.misses != nil {
 		r.queries = r.hits + f.total(e.misses)
 	}
-	if usage := f.values(e.kvUsage); usage != nil {
+	usage := f.values(e.kvUsage)
+	if usage != nil {
 		r.kvUsage = new(slices.Max(usage)) // the fullest cache is the one that preempts
 	}
 	if f.values(e.preemptions) != nil {
@@ -137,7 +140,8 @@ func (f families) readAs(e engine) *reading {
 	if f.values(e.generated) != nil {
 		r.generated = new(f.total(e.generated))
 	}
-	if shares := f.values(e.acceptance); shares != nil {
+	shares := f.values(e.acceptance)
+	if shares != nil {
 		r.acceptance = floats.Sum(shares) / float64(len(shares))
 	}
 	return r
@@ -145,7 +149,8 @@ func (f families) readAs(e engine) *reading {
 
 // distinctValues gives one value for each part of the server that has requests of its own.
 func distinctValues(series []*dto.Metric) (values []float64) {
-	if isTotal := hasLabel(partLabels, ""); slices.ContainsFunc(series, isTotal) {
+	isTotal := hasLabel(partLabels, "")
+	if slices.ContainsFunc(series, isTotal) {
 		series = slices.DeleteFunc(series, func(s *dto.Metric) bool { return !isTotal(s) })
 	}
 	places := map[string]int{}

@@ -80,7 +80,8 @@ func (s *Scraper) Watch(ctx context.Context) (stop func() []results.Sample) {
 		samples := <-done
 		// Some counters rise only when a request ends. The gauges now are those of an idle server, and are not kept.
 		if len(samples) > 0 {
-			if last := s.read(ctx, edgeTimeout); last != nil {
+			last := s.read(ctx, edgeTimeout)
+			if last != nil {
 				setCounters(&samples[len(samples)-1], s.baseline, last)
 			}
 		}
@@ -91,9 +92,12 @@ func (s *Scraper) Watch(ctx context.Context) (stop func() []results.Sample) {
 func (s *Scraper) watch(ctx context.Context) (samples []results.Sample) {
 	for interval := firstInterval; s.worthReading() && ctx.Err() == nil; {
 		next := time.NewTimer(interval)
-		if r := s.read(ctx, sampleTimeout); r != nil {
+		r := s.read(ctx, sampleTimeout)
+		if r != nil {
 			s.baseline = cmp.Or(s.baseline, r)
-			sample := results.Sample{At: stats.Time(time.Since(s.Origin)), Running: r.running, Waiting: r.waiting, KVUsage: r.kvUsage}
+			sample := results.Sample{
+				At: stats.Time(time.Since(s.Origin)), Running: r.running, Waiting: r.waiting, KVUsage: r.kvUsage,
+			}
 			if r.acceptance > 0 { // SGLang reports 0 while it does not speculate
 				sample.Acceptance = new(r.acceptance)
 			}
@@ -156,9 +160,13 @@ func (s *Source) read(ctx context.Context, timeout time.Duration) *reading {
 	for _, url := range s.URLs {
 		reply, err := s.Target.Call(ctx, url, nil)
 		// llama-server answers 501 if it was started without metrics.
-		if err != nil || reply.Status == http.StatusTooManyRequests || reply.Status >= 500 && reply.Status != http.StatusNotImplemented {
+		if err != nil || reply.Status == http.StatusTooManyRequests ||
+			reply.Status >= 500 && reply.Status != http.StatusNotImplemented {
 			mayBeBusy = true
-		} else if r := parse(reply.Body, s.Model); r != nil {
+			continue
+		}
+		r := parse(reply.Body, s.Model)
+		if r != nil {
 			s.URLs = []string{url}
 			s.found = true
 			return r
@@ -185,7 +193,8 @@ func setCounters(sample *results.Sample, from, to *reading) {
 	sample.PrefixHits = hitShare(from, to)
 	sample.Preemptions = rise(from.preemptions, to.preemptions)
 	sample.Generated = rise(from.generated, to.generated)
-	if drafted, accepted := to.drafted-from.drafted, to.accepted-from.accepted; drafted > 0 && accepted >= 0 {
+	drafted, accepted := to.drafted-from.drafted, to.accepted-from.accepted
+	if drafted > 0 && accepted >= 0 {
 		sample.Acceptance = new(min(1, accepted/drafted))
 	}
 }

@@ -32,7 +32,8 @@ vllm:kv_cache_usage_perc{engine="1",model_name="m"} 0.5
 vllm:prefix_cache_hits_total{engine="0",model_name="m"} 1e+03
 vllm:prefix_cache_queries_total{engine="0",model_name="m"} 4000.0
 `, &reading{running: 7, waiting: 2, kvUsage: new(0.5), hits: 1000, queries: 4000}},
-		"SGLang, on two ranks and under another name": {`sglang:num_running_reqs{model_name="/w/m",tp_rank="0",moe_ep_rank="0"} 5
+		"SGLang, on two ranks and under another name": {
+			`sglang:num_running_reqs{model_name="/w/m",tp_rank="0",moe_ep_rank="0"} 5
 sglang:num_running_reqs{model_name="/w/m",tp_rank="1",moe_ep_rank="1"} 5
 sglang:num_queue_reqs{model_name="/w/m",tp_rank="0"} 9
 sglang:token_usage{model_name="/w/m",tp_rank="0"} NaN`, &reading{running: 5, waiting: 9, lags: true}},
@@ -40,7 +41,8 @@ sglang:token_usage{model_name="/w/m",tp_rank="0"} NaN`, &reading{running: 5, wai
 sglang:num_running_reqs{dp_rank="0",tp_rank="1"} 2
 sglang:num_running_reqs{dp_rank="1",tp_rank="2"} 3
 sglang:num_running_reqs{dp_rank="1",tp_rank="3"} 3`, &reading{running: 5, lags: true}},
-		"TensorRT-LLM": {"trtllm_num_requests_running 1\ntrtllm_kv_cache_reused_blocks_total 3\ntrtllm_kv_cache_missed_blocks_total 9\n",
+		"TensorRT-LLM": {"trtllm_num_requests_running 1\n" +
+			"trtllm_kv_cache_reused_blocks_total 3\ntrtllm_kv_cache_missed_blocks_total 9\n",
 			&reading{running: 1, hits: 3, queries: 12}},
 		"Dynamo, under both names and beside its engine": {`dynamo_frontend_inflight_requests{model="m"} 12
 dynamo_frontend_inflight_requests{model="other"} 70

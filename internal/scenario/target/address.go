@@ -70,7 +70,8 @@ func splitPath(path string) (base string, api client.API) {
 
 // defaultURL reads OLLAMA_HOST as Ollama does: the port may be left out, and it may be an address to listen on.
 func defaultURL(getenv func(string) string) string {
-	if u := getenv("LOADTEST_URL"); u != "" {
+	u := getenv("LOADTEST_URL")
+	if u != "" {
 		return u
 	}
 	host := strings.Trim(getenv("OLLAMA_HOST"), `"' `)

@@ -84,17 +84,21 @@ func New(o Options, getenv func(string) string, dial Dialer) (*Target, error) {
 	t := &Target{Gate: cmp.Or(o.Gate, new(redact.Gate)), url: u, namedBy: o.NamedBy}
 	t.options = client.Options{Header: http.Header{}, Dial: dial}
 	t.base, t.API = splitPath(u.Path)
-	if err := errors.Join(t.setCredentials(o, getenv), t.setExtraBody(o.ExtraBody, !o.NoStream), t.setTransport(o)); err != nil {
+	err = errors.Join(t.setCredentials(o, getenv), t.setExtraBody(o.ExtraBody, !o.NoStream), t.setTransport(o))
+	if err != nil {
 		return nil, err
 	}
 	transport := &http.Transport{
-		DialContext: dial, TLSClientConfig: t.options.TLS.Clone(), Protocols: t.options.Protocols, ForceAttemptHTTP2: true,
+		DialContext: dial, TLSClientConfig: t.options.TLS.Clone(), Protocols: t.options.Protocols,
+		ForceAttemptHTTP2: true,
 		DisableKeepAlives: true, // an idle connection would hold one of the server's threads
 	}
 	if dial == nil {
 		transport.Proxy = http.ProxyFromEnvironment
 	}
-	t.http = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	t.http = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error {
+		return http.ErrUseLastResponse
+	}}
 	return t, nil
 }
 
@@ -120,10 +124,12 @@ func (t *Target) setCredentials(o Options, getenv func(string) string) error {
 		if regexp.MustCompile(`^[A-Z_][A-Z_]{0,30}[A-Z_0-9]{0,3}$`).MatchString(o.KeyEnv) {
 			name = fmt.Sprintf("%q", o.KeyEnv)
 		}
-		return fmt.Errorf("the variable %s is empty; export the key and give the variable's name, as in --api-key-env MY_KEY", name)
+		return fmt.Errorf("the variable %s is empty; "+
+			"export the key and give the variable's name, as in --api-key-env MY_KEY", name)
 	}
-	if name := vendorKeys[t.Host()]; key == "" && name != "" && t.url.Scheme == "https" {
-		key = getenv(name)
+	vendorKey := vendorKeys[t.Host()]
+	if key == "" && vendorKey != "" && t.url.Scheme == "https" {
+		key = getenv(vendorKey)
 	}
 	key = strings.TrimSpace(key)
 	if key != "" {
@@ -142,7 +148,8 @@ func (t *Target) setCredentials(o Options, getenv func(string) string) error {
 		t.Gate.Add(key)
 	}
 	t.hasKey = key != "" || o.Headers != nil || t.Gate.URL(t.url.String()) != t.url.String()
-	if user := t.url.User; user != nil {
+	user := t.url.User
+	if user != nil {
 		password, _ := user.Password()
 		basic := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 		header.Set("Authorization", "Basic "+basic)
@@ -208,10 +215,13 @@ func (t *Target) setExtraBody(text string, streams bool) error {
 		return fmt.Errorf(`--extra-body %q is not a JSON object; try '{"temperature": 0}'`, shown)
 	}
 	if stream, set := fields["stream"]; set && stream != streams {
-		return errors.New(`--extra-body cannot change "stream", since the reply must then be read in another way; leave it out, and choose with --no-stream`)
+		return errors.New(`--extra-body cannot change "stream", since the reply must then be read in another way; ` +
+			`leave it out, and choose with --no-stream`)
 	}
-	if n := fields["n"]; n != nil && n != json.Number("1") {
-		return errors.New(`--extra-body cannot set "n" above 1, since interleaved replies have no ITL; raise --concurrency instead`)
+	n := fields["n"]
+	if n != nil && n != json.Number("1") {
+		return errors.New(`--extra-body cannot set "n" above 1, since interleaved replies have no ITL; ` +
+			`raise --concurrency instead`)
 	}
 	t.options.ExtraBody = fields
 	return nil
@@ -237,7 +247,8 @@ func (t *Target) setTransport(o Options) error {
 	}
 	t.options.TLS.RootCAs = x509.NewCertPool()
 	if !t.options.TLS.RootCAs.AppendCertsFromPEM(pem) {
-		return fmt.Errorf("--ca-cert %q holds no certificate; give a PEM file, which has a BEGIN CERTIFICATE line", o.CACert)
+		return fmt.Errorf("--ca-cert %q holds no certificate; give a PEM file, which has a BEGIN CERTIFICATE line",
+			o.CACert)
 	}
 	return nil
 }
@@ -308,6 +319,7 @@ func (t *Target) Call(ctx context.Context, address string, body []byte) (Reply, 
 		return Reply{}, errors.Unwrap(err) // the wrapper quotes the URL
 	}
 	defer func() { _ = resp.Body.Close() }()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, 16<<20))
+	const largestReply = 16 << 20 // so that an endless one cannot use up the memory
+	data, err := io.ReadAll(io.LimitReader(resp.Body, largestReply))
 	return Reply{resp.StatusCode, resp.Header, data}, err
 }

@@ -38,28 +38,37 @@ func TestEverySpellingOfAURL(t *testing.T) {
 
 func TestTheDefaultAddress(t *testing.T) {
 	for host, want := range map[string]string{
-		"": "http://127.0.0.1:11434", "0.0.0.0": "http://127.0.0.1:11434", ":9": "http://127.0.0.1:9", "[::]:9": "http://127.0.0.1:9",
-		"box": "http://box:11434", "https://box": "https://box",
+		"": "http://127.0.0.1:11434", "0.0.0.0": "http://127.0.0.1:11434", ":9": "http://127.0.0.1:9",
+		"[::]:9": "http://127.0.0.1:9",
+		"box":    "http://box:11434", "https://box": "https://box",
 	} {
-		assert.Equal(t, want, defaultURL(func(name string) string { return map[string]string{"OLLAMA_HOST": host}[name] }))
+		assert.Equal(t, want,
+			defaultURL(func(name string) string { return map[string]string{"OLLAMA_HOST": host}[name] }))
 	}
 	assert.Equal(t, "LOADTEST_URL", defaultURL(func(name string) string { return name }))
 }
 
 func TestAVendorsKeyGoesOnlyToThatVendor(t *testing.T) {
 	env := map[string]string{"OPENAI_API_KEY": "o", "ANTHROPIC_API_KEY": "a"}
-	assert.Equal(t, http.Header{"Authorization": {"Bearer o"}}, options(t, "https://api.openai.com", env, client.Chat).Header)
+	assert.Equal(t, http.Header{"Authorization": {"Bearer o"}},
+		options(t, "https://api.openai.com", env, client.Chat).Header)
 	assert.Equal(t, "a", options(t, "https://api.anthropic.com", env, client.Anthropic).Header.Get("X-Api-Key"))
-	for _, url := range []string{"http://api.openai.com", "https://api.openai.com.invalid", "https://other.invalid/api.openai.com"} {
+	for _, url := range []string{
+		"http://api.openai.com", "https://api.openai.com.invalid", "https://other.invalid/api.openai.com",
+	} {
 		assert.Empty(t, options(t, url, env, client.Chat).Header, url)
 	}
 }
 
 func TestCredentialsStayWithTheirHost(t *testing.T) {
 	target, err := New(Options{URL: testnet.URL}, func(string) string { return "key" },
-		testnet.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = w.Write([]byte(r.Header.Get("Authorization"))) })))
+		testnet.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = w.Write([]byte(r.Header.Get("Authorization")))
+		})))
 	require.NoError(t, err)
-	for url, want := range map[string]string{target.Root("/metrics"): "Bearer key", testnet.URL + ":9/metrics": "", "http://other.invalid": ""} {
+	for url, want := range map[string]string{
+		target.Root("/metrics"): "Bearer key", testnet.URL + ":9/metrics": "", "http://other.invalid": "",
+	} {
 		reply, err := target.Call(t.Context(), url, nil)
 		require.NoError(t, err)
 		assert.Equal(t, want, string(reply.Body))

@@ -11,7 +11,8 @@ import (
 	"unsafe"
 )
 
-// arrivals notes when the kernel received what was last read, or this server's own delay would pass for the client's error.
+// arrivals notes when the kernel received what was last read,
+// or this server's own delay would pass for the client's error.
 type arrivals struct {
 	raw     syscall.RawConn
 	arrived atomic.Pointer[time.Time] // over HTTP/2, another goroutine reads
@@ -21,7 +22,9 @@ func (a *arrivals) latest() time.Time { return *a.arrived.Load() }
 
 func stamped(c net.Conn) *arrivals {
 	raw, _ := c.(*net.TCPConn).SyscallConn() // fails only for a nil connection
-	_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1) })
+	_ = raw.Control(func(fd uintptr) {
+		_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_TIMESTAMPNS, 1)
+	})
 	return &arrivals{raw: raw}
 }
 
@@ -32,11 +35,13 @@ func (a *arrivals) Read(p []byte) (n int, err error) {
 		n, size, _, _, err = syscall.Recvmsg(int(fd), p, control[:], 0)
 		return !errors.Is(err, syscall.EAGAIN)
 	})
-	if err = cmp.Or(waitErr, err); err != nil || n == 0 {
+	err = cmp.Or(waitErr, err)
+	if err != nil || n == 0 {
 		return 0, cmp.Or(err, io.EOF)
 	}
 	arrived := time.Now()
-	if messages, _ := syscall.ParseSocketControlMessage(control[:size]); len(messages) == 1 {
+	messages, _ := syscall.ParseSocketControlMessage(control[:size])
+	if len(messages) == 1 {
 		stamp := (*syscall.Timespec)(unsafe.Pointer(&messages[0].Data[0]))
 		arrived = arrived.Add(time.Duration(stamp.Nano() - arrived.UnixNano()))
 	}

@@ -22,7 +22,8 @@ var vector = sync.OnceValue(func() string {
 	return string(text)
 })
 
-// embed answers after the script's TTFT, which for a batch is its whole time. Only batches of several inputs are recorded.
+// embed answers after the script's TTFT, which for a batch is its whole time.
+// Only batches of several inputs are recorded.
 func (s *server) embed(c net.Conn, body []byte, arrived time.Time) error {
 	var request struct{ Input []string }
 	if json.Unmarshal(body, &request) != nil || len(request.Input) == 0 {
@@ -42,8 +43,10 @@ func (s *server) embed(c net.Conn, body []byte, arrived time.Time) error {
 	fmt.Fprintf(&reply, `],"usage":{"prompt_tokens":%d,"total_tokens":%[1]d}}`, tokens)
 
 	time.Sleep(time.Until(arrived.Add(s.TTFT)))
-	_, err := fmt.Fprintf(c, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", reply.Len(), reply.String())
-	if now := time.Now(); len(request.Input) > 1 {
+	_, err := fmt.Fprintf(c, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
+		reply.Len(), reply.String())
+	now := time.Now()
+	if len(request.Input) > 1 {
 		s.record(arrived, now, now, len(request.Input), nil)
 	}
 	return err

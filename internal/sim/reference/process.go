@@ -37,7 +37,8 @@ type Process struct {
 
 // Start runs the server. command ends with the path of loadtest.
 func Start(script Script, command ...string) (*Process, error) {
-	args := append(command[1:len(command):len(command)], "reference", "--ttft", script.TTFT.String(), "--gap", script.Gap.String(), fmt.Sprint("--tls=", script.TLS))
+	args := append(command[1:len(command):len(command)], "reference", "--ttft", script.TTFT.String(), "--gap",
+		script.Gap.String(), fmt.Sprint("--tls=", script.TLS))
 	p := &Process{cmd: exec.Command(command[0], args...)}
 	stdout, err := p.cmd.StdoutPipe()
 	if err == nil {
@@ -60,7 +61,8 @@ func Start(script Script, command ...string) (*Process, error) {
 
 // Truth takes the server's record, and starts a new one.
 func (p *Process) Truth() (t Truth, err error) {
-	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}} // it is our own process
+	// The certificate is not checked, since the server is our own process.
+	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
 	resp, err := (&http.Client{Transport: transport}).Get(p.URL + "/truth")
 	if err != nil {
 		return t, err

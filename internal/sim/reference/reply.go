@@ -24,7 +24,8 @@ var byHand = framing{
 }
 
 // envelope makes an event about as long as vLLM's.
-const envelope = `{"id":"chatcmpl-0123456789abcdef0123456789abcdef","object":"chat.completion.chunk","created":1800000000,"model":"reference",`
+const envelope = `{"id":"chatcmpl-0123456789abcdef0123456789abcdef","object":"chat.completion.chunk",` +
+	`"created":1800000000,"model":"reference",`
 
 // limit finds the output limit without decoding the prompt, which for a long one would delay other streams.
 func limit(body []byte) (n int) {
@@ -74,15 +75,16 @@ func (r *reply) sendNext(gap time.Duration) {
 
 const (
 	// With a shorter gap, one stream's wait would hold up another's token.
-	leastPacedGap = 5 * time.Millisecond
-	mostWaiting   = 1 << 15
+	leastSharedGap = 5 * time.Millisecond
+	mostWaiting    = 1 << 15
 )
 
 // sendLaterTokens sends the later tokens of all replies, which is far cheaper than to wake a goroutine for each.
 // They all have the same gap, so taking them in turn takes them in order of time.
 func (s *server) sendLaterTokens() {
 	for r := range s.waiting {
-		if r.sendNext(s.Gap); r.over() {
+		r.sendNext(s.Gap)
+		if r.over() {
 			close(r.done)
 		} else {
 			s.waiting <- r
@@ -99,7 +101,8 @@ func (s *server) generate(send sender, f framing, body []byte, arrived time.Time
 	}
 	r := &reply{
 		send: send, token: []byte(event(`"choices":[{"index":0,` + text + `,"logprobs":null,"finish_reason":null}]`)),
-		left: tokens - 1, due: arrived.Add(s.TTFT), gaps: make([]float64, 0, min(tokens, 1024)), done: make(chan struct{}),
+		left: tokens - 1, due: arrived.Add(s.TTFT), gaps: make([]float64, 0, min(tokens, 1024)),
+		done: make(chan struct{}),
 	}
 	prompt := bytes.Count(body, []byte(" ")) + 1
 	s.count(1)
@@ -123,7 +126,8 @@ func (s *server) generate(send sender, f framing, body []byte, arrived time.Time
 		s.record(arrived, first, r.last, tokens, r.gaps)
 	}
 	_, err := send([]byte(event(`"choices":[{"index":0,`+empty+`,"finish_reason":"length"}]`) +
-		event(fmt.Sprintf(`"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}`, prompt, tokens, prompt+tokens)) +
+		event(fmt.Sprintf(`"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}`,
+			prompt, tokens, prompt+tokens)) +
 		f.event("[DONE]") + f.tail))
 	return err
 }

@@ -17,6 +17,8 @@ import (
 	"time"
 )
 
+const largestRequest = 64 << 20
+
 // Script is the timing of every reply.
 type Script struct {
 	TTFT, Gap time.Duration
@@ -58,7 +60,7 @@ func serve(l net.Listener, script Script) {
 		_ = s.serveTLS(l) // it ends when the listener is closed
 		return
 	}
-	if script.Gap >= leastPacedGap {
+	if script.Gap >= leastSharedGap {
 		s.waiting = make(chan *reply, 2*mostWaiting)
 		go s.sendLaterTokens()
 	}
@@ -81,7 +83,7 @@ func (s *server) converse(c net.Conn) {
 		if err != nil {
 			return
 		}
-		body, err := io.ReadAll(io.LimitReader(req.Body, 64<<20))
+		body, err := io.ReadAll(io.LimitReader(req.Body, largestRequest))
 		if err != nil {
 			return
 		}
@@ -111,7 +113,8 @@ func (s *server) converse(c net.Conn) {
 
 func respond(w io.Writer, status string, v any) error {
 	body, _ := json.Marshal(v)
-	_, err := fmt.Fprintf(w, "HTTP/1.1 %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", status, len(body), body)
+	_, err := fmt.Fprintf(w, "HTTP/1.1 %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
+		status, len(body), body)
 	return err
 }
 
@@ -155,7 +158,8 @@ func (s *server) takeTruth() Truth {
 		t.TTFT50 = s.ttft[rank(50)]
 		t.TTFT99 = s.ttft[rank(99)]
 		t.ITL50 = s.itl[rank(50)]
-		if slices.Sort(s.gaps); len(s.gaps) > 0 {
+		slices.Sort(s.gaps)
+		if len(s.gaps) > 0 {
 			t.Gap50 = s.gaps[len(s.gaps)/2]
 		}
 		t.Throughput = float64(t.Tokens) / max(s.last.Sub(s.first).Seconds(), 1e-9)

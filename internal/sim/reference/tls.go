@@ -78,18 +78,24 @@ func (s *server) serveTLS(l net.Listener) error {
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("/v1/models", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, models) })
-	routes.HandleFunc("/truth", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(s.takeTruth()) })
+	routes.HandleFunc("/truth", func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(s.takeTruth())
+	})
 	routes.HandleFunc("/v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(io.LimitReader(r.Body, 64<<20))
+		body, _ := io.ReadAll(io.LimitReader(r.Body, largestRequest))
 		w.Header().Set("Content-Type", "text/event-stream")
 		c := r.Context().Value(connKey{}).(stampedConn)
 		arrived := c.in.latest()
-		_ = http.NewResponseController(w).Flush()                                                     // or the head's write would pass for the first token's
-		_ = s.generate(sendFlushed(r.Context(), w, c), framing{event: unframed}, body, arrived, true) // the client has gone
+		// The head goes now, or its write would pass for the first token's.
+		_ = http.NewResponseController(w).Flush()
+		// An error means that the client has gone.
+		_ = s.generate(sendFlushed(r.Context(), w, c), framing{event: unframed}, body, arrived, true)
 	})
 	server := &http.Server{
 		Handler: routes, ReadHeaderTimeout: time.Minute,
-		TLSConfig: &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}},
+		TLSConfig: &tls.Config{
+			Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}},
+		},
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, c.(*tls.Conn).NetConn())
 		},
