@@ -48,9 +48,6 @@ func Run(ctx context.Context, job Job) (runs []*store.Saved, err error) {
 		return nil, err
 	}
 	defer stopServing()
-	if job.Drive == nil {
-		job.Drive = experiment.List
-	}
 	for _, s := range job.Scenario.Repetitions() {
 		var saved *store.Saved
 		saved, err = job.measure(ctx, s)
@@ -90,6 +87,9 @@ func (job Job) measure(ctx context.Context, s *scenario.Scenario) (*store.Saved,
 		e.Say(fmt.Sprintf("run %d of %d", s.Repetition, s.Repeat))
 	}
 	e.OnRecord = out.observeRecords(e.Run, out.Watch(e.Run))
+	if job.Drive == nil {
+		job.Drive = experiment.List
+	}
 	saved, saveErr := e.Finish(ctx, job.Drive(ctx, e))
 	return saved, errors.Join(saveErr, out.SavePage(saved))
 }

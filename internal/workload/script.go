@@ -32,5 +32,8 @@ func (s *Source) nextScripted() (Item, error) {
 	messages := func() []client.Message {
 		return []client.Message{user(scale.prompt(stream(s.Salt, forText, s.id, text), float64(r.Prompt)-scale.Template))}
 	}
-	return Item{At: r.At, Turns: []Turn{{Messages: messages, Prompt: r.Prompt, Output: r.Output, Shared: r.Repeat}}}, nil
+	turn := Turn{Messages: messages, Prompt: r.Prompt, Output: r.Output, Shared: r.Repeat, tokens: r.Prompt, prefix: -1}
+	// To a model's prefix cache, the text is one block.
+	turn.entry = &entryTurn{blocks: []uint64{mix(s.id, text)}, blockSize: r.Prompt}
+	return Item{At: r.At, Turns: []Turn{turn}}, nil
 }
