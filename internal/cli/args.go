@@ -12,16 +12,20 @@ import (
 func joinOptionalValues(args []string) (joined []string) {
 	for i := 0; i < len(args); i++ {
 		arg := args[i]
-		if i+1 < len(args) {
-			next := args[i+1]
-			if arg == "--csv" && (next == "-" || strings.HasSuffix(strings.ToLower(next), ".csv") && !strings.HasPrefix(next, "-")) ||
-				arg == "--sim" && live.CheckSimulator(next) == nil {
-				arg, i = arg+"="+next, i+1
-			}
+		if i+1 < len(args) && isValueOf(arg, args[i+1]) {
+			i++
+			arg += "=" + args[i]
 		}
 		joined = append(joined, arg)
 	}
 	return joined
+}
+
+func isValueOf(flag, word string) bool {
+	if flag == "--csv" {
+		return word == "-" || strings.HasSuffix(strings.ToLower(word), ".csv") && !strings.HasPrefix(word, "-")
+	}
+	return flag == "--sim" && live.CheckSimulator(word) == nil
 }
 
 // command gives the words that repeat the run as it was typed, without its secrets and without

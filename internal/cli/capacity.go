@@ -23,7 +23,8 @@ func (a *App) capacityCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "capacity [SCENARIO]",
 		Short: "Find the highest load that meets the SLOs",
-		Long:  "Find the highest load at which every SLO is met and the backlog does not grow.\nA scenario gives the requests and the SLOs; its load is ignored.",
+		Long: "Find the highest load at which every SLO is met and the backlog does not grow.\n" +
+			"A scenario gives the requests and the SLOs; its load is ignored.",
 		Example: `  loadtest capacity --slo "ttft<500ms@p95" --target-rate 100/s
   loadtest capacity --by concurrency --slo "itl<50ms,ttft<1s"
   loadtest capacity rag --budget 30m`,
@@ -40,7 +41,8 @@ func (a *App) capacityCommand() *cobra.Command {
 				}
 			}
 			if !s.HasSLOs() {
-				return exit.With(exit.Usage, errors.New(`a capacity is that of an SLO; add one, as in --slo "ttft<500ms@p95"`))
+				return exit.With(exit.Usage, errors.New(
+					`a capacity is that of an SLO; add one, as in --slo "ttft<500ms@p95"`))
 			}
 			s.Searching, search.ByUsers = true, by == "concurrency"
 			if cmd.Flags().Changed("budget") {
@@ -56,7 +58,8 @@ func (a *App) capacityCommand() *cobra.Command {
 	f := scenario.NewFlags("Search")
 	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` to search: rate or concurrency")
 	f.Var(scenario.One(&budget, "10m", scenario.Duration), "budget", "the `TIME` allowed for the whole search")
-	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate", "work out the replicas that this `RATE` needs: of conversations, if there are any")
+	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate",
+		"work out the replicas that this `RATE` needs: of conversations, if there are any")
 	addFlags(cmd, f, s.Flags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags(), out.Flags(true), s.SaveFlags())
 	// These are known only so that they can be refused with the reason.
 	refused := s.ShardFlags(a.Getenv)

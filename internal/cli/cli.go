@@ -54,7 +54,8 @@ func (a App) Run(ctx context.Context, args []string) int {
 		if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, errReported) {
 			a.complain(err)
 		}
-		return 128 + int(signal)
+		const killedBy = 128 // as a shell reports it
+		return killedBy + int(signal)
 	}
 	if err != nil && !a.started {
 		err = exit.With(exit.Usage, err)
@@ -93,27 +94,34 @@ func (a *App) action(run func(cmd *cobra.Command, args []string) error) func(*co
 	}
 }
 
+// mostTypos are the edits up to which a word is taken for a slip of the one nearest to it.
+const mostTypos = 2
+
 func flagError(cmd *cobra.Command, err error) error {
 	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		kind := bad.GetFlag().Value.Type()
 		if kind == "value" || kind == "list" || errors.Is(err, errRepeated) || errors.Is(err, errEmpty) {
 			return fmt.Errorf("--%s: %w", bad.GetFlag().Name, bad.Unwrap())
 		}
-		return fmt.Errorf("--%s: %q is not a valid %s; try --%[1]s=%[4]s", bad.GetFlag().Name, bad.GetValue(), kind, bad.GetFlag().DefValue)
+		return fmt.Errorf("--%s: %q is not a valid %s; try --%[1]s=%[4]s",
+			bad.GetFlag().Name, bad.GetValue(), kind, bad.GetFlag().DefValue)
 	}
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		name := unknown.GetSpecifiedName()
 		short := unknown.GetSpecifiedShortnames()
 		// In -model, the m is not another tool's -m.
-		if advice := foreignAdvice(cmd, name); advice != "" && len(short) <= 1 {
+		advice := foreignAdvice(cmd, name)
+		if advice != "" && len(short) <= 1 {
 			return fmt.Errorf("unknown flag %q; %s", strings.Repeat("-", 2-len(short))+name, advice)
 		}
 		if short != "" {
-			return fmt.Errorf("unknown flag %q; long flags take two dashes, as in --rate 2/s; see %s --help", "-"+name, cmd.CommandPath())
+			return fmt.Errorf("unknown flag %q; long flags take two dashes, as in --rate 2/s; see %s --help",
+				"-"+name, cmd.CommandPath())
 		}
 		var names []string
 		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-		if nearest, edits := human.Nearest(name, names); edits <= 2 {
+		nearest, edits := human.Nearest(name, names)
+		if edits <= mostTypos {
 			return fmt.Errorf("unknown flag %q; did you mean --%s?", "--"+name, nearest)
 		}
 		return fmt.Errorf("unknown flag %q; see %s --help", "--"+name, cmd.CommandPath())
@@ -128,7 +136,8 @@ func noArgs(cmd *cobra.Command, args []string) error {
 	}
 	for _, name := range []string{"header", "vs-header", "extra-body"} {
 		if cmd.Flags().Changed(name) { // the word may be the rest of a secret, so it is not shown
-			return fmt.Errorf(`there is a stray word; put the value of --%s in quotes, as in --header "X-Team: search"`, name)
+			return fmt.Errorf(`there is a stray word; put the value of --%s in quotes, as in --header "X-Team: search"`,
+				name)
 		}
 	}
 	var names []string
@@ -136,7 +145,8 @@ func noArgs(cmd *cobra.Command, args []string) error {
 		names = append(names, sub.Name())
 	}
 	word, hint := new(redact.Gate).URL(args[0]), "see "+cmd.CommandPath()+" --help"
-	if nearest, edits := human.Nearest(word, names); edits <= 2 {
+	nearest, edits := human.Nearest(word, names)
+	if edits <= mostTypos {
 		hint = "did you mean loadtest " + nearest + "?"
 	} else if strings.ContainsAny(word, ":/") {
 		hint = "a server goes after --url, and a scenario after loadtest run"

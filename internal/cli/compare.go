@@ -35,8 +35,11 @@ type comparing struct {
 
 func (a *App) compareCommand() *cobra.Command {
 	s := scenario.New()
-	c := &comparing{options: compare.Options{Threshold: 0.05}, scenario: s, output: pipeline.ComparisonOutput{Stdout: a.Stdout}}
-	ofLive := []*pflag.FlagSet{c.versusFlags(), s.LoadFlags(), s.Flags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags(), s.SaveFlags()}
+	c := &comparing{scenario: s}
+	c.options.Threshold, c.output.Stdout = 0.05, a.Stdout
+	ofLive := []*pflag.FlagSet{
+		c.versusFlags(), s.LoadFlags(), s.Flags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags(), s.SaveFlags(),
+	}
 	cmd := &cobra.Command{
 		Use:   "compare BASE... NEW... | [SCENARIO] --url A --vs B",
 		Short: "Say whether a change made a server better or worse",
@@ -50,17 +53,21 @@ func (a *App) compareCommand() *cobra.Command {
 			if c.versus.URL != "" {
 				return a.compareLive(cmd, args, c)
 			}
-			if err := refuseIdle(cmd, scenario.Idle{Names: namesOf(except(together(ofLive...), "slo")), When: true,
-				Why: "is for measuring two live servers; add --vs URL, or leave it out to compare saved runs"}); err != nil {
+			idle := scenario.Idle{Names: namesOf(except(together(ofLive...), "slo")), When: true,
+				Why: "is for measuring two live servers; add --vs URL, or leave it out to compare saved runs"}
+			if err := refuseIdle(cmd, idle); err != nil {
 				return err
 			}
 			return compareSaved(cmd.Context(), a.skipOthers(args), c)
 		}),
 	}
 	f := scenario.NewFlags("Comparing")
-	f.Var(scenario.One(&c.options.Threshold, "5%", percentage), "threshold", "changes within this `PERCENT` count as the same")
-	f.Var(scenario.List(&c.options.Gates, compare.ParseSelector), "metric", "fail only on this `METRIC`, such as itl.p50, ttft, throughput, errors or slo; repeatable")
-	f.Var(scenario.List(&s.SLOs, results.ParseSLO), "slo", "compare the attainment of this `SLO` in place of the saved ones")
+	f.Var(scenario.One(&c.options.Threshold, "5%", percentage), "threshold",
+		"changes within this `PERCENT` count as the same")
+	f.Var(scenario.List(&c.options.Gates, compare.ParseSelector), "metric",
+		"fail only on this `METRIC`, such as itl.p50, ttft, throughput, errors or slo; repeatable")
+	f.Var(scenario.List(&s.SLOs, results.ParseSLO), "slo",
+		"compare the attainment of this `SLO` in place of the saved ones")
 	f.BoolVar(&c.options.Forced, "force", false, "compare runs whose workloads or loads differ")
 	f.BoolVar(&c.output.JSON, "json", false, "print JSON in place of the table")
 	f.BoolVar(&c.output.Markdown, "markdown", false, "print Markdown, for a pull request")
@@ -76,9 +83,11 @@ func (a *App) compareCommand() *cobra.Command {
 
 func (c *comparing) versusFlags() *pflag.FlagSet {
 	f := scenario.NewFlags("Two live servers")
-	f.StringVar(&c.versus.URL, "vs", "", "the new server's `URL`; --url is the base. --duration (1m) or --requests is each side's total")
+	f.StringVar(&c.versus.URL, "vs", "",
+		"the new server's `URL`; --url is the base. --duration (1m) or --requests is each side's total")
 	f.StringVar(&c.versus.Model, "vs-model", "", "the `NAME` of its model, if that is not --model")
-	f.StringVar(&c.versus.KeyEnv, "vs-api-key-env", "", "the `NAME` of the variable that holds its key; another host never gets the base's")
+	f.StringVar(&c.versus.KeyEnv, "vs-api-key-env", "",
+		"the `NAME` of the variable that holds its key; another host never gets the base's")
 	f.Var(scenario.Headers(&c.versus.Headers), "vs-header", "a `HEADER` to send to it, as \"Name: value\"; repeatable")
 	f.BoolVarP(&c.quiet, "quiet", "q", false, "show no progress")
 	return f
@@ -89,14 +98,17 @@ func (a *App) checkComparedUse(cmd *cobra.Command, c *comparing) error {
 	base, next := c.scenario, c.scenario.Against(c.versus.URL, c.versus.Credentials)
 	idle := []scenario.Idle{
 		{Names: "repeat settle min-time", When: true,
-			Why: "has no effect with --vs, which has its own blocks; leave it out, and raise --duration for a surer answer"},
+			Why: "has no effect with --vs, which has its own blocks; " +
+				"leave it out, and raise --duration for a surer answer"},
 		{Names: "note chain cost-per-hour", When: base.NoSave,
 			Why: "shows only in each side's saved run; leave it out, or leave out --no-save"},
-		{Names: "api-key-env", When: base.Sim != "", Why: "is for the base, and the simulator takes no key; use --vs-api-key-env"},
+		{Names: "api-key-env", When: base.Sim != "",
+			Why: "is for the base, and the simulator takes no key; use --vs-api-key-env"},
 		// A scenario's keys for showing a single run.
 		{Names: namesOf(withoutGroup(a.output().Flags(true), cmd.Flags())), When: true},
 	}
-	return a.refuseUnused(base, base.Unused(cmd.Flags(), a.Getenv, idle...), next.Unused(cmd.Flags(), a.Getenv, idle...))
+	flags := cmd.Flags()
+	return a.refuseUnused(base, base.Unused(flags, a.Getenv, idle...), next.Unused(flags, a.Getenv, idle...))
 }
 
 func compareSaved(ctx context.Context, paths []string, c *comparing) error {
@@ -113,12 +125,14 @@ func compareSaved(ctx context.Context, paths []string, c *comparing) error {
 		if err := analysis.HoldToSameSLOs(all, c.scenario.SLOs); err != nil {
 			return exit.With(exit.Usage, err)
 		}
-		if unlike := judge.UnlikeRepliesAlone(pipeline.Documents(base), pipeline.Documents(next)); unlike != "" {
+		unlike := judge.UnlikeRepliesAlone(pipeline.Documents(base), pipeline.Documents(next))
+		if unlike != "" {
 			differences = append(differences, unlike)
 		}
 	}
 	if differences != nil && !c.options.Forced {
-		return exit.Errorf(exit.Usage, "the runs differ in %s; repeat one to match, or add --force", strings.Join(differences, ", "))
+		return exit.Errorf(exit.Usage, "the runs differ in %s; repeat one to match, or add --force",
+			strings.Join(differences, ", "))
 	}
 	return c.conclude(base, next, "")
 }
@@ -126,7 +140,8 @@ func compareSaved(ctx context.Context, paths []string, c *comparing) error {
 func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error {
 	s := c.scenario
 	if len(args) > 1 {
-		return exit.Errorf(exit.Usage, "--vs measures two live servers, and takes at most a scenario; leave it out to compare saved runs")
+		return exit.Errorf(exit.Usage,
+			"--vs measures two live servers, and takes at most a scenario; leave it out to compare saved runs")
 	}
 	for _, name := range args {
 		// A scenario may also say how a single run is shown, which does not apply here.
@@ -139,7 +154,8 @@ func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error
 			err = s.Load(file, keys)
 		}
 		if err == nil && shown.DryRun {
-			err = errors.New("the scenario sets dry-run, which a comparison does not have; see its requests with loadtest run")
+			err = errors.New(
+				"the scenario sets dry-run, which a comparison does not have; see its requests with loadtest run")
 		}
 		if err != nil {
 			return exit.With(exit.Usage, err)
@@ -150,7 +166,8 @@ func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error
 	}
 	s.Conceal(a.gate, a.Getenv)
 	if s.ServerProfile > 0 {
-		return exit.Errorf(exit.Usage, "--server-profile would slow one side of the comparison; profile each server in a run of its own")
+		return exit.Errorf(exit.Usage,
+			"--server-profile would slow one side of the comparison; profile each server in a run of its own")
 	}
 	if err := c.output.Check(); err != nil {
 		return err
@@ -165,7 +182,8 @@ func (a *App) compareLive(cmd *cobra.Command, args []string, c *comparing) error
 		savedIn = ""
 	}
 	env, closeView := a.env(c.quiet)
-	runs, err := pipeline.Alternate(cmd.Context(), pipeline.Job{Scenario: s, Output: a.output(), Env: env}, c.versus, folder.Path)
+	job := pipeline.Job{Scenario: s, Output: a.output(), Env: env}
+	runs, err := pipeline.Alternate(cmd.Context(), job, c.versus, folder.Path)
 	closeView()
 	if runs == nil || runs[0].Dir == "" || runs[1].Dir == "" {
 		return err

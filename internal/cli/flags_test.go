@@ -56,7 +56,8 @@ var samples = strings.Fields(`
 	prompt=a batch=2 threads=2 ubatch-size=2 flash-attn=on cache-type=f16 gpu-layers=1 llama-lib=a top=1`)
 
 func sample(t testing.TB, f *pflag.Flag) string {
-	if i := slices.IndexFunc(samples, func(s string) bool { return strings.HasPrefix(s, f.Name+"=") }); i >= 0 {
+	i := slices.IndexFunc(samples, func(s string) bool { return strings.HasPrefix(s, f.Name+"=") })
+	if i >= 0 {
 		return "--" + samples[i]
 	} else if f.Value.Type() == "bool" {
 		return "--" + f.Name
@@ -110,7 +111,8 @@ func outcome(t *testing.T, saved fs.FS, line string, more ...string) (code int, 
 		defer mu.Unlock()
 		slices.Sort(log)
 		require.NoError(r, filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
-			if log = append(log, path); strings.Contains(filepath.Ext(path), "json") {
+			log = append(log, path)
+			if strings.Contains(filepath.Ext(path), "json") {
 				log = append(log, onlySaved.FindAllString(r.Read(path), 1)...)
 			}
 			return err
@@ -202,7 +204,8 @@ func TestEveryFlagChangesSomethingOrIsRefused(t *testing.T) {
 			if slices.Contains(strings.Fields(latent+untried+hidden), f.Name) {
 				return
 			}
-			if _, seen := outcome(t, saved, line, sample(t, f)); seen == plain {
+			_, seen := outcome(t, saved, line, sample(t, f))
+			if seen == plain {
 				t.Errorf("%s is dropped by %s", sample(t, f), line)
 			}
 		})
@@ -215,7 +218,8 @@ func TestTheSlowCommandsRefuseEveryFlagThatTheyDoNotUse(t *testing.T) {
 	rig.Virtual(t, func(r *rig.Rig) {
 		r.Write("levels.csv", "")
 		for line, used := range map[string]string{
-			"fit": `out budget max-in-flight json quiet url sim model api api-key-env header extra-body ignore-eos timeout http
+			"fit": `out budget max-in-flight json quiet url sim model api api-key-env header extra-body
+				ignore-eos timeout http
 				prompt-tokens output-tokens prefix-tokens turns dataset tools trace context session-header
 				urls no-stream images json-schema`, // these last are refused once the server is known
 			"fit levels.csv":     "out json quiet encoding",

@@ -28,7 +28,8 @@ func (a *App) listCommand() *cobra.Command {
 			var runs []*store.Saved
 			for _, dir := range dirs {
 				if info, err := os.Stat(dir); err != nil {
-					return exit.Errorf(exit.Usage, "no folder %q (%w); name one that holds saved runs", dir, errors.Unwrap(err))
+					return exit.Errorf(exit.Usage, "no folder %q (%w); name one that holds saved runs",
+						dir, errors.Unwrap(err))
 				} else if !info.IsDir() {
 					continue
 				}

@@ -12,7 +12,8 @@ import (
 // These errors quote no value, since it may be a secret.
 var (
 	errRepeated = errors.New("it is given twice, and takes one value; leave out one")
-	errEmpty    = errors.New("its value is empty, as that of an unset variable would be; give one, or leave out the flag")
+	errEmpty    = errors.New(
+		"its value is empty, as that of an unset variable would be; give one, or leave out the flag")
 )
 
 // strict is a flag that refuses what pflag would drop: a value that replaces an earlier one, or an empty one.

@@ -22,8 +22,9 @@ func (a *App) probeCommand() *cobra.Command {
 		Example: "  loadtest probe\n  loadtest probe --sim=m1-pro --cold",
 		Args:    noArgs,
 		RunE: a.action(func(cmd *cobra.Command, _ []string) error {
-			if err := a.checkUse(cmd, s, idleWithoutLevels(s), scenario.Idle{Names: "session-header", When: true,
-				Why: `is for conversations, and probe holds none; send a fixed id with --header "Name: value"`}); err != nil {
+			session := scenario.Idle{Names: "session-header", When: true,
+				Why: `is for conversations, and probe holds none; send a fixed id with --header "Name: value"`}
+			if err := a.checkUse(cmd, s, idleWithoutLevels(s), session); err != nil {
 				return err
 			}
 			env, closeView := a.env(quiet)

@@ -31,7 +31,8 @@ func (a *App) reportCommand() *cobra.Command {
 		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
 			paths = expand(a.skipOthers(paths))
 			if len(paths) > 1 && out.Wants("hdr-log") {
-				return exit.Errorf(exit.Usage, "--hdr-log holds one run, and %d were named; export each to its own file", len(paths))
+				return exit.Errorf(exit.Usage,
+					"--hdr-log holds one run, and %d were named; export each to its own file", len(paths))
 			}
 			var change func(*store.Saved)
 			if slos != nil || chain > 0 {
@@ -56,8 +57,10 @@ func (a *App) reportCommand() *cobra.Command {
 		}),
 	}
 	judging := scenario.NewFlags("Judging")
-	judging.Var(scenario.List(&slos, results.ParseSLO), "slo", "judge against this `SLO` in place of the saved ones; repeatable")
-	judging.Var(scenario.One(&chain, "", scenario.Whole(1, 20)), "chain", "report the chance that one of `N` calls in a row is slow")
+	judging.Var(scenario.List(&slos, results.ParseSLO), "slo",
+		"judge against this `SLO` in place of the saved ones; repeatable")
+	judging.Var(scenario.One(&chain, "", scenario.Whole(1, 20)), "chain",
+		"report the chance that one of `N` calls in a row is slow")
 	addFlags(cmd, judging, out.Flags(false))
 	return cmd
 }
@@ -109,7 +112,8 @@ func openRuns(ctx context.Context, paths []string, change func(*store.Saved)) ([
 			if change != nil {
 				change(s)
 			}
-			if err = s.Method.CheckSLOs(); err == nil {
+			err = s.Method.CheckSLOs()
+			if err == nil {
 				err = analysis.Recount(s)
 			}
 		}

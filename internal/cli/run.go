@@ -51,7 +51,8 @@ func (a *App) runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run SCENARIO",
 		Short: "Run a scenario: a YAML file, or a built-in one such as chat",
-		Long:  "Run a scenario: a YAML file whose keys are the flags below, or a built-in one.\nFlags override it.\n\n" + scenarios.List(),
+		Long: "Run a scenario: a YAML file whose keys are the flags below, or a built-in one.\n" +
+			"Flags override it.\n\n" + scenarios.List(),
 		Example: `  loadtest run chat --sim
   loadtest run rag --show > mine.yaml
   loadtest run mine.yaml --rate 4/s`,
@@ -141,7 +142,8 @@ func (a *App) env(quiet bool) (env level.Env, closeView func()) {
 	}
 	env.Tell = func(text string) { _, _ = fmt.Fprintln(a.Stderr, human.Line(a.gate.Text(text))) }
 	var size func() (int, int)
-	if f, ok := a.Stderr.(*os.File); ok && term.IsTerminal(int(f.Fd())) && a.Getenv("TERM") != "dumb" && enableEscapes(f) {
+	f, isFile := a.Stderr.(*os.File)
+	if isFile && term.IsTerminal(int(f.Fd())) && a.Getenv("TERM") != "dumb" && enableEscapes(f) {
 		size = func() (int, int) {
 			if columns, rows, err := term.GetSize(int(f.Fd())); err == nil && columns > 0 {
 				return columns, rows

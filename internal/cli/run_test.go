@@ -136,7 +136,8 @@ func TestEveryBuiltInScenarioRuns(t *testing.T) {
 			for _, l := range run.Levels {
 				assert.Greater(r, l.Requests.OK, 20, name)
 			}
-			if l := run.Levels[0]; name == "offline-batch" {
+			l := run.Levels[0]
+			if name == "offline-batch" {
 				assert.InEpsilon(r, 1e6/3600 / *l.Throughput.OutputTokens, l.Cost.Output, 1e-9)
 			}
 		})

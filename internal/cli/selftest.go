@@ -23,8 +23,9 @@ func (a *App) selftestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "selftest",
 		Short: "Measure loadtest's own error, and its highest trustworthy load here",
-		Long:  "Measure loadtest's own error against a reference server on loopback, doubling\nthe rate until the figures can no longer be trusted. It takes about a minute.",
-		Args:  noArgs,
+		Long: "Measure loadtest's own error against a reference server on loopback, doubling\n" +
+			"the rate until the figures can no longer be trusted. It takes about a minute.",
+		Args: noArgs,
 		RunE: a.action(func(cmd *cobra.Command, _ []string) error {
 			env, closeView := a.env(quiet)
 			found, err := selftest.Run(cmd.Context(), s, env, highest)
@@ -43,7 +44,8 @@ func (a *App) selftestCommand() *cobra.Command {
 	}
 	f := scenario.NewFlags("Selftest")
 	f.Var(scenario.One(&highest, "6400/s", scenario.Rate), "max-rate", "try no higher `RATE`")
-	f.VarP(scenario.One(&s.Limit.Duration, "4s", scenario.Duration), "duration", "d", "send for this `TIME` at each rate")
+	f.VarP(scenario.One(&s.Limit.Duration, "4s", scenario.Duration), "duration", "d",
+		"send for this `TIME` at each rate")
 	f.BoolVar(&asJSON, "json", false, "print JSON in place of the table")
 	f.BoolVarP(&quiet, "quiet", "q", false, "show no progress")
 	addFlags(cmd, f)
@@ -55,7 +57,9 @@ func (a *App) referenceCommand() *cobra.Command {
 	script := selftest.Script
 	cmd := &cobra.Command{
 		Use: "reference", Hidden: true, Args: noArgs,
-		RunE: a.action(func(cmd *cobra.Command, _ []string) error { return reference.Main(script, cmd.InOrStdin(), a.Stdout) }),
+		RunE: a.action(func(cmd *cobra.Command, _ []string) error {
+			return reference.Main(script, cmd.InOrStdin(), a.Stdout)
+		}),
 	}
 	cmd.Flags().DurationVar(&script.TTFT, "ttft", script.TTFT, "time to the first token")
 	cmd.Flags().DurationVar(&script.Gap, "gap", script.Gap, "time between tokens")

@@ -21,7 +21,8 @@ func (a *App) serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the simulated server",
-		Long:  "Run the simulated server until interrupted. The defaults shown are those of the\nquick preset. The same settings work in --sim, as in --sim=m1-pro,slots=4.",
+		Long: "Run the simulated server until interrupted. The defaults shown are those of the\n" +
+			"quick preset. The same settings work in --sim, as in --sim=m1-pro,slots=4.",
 		Example: `  loadtest serve --preset m1-pro --slots 4
   loadtest serve --listen 127.0.0.1:0 --error-rate 0.05`,
 		Args: noArgs,
@@ -47,8 +48,10 @@ func (a *App) serveCommand() *cobra.Command {
 		}),
 	}
 	server := scenario.NewFlags("Server")
-	server.StringVar(&address, "listen", "127.0.0.1:8000", "the `ADDRESS` or port to listen on; port 0 picks a free one")
-	server.StringVar(&preset, "preset", sim.DefaultPreset, "start from this `PRESET`: quick, m1-pro, or a file that loadtest fit saved")
+	server.StringVar(&address, "listen", "127.0.0.1:8000",
+		"the `ADDRESS` or port to listen on; port 0 picks a free one")
+	server.StringVar(&preset, "preset", sim.DefaultPreset,
+		"start from this `PRESET`: quick, m1-pro, or a file that loadtest fit saved")
 	addFlags(cmd, server, settings)
 	return cmd
 }

@@ -15,10 +15,12 @@ import (
 // Two paths are a side each. More are grouped by label or, if they all share one, by the folder that holds them.
 func openSides(ctx context.Context, paths []string) (base, next []*store.Saved, err error) {
 	if len(paths) < 2 {
-		return nil, nil, errors.New("name two saved runs, as in loadtest compare results/before results/after, or two servers, with --url A --vs B")
+		return nil, nil, errors.New("name two saved runs, as in loadtest compare results/before results/after, " +
+			"or two servers, with --url A --vs B")
 	}
 	if len(paths) == 2 {
-		if base, err = openRuns(ctx, store.Expand(paths[0]), nil); err == nil {
+		base, err = openRuns(ctx, store.Expand(paths[0]), nil)
+		if err == nil {
 			next, err = openRuns(ctx, store.Expand(paths[1]), nil)
 		}
 		return base, next, err
@@ -34,8 +36,10 @@ func openSides(ctx context.Context, paths []string) (base, next []*store.Saved, 
 	if len(labels) == 1 {
 		key = func(s *store.Saved) string { return filepath.Dir(filepath.Clean(s.Dir)) }
 	}
-	if _, sides := distinct(runs, key); len(sides) != 2 {
-		return nil, nil, fmt.Errorf("these %d runs make two sides only if they have two labels, and they have %d (%s); name fewer, or run each side with its own --label",
+	_, sides := distinct(runs, key)
+	if len(sides) != 2 {
+		return nil, nil, fmt.Errorf("these %d runs make two sides only if they have two labels, "+
+			"and they have %d (%s); name fewer, or run each side with its own --label",
 			len(runs), len(labels), strings.Join(labels, ", "))
 	}
 	for _, run := range runs {

@@ -40,20 +40,26 @@ type sweeping struct {
 func (a *App) newSweeping() *sweeping {
 	s := scenario.New()
 	s.Label, s.Sweep = "sweep", new(scenario.Sweep)
-	w := &sweeping{scenario: s, output: a.output(), by: "rate", budget: 3 * time.Minute, load: s.LoadFlags(), own: scenario.NewFlags("Sweep")}
+	w := &sweeping{
+		scenario: s, output: a.output(), by: "rate", budget: 3 * time.Minute, load: s.LoadFlags(),
+		own: scenario.NewFlags("Sweep"),
+	}
 	w.own.BoolVar(&w.resume, "resume", false, "skip what the same command has already done")
 	w.own.BoolVar(&w.allowLaunch, "allow-launch", false, "let a scenario's file start programs")
 	sweep := s.Sweep.Flags()
-	sweep.Var(scenario.One(&w.budget, "3m", scenario.Duration), "budget", "with SLOs and no load, the `TIME` for each variant's capacity")
-	sweep.Var(scenario.One(&w.by, w.by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` that capacity is in: rate or concurrency")
+	sweep.Var(scenario.One(&w.budget, "3m", scenario.Duration), "budget",
+		"with SLOs and no load, the `TIME` for each variant's capacity")
+	sweep.Var(scenario.One(&w.by, w.by, scenario.Choice("rate", "concurrency")), "by",
+		"`WHAT` that capacity is in: rate or concurrency")
 	requests, trace, server, pacing := s.Flags(), s.TraceFlags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags()
 	w.keys = []*pflag.FlagSet{sweep, w.load, requests, trace, server, pacing, w.output.Flags(true), s.SaveFlags()}
 
+	ofServer := []string{"url", "sim", "model", "api", "extra-body", "ignore-eos", "timeout", "http"}
 	w.variable = scenario.NewFlags("")
 	for _, group := range []*pflag.FlagSet{w.load, requests, trace, server, pacing} {
 		group.VisitAll(func(f *pflag.Flag) {
 			// Variants that were judged by different SLOs could not be ranked.
-			ofRequests := group != server || slices.Contains([]string{"url", "sim", "model", "api", "extra-body", "ignore-eos", "timeout", "http"}, f.Name)
+			ofRequests := group != server || slices.Contains(ofServer, f.Name)
 			if ofRequests && f.Name != "slo" && f.Name != "repeat" {
 				w.variable.AddFlag(f)
 			}
@@ -81,7 +87,8 @@ func (a *App) sweepCommand() *cobra.Command {
       --launch "llama-server -m q4.gguf -np {slots} --port {port}"
   loadtest sweep --url 127.0.0.1:8000 --vary prompt-tokens=128,1024 -c 1,8,32`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 1 && cmd.Flags().Changed("launch") { // the words may be the rest of a secret, so they are not shown
+			// The words may be the rest of a secret, so they are not shown.
+			if len(args) > 1 && cmd.Flags().Changed("launch") {
 				return errors.New(`there are stray words; put the value of --launch in quotes`)
 			}
 			return noArgs(cmd, args[min(1, len(args)):])
@@ -113,7 +120,8 @@ func (w *sweeping) fill(file *scenario.File, varied []scenario.Setting) error {
 			var names []string
 			w.variable.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
 			nearest, _ := human.Nearest(s.Name, names)
-			return fmt.Errorf("--vary: %q is neither a placeholder in --launch nor a request or load flag; put {%[1]s} in --launch, or did you mean %s?", s.Name, nearest)
+			return fmt.Errorf("--vary: %q is neither a placeholder in --launch nor a request or load flag; "+
+				"put {%[1]s} in --launch, or did you mean %s?", s.Name, nearest)
 		} else if flag.Changed {
 			return fmt.Errorf("--%s is both given and varied; leave out one", flag.Name)
 		}
@@ -133,10 +141,12 @@ func (w *sweeping) fill(file *scenario.File, varied []scenario.Setting) error {
 	hasLoad := s.Open() || s.Concurrency != nil
 	s.Searching = s.HasSLOs() && !hasLoad
 	if err == nil && searching && !s.Searching {
-		return errors.New(`--by ranks by capacity, which takes an SLO and no load; add one, as in --slo "ttft<1s@p95", and leave out --rate and --concurrency`)
+		return errors.New(`--by ranks by capacity, which takes an SLO and no load; ` +
+			`add one, as in --slo "ttft<1s@p95", and leave out --rate and --concurrency`)
 	}
 	if s.Searching && s.Limit != (scenario.Limit{}) {
-		return errors.New("with SLOs and no load, a sweep searches for capacity, so --duration and --requests do not apply; add --concurrency or --rate, or set --budget")
+		return errors.New("with SLOs and no load, a sweep searches for capacity, " +
+			"so --duration and --requests do not apply; add --concurrency or --rate, or set --budget")
 	}
 	return err
 }
@@ -175,12 +185,18 @@ func (a *App) sweepJob(w *sweeping, names []string) (*pipeline.SweepJob, error) 
 		}
 	}
 	sweep := w.scenario.Sweep
-	launches := sweep.Launch != "" || slices.ContainsFunc(sweep.Listed, func(v scenario.Variant) bool { return v.Launch != "" })
+	hasLaunch := func(v scenario.Variant) bool { return v.Launch != "" }
+	launches := sweep.Launch != "" || slices.ContainsFunc(sweep.Listed, hasLaunch)
 	if launches && !ownLaunch && !w.allowLaunch && !w.output.DryRun {
-		return nil, fmt.Errorf("%s would start a program; read its launch, or see it with --dry-run, and then add --allow-launch", file.Name)
+		return nil, fmt.Errorf(
+			"%s would start a program; read its launch, or see it with --dry-run, and then add --allow-launch",
+			file.Name)
 	}
 
-	job := &pipeline.SweepJob{Job: pipeline.Job{Scenario: w.scenario, Output: w.output}, Sweep: sweep, ID: id, Resume: w.resume, Budget: w.budget}
+	job := &pipeline.SweepJob{
+		Job: pipeline.Job{Scenario: w.scenario, Output: w.output}, Sweep: sweep, ID: id, Resume: w.resume,
+		Budget: w.budget,
+	}
 	var unused [][]scenario.Unused
 	job.Variant = func(varied []scenario.Setting) (*scenario.Scenario, error) {
 		own := a.newSweeping()
@@ -190,7 +206,8 @@ func (a *App) sweepJob(w *sweeping, names []string) (*pipeline.SweepJob, error) 
 		if err := own.fill(file, varied); err != nil {
 			return nil, err
 		}
-		unused = append(unused, own.scenario.Unused(together(own.keys...), a.Getenv, own.idle(w.scenario, launches)...))
+		idle := own.idle(w.scenario, launches)
+		unused = append(unused, own.scenario.Unused(together(own.keys...), a.Getenv, idle...))
 		return own.scenario, nil
 	}
 	job.Check = func() error { return a.refuseUnused(w.scenario, unused...) }

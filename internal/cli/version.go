@@ -15,7 +15,8 @@ func (a *App) versionCommand() *cobra.Command {
 		Short: "Print the version",
 		Args:  noArgs,
 		RunE: a.action(func(*cobra.Command, []string) error {
-			_, err := fmt.Fprintf(a.Stdout, "loadtest %s %s %s/%s\n", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintf(a.Stdout, "loadtest %s %s %s/%s\n",
+				version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			return err
 		}),
 	}

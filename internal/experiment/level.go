@@ -38,7 +38,8 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (level.Outcome, error) {
 	p.Index, p.Requests, e.latest = len(e.Run.Levels), source, source
 
 	counter := &counter{Experiment: e, plan: p}
-	outcome, err := e.Backend.Run(ctx, p.Plan, level.Observer{Begin: counter.begin, Record: counter.add, Tick: counter.tick})
+	observer := level.Observer{Begin: counter.begin, Record: counter.add, Tick: counter.tick}
+	outcome, err := e.Backend.Run(ctx, p.Plan, observer)
 	l := outcome.Level
 	if l == nil {
 		return outcome, err
@@ -54,7 +55,8 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (level.Outcome, error) {
 	e.analyser.Conclude(counter.tally)
 	l.Ranges = rangesOf(l, outcome.Uncertainty)
 	e.writer.Checkpoint(e.Run)
-	if e2e := l.E2E.P50; e2e != nil {
+	e2e := l.E2E.P50
+	if e2e != nil {
 		e.Typical = time.Duration(*e2e * float64(time.Millisecond))
 	}
 	return outcome, err
@@ -113,7 +115,8 @@ func rangesOf(l *results.Level, uncertainty map[results.Figure]results.Range) ma
 	}
 	ranges := map[results.Figure]results.Range{}
 	for figure, factors := range uncertainty {
-		if value := figure.Of(l); value != nil {
+		value := figure.Of(l)
+		if value != nil {
 			ranges[figure] = factors.Around(*value)
 		}
 	}

@@ -97,7 +97,8 @@ func TestACapacityRestsOnTheLeastTimeUnlessTheBudgetIsShorter(t *testing.T) {
 		assert.GreaterOrEqual(r, run.Levels[*c.LowLevel].Duration, 30.0)
 		assert.True(r, *c.Low <= *c.Rate && *c.Rate < *c.High)
 		for _, trial := range c.Trials {
-			if l := run.Levels[trial.Level]; trial.Verdict == results.TrialMet {
+			l := run.Levels[trial.Level]
+			if trial.Verdict == results.TrialMet {
 				assert.InEpsilon(r, float64(l.Requests.Sent)/l.Duration, *trial.Rate, 0.05,
 					"credited with what arrived")
 			}

@@ -86,7 +86,8 @@ func (a *Arrivals) Take(offset time.Duration) (Arrival, bool) {
 		Item: item, Offset: offset, Seq: a.requests, Number: a.number, NumberInClass: a.numberInClass[item.ClassIndex],
 		class: &a.classes[item.ClassIndex], level: a.plan.Index, stage: a.plan.stageAt(offset), whole: true,
 	}
-	if left := a.plan.Limit.Requests - a.requests; a.plan.Limit.Requests > 0 && left < len(item.Turns) {
+	left := a.plan.Limit.Requests - a.requests
+	if a.plan.Limit.Requests > 0 && left < len(item.Turns) {
 		arrival.Turns, arrival.whole = item.Turns[:left], false
 	}
 	a.requests += len(arrival.Turns)

@@ -104,7 +104,8 @@ func (s *Spec) fileWarnings() (warnings []results.Warning) {
 	for _, file := range s.Workload.Files {
 		for _, n := range file.Notices {
 			message := s.Gate.Text(human.Line(n.Message))
-			if i := slices.IndexFunc(warnings, func(w results.Warning) bool { return w.Code == n.Code }); i < 0 {
+			i := slices.IndexFunc(warnings, func(w results.Warning) bool { return w.Code == n.Code })
+			if i < 0 {
 				warnings = append(warnings, results.Warning{Code: n.Code, Message: message})
 			} else if !strings.Contains(warnings[i].Message, message) {
 				warnings[i].Message += " " + message

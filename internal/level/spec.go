@@ -92,7 +92,8 @@ func (s *Spec) setClasses() error {
 func (s *Spec) apiAt(where scenario.Endpoint) client.API {
 	api := where.API
 	for _, address := range where.URLs {
-		if simulated := address == "" && s.Scenario.Sim != ""; api == "" && !simulated {
+		simulated := address == "" && s.Scenario.Sim != ""
+		if api == "" && !simulated {
 			_, api = target.Peek(address, s.Getenv)
 		}
 	}

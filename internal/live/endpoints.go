@@ -100,7 +100,8 @@ func (b *Backend) endpointFor(where scenario.Endpoint, o target.Options) (*endpo
 		keyEnv: o.KeyEnv, headers: strings.Join(o.Headers, "\n"), namedBy: o.NamedBy,
 		api: where.API, timeout: where.Timeout, noStream: o.NoStream,
 	}
-	if i := slices.IndexFunc(b.endpoints, func(end *endpoint) bool { return end.endpointKey == key }); i >= 0 {
+	i := slices.IndexFunc(b.endpoints, func(end *endpoint) bool { return end.endpointKey == key })
+	if i >= 0 {
 		return b.endpoints[i], nil
 	}
 	t, err := target.New(o, b.Getenv, b.Dial)

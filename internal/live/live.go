@@ -71,7 +71,8 @@ func (b *Backend) open(ctx context.Context) error {
 		return err
 	}
 	b.origin = time.Now()
-	if start := b.Scenario.StartAt; !start.IsZero() {
+	start := b.Scenario.StartAt
+	if !start.IsZero() {
 		b.origin = b.origin.Add(start.Sub(b.origin)) // from here on only the monotonic clock is read
 	}
 	if err := b.makeRunner(); err != nil {
@@ -89,7 +90,8 @@ func (b *Backend) checkOpenFiles() error {
 		need *= 2 // both ends are in this process
 	}
 	need += spareFiles
-	if limit := runner.OpenFileLimit(); !b.Scenario.Open() && need > limit {
+	limit := runner.OpenFileLimit()
+	if !b.Scenario.Open() && need > limit {
 		return fmt.Errorf("this client may open only %d files, and that concurrency needs about %d; "+
 			"raise the limit with ulimit -n %[2]d", limit, need)
 	}

@@ -72,9 +72,11 @@ func (b *Backend) fitClasses() error {
 		first := endpoints[0].server
 		fitted := workload.Server{Scale: first.Scale, Context: first.Context, API: first.Options.API, CacheSalt: true}
 		for _, end := range endpoints {
-			if api := end.server.Options.API; api != fitted.API {
+			api := end.server.Options.API
+			if api != fitted.API {
 				return exit.Errorf(exit.Usage,
-					"the servers of --urls default to different APIs (%s and %s); choose one with --api", fitted.API, api)
+					"the servers of --urls default to different APIs (%s and %s); choose one with --api",
+					fitted.API, api)
 			}
 			fitted.CacheSalt = fitted.CacheSalt && end.server.Kind == preflight.VLLM
 		}

@@ -15,7 +15,8 @@ func (b *Backend) describeServers() {
 	m.StartedAt = cmp.Or(b.Scenario.StartAt, b.origin.UTC())
 	m.IgnoreEOS = options.IgnoreEOS && (!options.OnlyFreeText || !client.Structured(options.ExtraBody))
 	m.Calibrated = b.Server.Scale.Calibrated
-	if given := b.Scenario.MetricsURLs; len(given) > 0 && given[0] != "off" && b.gpus.URLs == nil {
+	given := b.Scenario.MetricsURLs
+	if len(given) > 0 && given[0] != "off" && b.gpus.URLs == nil {
 		m.MetricsURL = b.Gate.URL(given[0])
 	}
 

@@ -104,7 +104,8 @@ func TestEachEnginesMetricsAreFound(t *testing.T) {
 			mock.Page("num_requests_running 8\nnum_requests_waiting 4\ngpu_cache_usage_perc 0.5\n")},
 		"Dynamo": {"/metrics", mock.Page("dynamo_frontend_inflight_requests 12\ndynamo_frontend_queued_requests 4\n")},
 		"bad answers among the good": {"/metrics", func() (int, string) {
-			if status := map[int64]int{1: 500, 3: 500, 4: 404}[asked.Add(1)]; status != 0 {
+			status := map[int64]int{1: 500, 3: 500, 4: 404}[asked.Add(1)]
+			if status != 0 {
 				return status, "not now"
 			}
 			return mock.Page("vllm:num_requests_running 8\nvllm:num_requests_waiting 4\n")()

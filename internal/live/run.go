@@ -100,7 +100,8 @@ func (b *Backend) watchServers(ctx context.Context, l *results.Level) (stop func
 // withDeadline keeps the time that is shown as left within a budget.
 func withDeadline(ctx context.Context, observer level.Observer) level.Observer {
 	deadline, limited := ctx.Deadline()
-	if tick := observer.Tick; limited && tick != nil {
+	tick := observer.Tick
+	if limited && tick != nil {
 		observer.Tick = func(p results.Progress) {
 			p.Left = min(p.Left, max(0, time.Until(deadline)))
 			tick(p)

@@ -24,13 +24,15 @@ const (
 func (b *Backend) warmUpInTime(ctx context.Context, load results.Load) (typical time.Duration, err error) {
 	start := b.origin
 	announce := func() {
-		if left := time.Until(start); left > 0 {
+		left := time.Until(start)
+		if left > 0 {
 			at := b.Scenario.StartAt.Format(time.RFC3339)
 			b.Say(fmt.Sprintf("starting at %s, in %v", at, left.Round(time.Second)))
 		}
 	}
 	askedFor := cmp.Or(b.Scenario.WarmUp, &scenario.Limit{}).Duration
-	if warmFrom := start.Add(-warmLead - askedFor); time.Until(warmFrom) > 0 {
+	warmFrom := start.Add(-warmLead - askedFor)
+	if time.Until(warmFrom) > 0 {
 		announce()
 		clock.SleepUntil(ctx, warmFrom)
 	}

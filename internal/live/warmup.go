@@ -161,7 +161,8 @@ func (w *briefWarmUp) send(ctx context.Context, end *endpoint, request client.Re
 // noteLoneRequest keeps how quick the server is with nothing else to do. The run's replies will have so many tokens.
 func (w *briefWarmUp) noteLoneRequest(rec *stats.Record, tokens int) {
 	m := w.Method
-	if load := rec.Server.Load.Ms(); m.WarmLoad == nil || load < *m.WarmLoad {
+	load := rec.Server.Load.Ms()
+	if m.WarmLoad == nil || load < *m.WarmLoad {
 		m.WarmLoad = &load
 	}
 	if itl, ok := rec.ITL(); ok {

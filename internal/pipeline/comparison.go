@@ -22,7 +22,10 @@ type ComparisonOutput struct {
 }
 
 func (o ComparisonOutput) page(write func(io.Writer) error) *export {
-	return &export{flag: "html", example: "compare.html", path: o.HTML, write: func(w io.Writer, _ []*store.Saved) error { return write(w) }}
+	return &export{
+		flag: "html", example: "compare.html", path: o.HTML,
+		write: func(w io.Writer, _ []*store.Saved) error { return write(w) },
+	}
 }
 
 // Check finds, before any load, what would keep the comparison from being written.

@@ -32,16 +32,28 @@ type export struct {
 
 func (o *Output) allExports() []*export {
 	return []*export{
-		{flag: "html", example: "report.html", usage: "write the page of charts to `FILE`; several runs overlay", write: o.writeHTML},
-		{flag: "junit", example: "slos.xml", usage: "write the SLOs to `FILE` as JUnit XML", write: func(w io.Writer, saved []*store.Saved) error {
-			return exports.JUnit(w, Documents(saved)...)
-		}},
-		{flag: "requests-csv", example: "requests.csv", usage: "write a row per request to `FILE`", records: true, write: func(w io.Writer, saved []*store.Saved) error {
-			return exports.RequestsCSV(w, saved...)
-		}},
-		{flag: "hdr-log", example: "run.hlog", usage: "write HdrHistogram's interval log to `FILE`", records: true, write: func(w io.Writer, saved []*store.Saved) error {
-			return exports.HDRLog(w, saved[0])
-		}},
+		{
+			flag: "html", example: "report.html", usage: "write the page of charts to `FILE`; several runs overlay",
+			write: o.writeHTML,
+		},
+		{
+			flag: "junit", example: "slos.xml", usage: "write the SLOs to `FILE` as JUnit XML",
+			write: func(w io.Writer, saved []*store.Saved) error {
+				return exports.JUnit(w, Documents(saved)...)
+			},
+		},
+		{
+			flag: "requests-csv", example: "requests.csv", usage: "write a row per request to `FILE`",
+			records: true, write: func(w io.Writer, saved []*store.Saved) error {
+				return exports.RequestsCSV(w, saved...)
+			},
+		},
+		{
+			flag: "hdr-log", example: "run.hlog", usage: "write HdrHistogram's interval log to `FILE`",
+			records: true, write: func(w io.Writer, saved []*store.Saved) error {
+				return exports.HDRLog(w, saved[0])
+			},
+		},
 	}
 }
 
@@ -71,7 +83,8 @@ func (o *Output) sketchesOf(saved []*store.Saved) (sketches []*sketch.Run, err e
 	}
 	sketches = make([]*sketch.Run, len(saved))
 	for i, s := range saved {
-		if sketches[i], err = sketch.Read(s); err != nil {
+		sketches[i], err = sketch.Read(s)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -83,7 +96,8 @@ func (o *Output) checkSVG() error {
 		return nil
 	}
 	if strings.HasPrefix(o.svg, "-") || strings.EqualFold(filepath.Ext(o.svg), ".svg") {
-		return exit.Errorf(exit.Usage, "--svg %q: each chart gets a file of its own; name a folder, as in --svg charts", o.svg)
+		return exit.Errorf(exit.Usage, "--svg %q: each chart gets a file of its own; name a folder, as in --svg charts",
+			o.svg)
 	}
 	err := disk.MakeDir(o.svg)
 	if failure, failed := errors.AsType[*disk.WriteError](err); failed {

@@ -59,8 +59,10 @@ func (o *Output) Flags(live bool) *pflag.FlagSet {
 	f.BoolVar(&o.NoFail, "no-fail", false, "exit 0 even if an SLO is missed, or its verdict is undecided")
 	if live {
 		f.BoolVarP(&o.Quiet, "quiet", "q", false, "show no progress")
-		f.StringVar(&o.listen, "prometheus-listen", "", "serve the live figures to Prometheus at this `ADDRESS` or port")
-		f.BoolVar(&o.DryRun, "dry-run", false, "print the first requests and what was understood of any file, and contact no server")
+		f.StringVar(&o.listen, "prometheus-listen", "",
+			"serve the live figures to Prometheus at this `ADDRESS` or port")
+		f.BoolVar(&o.DryRun, "dry-run", false,
+			"print the first requests and what was understood of any file, and contact no server")
 	}
 	return f
 }
@@ -97,8 +99,10 @@ func (o *Output) PrintsTable() bool { return o.markdown || o.printing() == nil }
 
 // Check finds, before any load, what would keep the results from being written.
 func (o *Output) Check(label string) error {
-	if flags := o.printing(); len(flags) > 1 {
-		return exit.Errorf(exit.Usage, "%s and %s would both print; choose one, and get the other from loadtest report", flags[0], flags[1])
+	flags := o.printing()
+	if len(flags) > 1 {
+		return exit.Errorf(exit.Usage, "%s and %s would both print; choose one, and get the other from loadtest report",
+			flags[0], flags[1])
 	}
 	if o.csv == csvByLabel {
 		o.csv = filepath.Join("results", store.FileName(label)+".csv")
@@ -123,7 +127,8 @@ func (o *Output) checkCSV() error {
 	}
 	err := store.ReserveFile("csv", o.csv, "levels.csv", "")
 	// To add to a file that is there, its folder need not be writable.
-	if _, missing := os.Stat(o.csv); missing == nil && exit.Code(err) != exit.Usage {
+	_, missing := os.Stat(o.csv)
+	if missing == nil && exit.Code(err) != exit.Usage {
 		err = exports.CheckCSV(o.csv)
 	}
 	if errors.Is(err, exports.ErrForeignCSV) {

@@ -109,8 +109,9 @@ func TestAnOutputNeverReplacesAnInput(t *testing.T) {
 		r.Serve(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { r.Error("it asked", req.URL) }))
 		for name, text := range map[string]string{
 			"d.csv": "prompt\nhello there\n", "other.csv": "prompt\nhello again\n", "s.yaml": "concurrency: 1\n",
-			"trace.csv": "timestamp_ms,prompt_tokens,output_tokens\n0,5,5\n1,5,5\n", "schema.json": `{"type": "object"}`,
-			"tools.json": `[{"name": "search"}]`, "body.json": `{"top_p": 1}`,
+			"trace.csv":   "timestamp_ms,prompt_tokens,output_tokens\n0,5,5\n1,5,5\n",
+			"schema.json": `{"type": "object"}`,
+			"tools.json":  `[{"name": "search"}]`, "body.json": `{"top_p": 1}`,
 			"named.yaml": "dataset: d.csv\n", "server.sh": "exit\n",
 		} {
 			r.Write(name, text)

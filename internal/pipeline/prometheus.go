@@ -26,7 +26,9 @@ func (o *Output) servePrometheus() (stop func(), err error) {
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, exit.Errorf(exit.Usage, "--prometheus-listen: cannot listen on %q (%w); try 127.0.0.1:9464, or :9464 for every interface", o.listen, err)
+		return nil, exit.Errorf(exit.Usage,
+			"--prometheus-listen: cannot listen on %q (%w); try 127.0.0.1:9464, or :9464 for every interface",
+			o.listen, err)
 	}
 	o.exporter = exports.NewPrometheus()
 	routes := http.NewServeMux()

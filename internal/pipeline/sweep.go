@@ -151,7 +151,8 @@ func (j *SweepJob) finished(v *results.Variant, round int) *store.Saved {
 	return nil
 }
 
-// turns lists what is left to do. Every other round goes backwards, so that a machine that slows with time favours none.
+// turns lists what is left to do.
+// Every other round goes backwards, so that a machine that slows with time favours none.
 func (j *SweepJob) turns() (turns []turn) {
 	order := slices.Clone(j.variants)
 	for round := 1; round <= max(1, j.Scenario.Repeat); round++ {
@@ -198,7 +199,8 @@ func (j *SweepJob) conclude() error {
 	runs := make([][]*results.Run, len(j.doc.Variants))
 	for i, v := range j.doc.Variants {
 		for round := 1; round <= max(1, j.Scenario.Repeat); round++ {
-			if saved := j.finished(&v, round); saved != nil && v.Outcome == results.VariantOK {
+			saved := j.finished(&v, round)
+			if saved != nil && v.Outcome == results.VariantOK {
 				all, runs[i] = append(all, saved), append(runs[i], saved.Run)
 			}
 		}
@@ -209,8 +211,10 @@ func (j *SweepJob) conclude() error {
 	errs := []error{j.save()}
 	if all != nil {
 		var err error
-		if out.sketches, err = out.sketchesOf(all); err == nil {
-			err = disk.Replace(filepath.Join(j.dir, store.PageFile), func(w io.Writer) error { return out.writeHTML(w, all) })
+		out.sketches, err = out.sketchesOf(all)
+		if err == nil {
+			page := filepath.Join(j.dir, store.PageFile)
+			err = disk.Replace(page, func(w io.Writer) error { return out.writeHTML(w, all) })
 		}
 		errs = append(append(errs, err), out.export(all)...)
 	}

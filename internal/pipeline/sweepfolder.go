@@ -24,14 +24,16 @@ import (
 
 // chooseDir leaves j.dir empty if the sweep is to get a new folder.
 func (j *SweepJob) chooseDir() {
-	if j.dir = j.Scenario.Out; j.dir != "" || !j.Resume {
+	j.dir = j.Scenario.Out
+	if j.dir != "" || !j.Resume {
 		return
 	}
 	entries, _ := os.ReadDir("results") // without any, the sweep starts afresh
 	var newest time.Time
 	for _, entry := range entries {
 		dir := filepath.Join("results", entry.Name())
-		if earlier, err := store.ReadSweep(dir); err == nil && earlier.ID == j.ID && earlier.StartedAt.After(newest) {
+		earlier, err := store.ReadSweep(dir)
+		if err == nil && earlier.ID == j.ID && earlier.StartedAt.After(newest) {
 			j.dir, newest = dir, earlier.StartedAt
 		}
 	}
@@ -51,7 +53,8 @@ func (j *SweepJob) claim(ctx context.Context) (folder *disk.Folder, err error) {
 		return nil, sweepUnsaved(err)
 	}
 	j.dir = folder.Path
-	if err = j.resume(ctx); err == nil {
+	err = j.resume(ctx)
+	if err == nil {
 		err = j.save()
 	}
 	if err != nil {
@@ -86,7 +89,8 @@ func (j *SweepJob) resume(ctx context.Context) error {
 		err = fmt.Errorf("%q holds a sweep with other settings, whose runs would not compare; "+
 			"repeat its command, which is in %s, or give --out a new folder", j.dir, store.SweepFile)
 	default:
-		if err = j.takeOver(earlier.Variants); err == nil {
+		err = j.takeOver(earlier.Variants)
+		if err == nil {
 			err = j.checkSameWork(ctx)
 		}
 	}
@@ -106,9 +110,11 @@ func (j *SweepJob) checkSameWork(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if differences := judge.DifferencesFromPlan(done.Run, &today.Method); differences != nil {
-			return fmt.Errorf("the earlier run of %s and this one would differ in %s, and could not be ranked together; "+
-				"restore what changed, or leave out --resume", v.Name, strings.Join(differences, ", "))
+		differences := judge.DifferencesFromPlan(done.Run, &today.Method)
+		if differences != nil {
+			return fmt.Errorf(
+				"the earlier run of %s and this one would differ in %s, and could not be ranked together; "+
+					"restore what changed, or leave out --resume", v.Name, strings.Join(differences, ", "))
 		}
 	}
 	return nil
@@ -129,7 +135,8 @@ func (j *SweepJob) takeOver(earlier []results.Variant) error {
 		}
 		// Variants whose values are hidden share a name, but not a folder.
 		same := func(v *variant) bool { return v.Name == e.Name && (e.Run == "" || v.folder == folder) }
-		if i := slices.IndexFunc(unmatched, same); i >= 0 {
+		i := slices.IndexFunc(unmatched, same)
+		if i >= 0 {
 			if diskFull.MatchString(e.Error + strings.Join(e.LogTail, " ")) {
 				e.Outcome, e.Error, e.LogTail = results.VariantPending, "", nil
 			}

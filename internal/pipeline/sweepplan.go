@@ -73,7 +73,8 @@ func (j *SweepJob) expectedTime(turns []turn) string {
 func (j *SweepJob) plan(turns []turn, full bool) string {
 	first := j.variants[0]
 	each := "searches for its capacity"
-	if s := first.scenario; !s.Searching {
+	s := first.scenario
+	if !s.Searching {
 		var loads []string
 		for _, load := range s.Loads() {
 			loads = append(loads, load.String())
@@ -88,14 +89,16 @@ func (j *SweepJob) plan(turns []turn, full bool) string {
 	if rounds > 1 {
 		text += fmt.Sprintf(", %d times over", rounds)
 	}
-	if done := rounds*len(j.variants) - len(turns); done > 0 {
+	done := rounds*len(j.variants) - len(turns)
+	if done > 0 {
 		text += fmt.Sprintf(" (%s done before)", human.Counted(done, "run"))
 	}
 	text += ". Each " + each + ". " + j.expectedTime(turns)
 	if first.command != nil {
 		text += ", plus each server's start"
 	}
-	if text += "."; !full {
+	text += "."
+	if !full {
 		return text
 	}
 	for _, v := range j.variants {

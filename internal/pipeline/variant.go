@@ -39,9 +39,13 @@ const portPlaceholder = "{" + launch.Port + "}"
 
 // newVariant sorts the settings into placeholders and flags, and checks all that can be checked before a server starts.
 func (j *SweepJob) newVariant(from scenario.Variant) (*variant, error) {
-	v := &variant{Variant: &results.Variant{Values: map[string]string{}, Outcome: results.VariantPending, CostPerHour: from.CostPerHour}, values: map[string]string{}}
+	v := &variant{values: map[string]string{}}
+	v.Variant = &results.Variant{
+		Values: map[string]string{}, Outcome: results.VariantPending, CostPerHour: from.CostPerHour,
+	}
 	var placeholders []string
-	if text := cmp.Or(from.Launch, j.Sweep.Launch); text != "" {
+	text := cmp.Or(from.Launch, j.Sweep.Launch)
+	if text != "" {
 		command, err := launch.Parse(text)
 		if err != nil {
 			return nil, fmt.Errorf("--launch: %w", err)
@@ -51,7 +55,8 @@ func (j *SweepJob) newVariant(from scenario.Variant) (*variant, error) {
 	var flags []scenario.Setting
 	for _, s := range from.Settings {
 		if s.Name == launch.Port {
-			return nil, errors.New("{port} is a free port that we choose, and cannot be varied; give the placeholder another name")
+			return nil, errors.New(
+				"{port} is a free port that we choose, and cannot be varied; give the placeholder another name")
 		} else if slices.Contains(placeholders, s.Name) {
 			v.values[s.Name] = s.Value
 		} else {
@@ -60,11 +65,14 @@ func (j *SweepJob) newVariant(from scenario.Variant) (*variant, error) {
 	}
 	for _, name := range placeholders {
 		if _, ok := v.values[name]; !ok && name != launch.Port {
-			return nil, fmt.Errorf("--launch has {%s}, and nothing gives it a value; add --vary %[1]s=A,B. No shell expands ${%[1]s}", name)
+			return nil, fmt.Errorf(
+				"--launch has {%s}, and nothing gives it a value; add --vary %[1]s=A,B. No shell expands ${%[1]s}",
+				name)
 		}
 	}
 	var err error
-	if v.scenario, err = j.Variant(flags); err != nil {
+	v.scenario, err = j.Variant(flags)
+	if err != nil {
 		return nil, err
 	}
 	v.scenario.Conceal(j.Env.Gate, j.Env.Getenv)
@@ -151,9 +159,11 @@ func (v *variant) checkAddress(hasPort bool) error {
 	case inURL && !hasPort:
 		return errors.New("--url has {port}, which only --launch can give a value; put {port} in its command too")
 	case v.command != nil && !hasPort && s.Target.URL == "":
-		return errors.New("--launch does not say where its server listens; put {port} in it, or name its address with --url")
+		return errors.New(
+			"--launch does not say where its server listens; put {port} in it, or name its address with --url")
 	case hasPort && s.Target.URL != "" && !inURL:
-		return errors.New("--launch listens on {port}, and --url is somewhere else; leave out --url, or write it like http://127.0.0.1:{port}/v1")
+		return errors.New("--launch listens on {port}, and --url is somewhere else; " +
+			"leave out --url, or write it like http://127.0.0.1:{port}/v1")
 	case hasPort && !inURL:
 		s.Target.URL = "http://127.0.0.1:" + portPlaceholder
 	}
@@ -179,7 +189,8 @@ func (j *SweepJob) start(ctx context.Context, v *variant, s *scenario.Scenario, 
 	}
 	defer t.Close()
 	if !strings.Contains(v.scenario.Target.URL, portPlaceholder) && preflight.Answers(ctx, t) {
-		return nil, exit.Errorf(exit.Usage, "a server already answers at %s, and would be measured in place of ours; end it, or use {port}", t)
+		return nil, exit.Errorf(exit.Usage,
+			"a server already answers at %s, and would be measured in place of ours; end it, or use {port}", t)
 	}
 	command := v.filled(port)
 	v.Launch, v.Log = human.Command(j.Env.Gate.Words(command.Words())), filepath.Join(s.Out, "server.log")
@@ -198,13 +209,15 @@ func (j *SweepJob) start(ctx context.Context, v *variant, s *scenario.Scenario, 
 	return server, server.Await(ctx, j.Sweep.LaunchTimeout, ready)
 }
 
-var outOfMemory = regexp.MustCompile(`(?i)out of memory|OutOfMemory|failed to allocate|cannot allocate|bad_alloc|signal: killed`)
+var outOfMemory = regexp.MustCompile(
+	`(?i)out of memory|OutOfMemory|failed to allocate|cannot allocate|bad_alloc|signal: killed`)
 
 // run makes one run of a variant, and notes its outcome. An error ends the whole sweep.
 func (j *SweepJob) run(ctx context.Context, v *variant, round int) (err error) {
 	var port string
 	if v.command != nil {
-		if port, err = launch.FreePort(); err != nil {
+		port, err = launch.FreePort()
+		if err != nil {
 			return err
 		}
 	}
@@ -236,7 +249,8 @@ func (j *SweepJob) run(ctx context.Context, v *variant, round int) (err error) {
 	if server != nil {
 		// A server that has just dropped its connections needs a moment to be gone.
 		var patience time.Duration
-		if failure == results.VariantFailed && (err != nil || slices.ContainsFunc(saved.Levels, func(l *results.Level) bool { return l.Requests.Failed > 0 })) {
+		hasFailures := func(l *results.Level) bool { return l.Requests.Failed > 0 }
+		if failure == results.VariantFailed && (err != nil || slices.ContainsFunc(saved.Levels, hasFailures)) {
 			patience = time.Second
 		}
 		if how, ended := server.Ended(patience); ended && failure == results.VariantFailed && ctx.Err() == nil {

@@ -58,11 +58,14 @@ func ClaimVersus(s *scenario.Scenario) (*disk.Folder, error) {
 	switch {
 	case err != nil:
 	case s.Stages != nil:
-		err = errors.New("stages cannot be cut into blocks; run each server with --repeat 5, and compare the saved runs")
+		err = errors.New(
+			"stages cannot be cut into blocks; run each server with --repeat 5, and compare the saved runs")
 	case !slices.ContainsFunc(s.Classes(), func(c scenario.Class) bool { return c.Endpoint.URLs == nil }):
-		err = errors.New("every class names its own url, so --vs would change nothing; leave it out of those that are to be compared")
+		err = errors.New("every class names its own url, so --vs would change nothing; " +
+			"leave it out of those that are to be compared")
 	case s.Repeat > 1 || s.Settle:
-		err = errors.New("--vs has its own blocks; leave out --repeat and --settle, and raise --duration for a surer answer")
+		err = errors.New(
+			"--vs has its own blocks; leave out --repeat and --settle, and raise --duration for a surer answer")
 	case s.Limit.Requests == 1:
 		err = errors.New("--requests is each side's total, and too small to cut into blocks; try 200")
 	}

@@ -3,6 +3,7 @@ package capacity
 import (
 	"cmp"
 	"math"
+	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
 )
@@ -47,10 +48,12 @@ func (s *search) conclude() {
 		arrivals = s.estimate()
 		r.Rate = &arrivals
 		// A short trial's own rate is noisy, so tokens are scaled from those of an arrival.
-		r.OutputTokens = new(arrivals * s.conversation.Turns * float64(l.Tokens.Output) / float64(max(1, l.Requests.OK)))
+		r.OutputTokens = new(arrivals * s.conversation.Turns * float64(l.Tokens.Output) / float64(max(1,
+			l.Requests.OK)))
 	}
 	r.RequestRate = new(arrivals * s.conversation.Turns)
-	if t := l.Throughput; t.Inputs != nil {
+	t := l.Throughput
+	if t.Inputs != nil {
 		r.Inputs = new(*r.RequestRate * *t.Inputs / *t.Requests)
 	}
 	if conversations {
@@ -72,13 +75,15 @@ func (s *search) estimate() float64 {
 	if s.high == nil || boundary == 0 {
 		return low
 	}
-	highest := low + 0.85*(s.high.load-low)
+	const mostOfBracket = 0.85
+	highest := low + mostOfBracket*(s.high.load-low)
 	return min(max(boundary, low), highest)
 }
 
 // timeNeeded guesses the seconds that the rest of the search would take.
 func (s *search) timeNeeded() float64 {
-	rate, trials := s.result.PeakRate*0.7, 5.0
+	const trialsWithoutBracket = 5.0
+	rate, trials := s.result.PeakRate*usualShareOfPeak, trialsWithoutBracket
 	if len(s.points) > 0 && !s.ByUsers {
 		rate = s.points[len(s.points)-1].load * s.conversation.Turns
 	}
@@ -86,7 +91,8 @@ func (s *search) timeNeeded() float64 {
 		trials = 1 + max(0, math.Log2(math.Log(s.high.load/s.low.load)/math.Log(ratePrecision)))
 	}
 	// A request that has not ended yet took at least the time so far.
-	e2e := max(s.loneE2E, 1e-3)
-	each := float64(s.trialRequests)/cmp.Or(rate, 1/e2e) + 10*e2e + s.conversation.RampUp(e2e)
+	e2e := max(s.loneE2E, time.Millisecond.Seconds())
+	const fillAndDrain = 10 // lone requests' times
+	each := float64(s.trialRequests)/cmp.Or(rate, 1/e2e) + fillAndDrain*e2e + s.conversation.RampUp(e2e)
 	return math.Ceil(trials*each + s.Method.LeastTime().Seconds())
 }

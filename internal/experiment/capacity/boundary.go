@@ -18,8 +18,7 @@ func (s *search) boundary() float64 {
 	type pool struct{ logLoad, excess, weight float64 }
 	var pools []pool
 	for _, p := range slices.SortedFunc(slices.Values(s.points), byLoad) {
-		// A trial with no miss has an excess that only shows its length, so there is a floor.
-		next := pool{math.Log(p.load), max(p.Excess, -3), float64(p.Requests + 1)}
+		next := pool{math.Log(p.load), max(p.Excess, noMisses), float64(p.Requests + 1)}
 		for len(pools) > 0 {
 			last := pools[len(pools)-1]
 			if last.excess <= next.excess && last.logLoad != next.logLoad {
@@ -54,9 +53,11 @@ func (s *search) next() float64 {
 	if s.high != nil {
 		high = s.high.load
 	}
-	precision, longestStep := s.precision, 1.4
+	// An open loop far over capacity builds a backlog that is slow to drain. A closed one cannot.
+	const longestRateStep, longestUserStep = 1.4, 2
+	precision, longestStep := s.precision, longestRateStep
 	if s.ByUsers {
-		precision, longestStep = userPrecision, 2
+		precision, longestStep = userPrecision, longestUserStep
 	}
 	lowestTried, highestTried := slices.MinFunc(s.points, byLoad).load, slices.MaxFunc(s.points, byLoad).load
 	last, boundary := s.points[len(s.points)-1], s.boundary()
@@ -64,23 +65,25 @@ func (s *search) next() float64 {
 	var load float64
 	switch {
 	case s.low == nil && s.high != nil && s.high.quota && len(s.points) == 1:
-		load = high / math.Pow(precision, 0.75)
+		const ofBracket = 0.75 // so that a pass closes the bracket, even at a rate that arrives a little low
+		load = high / math.Pow(precision, ofBracket)
 	case boundary == 0 && s.low == nil && (last.Excess >= 0 || s.high != nil): // all was too much
 		load = lowestTried / 2
 		// A load that only just missed is near the boundary, and halving would overshoot.
-		if last.Excess < 1 && !last.quota && !s.ByUsers {
+		if last.Excess < nearlyMet && !last.quota && !s.ByUsers {
 			load = lowestTried / longestStep
 		}
 	case boundary == 0 && s.high == nil: // nothing was
 		load = highestTried * longestStep
 		// A load that already shows misses is near the boundary, and a full step would overshoot.
-		if last.Excess > -1.5 && !s.ByUsers {
+		if last.Excess > fewMisses && !s.ByUsers {
 			load = highestTried * precision
 		}
 	case boundary <= low && s.high == nil:
 		load = low * precision
 	case boundary <= low || boundary >= high: // the estimate contradicts the bracket, so bisect that
-		load = math.Sqrt(max(low, high/4) * min(high, 4*low+boundary))
+		const widest = 4 // high / low, since one of its ends may be missing
+		load = math.Sqrt(max(low, high/widest) * min(high, widest*low+boundary))
 	case boundary/low > high/boundary: // the lower side is the less sure
 		load = min(boundary/math.Sqrt(precision), max(high/precision, boundary/precision))
 	default:

@@ -92,7 +92,8 @@ func (m *estimator) answer(c *results.Capacity) {
 		return
 	}
 	doubts := judge.Doubts(f)
-	if objection := judge.Objection(m.Run, found.Range, doubts); objection != "" {
+	objection := judge.Objection(m.Run, found.Range, doubts)
+	if objection != "" {
 		message := "A model of the server gives no estimate: " + objection + "."
 		c.Warnings = []results.Warning{{Code: results.WarningNoEstimate, Message: message}}
 		return
@@ -120,7 +121,8 @@ func setEstimate(c *results.Capacity, spec *level.Spec, found *model.Capacity) {
 	if spec.Method.Conversation != nil {
 		c.ConversationRate = &found.Arrivals
 	}
-	if api := spec.Classes[0].API; !api.Generates() {
+	api := spec.Classes[0].API
+	if !api.Generates() {
 		c.Inputs, c.OutputTokens = new(found.Requests*spec.Workload.BatchSize(0, api)), new(0.0)
 	}
 	if found.Extrapolated != "" {

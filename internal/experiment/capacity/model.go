@@ -19,11 +19,13 @@ func (s *search) firstLoad() (load float64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if load, err = s.explore(); err != nil || load == 0 || s.result.Outcome != results.OutOfTime {
+	load, err = s.explore()
+	if err != nil || load == 0 || s.result.Outcome != results.OutOfTime {
 		return load, err
 	}
-	const trials, requests = 4, 400
-	if needed := trials * (requests/(0.7*s.result.PeakRate) + 2*s.conversation.RampUp(s.loneE2E)); needed > s.Left().Seconds() {
+	const trials, requests = 4, 400 // of the shortest search that can succeed
+	each := requests/(usualShareOfPeak*s.result.PeakRate) + 2*s.conversation.RampUp(s.loneE2E)
+	if trials*each > s.Left().Seconds() {
 		err = s.probe()
 	}
 	return load, err
@@ -35,7 +37,8 @@ func (s *search) probe() error {
 	}
 	s.probed = true
 	const most = 2 * time.Minute
-	return s.Probe(min(s.Left()*3/5, most))
+	forTrials := s.Left() * 2 / 5 // they can still bear the model out, or speak against it
+	return s.Probe(min(s.Left()-forTrials, most))
 }
 
 // aimed puts a trial just to the side of the model's capacity that the bracket still lacks.
@@ -60,8 +63,9 @@ func (s *search) aimed(planned float64) float64 {
 	default:
 		load = capacity / side
 	}
-	// The model may rest on little, so it moves a load only so far.
-	load = min(max(load, planned/3), 1.5*planned)
+	// The model may rest on little, so it moves a load only so far: less upwards, where a mistake floods the server.
+	const mostDown, mostUp = 3, 1.5
+	load = min(max(load, planned/mostDown), mostUp*planned)
 	if s.ByUsers {
 		return s.wholeUsers(load)
 	}

@@ -17,9 +17,9 @@ import (
 // quotaMeter counts the requests let in between moments at which the quota had just run out.
 // Nothing is saved up at those, so that count is the lasting rate, of a bucket as of a window that resets.
 type quotaMeter struct {
-	firstDue *stats.Time
-	admitted int
-	hasRoom  bool
+	firstDue  *stats.Time
+	admitted  int
+	admitting bool
 	// It has run out so many times, and at most so long apart.
 	timesOut int
 	period   time.Duration
@@ -41,9 +41,9 @@ func (m *quotaMeter) add(r *stats.Record) {
 	case r.Outcome == stats.Cancelled:
 	case !r.FailedAs(client.KindRateLimited):
 		m.admitted++
-		m.hasRoom = true
-	case m.hasRoom || m.timesOut == 0:
-		m.hasRoom = false
+		m.admitting = true
+	case m.admitting || m.timesOut == 0:
+		m.admitting = false
 		m.timesOut++
 		now := quotaMoment{r.Due, m.admitted}
 		// The first time may lie anywhere in a window, so counting starts at the second.
@@ -74,20 +74,21 @@ func (s *search) exploreQuota(refusedRate float64) error {
 // takes, so that the limiter is not hammered. refusedRate is in requests a second.
 func (s *search) measureQuota(refusedRate float64) error {
 	s.quotaMeasured = true
-	mostUsers := min(4+int(2*refusedRate*s.loneE2E), s.MostUsers)
-	for users := min(4, mostUsers); s.Left() > 0; users = min(4*users, mostUsers) {
+	// Users who can barely outrun the quota leave some of it unused while they wait.
+	const outrun, firstUsers, step = 2, 4, 4
+	mostUsers := min(firstUsers+int(outrun*refusedRate*s.loneE2E), s.MostUsers)
+	for users := min(firstUsers, mostUsers); s.Left() > 0; users = min(step*users, mostUsers) {
 		meter, level, err := s.press(users)
 		if level == nil || err != nil {
 			return err
 		}
 		if s.loneE2E == 0 && level.E2E.P50 != nil {
-			s.loneE2E = max(*level.E2E.P50/1000, 1e-4)
+			s.loneE2E = max(*level.E2E.P50/1000, shortestE2E)
 		}
 		requests, over := meter.counted()
 		measured := requests > 0 && over > 0 && s.loneE2E > 0
 		rate := float64(requests) / over.Seconds()
-		// Users who can barely outrun the quota leave some of it unused while they wait.
-		if measured && (users == mostUsers || float64(users)/s.loneE2E > 2*rate) {
+		if measured && (users == mostUsers || float64(users)/s.loneE2E > outrun*rate) {
 			s.noteQuota(rate, meter, level)
 			return nil
 		}
@@ -109,11 +110,14 @@ func (s *search) press(users int) (*quotaMeter, *results.Level, error) {
 		requests, over := meter.counted()
 		elapsed := time.Duration(r.Due - *meter.firstDue)
 		const fewest = 10
-		return over >= least && requests >= fewest || meter.timesOut == 0 && elapsed > shortest || elapsed > least+mostExtra
+		counted := over >= least && requests >= fewest
+		neverRunsOut := meter.timesOut == 0 && elapsed > shortest
+		return counted || neverRunsOut || elapsed > least+mostExtra
 	}
 	level, err := s.Run(t)
 	if level != nil {
-		s.result.Trials = append(s.result.Trials, results.Trial{Level: len(s.result.Trials), Verdict: results.TrialExploring})
+		trial := results.Trial{Level: len(s.result.Trials), Verdict: results.TrialExploring}
+		s.result.Trials = append(s.result.Trials, trial)
 	}
 	return meter, level, err
 }
@@ -126,9 +130,11 @@ func (s *search) noteQuota(requestRate float64, meter *quotaMeter, level *result
 	// A load under the quota would find some allowance saved up, but each trial uses that.
 	s.rest = max(meter.period, min(seconds(fewestRequests/requestRate), time.Minute))
 	// Those that passed above it lived on what was saved up, and those that were refused below it on too little.
-	s.points = slices.DeleteFunc(s.points, func(p point) bool { return p.load >= quota || p.Tightest == results.TrialRateLimit })
+	s.points = slices.DeleteFunc(s.points, func(p point) bool {
+		return p.load >= quota || p.Tightest == results.TrialRateLimit
+	})
 	requests, _ := meter.counted()
 	s.points = append(s.points, point{load: quota, level: level, index: trial.Level, quota: true, State: settle.State{
-		Requests: requests, Missed: true, Tightest: results.TrialRateLimit, Excess: 0.1,
+		Requests: requests, Missed: true, Tightest: results.TrialRateLimit, Excess: barelyMissed,
 	}})
 }

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/experiment/settle"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -50,35 +49,6 @@ type Search struct {
 	MostUsers int
 }
 
-// A point is a trial's load and what came of it.
-type point struct {
-	// load is the users, or the rate that arrived.
-	load float64
-	settle.State
-	level *results.Level
-	index int
-	// lasted is the time over which its judged requests were due.
-	lasted time.Duration
-	// missedSoFar says that an SLO was missed at face value, whether or not that was conclusive.
-	missedSoFar bool
-	// quota says that the load is the rate that a rate limit let in.
-	quota bool
-}
-
-func (p point) failed() bool { return p.Missed || p.Backlog == settle.Growing }
-
-// agrees reports whether the SLOs hold at face value. That is enough for a longer look at a load that has been proved.
-func (p point) agrees() bool {
-	return !p.failed() && !p.starved() && !p.missedSoFar && !p.Unknown && p.Excess < 0 && p.Tightest != ""
-}
-
-// starved reports whether some request waited for most of the trial. Where the newest go first,
-// that is all that a slight overload shows, since the others are served at once.
-func (p point) starved() bool {
-	l := p.level
-	return l != nil && l.Load.Mode == results.Open && l.TTFT.Max != nil && *l.TTFT.Max > max(1000*l.Duration/3, 20**l.E2E.P50)
-}
-
 type search struct {
 	Search
 	result        *results.Capacity
@@ -110,12 +80,19 @@ const (
 // arrivalSlack allows for a rate that arrives a little off the one that was aimed at.
 const arrivalSlack = 1.035
 
-// longTrial is the number of requests a trial beyond which a search settles for a wider bracket.
-const longTrial = 4000
+const (
+	// firstTrial is the number of requests after which a trial is at first left undecided.
+	firstTrial = 1500
+	// longTrial is the number of requests a trial beyond which a search settles for a wider bracket.
+	longTrial = 4000
+)
+
+// queuedFrom is how many times the usual E2E can only be time in a queue.
+const queuedFrom = 20
 
 // Find runs the search. With an error, it still returns the bracket so far.
 func (s Search) Find() (*results.Capacity, error) {
-	f := &search{Search: s, conversation: s.Method.Arrival(), trialRequests: 1500, precision: ratePrecision}
+	f := &search{Search: s, conversation: s.Method.Arrival(), trialRequests: firstTrial, precision: ratePrecision}
 	f.result = &results.Capacity{By: "rate", Outcome: results.OutOfTime, Trials: []results.Trial{}}
 	if s.ByUsers {
 		f.result.By = "concurrency"
@@ -129,7 +106,8 @@ func (s Search) Find() (*results.Capacity, error) {
 			err = f.confirm()
 			continue
 		}
-		if err = f.try(f.aimed(load)); err == nil {
+		err = f.try(f.aimed(load))
+		if err == nil {
 			err = f.tryAlone()
 		}
 		// A load that fails its longer trial leaves a lower one as the answer, and that must be confirmed in turn.
@@ -140,39 +118,6 @@ func (s Search) Find() (*results.Capacity, error) {
 	}
 	f.conclude()
 	return f.result, err
-}
-
-// thorough reports whether every trial must now last the least time.
-func (s *search) thorough() bool { return s.misled >= 2 || s.paused > 0 }
-
-// least is how long a pass must last. Once the server has stood still, that must be long enough for it to do so again.
-func (s *search) least() time.Duration {
-	least := s.Method.LeastTime()
-	if s.paused == 0 {
-		return least
-	}
-	const pauses, mostTimes = 3, 4
-	return min(max(pauses*s.elapsed/time.Duration(s.paused), least), mostTimes*least)
-}
-
-// briefPassStands reports whether the user's budget leaves no room for a search and the least time too.
-func (s *search) briefPassStands() bool {
-	return s.Budget > 0 && s.Budget < 2*s.Method.LeastTime() && s.misled == 0 && s.paused == 0
-}
-
-// timeToConfirm is the part of the budget that is kept for running the highest pass for the least time; 0 if it has been.
-func (s *search) timeToConfirm() time.Duration {
-	if s.low == nil || s.low.lasted >= s.least() || s.briefPassStands() || s.Left() < s.least() {
-		return 0
-	}
-	const spare, drain = 1.1, 5 // requests' times
-	return seconds(spare*s.least().Seconds() + drain*s.loneE2E + s.conversation.RampUp(s.loneE2E))
-}
-
-// holds is agrees for a whole trial. Pauses bring misses in bursts, so after one, a pass must not be a near thing.
-func (s *search) holds(p point) bool {
-	const margin = -0.7 // log odds: half of the misses that are allowed
-	return p.agrees() && (s.paused == 0 || p.Excess < margin)
 }
 
 // tryAlone asks, once two loads have missed and none has passed, whether the load is to blame at all.
@@ -225,161 +170,4 @@ func (s *search) try(load float64) error {
 	}
 	s.setMet(&p, (passed || p.Met) && s.holds(p))
 	return s.note(p, err)
-}
-
-// setMet has the last word on whether a trial that did not fail is a pass.
-func (s *search) setMet(p *point, met bool) {
-	if p.failed() {
-		return
-	}
-	p.Met = met
-	s.result.Trials[p.index].Verdict = results.TrialUndecided
-	if met {
-		s.result.Trials[p.index].Verdict = results.TrialMet
-	}
-}
-
-// note takes a trial into the bracket. err is what the trial ended with.
-func (s *search) note(p point, err error) error {
-	limited := p.level.Warned(results.WarningClientLimited)
-	switch {
-	case limited && p.failed() && p.Tightest != results.TrialRateLimit || p.level.Stopped == results.StoppedResources:
-		s.result.Outcome = results.ClientGaveOut
-		return nil
-	case err != nil:
-		return err
-	case p.failed():
-		// The fit must see this load as too high, and clearly so if it was the backlog that failed it.
-		p.Excess = max(p.Excess, 0.1)
-		if !p.Missed {
-			p.Excess = max(p.Excess, 2)
-		}
-	case p.Met:
-	case p.Tightest == "" && s.Left() > 0:
-		s.result.Outcome = results.NothingJudged
-	default:
-		// Where misses rise slowly with the load, a narrow bracket would take hours to prove.
-		s.trialRequests += s.trialRequests / 2
-		if s.trialRequests > longTrial {
-			s.precision *= 1.04
-		}
-		if !s.ByUsers && p.Backlog != settle.Steady {
-			p.Excess = max(p.Excess, 0) // about at the server's limit, whatever the SLOs say
-		}
-	}
-	s.points = append(s.points, p)
-	if p.failed() && p.Tightest == results.TrialRateLimit && !s.quotaMeasured && !s.ByUsers {
-		err = s.measureQuota(p.load * s.conversation.Turns)
-		p = s.points[len(s.points)-1]
-	}
-	s.setBracket()
-	s.checkEnd(p)
-	return err
-}
-
-// setBracket finds the highest load that was met and the lowest that failed.
-// A pass gives way to a miss at a lower load: it may have been luck, and a miss is something that users would have met.
-func (s *search) setBracket() {
-	for {
-		s.low, s.high = nil, nil
-		for i := range s.points {
-			switch p := &s.points[i]; {
-			case p.failed() && (s.high == nil || p.load < s.high.load):
-				s.high = p
-			case p.Met && !p.failed() && (s.low == nil || p.load >= s.low.load):
-				s.low = p
-			}
-		}
-		if s.low == nil {
-			return
-		}
-		missedForLonger := func(p point) bool { return p.missedSoFar && p.load <= s.low.load && p.lasted >= s.low.lasted }
-		switch {
-		case slices.ContainsFunc(s.points, missedForLonger):
-			s.low.Met = false
-		case s.high == nil || s.low.load < s.high.load:
-			return
-		case !s.high.Missed && !s.high.missedSoFar && s.high.Requests < s.low.Requests:
-			// Only a backlog failed it, and a short trial can take a burst for one.
-			s.high.Backlog = settle.Unsure
-			s.setMet(s.high, false)
-		default:
-			s.low.Met = false
-		}
-	}
-}
-
-// confirm runs the highest load that was met for the least time, if its trial was briefer.
-// A few hundred requests can prove a percentile within a second, and yet miss a pause that comes every ten.
-func (s *search) confirm() error {
-	least := s.least()
-	brief := *s.low
-	if brief.lasted >= least {
-		return nil
-	}
-	unconfirmed := func() {
-		if !s.briefPassStands() {
-			s.result.Outcome = results.OutOfTime
-		}
-	}
-	if s.Left() <= brief.lasted {
-		unconfirmed()
-		return nil
-	}
-	t, skip := s.trialAt(brief.load, least)
-	p, err := s.run(t, skip, func(p point) bool {
-		return p.failed() && p.Requests >= fewestRequests || p.lasted >= least && p.Requests >= brief.Requests/2 && s.holds(p)
-	})
-	if p.level == nil || err != nil {
-		s.result.Outcome = results.OutOfTime
-		return err
-	}
-	s.setMet(&p, s.holds(p))
-	if p.Met {
-		p.load = min(p.load, brief.load) // it is credited with no more than was proved
-		if p.lasted > brief.lasted {
-			*s.low = p
-		}
-		if p.lasted < s.least() {
-			unconfirmed()
-		}
-		return nil
-	}
-	if !p.failed() && !p.missedSoFar && s.Left() <= 0 {
-		unconfirmed()
-		return nil
-	}
-	s.result.Outcome = results.OutOfTime
-	s.low.Met = false
-	// Once may be chance, near the boundary. After twice, no brief pass is trusted on this server.
-	s.misled++
-	if s.thorough() {
-		s.points = slices.DeleteFunc(s.points, func(p point) bool { return !p.failed() && p.lasted < least })
-	}
-	s.setBracket()
-	return s.note(p, nil)
-}
-
-func (s *search) checkEnd(p point) {
-	const (
-		aloneBelow = 0.05 // requests in flight: with fewer, they hardly ever meet
-		queuedFrom = 20   // times a lone request's E2E
-	)
-	switch {
-	case s.low != nil && s.high != nil && s.narrow():
-		s.result.Outcome = results.Found
-	case p.failed() && !p.quota && s.low == nil && (s.ByUsers && p.load == 1 || !s.ByUsers && p.load*s.conversation.Turns*s.loneE2E < aloneBelow):
-		s.result.Outcome = results.MissedAlone
-	case p.Met && s.ByUsers && s.high == nil && (int(p.load) >= s.MostUsers || *p.level.E2E.Mean > queuedFrom*1000*s.loneE2E):
-		s.result.Outcome = results.Unbounded
-	}
-}
-
-func (s *search) narrow() bool {
-	ratio := s.high.load / s.low.load
-	if !s.ByUsers {
-		return ratio <= s.precision*arrivalSlack
-	}
-	// A whole number of users may sit exactly on the boundary, where no sample decides.
-	return s.high.load-s.low.load <= 1 || ratio <= userPrecision || s.trialRequests > longTrial && (ratio <= ratePrecision || s.high.load-s.low.load <= 2)
 }

@@ -94,7 +94,8 @@ func TestTheBracketHoldsAKnownCapacityForShortAndLongReplies(t *testing.T) {
 		objective := objectiveAt(q, truth, 200_000)
 		c := m.search(objective, forever, false)
 		require.Equal(t, results.Found, c.Outcome)
-		assert.True(t, *c.Low <= truth && truth <= *c.High && *c.High / *c.Low <= 1.5, "%v to %v, not %v", *c.Low, *c.High, truth)
+		assert.True(t, *c.Low <= truth && truth <= *c.High && *c.High / *c.Low <= 1.5,
+			"%v to %v, not %v", *c.Low, *c.High, truth)
 		assert.InEpsilon(t, truth, *c.Rate, 0.1)
 		assert.InEpsilon(t, 100**c.Rate, *c.OutputTokens, 0.1)
 		assert.Equal(t, int(math.Ceil(1000 / *c.Low)), *c.Replicas)
@@ -133,7 +134,9 @@ func TestOtherEndings(t *testing.T) {
 	assert.Equal(t, 10*time.Minute, m.elapsed)
 	assert.Greater(t, *c.Needed, 600.0)
 
-	m = &queueTrials{Queue: q, hook: func(_ Trial, l *results.Level) { l.Warnings = []results.Warning{{Code: "client_limited"}} }}
+	m = &queueTrials{Queue: q, hook: func(_ Trial, l *results.Level) {
+		l.Warnings = []results.Warning{{Code: "client_limited"}}
+	}}
 	c = m.search("ttft<20s", forever, false)
 	assert.Equal(t, results.ClientGaveOut, c.Outcome)
 	assert.Nil(t, c.High, "that trial says nothing of the server")

@@ -25,7 +25,10 @@ type known struct {
 func queues() (all []known) {
 	rng := rand.New(rand.NewPCG(8, 8))
 	for range 100 {
-		q := testqueue.Queue{Slots: int(math.Round(math.Pow(64, rng.Float64()))), Service: 0.05 * math.Pow(600, rng.Float64()), Spread: float64(rng.IntN(3)) / 2}
+		q := testqueue.Queue{
+			Slots: int(math.Round(math.Pow(64, rng.Float64()))), Service: 0.05 * math.Pow(600, rng.Float64()),
+			Spread: float64(rng.IntN(3)) / 2,
+		}
 		least := 1 - 0.7/math.Pow(float64(q.Slots), 0.35)
 		truth := q.Capacity() * (least + (0.93-least)*rng.Float64())
 		all = append(all, known{q, truth, objectiveAt(q, truth, 1_500_000)})
@@ -46,14 +49,17 @@ func (s *score) add(k known, rate, low, high, seconds float64, requests int) {
 	if low <= k.truth && k.truth <= high {
 		s.held++
 	}
-	s.widths, s.stays, s.requests = append(s.widths, high/low), append(s.stays, seconds/k.Service), append(s.requests, float64(requests))
+	s.widths, s.stays, s.requests = append(s.widths, high/low), append(s.stays, seconds/k.Service),
+		append(s.requests, float64(requests))
 }
 
 func median(xs []float64) float64 { return slices.Sorted(slices.Values(xs))[len(xs)/2] }
 
 func (s *score) log(t *testing.T, name string) {
-	t.Logf("%s, of %d: within 10%% in %d, bracket holds in %d, median high/low %.3f, median %.0f requests (most %.0f) and %.0f reply times",
-		name, len(s.widths), s.close, s.held, median(s.widths), median(s.requests), slices.Max(s.requests), median(s.stays))
+	t.Logf("%s, of %d: within 10%% in %d, bracket holds in %d, median high/low %.3f, "+
+		"median %.0f requests (most %.0f) and %.0f reply times",
+		name, len(s.widths), s.close, s.held, median(s.widths), median(s.requests), slices.Max(s.requests),
+		median(s.stays))
 }
 
 // bisect doubles from one reply's rate and then halves the bracket, judging each stage of n requests by its face.

@@ -18,18 +18,26 @@ const fewestRequests = 20
 
 // trialAt sizes a trial, so that it can last at least so long. Its first skip records are not judged.
 func (s *search) trialAt(load float64, least time.Duration) (t Trial, skip int) {
+	const (
+		// A trial's start and end must be a small part of it.
+		requestsPerUser, requestsPerInService = 10, 20
+		// With so many in flight it is given up as a backlog, which no steady queue reaches by chance.
+		leastInFlight, timesInService, timesPausing = 200, 8, 2
+	)
 	var requestRate float64
 	if s.ByUsers {
 		cycle := s.conversation.Seconds(s.loneE2E)
 		requestRate = load * s.conversation.Turns / cycle
 		// Users who all start at once are not the load that is asked about.
-		t = Trial{Users: int(load), Requests: 10 * int(load), Stagger: seconds(cycle)}
+		t = Trial{Users: int(load), Requests: requestsPerUser * int(load), Stagger: seconds(cycle)}
 		skip = t.Users
 	} else {
 		requestRate = load * s.conversation.Turns
-		// By Little's law so many would be in flight without any queue. A conversation is in flight while it pauses too.
+		// By Little's law so many would be in flight without any queue.
+		// A conversation is in flight while it pauses too.
 		inService, pausing := requestRate*s.loneE2E, load*s.conversation.Pause.Seconds()
-		t = Trial{Rate: rounded(load), Requests: int(20 * inService), InFlight: 200 + int(8*inService+2*pausing)}
+		t = Trial{Rate: rounded(load), Requests: int(requestsPerInService * inService)}
+		t.InFlight = leastInFlight + int(timesInService*inService+timesPausing*pausing)
 	}
 	// The requests of conversations' ramp-up and drain are not judged either, so more are sent.
 	unjudgedTime := 2 * s.conversation.RampUp(s.loneE2E)
@@ -89,7 +97,8 @@ func (s *search) run(t Trial, skip int, enough func(point) bool) (point, error) 
 			}
 			wasBrief := p.lasted < least
 			p.lasted = time.Duration(r.Due - arrivals.first)
-			if worthALook := watch.Add(r); worthALook || wasBrief && p.lasted >= least {
+			worthALook := watch.Add(r)
+			if worthALook || wasBrief && p.lasted >= least {
 				p.State = watch.State()
 				stopped = enough(p)
 			}
@@ -127,6 +136,7 @@ func (s *search) notePause(l *results.Level) {
 // conclude adds what the whole level shows to what the judge saw, and returns the trial's verdict.
 func (p *point) conclude() string {
 	l := p.level
+	queued := l.Diagnosis.Cause == results.CauseQueueing && l.Load.Mode == results.Open
 	switch {
 	case l.Stopped == results.StoppedInFlight:
 		p.Met, p.Backlog = false, settle.Growing
@@ -135,8 +145,8 @@ func (p *point) conclude() string {
 	// The judge looks for waits that grow with the due time, and so sees no backlog where the newest go first.
 	case l.Little.Verdict == stats.Violated && p.Backlog == settle.Unsure:
 		p.Backlog = settle.Growing
-	// Requests that were given up in the queue made room for the rest, which only hides the backlog.
-	case l.Failures(stats.KindStalled) > 0 && l.Diagnosis.Cause == results.CauseQueueing && l.Load.Mode == results.Open:
+	// Requests that were given up in the queue made way for the rest, which only hides the backlog.
+	case l.Failures(stats.KindStalled) > 0 && queued:
 		p.Met, p.Backlog = false, settle.Growing
 	case p.starved() && p.Backlog == settle.Steady:
 		p.Met, p.Backlog = false, settle.Unsure

@@ -36,17 +36,27 @@ func Run(ctx context.Context, s *scenario.Scenario, env level.Env, o Options) (*
 
 func measure(ctx context.Context, b *live.Backend, o Options) (*results.Probe, error) {
 	if o.Cold && !b.Server.CanUnload() {
-		return nil, exit.Errorf(exit.Usage, "--cold unloads the model, which only Ollama and the simulator can do; leave it out")
+		return nil, exit.Errorf(exit.Usage,
+			"--cold unloads the model, which only Ollama and the simulator can do; leave it out")
 	}
 	if !b.Server.Options.API.Generates() || len(b.Method.Replicas) > 0 {
-		return nil, exit.Errorf(exit.Usage, "probe times the streamed reply of one server; for an API that generates no text, or for --urls, run loadtest with --concurrency 1")
+		return nil, exit.Errorf(exit.Usage, "probe times the streamed reply of one server; "+
+			"for an API that generates no text, or for --urls, run loadtest with --concurrency 1")
 	}
-	report := &results.Probe{Kind: "probe", Format: results.Format, Method: *b.Method, Conditions: []results.Condition{}, Warnings: []results.Warning{}}
-	if room := b.Server.Context - o.Output - 8; b.Server.Context > 0 && o.Long > room {
-		o.Long = max(1, room)
-		warn(report, results.WarningPromptLength, "The long prompt was shortened to %d tokens, to fit the context.", o.Long)
+	report := &results.Probe{
+		Kind: "probe", Format: results.Format, Method: *b.Method,
+		Conditions: []results.Condition{}, Warnings: []results.Warning{},
 	}
-	report.Method.Workload = []results.Class{{PromptTokens: fmt.Sprintf("%d or %d", o.Prompt, o.Long), OutputTokens: fmt.Sprint(o.Output)}}
+	const keptFree = 8 // by servers, at the end of the context
+	longest := b.Server.Context - o.Output - keptFree
+	if b.Server.Context > 0 && o.Long > longest {
+		o.Long = max(1, longest)
+		warn(report, results.WarningPromptLength, "The long prompt was shortened to %d tokens, to fit the context.",
+			o.Long)
+	}
+	report.Method.Workload = []results.Class{
+		{PromptTokens: fmt.Sprintf("%d or %d", o.Prompt, o.Long), OutputTokens: fmt.Sprint(o.Output)},
+	}
 
 	records := map[string][]*stats.Record{}
 	_, err := b.WarmUp(ctx, results.Load{})
@@ -56,7 +66,8 @@ func measure(ctx context.Context, b *live.Backend, o Options) (*results.Probe, e
 		}
 		b.Say(fmt.Sprintf("probing %s, %d of %d", name, len(records[name])+1, o.Repeats))
 		var rec *stats.Record
-		switch rec, err = b.Single(ctx, client.Request{Messages: messages, MaxTokens: o.Output}); {
+		rec, err = b.Single(ctx, client.Request{Messages: messages, MaxTokens: o.Output})
+		switch {
 		case err != nil:
 		case rec.Outcome == stats.Cancelled:
 			err = ctx.Err()
@@ -84,19 +95,30 @@ func measure(ctx context.Context, b *live.Backend, o Options) (*results.Probe, e
 			report.Conditions = append(report.Conditions, summarise(name, records[name]))
 		}
 	}
-	if long := records["long"]; long != nil && long[0].NoUsage {
-		warn(report, results.WarningNoUsage, "The server gave no token counts, so chunks were counted and prompt lengths are estimates.")
-	} else if long != nil && long[0].PromptTokens != nil && *long[0].PromptTokens < o.Long*9/10 {
-		warn(report, results.WarningPromptTruncated, "The server counted %d tokens of the long prompt's %d, so it may have cut it.", *long[0].PromptTokens, o.Long)
+	report.Interrupted = ctx.Err() != nil
+	addWarnings(report, records, o)
+	return report, err
+}
+
+func addWarnings(report *results.Probe, records map[string][]*stats.Record, o Options) {
+	fewestUncut := o.Long * 9 / 10 // our own count may be a tenth off
+	long := records["long"]
+	if long != nil && long[0].NoUsage {
+		warn(report, results.WarningNoUsage,
+			"The server gave no token counts, so chunks were counted and prompt lengths are estimates.")
+	} else if long != nil && long[0].PromptTokens != nil && *long[0].PromptTokens < fewestUncut {
+		warn(report, results.WarningPromptTruncated,
+			"The server counted %d tokens of the long prompt's %d, so it may have cut it.",
+			*long[0].PromptTokens, o.Long)
 	}
-	if warm := records["warm"]; warm != nil && warm[0].Withheld != "" && report.Conditions[0].ITL.Count == 0 {
+	warm := records["warm"]
+	if warm != nil && warm[0].Withheld != "" && report.Conditions[0].ITL.Count == 0 {
 		warn(report, results.WarningNoITL, "The server did not stream its tokens one by one, so ITL cannot be known.")
 	}
 	if report.Method.Server.AnyModel {
-		warn(report, results.WarningAnyModel, "The server does not list that model, and answers to any name, so these figures may be another model's.")
+		warn(report, results.WarningAnyModel,
+			"The server does not list that model, and answers to any name, so these figures may be another model's.")
 	}
-	report.Interrupted = ctx.Err() != nil
-	return report, err
 }
 
 func warn(r *results.Probe, code results.WarningCode, format string, args ...any) {

@@ -19,7 +19,9 @@ import (
 // Script is the reference server's timing.
 var Script = reference.Script{TTFT: 50 * time.Millisecond, Gap: 20 * time.Millisecond}
 
-var setup = results.SelftestSetup{TTFT: Script.TTFT, Gap: Script.Gap, MedianTolerance: 1.5, TailTolerance: 5, ITLTolerance: 0.01}
+var setup = results.SelftestSetup{
+	TTFT: Script.TTFT, Gap: Script.Gap, MedianTolerance: 1.5, TailTolerance: 5, ITLTolerance: 0.01,
+}
 
 // Run starts the reference server in a process of its own, and measures against it up to the highest rate.
 // The scenario gives each level's duration.
@@ -54,8 +56,11 @@ type measurer func(ctx context.Context, rate float64) (*results.Level, reference
 
 // climb doubles the rate, up to the highest, while the figures stay true.
 func climb(ctx context.Context, highest float64, measure measurer) (*results.Selftest, error) {
-	r := &results.Selftest{Setup: setup, Kind: "selftest", Format: results.Format, Steps: []results.SelftestStep{}, Limit: "none"}
-	for rate := min(25, highest); ; rate = min(2*rate, highest) {
+	r := &results.Selftest{
+		Setup: setup, Kind: "selftest", Format: results.Format, Steps: []results.SelftestStep{}, Limit: "none",
+	}
+	const firstRate = 25
+	for rate := min(firstRate, highest); ; rate = min(2*rate, highest) {
 		var step results.SelftestStep
 		var truth reference.Truth
 		// One hiccup of the machine is not its limit.
@@ -68,8 +73,8 @@ func climb(ctx context.Context, highest float64, measure measurer) (*results.Sel
 		}
 		r.Steps = append(r.Steps, step)
 		switch {
-		case truth.TTFT99 > 2*Script.TTFT.Seconds()*1000 || truth.ITL50 > 1.05*Script.Gap.Seconds()*1000:
-			r.Limit = "reference" // it fell behind its script, so this load was never really offered
+		case fellBehind(truth):
+			r.Limit = "reference"
 		case !step.Trustworthy:
 			r.Limit = "client"
 		default:
@@ -81,6 +86,12 @@ func climb(ctx context.Context, highest float64, measure measurer) (*results.Sel
 	}
 }
 
+// fellBehind reports whether the reference server missed its own script, so that the load was never really offered.
+func fellBehind(truth reference.Truth) bool {
+	const timesTTFT, timesGap = 2, 1.05
+	return truth.TTFT99 > timesTTFT*Script.TTFT.Seconds()*1000 || truth.ITL50 > timesGap*Script.Gap.Seconds()*1000
+}
+
 func compare(rate float64, l *results.Level, truth reference.Truth) results.SelftestStep {
 	s := results.SelftestStep{Rate: rate, Streams: l.PeakInFlight, SendLag: l.SendLag.P99}
 	if truth.Requests == 0 || l.ITL.Count == 0 {
@@ -89,7 +100,9 @@ func compare(rate float64, l *results.Level, truth reference.Truth) results.Self
 	s.TTFT50 = new(*l.TTFT.P50 - truth.TTFT50)
 	s.TTFT99 = new(*l.TTFT.P99 - truth.TTFT99)
 	s.ITL = new(*l.ITL.P50/truth.ITL50 - 1)
-	s.Trustworthy = math.Abs(*s.TTFT50) <= setup.MedianTolerance && math.Abs(*s.TTFT99) <= setup.TailTolerance && math.Abs(*s.ITL) <= setup.ITLTolerance &&
+	s.Trustworthy = math.Abs(*s.TTFT50) <= setup.MedianTolerance &&
+		math.Abs(*s.TTFT99) <= setup.TailTolerance &&
+		math.Abs(*s.ITL) <= setup.ITLTolerance &&
 		l.Requests.OK == l.Requests.Sent+l.Requests.Unsent &&
 		!l.Warned(results.WarningClientLimited)
 	return s

@@ -96,7 +96,8 @@ func (t *trend) backlog(open bool) Backlog {
 	wander := math.Sqrt(2*n) * span / n
 	// Replies of varied length move a batch's mean without any queue, and far, being skewed.
 	sampling := math.Sqrt(2 * variance / float64(t.perBatch-1))
-	noise := math.Hypot(2.5*wander, 5*sampling)
+	const wanderDeviations, samplingDeviations = 2.5, 5
+	noise := math.Hypot(wanderDeviations*wander, samplingDeviations*sampling)
 	switch {
 	case late.meanDue() >= lifetimes*late.meanLatency() && high-low <= drift*span:
 		return Steady

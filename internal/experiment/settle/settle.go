@@ -54,7 +54,8 @@ func (j *Judge) Add(r *stats.Record) (look bool) {
 	if n < j.nextLook {
 		return false
 	}
-	j.nextLook = n + 1 + n/16
+	const newShare = 16 // one part in so many must be new, since a look costs far more than a record
+	j.nextLook = n + 1 + n/newShare
 	return true
 }
 
@@ -89,7 +90,8 @@ func (j *Judge) State() State {
 		if r.Judged == 0 {
 			continue
 		}
-		if excess := excessOfMisses(r, j.goals[i].Target); excess > s.Excess {
+		excess := excessOfMisses(r, j.goals[i].Target)
+		if excess > s.Excess {
 			s.Excess, s.Tightest = excess, j.goals[i].String()
 		}
 	}
@@ -98,11 +100,13 @@ func (j *Judge) State() State {
 	if n < fewest {
 		return s
 	}
-	if r := j.assumed.Result(false); r.Met != nil && !*r.Met {
+	r := j.assumed.Result(false)
+	if r.Met != nil && !*r.Met {
 		s.Met = false
 		s.Missed = s.Missed || r.Conclusive
 		s.Settled = s.Missed
-		if excess := excessOfMisses(r, results.AssumedSLO.Target); excess > s.Excess {
+		excess := excessOfMisses(r, results.AssumedSLO.Target)
+		if excess > s.Excess {
 			s.Excess, s.Tightest = excess, r.Objective
 		}
 	}
@@ -114,7 +118,9 @@ func excessOfMisses(r slo.Result, target float64) float64 {
 	// A tenth of a request on each side keeps the odds finite when all or none missed.
 	// Those that could not be judged count as misses, since no pass may rest on them.
 	n := float64(r.Judged + r.Unknown)
-	missed := (n - float64(r.Within()) + 0.1) / (n + 0.2)
-	allowed := min(max(1-target, 1e-6), 0.999)
+	const prior = 0.1
+	missed := (n - float64(r.Within()) + prior) / (n + 2*prior)
+	const fewestAllowed, mostAllowed = 1e-6, 0.999 // for the same reason, at p100 and p0
+	allowed := min(max(1-target, fewestAllowed), mostAllowed)
 	return logOdds(missed) - logOdds(allowed)
 }

@@ -17,7 +17,8 @@ func watch(q testqueue.Queue, load float64, objective string, seed uint64, done 
 	j := New(testrun.Method(objective), true, tally.SettleRisk)
 	for r := range q.Records(load*q.Capacity(), seed) {
 		if j.Add(r) {
-			if s = j.State(); done(s) || s.Requests >= most {
+			s = j.State()
+			if done(s) || s.Requests >= most {
 				break
 			}
 		}
@@ -44,14 +45,18 @@ func TestClearCasesSettleEarly(t *testing.T) {
 
 func TestOverloadIsNeverMetHoweverLaxTheSLO(t *testing.T) {
 	for seed := range uint64(10) {
-		s := watch(testqueue.Queue{Slots: 4, Service: 1}, 1.2, "ttft<100m", seed, func(s State) bool { return s.Met || s.Backlog == Growing })
+		s := watch(testqueue.Queue{Slots: 4, Service: 1}, 1.2, "ttft<100m", seed, func(s State) bool {
+			return s.Met || s.Backlog == Growing
+		})
 		assert.Equal(t, Growing, s.Backlog)
 	}
 }
 
 func TestVariedRepliesOnManySlotsAreNoBacklog(t *testing.T) {
 	for seed := range uint64(20) {
-		s := watch(testqueue.Queue{Slots: 32, Service: 1, Spread: 1}, 0.6, "ttft<1m", seed, func(s State) bool { return s.Met || s.Backlog == Growing })
+		s := watch(testqueue.Queue{Slots: 32, Service: 1, Spread: 1}, 0.6, "ttft<1m", seed, func(s State) bool {
+			return s.Met || s.Backlog == Growing
+		})
 		assert.True(t, s.Met, "%+v", s)
 	}
 }

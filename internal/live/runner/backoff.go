@@ -11,14 +11,14 @@ import (
 
 // afterFailure holds back the user whose request failed, so that one outage or quota is not counted thousands of times.
 func (s *sender) afterFailure(e *client.Error) {
-	const brief = 250 * time.Millisecond
+	const brief, beforeReconnecting = 250 * time.Millisecond, 100 * time.Millisecond
 	switch {
 	case e.Kind == client.KindClientResources:
 		s.control.abort(results.StoppedResources, fmt.Errorf(
 			"this client ran out of files or ports (%s), which is no fault of the server; "+
 				"raise ulimit -n, widen net.ipv4.ip_local_port_range, or lower the load", e.Message))
 	case e.Kind == client.KindConnect:
-		s.control.wait(100 * time.Millisecond)
+		s.control.wait(beforeReconnecting)
 	case s.plan.Load.Mode == results.Open: // an open loop keeps its schedule
 	case e.RetryAfter > 0:
 		s.control.wait(s.retryAfter(e))

@@ -21,7 +21,8 @@ func quota(requests int64, header func(h http.Header, wait time.Duration)) *mock
 	start := time.Now()
 	return &mock.Provider{Refuse: func(g *mock.Generation) (int, string) {
 		elapsed := g.Began.Sub(start)
-		if now := int64(elapsed / (10 * time.Second)); window.Swap(now) != now {
+		now := int64(elapsed / (10 * time.Second))
+		if window.Swap(now) != now {
 			used.Store(0)
 		}
 		if used.Add(1) <= requests {

@@ -73,7 +73,8 @@ func (j *job) prepare() (err error) {
 	if !j.to.IgnoresRowModels {
 		r.Model = turn.Model
 	}
-	if name := j.sender.SessionHeader; name != "" {
+	name := j.sender.SessionHeader
+	if name != "" {
 		r.Header = http.Header{}
 		r.Header.Set(name, fmt.Sprintf("%s-%d-%d", j.sender.SessionPrefix, j.sender.plan.Index, j.arrival.Seq))
 	}
@@ -96,7 +97,8 @@ func (j *job) prepare() (err error) {
 	}
 	// How many are in flight in an open loop or a search is not known before it runs.
 	if j.sender.held.Add(int64(len(j.payload.Body()))) > workload.MostHeld {
-		return fmt.Errorf("stopped at the limit of %d GB of requests in flight; lower the load, or send shorter prompts",
+		return fmt.Errorf(
+			"stopped at the limit of %d GB of requests in flight; lower the load, or send shorter prompts",
 			workload.MostHeld>>30)
 	}
 	return nil
@@ -242,7 +244,8 @@ func (j *job) noteServer(rec *stats.Record) {
 	if len(j.sender.Endpoints[j.arrival.ClassIndex]) > 1 {
 		rec.Replica = j.to.Replica
 	}
-	if model := j.arrival.Turns[j.turn].Model; model != "" {
+	model := j.arrival.Turns[j.turn].Model
+	if model != "" {
 		rec.Model = j.sender.Gate.Name(model)
 	}
 }

@@ -103,7 +103,8 @@ func reranker(path, field string, lossy bool, answer func(w http.ResponseWriter,
 		case documents == nil:
 			http.Error(w, "missing field `"+field+"`", http.StatusUnprocessableEntity)
 		default:
-			if requests++; lossy && requests > 10 {
+			requests++
+			if lossy && requests > 10 {
 				documents = documents[1:]
 			}
 			var results []mock.Object

@@ -19,7 +19,8 @@ func (c *collector) progress() results.Progress {
 		E2E:  c.recent.rolling((*stats.Record).E2E),
 	}
 	p.InFlight, p.Draining = c.control.state()
-	if last := c.failures.last; last != nil {
+	last := c.failures.last
+	if last != nil {
 		p.LastError = *last.ErrorKind + ": " + last.Error
 	}
 	p.Rate, p.TokenRate = c.recent.rates(p.Elapsed)

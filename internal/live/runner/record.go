@@ -35,7 +35,9 @@ func describe(request *level.Request, p *client.Payload) {
 }
 
 // record completes a reply with what the client saw, and then adds what only a real exchange has.
-func (r recorder) record(request level.Request, reply level.Reply, p *client.Payload, res *client.Result) *stats.Record {
+func (r recorder) record(
+	request level.Request, reply level.Reply, p *client.Payload, res *client.Result,
+) *stats.Record {
 	describe(&request, p)
 	reply.Outcome = outcomeOf(res.Err)
 	if reply.Outcome != stats.Unsent {

@@ -117,7 +117,8 @@ func (r *Runner) generate(plan level.Plan, start Start, control *control, finish
 		sender:   &sender{Options: &r.options, plan: plan, recorder: r.recorder, control: control, finished: finished},
 		arrivals: level.NewArrivals(plan, r.options.Classes), late: start.Late,
 	}
-	if deadline := plan.Deadline(); deadline > 0 {
+	deadline := plan.Deadline()
+	if deadline > 0 {
 		timer := time.AfterFunc(time.Until(control.began.Add(deadline)), func() {
 			control.beginDraining(results.StoppedDuration)
 			// An open loop stops by itself, after sending what fell due just before the end.

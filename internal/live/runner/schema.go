@@ -12,7 +12,8 @@ import (
 // KindInvalidOutput is the failure of a finished reply that does not match its schema.
 const KindInvalidOutput = "invalid_output"
 
-// schemaCheck is a reply that is still to be held against its schema. The collector does that, so that no user waits for it.
+// schemaCheck is a reply that is still to be held against its schema.
+// The collector does that, so that no user waits for it.
 type schemaCheck struct {
 	schema  *schema.Validator
 	reply   string

@@ -26,6 +26,14 @@ type stallJudge struct {
 
 const shortestStall = stats.Time(time.Second)
 
+// A silence is a stall if it is so many times as long as these.
+const (
+	timesUsualGap, timesLongestGap = 5, 2
+	timesLongestWait               = 3
+	// Far less will do where many successes show how long a wait can be, and several requests went beyond it.
+	timesKnownWait, manySuccesses = 1.25, 20
+)
+
 // observe must be given all of a level's requests before any is judged.
 func (j *stallJudge) observe(f finished) {
 	r := f.record
@@ -69,9 +77,9 @@ func (j *stallJudge) judge(cancelled []finished) {
 			markStalled(r)
 		case r.First != nil && j.lastOutput-*r.Last > ownSilenceLimit(r):
 			leftSilent = append(leftSilent, r)
-		case r.First == nil && j.stalledBeforeReply(f, 3):
+		case r.First == nil && j.stalledBeforeReply(f, timesLongestWait):
 			markStalled(r)
-		case r.First == nil && j.successes >= 20 && j.stalledBeforeReply(f, 1.25):
+		case r.First == nil && j.successes >= manySuccesses && j.stalledBeforeReply(f, timesKnownWait):
 			passedOver = append(passedOver, r)
 		}
 	}
@@ -101,13 +109,13 @@ func markStalled(r *stats.Record) {
 func ownSilenceLimit(r *stats.Record) stats.Time {
 	longest, _ := r.LongestGap()
 	usual := (*r.Last - *r.First) / stats.Time(max(1, r.Chunks-1))
-	return max(shortestStall, 5*usual, 2*longest)
+	return max(shortestStall, timesUsualGap*usual, timesLongestGap*longest)
 }
 
 func (j *stallJudge) silenceLimit(r *stats.Record) stats.Time {
-	limit := max(ownSilenceLimit(r), 2*j.longestGap)
+	limit := max(ownSilenceLimit(r), timesLongestGap*j.longestGap)
 	if j.successes == 0 { // it may be waiting while the server reads other prompts, as it did for its own
-		limit = max(limit, 3*(*r.First-*r.Sent))
+		limit = max(limit, timesLongestWait*(*r.First-*r.Sent))
 	}
 	return limit
 }
@@ -121,7 +129,9 @@ func (j *stallJudge) stalledBeforeReply(f finished, times float64) bool {
 	}
 	r := f.record
 	// A longer prompt takes longer to read, and a longer reply may be kept back for longer.
-	larger := max(1, float64(f.promptBytes)/float64(cmp.Or(j.longestPrompt, 1)), float64(r.AskedOutput)/float64(cmp.Or(j.mostTokens, 1)))
+	longerPrompt := float64(f.promptBytes) / float64(cmp.Or(j.longestPrompt, 1))
+	longerReply := float64(r.AskedOutput) / float64(cmp.Or(j.mostTokens, 1))
+	larger := max(1, longerPrompt, longerReply)
 	limit := max(shortestStall, stats.Time(times*larger*float64(j.longestWait)))
 	overtaken := r.End-*r.Sent > limit && j.latestSent-*r.Sent > max(shortestStall, limit/2)
 	serverSilent := r.End-max(j.lastOutput, *r.Sent) > limit

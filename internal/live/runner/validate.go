@@ -70,10 +70,12 @@ func (v *validator) checkLength(p *client.Payload, res *client.Result) {
 		return
 	}
 	const margin = 8 // which servers keep free at the end of the context
-	contextFull := v.server.Context > 0 && res.Usage.Prompt != nil && *res.Usage.Prompt+tokens >= v.server.Context-margin
+	contextFull := v.server.Context > 0 && res.Usage.Prompt != nil &&
+		*res.Usage.Prompt+tokens >= v.server.Context-margin
 	if v.obeyed && !res.AtLimit() && !contextFull {
 		res.Err = &client.Error{Kind: KindStoppedShort, Message: fmt.Sprintf(
-			"the reply stopped at %d of the %d tokens that it was forced to, as when the engine behind a gateway dies", tokens, p.MaxTokens())}
+			"the reply stopped at %d of the %d tokens that it was forced to, as when the engine behind a gateway dies",
+			tokens, p.MaxTokens())}
 	}
 }
 
@@ -83,7 +85,9 @@ func (v *validator) promptCut(got, asked, turnBefore int) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	// A low count of a prompt no longer than one that it took whole is a gateway's own count, not a cut.
-	tooFew := got < asked*9/10-3 && asked*9/10 > v.server.LongestPrompt
+	const template = 3       // tokens, which matter in a short prompt
+	fewest := asked * 9 / 10 // our own count may be a tenth off
+	tooFew := got < fewest-template && fewest > v.server.LongestPrompt
 	v.server.LongestPrompt = max(v.server.LongestPrompt, got)
 	fillsContext := v.server.Context > 0 && got >= v.server.Context
 	return fillsContext || v.server.Calibrated && (tooFew || got <= turnBefore)
