@@ -69,7 +69,8 @@ func forbiddenTo(folder string) []string {
 func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
 
 func TestImportsPointOneWay(t *testing.T) {
-	out, err := exec.Command("go", "list", "-f", `{{if .GoFiles}}{{.ImportPath}} {{join .Deps " "}}{{end}}`, module+"...").Output()
+	out, err := exec.Command("go", "list", "-f",
+		`{{if .GoFiles}}{{.ImportPath}} {{join .Deps " "}}{{end}}`, module+"...").Output()
 	require.NoError(t, err)
 	checked := 0
 	for line := range strings.Lines(string(out)) {

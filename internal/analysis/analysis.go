@@ -45,7 +45,8 @@ func makeInconclusive(l *results.Level) {
 		for i := range part.SLOs {
 			part.SLOs[i].Conclusive, part.SLOs[i].Needed = false, nil
 		}
-		if v := part.Assumed; v != nil {
+		v := part.Assumed
+		if v != nil {
 			v.Conclusive, v.Needed = false, nil
 		}
 	}

@@ -61,7 +61,8 @@ func diagnoseOne(t *testing.T, cause results.Cause, seed uint64) (d results.Diag
 		var spec, line string
 		spec, line, slots = plant(cause, seed)
 		r.Simulate(spec)
-		if d = r.Level(0, line).Diagnosis; d.Cause != cause {
+		d = r.Level(0, line).Diagnosis
+		if d.Cause != cause {
 			r.Logf("%s with %s and %s: %+v", cause, spec, line, d)
 		}
 	})

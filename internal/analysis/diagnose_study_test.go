@@ -142,7 +142,8 @@ func TestStudyServersThatAreNotAFirstComeQueue(t *testing.T) {
 					var run results.Run
 					require.NoError(r, json.Unmarshal([]byte(r.Run(line).Stdout), &run))
 					l := run.Levels[len(run.Levels)-1]
-					if v := l.SLOs[0]; v.Conclusive {
+					v := l.SLOs[0]
+					if v.Conclusive {
 						conclusive++
 						// Under overload, a miss is as right as no verdict.
 						if *v.Met != c.met {

@@ -167,7 +167,8 @@ func TestITLIsTrueOrUnknownHoweverTokensArrive(t *testing.T) {
 				assert.Equal(r, []int{6, 600}, []int{l.Requests.OK, l.Tokens.Output})
 				assert.Equal(r, []float64{c.ttft, 1010}, []float64{*l.TTFT.Mean, *l.E2E.Mean})
 				assert.Equal(r, strings.Fields(c.warning+" few_samples"), rig.Codes(l))
-				if assert.Equal(r, known, l.ITL.Mean != nil); known {
+				assert.Equal(r, known, l.ITL.Mean != nil)
+				if known {
 					assert.InDelta(r, 10, *l.ITL.Mean, 0.01)
 				}
 				assert.Equal(r, l.ITL, r.Level(code, "report run --slo itl<6ms").ITL, "the records say the same")

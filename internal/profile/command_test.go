@@ -28,7 +28,8 @@ func withProfile(t *testing.T, replaced ...string) *rig.Rig {
 	require.NoError(t, os.WriteFile("p.json", []byte(strings.NewReplacer(replaced...).Replace(string(saved))), 0o666))
 	require.NoError(t, os.WriteFile("t.json", []byte(`{"traceEvents":[
 		{"ph":"X","cat":"user_annotation","name":"step[DECODE bs=4]","pid":1,"tid":1,"ts":0,"dur":900},
-		{"ph":"X","cat":"cuda_runtime","name":"cudaGraphLaunch","pid":1,"tid":1,"ts":10,"dur":5,"args":{"correlation":1}},
+		{"ph":"X","cat":"cuda_runtime","name":"cudaGraphLaunch","pid":1,"tid":1,"ts":10,"dur":5,
+			"args":{"correlation":1}},
 		{"ph":"X","cat":"kernel","name":"gemm_`+strings.Repeat("long", 50)+
 		`","ts":2000,"dur":8000,"args":{"correlation":1}}]}`), 0o666))
 	return r

@@ -37,14 +37,18 @@ func (t *PhaseTally) outliers(clock string) []Outlier {
 		for i, r := range rows {
 			fastest[i] = float64(r.fastest)
 		}
-		usual := slices.Sorted(slices.Values(fastest))[len(rows)/2] // the upper median, as some models alternate two sorts of layer
+		// the upper median, as some models alternate two sorts of layer
+		usual := slices.Sorted(slices.Values(fastest))[len(rows)/2]
 		for i, r := range rows {
 			excess := (fastest[i] - usual) * float64(r.calls)
-			if usual > 0 && fastest[i] >= leastRatio*usual && excess >= leastShare*float64(t.Total) && (r.calls >= leastCalls || clock == GPUClock) {
+			if usual > 0 && fastest[i] >= leastRatio*usual && excess >= leastShare*float64(t.Total) &&
+				(r.calls >= leastCalls || clock == GPUClock) {
 				found = append(found, Outlier{r.Name, fastest[i] / usual})
 			}
 		}
 	}
-	slices.SortFunc(found, func(a, b Outlier) int { return cmp.Or(cmp.Compare(b.Ratio, a.Ratio), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(found, func(a, b Outlier) int {
+		return cmp.Or(cmp.Compare(b.Ratio, a.Ratio), cmp.Compare(a.Name, b.Name))
+	})
 	return found
 }

@@ -185,21 +185,23 @@ type KVLayer struct {
 	BytesPerToken int64 `json:"bytes_per_token"`
 }
 
-// Add counts a tensor of keys or values that has room for so many tokens.
-func (c *KVCache) Add(layer int, bytesPerToken, room, tokens int64) {
+// Add counts a tensor of keys or values that can hold capacity tokens.
+func (c *KVCache) Add(layer int, bytesPerToken, capacity, tokens int64) {
 	i, found := slices.BinarySearchFunc(c.Layers, layer, func(l KVLayer, n int) int { return l.Layer - n })
 	if !found {
 		c.Layers = slices.Insert(c.Layers, i, KVLayer{Layer: layer})
 	}
 	c.Layers[i].BytesPerToken += bytesPerToken
 	c.BytesPerToken += bytesPerToken
-	c.UsedBytes += bytesPerToken * min(tokens, room)
-	c.ReservedBytes += bytesPerToken * room
+	c.UsedBytes += bytesPerToken * min(tokens, capacity)
+	c.ReservedBytes += bytesPerToken * capacity
 }
 
 // New starts a profile.
 func New(m Method) *Profile {
-	return &Profile{Kind: "profile", Format: results.Format, Method: m, Warnings: []results.Warning{}, Weights: []Weight{}}
+	return &Profile{
+		Kind: "profile", Format: results.Format, Method: m, Warnings: []results.Warning{}, Weights: []Weight{},
+	}
 }
 
 // Warn says why a figure may mislead.
@@ -209,7 +211,8 @@ func (p *Profile) Warn(code results.WarningCode, format string, args ...any) {
 
 // Phase finds a phase; nil if the profile has none of that name.
 func (p *Profile) Phase(name string) *Phase {
-	if i := slices.IndexFunc(p.Phases, func(ph Phase) bool { return ph.Name == name }); i >= 0 {
+	i := slices.IndexFunc(p.Phases, func(ph Phase) bool { return ph.Name == name })
+	if i >= 0 {
 		return &p.Phases[i]
 	}
 	return nil
@@ -240,7 +243,9 @@ func (ph *Phase) AllKinds() []KindTime {
 	if ph.UnattributedMs <= 0 {
 		return ph.Kinds
 	}
-	return append(slices.Clip(ph.Kinds), KindTime{Unattributed, Time{ph.UnattributedMs, ph.UnattributedMs / ph.TotalMs}})
+	return append(slices.Clip(ph.Kinds), KindTime{
+		Unattributed, Time{ph.UnattributedMs, ph.UnattributedMs / ph.TotalMs},
+	})
 }
 
 // Grouped says whether the groups tell more than the modules do.
@@ -248,7 +253,8 @@ func (ph *Phase) Grouped() bool { return len(ph.Groups) > 0 && len(ph.Groups) < 
 
 // Kind finds a kind's time; nil if the phase has no such module.
 func (ph *Phase) Kind(kind string) *Time {
-	if i := slices.IndexFunc(ph.Kinds, func(k KindTime) bool { return k.Kind == kind }); i >= 0 {
+	i := slices.IndexFunc(ph.Kinds, func(k KindTime) bool { return k.Kind == kind })
+	if i >= 0 {
 		return &ph.Kinds[i].Time
 	}
 	return nil
@@ -276,7 +282,8 @@ func Differences(profiles []*Profile) (names []string) {
 		"lengths": func(m Method) any { return [2]int{m.PromptTokens, m.OutputTokens} },
 	} {
 		isLabelled := strings.Contains(profiles[0].Label, ", "+name+" ") // then it is what is being compared
-		if !isLabelled && slices.ContainsFunc(profiles, func(p *Profile) bool { return condition(p.Method) != condition(profiles[0].Method) }) {
+		differs := func(p *Profile) bool { return condition(p.Method) != condition(profiles[0].Method) }
+		if !isLabelled && slices.ContainsFunc(profiles, differs) {
 			names = append(names, name)
 		}
 	}

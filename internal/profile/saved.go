@@ -45,7 +45,8 @@ func OpenFile(path string) (*os.File, error) {
 
 // Read opens what Document saved.
 func Read(path string) ([]*Profile, error) {
-	const hint = "a saved profile is what loadtest profile --json prints; a model goes after --model, and a trace after --trace"
+	const hint = "a saved profile is what loadtest profile --json prints; a model goes after --model, " +
+		"and a trace after --trace"
 	data, err := textfile.ReadAll(path, largestSaved+1)
 	if err != nil {
 		return nil, fmt.Errorf("%s; %s", cause(err), hint)
@@ -96,7 +97,8 @@ func check(profiles []*Profile) error {
 			switch {
 			case !slices.Contains(Phases, ph.Name) || p.Phase(ph.Name) != &p.Phases[i]:
 				return fmt.Errorf("the phase %q is unknown or repeated", ph.Name)
-			case ph.TotalMs <= 0 || ph.Attributed < 0 || ph.Attributed > 1 || slices.ContainsFunc(ph.Modules, impossible):
+			case ph.TotalMs <= 0 || ph.Attributed < 0 || ph.Attributed > 1 ||
+				slices.ContainsFunc(ph.Modules, impossible):
 				return fmt.Errorf("the times of %s are impossible", ph.Name)
 			}
 		}

@@ -90,8 +90,11 @@ func (t Tally) Fill(p *Profile) {
 			profiled += Ms(t[name].unprofiled) * *ph.Overhead
 			warnOfOverhead(p, &ph)
 		}
-		if unseen := ph.UnattributedMs / ph.TotalMs; unseen > 0.1 {
-			p.Warn(results.WarningUnattributed, "%s of %s is in no module, so the rows do not tell the whole story.", human.Percent(unseen), name)
+		const mostUnseen = 0.1 // any more could hide the largest module
+		unseen := ph.UnattributedMs / ph.TotalMs
+		if unseen > mostUnseen {
+			p.Warn(results.WarningUnattributed, "%s of %s is in no module, so the rows do not tell the whole story.",
+				human.Percent(unseen), name)
 		}
 	}
 	if total > 0 {
@@ -103,12 +106,18 @@ func (t Tally) Fill(p *Profile) {
 }
 
 func warnOfOverhead(p *Profile, ph *Phase) {
+	const (
+		highOverhead       = 1.15 // the target is 1.10, and the rest allows for noise
+		impossibleOverhead = 0.9  // profiling makes nothing faster
+	)
 	switch {
-	case *ph.Overhead > 1.15:
-		p.Warn(results.WarningHighOverhead, "Profiled, %s took %.2f times as long, so small modules look larger than they are. "+
-			"Several threads, a GPU, a tiny model or a busy machine can cause this.", ph.Name, *ph.Overhead)
-	case *ph.Overhead < 0.9:
-		p.Warn(results.WarningNoisy, "Profiled, %s took only %.2f times as long, so something else disturbed the timing. Repeat on an idle machine.", ph.Name, *ph.Overhead)
+	case *ph.Overhead > highOverhead:
+		p.Warn(results.WarningHighOverhead,
+			"Profiled, %s took %.2f times as long, so small modules look larger than they are. "+
+				"Several threads, a GPU, a tiny model or a busy machine can cause this.", ph.Name, *ph.Overhead)
+	case *ph.Overhead < impossibleOverhead:
+		p.Warn(results.WarningNoisy, "Profiled, %s took only %.2f times as long, "+
+			"so something else disturbed the timing. Repeat on an idle machine.", ph.Name, *ph.Overhead)
 	}
 }
 
@@ -189,7 +198,8 @@ func (t *PhaseTally) modules(rows []*row, phase string) []Module {
 func (t *PhaseTally) kinds(rows []*row) []KindTime {
 	list := []KindTime{}
 	for _, kind := range Kinds {
-		if took := sum(rows, func(r *row) bool { return r.Kind == kind }).total; took > 0 {
+		took := sum(rows, func(r *row) bool { return r.Kind == kind }).total
+		if took > 0 {
 			list = append(list, KindTime{kind, t.part(took)})
 		}
 	}

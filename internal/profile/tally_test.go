@@ -12,7 +12,10 @@ import (
 const ms = time.Millisecond
 
 func inLayer(layer int, name, kind string) Part {
-	return Part{Name: fmt.Sprintf("blk.%d.%s", layer, name), Type: "MUL_MAT", Kind: kind, Layer: &layer, WeightsBytes: new(int64(1e6))}
+	return Part{
+		Name: fmt.Sprintf("blk.%d.%s", layer, name), Type: "MUL_MAT",
+		Kind: kind, Layer: &layer, WeightsBytes: new(int64(1e6)),
+	}
 }
 
 // decoding makes four passes of 20 ms and two tokens: four layers of 1 ms and of what up says, and a head of 3 ms.
@@ -45,12 +48,16 @@ func codes(p *Profile) (list []string) {
 func TestAPhaseAddsUp(t *testing.T) {
 	p := decoding(even)
 	ph := p.Phase(Decode)
-	assert.Equal(t, []any{4, 8, 80.0, 20.0, 10.0}, []any{ph.Passes, *ph.Tokens, ph.TotalMs, *ph.MsPerPass, *ph.MsPerToken})
+	assert.Equal(t, []any{4, 8, 80.0, 20.0, 10.0}, []any{
+		ph.Passes, *ph.Tokens, ph.TotalMs, *ph.MsPerPass, *ph.MsPerToken,
+	})
 	assert.Equal(t, []float64{0.95, 0.95, 4}, []float64{p.Attributed, ph.Attributed, ph.UnattributedMs})
 	assert.InDelta(t, 20.0/19, *p.Overhead, 1e-9, "one disturbed pass must not move it")
 	assert.Equal(t, []KindTime{{Attention, Time{16, 0.2}}, {MLP, Time{48, 0.6}}, {Head, Time{12, 0.15}}}, ph.Kinds)
-	assert.Equal(t, LayerTime{3, Time{16, 0.2}, []KindTime{{Attention, Time{4, 0.05}}, {MLP, Time{12, 0.15}}}}, ph.Layers[3])
-	assert.Equal(t, Module{Part{"blk.*.ffn_up", "MUL_MAT", MLP, nil, new(int64(4e6))}, 16, Time{48, 0.6}, nil}, ph.Groups[0])
+	assert.Equal(t, LayerTime{3, Time{16, 0.2}, []KindTime{{Attention, Time{4, 0.05}}, {MLP, Time{12, 0.15}}}},
+		ph.Layers[3])
+	assert.Equal(t, Module{Part{"blk.*.ffn_up", "MUL_MAT", MLP, nil, new(int64(4e6))}, 16, Time{48, 0.6}, nil},
+		ph.Groups[0])
 	assert.Equal(t, int64(1e6), *ph.Modules[0].WeightsBytes)
 	assert.InDelta(t, 64e6/0.028, *ph.BytesPerS, 1, "only modules whose reading is known count")
 	assert.Empty(t, p.Warnings)
@@ -72,14 +79,18 @@ func TestWhatWasNotMeasuredIsNull(t *testing.T) {
 	tally.Fill(p)
 	require.Len(t, p.Phases, 1)
 	ph := p.Phases[0]
-	for _, figure := range []any{ph.Tokens, ph.MsPerToken, ph.Overhead, ph.BytesPerS, ph.Modules[0].BytesPerS, ph.HostMs, p.Overhead} {
+	for _, figure := range []any{
+		ph.Tokens, ph.MsPerToken, ph.Overhead, ph.BytesPerS, ph.Modules[0].BytesPerS, ph.HostMs, p.Overhead,
+	} {
 		assert.Nil(t, figure)
 	}
 	assert.Equal(t, []string{"unattributed"}, codes(p))
 }
 
 func TestAnOverheadFarFromOneIsWarnedOf(t *testing.T) {
-	for unprofiled, want := range map[time.Duration][]string{10 * ms: {"high_overhead"}, 14 * ms: nil, 20 * ms: {"noisy"}} {
+	for unprofiled, want := range map[time.Duration][]string{
+		10 * ms: {"high_overhead"}, 14 * ms: nil, 20 * ms: {"noisy"},
+	} {
 		p, tally := New(Method{}), Tally{}
 		tally.Phase(Decode).Total = 15 * ms
 		tally.Phase(Decode).Call(Part{Name: "all"}, 15*ms, 0)
@@ -123,9 +134,13 @@ func TestFlameGraphsHoldAllTheTime(t *testing.T) {
 		}
 		return list
 	}
-	assert.Equal(t, []string{"blk.0  8", "blk.1  12", "blk.2  16", "blk.3  20", "output output_head 12", "unattributed unattributed 12"}, children(ph.ByPath()))
+	assert.Equal(t, []string{
+		"blk.0  8", "blk.1  12", "blk.2  16", "blk.3  20", "output output_head 12", "unattributed unattributed 12",
+	}, children(ph.ByPath()))
 	assert.Equal(t, []string{"ffn_up mlp 16", "attn_q attention 4"}, children(ph.ByPath().Children[3]))
-	assert.Equal(t, []string{"mlp mlp 40", "attention attention 16", "output_head output_head 12", "unattributed unattributed 12"}, children(ph.ByKind()))
+	assert.Equal(t, []string{
+		"mlp mlp 40", "attention attention 16", "output_head output_head 12", "unattributed unattributed 12",
+	}, children(ph.ByKind()))
 	assert.Equal(t, []string{"blk.*.ffn_up mlp 40"}, children(ph.ByKind().Children[0]))
 }
 
@@ -134,5 +149,7 @@ func TestTheCacheHoldsNoMoreThanItsRoom(t *testing.T) {
 	c.Add(1, 100, 256, 40)
 	c.Add(0, 10, 16, 40) // a sliding window
 	c.Add(1, 100, 256, 40)
-	assert.Equal(t, KVCache{BytesPerToken: 210, UsedBytes: 8160, ReservedBytes: 51360, Layers: []KVLayer{{0, 10}, {1, 200}}}, c)
+	assert.Equal(t, KVCache{
+		BytesPerToken: 210, UsedBytes: 8160, ReservedBytes: 51360, Layers: []KVLayer{{0, 10}, {1, 200}},
+	}, c)
 }

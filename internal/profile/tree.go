@@ -71,7 +71,9 @@ func (ph *Phase) tree(path func(Module) []string) *Frame {
 	}
 	root.sort()
 	if ph.UnattributedMs > 0 {
-		root.Children = append(root.Children, &Frame{Name: Unattributed, Kind: Unattributed, TotalMs: ph.UnattributedMs})
+		root.Children = append(root.Children, &Frame{
+			Name: Unattributed, Kind: Unattributed, TotalMs: ph.UnattributedMs,
+		})
 	}
 	return root
 }

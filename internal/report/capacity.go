@@ -10,12 +10,17 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
+// TrialTable has a row for each trial of a search.
 func TrialTable(run *results.Run) document.Table {
-	t := document.Table{Header: []string{"Trial", "Verdict", "rate", "requests", "time", "TTFT p95", "ITL p95", "within SLOs"}, Text: 2}
-	first, second := func(l *results.Level) *float64 { return l.TTFT.P95 }, func(l *results.Level) *float64 { return l.ITL.P95 }
+	t := document.Table{
+		Header: []string{"Trial", "Verdict", "rate", "requests", "time", "TTFT p95", "ITL p95", "within SLOs"}, Text: 2,
+	}
+	first := func(l *results.Level) *float64 { return l.TTFT.P95 }
+	second := func(l *results.Level) *float64 { return l.ITL.P95 }
 	if !run.Method.Streams() {
 		t.Header[5], t.Header[6] = "E2E p50", "E2E p95"
-		first, second = func(l *results.Level) *float64 { return l.E2E.P50 }, func(l *results.Level) *float64 { return l.E2E.P95 }
+		first = func(l *results.Level) *float64 { return l.E2E.P50 }
+		second = func(l *results.Level) *float64 { return l.E2E.P95 }
 	}
 	for _, trial := range run.Capacity.Trials {
 		if trial.Level < 0 || trial.Level >= len(run.Levels) {
@@ -28,7 +33,9 @@ func TrialTable(run *results.Run) document.Table {
 			}
 		}
 		t.Rows = append(t.Rows, []string{
-			LoadName(l.Load), TrialVerdict(trial), human.MaybeNumber(trial.Rate), human.Count(l.Requests.Sent), human.Ms(l.Duration * 1000), human.MaybeMs(first(l)), human.MaybeMs(second(l)), human.Maybe(worst, human.Percent),
+			LoadName(l.Load), TrialVerdict(trial), human.MaybeNumber(trial.Rate), human.Count(l.Requests.Sent),
+			human.Ms(l.Duration * 1000), human.MaybeMs(first(l)),
+			human.MaybeMs(second(l)), human.Maybe(worst, human.Percent),
 		})
 	}
 	if run.Capacity.By == "rate" {
@@ -43,7 +50,10 @@ func TrialTable(run *results.Run) document.Table {
 }
 
 func TrialVerdict(t results.Trial) string {
-	return cmp.Or(map[string]string{results.TrialExploring: "first look", results.TrialBacklog: "backlog grew", results.TrialRateLimit: "rate limit"}[t.Verdict], t.Verdict)
+	return cmp.Or(map[string]string{
+		results.TrialExploring: "first look", results.TrialBacklog: "backlog grew",
+		results.TrialRateLimit: "rate limit",
+	}[t.Verdict], t.Verdict)
 }
 
 // BracketLevels lists the level that a search's answer is about, and then the lightest that missed, if that is another.

@@ -16,10 +16,12 @@ import (
 
 // This file words each part of a run once, for every kind of report.
 
+// Outcome is the line that opens a level: its load, and what became of its requests.
 func Outcome(l *results.Level) string {
 	n := l.Requests
 	return human.Join(", ",
-		fmt.Sprintf("%s: %s of %s ok in %s", l.Load, human.Count(n.OK), human.Counted(n.Sent, "request"), human.Ms(l.Duration*1000)),
+		fmt.Sprintf("%s: %s of %s ok in %s",
+			l.Load, human.Count(n.OK), human.Counted(n.Sent, "request"), human.Ms(l.Duration*1000)),
 		human.When(n.Failed > 0, "%s failed", human.Count(n.Failed)),
 		human.When(n.Cancelled > 0, "%s cancelled", human.Count(n.Cancelled)),
 		human.When(n.Abandoned > 0, "%s abandoned", human.Count(n.Abandoned)),
@@ -28,6 +30,7 @@ func Outcome(l *results.Level) string {
 
 func growing(l *results.Level) bool { return l.Little.Verdict == stats.Violated }
 
+// Verdict says how a level fared against one SLO.
 func Verdict(v slo.Result, l *results.Level) string {
 	if v.Met == nil && v.Unknown > 0 {
 		return fmt.Sprintf("%s undecided: %s of %s could not be judged, and could change the verdict",
@@ -50,7 +53,9 @@ func Verdict(v slo.Result, l *results.Level) string {
 	default:
 		doubt = "too close to be conclusive"
 	}
-	return human.Join("; ", fmt.Sprintf("%s %s: %s of %s within it", v.Objective, word, human.Percent(*v.Attainment), human.Count(v.Judged)),
+	return human.Join("; ",
+		fmt.Sprintf("%s %s: %s of %s within it",
+			v.Objective, word, human.Percent(*v.Attainment), human.Count(v.Judged)),
 		human.When(v.Unjudged > 0, "%s unjudged", human.Count(v.Unjudged)), doubt)
 }
 
@@ -62,7 +67,8 @@ func queue(l stats.Little) string {
 	inFlight, rate, each := human.MaybeNumber(l.InSystem), human.MaybeNumber(l.ArrivalRate), human.Ms(*l.MeanTime*1000)
 	text := fmt.Sprintf("stable: %s in flight = %s a second × %s each (Little's law)", inFlight, rate, each)
 	if l.Verdict == stats.Violated {
-		text = fmt.Sprintf("GROWING: requests arrive faster than they leave. On average %s were in flight; %s arrived a second, and took %s each", inFlight, rate, each)
+		text = fmt.Sprintf("GROWING: requests arrive faster than they leave. On average %s were in flight; "+
+			"%s arrived a second, and took %s each", inFlight, rate, each)
 	}
 	return text + human.When(l.ServerInSystem != nil, "; the server counted %s", human.MaybeNumber(l.ServerInSystem))
 }
@@ -72,9 +78,11 @@ func cost(c *results.Cost) string {
 		return ""
 	}
 	if c.Output == 0 {
-		return "at this load, a million prompt tokens cost " + human.MaybeNumber(c.Total) + " in the currency of --cost-per-hour"
+		return "at this load, a million prompt tokens cost " +
+			human.MaybeNumber(c.Total) + " in the currency of --cost-per-hour"
 	}
-	return "at this load, a million output tokens cost " + human.MaybeNumber(&c.Output) + " in the currency of --cost-per-hour" +
+	return "at this load, a million output tokens cost " +
+		human.MaybeNumber(&c.Output) + " in the currency of --cost-per-hour" +
 		human.When(c.Total != nil, ". If prompt tokens count too, a million cost %s", human.MaybeNumber(c.Total))
 }
 
@@ -82,12 +90,14 @@ func ErrorGroup(e stats.ErrorGroup) string {
 	return fmt.Sprintf("%s × %s: %s", human.Count(e.Count), e.Kind, e.Example)
 }
 
+// Lengths describes a level's prompts and replies, in tokens.
 func Lengths(l *results.Level) string {
 	one := func(name string, n results.Length) string {
 		if n.Mean == nil || n.Min == nil || n.Max == nil {
 			return ""
 		}
-		notes := human.Join(", ", human.When(*n.Min != *n.Max, "%d to %d", *n.Min, *n.Max), human.When(n.Asked != nil, "asked %s", human.MaybeNumber(n.Asked)))
+		notes := human.Join(", ", human.When(*n.Min != *n.Max, "%d to %d", *n.Min, *n.Max),
+			human.When(n.Asked != nil, "asked %s", human.MaybeNumber(n.Asked)))
 		return name + " " + human.MaybeNumber(n.Mean) + human.When(notes != "", " (%s)", notes)
 	}
 	cached := l.Lengths.CachedShare
@@ -115,7 +125,10 @@ func abandoned(l *results.Level) string {
 	}
 	fate := "whether the server freed them is not known from its metrics"
 	if l.Server != nil && l.Server.FreedAbandoned != nil {
-		fate = map[bool]string{true: "the server freed them", false: "the server did NOT free them"}[*l.Server.FreedAbandoned]
+		fate = "the server did NOT free them"
+		if *l.Server.FreedAbandoned {
+			fate = "the server freed them"
+		}
 	}
 	return human.Counted(l.Requests.Abandoned, "request") + " closed by users who left; " + fate
 }
@@ -129,10 +142,14 @@ func LevelFacts(l *results.Level, full bool) (facts []document.Fact) {
 	}
 	rates := func(t stats.Throughput) string {
 		batches := t.Inputs != nil
-		return human.Join(", ", human.When(!batches || l.Tokens.Output > 0, "%s tok/s", human.MaybeNumber(t.OutputTokens)), human.When(batches, "%s inputs/s", human.MaybeNumber(t.Inputs)),
-			human.When(batches && t.PromptTokens != nil, "%s prompt tok/s", human.MaybeNumber(t.PromptTokens)), human.MaybeNumber(t.Requests)+" req/s")
+		return human.Join(", ",
+			human.When(!batches || l.Tokens.Output > 0, "%s tok/s", human.MaybeNumber(t.OutputTokens)),
+			human.When(batches, "%s inputs/s", human.MaybeNumber(t.Inputs)),
+			human.When(batches && t.PromptTokens != nil, "%s prompt tok/s", human.MaybeNumber(t.PromptTokens)),
+			human.MaybeNumber(t.Requests)+" req/s")
 	}
-	add("Throughput", human.When(full, "%s", human.Join("; ", rates(l.Throughput), human.When(l.Steady.Requests != nil, "steady %s", rates(l.Steady.Throughput)))))
+	add("Throughput", human.When(full, "%s", human.Join("; ", rates(l.Throughput),
+		human.When(l.Steady.Requests != nil, "steady %s", rates(l.Steady.Throughput)))))
 	add("Ranges", ranges(l))
 	add("Goodput", human.When(l.Goodput != nil, "%s req/s", human.MaybeNumber(l.Goodput)))
 	add("Tokens", human.When(full, "%s", Lengths(l)))
@@ -140,27 +157,35 @@ func LevelFacts(l *results.Level, full bool) (facts []document.Fact) {
 	add("Abandoned", abandoned(l))
 	add("Cost", cost(l.Cost))
 	add("Queue", cmp.Or(l.Diagnosis.Backlog, human.When(full || growing(l), "%s", queue(l.Little))))
-	if s := l.Server; s != nil && full {
-		add("Its metrics", human.Join(", ", human.MaybeNumber(&s.Running)+" running", human.MaybeNumber(&s.Waiting)+" waiting",
-			human.When(s.PeakKV != nil, "KV cache up to %s", human.Maybe(s.PeakKV, human.Percent)), human.When(s.PrefixHits != nil, "%s prefix hits", human.Maybe(s.PrefixHits, human.Percent)),
+	s := l.Server
+	if s != nil && full {
+		add("Its metrics", human.Join(", ", human.MaybeNumber(&s.Running)+" running",
+			human.MaybeNumber(&s.Waiting)+" waiting",
+			human.IfKnown(s.PeakKV, human.Percent, "KV cache up to %s"),
+			human.IfKnown(s.PrefixHits, human.Percent, "%s prefix hits"),
 			human.When(s.Preemptions != nil && *s.Preemptions > 0, "preemptions: %s", human.MaybeNumber(s.Preemptions)),
-			human.When(s.Acceptance != nil, "%s of draft tokens accepted", human.Maybe(s.Acceptance, human.Percent))))
+			human.IfKnown(s.Acceptance, human.Percent, "%s of draft tokens accepted")))
 	}
-	if g := l.GPU; g != nil {
-		add("GPU", human.Join(", ", human.Counted(g.GPUs, "GPU"), human.IfKnown(g.Utilization, human.Percent, "%s busy"),
+	g := l.GPU
+	if g != nil {
+		add("GPU", human.Join(", ", human.Counted(g.GPUs, "GPU"),
+			human.IfKnown(g.Utilization, human.Percent, "%s busy"),
 			human.IfKnown(g.MemoryBytes, func(b float64) string { return human.Bytes(int64(b)) }, "up to %s of memory"),
-			human.IfKnown(g.Power, human.Number, "%s W"), human.IfKnown(g.JoulesPerToken, human.Number, "%s joules for each output token")))
+			human.IfKnown(g.Power, human.Number, "%s W"),
+			human.IfKnown(g.JoulesPerToken, human.Number, "%s joules for each output token")))
 	}
 	for _, v := range l.Verdicts() {
 		add("SLO", human.When(l.Stages != nil, "over the stages together, ")+Verdict(v, l))
 	}
 	for _, stage := range l.Stages {
 		for _, v := range stage.SLOs {
-			add("By stage", human.When(v.Attainment != nil, "%s: %s within %s", stage.Name, human.Maybe(v.Attainment, human.Percent), v.Objective))
+			add("By stage", human.When(v.Attainment != nil, "%s: %s within %s",
+				stage.Name, human.Maybe(v.Attainment, human.Percent), v.Objective))
 		}
 	}
 	for _, part := range slices.Concat(l.Servers, l.Models) {
-		add("Errors", human.When(part.Requests.Failed > 0, "%s: %d of %d failed", part.Name, part.Requests.Failed, part.Requests.Sent))
+		add("Errors", human.When(part.Requests.Failed > 0, "%s: %d of %d failed",
+			part.Name, part.Requests.Failed, part.Requests.Sent))
 	}
 	for _, e := range l.Errors {
 		add("Errors", ErrorGroup(e))
@@ -173,7 +198,8 @@ func LevelFacts(l *results.Level, full bool) (facts []document.Fact) {
 }
 
 func Diagnosis(d results.Diagnosis) string {
-	return human.Join(" ", d.Cause.Title(), d.Evidence, human.When(d.Knee, "This is the knee: beyond it, latency rises faster than throughput."))
+	return human.Join(" ", d.Cause.Title(), d.Evidence,
+		human.When(d.Knee, "This is the knee: beyond it, latency rises faster than throughput."))
 }
 
 // ShownFigures are the figures that fits and ranges have, in the order in which they are shown.

@@ -30,12 +30,13 @@ func shortLoad(l results.Load) string {
 	if l.Rate == nil {
 		return human.Maybe(l.Concurrency, human.Count)
 	}
-	return human.Number(*l.Rate) + "/s" + human.When(l.Concurrency != nil, " ≤%s", human.Maybe(l.Concurrency, human.Count))
+	return human.Number(*l.Rate) + "/s" + human.IfKnown(l.Concurrency, human.Count, " ≤%s")
 }
 
 // WorkUnit is that of [stats.Throughput.Work] in these levels.
 func WorkUnit(levels []*results.Level) string {
-	if slices.ContainsFunc(levels, func(l *results.Level) bool { return l.Throughput.Inputs != nil && l.Tokens.Output == 0 }) {
+	onlyBatches := func(l *results.Level) bool { return l.Throughput.Inputs != nil && l.Tokens.Output == 0 }
+	if slices.ContainsFunc(levels, onlyBatches) {
 		return "inputs/s"
 	}
 	return "tok/s"

@@ -36,6 +36,7 @@ func Subject(m *results.Method) string {
 
 func StartTime(m *results.Method) string { return m.StartedAt.UTC().Format("2006-01-02 15:04 MST") }
 
+// Class describes one class of requests.
 func Class(c results.Class) string {
 	return human.When(c.Name != "", "%s (weight %v): ", c.Name, c.Weight) + human.Join(", ",
 		c.File, human.When(c.TitleLines > 0, "%s above its header left out", human.Counted(c.TitleLines, "line")),
@@ -50,23 +51,29 @@ func Class(c results.Class) string {
 			human.When(c.Images == 0 && c.ImageSize != "", "the rows' images of %s", c.ImageSize)+
 			human.When(c.ImageTokens > 0, " at %s each", human.Counted(c.ImageTokens, "token")),
 		human.When(c.Schema != "", "held to a schema"),
-		human.When(c.Tools > 0, "%s", human.Counted(c.Tools, "tool"))+human.When(c.Tools > 0 && c.ToolTokens > 0, " in %s", human.Counted(c.ToolTokens, "token")),
+		human.When(c.Tools > 0, "%s", human.Counted(c.Tools, "tool"))+
+			human.When(c.Tools > 0 && c.ToolTokens > 0, " in %s", human.Counted(c.ToolTokens, "token")),
 		human.When(c.Abandon != "", "users leave: %s", c.Abandon),
 		human.When(c.RowModels, "each row to its own model"),
-		human.Join(" ", human.When(c.API != "", "%s API", c.API), human.When(c.Model != "", "of %s", c.Model), human.When(c.URL != "", "at %s", c.URL)))
+		human.Join(" ", human.When(c.API != "", "%s API", c.API),
+			human.When(c.Model != "", "of %s", c.Model), human.When(c.URL != "", "at %s", c.URL)))
 }
 
+// MethodFacts say what was measured, and how.
 func MethodFacts(m *results.Method) []document.Fact {
 	if m.Predicted {
 		return append(predictionFacts(m), workloadFacts(m)...)
 	}
 	s := m.Server
 	others := slices.DeleteFunc(slices.Clone(m.Replicas), func(url string) bool { return url == m.URL })
-	facts := []document.Fact{{Name: "Server", Text: human.Join(", ", strings.Join(append([]string{m.URL}, others...), ", "), m.API+" API", s.Quantization,
-		human.When(s.Slots > 0, "%s", human.Counted(s.Slots, "slot")), human.When(s.Context > 0, "context %d", s.Context))}}
-	return append(append(facts, workloadFacts(m)...), document.Fact{Name: "Method", Text: human.Join(", ", "timed from when each request was due", human.When(m.IgnoreEOS, "ignore_eos"),
+	server := human.Join(", ", strings.Join(append([]string{m.URL}, others...), ", "), m.API+" API", s.Quantization,
+		human.When(s.Slots > 0, "%s", human.Counted(s.Slots, "slot")),
+		human.When(s.Context > 0, "context %d", s.Context))
+	method := human.Join(", ", "timed from when each request was due", human.When(m.IgnoreEOS, "ignore_eos"),
 		human.When(!m.Calibrated, "prompt lengths not calibrated"), fmt.Sprintf("seed %d", m.Seed),
-		"loadtest "+cmp.Or(m.Version, "unknown"), StartTime(m))})
+		"loadtest "+cmp.Or(m.Version, "unknown"), StartTime(m))
+	facts := append([]document.Fact{{Name: "Server", Text: server}}, workloadFacts(m)...)
+	return append(facts, document.Fact{Name: "Method", Text: method})
 }
 
 func workloadFacts(m *results.Method) (facts []document.Fact) {

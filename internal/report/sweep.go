@@ -18,16 +18,22 @@ func SweepTitle(s *results.Sweep) string {
 	return fmt.Sprintf("%s: %s, %s %s", s.Label, human.Counted(len(s.Variants), "variant"), how, s.RankedBy)
 }
 
+// RankingTable has a row for each variant.
 func RankingTable(s *results.Sweep) document.Table {
 	unit := map[string]string{"requests/s": "req/s", "tokens/s": "tok/s"}[s.Unit]
 	if s.RankedBy == results.ByCost {
 		unit = "cost/1,000"
 	}
-	t := document.Table{Header: []string{"Variant", "Rank", cmp.Or(unit, s.Unit), "at", "TTFT p95", "ITL p50", "E2E p95", "SLO"}}
+	t := document.Table{
+		Header: []string{"Variant", "Rank", cmp.Or(unit, s.Unit), "at", "TTFT p95", "ITL p50", "E2E p95", "SLO"},
+	}
 	for _, v := range s.Ranked() {
-		row := []string{v.Name, human.Maybe(v.Rank, human.Count), human.MaybeNumber(v.Score) + human.When(v.Predicted, "~")}
+		row := []string{
+			v.Name, human.Maybe(v.Rank, human.Count), human.MaybeNumber(v.Score) + human.When(v.Predicted, "~"),
+		}
 		if v.Best == nil {
-			t.Rows = append(t.Rows, append(row, strings.ReplaceAll(v.Outcome, "_", " "), human.Missing, human.Missing, human.Missing, human.Missing))
+			t.Rows = append(t.Rows, append(row, strings.ReplaceAll(v.Outcome, "_", " "),
+				human.Missing, human.Missing, human.Missing, human.Missing))
 			continue
 		}
 		row = append(row, LoadName(v.Best.Load))
@@ -46,12 +52,14 @@ func RankingTable(s *results.Sweep) document.Table {
 
 // WinnersCommand starts the best variant's server. It is empty unless all were ranked together.
 func WinnersCommand(s *results.Sweep) string {
-	if winners := s.Winners(); len(winners) > 0 && winners[0].Group == 0 {
+	winners := s.Winners()
+	if len(winners) > 0 && winners[0].Group == 0 {
 		return winners[0].Launch
 	}
 	return ""
 }
 
+// SLOWords put an outcome in a table's cell.
 var SLOWords = map[results.Outcome]string{
 	results.Passed: "met", results.Undecided: "undecided", results.Missed: "MISSED", results.Unmeasured: "not judged",
 }

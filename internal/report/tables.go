@@ -13,6 +13,7 @@ import (
 
 // This file lays out the figures of a run as tables.
 
+// MetricTable has a row for each metric of one level.
 func MetricTable(l *results.Level) document.Table {
 	t := document.Table{Header: []string{"", "p50", "p95", "p99", "mean", "worst"}}
 	row := func(name string, s stats.Summary, worst *float64, format func(*float64) string) {
@@ -50,13 +51,17 @@ func groupTable(first string, names []string, groups []*results.Group) document.
 	for _, name := range names {
 		t.Rows = append(t.Rows, []string{name})
 	}
+	hasTTFT := func(g *results.Group) bool { return g.TTFT.Count > 0 }
+	noneStreamed := slices.ContainsFunc(groups, inOnePiece) && !slices.ContainsFunc(groups, hasTTFT)
 	for m, metric := range []string{"TTFT", "ITL", "E2E"} {
-		if metric != "E2E" && slices.ContainsFunc(groups, inOnePiece) && !slices.ContainsFunc(groups, func(g *results.Group) bool { return g.TTFT.Count > 0 }) {
+		if metric != "E2E" && noneStreamed {
 			continue
 		}
 		of := func(g *results.Group) stats.Summary { return []stats.Summary{g.TTFT, g.ITL, g.E2E}[m] }
 		unit, scale := "ms", 1.0
-		if slices.ContainsFunc(groups, func(g *results.Group) bool { return of(g).P99 != nil && *of(g).P99 >= 10_000 }) {
+		const widestMs = 10_000 // five digits would push the table past 80 columns
+		tooWide := func(g *results.Group) bool { return of(g).P99 != nil && *of(g).P99 >= widestMs }
+		if slices.ContainsFunc(groups, tooWide) {
 			unit, scale = "s", 1000
 		}
 		format := func(p *float64) string {
@@ -84,6 +89,7 @@ func groupTable(first string, names []string, groups []*results.Group) document.
 	return t
 }
 
+// SweepTable has a row for each level.
 func SweepTable(levels []*results.Level) document.Table {
 	names, groups := make([]string, len(levels)), make([]*results.Group, len(levels))
 	for i, l := range levels {
@@ -110,8 +116,10 @@ func PartTables(l *results.Level) (tables []document.Table) {
 	turns := document.Table{Header: []string{"Turn", "requests", "TTFT p50", "TTFT p95", "prompt", "cached"}}
 	for _, t := range l.Turns {
 		turns.Rows = append(turns.Rows, []string{
-			fmt.Sprint(t.Turn) + human.When(t.Turn == results.MaxTurn, "+"), human.Count(t.TTFT.Count), human.MaybeMs(t.TTFT.P50),
-			tailCell(&turns, t.TTFT, t.TTFT.P95, 20, human.MaybeMs), human.MaybeNumber(t.PromptTokens), human.Maybe(t.CachedShare, human.Percent),
+			fmt.Sprint(t.Turn) + human.When(t.Turn == results.MaxTurn, "+"),
+			human.Count(t.TTFT.Count), human.MaybeMs(t.TTFT.P50),
+			tailCell(&turns, t.TTFT, t.TTFT.P95, results.SamplesForP95, human.MaybeMs),
+			human.MaybeNumber(t.PromptTokens), human.Maybe(t.CachedShare, human.Percent),
 		})
 	}
 	if turns.Rows != nil && !inOnePiece(&l.Group) {
@@ -122,7 +130,10 @@ func PartTables(l *results.Level) (tables []document.Table) {
 
 // percentileCells gives the cells of p50, p95 and p99.
 func percentileCells(t *document.Table, s stats.Summary, format func(*float64) string) []string {
-	return []string{format(s.P50), tailCell(t, s, s.P95, 20, format), tailCell(t, s, s.P99, 100, format)}
+	return []string{
+		format(s.P50), tailCell(t, s, s.P95, results.SamplesForP95, format),
+		tailCell(t, s, s.P99, results.SamplesForP99, format),
+	}
 }
 
 // tailCell stars a percentile that has fewer samples than it needs.

@@ -33,7 +33,8 @@ func Warnings(run *results.Run) (texts []string) {
 	for _, l := range slices.Backward(levels) {
 		for _, warning := range l.Warnings {
 			if !told[warning.Code] {
-				texts = append(texts, WarningName(warning)+human.When(len(run.Levels) > 1, " at %s", l.Load)+": "+warning.Message)
+				where := human.When(len(run.Levels) > 1, " at %s", l.Load)
+				texts = append(texts, WarningName(warning)+where+": "+warning.Message)
 			}
 			told[warning.Code] = true
 		}

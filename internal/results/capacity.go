@@ -6,7 +6,8 @@ import "slices"
 type Capacity struct {
 	// Rate is the best estimate, in RateUnit a second.
 	Rate *float64 `json:"rate"`
-	// Basis is "predicted" if Rate is a model's, and else "measured". Range is then the model's, in the unit that By names.
+	// Basis is "predicted" if Rate is a model's, and else "measured".
+	// Range is then the model's, in the unit that By names.
 	Basis string `json:"basis,omitempty"`
 	Range *Range `json:"range,omitempty"`
 	// RateUnit is "conversations" in a search by rate whose arrivals start those, and else "requests".

@@ -36,7 +36,8 @@ type Class struct {
 	BatchSize int    `json:"batch_size,omitempty"`
 	Images    int    `json:"images,omitempty"`
 	ImageSize string `json:"image_size,omitempty"`
-	// ImageTokens is what one image costs, and ToolTokens what declaring the tools and the schema does, by the server's count.
+	// ImageTokens is what one image costs, and ToolTokens what declaring the tools and the schema does,
+	// by the server's count.
 	ImageTokens int `json:"image_tokens,omitempty"`
 	ToolTokens  int `json:"tool_tokens,omitempty"`
 	// Schema and ToolsDigest are hashes of what was sent.

@@ -71,7 +71,8 @@ const (
 
 // Format writes a figure of that unit for people.
 func (u Unit) Format(value float64) string {
-	return map[Unit]func(float64) string{Milliseconds: human.Ms, PerSecond: human.Number, Share: human.Percent}[u](value)
+	formats := map[Unit]func(float64) string{Milliseconds: human.Ms, PerSecond: human.Number, Share: human.Percent}
+	return formats[u](value)
 }
 
 // Count is the number of gating changes with a verdict.

@@ -47,13 +47,18 @@ var Latencies = []Figure{
 	E2EP50, E2EP90, E2EP95, E2EP99, E2EMean,
 }
 
+// With fewer samples than these, the percentile is only the slowest of them.
+const SamplesForP95, SamplesForP99 = 20, 100
+
 // Mean stands for the mean where a percentile is asked for.
 const Mean = 0
 
 // LatencyAt finds a metric's figure at a percentile, such as 95. It is empty if there is none.
 func LatencyAt(metric slo.Metric, percentile float64) Figure {
 	percentile = human.Round(percentile, 6) // 100 times an SLO's target may be off in the last digit
-	i := slices.IndexFunc(Latencies, func(f Figure) bool { return f.Metric() == metric && f.Percentile() == percentile })
+	i := slices.IndexFunc(Latencies, func(f Figure) bool {
+		return f.Metric() == metric && f.Percentile() == percentile
+	})
 	if i < 0 {
 		return ""
 	}
@@ -115,7 +120,8 @@ type Figures map[Figure]float64
 func (l *Level) Pick(figures ...Figure) Figures {
 	picked := Figures{}
 	for _, f := range figures {
-		if value := f.Of(l); value != nil {
+		value := f.Of(l)
+		if value != nil {
 			picked[f] = *value
 		}
 	}

@@ -31,7 +31,8 @@ func TestOnlyAListedLatencyIsFound(t *testing.T) {
 
 func TestNamesThatOnlyAnotherReleaseKnowsAreKept(t *testing.T) {
 	t.Parallel()
-	const saved = `{"warnings": [{"code": "retired"}], "diagnosis": {"cause": "sunspots"}, "ranges": {"new_ms.p50": [1, 2]}}`
+	const saved = `{"warnings": [{"code": "retired"}], "diagnosis": {"cause": "sunspots"},
+		"ranges": {"new_ms.p50": [1, 2]}}`
 	var l Level
 	require.NoError(t, json.Unmarshal([]byte(saved), &l))
 	again, err := json.Marshal(l)

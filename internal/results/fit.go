@@ -49,7 +49,8 @@ type Faults struct {
 func (f *Faults) Add(load string, sent, failed int, kind string) {
 	f.Sent += sent
 	f.Failed += failed
-	if share := float64(failed) / float64(max(sent, 1)); share > f.Share {
+	share := float64(failed) / float64(max(sent, 1))
+	if share > f.Share {
 		f.Kind, f.Load, f.Share = kind, load, share
 	}
 }

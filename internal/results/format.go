@@ -23,9 +23,11 @@ func KindOf(data []byte, kinds ...string) (string, error) {
 	case err != nil:
 		return "", fmt.Errorf("is damaged, or is not a saved %s (it may be cut short): %w", kinds[0], err)
 	case !slices.Contains(kinds, header.Kind) || header.Format < 1:
-		return "", fmt.Errorf("is not a saved %s: its kind is %q and its format %d", kinds[0], header.Kind, header.Format)
+		return "", fmt.Errorf("is not a saved %s: its kind is %q and its format %d",
+			kinds[0], header.Kind, header.Format)
 	case header.Format > Format:
-		return "", fmt.Errorf("has format %d, and this loadtest reads up to %d; %w", header.Format, Format, ErrNewerFormat)
+		return "", fmt.Errorf("has format %d, and this loadtest reads up to %d; %w",
+			header.Format, Format, ErrNewerFormat)
 	}
 	return header.Kind, nil
 }

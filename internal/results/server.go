@@ -27,7 +27,8 @@ type ServerView struct {
 	Waiting    float64  `json:"waiting"`
 	PeakKV     *float64 `json:"peak_kv_cache_usage"`
 	Acceptance *float64 `json:"speculative_acceptance,omitempty"`
-	// FreedAbandoned says whether it stopped working on the requests of users who left. It is nil if the metrics do not tell.
+	// FreedAbandoned says whether it stopped working on the requests of users who left.
+	// It is nil if the metrics do not tell.
 	FreedAbandoned *bool    `json:"freed_abandoned,omitempty"`
 	Preemptions    *float64 `json:"preemptions,omitempty"`
 	PrefixHits     *float64 `json:"prefix_hit_share"`

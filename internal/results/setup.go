@@ -78,10 +78,12 @@ func (s Setup) describeLoads(loads []Load) {
 	}
 	var stages []string
 	for _, stage := range first.Stages {
-		stages = append(stages, fmt.Sprintf("%v to %v/s for %v", stage.Rate, stage.EndRate, time.Duration(stage.Duration)))
+		stages = append(stages, fmt.Sprintf("%v to %v/s for %v",
+			stage.Rate, stage.EndRate, time.Duration(stage.Duration)))
 	}
 	s.Set("stages", strings.Join(stages, ", "))
-	if t := first.Trace; t != nil {
+	t := first.Trace
+	if t != nil {
 		s.Set("too-long", t.TooLong)
 		if t.From+t.To > 0 {
 			s.Set("window", fmt.Sprintf("%v..%v", time.Duration(t.From), time.Duration(t.To)))
@@ -114,7 +116,8 @@ func shareOf(m *Method) string {
 	case m.Shard != nil:
 		return fmt.Sprintf("1 of %d shards", m.Shard.Count)
 	}
-	return fmt.Sprintf("%d whole shards of %d", m.Merged.Count-len(m.Merged.Missing)-len(m.Merged.Interrupted), m.Merged.Count)
+	return fmt.Sprintf("%d whole shards of %d",
+		m.Merged.Count-len(m.Merged.Missing)-len(m.Merged.Interrupted), m.Merged.Count)
 }
 
 // SetupFromFields is as much of the setup as the run's other fields tell. It is all that the first release saved.
@@ -135,7 +138,8 @@ func (r *Run) SetupFromFields() Setup {
 
 // keyNames are for the keys that are no flag.
 var keyNames = map[string]string{
-	"load": "the load", "stages": "the stages", "shard": "the share of the load", "weight": "the weight", "sim": "simulated",
+	"load": "the load", "stages": "the stages", "shard": "the share of the load",
+	"weight": "the weight", "sim": "simulated",
 	"rows": "the file's rows", "later-rows": "the file's later rows", "class-extra-body": "its extra-body",
 }
 

@@ -21,7 +21,8 @@ type Merged struct {
 
 // Whole reports whether the run's records are of all the load that it names.
 func (m *Method) Whole() bool {
-	return (m.Shard == nil || m.Shard.Count == 1) && (m.Merged == nil || len(m.Merged.Missing)+len(m.Merged.Interrupted) == 0)
+	return (m.Shard == nil || m.Shard.Count == 1) &&
+		(m.Merged == nil || len(m.Merged.Missing)+len(m.Merged.Interrupted) == 0)
 }
 
 // MostShards bounds the files that a merge holds open.

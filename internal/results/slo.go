@@ -77,7 +77,9 @@ func (m *Method) GoalsIn(stage Stage) (goals Goals) {
 
 // Assumes reports whether [AssumedSLO] holds for the requests of a class.
 func (goals Goals) Assumes(class string) bool {
-	return !slices.ContainsFunc(goals, func(g Goal) bool { return g.Metric == slo.Errors && (g.Class == "" || g.Class == class) })
+	return !slices.ContainsFunc(goals, func(g Goal) bool {
+		return g.Metric == slo.Errors && (g.Class == "" || g.Class == class)
+	})
 }
 
 // Good reports whether a request counts as goodput.
@@ -134,7 +136,8 @@ func (l *Level) Verdicts() []slo.Result {
 	return verdicts
 }
 
-// SetSLOs replaces all of a run's objectives, those of classes too, but not those of stages. Its levels must then be counted again.
+// SetSLOs replaces all of a run's objectives, those of classes too, but not those of stages.
+// Its levels must then be counted again.
 func (r *Run) SetSLOs(slos []SLO) {
 	before := r.Method.Goals()
 	r.Method.SLOs = slos
@@ -158,7 +161,8 @@ func (m *Method) CheckSLOs(stages ...Stage) error {
 			streams = !m.ClassOf(goal.Class).NoStream
 		}
 		if goal.Metric.NeedsStream() && !streams {
-			return fmt.Errorf("the SLO %q needs a streamed reply, and these come in one piece; limit e2e instead, as in \"e2e<1s@p95\"", goal)
+			return fmt.Errorf("the SLO %q needs a streamed reply, and these come in one piece; "+
+				"limit e2e instead, as in \"e2e<1s@p95\"", goal)
 		}
 	}
 	return nil

@@ -44,9 +44,11 @@ type Variant struct {
 	// Verdict is the outcome of its own run, or of the worst of several, and Reason says why that is no pass.
 	Verdict *Outcome `json:"verdict,omitempty"`
 	Reason  string   `json:"reason,omitempty"`
-	// Group counts from 1, where variants differ in their load or workload. Only those of one group are ranked together.
+	// Group counts from 1, where variants differ in their load or workload.
+	// Only those of one group are ranked together.
 	Group int `json:"group,omitempty"`
-	// Rank counts from 1, and is shared by variants that cannot be told apart. One that met the SLOs at no load has none.
+	// Rank counts from 1, and is shared by variants that cannot be told apart.
+	// One that met the SLOs at no load has none.
 	Rank  *int     `json:"rank,omitempty"`
 	Score *float64 `json:"score,omitempty"`
 	// Best is the level that the score is of, or for a capacity the nearest that was measured.
@@ -67,7 +69,8 @@ type Variant struct {
 type VariantLevel struct {
 	Load    Load    `json:"load"`
 	Figures Figures `json:"figures"`
-	// Met says whether it met every SLO. It is nil if that is undecided, and without SLOs unless too many requests failed.
+	// Met says whether it met every SLO.
+	// It is nil if that is undecided, and without SLOs unless too many requests failed.
 	Met *bool `json:"met"`
 }
 
@@ -89,7 +92,8 @@ func (s *Sweep) Winners() []Variant {
 func (s *Sweep) Ranked() []Variant {
 	last := math.MaxInt
 	return slices.SortedStableFunc(slices.Values(s.Variants), func(a, b Variant) int {
-		order := cmp.Or(cmp.Compare(cmp.Or(a.Group, last), cmp.Or(b.Group, last)), cmp.Compare(*cmp.Or(a.Rank, &last), *cmp.Or(b.Rank, &last)))
+		order := cmp.Or(cmp.Compare(cmp.Or(a.Group, last), cmp.Or(b.Group, last)),
+			cmp.Compare(*cmp.Or(a.Rank, &last), *cmp.Or(b.Rank, &last)))
 		switch {
 		case order != 0 || a.Rank == nil || a.Score == nil || b.Score == nil:
 			return order

@@ -49,7 +49,8 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 	r.BasePredicted, r.NewPredicted = base[0].Method.Predicted, next[0].Method.Predicted
 	for _, side := range [][]Run{base, next} {
 		if slices.ContainsFunc(side, func(run Run) bool { return run.Method.Predicted != side[0].Method.Predicted }) {
-			return nil, fmt.Errorf("the runs of %q are partly predicted and partly measured, and cannot be pooled; give each kind its own --label", side[0].Label)
+			return nil, fmt.Errorf("the runs of %q are partly predicted and partly measured, and cannot be pooled; "+
+				"give each kind its own --label", side[0].Label)
 		}
 	}
 	r.Unfinished = slices.ContainsFunc(next, endedEarly)
@@ -73,8 +74,12 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 
 	var notes []string
 	for i := range loads {
-		p := pairing{base: before[""][i], next: after[""][i], design: r.Design, threshold: o.Threshold, sameChance: sameChance(base, next)}
-		if r.Design == results.SingleRuns && len(p.base)+len(p.next) > 2 { // blocks that did not alternate with each other
+		p := pairing{
+			base: before[""][i], next: after[""][i], design: r.Design,
+			threshold: o.Threshold, sameChance: sameChance(base, next),
+		}
+		// These are blocks that did not alternate with each other.
+		if r.Design == results.SingleRuns && len(p.base)+len(p.next) > 2 {
 			p.design = results.RepeatedRuns
 		} else if r.Design == results.Alternating {
 			r.Blocks = max(r.Blocks, min(len(p.base), len(p.next)))
@@ -84,7 +89,8 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 		for _, row := range all {
 			part := p
 			part.base, part.next = before[row.class][i], after[row.class][i]
-			if e := row.estimate(part); e.base != nil || e.next != nil {
+			e := row.estimate(part)
+			if e.base != nil || e.next != nil {
 				c := row.Change
 				c.Level, c.Load, c.Gates = i, p.next[0].Load.String(), row.chosen(o.Gates)
 				r.Changes = append(r.Changes, e.judge(c, o.Threshold, row.higherIsBetter))
@@ -116,7 +122,8 @@ func sameChance(base, next []Run) bool {
 	return oneSeed(base) && oneSeed(next) && base[0].Method.Seed != next[0].Method.Seed
 }
 
-// readLoads gathers, for each load, the samples of all of a side's runs and blocks. class, if set, leaves out the others.
+// readLoads gathers, for each load, the samples of all of a side's runs and blocks.
+// class, if set, leaves out the others.
 func readLoads(runs []Run, goals []results.Goal, class string) (loads [][]*sample, _ error) {
 	for _, run := range runs {
 		if class != "" {
@@ -150,7 +157,8 @@ func documents(runs []Run) (all []*results.Run) {
 func generalNotes(r *results.Comparison, base, next []Run) (notes []string) {
 	runs := slices.Concat(base, next)
 	differences := judge.DifferencesAmong(documents(runs))
-	if replies := judge.UnlikeReplies(documents(base), documents(next)); replies != "" {
+	replies := judge.UnlikeReplies(documents(base), documents(next))
+	if replies != "" {
 		differences = append(differences, replies)
 	}
 	for _, difference := range differences {
@@ -160,9 +168,11 @@ func generalNotes(r *results.Comparison, base, next []Run) (notes []string) {
 		notes = append(notes, "A run ended early.")
 	}
 	if r.BasePredicted || r.NewPredicted {
-		notes = append(notes, "A predicted side comes from a model, not from a server. The ranges here leave out the model's own error.")
+		notes = append(notes, "A predicted side comes from a model, not from a server. "+
+			"The ranges here leave out the model's own error.")
 	} else if r.Design == results.SingleRuns {
-		notes = append(notes, "With one run a side, the noise between runs is unknown, and can pass for a change. Use --repeat 5, or compare --url A --vs B.")
+		notes = append(notes, "With one run a side, the noise between runs is unknown, and can pass for a change. "+
+			"Use --repeat 5, or compare --url A --vs B.")
 	}
 	return notes
 }
@@ -176,14 +186,17 @@ func (p pairing) cautions() (notes []string) {
 	for _, s := range slices.Concat(p.base, p.next) {
 		for _, w := range s.Warnings {
 			if slices.Contains(distorting, w.Code) {
-				notes = append(notes, fmt.Sprintf("At %s, a run warned of %s, which can distort the comparison.", load, w.Code))
+				notes = append(notes, fmt.Sprintf("At %s, a run warned of %s, which can distort the comparison.",
+					load, w.Code))
 			}
 		}
 		if len(s.Turns) > 1 && s.Task == nil && s.Block > 0 {
-			notes = append(notes, fmt.Sprintf("At %s, a block ended before any conversation did; raise --duration or --requests to compare whole tasks.", load))
+			notes = append(notes, fmt.Sprintf("At %s, a block ended before any conversation did; "+
+				"raise --duration or --requests to compare whole tasks.", load))
 		}
 		if p.design == results.SingleRuns && s.drift(itl) > p.threshold {
-			notes = append(notes, fmt.Sprintf("At %s, the server's speed drifted within a run, and the ranges are wider by that much.", load))
+			notes = append(notes, fmt.Sprintf(
+				"At %s, the server's speed drifted within a run, and the ranges are wider by that much.", load))
 		}
 	}
 	slices.Sort(notes)

@@ -20,7 +20,8 @@ type estimate struct {
 }
 
 // ratio combines the two sides' bounds on the log scale, each side's distance counting as its own error.
-// This is the MOVER interval of Zou and Donner (2008). It assumes that the sides are independent, but not that their bounds are symmetric.
+// This is the MOVER interval of Zou and Donner (2008).
+// It assumes that the sides are independent, but not that their bounds are symmetric.
 func ratio(a, b *bounded) (e estimate) {
 	e.bounded = bounded{0, math.NaN(), math.Inf(1)}
 	if a != nil {
@@ -124,9 +125,12 @@ func (e estimate) covering(other estimate) estimate {
 	return e
 }
 
-// bothSteady reports whether steady rates can be compared. They leave out ramp-up and drain, whose weight depends on a run's length.
+// bothSteady reports whether steady rates can be compared.
+// They leave out ramp-up and drain, whose weight depends on a run's length.
 func bothSteady(base, next []*sample) bool {
-	return !slices.ContainsFunc(slices.Concat(base, next), func(s *sample) bool { return s.Steady.OutputTokens == nil || tally.FinalStall(s.Level) > 0 })
+	return !slices.ContainsFunc(slices.Concat(base, next), func(s *sample) bool {
+		return s.Steady.OutputTokens == nil || tally.FinalStall(s.Level) > 0
+	})
 }
 
 func (s *sample) tokenRate(steady bool) *float64 {
@@ -143,7 +147,8 @@ func throughputRatio(a, b *sample, alpha float64) estimate {
 		if rate == nil || s.tokens == 0 {
 			return nil
 		}
-		if s.ok < 8 {
+		const fewest = 8 // requests, below which their variance says little
+		if s.ok < fewest {
 			return &bounded{0, *rate, math.Inf(1)}
 		}
 		single, longRun := s.residual.Variance()
@@ -175,7 +180,8 @@ func errorRatio(base, next []*sample, bad func(*sample) float64, alpha float64) 
 		return estimate{}
 	}
 	e := estimate{base: new(failedBefore / before), next: new(failedAfter / after), bounded: bounded{1, 1, 1}}
-	if failed := failedBefore + failedAfter; failed > 0 {
+	failed := failedBefore + failedAfter
+	if failed > 0 {
 		split := shareBounds(failedAfter/burst, failed/burst, alpha)
 		odds := func(p float64) float64 { return p / (1 - p) * before / after }
 		e.bounded = bounded{odds(split.low), odds(split.value), odds(split.high)}
@@ -187,7 +193,8 @@ func attainmentRatio(base, next []*sample, goal int, alpha float64) estimate {
 	side := func(samples []*sample) *bounded {
 		var hits, judged, effective float64
 		for _, s := range samples {
-			if r := s.trackers[goal].Result(false); r.Attainment != nil {
+			r := s.trackers[goal].Result(false)
+			if r.Attainment != nil {
 				hits += *r.Attainment * float64(r.Judged)
 				judged += float64(r.Judged)
 				effective += r.Effective

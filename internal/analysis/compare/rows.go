@@ -29,7 +29,8 @@ type row struct {
 func rows(method *results.Method, goals []results.Goal) (all []row) {
 	all = latencyRows(method, method.Streams())
 	throughput := results.Change{Metric: "throughput.output_tokens_per_s", Name: "Tokens/s", Unit: results.PerSecond}
-	if len(method.Workload) > 0 && !slices.ContainsFunc(method.Workload, func(c results.Class) bool { return c.BatchSize == 0 }) {
+	if len(method.Workload) > 0 &&
+		!slices.ContainsFunc(method.Workload, func(c results.Class) bool { return c.BatchSize == 0 }) {
 		throughput.Metric, throughput.Name = "throughput.inputs_per_s", "Inputs/s"
 	}
 	all = append(all, row{
@@ -47,7 +48,9 @@ func rows(method *results.Method, goals []results.Goal) (all []row) {
 	}
 	for g, goal := range goals {
 		all = append(all, row{
-			Change:   results.Change{Metric: "attainment(" + goal.String() + ")", Name: goal.String(), Unit: results.Share},
+			Change: results.Change{
+				Metric: "attainment(" + goal.String() + ")", Name: goal.String(), Unit: results.Share,
+			},
 			Selector: Selector{family: "slo"}, higherIsBetter: true,
 			estimate: func(p pairing) estimate { return p.attainment(g) },
 		})
@@ -62,7 +65,10 @@ func latencyRows(method *results.Method, streams bool) (all []row) {
 		}
 		m := metrics[quantile.metric]
 		all = append(all, row{
-			Change:   results.Change{Metric: fmt.Sprintf("%s.p%v", m.key, quantile.p), Name: fmt.Sprintf("%s p%v", m.name, quantile.p), Unit: results.Milliseconds},
+			Change: results.Change{
+				Metric: fmt.Sprintf("%s.p%v", m.key, quantile.p),
+				Name:   fmt.Sprintf("%s p%v", m.name, quantile.p), Unit: results.Milliseconds,
+			},
 			Selector: Selector{strings.ToLower(m.name), quantile.p},
 			estimate: func(p pairing) estimate { return p.percentile(q) },
 		})
@@ -72,7 +78,8 @@ func latencyRows(method *results.Method, streams bool) (all []row) {
 
 // classRows are for a mix of models or kinds, whose pooled latencies would hide a change in the quickest.
 func classRows(method *results.Method) (all []row) {
-	unlike := !method.OneModel() || slices.ContainsFunc(method.Workload, func(c results.Class) bool { return c.NoStream })
+	unlike := !method.OneModel() ||
+		slices.ContainsFunc(method.Workload, func(c results.Class) bool { return c.NoStream })
 	if len(method.Workload) < 2 || !unlike {
 		return nil
 	}
@@ -101,7 +108,8 @@ func (p pairing) percentile(q int) estimate {
 	}
 	e := p.spread(at(quantile.p), at(quantile.p))
 	// Requests that only the new side lost count as slower than all others.
-	if shifted := quantile.p / (1 - moreLost(p.base, p.next)); shifted > 100 {
+	shifted := quantile.p / (1 - moreLost(p.base, p.next))
+	if shifted > 100 {
 		e.high = math.Inf(1)
 	} else {
 		e = e.covering(p.spread(at(quantile.p), at(shifted)))
@@ -209,12 +217,14 @@ var (
 // ParseSelector reads a value of --metric: a name as in the table, or a key as in the JSON.
 func ParseSelector(text string) (Selector, error) {
 	name := strings.ToLower(text)
-	if family := otherSelectors[name]; family != "" {
+	family := otherSelectors[name]
+	if family != "" {
 		return Selector{family: family}, nil
 	}
 	parts := latencySelector.FindStringSubmatch(name)
 	if parts == nil {
-		return Selector{}, fmt.Errorf("%q is not compared; try ttft, itl, e2e or task (alone, or with .p50, .p95 or .p99), throughput, errors or slo", text)
+		return Selector{}, fmt.Errorf("%q is not compared; try ttft, itl, e2e or task (alone, or with .p50, "+
+			".p95 or .p99), throughput, errors or slo", text)
 	}
 	percentile, _ := strconv.ParseFloat(parts[2], 64) // 0 if there is none
 	return Selector{strings.Replace(parts[1], "tpot", "itl", 1), percentile}, nil

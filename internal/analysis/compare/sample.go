@@ -65,7 +65,8 @@ func (r Run) only(class string) Run {
 	part.Levels = nil
 	for _, l := range r.Levels {
 		own := *l
-		if i := slices.IndexFunc(l.Classes, func(p results.Part) bool { return p.Name == class }); i >= 0 {
+		i := slices.IndexFunc(l.Classes, func(p results.Part) bool { return p.Name == class })
+		if i >= 0 {
 			own.Group = l.Classes[i].Group
 		}
 		part.Levels = append(part.Levels, &own)

@@ -12,7 +12,8 @@ import (
 // spread estimates a ratio from one figure of each sample, which is 0 where a sample lacks it.
 //
 // It is Student's t interval on their logarithms. Blocks that alternated are paired, which takes out whatever
-// the two servers drifted through together. Repeated runs are taken to be independent, with the same spread on both sides.
+// the two servers drifted through together.
+// Repeated runs are taken to be independent, with the same spread on both sides.
 func (p pairing) spread(ofBase, ofNext func(*sample) float64) estimate {
 	before, after := p.logarithms(ofBase, ofNext)
 	e := estimate{bounded: bounded{0, math.NaN(), math.Inf(1)}}
@@ -59,7 +60,8 @@ func (e estimate) showing(base, next *float64) estimate {
 func (p pairing) logarithms(ofBase, ofNext func(*sample) float64) (before, after []float64) {
 	if p.design == results.Alternating {
 		for i := range min(len(p.base), len(p.next)) {
-			if a, b := ofBase(p.base[i]), ofNext(p.next[i]); a > 0 && b > 0 {
+			a, b := ofBase(p.base[i]), ofNext(p.next[i])
+			if a > 0 && b > 0 {
 				before = append(before, math.Log(a))
 				after = append(after, math.Log(b))
 			}
@@ -68,7 +70,8 @@ func (p pairing) logarithms(ofBase, ofNext func(*sample) float64) (before, after
 	}
 	side := func(samples []*sample, of func(*sample) float64) (logs []float64) {
 		for _, s := range samples {
-			if v := of(s); v > 0 {
+			v := of(s)
+			if v > 0 {
 				logs = append(logs, math.Log(v))
 			}
 		}

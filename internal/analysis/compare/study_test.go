@@ -16,23 +16,29 @@ import (
 
 func side(q testqueue.Queue, rate float64, n int, seed uint64) Run {
 	level := &results.Level{Load: results.Load{Mode: results.Open, Rate: &rate}}
-	return Run{&results.Run{Method: *testrun.Method("ttft<2s"), Levels: []*results.Level{level}}, func(visit func(*stats.Record)) error {
-		for _, r := range q.Run(rate, n, seed) {
-			visit(r)
-		}
-		return nil
-	}}
+	return Run{
+		&results.Run{Method: *testrun.Method("ttft<2s"), Levels: []*results.Level{level}},
+		func(visit func(*stats.Record)) error {
+			for _, r := range q.Run(rate, n, seed) {
+				visit(r)
+			}
+			return nil
+		},
+	}
 }
 
 func TestStudyFalseAlarmsUpToTheEdgeOfCapacity(t *testing.T) {
 	const pairs = 200
-	for _, q := range []testqueue.Queue{{Slots: 1, Service: 1}, {Slots: 4, Service: 1, Spread: 1}, {Slots: 32, Service: 1, Spread: 0.5}} {
+	for _, q := range []testqueue.Queue{
+		{Slots: 1, Service: 1}, {Slots: 4, Service: 1, Spread: 1}, {Slots: 32, Service: 1, Spread: 0.5},
+	} {
 		for _, load := range []float64{0.5, 0.8, 0.9, 0.95} {
 			var counts []int
 			for _, n := range []int{100, 500} {
 				alarms := 0
 				for pair := range uint64(pairs) {
-					r, err := Compare([]Run{side(q, load*q.Capacity(), n, 2*pair)}, []Run{side(q, load*q.Capacity(), n, 2*pair+1)}, Options{Threshold: 0.05})
+					r, err := Compare([]Run{side(q, load*q.Capacity(), n, 2*pair)},
+						[]Run{side(q, load*q.Capacity(), n, 2*pair+1)}, Options{Threshold: 0.05})
 					require.NoError(t, err)
 					alarms += min(1, r.Count(results.Worse))
 				}
@@ -52,7 +58,8 @@ func TestStudyFalseAlarmsInClosedLoops(t *testing.T) {
 			level := &results.Level{Load: results.Load{Mode: results.Closed, Concurrency: &users}}
 			return Run{&results.Run{Levels: []*results.Level{level}}, func(visit func(*stats.Record)) error {
 				for r := range q.Closed(users, 0.01, seed) {
-					if visit(r); r.Seq == n-1 {
+					visit(r)
+					if r.Seq == n-1 {
 						break
 					}
 				}

@@ -42,8 +42,12 @@ func (r *examination) diagnose() results.Diagnosis {
 	}
 	r.measure()
 	best := candidate{Diagnosis: r.nothingStandsOut()}
-	for _, look := range []func() candidate{r.longPrefill, r.slowStreams, r.queueing, r.clientCap, r.coldStarts, r.lateStarts, r.pauses} {
-		if c := look(); c.adds > best.adds {
+	suspects := []func() candidate{
+		r.longPrefill, r.slowStreams, r.queueing, r.clientCap, r.coldStarts, r.lateStarts, r.pauses,
+	}
+	for _, look := range suspects {
+		c := look()
+		if c.adds > best.adds {
 			best = c
 		}
 	}
@@ -53,7 +57,8 @@ func (r *examination) diagnose() results.Diagnosis {
 	}
 	f := r.Evidence.Breakdown
 	best.Streams = f.Streams
-	if r.queue > 0.1*r.ttft && f.Waited >= 3 && r.ITL.Count > 0 && best.Cause != results.CausePreemption {
+	if r.queue > slotsShare*r.ttft && f.Waited >= fewestWaiting &&
+		r.ITL.Count > 0 && best.Cause != results.CausePreemption {
 		best.Slots = &f.Streams
 	}
 	return best.Diagnosis
@@ -64,7 +69,8 @@ func (r *examination) overriding() (_ results.Diagnosis, ok bool) {
 	n, f := r.Requests, r.Evidence.Breakdown
 	stalled := r.Failures(stats.KindStalled)
 	// Where requests that did start had to queue too, those that never did were starved in that queue.
-	if f.Waited-f.NeverStarted >= max(3, f.Requests/10) && 2*f.NeverStarted >= stalled-r.Evidence.StalledInReply {
+	if f.Waited-f.NeverStarted >= max(fewestWaiting, f.Requests/10) &&
+		2*f.NeverStarted >= stalled-r.Evidence.StalledInReply {
 		stalled = r.Evidence.StalledInReply
 	}
 	otherFailures := n.Failed - r.Failures(stats.KindStalled)
@@ -72,18 +78,24 @@ func (r *examination) overriding() (_ results.Diagnosis, ok bool) {
 	switch finding, _ := clientTrouble(r.method, r.level); {
 	case finding != "":
 		return found(results.CauseClient, "%s These figures are partly the client's.", finding), true
-	case stalled > otherFailures && share(stalled, n.Sent) >= 0.01 || stalled > 0 && r.UsersStalled():
-		return found(results.CauseStalls, "%d of %d requests went silent and never ended, and count as failed. Look for a hung worker, or a gateway that loses streams.", stalled, n.Sent), true
-	case share(otherFailures+stalled, n.Sent) >= 0.05:
-		return found(results.CauseErrors, "%d of %d requests failed, most as %s. The latencies are of the rest only.", n.Failed, n.Sent, r.Errors[0].Kind), true
+	case stalled > otherFailures && share(stalled, n.Sent) >= tailShare || stalled > 0 && r.UsersStalled():
+		return found(results.CauseStalls, "%d of %d requests went silent and never ended, and count as failed. "+
+			"Look for a hung worker, or a gateway that loses streams.", stalled, n.Sent), true
+	case share(otherFailures+stalled, n.Sent) >= notableShare:
+		return found(results.CauseErrors, "%d of %d requests failed, most as %s. The latencies are of the rest only.",
+			n.Failed, n.Sent, r.Errors[0].Kind), true
 	case !r.method.Whole():
-		return found(results.CauseUnknown, "Only some shards' requests are here, so what else the server was doing is not known."), true
-	case !r.method.Streams() && n.OK >= 5:
+		return found(results.CauseUnknown,
+			"Only some shards' requests are here, so what else the server was doing is not known."), true
+	case !r.method.Streams() && n.OK >= fewestRequests:
 		return r.withoutStreams(), true
-	case f.Requests < 5:
-		return found(results.CauseUnknown, "Only %s had output: too few to tell.", human.Counted(max(f.Requests-f.NeverStarted, min(n.OK-n.Empty, 4)), "request")), true
+	case f.Requests < fewestRequests:
+		hadOutput := max(f.Requests-f.NeverStarted, min(n.OK-n.Empty, fewestRequests-1))
+		return found(results.CauseUnknown, "Only %s had output: too few to tell.",
+			human.Counted(hadOutput, "request")), true
 	case 2*r.Evidence.Buffered > n.OK:
-		return found(results.CauseUnknown, "Replies arrived all at once, so waiting cannot be told from decoding."), true
+		return found(results.CauseUnknown,
+			"Replies arrived all at once, so waiting cannot be told from decoding."), true
 	}
 	return results.Diagnosis{}, false
 }
@@ -97,18 +109,26 @@ func (r *examination) withoutStreams() results.Diagnosis {
 	e2e, lone := value(r.E2E.Mean), value(r.lightest.E2E.Mean)
 	hasLone := inSystem(r.lightest) <= alone && r.speedSteady
 	switch v := r.Server; {
-	case v != nil && v.Samples >= 5 && v.Waiting > (v.Running+v.Waiting)/4:
-		return found(results.CauseQueueing, "The server counted %s requests waiting, and %s running.", human.Number(v.Waiting), human.Number(v.Running))
+	case countsAQueue(v):
+		return found(results.CauseQueueing, "The server counted %s requests waiting, and %s running.",
+			human.Number(v.Waiting), human.Number(v.Running))
 	case r.Little.Verdict == stats.Violated:
 		return found(results.CauseQueueing, "More requests arrived than left, so they piled up.")
 	case r.PeakInFlight == 1:
 		return found(results.CauseNone, "Each request had the server to itself.")
-	case hasLone && r.lightest.Level != r.Level && e2e <= 1.25*lone:
+	case hasLone && r.lightest.Level != r.Level && e2e <= clearlySlower*lone:
 		return found(results.CauseNone, "Requests took about as long as one alone.")
 	case hasLone && r.lightest.Level != r.Level:
-		return found(results.CauseUnknown, "Requests took %s, against %s alone. Without a stream, waiting cannot be told from working together.", human.Ms(e2e), human.Ms(lone))
+		return found(results.CauseUnknown, "Requests took %s, against %s alone. "+
+			"Without a stream, waiting cannot be told from working together.", human.Ms(e2e), human.Ms(lone))
 	}
-	return found(results.CauseUnknown, "Without a stream, waiting cannot be told from working. Add --concurrency 1 to the sweep, to see how long a request takes alone.")
+	return found(results.CauseUnknown, "Without a stream, waiting cannot be told from working. "+
+		"Add --concurrency 1 to the sweep, to see how long a request takes alone.")
+}
+
+// countsAQueue reports whether the server's own gauges, if there are any, show a queue.
+func countsAQueue(v *results.ServerView) bool {
+	return v != nil && v.Samples >= fewestSamples && v.Waiting > waitingShare*(v.Running+v.Waiting)
 }
 
 // each spreads a sum of time over the requests.
@@ -123,8 +143,9 @@ func (r *examination) measure() {
 	r.prefill = r.each(f.Prefill)
 	unexplained := max(0, r.ttft-r.prefill-r.each(f.Held+f.Cold))
 	// By Little's law, the server's own count of waiting requests is a wait too.
-	if v, rate := r.Server, value(r.Throughput.Requests); v != nil && v.Samples >= 5 && rate > 0 && v.Waiting > (v.Running+v.Waiting)/4 {
-		r.queue = max(r.queue, min(unexplained, 1000*v.Waiting/rate))
+	rate := value(r.Throughput.Requests)
+	if rate > 0 && countsAQueue(r.Server) {
+		r.queue = max(r.queue, min(unexplained, 1000*r.Server.Waiting/rate))
 	}
 	r.contention = max(0, unexplained-r.queue)
 	if r.speedSteady && r.method.OneModel() {
@@ -140,61 +161,76 @@ func (r *examination) nothingStandsOut() results.Diagnosis {
 	f := r.Evidence.Breakdown
 	switch {
 	case r.Little.Verdict == stats.Violated:
-		return found(results.CauseUnknown, "More requests arrived than left, but where they lost their time does not show.")
-	case r.contention > 0.5*r.ttft && r.contention > 0.3*r.e2e:
-		return found(results.CauseUnknown, "Requests took %s longer to start than one alone, though no slot seemed to be lacking.", human.Ms(r.contention))
-	case r.each(f.ReportedLoad) > max(200, r.ttft/2):
-		return found(results.CauseUnknown, "The server puts %s of every TTFT down to loading. That is its own overhead, unless it unloads the model after each request.", human.Ms(r.each(f.ReportedLoad)))
-	case r.drifted || !r.speedSteady && f.MeanBatch > 1.5:
-		return found(results.CauseUnknown, "Requests hardly waited, but the server's speed drifted during the run, so load cannot be told from time as the cause of its ITL.")
-	case !r.method.OneModel() && f.MeanBatch > 1.5:
-		return found(results.CauseUnknown, "Streamed requests hardly waited. They went to several models, so see the figures of each for its speed.")
-	case r.soloITL == 0 && f.MeanBatch > 1.5:
-		return found(results.CauseUnknown, "Requests hardly waited, but there is no ITL of a lone request to set this one against; add --concurrency 1 to the sweep.")
+		return found(results.CauseUnknown,
+			"More requests arrived than left, but where they lost their time does not show.")
+	case r.contention > mostShare*r.ttft && r.contention > mainShare*r.e2e:
+		return found(results.CauseUnknown,
+			"Requests took %s longer to start than one alone, though no slot seemed to be lacking.",
+			human.Ms(r.contention))
+	case r.each(f.ReportedLoad) > max(notableLoadMs, r.ttft/2):
+		return found(results.CauseUnknown, "The server puts %s of every TTFT down to loading. "+
+			"That is its own overhead, unless it unloads the model after each request.",
+			human.Ms(r.each(f.ReportedLoad)))
+	case r.drifted || !r.speedSteady && f.MeanBatch > sharedBatch:
+		return found(results.CauseUnknown, "Requests hardly waited, but the server's speed drifted during the run, "+
+			"so load cannot be told from time as the cause of its ITL.")
+	case !r.method.OneModel() && f.MeanBatch > sharedBatch:
+		return found(results.CauseUnknown,
+			"Streamed requests hardly waited. They went to several models, so see the figures of each for its speed.")
+	case r.soloITL == 0 && f.MeanBatch > sharedBatch:
+		return found(results.CauseUnknown, "Requests hardly waited, "+
+			"but there is no ITL of a lone request to set this one against; add --concurrency 1 to the sweep.")
 	}
 	return found(results.CauseNone, "Requests hardly waited, and streamed about as fast as one alone.")
 }
 
 func (r *examination) longPrefill() candidate {
 	tokens := value(r.Lengths.Prompt.Mean)
-	if r.prefill <= 0.3*r.e2e || tokens < 256 {
+	if r.prefill <= mainShare*r.e2e || tokens < longPromptTokens {
 		return candidate{}
 	}
 	return candidate{found(results.CausePrefill,
-		"Reading a prompt of %s tokens takes about %s of the %s E2E, even with no wait. Shorter or cached prompts would help most.",
+		"Reading a prompt of %s tokens takes about %s of the %s E2E, even with no wait. "+
+			"Shorter or cached prompts would help most.",
 		human.Number(tokens), human.Ms(r.prefill), human.Ms(r.e2e)), r.prefill}
 }
 
 // slowStreams looks for uneven replicas, and else for batching.
 func (r *examination) slowStreams() candidate {
 	f := r.Evidence.Breakdown
-	if s := f.Speeds; s != nil && r.method.OneModel() {
+	s := f.Speeds
+	if s != nil && r.method.OneModel() {
 		slowTime := float64(s.Slow) * s.SlowITL
 		lost := float64(s.Slow) * (s.SlowITL - s.FastITL) / (slowTime + float64(s.Fast)*s.FastITL)
 		return candidate{found(results.CauseUneven,
-			"Under the same load, %s streamed at an ITL of %s, and %s at %s. Look for a slower replica or GPU behind this address.",
-			human.Counted(s.Fast, "request"), human.Ms(s.FastITL), human.Count(s.Slow), human.Ms(s.SlowITL)), lost*r.decode + r.contention}
+			"Under the same load, %s streamed at an ITL of %s, and %s at %s. "+
+				"Look for a slower replica or GPU behind this address.",
+			human.Counted(s.Fast, "request"), human.Ms(s.FastITL), human.Count(s.Slow), human.Ms(s.SlowITL)),
+			lost*r.decode + r.contention}
 	}
 	if r.soloITL == 0 || f.Decode <= 0 {
 		return candidate{}
 	}
 	unpaused := 1 - f.Paused.Sum/f.Decode
 	slowdown := unpaused * value(r.ITL.Mean) / r.soloITL
-	if slowdown <= 1.25 || f.MeanBatch <= 1.5 {
+	if slowdown <= clearlySlower || f.MeanBatch <= sharedBatch {
 		return candidate{}
 	}
+	adds := unpaused*r.decode*(1-1/slowdown) + max(0, r.contention-r.each(f.HeldUp.Sum))
 	return candidate{found(results.CauseBatching,
-		"About %s streams decoded at once, and ITL was %s against %s alone. Each user is slower so that more are served together.",
-		human.Number(math.Round(f.MeanBatch)), human.Ms(value(r.ITL.Mean)), human.Ms(r.soloITL)), unpaused*r.decode*(1-1/slowdown) + max(0, r.contention-r.each(f.HeldUp.Sum))}
+		"About %s streams decoded at once, and ITL was %s against %s alone. "+
+			"Each user is slower so that more are served together.",
+		human.Number(math.Round(f.MeanBatch)), human.Ms(value(r.ITL.Mean)), human.Ms(r.soloITL)), adds}
 }
 
 func (r *examination) queueing() candidate {
 	switch {
-	case r.queue > 0.3*r.ttft && r.queue > 0.03*r.e2e:
+	case r.queue > mainShare*r.ttft && r.queue > feltShare*r.e2e:
 		return candidate{found(results.CauseQueueing, "%s", r.queueEvidence()), waitCounts * r.queue}
-	case r.Little.Verdict == stats.Violated && r.contention > 0.5*r.e2e:
+	case r.Little.Verdict == stats.Violated && r.contention > mostShare*r.e2e:
 		return candidate{found(results.CauseQueueing,
-			"More requests arrived than were let in, and they waited about %s of the %s mean TTFT. The server's slots were not full, so look at a gateway's limit.",
+			"More requests arrived than were let in, and they waited about %s of the %s mean TTFT. "+
+				"The server's slots were not full, so look at a gateway's limit.",
 			human.Ms(r.contention), human.Ms(r.ttft)), waitCounts * (r.contention + r.queue)}
 	}
 	return candidate{}
@@ -203,16 +239,20 @@ func (r *examination) queueing() candidate {
 func (r *examination) queueEvidence() string {
 	f := r.Evidence.Breakdown
 	who := fmt.Sprintf("%d of %d requests had to wait", f.Waited, f.Requests)
-	if c := r.Load.Concurrency; r.Load.Mode == results.Closed && c != nil && *c > f.Streams && *c <= r.PeakInFlight &&
+	c := r.Load.Concurrency
+	if r.Load.Mode == results.Closed && c != nil && *c > f.Streams && *c <= r.PeakInFlight &&
 		r.method.Arrival().Pause == 0 && r.Load.MaxRate == 0 {
 		who = fmt.Sprintf("%d of %d requests were waiting", *c-f.Streams, *c)
 	}
 	text := fmt.Sprintf("%s, about %s of the %s mean TTFT", who, human.Ms(r.queue), human.Ms(r.ttft))
 	text += when(f.NeverStarted > 0, ", with %d still waiting at the end", f.NeverStarted)
-	if v := r.Server; v != nil {
+	v := r.Server
+	if v != nil {
 		text += fmt.Sprintf("; the server counted %s waiting", human.Number(v.Waiting))
-		if kv := value(v.PeakKV); kv >= 0.9 {
-			return text + fmt.Sprintf(". Its KV cache was up to %s full, which may be what kept them out.", human.Percent(kv))
+		kv := value(v.PeakKV)
+		if kv >= fullKVCache {
+			return text + fmt.Sprintf(". Its KV cache was up to %s full, which may be what kept them out.",
+				human.Percent(kv))
 		}
 	}
 	switch {
@@ -221,47 +261,56 @@ func (r *examination) queueEvidence() string {
 	case f.Streams == 1:
 		return text + ". Streams never overlapped, so the server runs one request at a time."
 	}
-	return text + fmt.Sprintf(". At most %d streams decoded at once, so the server has about that many slots.", f.Streams)
+	return text + fmt.Sprintf(". At most %d streams decoded at once, so the server has about that many slots.",
+		f.Streams)
 }
 
 func (r *examination) clientCap() candidate {
 	held := r.each(r.Evidence.Breakdown.Held)
-	if held <= 0.3*r.ttft {
+	if held <= mainShare*r.ttft {
 		return candidate{}
 	}
 	return candidate{found(results.CauseQueueing,
-		"Requests waited for this client's --concurrency cap, about %s of the %s TTFT, before the server saw them.", human.Ms(held), human.Ms(r.ttft)), waitCounts * held}
+		"Requests waited for this client's --concurrency cap, about %s of the %s TTFT, before the server saw them.",
+		human.Ms(held), human.Ms(r.ttft)), waitCounts * held}
 }
 
 func (r *examination) coldStarts() candidate {
 	f := r.Evidence.Breakdown
 	cold := r.each(f.Cold)
-	if f.ColdStarts == 0 || cold <= 0.2*r.ttft && share(f.ColdStarts, f.Requests) < 0.01 {
+	if f.ColdStarts == 0 || cold <= coldShare*r.ttft && share(f.ColdStarts, f.Requests) < tailShare {
 		return candidate{}
 	}
 	return candidate{found(results.CauseColdStart,
-		"%d of %d requests took about %s longer to start than a warm one, as when the model has to be loaded. Keep it loaded, or warm it up.",
+		"%d of %d requests took about %s longer to start than a warm one, as when the model has to be loaded. "+
+			"Keep it loaded, or warm it up.",
 		f.ColdStarts, f.Requests, human.Ms(f.Cold/float64(f.ColdStarts))), waitCounts * cold}
+}
+
+func recurs(count, requests int) bool {
+	return count >= fewestRecurring && share(count, requests) >= recurringShare
 }
 
 // lateStarts and pauses say what was seen, since several things look the same from outside.
 func (r *examination) lateStarts() candidate {
 	f := r.Evidence.Breakdown
-	if f.HeldUp.Count < 2 || share(f.HeldUp.Count, f.Requests) < 0.02 {
+	if !recurs(f.HeldUp.Count, f.Requests) {
 		return candidate{}
 	}
 	return candidate{found(results.CauseUnknown,
-		"%d of %d requests waited up to %s to start, though no slot seemed to be lacking. The server may pause now and then or have gained slots, or a gateway may hold requests.",
+		"%d of %d requests waited up to %s to start, though no slot seemed to be lacking. "+
+			"The server may pause now and then or have gained slots, or a gateway may hold requests.",
 		f.HeldUp.Count, f.Requests, human.Ms(f.HeldUp.Longest)), r.each(f.HeldUp.Sum)}
 }
 
 func (r *examination) pauses() candidate {
 	f := r.Evidence.Breakdown
-	if f.Paused.Count < 2 || share(f.Paused.Count, f.Requests) < 0.02 {
+	if !recurs(f.Paused.Count, f.Requests) {
 		return candidate{}
 	}
 	return candidate{found(results.CauseUnknown,
-		"%d of %d replies stopped for up to %s and then went on. The server may pause now and then, or preempt requests; its metrics would tell.",
+		"%d of %d replies stopped for up to %s and then went on. "+
+			"The server may pause now and then, or preempt requests; its metrics would tell.",
 		f.Paused.Count, f.Requests, human.Ms(f.Paused.Longest)), r.each(f.Paused.Sum)}
 }
 
@@ -271,8 +320,10 @@ func (r *examination) preemption() (_ results.Diagnosis, ok bool) {
 		count = max(count, value(s.Preemptions))
 		peakKV = max(peakKV, value(s.KVUsage))
 	}
+	fullness := when(peakKV > 0, ", with its KV cache up to %s full", human.Percent(peakKV))
 	return found(results.CausePreemption,
-		"The server put running requests back in its queue %s in %s%s. Each such reply stops until there is room again. Give it more KV cache, or let fewer run at once.",
-		human.Counted(int(count), "time"), human.Counted(r.Requests.Sent, "request"), when(peakKV > 0, ", with its KV cache up to %s full", human.Percent(peakKV)),
-	), count >= max(2, 0.02*float64(r.Requests.Sent))
+		"The server put running requests back in its queue %s in %s%s. "+
+			"Each such reply stops until there is room again. Give it more KV cache, or let fewer run at once.",
+		human.Counted(int(count), "time"), human.Counted(r.Requests.Sent, "request"), fullness,
+	), count >= max(fewestRecurring, recurringShare*float64(r.Requests.Sent))
 }

@@ -47,7 +47,8 @@ func Annotate(run *results.Run, evidence map[*results.Level]*tally.Evidence) {
 	lightest := slices.MinFunc(levels, func(a, b level) int { return cmp.Compare(inSystem(a), inSystem(b)) })
 	for _, l := range levels {
 		l.Warnings = warnings(&run.Method, l)
-		l.Diagnosis = (&examination{level: l, method: &run.Method, lightest: lightest, speedSteady: speedSteady}).diagnose()
+		exam := examination{level: l, method: &run.Method, lightest: lightest, speedSteady: speedSteady}
+		l.Diagnosis = exam.diagnose()
 		l.Diagnosis.Arithmetic = arithmetic(&run.Method, l)
 		l.Diagnosis.Pause = longestPause(l)
 		l.Diagnosis.Backlog = stagedBacklog(l.Level)
@@ -76,8 +77,9 @@ func markKnee(run *results.Run, levels []level) {
 	if judge.Level(run, knee.Level).Outcome != results.Passed {
 		return
 	}
+	const heavier, weaker = 1.2, 0.85 // closer levels may differ only by noise
 	knee.Diagnosis.Knee = slices.ContainsFunc(levels, func(l level) bool {
-		return l.Load.Mode == knee.Load.Mode && inSystem(l) > 1.2*inSystem(knee) && power(l) < 0.85*power(knee)
+		return l.Load.Mode == knee.Load.Mode && inSystem(l) > heavier*inSystem(knee) && power(l) < weaker*power(knee)
 	})
 }
 
@@ -89,7 +91,8 @@ func arithmetic(m *results.Method, l level) (sentences []string) {
 			continue
 		}
 		sentence := fmt.Sprintf("A TTFT p95 of %s leaves no time to decode within %s.", human.Ms(*l.TTFT.P95), o)
-		if left := o.Limit.Ms() - *l.TTFT.P95; left > 0 {
+		left := o.Limit.Ms() - *l.TTFT.P95
+		if left > 0 {
 			sentence = fmt.Sprintf("After a TTFT p95 of %s, %s allows an ITL of at most %s for %s tokens.",
 				human.Ms(*l.TTFT.P95), o, human.Ms(left/(tokens-1)), human.Number(tokens))
 		}
@@ -99,7 +102,8 @@ func arithmetic(m *results.Method, l level) (sentences []string) {
 		return sentences
 	}
 	chance := func(each float64) string { return human.Percent(1 - math.Pow(each, float64(m.Chain))) }
-	sentence := fmt.Sprintf("Of chains of %d independent calls, %s have one slower than the E2E p99 of %s", m.Chain, chance(0.99), human.Ms(*l.E2E.P99))
+	sentence := fmt.Sprintf("Of chains of %d independent calls, %s have one slower than the E2E p99 of %s",
+		m.Chain, chance(0.99), human.Ms(*l.E2E.P99))
 	for _, v := range l.Verdicts() {
 		if v.Attainment != nil {
 			sentence += fmt.Sprintf("; %s have one that misses %s", chance(*v.Attainment), v.Objective)

@@ -46,7 +46,8 @@ func stagedBacklog(l *results.Level) string {
 	// A stage that is too short for Little's law still shows a backlog, if its requests waited ever longer.
 	const timesCalm = 3
 	grew := slices.IndexFunc(l.Stages, func(stage results.Part) bool {
-		piledUp := value(wait(stage).P50) > timesCalm*calmest && value(wait(stage).Max) > timesCalm*value(wait(stage).Min)
+		piledUp := value(wait(stage).P50) > timesCalm*calmest &&
+			value(wait(stage).Max) > timesCalm*value(wait(stage).Min)
 		return stage.Little.Verdict == stats.Violated || stage.Little.Verdict == stats.TooShort && piledUp
 	})
 	if grew < 0 {

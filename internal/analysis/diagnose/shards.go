@@ -11,7 +11,8 @@ func shardOnly(m *results.Method, _ level) string {
 	if m.Shard == nil || m.Whole() {
 		return ""
 	}
-	return fmt.Sprintf("This is shard %d of %d. The load named is the total, but counts and rates are of this share alone; loadtest merge gives the whole.",
+	return fmt.Sprintf("This is shard %d of %d. "+
+		"The load named is the total, but counts and rates are of this share alone; loadtest merge gives the whole.",
 		m.Shard.Index, m.Shard.Count)
 }
 
@@ -20,9 +21,11 @@ func partial(m *results.Method, _ level) string {
 		return ""
 	}
 	missing, cut := m.Merged.Missing, m.Merged.Interrupted
-	lacks := when(len(missing) > 0, "%s", human.Numbered("shard", missing)) + when(len(missing) > 0 && len(cut) > 0, " and ") +
+	lacks := when(len(missing) > 0, "%s", human.Numbered("shard", missing)) +
+		when(len(missing) > 0 && len(cut) > 0, " and ") +
 		when(len(cut) > 0, "the end of %s", human.Numbered("shard", cut))
-	return fmt.Sprintf("This run is partial: it lacks %s of %d. Counts and rates are too low, and the server may have had less load than is named.", lacks, m.Merged.Count)
+	return fmt.Sprintf("This run is partial: it lacks %s of %d. "+
+		"Counts and rates are too low, and the server may have had less load than is named.", lacks, m.Merged.Count)
 }
 
 func lateStart(m *results.Method, l level) string {
@@ -38,9 +41,11 @@ func lateStart(m *results.Method, l level) string {
 	if l.Load.Mode == results.Open {
 		effect = "Arrivals due before then count as unsent, and so as misses."
 	}
-	return fmt.Sprintf("%s %s late. %s Give a later --start-at, and check the clocks.", who, human.Ms(l.Late.Ms()), effect)
+	return fmt.Sprintf("%s %s late. %s Give a later --start-at, and check the clocks.",
+		who, human.Ms(l.Late.Ms()), effect)
 }
 
 func warmUpCut(m *results.Method, l level) string {
-	return when(m.WarmUpCut && l.Start == 0, "The warm-up had not ended by the start, so the first requests may have met a cold or busy server. Give a later --start-at.")
+	return when(m.WarmUpCut && l.Start == 0, "The warm-up had not ended by the start, "+
+		"so the first requests may have met a cold or busy server. Give a later --start-at.")
 }

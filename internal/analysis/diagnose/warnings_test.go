@@ -28,7 +28,10 @@ func TestClientLimitedWeighsLagAgainstLatency(t *testing.T) {
 		"a stall longer than the ITL": {50, 0.2, 60, true, "read late: 60.0 ms at p99"},
 	} {
 		l := level{Level: new(results.Level), Evidence: new(tally.Evidence)}
-		l.TTFT, l.ITL, l.Evidence.OwnLag, l.Stall = summary(c.ttft, c.ttft), summary(20, 20), summary(0.1, c.lag), summary(0.5, c.stall)
+		l.TTFT = summary(c.ttft, c.ttft)
+		l.ITL = summary(20, 20)
+		l.Evidence.OwnLag = summary(0.1, c.lag)
+		l.Stall = summary(0.5, c.stall)
 		if c.stamps {
 			l.ReadLag = summary(0.3, c.stall)
 		}
@@ -40,5 +43,6 @@ func TestClientLimitedWeighsLagAgainstLatency(t *testing.T) {
 
 func TestOneLimitedShardMarksTheMergedRun(t *testing.T) {
 	m := &results.Method{Merged: &results.Merged{Count: 9, ClientLimited: []int{4}}}
-	assert.Contains(t, clientLimited(m, level{Level: new(results.Level), Evidence: new(tally.Evidence)}), "shard 4 could not keep up")
+	assert.Contains(t, clientLimited(m, level{Level: new(results.Level), Evidence: new(tally.Evidence)}),
+		"shard 4 could not keep up")
 }

@@ -43,10 +43,12 @@ func (t trial) missed() bool {
 // missedSoFar reports whether enough of its requests missed an SLO, though not conclusively.
 func (t trial) missedSoFar(run *results.Run) bool {
 	const enough = 20
-	return t.verdict == results.TrialUndecided && t.Requests.Sent >= enough && Level(run, t.Level).Outcome == results.Missed
+	return t.verdict == results.TrialUndecided && t.Requests.Sent >= enough &&
+		Level(run, t.Level).Outcome == results.Missed
 }
 
-// LowestMiss is the lightest load of a search at which an SLO was missed, for sure or not. It is infinite if there is none.
+// LowestMiss is the lightest load of a search at which an SLO was missed, for sure or not.
+// It is infinite if there is none.
 func LowestMiss(run *results.Run) float64 {
 	lowest := math.Inf(1)
 	for _, t := range trials(run) {
@@ -90,17 +92,22 @@ func searchFinding(run *results.Run) Finding {
 	case results.OutOfTime:
 		return Finding{results.Undecided, "the budget ran out before any load was shown to meet the SLOs"}
 	case results.Unbounded:
-		return Finding{results.Undecided, "no number of users missed the SLOs; more only queue, so add a limit on ttft or e2e"}
+		return Finding{
+			results.Undecided, "no number of users missed the SLOs; more only queue, so add a limit on ttft or e2e",
+		}
 	case results.MissedAlone:
 		if c.Binding == results.TrialRateLimit {
 			return Finding{results.Missed, "a rate limit turns away even one request at a time"}
 		}
 		return Finding{results.Missed, "no load meets the SLOs: even one request at a time misses " + c.Binding}
 	case results.ClientGaveOut:
-		return Finding{results.Unmeasured, "this client gave out before the server did; give it more CPU or a machine of its own"}
+		return Finding{
+			results.Unmeasured, "this client gave out before the server did; give it more CPU or a machine of its own",
+		}
 	case results.NothingJudged:
 		for _, l := range slices.Backward(run.Levels) {
-			if f := Level(run, l); f.Outcome == results.Undecided {
+			f := Level(run, l)
+			if f.Outcome == results.Undecided {
 				return f
 			}
 		}
@@ -130,7 +137,8 @@ func ofCapacity(run *results.Run) *results.Answer {
 		a.Headline = results.Line{Label: "PREDICTED", Text: "a capacity of " + capacity(run)}
 	case c.Basis == results.Predicted:
 		a.Headline.Text = "the budget ran out; predicted by a model, the capacity is " + capacity(run)
-		if doubts := doubtsAmong(c.Warnings); doubts != "" {
+		doubts := doubtsAmong(c.Warnings)
+		if doubts != "" {
 			a.Headline.Text += ", but " + doubts
 		}
 	case c.Outcome == results.OutOfTime:
@@ -155,7 +163,8 @@ func ofCapacity(run *results.Run) *results.Answer {
 		}
 	}
 	met, failed := run.Bracket()
-	if n := len(run.Levels); n > 0 && !answered && met == nil && (failed == nil || c.Outcome == results.MissedAlone) {
+	n := len(run.Levels)
+	if n > 0 && !answered && met == nil && (failed == nil || c.Outcome == results.MissedAlone) {
 		last := run.Levels[n-1]
 		a.Add("How far", shortfall(Checks(run, last)))
 		a.Add("Why", cmp.Or(whyUnjudged(last, Checks(run, last)), cause(last)))
@@ -251,7 +260,8 @@ func oneLost(run *results.Run) string {
 	} else if !l.Met {
 		fate = l.Binding + " is missed"
 	}
-	return fmt.Sprintf("%s: %s goes from %s to %s", fate, key.Name(), human.Ms(f.AtTarget.Figures[key]), human.Ms(l.Figures[key]))
+	return fmt.Sprintf("%s: %s goes from %s to %s",
+		fate, key.Name(), human.Ms(f.AtTarget.Figures[key]), human.Ms(l.Figures[key]))
 }
 
 func fleetCost(f *results.Fleet) string {

@@ -15,8 +15,9 @@ import (
 // Comparison gives the answer of a comparison, whose sides have been counted against the same SLOs.
 // forced says that the user knows of any difference in their work.
 func Comparison(r *results.Comparison, base, next []*results.Run, forced bool) *results.Answer {
-	if f := brokeOff(next); f.Outcome != results.Passed {
-		a := f.answer()
+	ending := brokeOff(next)
+	if ending.Outcome != results.Passed {
+		a := ending.answer()
 		if slices.ContainsFunc(next, func(run *results.Run) bool { return run.Interrupted && run.Error == "" }) {
 			a.Headline.Label = "INTERRUPTED"
 		}
@@ -39,22 +40,27 @@ func Comparison(r *results.Comparison, base, next []*results.Run, forced bool) *
 	case !slices.ContainsFunc(r.Changes, gates):
 		f.worsen(results.Unmeasured, "no metric that gates was measured on both sides; choose another --metric")
 	case slices.ContainsFunc(next, wentSilent) && !slices.ContainsFunc(base, wentSilent):
-		f.worsen(results.Unmeasured, "for a part of the comparison no request of the new side succeeded; see its server's log")
+		f.worsen(results.Unmeasured,
+			"for a part of the comparison no request of the new side succeeded; see its server's log")
 	}
-	if unlike := UnlikeReplies(base, next); unlike != "" && !forced {
+	unlike := UnlikeReplies(base, next)
+	if unlike != "" && !forced {
 		f.worsen(results.Undecided, "the sides did unlike work: they differ in %s", unlike)
 	}
 	if far != "" {
 		f.worsen(results.Undecided, "%s, but the latency swings too widely to rule out chance", far)
 	}
-	if pause := newPause(base, next); pause != "" {
+	pause := newPause(base, next)
+	if pause != "" {
 		f.worsen(results.Undecided, "%s", pause)
 	}
 
 	a := f.answer()
 	switch f.Outcome {
 	case results.Passed:
-		a.Headline = results.Line{Label: "NO REGRESSION", Text: "no metric was shown to be worse by over " + human.Percent(r.Threshold)}
+		a.Headline = results.Line{
+			Label: "NO REGRESSION", Text: "no metric was shown to be worse by over " + human.Percent(r.Threshold),
+		}
 	case results.Missed:
 		a.Headline.Label = "REGRESSION"
 	}

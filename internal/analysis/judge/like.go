@@ -85,7 +85,8 @@ func repliesOf(runs []*results.Run) (r replies) {
 	for _, run := range runs {
 		for _, l := range run.Levels {
 			length, n := l.Lengths.Output, float64(l.Requests.OK)
-			if length.Mean == nil || length.Asked == nil || l.Tokens.Source != "usage" { // chunks may hold several tokens
+			// Only usage counts, since a chunk may hold several tokens.
+			if length.Mean == nil || length.Asked == nil || l.Tokens.Source != "usage" {
 				continue
 			}
 			answered := n - float64(l.Requests.Empty) // an empty reply is a fault, and not a length
@@ -120,9 +121,11 @@ func UnlikeReplies(base, next []*results.Run) string {
 	return fmt.Sprintf("the length of their replies (%s against %s tokens)", human.Number(a.got), human.Number(b.got))
 }
 
-// UnlikeRepliesAlone is the same, but empty if the new side fails where the base passes. That is a regression either way.
+// UnlikeRepliesAlone is the same, but empty if the new side fails where the base passes.
+// That is a regression either way.
 func UnlikeRepliesAlone(base, next []*results.Run) string {
-	if f, _ := ownRuns(base, next); f.Outcome != results.Passed {
+	f, _ := ownRuns(base, next)
+	if f.Outcome != results.Passed {
 		return ""
 	}
 	return UnlikeReplies(base, next)

@@ -21,7 +21,8 @@ func arrivalRate(m *results.Method, rate float64) string {
 	if m.Conversation == nil {
 		return human.Number(rate) + " requests a second"
 	}
-	return fmt.Sprintf("%s conversations (%s requests) a second", human.Number(rate), human.Number(rate*m.Conversation.Turns))
+	return fmt.Sprintf("%s conversations (%s requests) a second",
+		human.Number(rate), human.Number(rate*m.Conversation.Turns))
 }
 
 // speed gives the few figures that most people look for first.
@@ -66,7 +67,8 @@ func metLoads(m *results.Method, levels []judgedLevel) string {
 	}
 	// The rest are told in runs of one outcome, as in "missed from 16" or "undecided at 12; missed from 16".
 	words := map[results.Outcome]string{
-		results.Passed: "met again", results.Undecided: "undecided", results.Missed: "missed", results.Unmeasured: "not measured",
+		results.Passed: "met again", results.Undecided: "undecided",
+		results.Missed: "missed", results.Unmeasured: "not measured",
 	}
 	parts, name := []string{"at no load"}, withUnit
 	if met > 0 {
@@ -146,7 +148,8 @@ func cause(l *results.Level) string {
 	d := l.Diagnosis
 	evidence, _, _ := strings.Cut(d.Evidence, ". ")
 	evidence = strings.TrimSuffix(evidence, ".")
-	if first, size := utf8.DecodeRuneInString(evidence); size > 0 {
+	first, size := utf8.DecodeRuneInString(evidence)
+	if size > 0 {
 		evidence = string(unicode.ToLower(first)) + evidence[size:]
 	}
 	unnamed := d.Cause == results.CauseNone || d.Cause == results.CauseUnknown || d.Cause == ""
@@ -247,7 +250,8 @@ func certainty(run *results.Run, outcome results.Outcome, levels ...*results.Lev
 	for _, l := range levels {
 		for _, c := range Checks(run, l) {
 			// A stage's own small sample does not unsettle a pass of the whole.
-			if c.Outcome != outcome || outcome == results.Passed && (c.IsAssumed || c.Stage != "" && l.Verdicts() != nil) {
+			if c.Outcome != outcome ||
+				outcome == results.Passed && (c.IsAssumed || c.Stage != "" && l.Verdicts() != nil) {
 				continue
 			}
 			if outcome == results.Missed && c.stage > 0 && !proved && (c.Conclusive || open == nil) {

@@ -17,9 +17,11 @@ func Doubts(f *results.Fit) (doubts []results.Warning) {
 	add := func(code results.WarningCode, format string, args ...any) {
 		doubts = append(doubts, results.Warningf(code, format, args...))
 	}
-	if faults := f.Faults; failuresMatter(faults) {
-		add(results.WarningFitFailures, "While the model was fitted, %s of %s failed, and %s (%s) in the worst load: %s. "+
-			"The model never fails a request, so measure the load that you care about.", human.Count(faults.Failed),
+	faults := f.Faults
+	if failuresMatter(faults) {
+		add(results.WarningFitFailures,
+			"While the model was fitted, %s of %s failed, and %s (%s) in the worst load: %s. "+
+				"The model never fails a request, so measure the load that you care about.", human.Count(faults.Failed),
 			human.Counted(faults.Sent, "request"), human.Percent(faults.Share), faults.Kind, faults.Load)
 	}
 	if f.Faults.Pause > 0 {
@@ -32,7 +34,8 @@ func Doubts(f *results.Fit) (doubts []results.Warning) {
 		}
 	}
 	if f.Check == nil {
-		add(results.WarningUncheckedFit, "The model was never checked, which takes three levels or more. Fit it on more loads.")
+		add(results.WarningUncheckedFit,
+			"The model was never checked, which takes three levels or more. Fit it on more loads.")
 	}
 	return doubts
 }
@@ -55,7 +58,8 @@ var doubtClauses = map[results.WarningCode]string{
 func doubtsAmong(warnings []results.Warning) string {
 	var clauses []string
 	for _, w := range warnings {
-		if clause := doubtClauses[w.Code]; clause != "" && !slices.Contains(clauses, clause) {
+		clause := doubtClauses[w.Code]
+		if clause != "" && !slices.Contains(clauses, clause) {
 			clauses = append(clauses, clause)
 		}
 	}
@@ -72,12 +76,15 @@ func addDoubts(a *results.Answer, warnings []results.Warning) {
 		return
 	}
 	a.Outcome = results.Undecided
-	a.Headline = results.Line{Label: labels[results.Undecided], Text: doubts + ", so do not rely on this: " + a.Headline.Text}
+	a.Headline = results.Line{
+		Label: labels[results.Undecided], Text: doubts + ", so do not rely on this: " + a.Headline.Text,
+	}
 	a.Lines = slices.DeleteFunc(a.Lines, func(l results.Line) bool { return l.Label == "Sure?" })
 	a.Add("Sure?", "no: measure this load, or fit again")
 }
 
-// Fit says how far a model can be relied on. Only a poor one fails: the other doubts are for its predictions to answer for.
+// Fit says how far a model can be relied on.
+// Only a poor one fails: the other doubts are for its predictions to answer for.
 func Fit(f *results.Fit) *results.Answer {
 	doubts := doubtsAmong(Doubts(f))
 	switch {
@@ -128,7 +135,8 @@ func predictionCertainty(run *results.Run) string {
 func Objection(run *results.Run, likely results.Range, doubts []results.Warning) string {
 	// A model that is merely unchecked still gives an estimate, which then says so.
 	unchecked := func(w results.Warning) bool { return w.Code == results.WarningUncheckedFit }
-	if unsound := doubtsAmong(slices.DeleteFunc(slices.Clone(doubts), unchecked)); unsound != "" {
+	unsound := doubtsAmong(slices.DeleteFunc(slices.Clone(doubts), unchecked))
+	if unsound != "" {
 		return unsound
 	}
 	const nearLimit = 1.15 // so near a capacity, a trial misses by chance now and then

@@ -71,7 +71,8 @@ func newEntry(v *results.Variant, runs []*results.Run, by string) *entry {
 		if best != nil && (run.Capacity == nil || HasCapacity(run)) {
 			outcome = Level(run, best).Outcome
 		}
-		if c := run.Capacity; c != nil && HasCapacity(run) {
+		c := run.Capacity
+		if c != nil && HasCapacity(run) {
 			outcome, v.Predicted = results.Passed, v.Predicted || c.Basis == results.Predicted
 		} else if c != nil && c.High != nil { // every load that it was tried at missed
 			outcome = max(outcome, results.Missed)
@@ -106,14 +107,17 @@ func markUnlikeReplies(group []*entry) {
 	var nearest replies
 	distance := func(r replies) float64 { return math.Abs(math.Log(r.share())) }
 	for _, e := range group {
-		if own := repliesOf(e.runs); own != (replies{}) && (nearest == replies{} || distance(own) < distance(nearest)) {
+		own := repliesOf(e.runs)
+		if own != (replies{}) && (nearest == replies{} || distance(own) < distance(nearest)) {
 			nearest = own
 		}
 	}
 	for _, e := range group {
-		if own := repliesOf(e.runs); own.unlike(nearest) {
+		own := repliesOf(e.runs)
+		if own.unlike(nearest) {
 			e.unlike = true
-			e.Reason = fmt.Sprintf("its replies had %s tokens, not %s, which is unlike work", human.Number(own.got), human.Number(nearest.got))
+			e.Reason = fmt.Sprintf("its replies had %s tokens, not %s, which is unlike work",
+				human.Number(own.got), human.Number(nearest.got))
 		}
 	}
 }

@@ -61,7 +61,8 @@ func byLoad(run *results.Run) (levels []judgedLevel) {
 		levels = append(levels, judgedLevel{l, Level(run, l)})
 	}
 	slices.SortStableFunc(levels, func(a, b judgedLevel) int {
-		return cmp.Or(cmp.Compare(a.Load.Mode, b.Load.Mode), cmp.Compare(amount(a.Load), amount(b.Load)), cmp.Compare(users(a.Load), users(b.Load)))
+		return cmp.Or(cmp.Compare(a.Load.Mode, b.Load.Mode),
+			cmp.Compare(amount(a.Load), amount(b.Load)), cmp.Compare(users(a.Load), users(b.Load)))
 	})
 	return levels
 }
@@ -119,7 +120,8 @@ func ofLoads(run *results.Run) *results.Answer {
 	checks := Checks(run, l.Level)
 	otherMode := func(other judgedLevel) bool { return other.Load.Mode != l.Load.Mode } // as among a search's trials
 	if run.HasSLOs() || l.Outcome == results.Missed {
-		a.Add("Met", cmp.Or(metLoads(&run.Method, slices.DeleteFunc(slices.Clone(levels), otherMode)), metStages(l.Level, checks)))
+		a.Add("Met", cmp.Or(metLoads(&run.Method, slices.DeleteFunc(slices.Clone(levels), otherMode)),
+			metStages(l.Level, checks)))
 	}
 	a.Add("How far", shortfall(checks))
 	a.Add("Queue", l.Diagnosis.Backlog)

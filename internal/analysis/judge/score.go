@@ -43,7 +43,8 @@ func scoreOf(runs []*results.Run, by string, costPerHour float64) score {
 	var values []float64
 	var one score
 	for _, run := range runs {
-		if one, _ = bestOf(run, by); one.runs == 0 {
+		one, _ = bestOf(run, by)
+		if one.runs == 0 {
 			return score{}
 		}
 		if by == results.ByCost {
@@ -52,7 +53,9 @@ func scoreOf(runs []*results.Run, by string, costPerHour float64) score {
 		}
 		values = append(values, one.value)
 	}
-	all := score{value: stat.Mean(values, nil), relativeError: one.relativeError, runs: len(values), atLeast: one.atLeast}
+	all := score{
+		value: stat.Mean(values, nil), relativeError: one.relativeError, runs: len(values), atLeast: one.atLeast,
+	}
 	if all.runs > 1 && all.value > 0 {
 		all.relativeError = stat.StdErr(stat.StdDev(values, nil), float64(all.runs)) / all.value
 	}
@@ -66,7 +69,8 @@ func bestOf(run *results.Run, by string) (s score, best *results.Level) {
 	}
 	levels := byLoad(run)
 	fails := func(l judgedLevel) bool { return l.Outcome != results.Passed }
-	if passing := slices.DeleteFunc(slices.Clone(levels), fails); len(passing) > 0 {
+	passing := slices.DeleteFunc(slices.Clone(levels), fails)
+	if len(passing) > 0 {
 		levels = passing
 	}
 	for _, l := range levels {
@@ -111,7 +115,8 @@ func chance(l *results.Level) float64 {
 	var variance float64
 	// A closed loop's rate is its users over the mean E2E, and the requests of one round share their luck.
 	// An open loop's rate is what was offered, which is the same for every variant.
-	if e := l.E2E; l.Load.Mode == results.Closed && e.Count > 0 {
+	e := l.E2E
+	if l.Load.Mode == results.Closed && e.Count > 0 {
 		const deviationsToP90 = 1.28
 		spread := (*e.P90 - *e.P50) / deviationsToP90 / *e.Mean
 		variance = spread * spread / max(1, n/math.Sqrt(float64(*l.Load.Concurrency)))
@@ -132,7 +137,8 @@ func beats(a, b score) bool {
 	}
 	// One run cannot show how much the next would differ, and a few percent is usual.
 	least, deviations := 1.05, 2.0
-	if runs := min(a.runs, b.runs); runs > 1 {
+	runs := min(a.runs, b.runs)
+	if runs > 1 {
 		least, deviations = 1.02, distuv.StudentsT{Sigma: 1, Nu: float64(2 * (runs - 1))}.Quantile(0.975)
 	}
 	return math.Log(a.value/b.value) > max(math.Log(least), deviations*math.Hypot(a.relativeError, b.relativeError))

@@ -22,7 +22,9 @@ func ownRuns(base, next []*results.Run) (f Finding, shared []string) {
 		}
 		ofBase := checksOf(a.Level)
 		for _, c := range errorsFirst(checksOf(b.Level)) {
-			same := slices.IndexFunc(ofBase, func(own Check) bool { return own.Objective == c.Objective && own.stage == c.stage })
+			same := slices.IndexFunc(ofBase, func(own Check) bool {
+				return own.Objective == c.Objective && own.stage == c.stage
+			})
 			if same < 0 || c.Outcome == results.Passed {
 				continue
 			}
@@ -56,7 +58,8 @@ func newPause(base, next []*results.Run) string {
 		pause := after[i].Diagnosis.Pause
 		matters := !next[0].HasSLOs() || PauseMatters(&next[0].Method, after[i].Level)
 		if pause > longPause && matters && before[i].Diagnosis.Pause < pause/2 {
-			return fmt.Sprintf("the new side stood still for %s %s, and the base never did", human.Ms(pause), at(after[i].Load))
+			return fmt.Sprintf("the new side stood still for %s %s, and the base never did",
+				human.Ms(pause), at(after[i].Load))
 		}
 	}
 	return ""

@@ -23,7 +23,8 @@ func ofSweep(s *results.Sweep, groups [][]*entry) *results.Answer {
 	case some((*entry).canRank):
 		a = ofWinner(s, ranked(all))
 	case some(func(e *entry) bool { return e.outcome <= results.Undecided }):
-		a = Finding{results.Undecided, "no variant was shown to meet the SLOs with the work that was asked for"}.answer()
+		const why = "no variant was shown to meet the SLOs with the work that was asked for"
+		a = Finding{results.Undecided, why}.answer()
 	default:
 		a = Finding{results.Missed, "no variant met the SLOs at any load"}.answer()
 	}
@@ -108,9 +109,11 @@ func ofWinner(s *results.Sweep, order []*entry) *results.Answer {
 	}
 	switch next := rest[0]; {
 	case next.failsSomewhere() && !best.failsSomewhere():
-		a.Add("Next", fmt.Sprintf("%s has %s at %s, but %s", next.Name, next.describeScore(s), next.Best.Load, next.Reason))
+		a.Add("Next", fmt.Sprintf("%s has %s at %s, but %s",
+			next.Name, next.describeScore(s), next.Best.Load, next.Reason))
 	case s.RankedBy == results.ByCost:
-		a.Add("Next", fmt.Sprintf("it costs %s less than %s", human.Percent(1-next.score.value/best.score.value), next.Name))
+		a.Add("Next", fmt.Sprintf("it costs %s less than %s",
+			human.Percent(1-next.score.value/best.score.value), next.Name))
 	case next.score.value > 0:
 		a.Add("Next", fmt.Sprintf("it has %.0f%% more than %s", 100*(best.score.value/next.score.value-1), next.Name))
 	}
@@ -122,7 +125,8 @@ func ofGroups(s *results.Sweep, groups [][]*entry) *results.Answer {
 	differences := Differences(groups[0][0].runs[0], groups[1][0].runs[0])
 	what, _, _ := strings.Cut(differences[0], " (")
 	a := newAnswer(results.Passed, "MEASURED",
-		fmt.Sprintf("%d kinds of work, which differ in %s, and so are not ranked against each other", len(groups), what))
+		fmt.Sprintf("%d kinds of work, which differ in %s, and so are not ranked against each other",
+			len(groups), what))
 	a.ClaimsNothing = true
 	const mostShown = 6
 	for _, group := range groups {

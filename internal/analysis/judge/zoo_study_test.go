@@ -42,7 +42,8 @@ func (k *truth) capacity() float64 {
 		return 0
 	}
 	for high/low > 1.03 {
-		if middle := math.Sqrt(low * high); k.holds(middle) {
+		middle := math.Sqrt(low * high)
+		if k.holds(middle) {
 			low = middle
 		} else {
 			high = middle

@@ -95,7 +95,8 @@ func missesOf(records []*stats.Record) (m misses) {
 		if time.Duration(*r.First-r.Due) >= zooTTFT {
 			ttft++
 		}
-		if decoding := time.Duration(*r.Last - *r.First); decoding == 0 ||
+		decoding := time.Duration(*r.Last - *r.First)
+		if decoding == 0 ||
 			decoding >= time.Duration(r.OutputTokens-1)*zooITL {
 			itl++
 		}

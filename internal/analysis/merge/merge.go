@@ -73,9 +73,14 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 	level := &results.Level{Load: first.Levels[0].Load}
 	level.Stagger = first.Levels[0].Stagger
 	level.Gaps, _ = set.gaps.MarshalJSON() // compressing into memory cannot fail
-	run := &results.Run{Kind: "run", Format: results.Format, Label: label, Method: first.Method, Levels: []*results.Level{level}}
+	run := &results.Run{
+		Kind: "run", Format: results.Format, Label: label, Method: first.Method, Levels: []*results.Level{level},
+	}
 	m := &run.Method
-	m.Merged = &results.Merged{RunID: m.Shard.RunID, Count: m.Shard.Count, Missing: set.missing, Interrupted: set.interrupted, Late: []int{}, ClientLimited: []int{}}
+	m.Merged = &results.Merged{
+		RunID: m.Shard.RunID, Count: m.Shard.Count, Missing: set.missing,
+		Interrupted: set.interrupted, Late: []int{}, ClientLimited: []int{},
+	}
 	m.Shard = nil
 	m.Command = withoutShardFlags(m.Command)
 	m.Notes = map[string]string{}
@@ -128,7 +133,9 @@ func (set *Set) interleave(visit func(*stats.Record)) error {
 	advance := func(s *stream) (err error) {
 		s.head, err, _ = s.next()
 		if s.head != nil {
-			at, _ := slices.BinarySearchFunc(open, s, func(a, b *stream) int { return cmp.Compare(b.head.End, a.head.End) })
+			at, _ := slices.BinarySearchFunc(open, s, func(a, b *stream) int {
+				return cmp.Compare(b.head.End, a.head.End)
+			})
 			open = slices.Insert(open, at, s)
 		}
 		return err

@@ -37,8 +37,10 @@ func Open(ctx context.Context, paths []string, partial bool) (*Set, error) {
 	byIndex := make([]*store.Saved, usual.Method.Shard.Count)
 	for _, s := range all {
 		i := s.Method.Shard.Index
-		if why := foreign(s, usual); why != "" {
-			return nil, fmt.Errorf("%s (shard %d) is from another run than %s: %s; leave it out", s.Dir, i, usual.Dir, why)
+		why := foreign(s, usual)
+		if why != "" {
+			return nil, fmt.Errorf("%s (shard %d) is from another run than %s: %s; leave it out",
+				s.Dir, i, usual.Dir, why)
 		} else if byIndex[i] != nil {
 			return nil, fmt.Errorf("shard %d is repeated, as %s and %s; leave out one", i, byIndex[i].Dir, s.Dir)
 		}
@@ -62,9 +64,11 @@ func Open(ctx context.Context, paths []string, partial bool) (*Set, error) {
 	case len(set.shards) == 0:
 		return nil, fmt.Errorf("no shard sent any load%s; run them again", unstarted)
 	case len(set.missing) > 0 && !partial:
-		return nil, fmt.Errorf("missing: %s of %d%s; name every shard, or add --partial", human.Numbered("shard", set.missing), len(byIndex), unstarted)
+		return nil, fmt.Errorf("missing: %s of %d%s; name every shard, or add --partial",
+			human.Numbered("shard", set.missing), len(byIndex), unstarted)
 	case len(set.interrupted) > 0 && !partial:
-		return nil, fmt.Errorf("interrupted or still running: %s of %d; part of the load is missing, so run them again or add --partial",
+		return nil, fmt.Errorf(
+			"interrupted or still running: %s of %d; part of the load is missing, so run them again or add --partial",
 			human.Numbered("shard", set.interrupted), len(byIndex))
 	}
 	return set, set.survey()
@@ -80,9 +84,11 @@ func readAll(ctx context.Context, paths []string) (all []*store.Saved, _ error) 
 		case s.Method.Predicted:
 			return nil, fmt.Errorf("%s is predicted, and is never merged with measurements; leave it out", s.Dir)
 		case shard == nil:
-			return nil, fmt.Errorf("%s is not a shard; only runs made with --shard can be merged, and loadtest report shows others side by side", s.Dir)
+			return nil, fmt.Errorf("%s is not a shard; only runs made with --shard can be merged, "+
+				"and loadtest report shows others side by side", s.Dir)
 		case shard.Index < 0 || shard.Index >= shard.Count || shard.Count > results.MostShards || len(s.Levels) > 1:
-			return nil, fmt.Errorf("%s is damaged: it claims to be shard %d of %d, with %d levels", s.Dir, shard.Index, shard.Count, len(s.Levels))
+			return nil, fmt.Errorf("%s is damaged: it claims to be shard %d of %d, with %d levels",
+				s.Dir, shard.Index, shard.Count, len(s.Levels))
 		}
 		s.Cancel, all = ctx.Done(), append(all, s)
 	}
@@ -103,13 +109,15 @@ func foreign(s, usual *store.Saved) (why string) {
 	a, b := &s.Method, &usual.Method
 	switch {
 	case !a.StartedAt.Equal(b.StartedAt):
-		return fmt.Sprintf("it started at %s, not %s", a.StartedAt.Format(time.RFC3339Nano), b.StartedAt.Format(time.RFC3339Nano))
+		return fmt.Sprintf("it started at %s, not %s",
+			a.StartedAt.Format(time.RFC3339Nano), b.StartedAt.Format(time.RFC3339Nano))
 	case a.Shard.Count != b.Shard.Count:
 		return fmt.Sprintf("it is one of %d shards, not %d", a.Shard.Count, b.Shard.Count)
 	case a.Model != b.Model || a.API != b.API:
 		return fmt.Sprintf("it measured %s by the %s API, not %s by the %s API", a.Model, a.API, b.Model, b.API)
 	case a.Shard.RunID != b.Shard.RunID:
-		return "it differs in " + cmp.Or(strings.Join(judge.Differences(s.Run, usual.Run), ", "), "its seed, limits, timing or SLOs")
+		return "it differs in " +
+			cmp.Or(strings.Join(judge.Differences(s.Run, usual.Run), ", "), "its seed, limits, timing or SLOs")
 	}
 	return ""
 }

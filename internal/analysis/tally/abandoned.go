@@ -35,12 +35,14 @@ func (c *abandonCounter) freed(d *results.Derived, samples []results.Sample, noi
 	}
 	// left is about the tokens that those replies still had to go, if they would have ended as the others did.
 	left := float64(c.asked - c.got)
-	if output := d.Lengths.Output; output.Mean != nil && *output.Asked > 0 {
+	output := d.Lengths.Output
+	if output.Mean != nil && *output.Asked > 0 {
 		left = float64(c.asked)**output.Mean / *output.Asked - float64(c.got)
 	}
 	// A server notices a closed connection only at its next token or two.
 	const noticing = 2
-	if generated := samples[len(samples)-1].Generated; generated != nil && !c.unstreamed && left > 4*noticing*float64(c.count) {
+	generated := samples[len(samples)-1].Generated
+	if generated != nil && !c.unstreamed && left > 4*noticing*float64(c.count) {
 		return shareOfWork(*generated-float64(c.received+noticing*c.count), left)
 	}
 
@@ -49,7 +51,8 @@ func (c *abandonCounter) freed(d *results.Derived, samples []results.Sample, noi
 		return nil
 	}
 	wouldLinger := (float64(c.count)**d.E2E.Mean/1000 - c.seconds) / d.Duration
-	if wouldLinger < 0.5+4*noise {
+	const rounding, standardErrors = 0.5, 4 // any fewer would be lost in the gauge's noise
+	if wouldLinger < rounding+standardErrors*noise {
 		return nil
 	}
 	return shareOfWork(*d.Little.ServerInSystem-*d.Little.InSystem, wouldLinger)
@@ -57,10 +60,12 @@ func (c *abandonCounter) freed(d *results.Derived, samples []results.Sample, noi
 
 // shareOfWork decides by how much of the remaining work the server did. Far more than all of it is someone else's.
 func shareOfWork(done, remaining float64) (freed *bool) {
+	// Between little and most, the counts are too rough to say.
+	const little, most, farMore = 0.25, 0.5, 1.5
 	switch share := done / remaining; {
-	case share < 0.25:
+	case share < little:
 		return new(true)
-	case share > 0.5 && share < 1.5:
+	case share > most && share < farMore:
 		return new(false)
 	}
 	return nil

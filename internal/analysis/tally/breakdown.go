@@ -91,7 +91,8 @@ func (c *breakdownCounter) add(r *stats.Record) {
 	if r.First != nil {
 		t.chunks = max(1, t.chunks)
 		gap, _ := r.LongestGap()
-		t.last = min(t.last, cmp.Or(r.Last, r.First).Ms()+2*gap.Ms()+longDelay) // a stream that has gone silent is not decoding
+		// a stream that has gone silent is not decoding
+		t.last = min(t.last, cmp.Or(r.Last, r.First).Ms()+2*gap.Ms()+longDelay)
 		c.sums.Held += r.Held.Ms()
 		c.sums.TTFT += r.Held.Ms()
 	}
@@ -133,8 +134,10 @@ func (c *breakdownCounter) flush() {
 	inService := countOverTime(all, func(t timing) (from, to float64) { return t.first - t.idleTTFT, t.last })
 	// Prompts that are read together take longer than alone, so a full server may seem half full.
 	busy := inService.integral(func(n int) float64 { return indicator(2*n >= c.sums.Streams) })
-	// Decoding leaves out the slots that are reading a prompt, and service includes time on the network, so either will do.
-	hasSlots := fullWhileWaiting(all, inFlight, decoding, c.sums.Streams) || fullWhileWaiting(all, inFlight, inService, c.sums.Streams)
+	// Decoding leaves out the slots that are reading a prompt, and service includes time on the network,
+	// so either will do.
+	hasSlots := fullWhileWaiting(all, inFlight, decoding, c.sums.Streams) ||
+		fullWhileWaiting(all, inFlight, inService, c.sums.Streams)
 	loads := newLoadFinder(all, c.warmLoad)
 	c.warmLoad = &loads.leastLoad
 
@@ -182,7 +185,9 @@ func (c *breakdownCounter) flush() {
 		} else {
 			heldUp = 0
 		}
-		if t.chunks > 2 && t.longestGap > longDelay+longestPrefill*float64(sums.Streams) && t.longestGap > 10*t.usualGap() {
+		const timesUsual = 10 // a slow server's ordinary gaps are no pauses
+		if t.chunks > 2 && t.longestGap > longDelay+longestPrefill*float64(sums.Streams) &&
+			t.longestGap > timesUsual*t.usualGap() {
 			sums.Paused.add(t.longestGap)
 		}
 		if ahead > 0 {
@@ -190,7 +195,8 @@ func (c *breakdownCounter) flush() {
 			continue
 		}
 		sums.Prefill += t.ttft() - cold - heldUp
-		if stayedAlone := i+1 == len(all) || all[i+1].sent >= t.last; stayedAlone && t.itl > 0 {
+		stayedAlone := i+1 == len(all) || all[i+1].sent >= t.last
+		if stayedAlone && t.itl > 0 {
 			c.aloneCount++
 			c.aloneITLSum += t.itl
 		}
@@ -212,13 +218,15 @@ func indicator(b bool) float64 {
 }
 
 // fullWhileWaiting reports whether the server served about as many as it ever did, for as long as others waited.
-// One with no limit, whose TTFT merely varies, also has requests that wait while others are served, but their number wanders.
+// One with no limit, whose TTFT merely varies, also has requests that wait while others are served,
+// but their number wanders.
 func fullWhileWaiting(all []timing, inFlight, inService overlap, streams int) bool {
 	served := inService.integral(func(n int) float64 { return float64(n) })
 	squared := inService.integral(func(n int) float64 { return float64(n * n) })
 	var sum, squares float64
 	for i, t := range all {
-		if ahead := i - inFlight.endedBy(t.sent); ahead >= streams {
+		ahead := i - inFlight.endedBy(t.sent)
+		if ahead >= streams {
 			sum += served.between(t.sent, t.first-t.idleTTFT)
 			squares += squared.between(t.sent, t.first-t.idleTTFT)
 		}

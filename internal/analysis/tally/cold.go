@@ -75,7 +75,10 @@ func (f loadFinder) othersStreamed(i int) bool {
 // startedLate allows for the prompts that arrived meanwhile, which the server may have read together with this one.
 func (f loadFinder) startedLate(i int) bool {
 	t := f.all[i]
-	const together = 100 // milliseconds
-	company := sort.Search(len(f.all)-i, func(later int) bool { return f.all[i+later].sent > t.sent+min(t.ttft(), max(together, t.idleTTFT)) })
-	return t.ttft()-t.idleTTFT > max(500, float64(1+company)*t.idleTTFT)
+	const leastLoadMs = 500 // a shorter delay may be noise
+	const together = 100    // milliseconds
+	company := sort.Search(len(f.all)-i, func(later int) bool {
+		return f.all[i+later].sent > t.sent+min(t.ttft(), max(together, t.idleTTFT))
+	})
+	return t.ttft()-t.idleTTFT > max(leastLoadMs, float64(1+company)*t.idleTTFT)
 }

@@ -70,14 +70,16 @@ func (g *group) result(growing bool) results.Group {
 	f := g.Figures()
 	r := results.Group{Figures: f, SLOs: g.verdicts(growing || f.Little.Verdict == stats.Violated)}
 	if g.assumed != nil {
-		if v := g.assumed.Result(false); v.Judged+v.Unknown > 0 {
+		v := g.assumed.Result(false)
+		if v.Judged+v.Unknown > 0 {
 			r.Assumed = &v
 		}
 	}
 	return r
 }
 
-// share is the result of a part that ran beside others. Its rates are over the level's seconds, so that the parts add up.
+// share is the result of a part that ran beside others.
+// Its rates are over the level's seconds, so that the parts add up.
 func (g *group) share(growing bool, seconds float64) results.Group {
 	r := g.result(growing)
 	t := r.Throughput

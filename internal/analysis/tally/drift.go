@@ -48,7 +48,8 @@ func (c *driftCounter) add(r *stats.Record) {
 	if ttft, ok := r.TTFT(); ok && ttft > 0 {
 		c.ttft.Add(offset, math.Log(ttft.Ms()))
 	}
-	if e2e, ok := r.E2E(); ok && r.NoStream && e2e > 0 {
+	e2e, ok := r.E2E()
+	if ok && r.NoStream && e2e > 0 {
 		c.whole.Add(offset, math.Log(e2e.Ms()))
 	}
 	if r.PromptTokens != nil {
@@ -56,9 +57,17 @@ func (c *driftCounter) add(r *stats.Record) {
 	}
 }
 
-const driftBatches, fewestBatches = 12, 4
+const (
+	driftBatches, fewestBatches = 12, 4
+	// A change must exceed so many standard errors. A figure that wanders by itself needs more, since its
+	// batches are not independent. The studies in docs/statistics.md count the false alarms.
+	steadyErrors, wanderingErrors = 5, 8
+	// promptsChanged is a log ratio of lengths, about a fifth, which is enough to change a latency.
+	promptsChanged = 0.2
+)
 
-// result leaves out the ramp-up and the drain, in which a request has less company. e2e is a typical one, in milliseconds.
+// result leaves out the ramp-up and the drain, in which a request has less company.
+// e2e is a typical one, in milliseconds.
 func (c *driftCounter) result(l *results.Level, e2e float64) *Drift {
 	edge := time.Duration(e2e * float64(time.Millisecond))
 	if l.PeakInFlight == 1 {
@@ -71,25 +80,28 @@ func (c *driftCounter) result(l *results.Level, e2e float64) *Drift {
 		return nil
 	}
 	// A file may be sorted by length, and then it is the load that changes.
-	if prompts := c.prompt.Parts(driftBatches, from, to); prompts != nil {
-		if early, late := quarters(prompts); math.Abs(late-early) > 0.2 {
+	prompts := c.prompt.Parts(driftBatches, from, to)
+	if prompts != nil {
+		early, late := quarters(prompts)
+		if math.Abs(late-early) > promptsChanged {
 			return nil
 		}
 	}
 	if l.Load.Mode == results.Open { // its queue, and so its TTFT, wanders by itself, and its batch does too
-		return trendOf("ITL", c.itl.Parts(driftBatches, from, to), 8)
+		return trendOf("ITL", c.itl.Parts(driftBatches, from, to), wanderingErrors)
 	}
 	if c.itl.Parts(driftBatches, from, to) == nil {
 		for n := driftBatches - 1; n >= fewestBatches; n-- {
-			if batches := c.itl.Parts(n, from, to); batches != nil {
+			batches := c.itl.Parts(n, from, to)
+			if batches != nil {
 				return straightTrend("ITL", batches)
 			}
 		}
 	}
 	return cmp.Or(
-		trendOf("ITL", c.itl.Parts(driftBatches, from, to), 5),
-		trendOf("TTFT", c.ttft.Parts(driftBatches, from, to), 8),
-		trendOf("E2E", c.whole.Parts(driftBatches, from, to), 8))
+		trendOf("ITL", c.itl.Parts(driftBatches, from, to), steadyErrors),
+		trendOf("TTFT", c.ttft.Parts(driftBatches, from, to), wanderingErrors),
+		trendOf("E2E", c.whole.Parts(driftBatches, from, to), wanderingErrors))
 }
 
 // quarters returns the median batch of the first and of the last quarter, so that one odd batch makes no trend.
@@ -137,7 +149,8 @@ func straightTrend(metric string, batches []bins.Part) *Drift {
 	start, slope := stat.LinearRegression(places, means, nil, false)
 	explained := stat.RSquared(places, means, nil, start, slope)
 	const risk = 0.001
-	if t := math.Sqrt(explained * (n - 2) / max(1-explained, 1e-12)); !(t > distuv.StudentsT{Sigma: 1, Nu: n - 2}.Quantile(1-risk)) {
+	t := math.Sqrt(explained * (n - 2) / max(1-explained, 1e-12))
+	if !(t > distuv.StudentsT{Sigma: 1, Nu: n - 2}.Quantile(1-risk)) {
 		return nil
 	}
 	return ifNoticeable(metric, start+slope/8, start+slope*7/8)

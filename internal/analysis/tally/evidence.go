@@ -81,15 +81,19 @@ func (c *evidenceCounter) add(r *stats.Record) {
 	class := c.method.ClassOf(r.Class)
 	hasOwnEnd := class.Schema != "" || class.Tools > 0
 	uncounted := r.NoStream && r.NoUsage // it has no chunks to count either
-	count(&c.Short, r.OutputTokens < r.AskedOutput*9/10 && !hasOwnEnd && !uncounted)
+	// A length may be off by a tenth, and by a few closing tokens, before it counts as short or long.
+	const closingTokens = 3
+	shortest, longest := r.AskedOutput*9/10, r.AskedOutput*11/10+closingTokens
+	count(&c.Short, r.OutputTokens < shortest && !hasOwnEnd && !uncounted)
 	count(&c.OfferedTools, class.Tools > 0)
 	count(&c.CalledTools, r.ToolCalls > 0)
 	count(&c.Cut, r.PromptCut)
 	itl, timed := r.ITL()
-	count(&c.Long, r.AskedOutput > 0 && r.OutputTokens-max(0, r.HiddenTokens) > r.AskedOutput*11/10+3)
+	count(&c.Long, r.AskedOutput > 0 && r.OutputTokens-max(0, r.HiddenTokens) > longest)
 	count(&c.InBlocks, timed && r.Withheld == withheld.Blocks)
+	const fewestChunks, fastestITLMs = 4, 0.05 // no model decodes 20,000 tokens a second for one user
 	// A record of an earlier release has no mark for a buffered reply.
-	count(&c.Buffered, r.Withheld == withheld.Buffered || timed && r.Chunks >= 4 && itl.Ms() < 0.05)
+	count(&c.Buffered, r.Withheld == withheld.Buffered || timed && r.Chunks >= fewestChunks && itl.Ms() < fastestITLMs)
 	if !timed && r.Withheld != "" && r.Withheld != withheld.Buffered {
 		if c.NoITL == nil {
 			c.NoITL = map[string]int{}
@@ -107,7 +111,8 @@ func (c *evidenceCounter) add(r *stats.Record) {
 	} else {
 		c.MayBeCached += alwaysShared
 	}
-	if ttft, ok := r.TTFT(); ok && c.load.Mode == results.Closed && c.load.Concurrency != nil && r.Seq >= *c.load.Concurrency {
+	ttft, ok := r.TTFT()
+	if ok && c.load.Mode == results.Closed && c.load.Concurrency != nil && r.Seq >= *c.load.Concurrency {
 		c.laterTTFT.Add(ttft)
 	}
 }

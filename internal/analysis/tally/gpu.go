@@ -13,10 +13,12 @@ func gpuView(samples []results.GPUSample, f *stats.Figures, wholeLoad bool) *res
 		return nil
 	}
 	same := func(a, b *float64) bool { return a == b || a != nil && b != nil && *a == *b }
-	// The exporter repeats its readings until it takes new ones, by default every 30 s. Those before the first change are from before the level.
+	// The exporter repeats its readings until it takes new ones, by default every 30 s.
+	// Those before the first change are from before the level.
 	var fresh []results.GPUSample
 	for i, s := range samples[1:] {
-		if before := samples[i]; !same(s.Power, before.Power) || !same(s.Energy, before.Energy) || !same(s.Utilization, before.Utilization) {
+		before := samples[i]
+		if !same(s.Power, before.Power) || !same(s.Energy, before.Energy) || !same(s.Utilization, before.Utilization) {
 			fresh = append(fresh, s)
 		}
 	}
@@ -24,7 +26,8 @@ func gpuView(samples []results.GPUSample, f *stats.Figures, wholeLoad bool) *res
 	mean := func(of func(results.GPUSample) *float64) *float64 {
 		var sum, n float64
 		for _, s := range samples {
-			if v := of(s); v != nil && (fresh == nil || s.At >= fresh[0].At) {
+			v := of(s)
+			if v != nil && (fresh == nil || s.At >= fresh[0].At) {
 				sum, n = sum+*v, n+1
 			}
 		}
@@ -40,16 +43,19 @@ func gpuView(samples []results.GPUSample, f *stats.Figures, wholeLoad bool) *res
 			view.MemoryBytes = s.MemoryBytes
 		}
 	}
-	// The counter of energy misses no spike between two readings, so it is the better witness if they are far enough apart to be timed.
+	// The counter of energy misses no spike between two readings,
+	// so it is the better witness if they are far enough apart to be timed.
 	if len(fresh) > 1 {
 		const leastSeconds = 20
 		first, last := fresh[0], fresh[len(fresh)-1]
 		seconds := (last.At - first.At).Seconds()
-		if first.Energy != nil && last.Energy != nil && *last.Energy > *first.Energy && (seconds >= leastSeconds || view.Power == nil) {
+		if first.Energy != nil && last.Energy != nil && *last.Energy > *first.Energy &&
+			(seconds >= leastSeconds || view.Power == nil) {
 			view.Power = new((*last.Energy - *first.Energy) / seconds)
 		}
 	}
-	if tokens := f.Throughput.OutputTokens; view.Power != nil && tokens != nil && *tokens > 0 && wholeLoad {
+	tokens := f.Throughput.OutputTokens
+	if view.Power != nil && tokens != nil && *tokens > 0 && wholeLoad {
 		view.JoulesPerToken = new(*view.Power / *tokens)
 	}
 	return view

@@ -47,8 +47,9 @@ func (o overlap) stretches(yield func(count int, lasted float64) bool) {
 	}
 }
 
-// peak is the highest count, and at least 1. Counts that hold for under half a percent of the busy time could be late reads, and are ignored.
+// peak is the highest count, and at least 1. Counts that hold only for a moment could be late reads, and are ignored.
 func (o overlap) peak() int {
+	const momentsInBusyTime = 200
 	timeWith := make([]float64, slices.Max(o.counts)+1)
 	var busy, timeAbove float64
 	for n, lasted := range o.stretches {
@@ -57,7 +58,7 @@ func (o overlap) peak() int {
 	}
 	for n := len(timeWith) - 1; n > 1; n-- {
 		timeAbove += timeWith[n]
-		if timeAbove > busy/200 {
+		if timeAbove > busy/momentsInBusyTime {
 			return n
 		}
 	}

@@ -12,6 +12,15 @@ type Speeds struct {
 	FastITL, SlowITL float64 // medians, in milliseconds
 }
 
+const (
+	// unevenRatio is the least by which the groups' ITLs differ. Any closer may be one engine's own spread.
+	unevenRatio = 1.4
+	// beyondCompany is by how much the ratio must exceed what more streams could explain.
+	beyondCompany = 1.3
+	// unlikeRatio says that the groups also differ in something else, which may be the reason.
+	unlikeRatio = 1.5
+)
+
 // findSpeeds returns nil unless there are two clear groups, and nothing that one engine does explains them.
 // all is in the order of sending.
 func findSpeeds(all []timing, inFlight overlap) *Speeds {
@@ -26,7 +35,7 @@ func findSpeeds(all []timing, inFlight overlap) *Speeds {
 	s := &Speeds{Fast: len(fast), Slow: len(slow), FastITL: fast[len(fast)/2].itl, SlowITL: slow[len(slow)/2].itl}
 	ratio := s.SlowITL / s.FastITL
 	// A few slow replies are a tail, not a group. A few fast ones still show what the server can do.
-	if ratio < 1.4 || s.Fast < 2 || s.Slow < max(3, len(timed)/20) || !s.apart(byITL) {
+	if ratio < unevenRatio || s.Fast < 2 || s.Slow < max(3, len(timed)/20) || !s.apart(byITL) {
 		return nil
 	}
 
@@ -36,10 +45,13 @@ func findSpeeds(all []timing, inFlight overlap) *Speeds {
 	// A step costs a fixed time and some for each stream, so twice the streams are at most twice as slow.
 	moreCompany := slowOverFast(func(t timing) float64 { return company.between(t.first, t.last) / (t.last - t.first) })
 	// Reading other prompts, and preemption, slow a reply by a few long gaps.
-	lessEven := slowOverFast(func(t timing) float64 { return max(1, t.longestGap*float64(t.chunks-1)/(t.last-t.first)) })
+	lessEven := slowOverFast(func(t timing) float64 {
+		return max(1, t.longestGap*float64(t.chunks-1)/(t.last-t.first))
+	})
 	longerPrompts := slowOverFast(func(t timing) float64 { return t.promptTokens })
 	longerReplies := slowOverFast(func(t timing) float64 { return float64(t.chunks) })
-	if ratio < 1.3*moreCompany || lessEven > 1.5 || longerPrompts > 1.5 || math.Abs(math.Log(longerReplies)) > math.Log(2) {
+	if ratio < beyondCompany*moreCompany || lessEven > unlikeRatio ||
+		longerPrompts > unlikeRatio || math.Abs(math.Log(longerReplies)) > math.Log(2) {
 		return nil
 	}
 	if !s.mixed(timed, slow[0].itl) {
@@ -59,7 +71,8 @@ func splitByITL(sorted []timing) (cut int) {
 		below += math.Log(sorted[i-1].itl)
 		few, rest := float64(i), float64(len(sorted)-i)
 		distance := (total-below)/rest - below/few
-		if between := few * rest * distance * distance; between > best {
+		between := few * rest * distance * distance
+		if between > best {
 			cut, best = i, between
 		}
 	}
@@ -86,7 +99,9 @@ func (s *Speeds) mixed(bySending []timing, slowFrom float64) bool {
 		a, b := bySending[i-1], bySending[i]
 		if (a.itl < slowFrom) != (b.itl < slowFrom) {
 			switches++
-			sideBySide = sideBySide || a.itl < slowFrom && b.sent < a.first && b.first < a.last+b.itl && b.ttft() < 2*s.SlowITL/s.FastITL*a.ttft()
+			overlapped := b.sent < a.first && b.first < a.last+b.itl
+			notQueued := b.ttft() < 2*s.SlowITL/s.FastITL*a.ttft()
+			sideBySide = sideBySide || a.itl < slowFrom && overlapped && notQueued
 		}
 	}
 	smaller := min(s.Fast, s.Slow)

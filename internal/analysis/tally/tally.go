@@ -32,7 +32,10 @@ type Tally struct {
 
 // New starts counting for a level whose Load and Start are set.
 func New(m *results.Method, level *results.Level) *Tally {
-	t := &Tally{method: m, level: level, classes: map[string]*group{}, models: map[string]*group{}, evidence: evidenceCounter{method: m, load: level.Load}}
+	t := &Tally{
+		method: m, level: level, classes: map[string]*group{}, models: map[string]*group{},
+		evidence: evidenceCounter{method: m, load: level.Load},
+	}
 	t.evidence.drift.start = level.Start
 	t.evidence.breakdown.warmLoad = m.WarmLoad
 
@@ -87,7 +90,8 @@ func (t *Tally) Add(r *stats.Record) {
 	judged := !t.level.Load.HasOwnSLOs(r)
 	t.all.add(r, judged)
 	t.evidence.add(r)
-	if class := t.classes[r.Class]; class != nil {
+	class := t.classes[r.Class]
+	if class != nil {
 		class.add(r, judged)
 	}
 	if r.Stage > 0 && r.Stage <= len(t.stages) {
@@ -105,7 +109,8 @@ func (t *Tally) Add(r *stats.Record) {
 	if r.Outcome != stats.OK {
 		return
 	}
-	if turn := min(r.Turn, results.MaxTurn); turn > 0 {
+	turn := min(r.Turn, results.MaxTurn)
+	if turn > 0 {
 		for len(t.turns) < turn {
 			t.turns = append(t.turns, turnCounter{})
 		}
@@ -145,7 +150,8 @@ func (t *Tally) Verdicts() []slo.Result {
 	var l results.Level
 	l.SLOs = t.all.verdicts(false)
 	for _, class := range t.method.Workload {
-		if g := t.classes[class.Name]; g != nil {
+		g := t.classes[class.Name]
+		if g != nil {
 			l.Classes = append(l.Classes, results.Part{Name: class.Name, Group: results.Group{SLOs: g.verdicts(false)}})
 		}
 	}
@@ -157,7 +163,8 @@ const SettleRisk = 0.05
 
 // Fill writes the figures so far into the level, and returns the evidence. It may be called again.
 func (t *Tally) Fill() *Evidence {
-	// A level that --settle could not settle was looked at many times, and must not be called conclusive on one more look.
+	// A level that --settle could not settle was looked at many times,
+	// and must not be called conclusive on one more look.
 	var repeatedRisk float64
 	if t.method.Settle && t.level.Stopped != results.StoppedSettled {
 		repeatedRisk = SettleRisk
@@ -186,7 +193,8 @@ func (t *Tally) Fill() *Evidence {
 	// The classes and stages share one queue, so a backlog holds for them all.
 	growing := d.Little.Verdict == stats.Violated
 	for _, class := range t.method.Workload {
-		if g := t.classes[class.Name]; g != nil {
+		g := t.classes[class.Name]
+		if g != nil {
 			d.Classes = append(d.Classes, results.Part{Name: class.Name, Group: g.share(growing, d.Duration)})
 		}
 	}
@@ -214,7 +222,9 @@ func (t *Tally) hasConstantLoad() bool {
 }
 
 func (t *Tally) lengths(tokens stats.Tokens) results.Lengths {
-	l := results.Lengths{Prompt: t.prompt.length(t.askedPrompt), Output: t.output.length(t.askedOutput), Clipped: t.clipped}
+	l := results.Lengths{
+		Prompt: t.prompt.length(t.askedPrompt), Output: t.output.length(t.askedOutput), Clipped: t.clipped,
+	}
 	if t.askedPrompt.count != t.prompt.count && t.prompt.count > 0 {
 		l.Prompt.Asked = nil // a mean over only some requests would not compare
 	}

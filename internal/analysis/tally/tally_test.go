@@ -91,7 +91,8 @@ func TestTheRatesOfClassesAddUpToTheLevels(t *testing.T) {
 			r.Class = "early"
 		}
 	}
-	l, _ := counted(results.Method{Workload: []results.Class{{Name: "early"}, {Name: "late"}}}, results.Level{}, records)
+	l, _ := counted(results.Method{Workload: []results.Class{{Name: "early"}, {Name: "late"}}},
+		results.Level{}, records)
 
 	require.Len(t, l.Classes, 2)
 	assert.InDelta(t, 1, *l.Throughput.Requests, 1e-9)

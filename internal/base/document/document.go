@@ -18,6 +18,7 @@ type Document interface {
 	Print(io.Writer) error
 }
 
+// New starts an empty document.
 func New(markdown bool) Document {
 	if markdown {
 		return new(markdownPage)
@@ -25,21 +26,24 @@ func New(markdown bool) Document {
 	return new(Terminal)
 }
 
-// A fact is a name and its text.
+// Fact is a name and its text.
 type Fact struct{ Name, Text string }
 
+// Facts writes each as a field.
 func Facts(d Document, list []Fact) {
 	for _, f := range list {
 		d.Field(f.Name, f.Text)
 	}
 }
 
+// Figures writes tables, and the footnote that they need.
 func Figures(d Document, tables ...Table) {
 	for _, t := range tables {
 		d.Blank()
 		d.Table(t)
 	}
-	if note := Footnote(tables); note != "" {
+	note := Footnote(tables)
+	if note != "" {
 		d.Text("%s", note)
 	}
 	d.Blank()

@@ -34,7 +34,8 @@ type Span struct {
 func (t Table) Spans() (spans []Span) {
 	for column := 0; t.Groups != nil && column < len(t.Header); {
 		span := Span{Columns: 1}
-		if title := t.Groups[column]; title != "" {
+		title := t.Groups[column]
+		if title != "" {
 			span = Span{title, groupSize}
 		}
 		spans = append(spans, span)
@@ -45,7 +46,8 @@ func (t Table) Spans() (spans []Span) {
 
 // Footnote explains the stars, if the tables have any.
 func Footnote(tables []Table) string {
-	return human.When(slices.ContainsFunc(tables, func(t Table) bool { return t.Starred }), "* too few samples: this is only the slowest one")
+	return human.When(slices.ContainsFunc(tables, func(t Table) bool { return t.Starred }),
+		"* too few samples: this is only the slowest one")
 }
 
 func WithoutEmptyColumns(t Table) Table {

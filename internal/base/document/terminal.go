@@ -22,11 +22,14 @@ type Terminal struct {
 	lastField string
 }
 
-// columns measures text in columns. Characters of ambiguous width count as one in every locale, so that reports are the same everywhere.
+// columns measures text in columns.
+// Characters of ambiguous width count as one in every locale, so that reports are the same everywhere.
 var columns = runewidth.Condition{}
 
+// Width is in columns of a terminal.
 func Width(s string) int { return columns.StringWidth(s) }
 
+// Pad fills text up to n columns.
 func Pad(s string, n int) string { return columns.FillRight(s, n) }
 
 // Cut shortens text to at most n columns.
@@ -129,7 +132,8 @@ func (p *Terminal) Table(t Table) {
 	if t.Groups != nil {
 		line, at := "", 0
 		for i, w := range widths {
-			if title := t.Groups[i]; title != "" {
+			title := t.Groups[i]
+			if title != "" {
 				line = Pad(line, at+max(0, w-Width(t.Header[i]))) + title
 			}
 			at += w + gap

@@ -6,8 +6,10 @@ import (
 	"strings"
 )
 
+// Missing stands for a figure that is not known.
 const Missing = "-"
 
+// Maybe formats a value, or gives [Missing].
 func Maybe[T any](p *T, format func(T) string) string {
 	if p == nil {
 		return Missing
@@ -24,6 +26,7 @@ func Join(separator string, parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), separator)
 }
 
+// When is empty unless the condition holds.
 func When(condition bool, format string, args ...any) string {
 	if !condition {
 		return ""
@@ -36,6 +39,7 @@ func IfKnown[T any](p *T, format func(T) string, phrase string) string {
 	return When(p != nil, phrase, Maybe(p, format))
 }
 
+// Bytes is in binary units, such as "1.5 MiB".
 func Bytes(n int64) string {
 	size, units := float64(n), []string{"B", "KiB", "MiB", "GiB", "TiB"}
 	for ; size >= 1024 && len(units) > 1; size /= 1024 {

@@ -59,7 +59,8 @@ func (p Page) Write(w io.Writer) error {
 	hash := sha256.Sum256([]byte(script))
 	return templates.ExecuteTemplate(w, "page.html", map[string]any{
 		"Title": human.Line(p.Title), "Body": template.HTML(body.String()), "Data": p.Data,
-		"CSS": template.CSS(pageCSS + p.CSS), "Script": template.JS(script), "ScriptHash": base64.StdEncoding.EncodeToString(hash[:]),
+		"CSS": template.CSS(pageCSS + p.CSS), "Script": template.JS(script),
+		"ScriptHash": base64.StdEncoding.EncodeToString(hash[:]),
 	})
 }
 
@@ -71,7 +72,9 @@ func listed(facts []document.Fact) (shown []document.Fact) {
 	var last string
 	for _, f := range facts {
 		if f.Text != "" {
-			shown = append(shown, document.Fact{Name: human.When(f.Name != last, "%s", f.Name), Text: human.Line(f.Text)})
+			shown = append(shown, document.Fact{
+				Name: human.When(f.Name != last, "%s", f.Name), Text: human.Line(f.Text),
+			})
 			last = f.Name
 		}
 	}

@@ -90,7 +90,8 @@ func (m Memory) Add(nodes []Node) {
 	}
 }
 
-// Fill writes the weights, which llama.cpp puts at modelBytes, and the cache after prefill and decode added so many tokens.
+// Fill writes the weights, which llama.cpp puts at modelBytes,
+// and the cache after prefill and decode added so many tokens.
 func (m Memory) Fill(p *profile.Profile, modelBytes, prefilled, decoded int64) error {
 	var before, after profile.KVCache
 	var seen, state int64
@@ -122,7 +123,8 @@ func (m Memory) Fill(p *profile.Profile, modelBytes, prefilled, decoded int64) e
 		p.KVCache = &after
 	}
 	if state > 0 {
-		p.Warn(results.WarningRecurrentState, "The model also keeps %d bytes of recurrent state, which does not grow and is not counted as KV cache.", state)
+		p.Warn(results.WarningRecurrentState, "The model also keeps %d bytes of recurrent state, "+
+			"which does not grow and is not counted as KV cache.", state)
 	}
 	return nil
 }

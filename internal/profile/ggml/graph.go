@@ -37,7 +37,8 @@ var (
 
 // Unwrap gives a tensor's own name. The scheduler calls its copy on another device DEVICE#name#N.
 func Unwrap(name string) string {
-	if parts := strings.Split(name, "#"); len(parts) == 3 {
+	parts := strings.Split(name, "#")
+	if len(parts) == 3 {
 		return parts[1]
 	}
 	return name
@@ -123,7 +124,9 @@ func Modules(nodes []Node) []profile.Part {
 }
 
 func weightedPart(n Node, weight Leaf) profile.Part {
-	p := profile.Part{Name: weight.module(), Type: n.Op + " " + weight.Type, Kind: profile.Other, Layer: layerOf(weight.Name)}
+	p := profile.Part{
+		Name: weight.module(), Type: n.Op + " " + weight.Type, Kind: profile.Other, Layer: layerOf(weight.Name),
+	}
 	has := func(s string) bool { return strings.Contains(p.Name, s) }
 	switch {
 	case p.Name == "output", p.Name == "token_embd" && n.is("MUL_MAT"): // the head may share the embeddings
@@ -143,7 +146,9 @@ func weightedPart(n Node, weight Leaf) profile.Part {
 // plainPart names a node without weights by its operation, or else by the part of the layer that it follows.
 func plainPart(n Node, last profile.Part) profile.Part {
 	cached, keys := n.cache()
-	p := profile.Part{Name: "other", Type: "ops", Kind: profile.Other, Layer: cmp.Or(cached, layerOf(n.Name), last.Layer)}
+	p := profile.Part{
+		Name: "other", Type: "ops", Kind: profile.Other, Layer: cmp.Or(cached, layerOf(n.Name), last.Layer),
+	}
 	named := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(n.Name, prefix) })
 	}
@@ -173,7 +178,8 @@ func plainPart(n Node, last profile.Part) profile.Part {
 		p.Name, p.Type = "residual", n.Op
 	case named("ffn_moe") && !n.is("SWIGLU", "SWIGLU_OAI", "GEGLU", "SILU"):
 		p.Name, p.Kind = "ffn_route", profile.MLP
-	case last.Kind == profile.MLP && n.is("SWIGLU", "SWIGLU_OAI", "GEGLU", "REGLU", "SILU", "GELU", "RELU", "SQR"), named("ffn_gate_par"):
+	case last.Kind == profile.MLP &&
+		n.is("SWIGLU", "SWIGLU_OAI", "GEGLU", "REGLU", "SILU", "GELU", "RELU", "SQR"), named("ffn_gate_par"):
 		p.Name = "ffn_act"
 		p.Type = n.Op
 		p.Kind = profile.MLP

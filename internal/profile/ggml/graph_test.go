@@ -24,7 +24,10 @@ var layer = []struct {
 	Node
 	module, kind string
 }{
-	{node("embd", "GET_ROWS", weight("token_embd.weight", 1000), Leaf{Name: "inp_tokens"}), "token_embd", profile.Embedding},
+	{
+		node("embd", "GET_ROWS", weight("token_embd.weight", 1000), Leaf{Name: "inp_tokens"}),
+		"token_embd", profile.Embedding,
+	},
 	{node("norm-0", "RMS_NORM"), "blk.0.attn_norm", profile.Norm},
 	{node("attn_norm-0", "MUL", weight("blk.0.attn_norm.weight", 8)), "blk.0.attn_norm", profile.Norm},
 	{node("Qcur-0", "MUL_MAT", weight("blk.0.attn_q.weight", 100)), "blk.0.attn_q", profile.Attention},
@@ -108,11 +111,14 @@ func TestMemory(t *testing.T) {
 	stored.Add([]Node{node("", "SSM_SCAN", cache("cache_s_l1"))})
 	require.NoError(t, stored.Fill(p, 1400, 10, 3))
 	assert.Equal(t, []profile.Weight{
-		{Name: "blk.0.attn_norm", Layer: new(0), Bytes: 8}, {Name: "blk.0.attn_q", Layer: new(0), Bytes: 110}, {Name: "blk.0.ffn_up", Layer: new(0), Bytes: 200},
-		{Name: "output_norm", Bytes: 8}, {Name: "rope_freqs", Bytes: 4}, {Name: "token_embd", Bytes: 1000}, {Name: "(unused)", Bytes: 70},
+		{Name: "blk.0.attn_norm", Layer: new(0), Bytes: 8}, {Name: "blk.0.attn_q", Layer: new(0), Bytes: 110},
+		{Name: "blk.0.ffn_up", Layer: new(0), Bytes: 200},
+		{Name: "output_norm", Bytes: 8}, {Name: "rope_freqs", Bytes: 4},
+		{Name: "token_embd", Bytes: 1000}, {Name: "(unused)", Bytes: 70},
 	}, p.Weights)
 	assert.Equal(t, &profile.KVCache{
-		BytesPerToken: 128, GrowthBytes: 3 * 128, UsedBytes: 13 * 128, ReservedBytes: 256 * 128, Layers: []profile.KVLayer{{BytesPerToken: 128}},
+		BytesPerToken: 128, GrowthBytes: 3 * 128, UsedBytes: 13 * 128,
+		ReservedBytes: 256 * 128, Layers: []profile.KVLayer{{BytesPerToken: 128}},
 	}, p.KVCache)
 	assert.Equal(t, results.WarningRecurrentState, p.Warnings[0].Code)
 	assert.ErrorContains(t, stored.Fill(p, 1000, 10, 3), "1330 bytes of weights")

@@ -31,7 +31,7 @@ type Request struct {
 	Prompt                     string
 	PromptTokens, OutputTokens int
 	Batch, Threads             int
-	// Context is the room for each sequence; 0 for what it needs.
+	// Context is the tokens that each sequence can hold; 0 for what it needs.
 	Context int
 	// StepTokens is the most prompt tokens in a pass.
 	StepTokens int
@@ -61,7 +61,8 @@ func findCollector(getenv func(string) string) (string, error) {
 		target, _ := filepath.EvalSymlinks(self)
 		dirs = append([]string{filepath.Dir(self), filepath.Dir(target)}, dirs...)
 	}
-	if path := findProgram(collectorName, dirs); path != "" {
+	path := findProgram(collectorName, dirs)
+	if path != "" {
 		return path, nil
 	}
 	return "", fmt.Errorf("--model needs %s, which is neither beside loadtest nor on PATH; "+
@@ -96,7 +97,8 @@ func collect(ctx context.Context, collector string, req Request, say func(string
 		err = cmd.Start()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot start %s: %w; it needs glibc or macOS, and a build for this machine", collector, err)
+		return nil, fmt.Errorf("cannot start %s: %w; it needs glibc or macOS, and a build for this machine",
+			collector, err)
 	}
 	var last Reply
 	for replies := json.NewDecoder(stdout); last.Profile == nil && last.Error == ""; {
@@ -117,7 +119,9 @@ func collect(ctx context.Context, collector string, req Request, say func(string
 	case last.Error != "":
 		return nil, exit.With(max(last.Code, exit.Usage), errors.New(last.Error))
 	case err != nil:
-		return nil, fmt.Errorf("llama.cpp crashed (%w%s); check that the model fits in memory and that llama-server can run it, or name another build with --llama-lib",
+		return nil, fmt.Errorf("llama.cpp crashed (%w%s); "+
+			"check that the model fits in memory and that llama-server can run it, "+
+			"or name another build with --llama-lib",
 			err, lastWords(stderr.String()))
 	case last.Profile == nil || len(last.Profile.Phases) == 0:
 		return nil, fmt.Errorf("%s gave no profile; install the one that came with this loadtest", collector)

@@ -30,9 +30,12 @@ func env(name, value string) func(string) string {
 func TestAnOllamaModelIsFoundByName(t *testing.T) {
 	store, sum := t.TempDir(), strings.Repeat("ab", 32)
 	blob := put(t, store, "blobs/sha256-"+sum, header)
-	manifest := `{"layers":[{"mediaType":"application/vnd.ollama.image.template","digest":"sha256:` + strings.Repeat("0", 64) +
+	manifest := `{"layers":[{"mediaType":"application/vnd.ollama.image.template","digest":"sha256:` +
+		strings.Repeat("0", 64) +
 		`"},{"mediaType":"application/vnd.ollama.image.model","digest":"sha256:` + sum + `"}]}`
-	for _, name := range []string{"registry.ollama.ai/library/llama3.2/latest", "registry.ollama.ai/ann/tuned/q4", "hf.co/Org/Model-GGUF/Q8_0"} {
+	for _, name := range []string{
+		"registry.ollama.ai/library/llama3.2/latest", "registry.ollama.ai/ann/tuned/q4", "hf.co/Org/Model-GGUF/Q8_0",
+	} {
 		put(t, store, "manifests/"+name, manifest)
 	}
 	put(t, store, "manifests/registry.ollama.ai/library/big/cloud", `{"layers":[]}`)
@@ -84,7 +87,10 @@ func TestACollectorThatFailsGivesNoProfile(t *testing.T) {
 		code         int
 	}{
 		{`echo '{"Error":"cannot use it","Code":2}'; exit 2`, "cannot use it", exit.Usage},
-		{`echo '{"Say":"Loading"}'; printf 'dump\nx.cpp:1: GGML_ASSERT(n) failed\n' >&2; kill -9 $$`, "GGML_ASSERT(n) failed", exit.Unmeasured},
+		{
+			`echo '{"Say":"Loading"}'; printf 'dump\nx.cpp:1: GGML_ASSERT(n) failed\n' >&2; kill -9 $$`,
+			"GGML_ASSERT(n) failed", exit.Unmeasured,
+		},
 		{`echo '{"Profile":{"phases":[]}}'`, "gave no profile", exit.Unmeasured},
 		{`echo hello`, "gave no profile", exit.Unmeasured},
 	} {

@@ -45,7 +45,8 @@ func (j *Job) Prepare(getenv func(string) string) (err error) {
 	for _, s := range j.settings() {
 		// llama.cpp keeps quantized values only in the layout that flash attention reads.
 		if s.FlashAttention == "off" && strings.Contains(s.KVType, "q") {
-			return fmt.Errorf("a %s KV cache needs flash attention; profile --flash-attn off with f16 in a command of its own", s.KVType)
+			return fmt.Errorf("a %s KV cache needs flash attention; "+
+				"profile --flash-attn off with f16 in a command of its own", s.KVType)
 		}
 	}
 	for _, name := range j.Models {
@@ -75,7 +76,8 @@ func vary[T any](settings []setting, values []T, format string, field func(*Requ
 	for _, s := range settings {
 		for _, value := range values {
 			one := s
-			if *field(&one.Request) = value; len(values) > 1 {
+			*field(&one.Request) = value
+			if len(values) > 1 {
 				one.label += ", " + fmt.Sprintf(format, value)
 			}
 			varied = append(varied, one)
@@ -97,7 +99,9 @@ func (j *Job) settings() []setting {
 // Count is how many profiles Run will make.
 func (j *Job) Count() int {
 	count := len(j.Models)
-	for _, values := range []int{len(j.Batches), len(j.ThreadCounts), len(j.Steps), len(j.FlashSettings), len(j.CacheTypes)} {
+	for _, values := range []int{
+		len(j.Batches), len(j.ThreadCounts), len(j.Steps), len(j.FlashSettings), len(j.CacheTypes),
+	} {
 		count *= max(1, values)
 	}
 	return count

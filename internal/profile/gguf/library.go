@@ -22,10 +22,12 @@ func findLibrary(named string, getenv func(string) string) (string, error) {
 		if isFile(named) {
 			return filepath.Abs(named)
 		}
-		if path := libraryUnder(named); path != "" {
+		path := libraryUnder(named)
+		if path != "" {
 			return filepath.Abs(path)
 		}
-		return "", exit.Errorf(exit.Usage, "there is no libllama.so or libllama.dylib in %q; --llama-lib names the folder of a llama.cpp built with shared libraries", named)
+		return "", exit.Errorf(exit.Usage, "there is no libllama.so or libllama.dylib in %q; "+
+			"--llama-lib names the folder of a llama.cpp built with shared libraries", named)
 	}
 	var dirs []string
 	// The user's own llama.cpp is the one whose programs they run.
@@ -43,7 +45,8 @@ func findLibrary(named string, getenv func(string) string) (string, error) {
 		dirs = append(dirs, matches...)
 	}
 	for _, dir := range dirs {
-		if path := libraryUnder(dir); filepath.IsAbs(path) {
+		path := libraryUnder(dir)
+		if filepath.IsAbs(path) {
 			return path, nil
 		}
 	}
@@ -55,7 +58,8 @@ func findLibrary(named string, getenv func(string) string) (string, error) {
 func libraryUnder(dir string) string {
 	for _, sub := range []string{"", "lib", "lib64", "bin", "build/bin"} {
 		for _, name := range []string{"libllama.so", "libllama.so.0", "libllama.dylib"} {
-			if path := filepath.Join(dir, sub, name); isFile(path) {
+			path := filepath.Join(dir, sub, name)
+			if isFile(path) {
 				return path
 			}
 		}

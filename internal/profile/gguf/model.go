@@ -33,13 +33,15 @@ func findModel(name string, getenv func(string) string) (path string, err error)
 		return "", err
 	}
 	defer func() { _ = f.Close() }()
-	head, _ := io.ReadAll(io.LimitReader(f, 24))
+	const headerBytes = 24 // GGUF's magic, version and two counts
+	head, _ := io.ReadAll(io.LimitReader(f, headerBytes))
 	switch {
 	case strings.HasPrefix(string(head), "version https://git-lfs"):
 		return "", fmt.Errorf("%s is a Git LFS pointer, not the model; run git lfs pull", name)
 	case !strings.HasPrefix(string(head), "GGUF"):
-		return "", fmt.Errorf("%s is not a GGUF file; a trace goes after --trace, and a PyTorch model is profiled with python -m loadtest_torch", name)
-	case len(head) < 24:
+		return "", fmt.Errorf("%s is not a GGUF file; a trace goes after --trace, "+
+			"and a PyTorch model is profiled with python -m loadtest_torch", name)
+	case len(head) < headerBytes:
 		return "", fmt.Errorf("%s is cut short; download it again", name)
 	}
 	return filepath.Abs(path)
@@ -54,7 +56,8 @@ func shortName(name string) string {
 // ollamaModel reads Ollama's store, in which manifests/HOST/NAMESPACE/MODEL/TAG lists the blobs of a model.
 func ollamaModel(name string, getenv func(string) string) (string, error) {
 	stores := append([]string{filepath.Join(getenv("HOME"), ".ollama", "models")}, serviceStores...)
-	if store := getenv("OLLAMA_MODELS"); store != "" {
+	store := getenv("OLLAMA_MODELS")
+	if store != "" {
 		stores = []string{store}
 	}
 	installed := map[string]bool{}
@@ -70,13 +73,16 @@ func ollamaModel(name string, getenv func(string) string) (string, error) {
 		}
 	}
 	if info, err := os.Stat(name); err == nil && info.IsDir() {
-		return "", fmt.Errorf("%q is a folder; name a GGUF file, or profile a PyTorch model with python -m loadtest_torch", name)
+		return "", fmt.Errorf(
+			"%q is a folder; name a GGUF file, or profile a PyTorch model with python -m loadtest_torch", name)
 	}
 	if len(installed) == 0 {
-		return "", fmt.Errorf("there is no file %q, and no Ollama model in %s; check the path, or set OLLAMA_MODELS", name, stores[0])
+		return "", fmt.Errorf("there is no file %q, and no Ollama model in %s; check the path, or set OLLAMA_MODELS",
+			name, stores[0])
 	}
 	names := strings.Join(slices.Sorted(maps.Keys(installed)), ", ")
-	return "", fmt.Errorf("%q is neither a file nor an installed Ollama model; Ollama has %s", name, human.Cut(names, 400))
+	return "", fmt.Errorf("%q is neither a file nor an installed Ollama model; Ollama has %s",
+		name, human.Cut(names, 400))
 }
 
 var digest = regexp.MustCompile(`^sha256[:-]([0-9a-fA-F]{64})$`)
@@ -93,9 +99,11 @@ func modelBlob(store, path string) (string, error) {
 		return "", fmt.Errorf("cannot read Ollama's manifest %s: %w; pull the model again", path, err)
 	}
 	for _, layer := range manifest.Layers {
-		if m := digest.FindStringSubmatch(layer.Digest); m != nil && layer.MediaType == "application/vnd.ollama.image.model" {
+		m := digest.FindStringSubmatch(layer.Digest)
+		if m != nil && layer.MediaType == "application/vnd.ollama.image.model" {
 			return filepath.Join(store, "blobs", "sha256-"+m[1]), nil
 		}
 	}
-	return "", fmt.Errorf("the Ollama model at %s has no GGUF weights on this machine; name one that runs locally", path)
+	return "", fmt.Errorf("the Ollama model at %s has no GGUF weights on this machine; name one that runs locally",
+		path)
 }

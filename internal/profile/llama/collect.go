@@ -56,13 +56,16 @@ func Collect(req gguf.Request, say func(string)) (*profile.Profile, error) {
 		return nil, err
 	}
 	req.PromptTokens = len(prompts[0])
-	s := &session{model: m, plans: map[string][]planned{}, stored: ggml.Memory{}, devices: map[uintptr]bool{}, stepTokens: req.StepTokens}
+	s := &session{
+		model: m, plans: map[string][]planned{}, stored: ggml.Memory{},
+		devices: map[uintptr]bool{}, stepTokens: req.StepTokens,
+	}
 	s.batch = l.newBatch(int32(max(req.StepTokens, req.Batch)), 0, 1)
-	room, pool := max(req.Context, req.PromptTokens+req.OutputTokens), l.newPool(req.Threads)
-	if s.watched, err = m.context(req, room, purego.NewCallback(s.watch.observe), pool); err != nil {
+	contextTokens, pool := max(req.Context, req.PromptTokens+req.OutputTokens), l.newPool(req.Threads)
+	if s.watched, err = m.context(req, contextTokens, purego.NewCallback(s.watch.observe), pool); err != nil {
 		return nil, err
 	}
-	if s.bare, err = m.context(req, room, 0, pool); err != nil {
+	if s.bare, err = m.context(req, contextTokens, 0, pool); err != nil {
 		return nil, err
 	}
 
@@ -76,8 +79,10 @@ func Collect(req gguf.Request, say func(string)) (*profile.Profile, error) {
 	if err := s.generate(short, min(3, req.OutputTokens), func(string) {}); err != nil {
 		return nil, err
 	}
-	if asked := req.FlashAttention; asked != "" && s.flash != (asked == "on") {
-		return nil, exit.Errorf(exit.Usage, "llama.cpp did not turn flash attention %s for this model and cache; leave out --flash-attn", asked)
+	asked := req.FlashAttention
+	if asked != "" && s.flash != (asked == "on") {
+		return nil, exit.Errorf(exit.Usage,
+			"llama.cpp did not turn flash attention %s for this model and cache; leave out --flash-attn", asked)
 	}
 	lostShare := watchCPU(req.Threads)
 	if err := s.generate(prompts, req.OutputTokens, say); err != nil {
@@ -90,7 +95,8 @@ func Collect(req gguf.Request, say func(string)) (*profile.Profile, error) {
 	p, err := s.profile(req)
 	const matters = 0.05
 	if err == nil && lost > matters {
-		p.Warn(results.WarningCPUContended, "Other work took the CPU for %s of the time that the model wanted it, so its times are too long and uneven. Stop that work, or lower --threads.", human.Percent(lost))
+		p.Warn(results.WarningCPUContended, "Other work took the CPU for %s of the time that the model wanted it, "+
+			"so its times are too long and uneven. Stop that work, or lower --threads.", human.Percent(lost))
 	}
 	return p, err
 }
@@ -204,13 +210,15 @@ func (s *session) profile(req gguf.Request) (*profile.Profile, error) {
 		PromptTokens: req.PromptTokens, OutputTokens: req.OutputTokens,
 	})
 	s.tally.Fill(p)
-	if err := s.stored.Fill(p, int64(s.modelSize(s.ptr)), int64(req.Batch*req.PromptTokens), int64(req.Batch*(req.OutputTokens-1))); err != nil {
+	prefilled, decoded := int64(req.Batch*req.PromptTokens), int64(req.Batch*(req.OutputTokens-1))
+	if err := s.stored.Fill(p, int64(s.modelSize(s.ptr)), prefilled, decoded); err != nil {
 		return nil, s.refuse("%v", err)
 	}
 	if len(s.devices) == 0 {
 		p.MemoryBytesPerS = new(readSpeed(req.Threads))
 		if req.GPULayers != nil && *req.GPULayers != 0 {
-			p.Warn(results.WarningNoGPU, "--gpu-layers had no effect: this llama.cpp found no GPU, so everything ran on the CPU.")
+			p.Warn(results.WarningNoGPU,
+				"--gpu-layers had no effect: this llama.cpp found no GPU, so everything ran on the CPU.")
 		}
 	}
 	return p, nil

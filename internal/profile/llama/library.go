@@ -35,7 +35,8 @@ type library struct {
 	hasEncoder    func(model uintptr) bool
 	vocab         func(model uintptr) uintptr
 	vocabSize     func(vocab uintptr) int32
-	tokenize      func(vocab uintptr, text string, length int32, to []int32, room int32, addSpecial, parseSpecial bool) int32
+	tokenize      func(vocab uintptr, text string, length int32, to []int32, capacity int32,
+		addSpecial, parseSpecial bool) int32
 
 	newContext  func(model uintptr, p params) uintptr
 	contextSize func(ctx uintptr) uint32
@@ -75,7 +76,8 @@ const cpuDevice = 0
 
 // refuse is the error for a library that is not as we expect.
 func (l *library) refuse(format string, args ...any) error {
-	return exit.Errorf(exit.Usage, "cannot use %s safely: %s; name another llama.cpp with --llama-lib (builds 5649 to 9222 are known to work)",
+	return exit.Errorf(exit.Usage,
+		"cannot use %s safely: %s; name another llama.cpp with --llama-lib (builds 5649 to 9222 are known to work)",
 		l.path, fmt.Sprintf(format, args...))
 }
 
@@ -89,12 +91,14 @@ func open(path string) (l *library, err error) {
 		to   any
 	}{
 		{"llama_backend_init", &l.backendInit}, {"llama_log_set", &l.logSet},
-		{"llama_model_load_from_file", &l.loadModel}, {"llama_model_size", &l.modelSize}, {"llama_model_desc", &l.modelDesc},
+		{"llama_model_load_from_file", &l.loadModel},
+		{"llama_model_size", &l.modelSize}, {"llama_model_desc", &l.modelDesc},
 		{"llama_model_n_params", &l.parameters}, {"llama_model_meta_val_str", &l.metadata},
 		{"llama_model_n_ctx_train", &l.trainedLength}, {"llama_model_has_encoder", &l.hasEncoder},
 		{"llama_model_get_vocab", &l.vocab}, {"llama_vocab_n_tokens", &l.vocabSize}, {"llama_tokenize", &l.tokenize},
 		{"llama_init_from_model", &l.newContext}, {"llama_n_ctx", &l.contextSize}, {"llama_n_ubatch", &l.stepSize},
-		{"llama_n_seq_max", &l.sequences}, {"llama_set_n_threads", &l.setThreads}, {"llama_attach_threadpool", &l.attachPool},
+		{"llama_n_seq_max", &l.sequences}, {"llama_set_n_threads", &l.setThreads},
+		{"llama_attach_threadpool", &l.attachPool},
 		{"llama_get_memory", &l.memory}, {"llama_memory_clear", &l.clearMemory}, {"llama_batch_init", &l.newBatch},
 		{"llama_decode", &l.decode}, {"llama_synchronize", &l.synchronize}, {"llama_get_logits_ith", &l.logits},
 		{"ggml_get_name", &l.tensorName}, {"ggml_nelements", &l.elements}, {"ggml_nbytes", &l.bytes},
@@ -115,7 +119,11 @@ func open(path string) (l *library, err error) {
 
 	// Some builds keep their backends in plug-ins, beside the library or beside the programs.
 	dir := filepath.Dir(path)
-	for _, load := range []func(){func() { l.loadBackendsFrom(dir) }, func() { l.loadBackendsFrom(filepath.Join(dir, "..", "bin")) }, l.loadBackends} {
+	for _, load := range []func(){
+		func() { l.loadBackendsFrom(dir) },
+		func() { l.loadBackendsFrom(filepath.Join(dir, "..", "bin")) },
+		l.loadBackends,
+	} {
 		if l.deviceByType(cpuDevice) == 0 {
 			load()
 		}

@@ -67,7 +67,8 @@ func (l *library) load(req gguf.Request) (*model, error) {
 	l.why() // a backend that found no device has logged so
 	m := &model{library: l, ptr: l.loadModel(req.Model, p)}
 	if m.ptr == 0 {
-		return nil, exit.Errorf(exit.Usage, "llama.cpp cannot load %s: %s; if the file is cut short, download it again, and if it is whole, try a newer llama.cpp", req.Model, l.why())
+		return nil, exit.Errorf(exit.Usage, "llama.cpp cannot load %s: %s; if the file is cut short, "+
+			"download it again, and if it is whole, try a newer llama.cpp", req.Model, l.why())
 	}
 	m.tokens = int(l.vocabSize(l.vocab(m.ptr)))
 	if l.hasEncoder(m.ptr) || m.tokens == 0 {
@@ -76,7 +77,8 @@ func (l *library) load(req gguf.Request) (*model, error) {
 	return m, nil
 }
 
-var errNotGenerative = exit.Errorf(exit.Usage, "this model has an encoder or only makes embeddings; name a decoder-only model that generates text")
+var errNotGenerative = exit.Errorf(exit.Usage,
+	"this model has an encoder or only makes embeddings; name a decoder-only model that generates text")
 
 // prompts makes one for each sequence. Made-up ones differ, so that a mixture of experts routes them apart.
 func (m *model) prompts(req gguf.Request) ([][]int32, error) {
@@ -84,16 +86,20 @@ func (m *model) prompts(req gguf.Request) ([][]int32, error) {
 	var typed []int32
 	if req.Prompt != "" {
 		typed = make([]int32, 2*len(req.Prompt)+16)
-		length = int(m.tokenize(m.vocab(m.ptr), req.Prompt, int32(len(req.Prompt)), typed, int32(len(typed)), true, true))
+		length = int(m.tokenize(m.vocab(m.ptr), req.Prompt,
+			int32(len(req.Prompt)), typed, int32(len(typed)), true, true))
 		if length < 1 {
-			return nil, exit.Errorf(exit.Usage, "the model makes no tokens of --prompt; use other text, or --prompt-tokens")
+			return nil, exit.Errorf(exit.Usage,
+				"the model makes no tokens of --prompt; use other text, or --prompt-tokens")
 		}
 	}
 	switch need, trained := length+req.OutputTokens, int(m.trainedLength(m.ptr)); {
 	case req.Context > 0 && need > req.Context:
-		return nil, exit.Errorf(exit.Usage, "the prompt and the output need %d tokens; raise --context from %d", need, req.Context)
+		return nil, exit.Errorf(exit.Usage, "the prompt and the output need %d tokens; raise --context from %d",
+			need, req.Context)
 	case trained > 0 && max(need, req.Context) > trained:
-		return nil, exit.Errorf(exit.Usage, "this needs a context of %d tokens, and the model has %d; ask for fewer", max(need, req.Context), trained)
+		return nil, exit.Errorf(exit.Usage, "this needs a context of %d tokens, and the model has %d; ask for fewer",
+			max(need, req.Context), trained)
 	}
 	random, prompts := rand.New(rand.NewPCG(1, 1)), make([][]int32, req.Batch)
 	for i := range prompts {
@@ -108,9 +114,9 @@ func (m *model) prompts(req gguf.Request) ([][]int32, error) {
 	return prompts, nil
 }
 
-// context makes a context with room for so many tokens in each sequence. The callback may be 0.
-func (m *model) context(req gguf.Request, room int, callback, pool uintptr) (uintptr, error) {
-	size := (room + 255) / 256 * 256 * req.Batch // as llama.cpp pads it
+// context makes a context that holds so many tokens in each sequence. The callback may be 0.
+func (m *model) context(req gguf.Request, tokens int, callback, pool uintptr) (uintptr, error) {
+	size := (tokens + 255) / 256 * 256 * req.Batch // as llama.cpp pads it
 	if size > 1<<30 {
 		return 0, exit.Errorf(exit.Usage, "a context of %d tokens is too large; ask for fewer, or lower --batch", size)
 	}
@@ -131,10 +137,14 @@ func (m *model) context(req gguf.Request, room int, callback, pool uintptr) (uin
 	ctx := m.newContext(m.ptr, p)
 	switch {
 	case ctx == 0 && req.KVType != "" && req.KVType != "f16":
-		return 0, exit.Errorf(exit.Usage, "llama.cpp cannot make a %s KV cache for this model: %s; try another --cache-type", req.KVType, m.why())
+		return 0, exit.Errorf(exit.Usage,
+			"llama.cpp cannot make a %s KV cache for this model: %s; try another --cache-type", req.KVType, m.why())
 	case ctx == 0:
-		return 0, exit.Errorf(exit.Usage, "llama.cpp cannot make room for %d sequences of %d tokens: %s; ask for fewer, or lower --batch", req.Batch, room, m.why())
-	case int(m.contextSize(ctx)) < size || int(m.stepSize(ctx)) < min(size, req.StepTokens) || int(m.sequences(ctx)) != req.Batch:
+		return 0, exit.Errorf(exit.Usage,
+			"llama.cpp cannot make room for %d sequences of %d tokens: %s; ask for fewer, or lower --batch",
+			req.Batch, tokens, m.why())
+	case int(m.contextSize(ctx)) < size || int(m.stepSize(ctx)) < min(size, req.StepTokens) ||
+		int(m.sequences(ctx)) != req.Batch:
 		return 0, m.refuse("its context is not the size that we asked for")
 	case m.memory(ctx) == 0:
 		return 0, errNotGenerative
@@ -186,7 +196,8 @@ func (m *model) description() (text string, parameters int64) {
 	if size >= 1000 {
 		size, unit = size/1000, "B"
 	}
-	return fmt.Sprintf("%s%s%s parameters, %s %s", name, human.Number(size), unit, architecture, fileType.FindString(rest)), parameters
+	return fmt.Sprintf("%s%s%s parameters, %s %s",
+		name, human.Number(size), unit, architecture, fileType.FindString(rest)), parameters
 }
 
 // fileType is what follows the size in llama.cpp's description.
@@ -199,7 +210,8 @@ func (m *model) run(ctx uintptr, b batch) (time.Duration, error) {
 	m.synchronize(ctx)
 	took := time.Since(began)
 	if status != 0 {
-		return 0, fmt.Errorf("llama.cpp failed to run the model (status %d): %s; try fewer tokens, or a lower --batch", status, m.why())
+		return 0, fmt.Errorf("llama.cpp failed to run the model (status %d): %s; try fewer tokens, or a lower --batch",
+			status, m.why())
 	}
 	return took, nil
 }

@@ -35,7 +35,8 @@ func pair(first, second int) uint64 { return uint64(uint32(first)) | uint64(uint
 
 // setGPULayers expects two null pointers, and then n_gpu_layers beside a split_mode of 1.
 func (p *params) setGPULayers(n int) error {
-	if p.Words[0] != 0 || p.Words[1] != 0 || !slices.Contains([]uint64{pair(-1, 1), pair(0, 1), pair(999, 1)}, p.Words[2]) {
+	if p.Words[0] != 0 || p.Words[1] != 0 ||
+		!slices.Contains([]uint64{pair(-1, 1), pair(0, 1), pair(999, 1)}, p.Words[2]) {
 		return errors.New("n_gpu_layers is not where we expect it")
 	}
 	p.Words[2] = pair(n, 1)
@@ -69,7 +70,8 @@ func (p *params) setCallback(callback uintptr) (place int, _ error) {
 // setCacheType sets type_k and type_v, from the place of the callback.
 func (p *params) setCacheType(callback, kind int) { p.Words[callback+2] = pair(kind, kind) }
 
-// setFlashAttention expects, in newer builds, an enum that is "auto" before eight fields of RoPE, which end at the callback.
+// setFlashAttention expects, in newer builds, an enum that is "auto" before eight fields of RoPE,
+// which end at the callback.
 // Older builds have a bool, the third after the abort callback. The graph shows later whether either was right.
 func (p *params) setFlashAttention(callback int, on, isEnum bool) error {
 	var value uint64

@@ -48,7 +48,10 @@ func TestAnUnknownLayoutIsRefusedAndLeftAlone(t *testing.T) {
 func TestTheStructsAreThoseOfC(t *testing.T) {
 	var x tensor
 	assert.Equal(t, []uintptr{80, 152, 232, 256, 56},
-		[]uintptr{unsafe.Offsetof(x.op), unsafe.Offsetof(x.src), unsafe.Offsetof(x.viewOf), unsafe.Offsetof(x.name), unsafe.Sizeof(batch{})})
+		[]uintptr{
+			unsafe.Offsetof(x.op), unsafe.Offsetof(x.src), unsafe.Offsetof(x.viewOf),
+			unsafe.Offsetof(x.name), unsafe.Sizeof(batch{}),
+		})
 }
 
 func TestTheStopwatchStopsEverywhereOnceTheGraphLeavesItsPlan(t *testing.T) {
@@ -57,7 +60,8 @@ func TestTheStopwatchStopsEverywhereOnceTheGraphLeavesItsPlan(t *testing.T) {
 	var stops []bool
 	for _, op := range []int32{1, 2, 9, 4} {
 		stop := s.observe(&tensor{op: op}, true, 0)
-		if stops = append(stops, stop); stop {
+		stops = append(stops, stop)
+		if stop {
 			require.True(t, s.observe(nil, false, 0))
 		}
 	}

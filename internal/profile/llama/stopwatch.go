@@ -85,7 +85,8 @@ func (l *library) describe(tensors []*tensor) ([]ggml.Node, error) {
 		}
 		seen[t] = true
 		n := ggml.Node{Name: t.ownName(), Op: l.opDesc(t), Empty: count == 0}
-		if picks := t.src[2]; n.Op == "MUL_MAT_ID" && picks != nil {
+		picks := t.src[2]
+		if n.Op == "MUL_MAT_ID" && picks != nil {
 			n.Experts, n.Tokens = picks.shape[0], picks.shape[1]
 		}
 		for _, src := range t.src {
@@ -95,7 +96,8 @@ func (l *library) describe(tensors []*tensor) ([]ggml.Node, error) {
 			// A view that was copied to another device looks like a leaf, but is named "x (view)".
 			if src != nil && src.op == 0 && !strings.HasSuffix(src.ownName(), ")") {
 				n.Leaves = append(n.Leaves, ggml.Leaf{
-					Name: src.ownName(), Type: l.typeName(src.kind), Shape: src.shape, Bytes: int64(l.bytes(src)), RowBytes: src.stride[1],
+					Name: src.ownName(), Type: l.typeName(src.kind), Shape: src.shape,
+					Bytes: int64(l.bytes(src)), RowBytes: src.stride[1],
 				})
 			}
 		}

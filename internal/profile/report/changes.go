@@ -11,9 +11,11 @@ import (
 	"github.com/loadtest/loadtest/internal/profile"
 )
 
-// This file sets profiles against the first of them, part by part. Times are for one token, so that batches and lengths compare.
+// This file sets profiles against the first of them, part by part.
+// Times are for one token, so that batches and lengths compare.
 
-// phaseParts gives the ms for a token, or failing that for a pass, of each part of a phase. It is nil if the profile lacks the phase.
+// phaseParts gives the ms for a token, or failing that for a pass, of each part of a phase.
+// It is nil if the profile lacks the phase.
 func phaseParts(p *profile.Profile, phase string, parts func(*profile.Phase) map[string]float64) map[string]float64 {
 	ph := p.Phase(phase)
 	if ph == nil {
@@ -65,12 +67,18 @@ func layerByLayer(profiles []*profile.Profile) (tables []document.Table) {
 			names = append(names, fmt.Sprint("layer ", l.Layer))
 		}
 		unit := cmp.Or(human.When(ph.Tokens != nil, "token"), "pass")
-		t := document.Table{Header: []string{phaseName(phase) + ", ms/" + unit, tail(profiles[0].Label), tail(profiles[1].Label), "ratio"}}
+		t := document.Table{
+			Header: []string{
+				phaseName(phase) + ", ms/" + unit, tail(profiles[0].Label), tail(profiles[1].Label), "ratio",
+			},
+		}
 		for _, parts := range []func(*profile.Phase) map[string]float64{byKind, byLayer} {
 			first, second := phaseParts(profiles[0], phase, parts), phaseParts(profiles[1], phase, parts)
 			for _, name := range names {
 				if first[name] > 0 && second[name] > 0 {
-					t.Rows = append(t.Rows, []string{name, human.Number(first[name]), human.Number(second[name]), times(second[name] / first[name])})
+					t.Rows = append(t.Rows, []string{
+						name, human.Number(first[name]), human.Number(second[name]), times(second[name] / first[name]),
+					})
 				}
 			}
 		}
@@ -84,7 +92,8 @@ func layerByLayer(profiles []*profile.Profile) (tables []document.Table) {
 // tail keeps the end of a long label, which is where two of one model differ.
 func tail(label string) string {
 	const most = 22
-	if runes := []rune(human.Line(label)); len(runes) > most {
+	runes := []rune(human.Line(label))
+	if len(runes) > most {
 		return "…" + string(runes[len(runes)-most+1:])
 	}
 	return label
@@ -101,9 +110,14 @@ func changeFacts(profiles []*profile.Profile) (list []document.Fact) {
 			}
 			before, after := phaseParts(base, phase, byKind), phaseParts(p, phase, byKind)
 			change := func(k profile.KindTime) float64 { return after[kindName(k.Kind)] - before[kindName(k.Kind)] }
-			most := slices.MaxFunc(a.Kinds, func(x, y profile.KindTime) int { return cmp.Compare(math.Abs(change(x)), math.Abs(change(y))) })
-			list = append(list, document.Fact{Name: phaseName(phase), Text: fmt.Sprintf("%s takes %s the time of %s for a token. The largest change is in %s: %+.3g ms.",
-				p.Label, times(*b.MsPerToken / *a.MsPerToken), base.Label, kindName(most.Kind), change(most))})
+			most := slices.MaxFunc(a.Kinds, func(x, y profile.KindTime) int {
+				return cmp.Compare(math.Abs(change(x)), math.Abs(change(y)))
+			})
+			list = append(list, document.Fact{
+				Name: phaseName(phase),
+				Text: fmt.Sprintf("%s takes %s the time of %s for a token. The largest change is in %s: %+.3g ms.",
+					p.Label, times(*b.MsPerToken / *a.MsPerToken), base.Label, kindName(most.Kind), change(most)),
+			})
 		}
 	}
 	return list

@@ -42,7 +42,9 @@ func HTML(w io.Writer, profiles []*profile.Profile) error {
 		labels = append(labels, p.Label)
 		view.Profiles = append(view.Profiles, newProfileView(p))
 		for i := range p.Phases {
-			flames = append(flames, map[string]*profile.Frame{"path": p.Phases[i].ByPath(), "kind": p.Phases[i].ByKind()})
+			flames = append(flames, map[string]*profile.Frame{
+				"path": p.Phases[i].ByPath(), "kind": p.Phases[i].ByKind(),
+			})
 		}
 	}
 	if len(profiles) > 1 {
@@ -53,7 +55,8 @@ func HTML(w io.Writer, profiles []*profile.Profile) error {
 		}
 	}
 	return webpage.Page{
-		Title: "Profile of " + strings.Join(labels, ", "), Templates: templates, Funcs: funcs, Template: "profile.html", View: view, Data: flames, CSS: profileCSS, Script: profileScript,
+		Title: "Profile of " + strings.Join(labels, ", "), Templates: templates, Funcs: funcs,
+		Template: "profile.html", View: view, Data: flames, CSS: profileCSS, Script: profileScript,
 	}.Write(w)
 }
 
@@ -78,7 +81,7 @@ type passView struct {
 	Kinds []string
 }
 
-// bar is divided by kind, and fills a share of its room.
+// bar is divided by kind, and fills a share of its width.
 type bar struct {
 	Name, Figure string
 	Share        float64
@@ -114,7 +117,9 @@ type phaseView struct {
 
 func passViews(profiles []*profile.Profile) (views []passView) {
 	for _, name := range profile.Phases {
-		timed := slices.DeleteFunc(slices.Clone(profiles), func(p *profile.Profile) bool { return p.Phase(name) == nil || p.Phase(name).MsPerPass == nil })
+		timed := slices.DeleteFunc(slices.Clone(profiles), func(p *profile.Profile) bool {
+			return p.Phase(name) == nil || p.Phase(name).MsPerPass == nil
+		})
 		if len(timed) == 0 {
 			continue
 		}
@@ -139,7 +144,8 @@ func passViews(profiles []*profile.Profile) (views []passView) {
 
 func newProfileView(p *profile.Profile) profileView {
 	v := profileView{
-		Label: p.Label, Subject: human.Join(" · ", "Profile by module", profileSubject(p)), Tiles: profileTiles(p), Warnings: p.Warnings,
+		Label: p.Label, Subject: human.Join(" · ", "Profile by module", profileSubject(p)),
+		Tiles: profileTiles(p), Warnings: p.Warnings,
 		PhaseTabs: tabs{Class: "phase"}, Memory: memoryFacts(p), Method: profileMethod(p), Command: profileCommand(p),
 		Layers: layerTable(p), Weights: document.Table{Header: []string{"Module", "Bytes", "Size"}},
 	}
@@ -151,37 +157,43 @@ func newProfileView(p *profile.Profile) profileView {
 			v.PhaseTabs.Pressed = i
 		}
 	}
-	if c := p.KVCache; c != nil && c.ReservedBytes > 0 {
+	c := p.KVCache
+	if c != nil && c.ReservedBytes > 0 {
 		v.CacheUsed = webpage.CSSPercent(float64(c.UsedBytes) / float64(c.ReservedBytes))
 	}
-	for _, w := range slices.SortedStableFunc(slices.Values(p.Weights), func(a, b profile.Weight) int { return cmp.Compare(b.Bytes, a.Bytes) }) {
+	largestFirst := func(a, b profile.Weight) int { return cmp.Compare(b.Bytes, a.Bytes) }
+	for _, w := range slices.SortedStableFunc(slices.Values(p.Weights), largestFirst) {
 		v.Weights.Rows = append(v.Weights.Rows, []string{w.Name, human.Count(int(w.Bytes)), human.Bytes(w.Bytes)})
 	}
 	return v
 }
 
 func profileTiles(p *profile.Profile) (tiles []webpage.Tile) {
+	tile := func(name, figure, note string) {
+		tiles = append(tiles, webpage.Tile{Name: name, Figure: figure, Note: note})
+	}
 	onGPU := human.When(p.Method.Clock == profile.GPUClock, ", on the GPU")
 	for _, ph := range p.Phases {
 		if ph.MsPerToken != nil {
-			tiles = append(tiles, webpage.Tile{Name: phaseName(ph.Name), Figure: human.Number(*ph.MsPerToken) + " ms", Note: "per token" + onGPU})
+			tile(phaseName(ph.Name), human.Number(*ph.MsPerToken)+" ms", "per token"+onGPU)
 		}
 		switch {
 		case ph.MsPerPass == nil:
-			tiles = append(tiles, webpage.Tile{Name: phaseName(ph.Name), Figure: human.Ms(ph.TotalMs), Note: "in all" + onGPU})
-		case ph.Tokens == nil || ph.Name == profile.Decode && *ph.Tokens > ph.Passes: // in a batch, this is what each user waits
-			tiles = append(tiles, webpage.Tile{Name: phaseName(ph.Name), Figure: human.MaybeMs(ph.MsPerPass), Note: "per pass" + onGPU})
+			tile(phaseName(ph.Name), human.Ms(ph.TotalMs), "in all"+onGPU)
+		case ph.Tokens == nil || ph.Name == profile.Decode && *ph.Tokens > ph.Passes:
+			// In a batch, this is what each user waits.
+			tile(phaseName(ph.Name), human.MaybeMs(ph.MsPerPass), "per pass"+onGPU)
 		}
 	}
-	tiles = append(tiles, webpage.Tile{Name: "Attributed", Figure: portion(p.Attributed), Note: "of the time"})
+	tile("Attributed", portion(p.Attributed), "of the time")
 	if p.Overhead != nil {
-		tiles = append(tiles, webpage.Tile{Name: "Overhead", Figure: times(*p.Overhead), Note: "the unprofiled time"})
+		tile("Overhead", times(*p.Overhead), "the unprofiled time")
 	}
 	if p.WeightsBytes != nil {
-		tiles = append(tiles, webpage.Tile{Name: "Weights", Figure: human.Bytes(*p.WeightsBytes), Note: "in " + human.Counted(len(p.Weights), "module")})
+		tile("Weights", human.Bytes(*p.WeightsBytes), "in "+human.Counted(len(p.Weights), "module"))
 	}
 	if p.KVCache != nil {
-		tiles = append(tiles, webpage.Tile{Name: "KV cache", Figure: human.Bytes(p.KVCache.BytesPerToken), Note: "per token"})
+		tile("KV cache", human.Bytes(p.KVCache.BytesPerToken), "per token")
 	}
 	return tiles
 }
@@ -189,10 +201,14 @@ func profileTiles(p *profile.Profile) (tiles []webpage.Tile) {
 func newPhaseView(p *profile.Profile, ph *profile.Phase) phaseView {
 	v := phaseView{HasOutliers: len(ph.Outliers) > 0, Kinds: ph.AllKinds(), Facts: phaseFacts(p, ph)}
 	if len(ph.Layers) > 0 {
-		slowest := slices.MaxFunc(ph.Layers, func(a, b profile.LayerTime) int { return cmp.Compare(a.TotalMs, b.TotalMs) })
+		slowest := slices.MaxFunc(ph.Layers, func(a, b profile.LayerTime) int {
+			return cmp.Compare(a.TotalMs, b.TotalMs)
+		})
 		v.SlowestLayer = fmt.Sprintf("The slowest is layer %d, with %s.", slowest.Layer, human.Ms(slowest.TotalMs))
 		for _, l := range ph.Layers {
-			v.Layers = append(v.Layers, bar{Name: strconv.Itoa(l.Layer), Share: l.TotalMs / slowest.TotalMs, Kinds: l.Kinds})
+			v.Layers = append(v.Layers, bar{
+				Name: strconv.Itoa(l.Layer), Share: l.TotalMs / slowest.TotalMs, Kinds: l.Kinds,
+			})
 		}
 	}
 	if ph.Grouped() {

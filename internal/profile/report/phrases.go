@@ -41,23 +41,30 @@ func passCount(n int) string { return human.Count(n) + " pass" + human.When(n !=
 
 func profileSubject(p *profile.Profile) string {
 	m := p.Method
-	return human.Join(", ", m.Description, m.Device, human.When(m.Threads > 0, "%s", human.Counted(m.Threads, "thread")))
+	return human.Join(", ", m.Description, m.Device,
+		human.When(m.Threads > 0, "%s", human.Counted(m.Threads, "thread")))
 }
 
 func phaseFacts(p *profile.Profile, ph *profile.Phase) []document.Fact {
 	perToken := ph.Tokens != nil && *ph.Tokens == ph.Passes // then a pass says nothing new
 	list := []document.Fact{
-		{Name: "Time", Text: human.Ms(ph.TotalMs) + human.When(p.Method.Clock == profile.GPUClock, " on the GPU") + human.When(ph.Passes > 0, " in %s", passCount(ph.Passes)) +
+		{Name: "Time", Text: human.Ms(ph.TotalMs) + human.When(p.Method.Clock == profile.GPUClock, " on the GPU") +
+			human.When(ph.Passes > 0, " in %s", passCount(ph.Passes)) +
 			human.IfKnown(ph.Tokens, func(n int) string { return human.Counted(n, "token") }, " for %s") +
 			human.When(ph.Passes > 1 || ph.MsPerToken != nil, ": %s", human.Join(", ",
-				human.IfKnown(ph.MsPerToken, human.Number, "%s ms per token"), human.When(ph.Passes > 1 && !perToken, "%s per pass", human.MaybeMs(ph.MsPerPass))))},
-		{Name: "Host", Text: human.Join("; ", human.IfKnown(ph.HostMs, human.Ms, "%s in the passes"), human.IfKnown(ph.GPUIdleMs, human.Ms, "the GPU idled for %s between their kernels"))},
-		{Name: "Accuracy", Text: human.Join("; ", portion(ph.Attributed)+" attributed to modules", human.IfKnown(ph.Overhead, times, "overhead %s in the median pass"),
+				human.IfKnown(ph.MsPerToken, human.Number, "%s ms per token"),
+				human.When(ph.Passes > 1 && !perToken, "%s per pass", human.MaybeMs(ph.MsPerPass))))},
+		{Name: "Host", Text: human.Join("; ", human.IfKnown(ph.HostMs, human.Ms, "%s in the passes"),
+			human.IfKnown(ph.GPUIdleMs, human.Ms, "the GPU idled for %s between their kernels"))},
+		{Name: "Accuracy", Text: human.Join("; ", portion(ph.Attributed)+" attributed to modules",
+			human.IfKnown(ph.Overhead, times, "overhead %s in the median pass"),
 			human.IfKnown(ph.UnprofiledMsPerToken, human.Number, "%s ms per token unprofiled"))},
 		{Name: "Reading", Text: reading(p, ph)},
 	}
 	for _, o := range ph.Outliers[:min(len(ph.Outliers), 5)] {
-		list = append(list, document.Fact{Name: "Outlier", Text: fmt.Sprintf("%s takes %.1f times as long as in the other layers", o.Name, o.Ratio)})
+		list = append(list, document.Fact{
+			Name: "Outlier", Text: fmt.Sprintf("%s takes %.1f times as long as in the other layers", o.Name, o.Ratio),
+		})
 	}
 	return list
 }
@@ -70,16 +77,19 @@ func reading(p *profile.Profile, ph *profile.Phase) string {
 	if share == nil {
 		return text + "; their modules are bound by memory if that is near the device's bandwidth"
 	}
+	// Shares of the bandwidth of a plain read, which real kernels come near but do not reach.
+	const beyondMemory, nearMemory, halfOfMemory = 1.2, 0.7, 0.5
 	verdict := "bound by compute, not by memory"
 	switch {
-	case *share > 1.2:
+	case *share > beyondMemory:
 		verdict = "served from the CPU's cache"
-	case *share >= 0.7:
+	case *share >= nearMemory:
 		verdict = "bound by memory"
-	case *share >= 0.5:
+	case *share >= halfOfMemory:
 		verdict = "bound partly by memory and partly by compute"
 	}
-	return fmt.Sprintf("%s, %.0f%% of the %s GB/s of a plain read of memory: their modules are %s", text, 100**share, gigabytes(*p.MemoryBytesPerS), verdict)
+	return fmt.Sprintf("%s, %.0f%% of the %s GB/s of a plain read of memory: their modules are %s",
+		text, 100**share, gigabytes(*p.MemoryBytesPerS), verdict)
 }
 
 func memoryFacts(p *profile.Profile) (list []document.Fact) {
@@ -89,12 +99,16 @@ func memoryFacts(p *profile.Profile) (list []document.Fact) {
 	if p.WeightsBytes != nil {
 		list = append(list, document.Fact{Name: "Weights", Text: exactly(*p.WeightsBytes)})
 	}
-	if c := p.KVCache; c != nil {
-		list = append(list, document.Fact{Name: "KV cache", Text: exactly(c.BytesPerToken) + " per token; decode added " + human.Bytes(c.GrowthBytes)},
-			document.Fact{Name: "KV cache", Text: human.Bytes(c.UsedBytes) + " used of " + human.Bytes(c.ReservedBytes) + " reserved"})
+	c := p.KVCache
+	if c != nil {
+		growth := exactly(c.BytesPerToken) + " per token; decode added " + human.Bytes(c.GrowthBytes)
+		use := human.Bytes(c.UsedBytes) + " used of " + human.Bytes(c.ReservedBytes) + " reserved"
+		list = append(list, document.Fact{Name: "KV cache", Text: growth}, document.Fact{Name: "KV cache", Text: use})
 	}
 	return list
 }
+
+func onOff(on bool) string { return cmp.Or(human.When(on, "on"), "off") }
 
 func profileMethod(p *profile.Profile) []document.Fact {
 	m, clock := p.Method, "wall time"
@@ -106,11 +120,17 @@ func profileMethod(p *profile.Profile) []document.Fact {
 		{Name: "Engine", Text: m.Engine},
 		{Name: "Workload", Text: human.When(m.PromptTokens > 0, "%s of %s, then %s", human.Counted(m.Batch, "sequence"),
 			human.Counted(m.PromptTokens, "prompt token"), human.Counted(m.OutputTokens, "output token"))},
-		{Name: "Settings", Text: human.Join(", ", human.IfKnown(m.FlashAttention, func(on bool) string { return cmp.Or(human.When(on, "on"), "off") }, "flash attention %s"),
-			human.When(m.KVType != "", "%s KV cache", m.KVType), human.When(m.StepTokens > 0, "up to %s in a pass", human.Counted(m.StepTokens, "prompt token")))},
-		{Name: "Between", Text: human.IfKnown(p.OutsideMs, human.Ms, "%s outside the passes, in sampling and the caller's code")},
-		{Name: "Method", Text: human.Join("; ", clock, "a module's time leaves out those it calls", human.IfKnown(m.GPULayers, strconv.Itoa, "%s layers asked of the GPU"),
-			human.When(m.Source == "trace", "a trace tells neither overhead nor memory"), "loadtest "+cmp.Or(m.Version, "unknown"))},
+		{Name: "Settings", Text: human.Join(", ", human.IfKnown(m.FlashAttention, onOff, "flash attention %s"),
+			human.When(m.KVType != "", "%s KV cache", m.KVType),
+			human.When(m.StepTokens > 0, "up to %s in a pass", human.Counted(m.StepTokens, "prompt token")))},
+		{
+			Name: "Between",
+			Text: human.IfKnown(p.OutsideMs, human.Ms, "%s outside the passes, in sampling and the caller's code"),
+		},
+		{Name: "Method", Text: human.Join("; ", clock, "a module's time leaves out those it calls",
+			human.IfKnown(m.GPULayers, strconv.Itoa, "%s layers asked of the GPU"),
+			human.When(m.Source == "trace", "a trace tells neither overhead nor memory"),
+			"loadtest "+cmp.Or(m.Version, "unknown"))},
 	}
 }
 
@@ -162,7 +182,10 @@ func moduleTable(first string, modules []profile.Module) document.Table {
 		if m.WeightsBytes != nil && *m.WeightsBytes > 0 {
 			weights = human.Bytes(*m.WeightsBytes)
 		}
-		t.Rows = append(t.Rows, []string{m.Name, m.Type, human.Count(m.Calls), human.Figure(m.TotalMs), portion(m.Share), weights, human.Maybe(m.BytesPerS, gigabytes)})
+		t.Rows = append(t.Rows, []string{
+			m.Name, m.Type, human.Count(m.Calls), human.Figure(m.TotalMs),
+			portion(m.Share), weights, human.Maybe(m.BytesPerS, gigabytes),
+		})
 	}
 	return document.WithoutEmptyColumns(t)
 }
@@ -170,31 +193,47 @@ func moduleTable(first string, modules []profile.Module) document.Table {
 // sideBySide has a row for each profile: in a table for each phase, and in one for memory.
 func sideBySide(profiles []*profile.Profile) (tables []document.Table) {
 	for _, name := range profile.Phases {
-		t := document.Table{Header: []string{phaseName(name), "ms/token", "ms/pass", "Attention", "MLP", "Head", "Attributed", "Overhead"}}
+		t := document.Table{
+			Header: []string{
+				phaseName(name), "ms/token", "ms/pass", "Attention", "MLP", "Head", "Attributed", "Overhead",
+			},
+		}
 		for _, p := range profiles {
-			if ph := p.Phase(name); ph != nil {
+			ph := p.Phase(name)
+			if ph != nil {
 				share := func(kind string) string {
 					return human.Maybe(ph.Kind(kind), func(t profile.Time) string { return portion(t.Share) })
 				}
-				t.Rows = append(t.Rows, []string{p.Label, human.Maybe(ph.MsPerToken, human.Figure), human.Maybe(ph.MsPerPass, human.Figure),
-					share(profile.Attention), share(profile.MLP), share(profile.Head), portion(ph.Attributed), human.Maybe(ph.Overhead, times)})
+				t.Rows = append(t.Rows, []string{
+					p.Label, human.Maybe(ph.MsPerToken, human.Figure), human.Maybe(ph.MsPerPass, human.Figure),
+					share(profile.Attention), share(profile.MLP), share(profile.Head),
+					portion(ph.Attributed), human.Maybe(ph.Overhead, times),
+				})
 			}
 		}
 		tables = append(tables, document.WithoutEmptyColumns(t))
 	}
 	t := document.Table{Header: []string{"Memory", "Weights", "KV/token", "KV growth", "KV used", "KV reserved"}}
 	for _, p := range profiles {
-		row := []string{p.Label, human.Maybe(p.WeightsBytes, human.Bytes), human.Missing, human.Missing, human.Missing, human.Missing}
-		if c := p.KVCache; c != nil {
-			row = append(row[:2], human.Bytes(c.BytesPerToken), human.Bytes(c.GrowthBytes), human.Bytes(c.UsedBytes), human.Bytes(c.ReservedBytes))
+		row := []string{
+			p.Label, human.Maybe(p.WeightsBytes, human.Bytes),
+			human.Missing, human.Missing, human.Missing, human.Missing,
+		}
+		c := p.KVCache
+		if c != nil {
+			row = append(row[:2], human.Bytes(c.BytesPerToken), human.Bytes(c.GrowthBytes),
+				human.Bytes(c.UsedBytes), human.Bytes(c.ReservedBytes))
 		}
 		t.Rows = append(t.Rows, row)
 	}
-	return slices.DeleteFunc(append(tables, document.WithoutEmptyColumns(t)), func(t document.Table) bool { return len(t.Header) == 1 })
+	return slices.DeleteFunc(append(tables, document.WithoutEmptyColumns(t)), func(t document.Table) bool {
+		return len(t.Header) == 1
+	})
 }
 
 // unlikeProfiles says what, beside the model and the batch, could explain a difference.
 func unlikeProfiles(profiles []*profile.Profile) string {
 	differences := profile.Differences(profiles)
-	return human.When(len(differences) > 0, "These profiles also differ in %s, which changes their times.", strings.Join(differences, ", "))
+	return human.When(len(differences) > 0, "These profiles also differ in %s, which changes their times.",
+		strings.Join(differences, ", "))
 }

@@ -20,7 +20,8 @@ func Text(w io.Writer, profiles []*profile.Profile, top int, page string) error 
 		for i := range p.Phases {
 			phaseText(&d, p, &p.Phases[i], top)
 		}
-		if t := layerTable(p); t.Rows != nil {
+		t := layerTable(p)
+		if t.Rows != nil {
 			document.Figures(&d, t)
 		}
 		d.Blank()
@@ -73,7 +74,8 @@ func topModules(d *document.Terminal, first string, modules []profile.Module, to
 	}
 	d.Blank()
 	d.Table(fitNames(t))
-	if rest := len(modules) - top; rest > 0 {
+	rest := len(modules) - top
+	if rest > 0 {
 		d.Text("and %s more", human.Count(rest))
 	}
 }
@@ -81,18 +83,19 @@ func topModules(d *document.Terminal, first string, modules []profile.Module, to
 // fitNames cuts the start off a long first cell, since the end is what tells two paths apart.
 // A kernel's name ends in its arguments, so it is left for Table to cut.
 func fitNames(t document.Table) document.Table {
-	room := document.PageWidth
+	nameWidth := document.PageWidth
 	for i, header := range t.Header[1:] {
 		widest := document.Width(header)
 		for _, row := range t.Rows {
 			widest = max(widest, document.Width(row[i+1]))
 		}
-		room -= widest + 1
+		nameWidth -= widest + 1
 	}
-	room = max(room, 8)
+	nameWidth = max(nameWidth, 8)
 	for _, row := range t.Rows {
-		if name := []rune(human.Line(row[0])); len(name) > room && row[1] != profile.Kernel {
-			row[0] = "…" + string(name[len(name)-room+1:])
+		name := []rune(human.Line(row[0]))
+		if len(name) > nameWidth && row[1] != profile.Kernel {
+			row[0] = "…" + string(name[len(name)-nameWidth+1:])
 		}
 	}
 	return t

@@ -12,9 +12,12 @@ import (
 
 func TestWindowsPathsNeedNoEscapes(t *testing.T) {
 	const text = `{"traceEvents": [
-		{"ph": "X", "cat": "python_function", "name": "%s(12): forward", "pid": 1, "tid": 1, "ts": 1000, "dur": 1000},
-		{"ph": "X", "cat": "python_function", "name": "nn.Module: N\u0065t_0", "pid": 1, "tid": 1, "ts": 1000, "dur": 1000},
-		{"ph": "X", "cat": "python_function", "name": "nn.Module: Linear_0", "pid": 1, "tid": 1, "ts": 1100, "dur": 600}]}`
+		{"ph": "X", "cat": "python_function", "name": "%s(12): forward",
+		 "pid": 1, "tid": 1, "ts": 1000, "dur": 1000},
+		{"ph": "X", "cat": "python_function", "name": "nn.Module: N\u0065t_0",
+		 "pid": 1, "tid": 1, "ts": 1000, "dur": 1000},
+		{"ph": "X", "cat": "python_function", "name": "nn.Module: Linear_0",
+		 "pid": 1, "tid": 1, "ts": 1100, "dur": 600}]}`
 	for _, path := range []string{`demo\model\shape.py`, `torch\nn\utils\u12.py`, `demo\\model\\\"a\".py`} {
 		p, err := read(t.Context(), iotest.OneByteReader(strings.NewReader(fmt.Sprintf(text, path))), usualLimits)
 		require.NoError(t, err, path)

@@ -15,7 +15,8 @@ func (t *trace) profile() (*profile.Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, tally := profile.New(profile.Method{Source: "trace", Device: t.device, Clock: profile.WallClock}), profile.Tally{}
+	p := profile.New(profile.Method{Source: "trace", Device: t.device, Clock: profile.WallClock})
+	tally := profile.Tally{}
 	n.countPasses(tally)
 	if len(t.work) > 0 {
 		p.Method.Clock = profile.GPUClock
@@ -24,8 +25,9 @@ func (t *trace) profile() (*profile.Profile, error) {
 		n.countHost(tally)
 		p.Method.Device = ""
 		if len(t.launches) > 0 || t.device != "" && t.notes == nil {
-			p.Warn(results.WarningHostTime, "The machine has a GPU, but the trace has none of its work. If the model ran there, these times are "+
-				"only those of launching it; record with ProfilerActivity.CUDA.")
+			p.Warn(results.WarningHostTime,
+				"The machine has a GPU, but the trace has none of its work. If the model ran there, these times are "+
+					"only those of launching it; record with ProfilerActivity.CUDA.")
 		}
 	}
 	if t.notes != nil {
@@ -33,7 +35,8 @@ func (t *trace) profile() (*profile.Profile, error) {
 	}
 	tally.Fill(p)
 	if !slices.ContainsFunc(p.Phases, func(ph profile.Phase) bool { return len(ph.Modules) > 0 }) {
-		return nil, explained("has neither GPU work nor calls of modules; record it with with_stack=True, while the model runs")
+		return nil, explained(
+			"has neither GPU work nor calls of modules; record it with with_stack=True, while the model runs")
 	}
 	if t.notes == nil {
 		warnOfGaps(p)
@@ -123,28 +126,35 @@ func (n *nesting) countGPU(tally profile.Tally, p *profile.Profile) {
 	}
 	share := func(d time.Duration) string { return human.Percent(float64(d) / float64(total)) }
 	if inGraphs > 0 {
-		p.Warn(results.WarningCUDAGraphs, "CUDA graphs hide the modules of %s of the GPU time, so that is listed by kernel, and its kinds are guessed from the "+
+		p.Warn(results.WarningCUDAGraphs, "CUDA graphs hide the modules of %s of the GPU time, "+
+			"so that is listed by kernel, and its kinds are guessed from the "+
 			"kernels' names. To see modules, start vLLM with --enforce-eager or SGLang with "+
 			"--disable-decode-cuda-graph --disable-prefill-cuda-graph; both make decode slower.", share(inGraphs))
 	}
 	if unlaunched > 0 {
-		p.Warn(results.WarningNoLaunch, "%s of the GPU time was launched before the trace began, or has no launch in it, so its phase is unknown.", share(unlaunched))
+		p.Warn(results.WarningNoLaunch, "%s of the GPU time was launched before the trace began, "+
+			"or has no launch in it, so its phase is unknown.", share(unlaunched))
 	}
 	if !hasModules && inGraphs < total/2 {
-		p.Warn(results.WarningNoModules, "The trace names no modules, so it is listed by kernel. Record it with with_stack=True.")
+		p.Warn(results.WarningNoModules,
+			"The trace names no modules, so it is listed by kernel. Record it with with_stack=True.")
 	}
 }
 
 func warnOfGaps(p *profile.Profile) {
 	if len(p.Phases) == 1 && p.Phases[0].Name == profile.Unknown {
-		p.Warn(results.WarningNoSteps, "The trace has none of vLLM's or SGLang's step annotations, so prefill cannot be told from decode.")
+		p.Warn(results.WarningNoSteps,
+			"The trace has none of vLLM's or SGLang's step annotations, so prefill cannot be told from decode.")
 	}
 	for _, ph := range p.Phases {
 		if len(ph.Modules) == 0 {
 			continue
 		}
-		if m := ph.Modules[0]; m.Share > 0.5 && wrapperClass.MatchString(m.Type) {
-			p.Warn(results.WarningCoarse, "%s of %s is in %s itself, and in none of its parts. torch.compile hides those; in vLLM, try --enforce-eager.",
+		const most = 0.5
+		m := ph.Modules[0]
+		if m.Share > most && wrapperClass.MatchString(m.Type) {
+			p.Warn(results.WarningCoarse, "%s of %s is in %s itself, and in none of its parts. "+
+				"torch.compile hides those; in vLLM, try --enforce-eager.",
 				human.Percent(m.Share), ph.Name, m.Type)
 		}
 	}

@@ -18,7 +18,8 @@ const (
 )
 
 func mayBeOurs(name []byte) bool {
-	return bytes.HasPrefix(name, []byte("loadtest.")) || bytes.HasPrefix(name, []byte("execute_")) || bytes.HasPrefix(name, []byte("step["))
+	return bytes.HasPrefix(name, []byte("loadtest.")) ||
+		bytes.HasPrefix(name, []byte("execute_")) || bytes.HasPrefix(name, []byte("step["))
 }
 
 // step is what an annotation says of a pass. Tokens is 0 if it does not say.
@@ -29,7 +30,8 @@ type step struct {
 
 var (
 	// Requests and tokens: execute_context_2(6144)_generation_3(3), or execute_9_context_1(sq8sk8…)_generation_1(sq1…).
-	vllmStep = regexp.MustCompile(`^execute_(?:\d+_)?context_(\d{1,9})(?:\((?:sq)?(\d{1,9})[^)]*\))?_generation_(\d{1,9})(?:\((?:sq)?(\d{1,9}))?`)
+	vllmStep = regexp.MustCompile(
+		`^execute_(?:\d+_)?context_(\d{1,9})(?:\((?:sq)?(\d{1,9})[^)]*\))?_generation_(\d{1,9})(?:\((?:sq)?(\d{1,9}))?`)
 	// step[DECODE bs=32], step[EXTEND bs=15 toks=15360]
 	sglangStep = regexp.MustCompile(`^step\[(\w+) bs=(\d{1,9})(?: toks=(\d{1,9}))?`)
 )
@@ -41,7 +43,8 @@ func number(digits string) int {
 
 // serverStep reads vLLM's and SGLang's annotations. A step without requests is none.
 func serverStep(name string) (step, bool) {
-	if m := vllmStep.FindStringSubmatch(name); m != nil {
+	m := vllmStep.FindStringSubmatch(name)
+	if m != nil {
 		s, prompts, replies := step{profile.Mixed, number(m[2]) + number(m[4])}, number(m[1]), number(m[3])
 		if replies == 0 {
 			s.phase = profile.Prefill
@@ -50,7 +53,7 @@ func serverStep(name string) (step, bool) {
 		}
 		return s, prompts+replies > 0
 	}
-	m := sglangStep.FindStringSubmatch(name)
+	m = sglangStep.FindStringSubmatch(name)
 	if m == nil {
 		return step{}, false
 	}
@@ -94,10 +97,16 @@ var (
 		{profile.Norm, regexp.MustCompile(`(?i)norm\w*( |$)|^ln_`)},
 		{profile.Attention, regexp.MustCompile(`(?i)attn|attention|rotary`)},
 		{profile.Embedding, regexp.MustCompile(`(?i)embed`)},
-		{profile.MLP, regexp.MustCompile(`(?i)mlp|ffn|feed_?forward|moe|expert|intermediate|LayerFF$|BertOutput$|^fc\d `)},
+		{
+			profile.MLP,
+			regexp.MustCompile(`(?i)mlp|ffn|feed_?forward|moe|expert|intermediate|LayerFF$|BertOutput$|^fc\d `),
+		},
 	}
 	kernelRules = []rule{
-		{profile.Attention, regexp.MustCompile(`(?i)attention|attn|fmha|flash_fwd|rotary|rope_|kv_?cache|reshape_and_cache|WithPagedKV`)},
+		{
+			profile.Attention, regexp.MustCompile(
+				`(?i)attention|attn|fmha|flash_fwd|rotary|rope_|kv_?cache|reshape_and_cache|WithPagedKV`),
+		},
 		{profile.Norm, regexp.MustCompile(`(?i)(rms|layer)_?norm`)},
 		{profile.MLP, regexp.MustCompile(`(?i)_and_mul|moe|silu|gelu`)},
 		{profile.Matmul, regexp.MustCompile(`(?i)gemm|gemv|matmul|Cijk_|nvjet|marlin`)},

@@ -78,18 +78,22 @@ func nest(t *trace) (*nesting, error) {
 		return 1
 	}
 	slices.SortStableFunc(n.spans, func(a, b span) int {
-		if c := cmp.Or(cmp.Compare(a.thread, b.thread), cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end)); c != 0 {
+		c := cmp.Or(cmp.Compare(a.thread, b.thread), cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end))
+		if c != 0 {
 			return c
 		}
 		return rank(a) - rank(b)
 	})
-	slices.SortFunc(n.launches, func(a, b launch) int { return cmp.Or(cmp.Compare(a.thread, b.thread), cmp.Compare(a.at, b.at)) })
+	slices.SortFunc(n.launches, func(a, b launch) int {
+		return cmp.Or(cmp.Compare(a.thread, b.thread), cmp.Compare(a.at, b.at))
+	})
 
 	n.calls = make([]call, len(n.spans))
 	var open []int32
 	innermost := func(thread int32, at time.Duration) int32 {
 		for ; len(open) > 0; open = open[:len(open)-1] {
-			if i := open[len(open)-1]; n.spans[i].thread == thread && at < n.spans[i].end {
+			i := open[len(open)-1]
+			if n.spans[i].thread == thread && at < n.spans[i].end {
 				return i
 			}
 		}
@@ -97,7 +101,8 @@ func nest(t *trace) (*nesting, error) {
 	}
 	waiting := n.launches
 	for i, s := range n.spans {
-		for ; len(waiting) > 0 && cmp.Or(cmp.Compare(waiting[0].thread, s.thread), cmp.Compare(waiting[0].at, s.start)) < 0; waiting = waiting[1:] {
+		for ; len(waiting) > 0 && cmp.Or(cmp.Compare(waiting[0].thread, s.thread),
+			cmp.Compare(waiting[0].at, s.start)) < 0; waiting = waiting[1:] {
 			waiting[0].owner = innermost(waiting[0].thread, waiting[0].at)
 		}
 		if err := n.enter(int32(i), innermost(s.thread, s.start)); err != nil {
@@ -136,15 +141,19 @@ func (n *nesting) moduleIn(caller *module, name int32) (*module, error) {
 	if i, ok := n.notes.index(n.names[name], notedModule); ok {
 		return &n.notes.rows[i], nil
 	}
-	if m := caller.inside[name]; m != nil {
+	if m, ok := caller.inside[name]; ok {
 		return m, nil
 	}
 	own := strings.TrimPrefix(n.names[name], modulePrefix)
 	class, counter := own, ""
-	if i := strings.LastIndexByte(own, '_'); i > 0 {
+	i := strings.LastIndexByte(own, '_')
+	if i > 0 {
 		class, counter = own[:i], own[i+1:]
 	}
-	m := &module{Part: profile.Part{Name: own, Type: class, Kind: kindOf("", class, caller.Kind), Layer: caller.Layer}, whole: modelClass.MatchString(class)}
+	m := &module{
+		Part:  profile.Part{Name: own, Type: class, Kind: kindOf("", class, caller.Kind), Layer: caller.Layer},
+		whole: modelClass.MatchString(class),
+	}
 	if caller.Name != "" {
 		m.Name = caller.Name + "/" + own
 	}
@@ -170,17 +179,21 @@ func (n *nesting) orderLaunches() error {
 		return cmp.Or(cmp.Compare(a.correlation, b.correlation), cmp.Compare(a.at, b.at))
 	})
 	for i := 1; i < len(n.launches); i++ {
-		if a, b := n.launches[i-1], n.launches[i]; a.correlation == b.correlation && a.correlation != 0 && n.process(a.thread) != n.process(b.thread) {
+		a, b := n.launches[i-1], n.launches[i]
+		if a.correlation == b.correlation && a.correlation != 0 && n.process(a.thread) != n.process(b.thread) {
 			return errMerged
 		}
 	}
 	return nil
 }
 
-var errMerged error = explained("merges the traces of several processes, so kernels cannot be matched to their launches; name one rank's trace")
+var errMerged error = explained("merges the traces of several processes, " +
+	"so kernels cannot be matched to their launches; name one rank's trace")
 
 func (n *nesting) launchOf(w work) (launch, bool) {
-	i, found := slices.BinarySearchFunc(n.launches, w.correlation, func(l launch, c int64) int { return cmp.Compare(l.correlation, c) })
+	i, found := slices.BinarySearchFunc(n.launches, w.correlation, func(l launch, c int64) int {
+		return cmp.Compare(l.correlation, c)
+	})
 	if !found {
 		return launch{owner: none}, false
 	}

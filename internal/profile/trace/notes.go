@@ -67,7 +67,9 @@ func readNotes(raw []byte) (*notes, error) {
 	kinds := map[string]string{}
 	for _, m := range n.Modules {
 		dot := strings.LastIndexByte(m.Name, '.')
-		row := module{Part: profile.Part{Name: m.Name, Type: m.Type, Layer: dottedLayer(m.Name), WeightsBytes: new(int64)}}
+		row := module{
+			Part: profile.Part{Name: m.Name, Type: m.Type, Layer: dottedLayer(m.Name), WeightsBytes: new(int64)},
+		}
 		row.whole = m.Name == "" || modelClass.MatchString(m.Type)
 		row.Kind = kindOf(m.Name[dot+1:], m.Type, kinds[m.Name[:max(dot, 0)]])
 		if m.Name == "" {
@@ -146,7 +148,8 @@ func (n *notes) fill(p *profile.Profile, tally profile.Tally, nested *nesting) {
 				sum += run[i]
 			}
 		}
-		if count := len(n.UnprofiledNs); ok && count > 0 {
+		count := len(n.UnprofiledNs)
+		if ok && count > 0 {
 			tally.Phase(in.phase).Pair(nested.length(in), time.Duration(sum/int64(count)))
 			runs[0], runs[1] = runs[0]+float64(n.UnprofiledNs[0][i]), runs[1]+float64(n.UnprofiledNs[count-1][i])
 		}
@@ -154,24 +157,31 @@ func (n *notes) fill(p *profile.Profile, tally profile.Tally, nested *nesting) {
 	if outside >= 0 { // passes on several threads may overlap
 		p.OutsideMs = new(profile.Ms(outside))
 	}
-	if ratio := max(runs[0], runs[1]) / min(runs[0], runs[1]); ratio > 1.1 {
-		p.Warn(results.WarningNoisy, "Of two unprofiled runs, one took %.2f times as long, so the overhead is unsure. Repeat on an idle machine.", ratio)
+	const mostSpread = 1.1 // any more is as large as the overhead that the runs are to measure
+	ratio := max(runs[0], runs[1]) / min(runs[0], runs[1])
+	if ratio > mostSpread {
+		p.Warn(results.WarningNoisy, "Of two unprofiled runs, one took %.2f times as long, "+
+			"so the overhead is unsure. Repeat on an idle machine.", ratio)
 	}
 	if !n.WarmedUp {
-		p.Warn(results.WarningNoWarmUp, "There was no warm-up, so the first pass includes one-time costs. Pass warmup= to profile().")
+		p.Warn(results.WarningNoWarmUp,
+			"There was no warm-up, so the first pass includes one-time costs. Pass warmup= to profile().")
 	}
 	switch {
 	case strings.HasPrefix(n.Device, "mps"):
-		p.Warn(results.WarningSynchronized, "On MPS the profiler waits for the GPU around every module, so small modules look larger than they are.")
+		p.Warn(results.WarningSynchronized,
+			"On MPS the profiler waits for the GPU around every module, so small modules look larger than they are.")
 	case strings.HasPrefix(n.Device, "cuda") && m.Clock != profile.GPUClock && len(nested.launches) == 0:
-		p.Warn(results.WarningHostTime, "torch.profiler saw no GPU work, so these times are only those of launching it. Check that CUPTI is installed and allowed.")
+		p.Warn(results.WarningHostTime, "torch.profiler saw no GPU work, "+
+			"so these times are only those of launching it. Check that CUPTI is installed and allowed.")
 	}
 }
 
 // fillWorkload describes a recording of one plain generation.
 func (n *notes) fillWorkload(m *profile.Method) {
 	for i, p := range n.Passes {
-		if s := n.step(i); i == 0 && s.phase != profile.Prefill || i > 0 && (s.phase != profile.Decode || p.Length != 1) {
+		s := n.step(i)
+		if i == 0 && s.phase != profile.Prefill || i > 0 && (s.phase != profile.Decode || p.Length != 1) {
 			return
 		}
 	}
@@ -203,19 +213,21 @@ func (n *notes) fillCache(p *profile.Profile) {
 	for i, pass := range n.Passes {
 		var before, after profile.KVCache
 		for _, c := range pass.Cache {
-			room := c.Batch * c.Positions
-			before.Add(c.Layer, c.Bytes/room, room, c.Batch*pass.Cached)
-			after.Add(c.Layer, c.Bytes/room, room, c.Batch*(pass.Cached+pass.Length))
+			capacity := c.Batch * c.Positions
+			before.Add(c.Layer, c.Bytes/capacity, capacity, c.Batch*pass.Cached)
+			after.Add(c.Layer, c.Bytes/capacity, capacity, c.Batch*(pass.Cached+pass.Length))
 		}
 		if after.BytesPerToken == 0 {
 			continue
 		}
-		if n.step(i).phase == profile.Decode { // from where the last pass ended, since drafted tokens may have been dropped
+		// from where the last pass ended, since drafted tokens may have been dropped
+		if n.step(i).phase == profile.Decode {
 			growth += after.UsedBytes - cmp.Or(p.KVCache, &before).UsedBytes
 		}
 		after.GrowthBytes, p.KVCache = growth, &after
 	}
 	if p.KVCache == nil {
-		p.Warn(results.WarningNoCache, "The model showed no KV cache that can be measured. Without one, a pass of one token counts as decode, and any other as prefill.")
+		p.Warn(results.WarningNoCache, "The model showed no KV cache that can be measured. "+
+			"Without one, a pass of one token counts as decode, and any other as prefill.")
 	}
 }

@@ -195,7 +195,8 @@ func scalar(d *jx.Decoder, to *[]byte) (err error) {
 func micros(text []byte) (time.Duration, bool) {
 	v, err := strconv.ParseFloat(string(text), 64)
 	whole, fraction := math.Modf(v)
-	return time.Duration(whole)*time.Microsecond + time.Duration(math.Round(fraction*1000)), err == nil && math.Abs(v) < 4e15
+	return time.Duration(whole)*time.Microsecond + time.Duration(math.Round(fraction*1000)),
+		err == nil && math.Abs(v) < 4e15
 }
 
 // longestEvent is far beyond any real one, and keeps sums from overflowing.
@@ -239,7 +240,9 @@ func (t *trace) keep(e *event) error {
 	case !isLaunch:
 		t.work = append(t.work, work{start, took, correlation, t.intern(e.name)})
 	case correlation != none:
-		t.launches = append(t.launches, launch{start, correlation, t.intern(e.pid), none, bytes.Contains(e.name, []byte("GraphLaunch"))})
+		t.launches = append(t.launches, launch{
+			start, correlation, t.intern(e.pid), none, bytes.Contains(e.name, []byte("GraphLaunch")),
+		})
 	}
 	if len(t.spans)+len(t.launches)+len(t.work) > t.events {
 		return tooLarge("it has over %s modules, launches and kernels", human.Count(t.events))
@@ -247,7 +250,7 @@ func (t *trace) keep(e *event) error {
 	return t.spend(0)
 }
 
-// spend takes from the room for names.
+// spend takes from the bytes that names may take.
 func (t *trace) spend(bytes int) error {
 	t.nameBytes -= bytes
 	if t.nameBytes < 0 {

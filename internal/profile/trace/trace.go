@@ -38,10 +38,13 @@ type explained string
 func (e explained) Error() string { return string(e) }
 
 func tooLarge(format string, args ...any) error {
-	return explained("is too large: " + fmt.Sprintf(format, args...) + "; capture fewer steps (max_iterations in vLLM, num_steps in SGLang)")
+	return explained("is too large: " + fmt.Sprintf(format, args...) +
+		"; capture fewer steps (max_iterations in vLLM, num_steps in SGLang)")
 }
 
-const notATrace = explained("is not a torch.profiler trace; name the .json or .json.gz that the profiler wrote (a model goes after --model, and a saved profile after no flag)")
+const notATrace = explained("is not a torch.profiler trace; " +
+	"name the .json or .json.gz that the profiler wrote (a model goes after --model, " +
+	"and a saved profile after no flag)")
 
 var endings = regexp.MustCompile(`(\.pt)?(\.trace)?(\.json)?(\.gz)?$`)
 
@@ -63,15 +66,18 @@ func Read(ctx context.Context, path string) (*profile.Profile, error) {
 	case isExplained:
 		return nil, fmt.Errorf("%s %w", path, err)
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
-		return nil, fmt.Errorf("%s is cut short; wait until the profiler has finished writing it, and copy it again", path)
+		return nil, fmt.Errorf("%s is cut short; wait until the profiler has finished writing it, and copy it again",
+			path)
 	}
-	return nil, fmt.Errorf("%s is damaged (%s); export the trace again", path, human.Cut(strings.ReplaceAll(err.Error(), "callback: ", ""), 200))
+	return nil, fmt.Errorf("%s is damaged (%s); export the trace again",
+		path, human.Cut(strings.ReplaceAll(err.Error(), "callback: ", ""), 200))
 }
 
 func read(ctx context.Context, file io.Reader, l limits) (*profile.Profile, error) {
 	buffered := bufio.NewReaderSize(file, 64<<10)
 	var in io.Reader = buffered
-	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
+	magic, _ := buffered.Peek(2)
+	if string(magic) == "\x1f\x8b" {
 		unzipped, err := gzip.NewReader(buffered)
 		if err != nil {
 			return nil, err

@@ -25,7 +25,8 @@ type events struct {
 }
 
 func (e *events) add(category, name string, start, took float64, args string) {
-	e.list = append(e.list, fmt.Sprintf(`{"ph":"X","cat":%q,"name":%q,"pid":1,"tid":1,"ts":%f,"dur":%f,"args":{%s}}`, category, name, 1.7e15+start*1000, took*1000, args))
+	e.list = append(e.list, fmt.Sprintf(`{"ph":"X","cat":%q,"name":%q,"pid":1,"tid":1,"ts":%f,"dur":%f,"args":{%s}}`,
+		category, name, 1.7e15+start*1000, took*1000, args))
 }
 
 func (e *events) step(name string, start, took float64) {
@@ -110,9 +111,12 @@ func TestGPUWorkBelongsToWhatLaunchedIt(t *testing.T) {
 	for name, tokens := range map[string]int{profile.Prefill: 100, profile.Mixed: 10} {
 		ph := p.Phase(name)
 		assert.Equal(t, map[string]float64{
-			"LlamaDecoderLayer_0/LlamaMLP_0/Linear_4 mlp": 8, "LlamaDecoderLayer_0/LlamaMLP_0 mlp": 1, "LogitsProcessor_0 output_head": 1,
+			"LlamaDecoderLayer_0/LlamaMLP_0/Linear_4 mlp": 8,
+			"LlamaDecoderLayer_0/LlamaMLP_0 mlp":          1, "LogitsProcessor_0 output_head": 1,
 		}, times(ph))
-		assert.Equal(t, []any{1, tokens, 10.0, 1.0, 9.0, 31.0}, []any{ph.Passes, *ph.Tokens, ph.TotalMs, ph.Attributed, *ph.HostMs, *ph.GPUIdleMs})
+		assert.Equal(t, []any{1, tokens, 10.0, 1.0, 9.0, 31.0}, []any{
+			ph.Passes, *ph.Tokens, ph.TotalMs, ph.Attributed, *ph.HostMs, *ph.GPUIdleMs,
+		})
 		assert.Equal(t, 9.0, ph.Layers[0].TotalMs)
 	}
 	decode, unknown := p.Phase(profile.Decode), p.Phase(profile.Unknown)
@@ -164,16 +168,19 @@ func TestWithoutAGPUAModuleHasItsOwnWallTime(t *testing.T) {
 		path + " other": 5, path + "/LayerNorm_0 norm": 3, path + "/GPT2MLP_0 mlp": 10,
 		"GPT2LMHeadModel_0/Linear_0 output_head": 20,
 	}, times(ph))
-	assert.Equal(t, []any{1, 40.0, 0.95}, []any{ph.Passes, ph.TotalMs, ph.Attributed}, "the model's and its backbone's own time is not attributed")
+	assert.Equal(t, []any{1, 40.0, 0.95}, []any{ph.Passes, ph.TotalMs, ph.Attributed},
+		"the model's and its backbone's own time is not attributed")
 	assert.Equal(t, []string{"no_steps"}, codes(p))
 }
 
-const recorded = `,"loadtest":{"format":1,"device":"cuda","warmed_up":true,"wall_ns":35000000,"unprofiled_ns":[[8000000,10000000,10000000]],
+const recorded = `,"loadtest":{"format":1,"device":"cuda","warmed_up":true,"wall_ns":35000000,
+	"unprofiled_ns":[[8000000,10000000,10000000]],
 "modules":[{"name":"","type":"Net"},
 	{"name":"embed","type":"Embedding","tensors":[{"id":1,"bytes":4000,"dimensions":2}]},
 	{"name":"lm_head","type":"Linear","tensors":[{"id":1,"bytes":4000,"dimensions":2}]}],
 "passes":[{"batch":2,"length":1,"cached":0,"logits":1,"cache":[{"layer":0,"bytes":640,"batch":2,"positions":10}]},
-	{"batch":2,"length":1,"cached":1,"logits":1,"cache":[{"layer":0,"bytes":640,"batch":2,"positions":10}]},
+	{"batch":2,"length":1,"cached":1,"logits":1,
+	 "cache":[{"layer":0,"bytes":640,"batch":2,"positions":10}]},
 	{"batch":2,"length":1,"cached":2,"logits":1,"cache":[{"layer":0,"bytes":640,"batch":2,"positions":10}]}]}`
 
 func TestARecordingOnAGPU(t *testing.T) {
@@ -187,11 +194,15 @@ func TestARecordingOnAGPU(t *testing.T) {
 	}
 	p := e.profile(t, recorded)
 	prefill, decode := p.Phase(profile.Prefill), p.Phase(profile.Decode)
-	assert.Equal(t, map[string]float64{"lm_head output_head": 2}, times(prefill), "a prompt of one token is still prefill")
+	assert.Equal(t, map[string]float64{"lm_head output_head": 2},
+		times(prefill), "a prompt of one token is still prefill")
 	assert.Equal(t, []any{2, 1.0, 2e6}, []any{decode.Modules[0].Calls, *decode.MsPerToken, *decode.BytesPerS})
 	assert.Equal(t, []float64{1.25, 1, 5}, []float64{*prefill.Overhead, *decode.Overhead, *p.OutsideMs})
 	assert.Equal(t, int64(4000), *p.WeightsBytes, "a tied weight counts once")
-	assert.Equal(t, &profile.KVCache{BytesPerToken: 32, GrowthBytes: 128, UsedBytes: 192, ReservedBytes: 640, Layers: []profile.KVLayer{{BytesPerToken: 32}}}, p.KVCache)
+	assert.Equal(t, &profile.KVCache{
+		BytesPerToken: 32, GrowthBytes: 128, UsedBytes: 192,
+		ReservedBytes: 640, Layers: []profile.KVLayer{{BytesPerToken: 32}},
+	}, p.KVCache)
 	assert.Equal(t, []int{2, 1, 3}, []int{p.Method.Batch, p.Method.PromptTokens, p.Method.OutputTokens})
 }
 
@@ -215,7 +226,10 @@ func TestEachFormOfATraceGivesTheSameProfile(t *testing.T) {
 	want, err := readFile(t, text)
 	require.NoError(t, err)
 	assert.Equal(t, "rank0", want.Label)
-	for _, form := range []string{zipped(text), "\ufeff" + text + "\r\n", "[" + strings.Join(e.list, ",") + "]", strings.ReplaceAll(text, `"correlation":1}`, `"correlation":1.0}`)} {
+	for _, form := range []string{
+		zipped(text), "\ufeff" + text + "\r\n", "[" + strings.Join(e.list, ",") + "]",
+		strings.ReplaceAll(text, `"correlation":1}`, `"correlation":1.0}`),
+	} {
 		got, err := readFile(t, form)
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
@@ -250,7 +264,8 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 func TestAnOversizedTraceIsRefused(t *testing.T) {
 	text := served().text(`,"other":"` + strings.Repeat("x", 300_000) + `"`)
 	for l, want := range map[limits]string{
-		{10, 1 << 20, 1 << 20}: "over 10 modules", {100, 1 << 16, 1 << 20}: "one value", {100, 1 << 20, 500}: "different names",
+		{10, 1 << 20, 1 << 20}: "over 10 modules", {100, 1 << 16, 1 << 20}: "one value",
+		{100, 1 << 20, 500}: "different names",
 	} {
 		_, err := read(t.Context(), strings.NewReader(text), l)
 		assert.ErrorContains(t, err, "is too large")
@@ -293,7 +308,8 @@ func BenchmarkRead(b *testing.B) {
 		e.module(fmt.Sprint("Linear_", i%200), float64(i), 0.9)
 		e.kernel(float64(i)+0.5, 0.1)
 		for range 10 {
-			e.add("python_function", "torch/nn/modules/module.py(1779): _call_impl", float64(i), 0.1, `"Python id":5,"Python parent id":4`)
+			e.add("python_function", "torch/nn/modules/module.py(1779): _call_impl",
+				float64(i), 0.1, `"Python id":5,"Python parent id":4`)
 		}
 	}
 	text := e.text("")

@@ -10,7 +10,7 @@ import (
 	"github.com/loadtest/loadtest/pkg/slo"
 )
 
-// Chart is what assets/charts.js draws. Charts with the same title are laid over each other.
+// Chart is what pages/assets/charts.js draws. Charts with the same title are laid over each other.
 type Chart struct {
 	Title  string    `json:"title"`
 	Note   string    `json:"note,omitempty"`
@@ -54,7 +54,7 @@ type Axis struct {
 type series struct {
 	Name string `json:"name,omitempty"`
 	Run  int    `json:"run"`
-	// Style is one of those in assets/charts.js.
+	// Style is one of those in pages/assets/charts.js.
 	Style string    `json:"style"`
 	X     []float64 `json:"x"`
 	Y     []float64 `json:"y"`

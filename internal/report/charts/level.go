@@ -46,7 +46,8 @@ func (c charter) percentiles(gaps *stats.Histogram) (charts []*Chart) {
 			s.add(rounded(p.Nines), value(p.Value), "")
 		}
 		charts = append(charts, &Chart{
-			Title: name + " by percentile", Note: note, X: Axis{Name: "Percentile", Unit: "nines"}, Y: Axis{Name: name, Unit: unit},
+			Title: name + " by percentile", Note: note,
+			X: Axis{Name: "Percentile", Unit: "nines"}, Y: Axis{Name: name, Unit: unit},
 			Series: []*series{s}, Rules: rules,
 		})
 	}
@@ -68,7 +69,8 @@ func (c charter) percentiles(gaps *stats.Histogram) (charts []*Chart) {
 	for _, o := range objectives(c.run, slo.TPS) {
 		speeds = append(speeds, rule{sloRule(o).Label, *speed(o.Limit)})
 	}
-	add("Decode speed", "One user's stream, 1000 / ITL. The tail is the slow end.", "tokens/s", &c.sketch.ITL, speed, speeds)
+	add("Decode speed", "One user's stream, 1000 / ITL. The tail is the slow end.",
+		"tokens/s", &c.sketch.ITL, speed, speeds)
 	if c.Load.Mode == results.Open {
 		add("Send lag", "How late this client sent each request.", "ms", &c.sketch.SendLag, inMs, nil)
 	}
@@ -78,7 +80,9 @@ func (c charter) percentiles(gaps *stats.Histogram) (charts []*Chart) {
 func (c charter) timeline() []*Chart {
 	line := func(name, style string) *series { return &series{Name: name, Run: c.index, Style: style} }
 	over := func(title, note string, y Axis, lines ...*series) *Chart {
-		return &Chart{Title: title, Note: note, X: Axis{Name: "Time since the level began", Unit: "s"}, Y: y, Series: lines}
+		return &Chart{
+			Title: title, Note: note, X: Axis{Name: "Time since the level began", Unit: "s"}, Y: y, Series: lines,
+		}
 	}
 	middle := func(s sketch.Span) *float64 { return rounded((s.From + s.To).Seconds() / 2) }
 	arrivals, errs, flight, tokens := line("", "line"), line("", "line"), line("", "line"), line("", "line")
@@ -120,15 +124,20 @@ func (c charter) timeline() []*Chart {
 	if len(c.Samples) < 2 {
 		waiting.X, running.X = nil, nil
 	}
-	ttft := over("TTFT over time", "By when requests were due. Each dot is the slowest of its moment.", Axis{Name: "TTFT", Unit: "ms"}, mean, worst)
+	ttft := over("TTFT over time", "By when requests were due. Each dot is the slowest of its moment.",
+		Axis{Name: "TTFT", Unit: "ms"}, mean, worst)
 	ttft.Rules = sloRules(c.run, slo.TTFT)
 	return worthShowing(
 		over("Arrivals", "Requests that fell due.", Axis{Name: "Arrivals", Unit: "requests/s"}, arrivals),
-		over("Requests in flight", "Sent and not yet ended; the mean of each moment.", Axis{Name: "In flight", Unit: "requests"}, flight),
+		over("Requests in flight", "Sent and not yet ended; the mean of each moment.",
+			Axis{Name: "In flight", Unit: "requests"}, flight),
 		ttft,
-		over("Output tokens", "Each reply's tokens, spread from its first to its last. Failures are left out.", Axis{Name: "Output", Unit: "tokens/s"}, tokens),
-		over("Errors", "Requests that failed or were never sent, by when they ended.", Axis{Name: "Errors", Unit: "requests/s"}, errs),
-		over("The server's queue", "From the server's own metrics.", Axis{Name: "Queue", Unit: "requests", Whole: true}, waiting, running))
+		over("Output tokens", "Each reply's tokens, spread from its first to its last. Failures are left out.",
+			Axis{Name: "Output", Unit: "tokens/s"}, tokens),
+		over("Errors", "Requests that failed or were never sent, by when they ended.",
+			Axis{Name: "Errors", Unit: "requests/s"}, errs),
+		over("The server's queue", "From the server's own metrics.",
+			Axis{Name: "Queue", Unit: "requests", Whole: true}, waiting, running))
 }
 
 func (c charter) waterfalls() []*Chart {
@@ -138,15 +147,20 @@ func (c charter) waterfalls() []*Chart {
 			if aligned {
 				r.Due = 0
 			}
-			w.Bars = append(w.Bars, requestBar{r.Seq, *rounded(r.Due.Ms()), *rounded(r.Wait.Ms()), *rounded(r.Decode.Ms()), r.Outcome})
+			w.Bars = append(w.Bars, requestBar{
+				r.Seq, *rounded(r.Due.Ms()), *rounded(r.Wait.Ms()), *rounded(r.Decode.Ms()), r.Outcome,
+			})
 		}
 		return w
 	}
 	first, all := c.sketch.First(sketch.MostFirst/c.coarse), c.Requests.Sent+c.Requests.Unsent
 	if len(first) >= all {
-		return worthShowing(waterfall("Every request", "In the order in which they fell due.", "Time since the level began", first, false))
+		return worthShowing(waterfall("Every request", "In the order in which they fell due.",
+			"Time since the level began", first, false))
 	}
 	return worthShowing(
-		waterfall("The first requests", fmt.Sprintf("The first %d of %s to fall due.", len(first), human.Count(all)), "Time since the level began", first, false),
-		waterfall("The slowest requests", "Those of the whole level that took longest or waited longest.", "Time since it was due", c.sketch.Slowest(sketch.MostSlowest/c.coarse), true))
+		waterfall("The first requests", fmt.Sprintf("The first %d of %s to fall due.", len(first), human.Count(all)),
+			"Time since the level began", first, false),
+		waterfall("The slowest requests", "Those of the whole level that took longest or waited longest.",
+			"Time since it was due", c.sketch.Slowest(sketch.MostSlowest/c.coarse), true))
 }

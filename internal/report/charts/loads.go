@@ -15,7 +15,8 @@ import (
 
 // This file has the charts in which a level is one point.
 
-const SteadyNote = "Each point is one level. Rates are steady ones, without ramp-up and drain, where a level was long enough."
+const SteadyNote = "Each point is one level. " +
+	"Rates are steady ones, without ramp-up and drain, where a level was long enough."
 
 type latency struct {
 	metric      slo.Metric
@@ -24,10 +25,22 @@ type latency struct {
 }
 
 var latencies = []latency{
-	{slo.TTFT, "TTFT", "From when a request was due to its first output.", func(l *sketch.Level) *sketch.Distribution { return &l.TTFT }},
-	{slo.TTFA, "First answer", "From when a request was due to its first output after reasoning.", func(l *sketch.Level) *sketch.Distribution { return &l.TTFA }},
-	{slo.ITL, "ITL", "A reply's mean time from one token to the next.", func(l *sketch.Level) *sketch.Distribution { return &l.ITL }},
-	{slo.E2E, "E2E", "From when a request was due to its last output.", func(l *sketch.Level) *sketch.Distribution { return &l.E2E }},
+	{
+		slo.TTFT, "TTFT", "From when a request was due to its first output.",
+		func(l *sketch.Level) *sketch.Distribution { return &l.TTFT },
+	},
+	{
+		slo.TTFA, "First answer", "From when a request was due to its first output after reasoning.",
+		func(l *sketch.Level) *sketch.Distribution { return &l.TTFA },
+	},
+	{
+		slo.ITL, "ITL", "A reply's mean time from one token to the next.",
+		func(l *sketch.Level) *sketch.Distribution { return &l.ITL },
+	},
+	{
+		slo.E2E, "E2E", "From when a request was due to its last output.",
+		func(l *sketch.Level) *sketch.Distribution { return &l.E2E },
+	},
 }
 
 func sweepCharts(runs []*sketch.Run) (charts []*Chart) {
@@ -50,7 +63,8 @@ func sweepCharts(runs []*sketch.Run) (charts []*Chart) {
 			targets = []float64{0.95}
 		}
 		// A fit's measurements may have only medians.
-		if m.metric != slo.TTFA && slices.ContainsFunc(runs, func(run *sketch.Run) bool { return run.Method.Predicted }) {
+		if m.metric != slo.TTFA &&
+			slices.ContainsFunc(runs, func(run *sketch.Run) bool { return run.Method.Predicted }) {
 			targets = append(targets, 0.5, 0.95)
 		}
 		slices.Sort(targets)
@@ -64,7 +78,9 @@ func sweepCharts(runs []*sketch.Run) (charts []*Chart) {
 // byLoad gives the indexes of the levels of one mode, lightest first. A search's first looks are too brief to chart.
 func byLoad(run *results.Run, mode string) (indexes []int) {
 	for i, l := range run.Levels {
-		if l.Load.Mode == mode && (run.Capacity == nil || !slices.Contains(run.Capacity.Trials, results.Trial{Level: i, Verdict: results.TrialExploring})) {
+		firstLook := run.Capacity != nil &&
+			slices.Contains(run.Capacity.Trials, results.Trial{Level: i, Verdict: results.TrialExploring})
+		if l.Load.Mode == mode && !firstLook {
 			indexes = append(indexes, i)
 		}
 	}
@@ -76,7 +92,10 @@ func byLoad(run *results.Run, mode string) (indexes []int) {
 func latencyChart(runs []*sketch.Run, m latency, target float64) *Chart {
 	name := fmt.Sprintf("%s p%.6g", m.name, 100*target)
 	key := results.LatencyAt(m.metric, 100*target)
-	c := &Chart{Title: name + " against throughput", Note: m.about, X: Axis{Name: "Throughput", Unit: "tokens/s"}, Y: Axis{Name: name, Unit: "ms"}}
+	c := &Chart{
+		Title: name + " against throughput", Note: m.about,
+		X: Axis{Name: "Throughput", Unit: "tokens/s"}, Y: Axis{Name: name, Unit: "ms"},
+	}
 	if report.WorkUnit(runs[0].Levels) != "tok/s" {
 		c.X.Unit = report.WorkUnit(runs[0].Levels)
 	}
@@ -113,17 +132,21 @@ func latencyChart(runs []*sketch.Run, m latency, target float64) *Chart {
 
 func goodputChart(runs []*sketch.Run, mode string) *Chart {
 	c := &Chart{
-		Title: "Throughput against offered load", Note: "Successful requests. With an SLO, this chart shows goodput too.",
-		X: Axis{Name: "Offered load", Unit: "requests/s"}, Y: Axis{Name: "Completed", Unit: "requests/s"},
+		Title: "Throughput against offered load",
+		Note:  "Successful requests. With an SLO, this chart shows goodput too.",
+		X:     Axis{Name: "Offered load", Unit: "requests/s"},
+		Y:     Axis{Name: "Completed", Unit: "requests/s"},
 	}
 	if mode == results.Closed {
 		c.X.Unit, c.X.Whole = "users", true
 	}
 	var loads []float64
 	for r, run := range runs {
-		good, done := &series{Name: "goodput", Run: r, Style: "marked"}, &series{Name: "all successes", Run: r, Style: "marked"}
+		good := &series{Name: "goodput", Run: r, Style: "marked"}
+		done := &series{Name: "all successes", Run: r, Style: "marked"}
 		for _, i := range byLoad(run.Run, mode) {
-			if l := run.Levels[i]; report.Offered(l.Load) != nil && run.Method.Whole() { // a shard did only part of what was offered
+			l := run.Levels[i]
+			if report.Offered(l.Load) != nil && run.Method.Whole() { // a shard did only part of what was offered
 				good.add(report.Offered(l.Load), cmp.Or(l.Steady.Goodput, l.Goodput), "")
 				done.add(report.Offered(l.Load), cmp.Or(l.Steady.Requests, l.Throughput.Requests), "")
 			}
@@ -137,7 +160,8 @@ func goodputChart(runs []*sketch.Run, mode string) *Chart {
 	}
 	if len(loads) < 2 {
 		c.Series = nil
-	} else if ends := []float64{0, slices.Max(loads)}; mode == results.Open {
+	} else if mode == results.Open {
+		ends := []float64{0, slices.Max(loads)}
 		c.Series = append(c.Series, &series{Name: "the rate asked for", Style: "guide", X: ends, Y: ends})
 	}
 	return c
@@ -147,7 +171,9 @@ func goodputChart(runs []*sketch.Run, mode string) *Chart {
 func searchChart(run *results.Run, prefix string) *Chart {
 	found, mode := run.Capacity, results.Open
 	c := &Chart{
-		Title: prefix + "The search for capacity", Note: "The load of each trial, in order. A first look is a brief closed loop that helps to choose where to start.",
+		Title: prefix + "The search for capacity",
+		Note: "The load of each trial, in order. " +
+			"A first look is a brief closed loop that helps to choose where to start.",
 		Wide: true, X: Axis{Name: "Trial", Whole: true}, Y: Axis{Name: "Load", Unit: "requests/s"},
 	}
 	if found.By != "rate" {
@@ -170,7 +196,9 @@ func searchChart(run *results.Run, prefix string) *Chart {
 		}
 		load = cmp.Or(trial.Rate, load)
 		if kinds[name] == nil {
-			kinds[name] = &series{Name: name, Style: strings.Replace(trial.Verdict, results.TrialRateLimit, results.TrialMissed, 1)}
+			kinds[name] = &series{
+				Name: name, Style: strings.Replace(trial.Verdict, results.TrialRateLimit, results.TrialMissed, 1),
+			}
 			c.Series = append(c.Series, kinds[name])
 		}
 		path.add(new(float64(i+1)), load, "")

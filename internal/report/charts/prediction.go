@@ -18,7 +18,8 @@ func rangeBand(run *results.Run, index int, mode string, key results.Figure) *se
 	for _, i := range byLoad(run, mode) {
 		l := run.Levels[i]
 		r, ok := l.Ranges[key]
-		if tokens := cmp.Or(l.Steady.Work(), l.Throughput.Work()); ok && tokens != nil {
+		tokens := cmp.Or(l.Steady.Work(), l.Throughput.Work())
+		if ok && tokens != nil {
 			band.add(tokens, &r[1], "")
 			band.Low = append(band.Low, r[0])
 		}
@@ -26,14 +27,18 @@ func rangeBand(run *results.Run, index int, mode string, key results.Figure) *se
 	// A lone level's range gets a little width, so that it shows.
 	if len(band.X) == 1 {
 		x := band.X[0]
-		band.X, band.Y, band.Low = []float64{0.99 * x, 1.01 * x}, append(band.Y, band.Y[0]), append(band.Low, band.Low[0])
+		const halfWidth = 0.01
+		band.X = []float64{(1 - halfWidth) * x, (1 + halfWidth) * x}
+		band.Y, band.Low = append(band.Y, band.Y[0]), append(band.Low, band.Low[0])
 	}
 	return band
 }
 
-// measuredPoints are the levels that the model was fitted on. Those of other lengths lie on other curves, and are kept apart.
+// measuredPoints are the levels that the model was fitted on.
+// Those of other lengths lie on other curves, and are kept apart.
 func measuredPoints(run *results.Run, key results.Figure) []*series {
-	alike, unlike := &series{Name: "measured", Style: "measured"}, &series{Name: "measured with other lengths", Style: "unlike"}
+	alike := &series{Name: "measured", Style: "measured"}
+	unlike := &series{Name: "measured with other lengths", Style: "unlike"}
 	if len(run.Levels) == 0 {
 		return nil
 	}
@@ -46,10 +51,12 @@ func measuredPoints(run *results.Run, key results.Figure) []*series {
 		highest = max(highest, l.Ranges[key][1])
 	}
 	for _, l := range p.Measured {
-		tokens := cmp.Or(l.Measured[results.TokenRate], l.Measured[results.RequestRate]*l.OutputTokens, l.Predicted[results.TokenRate])
+		tokens := cmp.Or(l.Measured[results.TokenRate],
+			l.Measured[results.RequestRate]*l.OutputTokens, l.Predicted[results.TokenRate])
 		value, ok := l.Measured[key]
 		// An overload far above the prediction would flatten its curve.
-		if !ok || tokens == 0 || l.Load == nil || value > 10*highest {
+		const farAbove = 10
+		if !ok || tokens == 0 || l.Load == nil || value > farAbove*highest {
 			continue
 		}
 		// On a fleet's chart, each replica stands as one of that many.
@@ -57,7 +64,8 @@ func measuredPoints(run *results.Run, key results.Figure) []*series {
 		if near(l.PromptTokens, lengths.Prompt.Mean) && near(l.OutputTokens, lengths.Output.Mean) {
 			alike.add(&tokens, &value, report.LoadName(*l.Load))
 		} else {
-			unlike.add(&tokens, &value, fmt.Sprintf("%s in, %s out", human.Number(l.PromptTokens), human.Number(l.OutputTokens)))
+			unlike.add(&tokens, &value, fmt.Sprintf("%s in, %s out",
+				human.Number(l.PromptTokens), human.Number(l.OutputTokens)))
 		}
 	}
 	if alike.X != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
+// Data is every chart of a page.
 type Data struct {
 	Sweep []*Chart `json:"sweep"`
 	Runs  []Run    `json:"runs"`
@@ -32,7 +33,8 @@ func DistinctLabels(runs []*sketch.Run) (named []*sketch.Run) {
 			renamed.Label += " (predicted)"
 			copied.Run, run = &renamed, &copied
 		}
-		if slices.ContainsFunc(slices.Concat(runs[:i], runs[i+1:]), func(other *sketch.Run) bool { return other.Label == run.Label }) {
+		sameLabel := func(other *sketch.Run) bool { return other.Label == run.Label }
+		if slices.ContainsFunc(slices.Concat(runs[:i], runs[i+1:]), sameLabel) {
 			renamed, copied := *run.Run, *run
 			renamed.Label = fmt.Sprintf("%s (%d)", run.Label, i+1)
 			copied.Run, run = &renamed, &copied
@@ -42,6 +44,7 @@ func DistinctLabels(runs []*sketch.Run) (named []*sketch.Run) {
 	return named
 }
 
+// Of makes the charts of runs that are laid over each other.
 func Of(runs []*sketch.Run) (Data, error) {
 	levels := 0
 	for _, run := range runs {
@@ -75,7 +78,8 @@ func ShownLevel(runs []*sketch.Run, run *results.Run) int {
 		return slices.IndexFunc(in.Levels, func(l *results.Level) bool { return l.Load.Same(load) })
 	}
 	for _, l := range slices.Backward(runs[0].Levels) {
-		if len(runs) > 1 && !slices.ContainsFunc(runs, func(other *sketch.Run) bool { return find(other.Run, l.Load) < 0 }) {
+		lacksIt := func(other *sketch.Run) bool { return find(other.Run, l.Load) < 0 }
+		if len(runs) > 1 && !slices.ContainsFunc(runs, lacksIt) {
 			return find(run, l.Load)
 		}
 	}

@@ -23,10 +23,12 @@ type tradeOff struct {
 }
 
 func tradeOffCharts(runs []*sketch.Run) []*Chart {
-	charts := []*Chart{tradeOffChart(runs, "the server", Axis{Name: "The server", Unit: "tokens/s"}, func(*results.Method) float64 { return 1 })}
+	unscaled := func(*results.Method) float64 { return 1 }
+	charts := []*Chart{tradeOffChart(runs, "the server", Axis{Name: "The server", Unit: "tokens/s"}, unscaled)}
 	if !slices.ContainsFunc(runs, func(run *sketch.Run) bool { return run.Method.HourlyCost() == 0 }) {
 		perCost := func(m *results.Method) float64 { return 3600 / m.HourlyCost() / 1e6 }
-		charts = append(charts, tradeOffChart(runs, "the cost", Axis{Name: "For a unit of cost", Unit: "million tokens"}, perCost))
+		charts = append(charts,
+			tradeOffChart(runs, "the cost", Axis{Name: "For a unit of cost", Unit: "million tokens"}, perCost))
 	}
 	return charts
 }
@@ -35,7 +37,8 @@ func tradeOffCharts(runs []*sketch.Run) []*Chart {
 func tradeOffChart(runs []*sketch.Run, against string, y Axis, scale func(*results.Method) float64) *Chart {
 	c := &Chart{
 		Title: "Speed for each user against " + against, Wide: true, X: Axis{Name: "Each user", Unit: "tokens/s"}, Y: y,
-		Note: "Up and to the right is better. A user's speed is that of the median stream once it has begun. No level beats one on the Pareto front in both.",
+		Note: "Up and to the right is better. A user's speed is that of the median stream once it has begun. " +
+			"No level beats one on the Pareto front in both.",
 	}
 	var points []tradeOff
 	missed := &series{Name: "misses an SLO", Style: "missed"}
@@ -50,7 +53,9 @@ func tradeOffChart(runs []*sketch.Run, against string, y Axis, scale func(*resul
 					continue
 				}
 				outcome := judge.Level(run.Run, l).Outcome
-				p := tradeOff{*l.DecodeTPS.P50, *tokens * scale(&run.Method), outcome == results.Passed && run.HasSLOs()}
+				p := tradeOff{
+					*l.DecodeTPS.P50, *tokens * scale(&run.Method), outcome == results.Passed && run.HasSLOs(),
+				}
 				s.add(&p.perUser, &p.total, report.LoadName(l.Load))
 				points = append(points, p)
 				if outcome == results.Missed {
@@ -72,12 +77,16 @@ func tradeOffChart(runs []*sketch.Run, against string, y Axis, scale func(*resul
 		front.add(&p.perUser, &p.total, "")
 	}
 	if len(front.X) == 1 { // a line needs two ends
-		front.X, front.Y = []float64{0.97 * front.X[0], 1.03 * front.X[0]}, append(front.Y, front.Y[0])
+		const halfWidth = 0.03
+		front.X = []float64{(1 - halfWidth) * front.X[0], (1 + halfWidth) * front.X[0]}
+		front.Y = append(front.Y, front.Y[0])
 	}
 	// The region is all that some level within the SLOs matches or beats, which is a staircase.
 	region := &series{Name: "within the SLOs", Style: "region"}
 	for _, p := range paretoFront(slices.DeleteFunc(points, func(p tradeOff) bool { return !p.met })) {
-		region.X, region.Y, region.Low = append(region.X, min(slowest, p.perUser), p.perUser), append(region.Y, p.total, p.total), append(region.Low, 0, 0)
+		region.X = append(region.X, min(slowest, p.perUser), p.perUser)
+		region.Y = append(region.Y, p.total, p.total)
+		region.Low = append(region.Low, 0, 0)
 		slowest = p.perUser
 	}
 	c.Series = slices.Concat([]*series{region, front}, c.Series, []*series{missed})
@@ -101,13 +110,18 @@ func paretoFront(points []tradeOff) (front []tradeOff) {
 // heatMaps are for a sweep of lengths. A length makes the columns, and all else that varies makes the rows.
 func heatMaps(runs []*sketch.Run) (charts []*Chart) {
 	varied := runs[0].Method.Variant
-	for _, length := range []struct{ flag, name string }{{"prompt-tokens", "Prompt"}, {"output-tokens", "Output"}, {"prefix-tokens", "Prefix"}} {
+	for _, length := range []struct{ flag, name string }{
+		{"prompt-tokens", "Prompt"}, {"output-tokens", "Output"}, {"prefix-tokens", "Prefix"},
+	} {
 		if slices.ContainsFunc(runs, func(run *sketch.Run) bool { return run.Method.Variant[length.flag] == "" }) ||
-			!slices.ContainsFunc(runs, func(run *sketch.Run) bool { return run.Method.Variant[length.flag] != varied[length.flag] }) {
+			!slices.ContainsFunc(runs, func(run *sketch.Run) bool {
+				return run.Method.Variant[length.flag] != varied[length.flag]
+			}) {
 			continue
 		}
 		add := func(name, unit string, of func(*results.Level) *float64) {
-			if heat := newHeatMap(runs, length.flag, unit, of); heat != nil {
+			heat := newHeatMap(runs, length.flag, unit, of)
+			if heat != nil {
 				charts = append(charts, &Chart{
 					Title: name + " by length", Note: "Darker is more. Repeated runs are averaged.",
 					X: Axis{Name: length.name, Unit: "tokens"}, Y: Axis{Name: "Level", Unit: "load"}, Heat: heat,
@@ -117,7 +131,9 @@ func heatMaps(runs []*sketch.Run) (charts []*Chart) {
 		add("TTFT p95", "ms", func(l *results.Level) *float64 { return l.TTFT.P95 })
 		add("ITL p50", "ms", func(l *results.Level) *float64 { return l.ITL.P50 })
 		add("E2E p95", "ms", func(l *results.Level) *float64 { return l.E2E.P95 })
-		add("Throughput", report.WorkUnit(runs[0].Levels), func(l *results.Level) *float64 { return l.Throughput.Work() })
+		add("Throughput", report.WorkUnit(runs[0].Levels), func(l *results.Level) *float64 {
+			return l.Throughput.Work()
+		})
 		break
 	}
 	return charts
@@ -137,7 +153,8 @@ func newHeatMap(runs []*sketch.Run, flag, unit string, of func(*results.Level) *
 		values, levels := run.Method.Variant, run.Levels
 		var others []string
 		for _, name := range slices.Sorted(maps.Keys(values)) {
-			others = append(others, human.When(name != flag && name != "concurrency" && name != "rate", "%s=%s", name, human.Cut(human.Line(values[name]), 16)))
+			others = append(others, human.When(name != flag && name != "concurrency" && name != "rate", "%s=%s",
+				name, human.Cut(human.Line(values[name]), 16)))
 		}
 		if run.Capacity != nil {
 			levels = report.BracketLevels(run.Run)
@@ -148,8 +165,12 @@ func newHeatMap(runs []*sketch.Run, flag, unit string, of func(*results.Level) *
 			if run.Capacity != nil {
 				load = "near capacity"
 			}
-			if value := of(l); value != nil {
-				cell := [2]int{place(&h.Rows, human.Join(" ", strings.TrimSpace(strings.Join(others, " ")), load)), place(&h.Columns, values[flag])}
+			value := of(l)
+			if value != nil {
+				cell := [2]int{
+					place(&h.Rows, human.Join(" ", strings.TrimSpace(strings.Join(others, " ")), load)),
+					place(&h.Columns, values[flag]),
+				}
 				cells[cell] = append(cells[cell], *value)
 			}
 		}

@@ -34,7 +34,8 @@ steady.requests_per_s steady.output_tokens_per_s steady.goodput_per_s
 slos.objective slos.attainment slos.met slos.conclusive
 little.in_system little.arrival_rate little.mean_time_s little.verdict warnings.code diagnosis.cause
 lengths.cached_share cost.per_million_output_tokens
-throughput.inputs_per_s throughput.prompt_tokens_per_s requests.abandoned requests.cut_by_limit task_ms.p50 task_ms.p95 task_ms.p99
+throughput.inputs_per_s throughput.prompt_tokens_per_s requests.abandoned requests.cut_by_limit
+task_ms.p50 task_ms.p95 task_ms.p99
 method.predicted gpu.utilization gpu.memory_used_bytes gpu.power_w gpu.joules_per_output_token disturbed`)
 
 // generic turns a value into what decoding its JSON would give.
@@ -147,7 +148,8 @@ func readHeader(f disk.Shared) ([]string, error) {
 	// Another version's header has fewer columns or more, but starts the same.
 	const fewest = 10
 	header, _ := csv.NewReader(strings.NewReader(line)).Read()
-	if shared := min(len(header), len(columns)); shared < fewest || !slices.Equal(header[:shared], columns[:shared]) {
+	shared := min(len(header), len(columns))
+	if shared < fewest || !slices.Equal(header[:shared], columns[:shared]) {
 		return nil, fmt.Errorf("cannot append to %q: %w", f.Name(), ErrForeignCSV)
 	}
 	return header, nil

@@ -136,7 +136,8 @@ func TestExportsHoldTheFiguresOfTheRun(t *testing.T) {
 				break
 			}
 			assert.GreaterOrEqual(r, h.StartTimeMs(), last-1)
-			if last = h.StartTimeMs(); sums[h.Tag()] == nil {
+			last = h.StartTimeMs()
+			if sums[h.Tag()] == nil {
 				sums[h.Tag()] = h
 			} else {
 				assert.InDelta(r, 1000, h.EndTimeMs()-h.StartTimeMs(), 1)
@@ -158,8 +159,8 @@ func TestExportsHoldTheFiguresOfTheRun(t *testing.T) {
 				}
 				var values []float64
 				for _, row := range rows {
-					if v, err := strconv.ParseFloat(row[metric+"_ms"],
-						64); err == nil && row["level"] == strconv.Itoa(i) && row["outcome"] == "ok" {
+					v, err := strconv.ParseFloat(row[metric+"_ms"], 64)
+					if err == nil && row["level"] == strconv.Itoa(i) && row["outcome"] == "ok" {
 						values = append(values, v)
 					}
 				}

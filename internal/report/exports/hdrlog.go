@@ -64,7 +64,8 @@ func HDRLog(w io.Writer, saved *store.Saved) error {
 	log := hdr.NewHistogramLogWriter(w)
 	log.SetBaseTime(base)
 	err = cmp.Or(log.OutputLogFormatVersion(), log.OutputStartTime(base), log.OutputBaseTime(base),
-		log.OutputComment(" Values are nanoseconds."+human.When(saved.Method.Predicted, " They are predicted, not measured.")))
+		log.OutputComment(" Values are nanoseconds."+
+			human.When(saved.Method.Predicted, " They are predicted, not measured.")))
 	for i, l := range saved.Levels {
 		err = cmp.Or(err, log.OutputComment(fmt.Sprintf(" level%d is %s", i, human.Line(l.Load.String()))))
 		// Gaps are saved only as a whole level's histogram.

@@ -60,7 +60,10 @@ func JUnit(w io.Writer, runs ...*results.Run) error {
 		Suites  []testSuite `xml:"testsuite"`
 	}
 	for _, run := range runs {
-		s := testSuite{Name: "loadtest." + human.Line(run.Label), Timestamp: run.Method.StartedAt.UTC().Format("2006-01-02T15:04:05")}
+		s := testSuite{
+			Name:      "loadtest." + human.Line(run.Label),
+			Timestamp: run.Method.StartedAt.UTC().Format("2006-01-02T15:04:05"),
+		}
 		// The verdict has a case so that a run that broke off, or had no SLO, is never all green.
 		answer := judge.Run(run)
 		whole := answer.Outcome

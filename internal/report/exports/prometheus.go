@@ -25,15 +25,19 @@ func NewPrometheus() *Prometheus {
 	e := &Prometheus{registry: prometheus.NewRegistry()}
 	in := promauto.With(e.registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return in.NewCounterVec(prometheus.CounterOpts{Namespace: "loadtest", Name: name, Help: help}, append([]string{"run", "class"}, labels...))
+		return in.NewCounterVec(prometheus.CounterOpts{Namespace: "loadtest", Name: name, Help: help},
+			append([]string{"run", "class"}, labels...))
 	}
 	histogram := func(name, help string) *prometheus.HistogramVec {
 		// Each bucket is 26% wider than the last, from 0.1 ms to 1,000 s.
 		buckets := prometheus.ExponentialBucketsRange(1e-4, 1e3, 71)
-		return in.NewHistogramVec(prometheus.HistogramOpts{Namespace: "loadtest", Name: name, Help: help, Buckets: buckets}, []string{"run", "class"})
+		return in.NewHistogramVec(prometheus.HistogramOpts{
+			Namespace: "loadtest", Name: name, Help: help, Buckets: buckets,
+		}, []string{"run", "class"})
 	}
 	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
-		return in.NewGaugeVec(prometheus.GaugeOpts{Namespace: "loadtest", Name: name, Help: help}, append([]string{"run"}, labels...))
+		return in.NewGaugeVec(prometheus.GaugeOpts{Namespace: "loadtest", Name: name, Help: help},
+			append([]string{"run"}, labels...))
 	}
 	e.requests = counter("requests_total", "Requests that have ended.", "outcome")
 	e.errors = counter("errors_total", "Requests that failed.", "kind")
@@ -48,7 +52,8 @@ func NewPrometheus() *Prometheus {
 	e.level = gauge("level", "The level under way, from 0.")
 	e.rate = gauge("offered_rate", "Arrivals a second that an open loop asks for.")
 	e.users = gauge("concurrency", "Users of a closed loop, or the cap of an open one.")
-	e.attainment = gauge("slo_attainment_ratio", "The share of this level's requests that have met an objective.", "objective")
+	e.attainment = gauge("slo_attainment_ratio",
+		"The share of this level's requests that have met an objective.", "objective")
 	return e
 }
 

@@ -14,7 +14,8 @@ import (
 
 // Scripts depend on the order of these, so new ones go last.
 var requestColumns = strings.Fields(`label level load seq class stage turn outcome error_kind error
-ttft_ms ttfa_ms itl_ms e2e_ms max_gap_ms send_lag_ms connect_ms prompt_tokens output_tokens cached_tokens chunks no_usage
+ttft_ms ttfa_ms itl_ms e2e_ms max_gap_ms send_lag_ms connect_ms
+prompt_tokens output_tokens cached_tokens chunks no_usage
 due_ms sent_ms first_ms last_ms end_ms finish_reason replica model inputs tool_calls cut_by_limit task_ms predicted`)
 
 // RequestsCSV writes a row for each request. A value that a request lacks is an empty cell.
@@ -37,12 +38,17 @@ func RequestsCSV(w io.Writer, runs ...*store.Saved) error {
 		}
 		err := run.Records(func(r *stats.Record) {
 			_ = out.Write([]string{
-				label, strconv.Itoa(r.Level), loads[r.Level], strconv.Itoa(r.Seq), inert(r.Class), human.When(r.Stage > 0, "%d", r.Stage), human.When(r.Turn > 0, "%d", r.Turn),
+				label, strconv.Itoa(r.Level), loads[r.Level], strconv.Itoa(r.Seq), inert(r.Class),
+				human.When(r.Stage > 0, "%d", r.Stage), human.When(r.Turn > 0, "%d", r.Turn),
 				string(r.Outcome), inert(*cmp.Or(r.ErrorKind, new(string))), inert(r.Error),
-				span(r.TTFT()), span(r.TTFA()), span(r.ITL()), span(r.E2E()), instant(r.MaxGap), span(r.SendLag()), span(r.Connect, r.Sent != nil),
-				count(r.PromptTokens), strconv.Itoa(r.OutputTokens), count(r.CachedTokens), strconv.Itoa(r.Chunks), strconv.FormatBool(r.NoUsage),
-				instant(&r.Due), instant(r.Sent), instant(r.First), instant(r.Last), instant(&r.End), inert(r.FinishReason),
-				human.When(r.Replica > 0, "%d", r.Replica), inert(r.Model), human.When(r.Inputs > 0, "%d", r.Inputs), strconv.Itoa(r.ToolCalls), strconv.FormatBool(r.CutByLimit), span(r.TaskTime()),
+				span(r.TTFT()), span(r.TTFA()), span(r.ITL()), span(r.E2E()),
+				instant(r.MaxGap), span(r.SendLag()), span(r.Connect, r.Sent != nil),
+				count(r.PromptTokens), strconv.Itoa(r.OutputTokens), count(r.CachedTokens),
+				strconv.Itoa(r.Chunks), strconv.FormatBool(r.NoUsage),
+				instant(&r.Due), instant(r.Sent), instant(r.First),
+				instant(r.Last), instant(&r.End), inert(r.FinishReason),
+				human.When(r.Replica > 0, "%d", r.Replica), inert(r.Model), human.When(r.Inputs > 0, "%d", r.Inputs),
+				strconv.Itoa(r.ToolCalls), strconv.FormatBool(r.CutByLimit), span(r.TaskTime()),
 				strconv.FormatBool(run.Method.Predicted),
 			})
 		})

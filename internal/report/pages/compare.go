@@ -73,8 +73,11 @@ func Comparison(w io.Writer, r *results.Comparison, base, next []*results.Run) e
 		v.Loads = append(v.Loads, view)
 	}
 	side := func(name string, run *results.Run) sideView {
-		return sideView{name, run.Method.Command, append([]document.Fact{{Name: "Model", Text: report.Subject(&run.Method)}}, report.MethodFacts(&run.Method)...)}
+		model := []document.Fact{{Name: "Model", Text: report.Subject(&run.Method)}}
+		return sideView{name, run.Method.Command, append(model, report.MethodFacts(&run.Method)...)}
 	}
 	v.Sides = []sideView{side("Base: "+r.Base, base[0]), side("New: "+r.New, next[0])}
-	return webpage.Page{Title: v.Heading, Templates: templates, Template: "compare.html", View: v, Data: r, CSS: compareCSS}.Write(w)
+	return webpage.Page{
+		Title: v.Heading, Templates: templates, Template: "compare.html", View: v, Data: r, CSS: compareCSS,
+	}.Write(w)
 }

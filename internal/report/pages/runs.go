@@ -51,7 +51,8 @@ func runsPage(w io.Writer, runs []*sketch.Run, adjust func(*runsView)) error {
 	}
 	adjust(&view)
 	return webpage.Page{
-		Title: view.Heading, Templates: templates, Template: "run.html", View: view, Data: data, CSS: uplotCSS + reportCSS,
+		Title: view.Heading, Templates: templates, Template: "run.html",
+		View: view, Data: data, CSS: uplotCSS + reportCSS,
 		Script: "/*\n" + uplotLicence + "*/\n" + uplotJS + chartsJS + reportJS,
 	}.Write(w)
 }

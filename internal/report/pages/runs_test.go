@@ -24,7 +24,9 @@ func syntheticRun(levels, requests int) *sketch.Run {
 	const ms = 1e6
 	level := &results.Level{Load: results.Load{Mode: results.Open, Rate: new(10.0)}}
 	for i := range 599 {
-		level.Samples = append(level.Samples, results.Sample{At: stats.Time(i * 1001 * ms), Running: 8, Waiting: float64(i)})
+		level.Samples = append(level.Samples, results.Sample{
+			At: stats.Time(i * 1001 * ms), Running: 8, Waiting: float64(i),
+		})
 	}
 	run := &results.Run{Label: "made up", Method: *testrun.Method("ttft<1s", "itl<50ms")}
 	for range levels {
@@ -37,7 +39,10 @@ func syntheticRun(levels, requests int) *sketch.Run {
 		due := stats.Time(seq)*(500_000*ms/stats.Time(requests)) + delay()
 		first := due + delay()
 		last := first + delay()
-		r := &stats.Record{Seq: seq, Due: due, Sent: new(due + delay()/1000), First: &first, Last: &last, End: last, Outcome: stats.OK, OutputTokens: 9, Chunks: 9}
+		r := &stats.Record{
+			Seq: seq, Due: due, Sent: new(due + delay()/1000), First: &first,
+			Last: &last, End: last, Outcome: stats.OK, OutputTokens: 9, Chunks: 9,
+		}
 		if seq%50 == 49 {
 			r.Outcome = stats.Failed
 		}
@@ -68,7 +73,8 @@ func TestUnlikeRunsAreOverlaidWithACaution(t *testing.T) {
 
 	b.Method.SLOs, b.Method.Simulated = nil, true
 	require.NoError(t, Runs(&page, a, b))
-	assert.Contains(t, page.String(), "differ in simulated (false against true), the SLOs (itl&lt;50ms@p95 ttft&lt;1s@p95 against none)")
+	assert.Contains(t, page.String(),
+		"differ in simulated (false against true), the SLOs (itl&lt;50ms@p95 ttft&lt;1s@p95 against none)")
 }
 
 func TestARunWithNoLevelsStillHasAPage(t *testing.T) {

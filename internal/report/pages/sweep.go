@@ -16,7 +16,8 @@ import (
 func Sweep(w io.Writer, s *results.Sweep, runs ...*sketch.Run) error {
 	const mostRuns = 48
 	all := len(runs)
-	if ranked := s.Ranked(); all > mostRuns {
+	if all > mostRuns {
+		ranked := s.Ranked()
 		place := func(run *sketch.Run) int {
 			return slices.IndexFunc(ranked, func(v results.Variant) bool { return v.Name == run.Label })
 		}
@@ -25,8 +26,11 @@ func Sweep(w io.Writer, s *results.Sweep, runs ...*sketch.Run) error {
 		})[:mostRuns]
 	}
 	return runsPage(w, runs, func(v *runsView) {
-		v.Heading, v.Ranking, v.Winner = report.SweepTitle(s), []document.Table{report.RankingTable(s)}, newAnswerView(s.Answer)
-		v.Subtitle = human.Join(" · ", report.Subject(&runs[0].Method), report.StartTime(&runs[0].Method), human.When(all > mostRuns, "the charts show the best %d of %d runs", mostRuns, all))
+		v.Heading = report.SweepTitle(s)
+		v.Ranking = []document.Table{report.RankingTable(s)}
+		v.Winner = newAnswerView(s.Answer)
+		v.Subtitle = human.Join(" · ", report.Subject(&runs[0].Method), report.StartTime(&runs[0].Method),
+			human.When(all > mostRuns, "the charts show the best %d of %d runs", mostRuns, all))
 		v.WinnerCommand = report.WinnersCommand(s)
 		for _, variant := range s.Variants {
 			if variant.Error != "" {

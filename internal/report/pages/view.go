@@ -66,13 +66,16 @@ func newRunsView(runs []*sketch.Run) runsView {
 	for i, run := range runs {
 		labels = append(labels, run.Label)
 		v.Runs = append(v.Runs, newRunView(run.Run, i, charts.ShownLevel(runs, run.Run)))
-		if differences := unlike(first, run.Run); differences != nil && (run.Method.Variant == nil || first.Method.Variant == nil) {
-			v.Cautions = append(v.Cautions, fmt.Sprintf("Take care: %s and %s differ in %s.", first.Label, run.Label, strings.Join(differences, ", ")))
+		differences := unlike(first, run.Run)
+		if differences != nil && (run.Method.Variant == nil || first.Method.Variant == nil) {
+			v.Cautions = append(v.Cautions, fmt.Sprintf("Take care: %s and %s differ in %s.",
+				first.Label, run.Label, strings.Join(differences, ", ")))
 		}
 	}
 	if v.Overlaid {
 		const most = 4
-		if v.Heading = strings.Join(labels, " against "); len(labels) > most {
+		v.Heading = strings.Join(labels, " against ")
+		if len(labels) > most {
 			v.Heading = human.Counted(len(labels), "run") + " side by side"
 		}
 		return v
@@ -84,7 +87,8 @@ func newRunsView(runs []*sketch.Run) runsView {
 	}
 	v.Heading = report.Title(first)
 	v.Subtitle = human.Join(" · ", strings.Join(workload, "; "), report.StartTime(&first.Method))
-	if shown := charts.ShownLevel(runs, first); shown >= 0 && first.Levels[shown].Requests.OK > 0 {
+	shown := charts.ShownLevel(runs, first)
+	if shown >= 0 && first.Levels[shown].Requests.OK > 0 {
 		v.TilesAt, v.Tiles = first.Levels[shown].Load.String(), levelTiles(first.Levels[shown])
 	}
 	return v
@@ -115,7 +119,11 @@ func newRunView(run *results.Run, index, shown int) runView {
 	v := runView{
 		Label: run.Label, Subject: report.Subject(&run.Method), Colour: index % colours,
 		Answer: newAnswerView(judge.Run(run)), Warnings: report.Warnings(run),
-		Method:  slices.Concat([]document.Fact{{Name: "Model", Text: run.Method.Model}}, report.MethodFacts(&run.Method), []document.Fact{{Name: "SLOs", Text: strings.Join(sloTexts(run), ", ")}}),
+		Method: slices.Concat(
+			[]document.Fact{{Name: "Model", Text: run.Method.Model}},
+			report.MethodFacts(&run.Method),
+			[]document.Fact{{Name: "SLOs", Text: strings.Join(sloTexts(run), ", ")}},
+		),
 		Command: run.Method.Command,
 	}
 	if run.Capacity != nil {
@@ -125,7 +133,8 @@ func newRunView(run *results.Run, index, shown int) runView {
 		}
 	} else if shown >= 0 {
 		v.Findings = []finding{newFinding(run.Levels[shown])}
-		if knee := slices.IndexFunc(run.Levels, func(l *results.Level) bool { return l.Diagnosis.Knee }); knee >= 0 && knee != shown {
+		knee := slices.IndexFunc(run.Levels, func(l *results.Level) bool { return l.Diagnosis.Knee })
+		if knee >= 0 && knee != shown {
 			v.Knee = run.Levels[knee].Load.String()
 		}
 		if len(run.Levels) > 1 {
@@ -133,9 +142,15 @@ func newRunView(run *results.Run, index, shown int) runView {
 		}
 	}
 	for _, l := range run.Levels {
-		level := levelView{Summary: report.Outcome(l), Tables: append([]document.Table{report.MetricTable(l)}, report.PartTables(l)...), Facts: report.LevelFacts(l, true)}
+		level := levelView{
+			Summary: report.Outcome(l),
+			Tables:  append([]document.Table{report.MetricTable(l)}, report.PartTables(l)...),
+			Facts:   report.LevelFacts(l, true),
+		}
 		for _, w := range l.Warnings {
-			level.Facts = append(level.Facts, document.Fact{Name: "Warnings", Text: report.WarningName(w) + ": " + w.Message})
+			level.Facts = append(level.Facts, document.Fact{
+				Name: "Warnings", Text: report.WarningName(w) + ": " + w.Message,
+			})
 		}
 		v.Levels = append(v.Levels, level)
 	}
@@ -150,7 +165,9 @@ type answerView struct {
 }
 
 func newAnswerView(a *results.Answer) answerView {
-	tones := map[results.Outcome]string{results.Passed: "good", results.Undecided: "warn", results.Missed: "bad", results.Unmeasured: "bad"}
+	tones := map[results.Outcome]string{
+		results.Passed: "good", results.Undecided: "warn", results.Missed: "bad", results.Unmeasured: "bad",
+	}
 	if a.Outcome == results.Passed && a.ClaimsNothing {
 		return answerView{Answer: a}
 	}
@@ -158,9 +175,13 @@ func newAnswerView(a *results.Answer) answerView {
 }
 
 func newFinding(l *results.Level) finding {
-	f := finding{Load: l.Load.String(), Diagnosis: human.Join(" ", append([]string{report.Diagnosis(l.Diagnosis)}, l.Diagnosis.Arithmetic...)...)}
+	f := finding{
+		Load:      l.Load.String(),
+		Diagnosis: human.Join(" ", append([]string{report.Diagnosis(l.Diagnosis)}, l.Diagnosis.Arithmetic...)...),
+	}
 	for _, v := range l.Verdicts() {
-		f.Notes = append(f.Notes, "SLO "+human.When(l.Stages != nil, "over the stages together, ")+report.Verdict(v, l)+".")
+		f.Notes = append(f.Notes,
+			"SLO "+human.When(l.Stages != nil, "over the stages together, ")+report.Verdict(v, l)+".")
 	}
 	for _, e := range l.Errors[:min(3, len(l.Errors))] {
 		f.Notes = append(f.Notes, report.ErrorGroup(e))
@@ -169,11 +190,14 @@ func newFinding(l *results.Level) finding {
 }
 
 func levelTiles(l *results.Level) (tiles []webpage.Tile) {
+	tile := func(name, figure, note string) {
+		tiles = append(tiles, webpage.Tile{Name: name, Figure: figure, Note: note})
+	}
 	latency := func(name string, s stats.Summary) {
-		if s.Count >= 20 {
-			tiles = append(tiles, webpage.Tile{Name: name + " p95", Figure: human.MaybeMs(s.P95), Note: "p50 " + human.MaybeMs(s.P50)})
+		if s.Count >= results.SamplesForP95 {
+			tile(name+" p95", human.MaybeMs(s.P95), "p50 "+human.MaybeMs(s.P50))
 		} else if s.Count > 0 { // p95 would be no more than the slowest
-			tiles = append(tiles, webpage.Tile{Name: name + " p50", Figure: human.MaybeMs(s.P50), Note: "worst " + human.MaybeMs(s.Max)})
+			tile(name+" p50", human.MaybeMs(s.P50), "worst "+human.MaybeMs(s.Max))
 		}
 	}
 	latency("TTFT", l.TTFT)
@@ -182,15 +206,17 @@ func levelTiles(l *results.Level) (tiles []webpage.Tile) {
 	if l.Task != nil {
 		latency("Whole task", *l.Task)
 	}
-	if t := l.Throughput; t.Inputs != nil && l.Tokens.Output == 0 {
-		tiles = append(tiles, webpage.Tile{Name: "Throughput", Figure: human.MaybeNumber(t.Inputs) + " inputs/s", Note: human.MaybeNumber(t.Requests) + " req/s"})
+	t := l.Throughput
+	if t.Inputs != nil && l.Tokens.Output == 0 {
+		tile("Throughput", human.MaybeNumber(t.Inputs)+" inputs/s", human.MaybeNumber(t.Requests)+" req/s")
 	} else if t.OutputTokens != nil {
-		tiles = append(tiles, webpage.Tile{Name: "Throughput", Figure: human.MaybeNumber(t.OutputTokens) + " tok/s", Note: human.MaybeNumber(t.Requests) + " req/s"})
+		tile("Throughput", human.MaybeNumber(t.OutputTokens)+" tok/s", human.MaybeNumber(t.Requests)+" req/s")
 	}
 	if l.Goodput != nil {
-		tiles = append(tiles, webpage.Tile{Name: "Goodput", Figure: human.MaybeNumber(l.Goodput) + " req/s", Note: "within every limit"})
+		tile("Goodput", human.MaybeNumber(l.Goodput)+" req/s", "within every limit")
 	}
-	return append(tiles, webpage.Tile{Name: "Succeeded", Figure: human.Count(l.Requests.OK), Note: "of " + human.Counted(l.Requests.Sent+l.Requests.Unsent, "request")})
+	tile("Succeeded", human.Count(l.Requests.OK), "of "+human.Counted(l.Requests.Sent+l.Requests.Unsent, "request"))
+	return tiles
 }
 
 func overviewTable(run *results.Run) document.Table {
@@ -198,7 +224,8 @@ func overviewTable(run *results.Run) document.Table {
 	t := report.SweepTable(levels)
 	t.Header = append(t.Header, "steady "+report.WorkUnit(levels), "goodput/s", "failed", "SLO")
 	for i, l := range levels {
-		t.Rows[i] = append(t.Rows[i], human.MaybeNumber(l.Steady.Work()), human.MaybeNumber(l.Goodput), human.Count(l.Requests.Failed), sloWord(run, l))
+		t.Rows[i] = append(t.Rows[i], human.MaybeNumber(l.Steady.Work()),
+			human.MaybeNumber(l.Goodput), human.Count(l.Requests.Failed), sloWord(run, l))
 	}
 	return t
 }

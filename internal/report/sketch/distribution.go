@@ -61,7 +61,8 @@ func Curve(d Percentiles) (curve []Point) {
 	for decade := million; decade >= 10; decade /= 10 {
 		for _, percent := range []int{100, 90, 80, 70, 60, 50, 40, 30, 25, 20, 15} {
 			above := decade * percent / 100
-			if share := float64(above) / million; share > end && decade*percent%100 == 0 {
+			share := float64(above) / million
+			if share > end && decade*percent%100 == 0 {
 				add(float64(million-above)/(million/100), share)
 			}
 		}

@@ -25,7 +25,8 @@ const (
 func request(seq int, due, ttft, decode stats.Time) *stats.Record {
 	due += start
 	return &stats.Record{
-		Seq: seq, Due: due, Sent: &due, First: new(due + ttft), Last: new(due + ttft + decode), End: due + ttft + decode,
+		Seq: seq, Due: due, Sent: &due, First: new(due + ttft),
+		Last: new(due + ttft + decode), End: due + ttft + decode,
 		Outcome: stats.OK, OutputTokens: 10, Chunks: 10,
 	}
 }
@@ -59,7 +60,8 @@ func TestSpansOfAnEvenLoad(t *testing.T) {
 	require.Len(t, spans, 25)
 	for _, s := range spans[1:24] {
 		assert.Equal(t, 4*second, s.To-s.From)
-		assert.InDeltaSlice(t, []float64{10, 5, 100, 0, 200}, []float64{s.Arrivals, s.InFlight, s.Tokens, s.Errors, *s.MeanTTFT}, 1e-6)
+		assert.InDeltaSlice(t, []float64{10, 5, 100, 0, 200},
+			[]float64{s.Arrivals, s.InFlight, s.Tokens, s.Errors, *s.MeanTTFT}, 1e-6)
 	}
 	assert.Equal(t, 100400*ms, spans[24].To, "the last takes the remainder")
 }
@@ -71,7 +73,8 @@ func TestSpansLoseNothing(t *testing.T) {
 		var want, got [4]float64
 		for i := range rapid.IntRange(1, 30).Draw(t, "n") {
 			r := request(i, span("due"), 1+span("ttft"), span("decode"))
-			if want[0]++; rapid.Bool().Draw(t, "failed") {
+			want[0]++
+			if rapid.Bool().Draw(t, "failed") {
 				r.Outcome = stats.Failed
 				want[1]++
 			} else {
@@ -108,7 +111,9 @@ func TestOutliersOutliveTheThinningInAnyOrder(t *testing.T) {
 	for _, l := range []*Level{inOrder, sketchOf(records)} {
 		curve := Curve(&l.TTFT)
 		assert.Equal(t, 900*ms, curve[len(curve)-1].Value)
-		assert.True(t, slices.ContainsFunc(l.Spans(8), func(s Span) bool { return *s.Worst == Peak{lateStart, lateStart * ms, 900 * ms} }))
+		assert.True(t, slices.ContainsFunc(l.Spans(8), func(s Span) bool {
+			return *s.Worst == Peak{lateStart, lateStart * ms, 900 * ms}
+		}))
 		slowest := l.Slowest(MostSlowest)
 		assert.Equal(t, []int{longStream, lateStart}, []int{slowest[0].Seq, slowest[len(slowest)-1].Seq})
 		assert.Equal(t, inOrder.Slowest(MostSlowest), slowest)
@@ -121,7 +126,9 @@ func TestOutliersOutliveTheThinningInAnyOrder(t *testing.T) {
 }
 
 func TestARequestWithNoOutputWaitsToItsEnd(t *testing.T) {
-	l := sketchOf([]*stats.Record{{Due: start, Sent: new(start), End: start + second, Outcome: stats.Failed, ErrorKind: new("timeout")}})
+	l := sketchOf([]*stats.Record{
+		{Due: start, Sent: new(start), End: start + second, Outcome: stats.Failed, ErrorKind: new("timeout")},
+	})
 	r := l.First(1)[0]
 	assert.Equal(t, []any{second, stats.Time(0), "timeout"}, []any{r.Wait, r.Decode, r.Outcome})
 	assert.Empty(t, Curve(&l.TTFT))

@@ -26,7 +26,8 @@ type Peak struct {
 }
 
 func (b *bin) Merge(o *bin) {
-	if o.answered > 0 && (b.answered == 0 || o.worst.TTFT > b.worst.TTFT || o.worst.TTFT == b.worst.TTFT && o.worst.Seq < b.worst.Seq) {
+	if o.answered > 0 && (b.answered == 0 || o.worst.TTFT > b.worst.TTFT ||
+		o.worst.TTFT == b.worst.TTFT && o.worst.Seq < b.worst.Seq) {
 		b.worst = o.worst
 	}
 	b.arrivals += o.arrivals

@@ -7,8 +7,6 @@ import (
 	"strings"
 )
 
-// This file draws the few shapes that charts need. All text stays text.
-
 // Point is in pixels from the top left.
 type Point struct{ X, Y float64 }
 
@@ -24,7 +22,7 @@ type Pen struct {
 	Fade float64
 }
 
-// Canvas gathers a drawing.
+// Canvas gathers a drawing of the few shapes that charts need. All text stays text.
 type Canvas struct{ body strings.Builder }
 
 func (c *Canvas) path(points []Point, paint string, fade float64) {
@@ -38,7 +36,9 @@ func (c *Canvas) path(points []Point, paint string, fade float64) {
 // Line joins the points, if the pen has a width.
 func (c *Canvas) Line(pen Pen, points ...Point) {
 	if pen.Width > 0 {
-		c.path(points, fmt.Sprintf(`fill="none" stroke="%s" stroke-width="%.1f" stroke-dasharray="%s" stroke-linejoin="round"`, pen.Colour, pen.Width, pen.Dash), pen.Fade)
+		c.path(points, fmt.Sprintf(
+			`fill="none" stroke="%s" stroke-width="%.1f" stroke-dasharray="%s" stroke-linejoin="round"`,
+			pen.Colour, pen.Width, pen.Dash), pen.Fade)
 	}
 }
 
@@ -68,9 +68,11 @@ func (c *Canvas) Mark(pen Pen, at Point) {
 	case pen.Shape == "diamond":
 		c.Fill(pen, corner(0, -1.3), corner(1.3, 0), corner(0, 1.3), corner(-1.3, 0))
 	case pen.Shape == "ring":
-		fmt.Fprintf(&c.body, `<circle cx="%.1f" cy="%.1f" r="%.1f" fill="none" stroke="%s" stroke-width="1.5"/>`+"\n", at.X, at.Y, pen.Size, pen.Colour)
+		fmt.Fprintf(&c.body, `<circle cx="%.1f" cy="%.1f" r="%.1f" fill="none" stroke="%s" stroke-width="1.5"/>`+"\n",
+			at.X, at.Y, pen.Size, pen.Colour)
 	default:
-		fmt.Fprintf(&c.body, `<circle cx="%.1f" cy="%.1f" r="%.1f" fill="%s" opacity="%.2f"/>`+"\n", at.X, at.Y, pen.Size, pen.Colour, 1-pen.Fade)
+		fmt.Fprintf(&c.body, `<circle cx="%.1f" cy="%.1f" r="%.1f" fill="%s" opacity="%.2f"/>`+"\n",
+			at.X, at.Y, pen.Size, pen.Colour, 1-pen.Fade)
 	}
 }
 
@@ -98,9 +100,11 @@ func (c *Canvas) Text(colour, setting string, at Point, text string) {
 
 // Write writes the file, on a white ground.
 func (c *Canvas) Write(w io.Writer, width, height float64) error {
-	_, err := fmt.Fprintf(w, `<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0[1]f %.0[2]f" font-family="system-ui, sans-serif" font-size="12">
+	const file = `<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0[1]f %.0[2]f" ` +
+		`font-family="system-ui, sans-serif" font-size="12">
 <rect width="100%%" height="100%%" fill="#fff"/>
 %s</svg>
-`, width, height, &c.body)
+`
+	_, err := fmt.Fprintf(w, file, width, height, &c.body)
 	return err
 }

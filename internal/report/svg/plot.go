@@ -27,15 +27,24 @@ const (
 var (
 	palette = []string{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#9a8f00", "#6b7480"}
 	shapes  = []string{"circle", "square", "triangle", "diamond"}
-	// pens are the styles of assets/charts.js. One without a colour takes that of its run.
+	// pens are the styles of pages/assets/charts.js. One without a colour takes that of its run.
 	pens = map[string]Pen{
-		"line": {Width: 2}, "marked": {Width: 2, Size: 4}, "dashed": {Width: 1.5, Dash: "5 4"}, "dots": {Size: 2, Fade: 0.25},
-		"predicted": {Width: 2, Dash: "5 4", Size: 4, Shape: "ring"}, "band": {Fade: 0.84}, "region": {Colour: palette[2], Fade: 0.86},
-		"front": {Colour: ink, Width: 6, Fade: 0.75}, "guide": {Colour: softInk, Width: 1, Dash: "2 3"},
-		"measured": {Colour: ink, Size: 4, Shape: "square"}, "unlike": {Colour: palette[7], Size: 3, Shape: "diamond", Fade: 0.5},
-		"met": {Colour: palette[0], Size: 5, Shape: "circle"}, "missed": {Colour: palette[5], Size: 5, Shape: "cross"},
-		"backlog": {Colour: palette[1], Size: 5, Shape: "triangle"}, "undecided": {Colour: palette[3], Size: 5, Shape: "diamond"},
-		"scout": {Colour: palette[7], Size: 3.5, Shape: "square"},
+		"line":      {Width: 2},
+		"marked":    {Width: 2, Size: 4},
+		"dashed":    {Width: 1.5, Dash: "5 4"},
+		"dots":      {Size: 2, Fade: 0.25},
+		"predicted": {Width: 2, Dash: "5 4", Size: 4, Shape: "ring"},
+		"band":      {Fade: 0.84},
+		"region":    {Colour: palette[2], Fade: 0.86},
+		"front":     {Colour: ink, Width: 6, Fade: 0.75},
+		"guide":     {Colour: softInk, Width: 1, Dash: "2 3"},
+		"measured":  {Colour: ink, Size: 4, Shape: "square"},
+		"unlike":    {Colour: palette[7], Size: 3, Shape: "diamond", Fade: 0.5},
+		"met":       {Colour: palette[0], Size: 5, Shape: "circle"},
+		"missed":    {Colour: palette[5], Size: 5, Shape: "cross"},
+		"backlog":   {Colour: palette[1], Size: 5, Shape: "triangle"},
+		"undecided": {Colour: palette[3], Size: 5, Shape: "diamond"},
+		"scout":     {Colour: palette[7], Size: 3.5, Shape: "square"},
 	}
 	rulePen = Pen{Colour: ink, Width: 1.2, Dash: "7 4"}
 )
@@ -54,7 +63,9 @@ func Save(dir string, runs ...*sketch.Run) error {
 	save := func(prefix, subtitle string, charts []*charts.Chart, labels []string) {
 		for _, c := range charts {
 			name := strings.ToLower(human.Join("-", prefix, store.FileName(c.Title))) + ".svg"
-			err = cmp.Or(err, disk.Replace(filepath.Join(dir, name), func(w io.Writer) error { return drawSVG(w, c, subtitle, labels) }))
+			err = cmp.Or(err, disk.Replace(filepath.Join(dir, name), func(w io.Writer) error {
+				return drawSVG(w, c, subtitle, labels)
+			}))
 		}
 	}
 	subtitle := human.When(len(runs) == 1, "%s", report.Title(runs[0].Run))
@@ -64,8 +75,10 @@ func Save(dir string, runs ...*sketch.Run) error {
 	save("", subtitle, data.Sweep, labels)
 	for r, run := range data.Runs {
 		for i, l := range run.Levels {
-			prefix := human.Join("-", human.When(len(runs) > 1, "run%d", r+1), human.When(len(run.Levels) > 1, "level%d", i))
-			save(prefix, report.Title(runs[r].Run)+", "+l.Load, slices.Concat(l.Percentiles, l.Timeline, l.Waterfalls), nil)
+			prefix := human.Join("-",
+				human.When(len(runs) > 1, "run%d", r+1), human.When(len(run.Levels) > 1, "level%d", i))
+			save(prefix, report.Title(runs[r].Run)+", "+l.Load,
+				slices.Concat(l.Percentiles, l.Timeline, l.Waterfalls), nil)
 		}
 	}
 	return err
@@ -109,7 +122,8 @@ func drawSVG(w io.Writer, c *charts.Chart, subtitle string, labels []string) err
 }
 
 func (p *plot) addLegend(name string, pen Pen, area bool) {
-	if name = human.Cut(human.Line(name), 90); name == "" || slices.Contains(p.listed, name) {
+	name = human.Cut(human.Line(name), 90)
+	if name == "" || slices.Contains(p.listed, name) {
 		return
 	}
 	p.listed = append(p.listed, name)
@@ -162,7 +176,9 @@ func (p *plot) drawSeries(c *charts.Chart, labels []string) {
 		switch {
 		case pen.Colour != "":
 		case len(labels) > 1:
-			pen.Colour, pen.Shape, name = palette[s.Run%len(palette)], cmp.Or(pen.Shape, shapes[(s.Run+s.Run/8)%len(shapes)]), human.Join(": ", labels[s.Run], name)
+			pen.Colour = palette[s.Run%len(palette)]
+			pen.Shape = cmp.Or(pen.Shape, shapes[(s.Run+s.Run/8)%len(shapes)])
+			name = human.Join(": ", labels[s.Run], name)
 		case name != "" && s.Low == nil && s.Style != "predicted":
 			pen.Colour = palette[i%len(palette)]
 		default:
@@ -220,7 +236,9 @@ func (p *plot) label(colour string, beside Point, text string) {
 }
 
 func (p *plot) drawBars(c *charts.Chart) {
-	waiting, decoding, broken := Pen{Colour: palette[1], Width: 8}, Pen{Colour: palette[0], Width: 8}, Pen{Colour: ink, Size: 3, Shape: "cross"}
+	waiting := Pen{Colour: palette[1], Width: 8}
+	decoding := Pen{Colour: palette[0], Width: 8}
+	broken := Pen{Colour: ink, Size: 3, Shape: "cross"}
 	p.addLegend("waiting for the first token", waiting, false)
 	p.addLegend("decoding", decoding, false)
 	var names []string
@@ -245,7 +263,8 @@ func (p *plot) drawBars(c *charts.Chart) {
 
 func (p *plot) drawHeat(c *charts.Chart) {
 	h := c.Heat
-	p.drawAxes(categoryScale(c.X.Name+" ("+c.X.Unit+")", h.Columns, false), categoryScale(c.Y.Name, h.Rows, true), 34*float64(len(h.Rows)))
+	p.drawAxes(categoryScale(c.X.Name+" ("+c.X.Unit+")", h.Columns, false),
+		categoryScale(c.Y.Name, h.Rows, true), 34*float64(len(h.Rows)))
 	low, high := math.Inf(1), 0.0
 	for _, v := range slices.Concat(h.Values...) {
 		if v != nil && *v > 0 {

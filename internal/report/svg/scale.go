@@ -9,7 +9,7 @@ import (
 	"github.com/loadtest/loadtest/internal/report/charts"
 )
 
-// scale is an axis of an SVG chart, by the rules of assets/charts.js.
+// scale is an axis of an SVG chart, by the rules of pages/assets/charts.js.
 type scale struct {
 	name      string
 	low, high float64
@@ -34,13 +34,18 @@ func (s *scale) along(v float64) float64 {
 
 // newScale covers the values. Only latencies that span decades get a log scale.
 func newScale(a charts.Axis, values []float64, upright bool) *scale {
+	const (
+		headroom    = 1.06 // keeps the highest mark inside the frame
+		logSpan     = 40   // over a wider span, the low values would lie flat on a linear axis
+		secondsFrom = 3000 // ms
+	)
 	low, high := slices.Min(values), slices.Max(values)
-	s := &scale{high: 1.06 * high, log: upright && a.Unit == "ms" && low > 0 && high > 40*low}
+	s := &scale{high: headroom * high, log: upright && a.Unit == "ms" && low > 0 && high > logSpan*low}
 	if high <= 0 {
 		s.high = 1
 	}
 	unit, divisor := a.Unit, 1.0
-	if a.Unit == "ms" && high >= 3000 && (!s.log || low >= 100) {
+	if a.Unit == "ms" && high >= secondsFrom && (!s.log || low >= 100) {
 		unit, divisor = "s", 1000
 	}
 	add := func(v float64) {
@@ -52,7 +57,8 @@ func newScale(a charts.Axis, values []float64, upright bool) *scale {
 	case a.Unit == "nines":
 		unit = ""
 		for _, p := range []float64{50, 90, 99, 99.9, 99.99, 99.999} {
-			if nines := -math.Log10(1 - p/100); nines <= s.high {
+			nines := -math.Log10(1 - p/100)
+			if nines <= s.high {
 				s.ticks = append(s.ticks, tick{nines, fmt.Sprint("p", p)})
 			}
 		}

@@ -18,7 +18,8 @@ import (
 func Fit(w io.Writer, f *results.Fit, path string) error {
 	var p document.Terminal
 	about := "the table"
-	if m := f.Method; m.Source != "table" {
+	m := f.Method
+	if m.Source != "table" {
 		about = report.Subject(&results.Method{Model: m.Model, Server: m.Server, Simulated: m.Simulated})
 	}
 	p.Text("A model of %s, fitted on %s", about, human.Counted(len(f.Levels), "load"))
@@ -27,14 +28,20 @@ func Fit(w io.Writer, f *results.Fit, path string) error {
 	document.Facts(&p, limitFacts(f))
 	p.Field("Not seen", unseen(f))
 
-	if c := f.Check; c != nil && len(c.Measured) > 0 {
+	c := f.Check
+	if c != nil && len(c.Measured) > 0 {
 		p.Blank()
 		p.Text("Checked on a load that it had not been fitted on: %s%s.", c.Name,
-			human.When(f.Method.Source != "table", ", with about %s tokens in and %s out", human.Number(c.PromptTokens), human.Number(c.OutputTokens)))
+			human.When(f.Method.Source != "table", ", with about %s tokens in and %s out",
+				human.Number(c.PromptTokens), human.Number(c.OutputTokens)))
 		t := document.Table{Header: []string{"", "predicted", "measured", "off by"}}
 		for _, figure := range report.ShownFigures {
-			if predicted, measured := c.Predicted[figure], c.Measured[figure]; measured > 0 {
-				t.Rows = append(t.Rows, []string{figure.Name(), figure.Format(predicted), figure.Format(measured), fmt.Sprintf("%+.0f%%", 100*(predicted/measured-1))})
+			predicted, measured := c.Predicted[figure], c.Measured[figure]
+			if measured > 0 {
+				t.Rows = append(t.Rows, []string{
+					figure.Name(), figure.Format(predicted), figure.Format(measured),
+					fmt.Sprintf("%+.0f%%", 100*(predicted/measured-1)),
+				})
 			}
 		}
 		document.Figures(&p, t)
@@ -43,7 +50,9 @@ func Fit(w io.Writer, f *results.Fit, path string) error {
 	p.Field("Saved", path)
 	p.Command("Repeat", f.Method.Command)
 	if len(judge.Doubts(f)) == 0 {
-		p.Command("Next", human.Command([]string{"loadtest", "predict", path, "--slo", "ttft<1s@p95", "--target-rate", "100/s"}))
+		p.Command("Next", human.Command([]string{
+			"loadtest", "predict", path, "--slo", "ttft<1s@p95", "--target-rate", "100/s",
+		}))
 	}
 	answer(&p, f.Answer)
 	return p.Print(w)
@@ -60,13 +69,20 @@ func costFacts(f *results.Fit) []document.Fact {
 	busy := step(servermodel.Work{Decoding: users})
 	prefill := step(servermodel.Work{PromptTokens: prompt, Positions: float64(prompt*prompt) / 2}) - m.Step
 	return []document.Fact{
-		{Name: "A step", Text: fmt.Sprintf("%s for one user%s", human.Ms(m.Step), human.When(m.TokensPerStep > 1, ", and yields %s tokens", human.Number(m.TokensPerStep)))},
-		{Name: "A user", Text: human.When(f.Seen.Streams > 1, "one more adds about %s ms to a step, so that %d make it %s",
-			human.Number(max(0, busy-m.Step)/float64(users-1)), users, human.Ms(busy))},
-		{Name: "Context", Text: human.When(seen("per_context_token_ms"), "each 1,000 tokens that they hold add %s ms", human.Number(1000*m.PerContext))},
-		{Name: "A prompt", Text: fmt.Sprintf("%s ms a token, so %s for %s%s", human.Number(prefill/float64(prompt)), human.Ms(prefill), human.Count(prompt),
+		{Name: "A step", Text: fmt.Sprintf("%s for one user%s", human.Ms(m.Step),
+			human.When(m.TokensPerStep > 1, ", and yields %s tokens", human.Number(m.TokensPerStep)))},
+		{
+			Name: "A user",
+			Text: human.When(f.Seen.Streams > 1, "one more adds about %s ms to a step, so that %d make it %s",
+				human.Number(max(0, busy-m.Step)/float64(users-1)), users, human.Ms(busy)),
+		},
+		{Name: "Context", Text: human.When(seen("per_context_token_ms"),
+			"each 1,000 tokens that they hold add %s ms", human.Number(1000*m.PerContext))},
+		{Name: "A prompt", Text: fmt.Sprintf("%s ms a token, so %s for %s%s",
+			human.Number(prefill/float64(prompt)), human.Ms(prefill), human.Count(prompt),
 			human.When(m.PrefillFirst, ". Nothing decodes meanwhile"))},
-		{Name: "Overhead", Text: fmt.Sprintf("%s before a request reaches the engine, or %s after a quiet spell", human.Ms(m.Overhead), human.Ms(m.Overhead+m.IdleOverhead))},
+		{Name: "Overhead", Text: fmt.Sprintf("%s before a request reaches the engine, or %s after a quiet spell",
+			human.Ms(m.Overhead), human.Ms(m.Overhead+m.IdleOverhead))},
 	}
 }
 
@@ -84,15 +100,22 @@ func limitFacts(f *results.Fit) []document.Fact {
 	if l.PrefixCache.Basis != results.Unreached {
 		cache = "prefixes are " + human.When(l.PrefixCache.Value == 0, "not ") + "reused" + source(l.PrefixCache)
 	}
-	return []document.Fact{{Name: "Slots", Text: limit(l.Slots, "")}, {Name: "Step budget", Text: limit(l.TokenBudget, " tokens")}, {Name: "KV cache", Text: limit(l.KVTokens, " tokens")}, {Name: "Reuse", Text: cache}}
+	return []document.Fact{
+		{Name: "Slots", Text: limit(l.Slots, "")}, {Name: "Step budget", Text: limit(l.TokenBudget, " tokens")},
+		{Name: "KV cache", Text: limit(l.KVTokens, " tokens")}, {Name: "Reuse", Text: cache},
+	}
 }
 
 // unseen lists the things that a user would ask about, and that the fit could not tell.
 func unseen(f *results.Fit) string {
-	unreached := func(l results.Limit, name string) string { return human.When(l.Basis == results.Unreached, "%s", name) }
+	unreached := func(l results.Limit, name string) string {
+		return human.When(l.Basis == results.Unreached, "%s", name)
+	}
 	term := func(key, name string) string { return human.When(slices.Contains(f.Unseen, key), "%s", name) }
 	return cmp.Or(human.Join(", ",
-		human.When(f.Seen.Streams < 2, "the cost of one more user"), term("per_context_token_ms", "the cost of long contexts"), term("prefill_token_ms", "the cost of a prompt token"),
+		human.When(f.Seen.Streams < 2, "the cost of one more user"),
+		term("per_context_token_ms", "the cost of long contexts"),
+		term("prefill_token_ms", "the cost of a prompt token"),
 		unreached(f.Limits.Slots, "the slots"), unreached(f.Limits.TokenBudget, "the token budget"),
 		unreached(f.Limits.KVTokens, "the KV cache's size"), unreached(f.Limits.PrefixCache, "the prefix cache"),
 	), "nothing that matters")
@@ -100,7 +123,9 @@ func unseen(f *results.Fit) string {
 
 // FitWarnings writes a fit's warnings in full.
 func FitWarnings(w io.Writer, f *results.Fit) {
-	others := slices.DeleteFunc(slices.Clone(f.Warnings), func(w results.Warning) bool { return w.Code == results.WarningPoorFit })
+	others := slices.DeleteFunc(slices.Clone(f.Warnings), func(w results.Warning) bool {
+		return w.Code == results.WarningPoorFit
+	})
 	for _, warning := range append(judge.Doubts(f), others...) {
 		document.Warn(w, string(warning.Code)+": "+warning.Message)
 	}

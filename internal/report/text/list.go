@@ -21,11 +21,14 @@ func Listing(runs []*store.Saved) *results.Listing {
 	for _, run := range runs {
 		m := &run.Method
 		entry := results.ListedRun{
-			Run: run.Dir, Label: run.Label, StartedAt: m.StartedAt, Model: m.Model, Predicted: m.Predicted, Simulated: m.Simulated,
+			Run: run.Dir, Label: run.Label, StartedAt: m.StartedAt,
+			Model: m.Model, Predicted: m.Predicted, Simulated: m.Simulated,
 			Load: listedLoad(run.Run), Verdict: listedVerdict(run.Run), Figures: results.Figures{},
 		}
-		if shown := headlineLevel(run.Run); shown != nil {
-			entry.Figures = shown.Pick(results.TTFTP95, results.ITLP50, results.E2EP95, results.TokenRate, results.RequestRate)
+		shown := headlineLevel(run.Run)
+		if shown != nil {
+			entry.Figures = shown.Pick(results.TTFTP95, results.ITLP50,
+				results.E2EP95, results.TokenRate, results.RequestRate)
 		}
 		list.Runs = append(list.Runs, entry)
 	}
@@ -50,7 +53,8 @@ func listedLoad(run *results.Run) string {
 	case c != nil && c.Concurrency != nil:
 		return "capacity " + human.When(c.Basis == results.Predicted, "~") + human.Counted(*c.Concurrency, "user")
 	case c != nil:
-		return "capacity " + human.When(c.Basis == results.Predicted, "~") + human.Maybe(c.Rate, func(rate float64) string { return human.Number(rate) + "/s" })
+		return "capacity " + human.When(c.Basis == results.Predicted, "~") +
+			human.Maybe(c.Rate, func(rate float64) string { return human.Number(rate) + "/s" })
 	case len(levels) == 0:
 		return human.Missing
 	case len(levels) > 1 && report.Offered(levels[0].Load) != nil && !levels[0].Load.Same(levels[len(levels)-1].Load):
@@ -68,22 +72,29 @@ func listedVerdict(run *results.Run) string {
 	case outcome == results.Passed && !run.HasSLOs():
 		return "no SLO"
 	default:
-		return map[results.Outcome]string{results.Passed: "pass", results.Missed: "fail", results.Undecided: "undecided", results.Unmeasured: "not measured"}[outcome]
+		return map[results.Outcome]string{
+			results.Passed: "pass", results.Missed: "fail",
+			results.Undecided: "undecided", results.Unmeasured: "not measured",
+		}[outcome]
 	}
 }
 
 // List writes a line for each run. The lines are not wrapped, so that grep finds a whole one and a path can be copied.
 func List(w io.Writer, list *results.Listing) error {
-	rows := [][]string{{"Label", "Time (UTC)", "Model", "Load", "TTFT p95", "ITL p50", "E2E p95", "tok/s", "Verdict", "Folder"}}
+	rows := [][]string{
+		{"Label", "Time (UTC)", "Model", "Load", "TTFT p95", "ITL p50", "E2E p95", "tok/s", "Verdict", "Folder"},
+	}
 	for _, run := range list.Runs {
 		figure := func(key results.Figure) string {
 			value, ok := run.Figures[key]
 			return cmp.Or(human.When(ok, "%s", key.Format(value)), human.Missing)
 		}
 		rows = append(rows, []string{
-			document.Cut(human.Line(run.Label), 40), run.StartedAt.UTC().Format("2006-01-02 15:04"), document.Cut(human.Line(cmp.Or(run.Model, human.Missing)), 40), run.Load,
+			document.Cut(human.Line(run.Label), 40), run.StartedAt.UTC().Format("2006-01-02 15:04"),
+			document.Cut(human.Line(cmp.Or(run.Model, human.Missing)), 40), run.Load,
 			figure(results.TTFTP95), figure(results.ITLP50), figure(results.E2EP95), figure(results.TokenRate),
-			run.Verdict + cmp.Or(human.When(run.Predicted, ", predicted"), human.When(run.Simulated, ", simulated")), human.Line(run.Run),
+			run.Verdict + cmp.Or(human.When(run.Predicted, ", predicted"), human.When(run.Simulated, ", simulated")),
+			human.Line(run.Run),
 		})
 	}
 	widths := make([]int, len(rows[0]))

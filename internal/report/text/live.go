@@ -128,7 +128,8 @@ func (v *Live) draw(f []line) {
 func (l line) rows(columns int) (rows []string) {
 	for _, part := range l.parts {
 		part = document.Cut(human.Line(part), columns)
-		if last := len(rows) - 1; part != "" && last >= 0 && document.Width(rows[last]+", "+part) <= columns {
+		last := len(rows) - 1
+		if part != "" && last >= 0 && document.Width(rows[last]+", "+part) <= columns {
 			rows[last] += ", " + part
 		} else if part != "" {
 			rows = append(rows, part)
@@ -145,7 +146,9 @@ func (l line) rows(columns int) (rows []string) {
 
 func frame(p results.Progress) []line {
 	clock := func(d time.Duration) string { return d.Round(time.Second).String() }
-	name := p.Load.String() + human.When(p.Of > 1, " (%d of %d)", p.Level+1, p.Of) + human.When(p.Of == 0, " (trial %d)", p.Level+1)
+	name := p.Load.String() +
+		human.When(p.Of > 1, " (%d of %d)", p.Level+1, p.Of) +
+		human.When(p.Of == 0, " (trial %d)", p.Level+1)
 	if p.WarmUp {
 		name = "warm-up"
 	}
@@ -154,11 +157,13 @@ func frame(p results.Progress) []line {
 	case p.Draining:
 		head.parts, head.done = append(head.parts, "waiting for the last replies"), new(1.0)
 	case p.Left >= 0:
-		head.parts, head.done = append(head.parts, clock(p.Left)+" left"), new(float64(p.Elapsed)/float64(max(1, p.Elapsed+p.Left)))
+		head.parts = append(head.parts, clock(p.Left)+" left")
+		head.done = new(float64(p.Elapsed) / float64(max(1, p.Elapsed+p.Left)))
 	}
 	lines := []line{head, {parts: []string{
 		human.Count(p.InFlight) + " in flight", human.Count(p.OK) + " ok",
-		human.When(p.OK > 0, "%s req/s", human.Number(p.Rate)), human.When(p.TokenRate > 0, "%s tok/s", human.Number(p.TokenRate)),
+		human.When(p.OK > 0, "%s req/s", human.Number(p.Rate)),
+		human.When(p.TokenRate > 0, "%s tok/s", human.Number(p.TokenRate)),
 	}}}
 	rolling := func(name string, r *results.Rolling) {
 		if r != nil {
@@ -178,10 +183,15 @@ func frame(p results.Progress) []line {
 		if *v.Met {
 			word, style = "met", green
 		}
-		lines = append(lines, line{parts: []string{v.Objective + " " + word + " so far", human.Percent(*v.Attainment) + " within it"}, style: style})
+		lines = append(lines, line{
+			parts: []string{v.Objective + " " + word + " so far", human.Percent(*v.Attainment) + " within it"},
+			style: style,
+		})
 	}
 	if p.Failed > 0 {
-		lines = append(lines, line{parts: []string{human.Count(p.Failed) + " failed", "last " + p.LastError}, style: red})
+		lines = append(lines, line{
+			parts: []string{human.Count(p.Failed) + " failed", "last " + p.LastError}, style: red,
+		})
 	}
 	return lines
 }

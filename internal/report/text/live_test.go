@@ -17,7 +17,8 @@ import (
 )
 
 var progress = results.Progress{
-	Level: 1, Of: 3, Load: results.Load{Mode: results.Open, Rate: new(20.0)}, Elapsed: 15 * time.Second, Left: 45 * time.Second,
+	Level: 1, Of: 3, Load: results.Load{Mode: results.Open, Rate: new(20.0)},
+	Elapsed: 15 * time.Second, Left: 45 * time.Second,
 	InFlight: 7, OK: 290, Failed: 2, LastError: "http_500: \x1b[2Jout of\nmemory", Rate: 19.5, TokenRate: 2496,
 	TTFT: &results.Rolling{P50: 52, P95: 180}, ITL: &results.Rolling{P50: 20, P95: 24},
 	SLOs: []slo.Result{{Objective: "ttft<200ms@p95", Attainment: new(0.97), Met: new(true)}},
@@ -30,7 +31,8 @@ func drawn(columns, height int, colour bool) (raw string, rows []string) {
 	var out strings.Builder
 	v := Live{out: &out, size: func() (int, int) { return columns, height }, colour: colour}
 	v.draw(frame(progress))
-	return out.String(), strings.Split(strings.TrimSuffix(escapeCode.ReplaceAllString(out.String(), ""), "\r"), "\r\n")[1:]
+	return out.String(), strings.Split(strings.TrimSuffix(escapeCode.ReplaceAllString(out.String(), ""), "\r"),
+		"\r\n")[1:]
 }
 
 func TestTheLiveView(t *testing.T) {
@@ -62,7 +64,8 @@ func TestTheLiveViewFitsAnyWindow(t *testing.T) {
 		}
 	}
 	_, rows := drawn(28, 24, false)
-	assert.Subset(t, rows, []string{"45s left", "19.5 req/s, 2,496 tok/s", "97% within it"}, "figures fold, and are not cut off")
+	assert.Subset(t, rows, []string{"45s left", "19.5 req/s, 2,496 tok/s", "97% within it"},
+		"figures fold, and are not cut off")
 }
 
 func TestAStuckTerminalDoesNotHoldUpTheRun(t *testing.T) {

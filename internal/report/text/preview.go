@@ -27,11 +27,13 @@ func Preview(w io.Writer, p *results.Preview) error {
 	for _, warning := range p.Method.FileWarnings {
 		page.Field("Warning", string(warning.Code)+": "+warning.Message)
 	}
-	page.Field("Note", "A real run first asks the server for its model, fits prompts to its tokenizer, and adds what forces a reply's length.")
+	page.Field("Note", "A real run first asks the server for its model, fits prompts to its tokenizer, "+
+		"and adds what forces a reply's length.")
 	for i, r := range p.Requests {
 		page.Blank()
-		page.Text("%s", human.Join(", ", fmt.Sprintf("Request %d to %s", i+1, r.URL), human.When(r.Class != "", "class %s", r.Class),
-			human.When(r.Due != nil, "due at %s", human.Maybe(r.Due, func(d time.Duration) string { return human.Ms(d.Seconds() * 1000) })),
+		page.Text("%s", human.Join(", ", fmt.Sprintf("Request %d to %s", i+1, r.URL),
+			human.When(r.Class != "", "class %s", r.Class),
+			human.IfKnown(r.Due, func(d time.Duration) string { return human.Ms(d.Seconds() * 1000) }, "due at %s"),
 			human.When(r.Turns > 1, "the first of %d turns", r.Turns)))
 		page.WriteString(printableJSON(r.Body) + "\n")
 	}

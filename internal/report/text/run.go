@@ -32,16 +32,19 @@ func Run(w io.Writer, run *results.Run, dir string, markdown bool) error {
 	for _, l := range levels {
 		d.Blank()
 		d.Text("%s", report.Outcome(l))
+		tables := report.PartTables(l)
 		if !sweep {
-			document.Figures(d, append([]document.Table{report.MetricTable(l)}, report.PartTables(l)...)...)
-		} else if parts := report.PartTables(l); parts != nil {
-			document.Figures(d, parts...)
+			tables = append([]document.Table{report.MetricTable(l)}, tables...)
+		}
+		if tables != nil {
+			document.Figures(d, tables...)
 		}
 		document.Facts(d, report.LevelFacts(l, !sweep))
 		d.Field("Warnings", warningNames(l))
 	}
 	if run.Capacity != nil {
-		if met, failed := run.Bracket(); met != nil && failed != nil && run.Capacity.Binding != results.TrialRateLimit {
+		met, failed := run.Bracket()
+		if met != nil && failed != nil && run.Capacity.Binding != results.TrialRateLimit {
 			d.Field("Beyond it", "At "+failed.Load.String()+": "+report.Diagnosis(failed.Diagnosis))
 		}
 	}
@@ -51,7 +54,7 @@ func Run(w io.Writer, run *results.Run, dir string, markdown bool) error {
 	}
 	document.Facts(d, report.MethodFacts(&run.Method))
 	d.Field("Saved", dir)
-	if _, err := os.Stat(filepath.Join(dir, store.PageFile)); dir != "" && err == nil {
+	if _, err := os.Stat(filepath.Join(dir, store.PageFile)); err == nil && dir != "" {
 		d.Field("Charts", filepath.Join(dir, store.PageFile))
 	}
 	d.Command("Repeat", run.Method.Command)

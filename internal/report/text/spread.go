@@ -24,7 +24,9 @@ func Spread(w io.Writer, runs []*results.Run, markdown bool) error {
 	d.Heading(first.Label + ": " + human.Counted(len(runs), "run") + " side by side")
 	if first.Capacity != nil {
 		t := spreadTable()
-		addSpread(&t, "Capacity, requests/s", runs, human.MaybeNumber, func(r *results.Run) *float64 { return cmp.Or(r.Capacity, new(results.Capacity)).RequestRate })
+		addSpread(&t, "Capacity, requests/s", runs, human.MaybeNumber, func(r *results.Run) *float64 {
+			return cmp.Or(r.Capacity, new(results.Capacity)).RequestRate
+		})
 		document.Figures(d, t)
 	}
 	for i := 0; first.Capacity == nil && i < len(first.Levels); i++ {
@@ -32,7 +34,8 @@ func Spread(w io.Writer, runs []*results.Run, markdown bool) error {
 		d.Text("%s", first.Levels[i].Load)
 		d.Table(levelSpread(runs, i))
 	}
-	if a := judge.Repeats(runs); a != nil {
+	a := judge.Repeats(runs)
+	if a != nil {
 		answer(d, a)
 	}
 	if _, err := io.WriteString(w, "\n"); err != nil {
@@ -60,18 +63,24 @@ func levelSpread(runs []*results.Run, level int) document.Table {
 	add("ITL p50", human.MaybeMs, func(l *results.Level) *float64 { return l.ITL.P50 })
 	add("ITL p95", human.MaybeMs, func(l *results.Level) *float64 { return l.ITL.P95 })
 	add("E2E p95", human.MaybeMs, func(l *results.Level) *float64 { return l.E2E.P95 })
-	add(report.WorkUnit(runs[0].Levels), human.MaybeNumber, func(l *results.Level) *float64 { return l.Throughput.Work() })
+	add(report.WorkUnit(runs[0].Levels), human.MaybeNumber, func(l *results.Level) *float64 {
+		return l.Throughput.Work()
+	})
 	return t
 }
 
-func addSpread(t *document.Table, name string, runs []*results.Run, format func(*float64) string, of func(*results.Run) *float64) {
+func addSpread(
+	t *document.Table, name string, runs []*results.Run, format func(*float64) string, of func(*results.Run) *float64,
+) {
 	var values []float64
 	for _, run := range runs {
-		if v := of(run); v != nil {
+		v := of(run)
+		if v != nil {
 			values = append(values, *v)
 		}
 	}
-	if n := len(values); n > 0 {
+	n := len(values)
+	if n > 0 {
 		slices.Sort(values)
 		median := (values[(n-1)/2] + values[n/2]) / 2
 		t.Rows = append(t.Rows, []string{name, format(&median), format(&values[0]), format(&values[n-1])})

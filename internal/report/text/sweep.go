@@ -1,7 +1,7 @@
 package text
 
 import (
-	"cmp"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -19,7 +19,8 @@ import (
 // Sweep writes the ranking, what went wrong, the winner's command, and last the answer. dir is where it is saved.
 func Sweep(w io.Writer, s *results.Sweep, runs []*results.Run, dir string, markdown bool) error {
 	d := document.New(markdown)
-	d.Heading(report.SweepTitle(s) + human.When(slices.ContainsFunc(runs, func(r *results.Run) bool { return r.Method.Simulated }), " (SIMULATED, not a real server)"))
+	simulated := slices.ContainsFunc(runs, func(r *results.Run) bool { return r.Method.Simulated })
+	d.Heading(report.SweepTitle(s) + human.When(simulated, " (SIMULATED, not a real server)"))
 	document.Figures(d, report.RankingTable(s))
 	d.Field("Note", human.When(slices.ContainsFunc(s.Variants, func(v results.Variant) bool { return v.Predicted }),
 		"~ marks a capacity that is predicted by a model of that server, since --budget was too short to measure it."))
@@ -34,7 +35,12 @@ func Sweep(w io.Writer, s *results.Sweep, runs []*results.Run, dir string, markd
 		}
 	}
 	for _, code := range slices.Sorted(maps.Keys(warned)) {
-		d.Field("Warnings", code+" in "+cmp.Or(human.When(len(warned[code]) > 3, "%d variants", len(warned[code])), strings.Join(warned[code], "; ")))
+		const mostNamed = 3
+		variants := strings.Join(warned[code], "; ")
+		if len(warned[code]) > mostNamed {
+			variants = fmt.Sprintf("%d variants", len(warned[code]))
+		}
+		d.Field("Warnings", code+" in "+variants)
 	}
 	for _, v := range s.Variants {
 		if v.Error == "" {

@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// Find lists the folders under dir that hold a run. It goes deep enough for the repeats of a sweep's variants, and no deeper.
+// Find lists the folders under dir that hold a run.
+// It goes deep enough for the repeats of a sweep's variants, and no deeper.
 func Find(ctx context.Context, dir string) (runs []string, err error) {
 	const deepest = 4
 	err = fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {

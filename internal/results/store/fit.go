@@ -23,7 +23,8 @@ func ReadFit(path string) (*results.Fit, error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("no fit at %q (%w); %s", path, errors.Unwrap(err), fitRemedy)
 	} else if info.IsDir() {
-		return nil, fmt.Errorf("%q is a folder, not a fit; if it is a saved run, make one with loadtest fit %[1]s --out FILE", path)
+		return nil, fmt.Errorf(
+			"%q is a folder, not a fit; if it is a saved run, make one with loadtest fit %[1]s --out FILE", path)
 	}
 	data, err := textfile.ReadAll(path, largestFit)
 	if err != nil {
@@ -33,13 +34,15 @@ func ReadFit(path string) (*results.Fit, error) {
 }
 
 func parseFit(path string, data []byte) (*results.Fit, error) {
-	if _, err := results.KindOf(data, "fit"); errors.Is(err, results.ErrNewerFormat) {
+	_, err := results.KindOf(data, "fit")
+	if errors.Is(err, results.ErrNewerFormat) {
 		return nil, fmt.Errorf("%s %w", path, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s %w; %s", path, err, fitRemedy)
 	}
 	f := new(results.Fit)
-	err := json.Unmarshal(data, f)
+	err = json.Unmarshal(data, f)
 	if err == nil {
 		err = f.Model.Validate()
 	}

@@ -84,7 +84,8 @@ func kindAt(path string) string {
 	defer func() { _ = f.Close() }()
 	head := make([]byte, 256)
 	n, _ := f.Read(head)
-	if found := documentStart.FindSubmatch(head[:n]); found != nil {
+	found := documentStart.FindSubmatch(head[:n])
+	if found != nil {
 		return string(found[1])
 	}
 	return ""
@@ -102,13 +103,16 @@ func ReserveFile(flag, path, example, replaces string) error {
 	case err == nil && info.IsDir() || os.IsPathSeparator(path[len(path)-1]):
 		return refuse(exit.Usage, "that is a folder")
 	}
-	if owner := owners[strings.ToLower(disk.Name(path))]; owner != "" {
+	owner := owners[strings.ToLower(disk.Name(path))]
+	if owner != "" {
 		return refuse(exit.Usage, "that name belongs to a saved "+owner+", which is never overwritten")
 	}
 	err := disk.Reserve(flag, path)
 	if failure, failed := errors.AsType[*disk.WriteError](err); failed {
 		return refuse(exit.Unmeasured, fmt.Sprintf("its folder cannot be written to (%v)", failure.Err))
-	} else if kind := kindAt(path); err == nil && kind != "" && kind != replaces {
+	}
+	kind := kindAt(path)
+	if err == nil && kind != "" && kind != replaces {
 		return refuse(exit.Usage, "that holds a saved "+kind+", which is not overwritten")
 	}
 	return err

@@ -40,7 +40,8 @@ func Read(path string) (*Saved, error) {
 	}
 	s := &Saved{Run: new(results.Run), Dir: filepath.Dir(file)}
 	disk.NoteInputs(filepath.Join(s.Dir, RecordsFile))
-	running := disk.CheckIdle(s.Dir) != nil // asked first, so that a run that ends just now is not taken for a killed one
+	// asked first, so that a run that ends just now is not taken for a killed one
+	running := disk.CheckIdle(s.Dir) != nil
 	if err := readRun(file, s.Run); err != nil {
 		return nil, err
 	}
@@ -54,7 +55,8 @@ func Read(path string) (*Saved, error) {
 
 // IsRun reports whether a path names a saved run, whole or damaged: its folder, or one of its files.
 func IsRun(path string) bool {
-	if name := filepath.Base(path); name == RunFile || name == RecordsFile {
+	name := filepath.Base(path)
+	if name == RunFile || name == RecordsFile {
 		return true
 	}
 	if strings.EqualFold(filepath.Ext(path), ".json") { // run.json may have been renamed
@@ -67,7 +69,8 @@ func IsRun(path string) bool {
 	return err == nil
 }
 
-// Expand lists the runs that a path names: itself or, if it is a folder of runs such as --repeat or a sweep makes, those.
+// Expand lists the runs that a path names: itself or, if it is a folder of runs
+// such as --repeat or a sweep makes, those.
 func Expand(path string) []string {
 	has := func(dir, file string) bool {
 		_, err := os.Stat(filepath.Join(dir, file))
@@ -80,8 +83,10 @@ func Expand(path string) []string {
 	if sweep, err := ReadSweep(path); err == nil {
 		for _, v := range sweep.Variants {
 			// The folder may have been moved since it was saved.
-			if dir := filepath.Join(path, filepath.Base(v.Run)); v.Run != "" && dir != filepath.Clean(path) && filepath.Dir(dir) == filepath.Clean(path) {
-				runs = append(runs, slices.DeleteFunc(Expand(dir), func(run string) bool { return !has(run, RunFile) })...)
+			dir := filepath.Join(path, filepath.Base(v.Run))
+			if v.Run != "" && dir != filepath.Clean(path) && filepath.Dir(dir) == filepath.Clean(path) {
+				runs = append(runs, slices.DeleteFunc(Expand(dir),
+					func(run string) bool { return !has(run, RunFile) })...)
 			}
 		}
 	}
@@ -97,7 +102,8 @@ func Expand(path string) []string {
 func readRun(file string, into *results.Run) error {
 	f, err := disk.Open(file)
 	if err != nil {
-		return fmt.Errorf("no saved run at %q (%w); give the path that loadtest printed when it saved one", file, errors.Unwrap(err))
+		return fmt.Errorf("no saved run at %q (%w); give the path that loadtest printed when it saved one",
+			file, errors.Unwrap(err))
 	}
 	defer func() { _ = f.Close() }()
 	data, err := io.ReadAll(io.LimitReader(f, 256<<20))
@@ -156,7 +162,8 @@ func (s *Saved) scan(visit func(*stats.Record) (more bool)) error {
 			broken = fmt.Errorf("%s:%d is damaged: %w", path, n, err)
 		case r.Level >= len(counts) && s.Interrupted: // of a level that began after run.json was written
 		case r.Level < 0 || r.Level >= len(counts) || r.End < r.Due ||
-			!slices.Contains([]stats.Outcome{stats.OK, stats.Failed, stats.Cancelled, stats.Unsent, stats.Abandoned}, r.Outcome):
+			!slices.Contains([]stats.Outcome{stats.OK, stats.Failed, stats.Cancelled, stats.Unsent, stats.Abandoned},
+				r.Outcome):
 			return fmt.Errorf("%s:%d is not a record of this run", path, n)
 		default:
 			counts[r.Level]++
@@ -173,8 +180,10 @@ func (s *Saved) scan(visit func(*stats.Record) (more bool)) error {
 		return broken
 	}
 	for i, level := range s.Levels {
-		if want := level.Requests.Sent + level.Requests.Unsent; level.Stopped != "" && counts[i] != want {
-			return fmt.Errorf("%s has %d records of level %d, but the run made %d; the file is incomplete", path, counts[i], i, want)
+		want := level.Requests.Sent + level.Requests.Unsent
+		if level.Stopped != "" && counts[i] != want {
+			return fmt.Errorf("%s has %d records of level %d, but the run made %d; the file is incomplete",
+				path, counts[i], i, want)
 		}
 	}
 	return nil

@@ -28,7 +28,8 @@ type Writer struct {
 // Create starts a saved run in dir or, if that is empty, in a new folder under results.
 func Create(dir string, run *results.Run) (*Writer, error) {
 	name := DefaultName(run.Label)
-	if shard := run.Method.Shard; shard != nil { // so that one pattern finds them all
+	shard := run.Method.Shard
+	if shard != nil { // so that one pattern finds them all
 		name = fmt.Sprintf("%s-shard%d", nameAt(run.Label, run.Method.StartedAt), shard.Index)
 	}
 	folder, err := Claim(dir, name)
