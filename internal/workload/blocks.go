@@ -18,9 +18,10 @@ func (p parser) addBlocks(t *entryTurn, row rows.Row) error {
 	}
 	t.blockSize = cmp.Or(p.BlockSize, layoutOf(row).blockSize, mooncakeBlock)
 	ids, isList := f.List()
-	if want := (t.prompt + t.blockSize - 1) / t.blockSize; !isList || len(ids) != want && len(ids) > 0 {
-		return fmt.Errorf("%s should list %d blocks of %d tokens, and has %d; correct it, or give the file's --block-size",
-			f.Name, want, t.blockSize, len(ids))
+	want := (t.prompt + t.blockSize - 1) / t.blockSize
+	if !isList || len(ids) != want && len(ids) > 0 {
+		return fmt.Errorf("%s should list %d blocks of %d tokens, and has %d; "+
+			"correct it, or give the file's --block-size", f.Name, want, t.blockSize, len(ids))
 	}
 	for _, id := range ids {
 		if id.Blank() {

@@ -51,11 +51,13 @@ func orFixed(l *Length, n int) Length {
 	return *l
 }
 
+const defaultTokens = 128
+
 // PromptLength is the length of a synthetic prompt.
-func (c *Class) PromptLength() Length { return orFixed(c.Prompt, 128) }
+func (c *Class) PromptLength() Length { return orFixed(c.Prompt, defaultTokens) }
 
 // OutputLength is the length of a reply, where no file gives one.
-func (c *Class) OutputLength() Length { return orFixed(c.Output, 128) }
+func (c *Class) OutputLength() Length { return orFixed(c.Output, defaultTokens) }
 
 // Item is one arrival: a request, or a conversation.
 type Item struct {

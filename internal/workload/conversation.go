@@ -12,7 +12,8 @@ type ConversationLength struct {
 	Pause, LongPause time.Duration
 }
 
-// SampleConversations looks at the first arrivals, and leaves the files where they were. ok is false if none is a conversation.
+// SampleConversations looks at the first arrivals, and leaves the files where they were.
+// ok is false if none is a conversation.
 func (w *Workload) SampleConversations() (shape ConversationLength, ok bool) {
 	hasConversations := slices.ContainsFunc(w.Classes, func(c Class) bool { return c.Turns != nil }) ||
 		slices.ContainsFunc(w.Files, func(f FileInfo) bool { return f.HasConversations })
@@ -43,6 +44,7 @@ func (w *Workload) SampleConversations() (shape ConversationLength, ok bool) {
 	slices.Sort(turns)
 	slices.Sort(pauses)
 	shape.Turns, shape.Pause = shape.Turns/float64(n), shape.Pause/time.Duration(n)
-	shape.LongTurns, shape.LongPause = max(shape.Turns, float64(turns[n*9/10])), max(shape.Pause, pauses[n*9/10])
+	p90 := n * 9 / 10
+	shape.LongTurns, shape.LongPause = max(shape.Turns, float64(turns[p90])), max(shape.Pause, pauses[p90])
 	return shape, true
 }

@@ -50,7 +50,8 @@ func TestToolsGetNamesThatServersTake(t *testing.T) {
 
 	const call = `{"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "math.sum"}}]}`
 	fileCase{
-		file: `{"messages": [` + call + `, {"role": "user", "content": "math.sum"}], "tools": [{"name": "math.sum"}], ` +
+		file: `{"messages": [` + call +
+			`, {"role": "user", "content": "math.sum"}], "tools": [{"name": "math.sum"}], ` +
 			`"tool_choice": {"function": {"name": "math.sum"}}}`,
 		want: []string{"assistant: {content:,role:assistant,tool_calls:[{function:{name:math_sum}}]} + math.sum + " +
 			"{tool_choice:{function:{name:math_sum}},tools:[{type:function,function:{name:math_sum}}]} > 128"},
@@ -60,5 +61,7 @@ func TestToolsGetNamesThatServersTake(t *testing.T) {
 func TestAnEmptyTurnIsPassedOver(t *testing.T) {
 	t.Parallel()
 	const turn = `[{"role": "user", "content": "a"}]`
-	fileCase{file: `{"question": [[], ` + turn + `, [], ` + turn + `]}`, want: []string{"a > 128 | a > 128"}}.check(t, nil)
+	fileCase{
+		file: `{"question": [[], ` + turn + `, [], ` + turn + `]}`, want: []string{"a > 128 | a > 128"},
+	}.check(t, nil)
 }

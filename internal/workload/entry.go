@@ -87,7 +87,8 @@ func sessionOf(row rows.Row, isOneTurn bool) string {
 		return f.String()
 	}
 	// A conversation that has been used held the messages, and turn then counts them.
-	if conversation := row.Find("conversation"); !ok && isOneTurn && (conversation == nil || !conversation.Used) {
+	conversation := row.Find("conversation")
+	if !ok && isOneTurn && (conversation == nil || !conversation.Used) {
 		f, ok = row.Take(append(slices.Clip(threadKeys), "conversation")...)
 	}
 	turn.Used = ok
@@ -125,15 +126,24 @@ func (p parser) add(e *entry, row rows.Row, w wrapping) error {
 	for i := range turns {
 		e.detailed = turns[i].renameTools() || e.detailed
 	}
-	if f := row.Find(modelKeys...); f != nil && p.RowModels {
-		if model, isText := f.Text(); isText {
-			for i := range turns {
-				turns[i].model = cmp.Or(turns[i].model, strings.TrimSpace(model))
-			}
-			f.Used, e.detailed = true, true
-		}
+	if p.RowModels {
+		e.addModel(turns, row)
 	}
 	return nil
+}
+
+// addModel gives a row's model to each of its turns that names none.
+func (e *entry) addModel(turns []entryTurn, row rows.Row) {
+	f := row.Find(modelKeys...)
+	if f == nil {
+		return
+	}
+	if model, isText := f.Text(); isText {
+		for i := range turns {
+			turns[i].model = cmp.Or(turns[i].model, strings.TrimSpace(model))
+		}
+		f.Used, e.detailed = true, true
+	}
 }
 
 // addTurns finds what the row asks, in whichever of the layouts it has.
@@ -141,13 +151,14 @@ func (p parser) addTurns(e *entry, row rows.Row, w wrapping, hasMedia bool) erro
 	if w.api == client.Responses {
 		return p.addResponsesInput(e, row)
 	}
-	if f := row.Find("conversations", "conversation"); f != nil && f.IsList() {
-		f.Used = true
-		return p.addShareGPT(e, *f, row)
+	conversation, turns := row.Find("conversations", "conversation"), row.Find("turns")
+	if conversation != nil && conversation.IsList() {
+		conversation.Used = true
+		return p.addShareGPT(e, *conversation, row)
 	}
-	if f := row.Find("turns"); f != nil && !isNumber(*f) {
-		f.Used = true
-		return p.addTurnList(e, *f, row)
+	if turns != nil && !isNumber(*turns) {
+		turns.Used = true
+		return p.addTurnList(e, *turns, row)
 	}
 	if f, ok := row.Take("messages"); ok {
 		return p.addMessages(e, f, row, w)
@@ -170,8 +181,9 @@ func (p parser) addTurns(e *entry, row rows.Row, w wrapping, hasMedia bool) erro
 		return p.addWithoutText(e, row)
 	}
 	m := user(text)
-	if f := row.Find("role"); f != nil && roles[rows.Key(f.String())] != "" {
-		m.Role, f.Used = roles[rows.Key(f.String())], true
+	role := row.Find("role")
+	if role != nil && roles[rows.Key(role.String())] != "" {
+		m.Role, role.Used = roles[rows.Key(role.String())], true
 	}
 	e.turns = append(e.turns, entryTurn{messages: []client.Message{m}, texts: textsOf(row, fields)})
 	return nil
@@ -205,7 +217,8 @@ func (p parser) addTurnList(e *entry, turns rows.Field, outer rows.Row) error {
 	}
 	for _, item := range items {
 		row, isObject := item.Object()
-		if _, isText := item.Text(); isText || !isObject {
+		_, isText := item.Text()
+		if isText || !isObject {
 			row = rows.Row{{Name: turns.Name, Key: rows.Line, Value: item}}
 		}
 		row = openSettings(row)
@@ -265,7 +278,8 @@ func tokens(row rows.Row, keys []string) (int, error) {
 	}
 	n, err := f.Count()
 	if err != nil || n > maxLength {
-		if v, _ := f.Float(); v > maxLength {
+		v, _ := f.Float()
+		if v > maxLength {
 			return 0, fmt.Errorf("%s %.0f is over the limit of 10 million tokens; correct it", f.Name, v)
 		}
 	}

@@ -57,7 +57,8 @@ func (p parser) flatten(raw rows.Row) (row rows.Row, w wrapping, err error) {
 		w.batch = 0
 	}
 	if w.nested {
-		if steps := strings.Split(p.Map[promptRole], "."); len(steps) > len(path) {
+		steps := strings.Split(p.Map[promptRole], ".")
+		if len(steps) > len(path) {
 			row.Take(rows.Key(steps[len(path)])) // it is among the picked
 		}
 		w.api, err = namedAPI(row[w.batch:], w.batch > 0)
@@ -67,7 +68,8 @@ func (p parser) flatten(raw rows.Row) (row rows.Row, w wrapping, err error) {
 		if w.batch > 0 {
 			row[w.batch:].Take("method")
 		}
-		if f := row.Find("instructions"); f != nil && w.api != client.Responses { // that API's system prompt
+		f := row.Find("instructions")
+		if f != nil && w.api != client.Responses { // that API's system prompt
 			f.Key = "system"
 		}
 	}
@@ -95,7 +97,8 @@ func (p parser) requestPath(row rows.Row) (path []string) {
 		return path
 	}
 	for _, path := range requestPaths {
-		if object := objectAt(row, path...); object != nil && isRequest(object, path[0], row) {
+		object := objectAt(row, path...)
+		if object != nil && isRequest(object, path[0], row) {
 			return path
 		}
 	}
@@ -168,7 +171,8 @@ func usageIn(row rows.Row, key string) (output, prompt rows.Field, ok bool) {
 	for _, path := range usagePaths {
 		_, value, _ := lookUp(row, key+path)
 		usage, _ := value.Object()
-		if f := usage.Find("output", "completion"); f != nil && isNumber(*f) && strings.HasPrefix(key, "usage") {
+		f := usage.Find("output", "completion")
+		if f != nil && isNumber(*f) && strings.HasPrefix(key, "usage") {
 			f.Key = replyLengthKeys[0] // as Langfuse names it
 		}
 		if output, ok := usage.Get(replyLengthKeys...); ok {

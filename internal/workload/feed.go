@@ -47,7 +47,8 @@ func (p parser) withAdvice(err error) error {
 // peek returns a row that is still to come. Nothing is read beyond an error.
 func (f *feed) peek(i int) placed {
 	for len(f.ahead) <= i {
-		if n := len(f.ahead); n > 0 && f.ahead[n-1].err != nil {
+		n := len(f.ahead)
+		if n > 0 && f.ahead[n-1].err != nil {
 			return f.ahead[n-1]
 		}
 		f.ahead = append(f.ahead, f.read())
@@ -143,7 +144,8 @@ func (f *feed) listOf(row rows.Row) *rows.Field {
 		return nil
 	}
 	items, ok := list.List()
-	if _, isChat := messageList(list.Value); !ok || isChat {
+	_, isChat := messageList(list.Value)
+	if !ok || isChat {
 		return nil
 	}
 	for _, item := range items {

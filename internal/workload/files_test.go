@@ -29,7 +29,8 @@ func save(t testing.TB, name, text string) string {
 }
 
 func open(path string, trace *Trace) (*Workload, error) {
-	w := &Workload{Classes: []Class{Default}, Trace: trace, Servers: []Server{{Scale: Scale{PerWord: 1, instruction: 11}, API: client.Chat}}}
+	w := &Workload{Classes: []Class{Default}, Trace: trace,
+		Servers: []Server{{Scale: Scale{PerWord: 1, instruction: 11}, API: client.Chat}}}
 	if trace == nil {
 		w.Classes[0].Dataset = path
 	} else {
@@ -111,35 +112,63 @@ func TestDatasetLayoutsHoweverTheyAreSaved(t *testing.T) {
 		text string
 		want []string
 	}{
-		"text":             {"Café, “to go”?\n[INST] {x}\nContext\n", []string{"Café, “to go”? > 128", "[INST] {x} > 128", "Context > 128"}},
-		"text with commas": {"Well, question, what\nTell me\nMore\n", []string{"Well, question, what > 128", "Tell me > 128", "More > 128"}},
-		"CSV":              {"id,prompt,output_tokens\n1,\"Café, “to go”?\",8\n2,\"Say \"\"hi\"\"\",\n", two},
-		"semicolons":       {"sep=;\nMy prompts;;\n;;\nID;Prompt;Output Tokens;\n1;Café, “to go”?;8,0;\n;;\n2;Say \"hi\";;\n", two},
-		"TSV":              {"QUESTION\tMAX_TOKENS\nCafé, “to go”?\t8\nSay \"hi\"\t\n", two},
-		"one column":       {"prompt\nCafé, “to go”?\n\"two\nlines\"\n", []string{"Café, “to go”? > 128", "two\nlines > 128"}},
-		"GuideLLM":         {"system_prompt,instruction,input\nBe brief,Add,1 and 2\n", []string{"system: Be brief + Add\n\n1 and 2 > 128"}},
-		"vLLM":             {`{"prompt": "Café, “to go”?", "output_tokens": 8}` + "\n" + `{"Prompt": "Say \"hi\"", "output_tokens": null}` + "\n", two},
-		"a JSON array":     {"[\n" + ` {"prompt": "Café, “to go”?",` + "\n" + `  "output_tokens": "8"},` + "\n" + ` "Say \"hi\""` + "\n]\n", two},
-		"MT-Bench":         {`{"question_id": 1, "category": "x", "turns": ["Café", "More"]}` + "\n", []string{"Café > 128 | More > 128"}},
+		"text": {
+			"Café, “to go”?\n[INST] {x}\nContext\n",
+			[]string{"Café, “to go”? > 128", "[INST] {x} > 128", "Context > 128"},
+		},
+		"text with commas": {
+			"Well, question, what\nTell me\nMore\n",
+			[]string{"Well, question, what > 128", "Tell me > 128", "More > 128"},
+		},
+		"CSV": {"id,prompt,output_tokens\n1,\"Café, “to go”?\",8\n2,\"Say \"\"hi\"\"\",\n", two},
+		"semicolons": {
+			"sep=;\nMy prompts;;\n;;\nID;Prompt;Output Tokens;\n1;Café, “to go”?;8,0;\n;;\n2;Say \"hi\";;\n", two,
+		},
+		"TSV": {"QUESTION\tMAX_TOKENS\nCafé, “to go”?\t8\nSay \"hi\"\t\n", two},
+		"one column": {
+			"prompt\nCafé, “to go”?\n\"two\nlines\"\n", []string{"Café, “to go”? > 128", "two\nlines > 128"},
+		},
+		"GuideLLM": {
+			"system_prompt,instruction,input\nBe brief,Add,1 and 2\n",
+			[]string{"system: Be brief + Add\n\n1 and 2 > 128"},
+		},
+		"vLLM": {
+			`{"prompt": "Café, “to go”?", "output_tokens": 8}` + "\n" +
+				`{"Prompt": "Say \"hi\"", "output_tokens": null}` + "\n", two,
+		},
+		"a JSON array": {
+			"[\n" + ` {"prompt": "Café, “to go”?",` + "\n" + `  "output_tokens": "8"},` + "\n" + ` "Say \"hi\""` +
+				"\n]\n", two,
+		},
+		"MT-Bench": {
+			`{"question_id": 1, "category": "x", "turns": ["Café", "More"]}` + "\n",
+			[]string{"Café > 128 | More > 128"},
+		},
 		"AIPerf": {
-			`{"texts": ["a", "b"], "output_length": 4}` + "\n" + `{"session_id": "s", "turns": [{"text": "c"}, {"text": "d", "delay": 5}]}` + "\n" +
-				`{"session_id": "t", "text": "e"}` + "\n" + `{"session_id": "t", "text": "f"}` + "\n" + `{"text": "g", "image": "https://x.invalid/i.png"}` + "\n",
+			`{"texts": ["a", "b"], "output_length": 4}` + "\n" +
+				`{"session_id": "s", "turns": [{"text": "c"}, {"text": "d", "delay": 5}]}` + "\n" +
+				`{"session_id": "t", "text": "e"}` + "\n" + `{"session_id": "t", "text": "f"}` + "\n" +
+				`{"text": "g", "image": "https://x.invalid/i.png"}` + "\n",
 			[]string{
 				"a\n\nb > 4", "c > 128 | d > 128", "e > 128 | f > 128",
-				`{"content":[{"text":"g","type":"text"},{"image_url":{"url":"https://x.invalid/i.png"},"type":"image_url"}],"role":"user"} > 128`,
+				`{"content":[{"text":"g","type":"text"},{"image_url":{"url":"https://x.invalid/i.png"},` +
+					`"type":"image_url"}],"role":"user"} > 128`,
 			},
 		},
 		"OpenAI batch": {
-			`{"custom_id": "1", "method": "POST", "url": "/v1/chat/completions", "body": {"model": "m", "temperature": 0, "max_completion_tokens": 9,` +
+			`{"custom_id": "1", "method": "POST", "url": "/v1/chat/completions", "body": {"model": "m", ` +
+				`"temperature": 0, "max_completion_tokens": 9,` +
 				`"messages": [{"role": "system", "content": "Café"}, {"role": "user", "content": "Hi"}]}}` + "\n",
 			[]string{`system: Café + Hi + {"temperature":0} > 9`},
 		},
 		"messages with tools": {
-			`{"messages": [{"role": "tool", "tool_call_id": "1", "content": "ok"}], "tools": [{"type": "function"}]}` + "\n",
+			`{"messages": [{"role": "tool", "tool_call_id": "1", "content": "ok"}], "tools": [{"type": "function"}]}` +
+				"\n",
 			[]string{`tool: {"content":"ok","role":"tool","tool_call_id":"1"} + {"tools":[{"type":"function"}]} > 128`},
 		},
 		"ShareGPT": {
-			`[{"id": "a", "conversations": []},` + "\n" + `{"id": "b", "conversations": [{"from": "gpt", "value": "x"}, {"from": "Human", "value": "Café"},` +
+			`[{"id": "a", "conversations": []},` + "\n" +
+				`{"id": "b", "conversations": [{"from": "gpt", "value": "x"}, {"from": "Human", "value": "Café"},` +
 				`{"from": "gpt", "value": "twelve chars"}, {"from": "human", "value": "More"}]}]` + "\n",
 			[]string{"Café > 3 | More > 128"},
 		},
@@ -214,10 +243,14 @@ func azure(first, second string) string {
 func TestTraceLayoutsHoweverTheyAreSaved(t *testing.T) {
 	t.Parallel()
 	texts := []string{
-		"Requests, by time\n\nTimeStamp;Context Tokens;generated_tokens\n16.11.2023 18:17:03,97996;4 808;10\n;;\n16.11.2023 18:17:04,031985;30;8\n",
-		"GeneratedTokens\tTIMESTAMP\tContextTokens\n10\t2023-11-16 18:17:03.97996\t4,808\n8.0\t2023-11-16 18:17:04.031985\t30\n",
-		`{"timestamp": 1000, "input_length": 4808, "output_length": 10, "hash_ids": []}` + "\n" + `{"Timestamp": 1052.025, "input_length": 30, "output_length": 8, "hash_ids": [7]}`,
-		`{"due_ms": 62.025, "asked_prompt_tokens": 30, "asked_output_tokens": 8, "prompt_tokens": null, "output_tokens": 0}` + "\n" +
+		"Requests, by time\n\nTimeStamp;Context Tokens;generated_tokens\n16.11.2023 18:17:03,97996;4 808;10\n" +
+			";;\n16.11.2023 18:17:04,031985;30;8\n",
+		"GeneratedTokens\tTIMESTAMP\tContextTokens\n10\t2023-11-16 18:17:03.97996\t4,808\n" +
+			"8.0\t2023-11-16 18:17:04.031985\t30\n",
+		`{"timestamp": 1000, "input_length": 4808, "output_length": 10, "hash_ids": []}` + "\n" +
+			`{"Timestamp": 1052.025, "input_length": 30, "output_length": 8, "hash_ids": [7]}`,
+		`{"due_ms": 62.025, "asked_prompt_tokens": 30, "asked_output_tokens": 8, "prompt_tokens": null, ` +
+			`"output_tokens": 0}` + "\n" +
 			`{"due_ms": 10, "prompt_tokens": 4808, "output_tokens": 10}`,
 	}
 	for _, times := range [][2]string{
@@ -229,7 +262,8 @@ func TestTraceLayoutsHoweverTheyAreSaved(t *testing.T) {
 	}
 	for _, text := range texts {
 		for how, change := range savings {
-			assert.Equal(t, []string{"0s 4808 10", "52.025ms 30 8"}, replayed(t, change(text), trace(), 0), "%s: %s", how, text)
+			assert.Equal(t, []string{"0s 4808 10", "52.025ms 30 8"}, replayed(t, change(text), trace(), 0), "%s: %s",
+				how, text)
 		}
 	}
 }
@@ -242,8 +276,9 @@ func TestBrokenTraces(t *testing.T) {
 		`"45246.7618" is a number of unknown unit`:      azure("45246.7618", "45246.7619"),
 		":1: the row has no timestamp":                  `{"input_length": 1, "output_length": 1}`,
 		":1: the row has no output length":              `{"timestamp_s": 0, "input_length": 1}`,
-		"should list 2 blocks of 512 tokens, and has 1": `{"timestamp": 0, "input_length": 600, "output_length": 1, "hash_ids": [1]}`,
-		"has no rows to replay":                         "TIMESTAMP,ContextTokens,GeneratedTokens\n",
+		"should list 2 blocks of 512 tokens, and has 1": `{"timestamp": 0, "input_length": 600, ` +
+			`"output_length": 1, "hash_ids": [1]}`,
+		"has no rows to replay": "TIMESTAMP,ContextTokens,GeneratedTokens\n",
 	} {
 		_, err := open(save(t, "trace", text), trace())
 		assert.ErrorContains(t, err, want)
@@ -264,11 +299,15 @@ func TestSpeedWindowAndContext(t *testing.T) {
 
 func FuzzFiles(f *testing.F) {
 	for _, seed := range []string{
-		"a\nb", "prompt;x\n\"a\"\"\";1", `[{"conversations":[{"from":"human","value":"a"}]}]`, `{"turns":[{"texts":[{"contents":["a"]}]}]}`,
+		"a\nb", "prompt;x\n\"a\"\"\";1", `[{"conversations":[{"from":"human","value":"a"}]}]`,
+		`{"turns":[{"texts":[{"contents":["a"]}]}]}`,
 		`{"body":{"messages":[{"role":"user","content":[]}]}}`, azure("1/2/23 1:02:03", "1e9"), `{"due_ms":1}`,
-		`[{"role":"system","content":"a"},{"role":"user","content":"<image>","image":"data:x"}]`, `{"timestamp":0,"requests":[{"prompt":"a"}]}`,
-		`{"question":[[{"role":"user","content":"a"}]],"function":[{"name":"f","parameters":{"type":"dict"}}],"history":[["a","b"]]}`,
-		`{"time":1e9,"request":{"body":{"input":"a","stop":"\n"}},"response":{"usage":{"output_tokens":1}}}`, "query,a,b,c,context\n1,2,3,4,5",
+		`[{"role":"system","content":"a"},{"role":"user","content":"<image>","image":"data:x"}]`,
+		`{"timestamp":0,"requests":[{"prompt":"a"}]}`,
+		`{"question":[[{"role":"user","content":"a"}]],"function":[{"name":"f","parameters":{"type":"dict"}}],` +
+			`"history":[["a","b"]]}`,
+		`{"time":1e9,"request":{"body":{"input":"a","stop":"\n"}},"response":{"usage":{"output_tokens":1}}}`,
+		"query,a,b,c,context\n1,2,3,4,5",
 		`{"timestamp":0,"input_length":1,"output_length":1,"hash_ids":[1]}`,
 	} {
 		f.Add(seed)

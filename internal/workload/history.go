@@ -44,13 +44,15 @@ func exchange(item rows.Value, before int) []client.Message {
 	if text, ok := item.Text(); ok {
 		return []client.Message{{Role: []string{"user", "assistant"}[before%2], Content: text}}
 	}
-	if two, _ := item.List(); len(two) == 2 {
+	two, _ := item.List()
+	if len(two) == 2 {
 		return pair(two[0], two[1])
 	}
 	object, _ := item.Object()
 	content, _ := object.Get(messageTextKeys...)
 	text, isText := content.Text()
-	if role := speakerOf(object); isText && text != "" && role != "" && role != "tool" && role != toolCall {
+	role := speakerOf(object)
+	if isText && text != "" && role != "" && role != "tool" && role != toolCall {
 		return []client.Message{{Role: role, Content: text}}
 	}
 	asked, hasQuestion := object.Get("user", "human", "question", "query", "prompt", "input")

@@ -16,7 +16,8 @@ var (
 	fallbackKeys = []string{"usermessage", "utterance", "dialog"}
 	listKeys     = []string{"messages", "turns", "conversations"}
 	// promptKeys are all that may hold what is asked.
-	promptKeys = slices.Concat([]string{rows.Line}, listKeys, taskKeys, textKeys, fallbackKeys, []string{"conversation"})
+	promptKeys = slices.Concat(
+		[]string{rows.Line}, listKeys, taskKeys, textKeys, fallbackKeys, []string{"conversation"})
 
 	contextKeys = []string{
 		"context", "contexts", "retrievedcontext", "retrievedcontexts", "passage", "passages", "document", "documents",

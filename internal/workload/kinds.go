@@ -50,7 +50,8 @@ func (s *Source) complete(item Item, lengths *rand.Rand, err error) (Item, error
 		if turn.Prompt > 0 {
 			turn.Prompt += server.ToolTokens + class.Images*server.ImageTokens
 		}
-		if images := class.Images + turn.entry.images; images > 0 {
+		images := class.Images + turn.entry.images
+		if images > 0 {
 			text := turn.Messages
 			turn.Messages = func() []client.Message {
 				return withImages(text(), images, class.ImageSize, stream(s.Salt, forImages, s.id, index, uint64(i)))
@@ -79,7 +80,8 @@ func withImages(messages []client.Message, n int, size ImageSize, rng *rand.Rand
 	for i := range images {
 		images[i] = noiseImage(size, rng)
 	}
-	if last := len(messages) - 1; messages[last].Whole == nil && messages[last].Role == "user" {
+	last := len(messages) - 1
+	if messages[last].Whole == nil && messages[last].Role == "user" {
 		messages[last].Images = images
 		return messages
 	}

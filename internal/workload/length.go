@@ -39,7 +39,8 @@ func ParseLength(text string) (Length, error) {
 		if bounded {
 			l.most = number(most)
 		}
-		if name := strings.ReplaceAll(strings.TrimSpace(shape), "-", ""); !strings.EqualFold(name, "lognormal") || l.most <= l.low || l.spread == 0 {
+		name := strings.ReplaceAll(strings.TrimSpace(shape), "-", "")
+		if !strings.EqualFold(name, "lognormal") || l.most <= l.low || l.spread == 0 {
 			l.low = -1
 		}
 	} else if low, high, ok := strings.Cut(text, ".."); ok {
@@ -48,7 +49,8 @@ func ParseLength(text string) (Length, error) {
 		l = Length{low: number(mean), high: number(mean), spread: number(spread)}
 	}
 	if l.low < 1 || l.high < l.low || l.spread < 0 {
-		return l, fmt.Errorf("%q is not a length from 1 to 10000000; try 128, 64..512, 512~100 or lognormal:512~400", text)
+		return l, fmt.Errorf("%q is not a length from 1 to 10000000; try 128, 64..512, 512~100 or lognormal:512~400",
+			text)
 	}
 	return l, nil
 }
@@ -81,8 +83,12 @@ func (l Length) Draw(rng *rand.Rand) int {
 		drawn := float64(l.low) * math.Exp(math.Sqrt(variance)*rng.NormFloat64()-variance/2)
 		return max(1, int(math.Round(min(drawn, float64(l.most)))))
 	}
+	// At so many times the mean the cut curve is flat already, and a wider one would only take more draws.
+	const widest = 100
+	spread := float64(min(l.spread, widest*l.low))
 	for {
-		if n := l.low + int(math.Round(float64(min(l.spread, 100*l.low))*rng.NormFloat64())); n >= 1 && n < 2*l.low {
+		n := l.low + int(math.Round(spread*rng.NormFloat64()))
+		if n >= 1 && n < 2*l.low {
 			return n
 		}
 	}

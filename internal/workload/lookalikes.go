@@ -14,8 +14,9 @@ import (
 
 var (
 	likePrompt       = regexp.MustCompile(`^(user)?(prompt|input|question|query|text|problem|turn)(s|text)?$`)
-	likePromptLength = regexp.MustCompile(`^(num|tok)?(prompt|input|prefill)(tokens?|len|length)(count)?$|^isl$|^tokensin$`)
-	likeReplyLength  = regexp.MustCompile(
+	likePromptLength = regexp.MustCompile(
+		`^(num|tok)?(prompt|input|prefill)(tokens?|len|length)(count)?$|^isl$|^tokensin$`)
+	likeReplyLength = regexp.MustCompile(
 		`^(num|tok|expected)?(output|completion|response|decode)(tokens?|len|length)(count)?$|^osl$|^tokensout$`)
 	notInPath = regexp.MustCompile(`[^\pL\pN]+`)
 )
@@ -79,7 +80,8 @@ func (p parser) lookalikes(raw, flat rows.Row, w wrapping) (pairs []string) {
 	leaves := leavesOf(raw, "", false)
 	suggest := func(role string, fits func(leaf) bool) {
 		_, isMapped := p.Map[role]
-		if i := slices.IndexFunc(leaves, fits); i >= 0 && !isMapped {
+		i := slices.IndexFunc(leaves, fits)
+		if i >= 0 && !isMapped {
 			pairs = append(pairs, role+"="+leaves[i].path())
 		}
 	}
@@ -89,7 +91,9 @@ func (p parser) lookalikes(raw, flat rows.Row, w wrapping) (pairs []string) {
 	if prompt, ok := likeliestPrompt(leaves); lacksText && ok {
 		suggest(promptRole, func(l leaf) bool { return l.path() == prompt.path() })
 		// Beside a mapped prompt, these are added only if they are mapped too.
-		suggest("context", func(l leaf) bool { return l.parent == prompt.parent && slices.Contains(contextKeys, l.Key) })
+		suggest("context", func(l leaf) bool {
+			return l.parent == prompt.parent && slices.Contains(contextKeys, l.Key)
+		})
 		suggest("choices", func(l leaf) bool {
 			isSeries := l.parent == "" && l.Key == firstChoiceColumn(raw)
 			return l.parent == prompt.parent && (slices.Contains(choiceKeys, l.Key) || isSeries)

@@ -21,20 +21,27 @@ func TestALookalikeIsRefusedWithTheMapThatReadsIt(t *testing.T) {
 		{file: `{"conversation": "Hello"}`, remedy: "prompt=conversation", want: "Hello > 128"},
 		{file: `{"name": "set"}` + "\n" + `{"problem": "a"}`, remedy: "prompt=problem", want: "a > 128"},
 		{file: `{"chat": ` + hi + `, "answer": ` + hi + `}`, remedy: "prompt=chat", want: "Hi > 128"},
-		{file: `{"inputs": {"question": "q"}, "outputs": {"text": "long"}}`, remedy: "prompt=inputs.question", want: "q > 1"},
+		{
+			file: `{"inputs": {"question": "q"}, "outputs": {"text": "long"}}`, remedy: "prompt=inputs.question",
+			want: "q > 1",
+		},
 		{file: "isl,osl\n30,7\n", remedy: "prompt-tokens=isl,output-tokens=osl", want: "30 words > 7"},
 
 		// Without its lookalike, each of these would still make a request, but another.
 		{file: `{"prompt": "a", "num_output_tokens": 7}`, remedy: "output-tokens=num_output_tokens", want: "a > 7"},
 		{file: `{"user_query": "a", "input_length": 9}`, remedy: "prompt=user_query", want: "a > 128"},
-		{file: `{"problem": "a", "image": "red.png"}`, remedy: "prompt=problem", want: "{content:[a,PNG],role:user} > 128"},
+		{
+			file: `{"problem": "a", "image": "red.png"}`, remedy: "prompt=problem",
+			want: "{content:[a,PNG],role:user} > 128",
+		},
 		{
 			file:   `{"context": "c", "problem": "q", "options": ["x", "y"]}`,
 			remedy: "prompt=problem,context=context,choices=options", want: "c\n\nq\n\nA. x\nB. y > 128",
 		},
 		{file: "problem,A,B,C\nq,x,y,z\n", remedy: "prompt=problem,choices=A", want: "q\n\nA. x\nB. y\nC. z > 128"},
 		{
-			file:   `{"request": {"prompt": "a", "max_tokens": 99}, "result": {"data": {"usage": {"output_tokens": 7}}}}`,
+			file: `{"request": {"prompt": "a", "max_tokens": 99}, ` +
+				`"result": {"data": {"usage": {"output_tokens": 7}}}}`,
 			remedy: "output-tokens=result.data.usage.output_tokens", want: "a > 7",
 		},
 		{
@@ -60,7 +67,9 @@ func TestALookalikeIsRefusedWithTheMapThatReadsIt(t *testing.T) {
 func TestALookalikeThatIsNotNeededIsOnlyNamed(t *testing.T) {
 	t.Parallel()
 	const file = `{"prompt": "a", "user_query": "b", "osl": 7}`
-	fileCase{file: file, options: mapped("output-tokens="), want: []string{"a > 128"}, notice: "user_query, osl."}.check(t, nil)
+	fileCase{
+		file: file, options: mapped("output-tokens="), want: []string{"a > 128"}, notice: "user_query, osl.",
+	}.check(t, nil)
 
 	w := &Workload{Classes: []Class{{Dataset: sample(t, file), Output: new(Fixed(5))}}}
 	assert.NoError(t, w.Check(t.Context()), "the run has its own lengths")

@@ -83,7 +83,8 @@ func (m Mapping) With(text string) (Mapping, error) {
 			for _, r := range mapRoles {
 				names = append(names, r.name)
 			}
-			return nil, fmt.Errorf("%q is not a role; write ROLE=COLUMN with one of %s", name, strings.Join(names, ", "))
+			return nil, fmt.Errorf("%q is not a role; write ROLE=COLUMN with one of %s",
+				name, strings.Join(names, ", "))
 		}
 		if _, taken := more[known]; taken {
 			return nil, fmt.Errorf("the role %s is given twice, and has one column; leave out one", known)

@@ -45,7 +45,8 @@ func (p parser) mediaColumns(row rows.Row, kind, role string, keys []string) (fi
 		return fields
 	}
 	for i, f := range row {
-		if _, isNumbered := columnNumber(f.Key, kind); isNumbered && !f.Blank() {
+		_, isNumbered := columnNumber(f.Key, kind)
+		if isNumbered && !f.Blank() {
 			fields = append(fields, &row[i])
 		}
 	}
@@ -141,7 +142,8 @@ func mediaSources(v rows.Value) (sources []string, ok bool) {
 }
 
 func isURL(source string) bool {
-	return strings.Contains(source[:min(len(source), 10)], "://") || strings.HasPrefix(source, "data:")
+	const longestScheme = 10 // with its ://. A source may be megabytes of data.
+	return strings.Contains(source[:min(len(source), longestScheme)], "://") || strings.HasPrefix(source, "data:")
 }
 
 // inlineAudio has the only two formats that OpenAI's input_audio takes. Any other goes as vLLM's audio_url.

@@ -61,7 +61,8 @@ func TestMediaAreSentWhereverARowNamesThem(t *testing.T) {
 	} {
 		fileCase{file: file, want: []string{"{content:[" + want + "],role:user} > 128"}}.check(t, nil)
 	}
-	items, _ := itemsOf(t, inMessage(`{"type": "image_url", "image_url": {"url": "red.png", "detail": "low"}}`), nil, FileOptions{})
+	items, _ := itemsOf(t, inMessage(`{"type": "image_url", "image_url": {"url": "red.png", "detail": "low"}}`), nil,
+		FileOptions{})
 	assert.Contains(t, brief(items[0]), "{detail:low,url:data:image/png")
 }
 

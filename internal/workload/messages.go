@@ -107,7 +107,8 @@ func (p parser) addMessages(e *entry, f rows.Field, row rows.Row, w wrapping) er
 		return p.addShareGPT(e, f, row)
 	}
 	asked, answer := len(items), 0
-	if continues, _ := row.Get("continuefinalmessage"); !w.nested && !strings.EqualFold(continues.String(), "true") {
+	continues, _ := row.Get("continuefinalmessage")
+	if !w.nested && !strings.EqualFold(continues.String(), "true") {
 		asked, answer = cutAnswer(items)
 	}
 	messages, err := p.wholeMessages(e, f.Name, items[:asked])

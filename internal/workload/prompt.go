@@ -40,8 +40,9 @@ func promptFields(row rows.Row) (found []*rows.Field, err error) {
 			found, asking = append(found, f), f
 		}
 	}
-	if f := row.Find(fallbackKeys...); f != nil && asking == nil {
-		found = append(found, f)
+	fallback := row.Find(fallbackKeys...)
+	if asking == nil && fallback != nil {
+		found = append(found, fallback)
 	}
 	return found, nil
 }
@@ -62,9 +63,10 @@ func (p parser) promptText(row rows.Row, fields []*rows.Field) (string, error) {
 	if strings.TrimSpace(text) == "" {
 		return text, nil
 	}
-	if f := row.Find(contextKeys...); f != nil && !f.Used && !isNumber(*f) {
-		passages, err := strs(*f)
-		f.Used = err == nil
+	context := row.Find(contextKeys...)
+	if context != nil && !context.Used && !isNumber(*context) {
+		passages, err := strs(*context)
+		context.Used = err == nil
 		// Some files have the finished prompt beside its parts.
 		passages = slices.DeleteFunc(passages, func(passage string) bool { return strings.Contains(text, passage) })
 		text = strings.Join(append(passages, text), "\n\n")
@@ -140,10 +142,11 @@ func itemTexts(name string, item rows.Value) (texts []string, err error) {
 // withChoices lists the choices under a question, each after its letter.
 func (p parser) withChoices(question string, row rows.Row) string {
 	var choices []string
+	_, isMapped := p.Map["choices"]
 	if f := row.Find(choiceKeys...); f != nil {
 		choices = choicesIn(*f)
 		f.Used = choices != nil
-	} else if _, mapped := p.Map["choices"]; !mapped && !p.Map.setsPrompt() {
+	} else if !isMapped && !p.Map.setsPrompt() {
 		choices = choiceColumns(row)
 	}
 	missing := func(choice string) bool { return !strings.Contains(question, choice) }
@@ -153,10 +156,11 @@ func (p parser) withChoices(question string, row rows.Row) string {
 	if len(choices) == 1 { // a cell that lists them in its own way
 		return question + "\n\n" + choices[0]
 	}
+	const letters = 'Z' - 'A' + 1
 	lines := []string{question, ""}
 	for i, choice := range choices {
 		label := fmt.Sprint(i + 1)
-		if len(choices) <= 26 {
+		if len(choices) <= letters {
 			label = string(rune('A' + i))
 		}
 		lines = append(lines, label+". "+choice)

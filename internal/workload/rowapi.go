@@ -56,7 +56,8 @@ func (p parser) addResponsesInput(e *entry, row rows.Row) error {
 		return p.addWithoutText(e, row)
 	}
 	turn := entryTurn{messages: []client.Message{user(input.String())}}
-	if items, _ := input.List(); len(items) > 0 && items[0].IsObject() {
+	items, _ := input.List()
+	if len(items) > 0 && items[0].IsObject() {
 		turn.messages = nil
 		for _, item := range items {
 			object, _ := item.Object()
@@ -96,7 +97,9 @@ func (w *Workload) checkRow(class int, e entry) error {
 	file, kind := &w.Files[class], w.Servers[class].API.Kind()
 	own := file.ownBatches(kind)
 	own.add(e.turns[0].texts.inputs(kind))
-	return cmp.Or(w.checkCarries(class, e.needsChat, e.turns[0].images > 0), w.checkBatches(class, own, file.requests+1))
+	return cmp.Or(
+		w.checkCarries(class, e.needsChat, e.turns[0].images > 0),
+		w.checkBatches(class, own, file.requests+1))
 }
 
 func (w *Workload) checkCarries(class int, needsChat, countsImages bool) error {

@@ -30,7 +30,8 @@ func (s *Source) nextScripted() (Item, error) {
 		text = 1
 	}
 	messages := func() []client.Message {
-		return []client.Message{user(scale.prompt(stream(s.Salt, forText, s.id, text), float64(r.Prompt)-scale.Template))}
+		rng := stream(s.Salt, forText, s.id, text)
+		return []client.Message{user(scale.prompt(rng, float64(r.Prompt)-scale.Template))}
 	}
 	turn := Turn{Messages: messages, Prompt: r.Prompt, Output: r.Output, Shared: r.Repeat, tokens: r.Prompt, prefix: -1}
 	// To a model's prefix cache, the text is one block.

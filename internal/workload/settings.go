@@ -24,8 +24,9 @@ var settings = byKey([]setting{
 	{"stop", stops}, {"stop_token_ids", structured},
 	{"logprobs", boolean}, {"ignore_eos", boolean}, {"parallel_tool_calls", boolean},
 	{"continue_final_message", boolean}, {"add_generation_prompt", boolean},
-	{"response_format", object}, {"logit_bias", object}, {"chat_template_kwargs", object}, {"structured_outputs", object},
-	{"guided_json", object}, {"guided_choice", structured}, {"guided_regex", anyValue}, {"guided_grammar", anyValue},
+	{"response_format", object}, {"logit_bias", object}, {"chat_template_kwargs", object},
+	{"structured_outputs", object}, {"guided_json", object}, {"guided_choice", structured},
+	{"guided_regex", anyValue}, {"guided_grammar", anyValue},
 	{"reasoning_effort", anyValue}, {"tool_choice", anyValue},
 })
 
@@ -47,11 +48,13 @@ func number(least, most float64) func(rows.Field) (json.RawMessage, bool) {
 }
 
 func integer(f rows.Field) (json.RawMessage, bool) {
-	if digits := []byte(f.String()); json.Unmarshal(digits, new(int64)) == nil && string(digits) != "null" {
+	digits := []byte(f.String())
+	if json.Unmarshal(digits, new(int64)) == nil && string(digits) != "null" {
 		return digits, true // a float would round a large seed
 	}
 	v, _ := f.Float()
-	data, ok := number(-1e15, 1e15)(f)
+	const exactInFloat = 1e15
+	data, ok := number(-exactInFloat, exactInFloat)(f)
 	return data, ok && v == math.Trunc(v)
 }
 
@@ -79,9 +82,9 @@ func stops(f rows.Field) (json.RawMessage, bool) {
 
 // settingsKeys name objects that hold a row's settings.
 var settingsKeys = []string{
-	"modelparameters", "modelparams", "modelkwargs", "parameters", "params", "optionalparams", "requestparams", "invocationparams",
-	"samplingparams", "sampling", "generationconfig", "generationparams", "generationkwargs", "inferenceconfig", "hyperparameters",
-	"settings", "options", "config", "extrabody", "extra",
+	"modelparameters", "modelparams", "modelkwargs", "parameters", "params", "optionalparams", "requestparams",
+	"invocationparams", "samplingparams", "sampling", "generationconfig", "generationparams", "generationkwargs",
+	"inferenceconfig", "hyperparameters", "settings", "options", "config", "extrabody", "extra",
 }
 
 func isSetting(f rows.Field) bool {
@@ -89,7 +92,8 @@ func isSetting(f rows.Field) bool {
 	return ok || slices.Contains(outputKeys, f.Key) || f.Key == "tools" || f.Key == "model"
 }
 
-// openSettings adds the members of such objects to the row. Those that are no settings have no key, and so are reported.
+// openSettings adds the members of such objects to the row.
+// Those that are no settings have no key, and so are reported.
 func openSettings(row rows.Row) rows.Row {
 	for i := 0; i < len(row); i++ {
 		if !slices.Contains(settingsKeys, row[i].Key) {
@@ -122,7 +126,8 @@ func (e *entry) addSettings(turns []entryTurn, row rows.Row) {
 	}
 	for i, f := range row {
 		s, ok := settings[f.Key]
-		if !ok || f.Blank() && (f.Key != "stop" || f.String() == "" || f.String() == "null") { // a line end is a usual stop
+		isStop := f.Key == "stop" && f.String() != "" && f.String() != "null" // a line end is a usual one
+		if !ok || f.Blank() && !isStop {
 			continue
 		}
 		if value, ok := s.read(f); ok {
@@ -134,7 +139,8 @@ func (e *entry) addSettings(turns []entryTurn, row rows.Row) {
 	}
 	if f := row.Find(toolKeys...); f != nil {
 		tools, changed, ok := toolList(*f)
-		if f.Used = ok; tools != nil {
+		f.Used = ok
+		if tools != nil {
 			set("tools", tools)
 			e.needsChat, e.detailed = true, e.detailed || changed || f.Key != "tools"
 		}

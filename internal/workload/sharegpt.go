@@ -27,7 +27,8 @@ func (p parser) addShareGPT(e *entry, f rows.Field, row rows.Row) error {
 		if role == "" || !isText {
 			from, _ := object.Get(speakerKeys...)
 			return fmt.Errorf(`a message from %q has no known speaker or no text; `+
-				`write each like {"from": "human", "value": "Hello"}, from human, gpt or system`, human.Cut(from.String(), 30))
+				`write each like {"from": "human", "value": "Hello"}, from human, gpt or system`,
+				human.Cut(from.String(), 30))
 		}
 		p.found.noteUnused(object)
 		n := len(e.turns)
@@ -65,7 +66,8 @@ func shareGPTMessage(message rows.Row) (role, text string, isText bool) {
 		message[at].Used = true
 		text, isText = message[at].Text()
 	}
-	if calls, _ := message.Get("toolcalls"); role == "assistant" && !calls.Blank() && calls.String() != "[]" {
+	calls, _ := message.Get("toolcalls")
+	if role == "assistant" && !calls.Blank() && calls.String() != "[]" {
 		message.Take("toolcalls")
 		return toolCall, text + calls.String(), true
 	}

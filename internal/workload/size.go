@@ -65,7 +65,8 @@ func (s *Source) Sizes(item Item) []Size {
 		addBlock(mix(forPrefixes, uint64(item.ClassIndex), uint64(first.prefix)), history)
 	}
 	shared := history
-	if messages := first.entry.messages; len(messages) > 1 && messages[0].Role == "system" {
+	messages := first.entry.messages
+	if len(messages) > 1 && messages[0].Role == "system" {
 		text := fnv.New64a()
 		_, _ = text.Write([]byte(messages[0].Content))
 		shared += len(messages[0].Content) / bytesPerToken

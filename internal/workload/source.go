@@ -246,7 +246,8 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 // the only hits in the server's cache are those that the file asks for.
 func (s *Source) blockKey(which int) uint64 {
 	level, pass := s.id, 0
-	if d := s.datasets[which]; d != nil && s.Classes[which].Unique == Never {
+	d := s.datasets[which]
+	if d != nil && s.Classes[which].Unique == Never {
 		level = 0
 	} else if d != nil {
 		pass = d.pass

@@ -109,7 +109,9 @@ func TestConversationsCarryTheRealReplies(t *testing.T) {
 		for _, a := range m.Log {
 			at = append(at, a.At.Sub(m.Log[0].At))
 		}
-		assert.Equal(r, []time.Duration{0, 2100 * time.Millisecond, 4200 * time.Millisecond, time.Minute, time.Minute + 2100*time.Millisecond}, at,
+		assert.Equal(r,
+			[]time.Duration{0, 2100 * time.Millisecond, 4200 * time.Millisecond, time.Minute,
+				time.Minute + 2100*time.Millisecond}, at,
 			"it is conversations that arrive")
 		assert.True(r, strings.HasPrefix(m.Log[2].Prompt, m.Log[1].Prompt+"日本語2 "))
 		assert.Equal(r, map[string]any{"role": "assistant", "content": "日本語1"}, m.Log[2].Body["messages"].([]any)[1])

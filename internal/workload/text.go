@@ -96,13 +96,17 @@ func Calibrate(salt uint64, withSystem bool, count func([]client.Message) (int, 
 		}
 		counts[i] = float64(n)
 	}
-	s := Scale{Calibrated: true, PerWord: (counts[1] - counts[0]) / float64(len(vocabulary)), instruction: counts[2] - counts[0]}
-	if s.PerWord < 0.5 || s.PerWord > 8 {
+	base, withVocabulary, withInstruction := counts[0], counts[1], counts[2]
+	s := Scale{Calibrated: true, instruction: withInstruction - base}
+	s.PerWord = (withVocabulary - base) / float64(len(vocabulary))
+	// Real tokenizers make 1 token of a word, and one that counts bytes makes 5.
+	const fewestPerWord, mostPerWord = 0.5, 8
+	if s.PerWord < fewestPerWord || s.PerWord > mostPerWord {
 		return Guess, nil // whatever it counts, it is not tokens
 	}
-	s.Template = counts[0] - few*s.PerWord
+	s.Template = base - few*s.PerWord
 	if withSystem {
-		s.system = counts[3] - counts[0] - few*s.PerWord
+		s.system = counts[3] - base - few*s.PerWord
 	}
 	return s, nil
 }
@@ -119,7 +123,8 @@ func (s Scale) prompt(rng *rand.Rand, tokens float64) string {
 
 func (s Scale) fill(tokens float64, write func(words int) string) string {
 	const fewest = 8
-	if n := s.words(tokens - s.instruction); n >= fewest {
+	n := s.words(tokens - s.instruction)
+	if n >= fewest {
 		return write(n) + instruction
 	}
 	return write(s.words(tokens))

@@ -87,7 +87,8 @@ func timeField(row rows.Row) (best *rows.Field) {
 
 func (p parser) timeOf(row rows.Row) (rows.Field, error) {
 	f := timeField(row)
-	if column := p.Map[timeRole]; column != "" && (f == nil || f.Key != mappedTime) {
+	column := p.Map[timeRole]
+	if column != "" && (f == nil || f.Key != mappedTime) {
 		return rows.Field{}, fmt.Errorf("the row has no time in %q (its fields: %s); fill it in, or correct --map",
 			column, row.Names())
 	} else if f == nil {
@@ -119,7 +120,8 @@ func (r *traceReader) chooseUnit(f rows.Field, row rows.Row) error {
 	if f.Key == savedDue {
 		r.clock.Unit = time.Millisecond
 	}
-	if l := layoutOf(row); r.clock.Unit == 0 && f.Key == l.time {
+	l := layoutOf(row)
+	if r.clock.Unit == 0 && f.Key == l.time {
 		r.clock.Unit, r.unitFrom = l.unit, l
 	}
 	if r.clock.Unit == 0 {
@@ -138,12 +140,13 @@ func (r *traceReader) checkUnit(n int) error {
 	switch {
 	case !r.unitFrom.imitated:
 	case r.hasFractions && rate > implausibleRate:
-		return fmt.Errorf("%s: its timestamps could be seconds, since as milliseconds they make %.0f requests a second; "+
-			"give %s", r.Path, rate, remedy)
+		return fmt.Errorf("%s: its timestamps could be seconds, since as milliseconds they make %.0f requests "+
+			"a second; give %s", r.Path, rate, remedy)
 	case r.last > 0 && (r.hasFractions || rate > implausibleRate):
 		r.found.notice(results.WarningTimeUnitAssumed,
-			"The times in %s were read as %s's milliseconds, which makes %s requests "+
-				"a second, but they may be seconds. Say which with %s.", r.found.name, r.unitFrom.name, human.Number(rate), remedy)
+			"The times in %s were read as %s's milliseconds, which makes %s requests a second, "+
+				"but they may be seconds. Say which with %s.",
+			r.found.name, r.unitFrom.name, human.Number(rate), remedy)
 	}
 	if r.doubtfulComma != "" && r.clock.Unit >= time.Second {
 		r.found.notice(results.WarningTimeUnitAssumed,

@@ -116,8 +116,8 @@ func (t Trace) check(ctx context.Context, p parser) (FileInfo, error) {
 	case n == 0 && r.failed > 0 && !r.sawReply:
 		return FileInfo{}, errOnlyFailures
 	case n == 0 && found.Whole:
-		return FileInfo{}, fmt.Errorf("%s has no rows to replay (it lasts %v); check the file, --window and --time-unit",
-			t.Path, r.last.Round(time.Second))
+		return FileInfo{}, fmt.Errorf("%s has no rows to replay (it lasts %v); "+
+			"check the file, --window and --time-unit", t.Path, r.last.Round(time.Second))
 	case found.Whole:
 		found.span = t.offset(last)
 	}

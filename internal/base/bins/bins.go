@@ -20,11 +20,14 @@ type Line[T any, P interface {
 	All  []T
 }
 
-const most = 2048
+const (
+	most      = 2048
+	narrowest = 100 * time.Microsecond
+)
 
 // At returns the bin of an offset. It is valid until the next call.
 func (l *Line[T, P]) At(offset time.Duration) *T {
-	offset, l.Width = max(offset, 0), max(l.Width, 100*time.Microsecond)
+	offset, l.Width = max(offset, 0), max(l.Width, narrowest)
 	for offset/l.Width >= time.Duration(cmp.Or(l.Most, most)) {
 		for i := range l.All {
 			bin := l.All[i]

@@ -39,7 +39,8 @@ func (s *Series) Variance() (single, longRun float64) {
 	single = max(0, s.total.squares/n-mean*mean)
 
 	// Few, long batches catch slow swings, which matter most in a queue.
-	target := min(max(n/30, 8), 20)
+	const fewestBatches, mostBatches, samplesInBatch = 8, 20, 30
+	target := min(max(n/samplesInBatch, fewestBatches), mostBatches)
 	var batch seriesBin
 	var seen, batches, squares float64
 	for i := range s.line.All {

@@ -35,7 +35,8 @@ func NewTimer() *Timer {
 	t.raw, _ = t.file.SyscallConn() // it fails only for a nil file
 	// Setting the timer clears its last expiry, so it never has to be read.
 	t.arm = func(fd uintptr) bool {
-		if t.armed = !t.armed; !t.armed {
+		t.armed = !t.armed
+		if !t.armed {
 			return true
 		}
 		_, _, errno := syscall.RawSyscall6(unix.SYS_TIMERFD_SETTIME, fd, 0, uintptr(unsafe.Pointer(&t.spec)), 0, 0, 0)

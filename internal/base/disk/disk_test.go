@@ -23,7 +23,8 @@ import (
 
 var (
 	writes = regexp.MustCompile(`^(os|ioutil|syscall|unix|flock)\.(Creat(e|eTemp)?|OpenFile|` +
-		`WriteFile|TempFile|Mk(dir\w*|fifo)|Rename|Remove(All)?|Rmdir|Unlink|Link|Symlink|Truncate|CopyFS|Edit|Transform|New)$`)
+		`WriteFile|TempFile|Mk(dir\w*|fifo)|Rename|Remove(All)?|Rmdir|Unlink|Link|Symlink|` +
+		`Truncate|CopyFS|Edit|Transform|New)$`)
 	reads = regexp.MustCompile(`^os\.(Open|ReadFile|OpenRoot|OpenInRoot)$`)
 	// readsNoInput are the files that may open one without noting it: the system's, or a result that is to be replaced.
 	readsNoInput = []string{
@@ -38,7 +39,8 @@ func TestNoOtherPackageWritesAFileOrOpensAnInput(t *testing.T) {
 	for _, root := range []string{"cmd", "internal", "pkg", "scenarios"} {
 		require.NoError(t, fs.WalkDir(os.DirFS("."), root, func(path string, _ fs.DirEntry, err error) error {
 			isCode := strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go")
-			if !isCode || strings.HasPrefix(path, "internal/base/disk/") || strings.HasPrefix(path, "internal/testutil/") {
+			if !isCode || strings.HasPrefix(path, "internal/base/disk/") || strings.HasPrefix(path,
+				"internal/testutil/") {
 				return err
 			}
 			file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)

@@ -102,7 +102,8 @@ func fill(f *os.File, path string, write func(io.Writer) error) error {
 func printedTo(path string) *os.File {
 	file, err := os.Stat(path)
 	for _, stream := range []*os.File{os.Stdout, os.Stderr} {
-		if info, closed := stream.Stat(); err == nil && closed == nil && os.SameFile(file, info) {
+		info, closed := stream.Stat()
+		if err == nil && closed == nil && os.SameFile(file, info) {
 			return stream
 		}
 	}
@@ -159,7 +160,8 @@ func WriteNew(path string, write func(io.Writer) error) (string, error) {
 	for n := 1; ; n++ {
 		name := numbered(path[:len(path)-len(ending)], n) + ending
 		f, err := create(name)
-		if _, there := os.Lstat(name); errors.Is(err, fs.ErrExist) && there == nil {
+		_, there := os.Lstat(name)
+		if errors.Is(err, fs.ErrExist) && there == nil {
 			continue
 		} else if err != nil {
 			return "", err

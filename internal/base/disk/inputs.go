@@ -27,13 +27,15 @@ type output struct{ flag, path, resolved string }
 func Begin() (end func()) {
 	known.Lock()
 	defer known.Unlock()
-	if known.commands++; known.commands == 1 {
+	known.commands++
+	if known.commands == 1 {
 		known.inputs = map[string]os.FileInfo{}
 	}
 	return func() {
 		known.Lock()
 		defer known.Unlock()
-		if known.commands--; known.commands == 0 {
+		known.commands--
+		if known.commands == 0 {
 			known.inputs, known.outputs = nil, nil
 		}
 	}

@@ -17,11 +17,14 @@ type Buckets interface {
 	ValueAtPercentile(float64) int64
 }
 
+// significantDigits keep each value within 0.1%.
+const significantDigits = 3
+
 // NewDense is quick to record into, and takes a third of a megabyte.
-func NewDense() *hdr.Histogram { return hdr.New(1, Ceiling, 3) }
+func NewDense() *hdr.Histogram { return hdr.New(1, Ceiling, significantDigits) }
 
 // NewSparse takes memory only for the buckets in use.
-func NewSparse() *hdr.PackedHistogram { return hdr.NewPacked(1, Ceiling, 3) }
+func NewSparse() *hdr.PackedHistogram { return hdr.NewPacked(1, Ceiling, significantDigits) }
 
 // Record adds a value. One out of range counts as the nearest in range, since the library would drop it.
 func Record(b Buckets, value int64) { _ = b.RecordValue(min(max(value, 0), Ceiling)) }

@@ -24,7 +24,8 @@ func (g *Gate) Body(body []byte) string {
 
 // textInJSON finds a key that was pasted into some other string. One of digits alone could break the JSON.
 func (g *Gate) textInJSON(text string) string {
-	if hidden := g.Text(text); json.Valid([]byte(hidden)) || !json.Valid([]byte(text)) {
+	hidden := g.Text(text)
+	if json.Valid([]byte(hidden)) || !json.Valid([]byte(text)) {
 		return hidden
 	}
 	return text

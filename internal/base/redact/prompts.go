@@ -28,7 +28,8 @@ func textsOf(body []byte) *prompt {
 	var fields map[string]any
 	_ = json.Unmarshal(body, &fields) // without one, there is no text
 	for name, value := range fields {
-		if _, isText := value.(string); !isText || slices.Contains(promptFields, name) {
+		_, isText := value.(string)
+		if !isText || slices.Contains(promptFields, name) {
 			p.collect(value)
 		}
 		p.plain[name] = true
@@ -143,7 +144,8 @@ func (r *recentPrompts) read() {
 			var all []word
 			for line := range strings.Lines(text) {
 				from := len(all)
-				if all = slices.AppendSeq(all, wordsIn(unescape(line))); len(all)-from < phraseWords {
+				all = slices.AppendSeq(all, wordsIn(unescape(line)))
+				if len(all)-from < phraseWords {
 					note(all[from:])
 				}
 			}
@@ -158,13 +160,15 @@ func (r *recentPrompts) read() {
 func (r *recentPrompts) mark(text string, words []word, quoted []bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.read(); r.phrases == nil {
+	r.read()
+	if r.phrases == nil {
 		return
 	}
 	for i := range words {
 		for end := i + 1; end <= min(i+phraseWords, len(words)); end++ {
 			phrase := words[i:end]
-			if place, mark := r.placeOf(phrase); *place != mark {
+			place, mark := r.placeOf(phrase)
+			if *place != mark {
 				continue
 			} else if len(phrase) == phraseWords || letters(phrase) >= tellingLine || isSetOff(text, phrase) {
 				setAll(quoted[i:end])

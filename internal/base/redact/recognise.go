@@ -101,7 +101,8 @@ func looksRandom(value string) bool {
 func distinctive(secret string) bool {
 	mixed := strings.ContainsFunc(secret, unicode.IsLetter) &&
 		strings.ContainsFunc(secret, func(r rune) bool { return !unicode.IsLetter(r) })
-	return len(secret) >= 12 || len(secret) >= 6 && mixed
+	const longerThanWords, shortestMixed = 12, 6
+	return len(secret) >= longerThanWords || len(secret) >= shortestMixed && mixed
 }
 
 // isSchema reports whether a value describes data, as a property in a JSON schema does, and holds none.

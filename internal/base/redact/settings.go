@@ -75,8 +75,8 @@ var (
 func (g *Gate) URL(text string) string {
 	g.addFromURL(text)
 	text = userInfo.ReplaceAllString(text, "${1}"+Redacted+"@")
-	if at := strings.LastIndex(text, "@"); at > 0 && !strings.Contains(text, Redacted) &&
-		!strings.Contains(text, "/@") {
+	at := strings.LastIndex(text, "@")
+	if at > 0 && !strings.Contains(text, Redacted) && !strings.Contains(text, "/@") {
 		if _, err := url.Parse(text); err != nil { // a password with a ? in it
 			return Redacted + text[at:]
 		}
@@ -94,7 +94,8 @@ var authority = regexp.MustCompile(`^(?:[a-zA-Z]+://)?([^/?]*)`)
 
 // addFromURL does not parse the host, which may have a placeholder for its port.
 func (g *Gate) addFromURL(text string) {
-	if server := authority.FindStringSubmatch(text)[1]; strings.Contains(server, "@") {
+	server := authority.FindStringSubmatch(text)[1]
+	if strings.Contains(server, "@") {
 		user, password, _ := strings.Cut(server[:strings.LastIndex(server, "@")], ":")
 		decoded, _ := url.PathUnescape(cmp.Or(password, user)) // if it fails, so does the URL
 		g.Add(cmp.Or(password, user), decoded)
@@ -142,7 +143,8 @@ func (g *Gate) Note(key, value string) string {
 
 // Varied is for one of the values that a sweep tries. It may be a flag's, or any part of a command.
 func (g *Gate) Varied(name, value string) string {
-	if bare := strings.TrimSpace(value); g.knows(bare) || g.Note(name, bare) == Redacted {
+	bare := strings.TrimSpace(value)
+	if g.knows(bare) || g.Note(name, bare) == Redacted {
 		g.Add(bare)
 		return Redacted
 	} else if strings.EqualFold(strings.Trim(name, " -{}"), "url") {
@@ -157,7 +159,8 @@ func (g *Gate) commandText(text string) string {
 	if err != nil {
 		return Redacted
 	}
-	if shown := g.Words(words); !slices.Equal(shown, words) {
+	shown := g.Words(words)
+	if !slices.Equal(shown, words) {
 		return human.Command(shown)
 	}
 	return text

@@ -72,7 +72,8 @@ func wordsIn(text string) iter.Seq[word] {
 				return
 			}
 			_, size := utf8.DecodeRuneInString(text[i:])
-			if start = i; alone && !endAt(i+size) {
+			start = i
+			if alone && !endAt(i+size) {
 				return
 			}
 			start = i + size

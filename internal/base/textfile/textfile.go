@@ -96,14 +96,16 @@ func Open(path, encoding string) (io.ReadCloser, error) {
 const bufferSize = 64 << 10
 
 func decode(path, encoding string, in *bufio.Reader) (io.Reader, error) {
-	if head, _ := in.Peek(2); string(head) == "\x1f\x8b" {
+	const gzipMagic, longestMagic = "\x1f\x8b", 64
+	head, _ := in.Peek(len(gzipMagic))
+	if string(head) == gzipMagic {
 		unzipped, err := gzip.NewReader(in)
 		if err != nil {
 			return nil, &Error{fmt.Sprintf("%s is a damaged gzip file (%v)", path, err), "fetch it again"}
 		}
 		in = bufio.NewReaderSize(gzipErrors{unzipped}, bufferSize)
 	}
-	head, err := in.Peek(64)
+	head, err := in.Peek(longestMagic)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("%s cannot be read: %w", path, err)
 	}

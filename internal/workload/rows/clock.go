@@ -23,8 +23,10 @@ type Clock struct {
 
 // EpochUnit returns the unit in which a number is a time between 2001 and 2096, or 0 if there is none.
 func EpochUnit(whole int64) time.Duration {
-	for scale, unit := int64(1e9), time.Second; unit > 0; scale, unit = scale*1000, unit/1000 {
-		if whole >= scale && whole/4 < scale {
+	const secondsTo2001, secondsTo2096 = 1e9, 4e9
+	for unit := time.Second; unit > 0; unit /= 1000 {
+		seconds := whole / int64(time.Second/unit)
+		if seconds >= secondsTo2001 && seconds < secondsTo2096 {
 			return unit
 		}
 	}

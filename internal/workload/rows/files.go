@@ -67,9 +67,10 @@ func filesUnder(folder string) (files []string, err error) {
 	}
 	for _, file := range files {
 		if extensionOf(file) != extensionOf(files[0]) {
+			pattern := filepath.Join(filepath.Dir(file), "*"+filepath.Ext(file))
 			return nil, fmt.Errorf("the folder %q has files of several kinds, such as %s and %s; "+
-				"name a file, or a pattern in quotes, such as '%s'", folder, filepath.Base(files[0]), filepath.Base(file),
-				filepath.Join(filepath.Dir(file), "*"+filepath.Ext(file)))
+				"name a file, or a pattern in quotes, such as '%s'",
+				folder, filepath.Base(files[0]), filepath.Base(file), pattern)
 		}
 	}
 	return files, nil

@@ -49,7 +49,8 @@ func (j *jsonRows) next() (Row, error) {
 			return j.value(b)
 		default:
 			_ = j.in.UnreadByte() // a byte was just read
-			if line, _ := j.line(); !isRemark(line) {
+			line, _ := j.line()
+			if !isRemark(line) {
 				const remedy = `each row looks like {"prompt": "..."}`
 				return nil, fmt.Errorf("%q is not a JSON object; %s", human.Cut(line, 40), remedy)
 			}

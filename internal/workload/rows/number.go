@@ -21,7 +21,9 @@ var (
 
 // hasDecimalComma reports whether a cell is a number whose comma cannot mark thousands, such as 0,125 or 1,5.
 func hasDecimalComma(cell string) bool {
-	return len(cell) < 32 && strings.Contains(cell, ",") && withComma.MatchString(cell) && !grouped.MatchString(cell)
+	const longestNumber = 32 // a longer cell is text, and is not searched
+	mayBeNumber := len(cell) < longestNumber && strings.Contains(cell, ",")
+	return mayBeNumber && withComma.MatchString(cell) && !grouped.MatchString(cell)
 }
 
 // CommaInDoubt reports whether a comma was taken to mark thousands, and could as well mark a fraction.

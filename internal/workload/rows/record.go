@@ -146,7 +146,8 @@ const secondsPerDay = 24 * 60 * 60
 
 // typed writes a value whose type says more than its bits do. A length of time is written with its unit, as in 1.5s.
 func (r *record) typed(c *parquet.Column, v parquet.Value) (written bool) {
-	if unit := r.durations[c.Name()]; unit > 0 && c.Depth() == 1 {
+	unit := r.durations[c.Name()]
+	if unit > 0 && c.Depth() == 1 {
 		r.text((time.Duration(v.Int64()) * unit).String())
 		return true
 	}

@@ -204,7 +204,8 @@ func headerAboveJSON(lines []string, known func(string) bool, namedTable bool) b
 		if jsonStart.MatchString(line) {
 			break
 		}
-		if names, _ := header(line, known); !isRemark(line) && (len(names) > 1 || names != nil && namedTable) {
+		names, _ := header(line, known)
+		if !isRemark(line) && (len(names) > 1 || names != nil && namedTable) {
 			return true
 		}
 	}

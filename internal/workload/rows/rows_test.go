@@ -99,7 +99,8 @@ func TestBrokenFilesNameTheLineAndTheCause(t *testing.T) {
 	const good = `{"prompt": "a"}` + "\n"
 	var bomb bytes.Buffer
 	archive := zip.NewWriter(&bomb)
-	_, err := archive.CreateRaw(&zip.FileHeader{Name: "xl/sheet1.xml", Method: zip.Deflate, UncompressedSize64: 1 << 30})
+	_, err := archive.CreateRaw(&zip.FileHeader{Name: "xl/sheet1.xml", Method: zip.Deflate,
+		UncompressedSize64: 1 << 30})
 	require.NoError(t, errors.Join(err, archive.Close()))
 	largePage, err := os.ReadFile("testdata/large-page.parquet")
 	require.NoError(t, err)
@@ -133,7 +134,8 @@ func TestBrokenFilesNameTheLineAndTheCause(t *testing.T) {
 func TestEachOfSeveralFilesHasItsOwnHeaderAndLines(t *testing.T) {
 	t.Parallel()
 	first, empty := save(t, "a", "prompt,n\na,1\n"), save(t, "b", "")
-	assert.Equal(t, []string{"2 prompt=a n=1", "2 n=2 prompt=b"}, shown(t, first, empty, save(t, "c", "n;prompt\n2;b\n")))
+	assert.Equal(t, []string{"2 prompt=a n=1", "2 n=2 prompt=b"},
+		shown(t, first, empty, save(t, "c", "n;prompt\n2;b\n")))
 
 	broken := save(t, "d", "prompt,n\na,1\nb\n")
 	_, _, err := readAll(t, first, broken)

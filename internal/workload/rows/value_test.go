@@ -17,7 +17,8 @@ func TestCountsAsSpreadsheetsWriteThem(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, 4808, n, text)
 	}
-	for text, want := range map[string]string{"1.024": "could be thousands", "-1": "not a whole", "1.5": "not a whole"} {
+	for text, want := range map[string]string{"1.024": "could be thousands", "-1": "not a whole",
+		"1.5": "not a whole"} {
 		_, err := cell(text).Count()
 		assert.ErrorContains(t, err, want)
 	}

@@ -142,7 +142,8 @@ func (v *Validator) meter() error {
 func (v *Validator) countStepsOf(s *jsonschema.Schema) {
 	own := s.Format
 	s.Format = &jsonschema.Format{Validate: func(value any) error {
-		if v.stepsLeft--; v.stepsLeft < 0 {
+		v.stepsLeft--
+		if v.stepsLeft < 0 {
 			return ErrTooCostly
 		} else if own != nil {
 			return own.Validate(value)
@@ -211,7 +212,8 @@ func (v *Validator) place(value any, path []string) string {
 			continue
 		}
 		fields, _ := value.(map[string]any)
-		if value = fields[name]; !v.names[name] {
+		value = fields[name]
+		if !v.names[name] {
 			shown[i] = "*"
 		}
 	}
