@@ -134,6 +134,7 @@ func TestAnOutputNeverReplacesAnInput(t *testing.T) {
 			{"predict fit.json -c 1 --dataset d.csv", "d.csv"},
 			{"capacity --slo ttft<1s --dataset d.csv", "d.csv"},
 			{"sweep --vary dataset=d.csv,other.csv", "other.csv"},
+			{"sweep --vary dataset=d.csv,oth*.csv", "other.csv"},
 			{"sweep --vary a=server.sh --launch=nonesuch{port}={a}", "server.sh"},
 			{"compare --vs other.invalid --dataset d.csv", "d.csv"},
 			{"compare run run", "run/requests.jsonl"},

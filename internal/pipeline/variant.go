@@ -23,6 +23,7 @@ import (
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/scenario/target"
+	"github.com/loadtest/loadtest/internal/workload"
 )
 
 // variant is one of a sweep's, ready to run.
@@ -85,9 +86,9 @@ func (j *SweepJob) newVariant(from scenario.Variant) (*variant, error) {
 
 // noteInputs comes before any load, though the variant's files are only opened in its turn, or by its server.
 func (v *variant) noteInputs() {
-	disk.NoteInputs(v.scenario.Trace.Path)
+	workload.NoteFiles(v.scenario.Trace.Path)
 	for _, class := range v.scenario.Classes() {
-		disk.NoteInputs(class.Dataset)
+		workload.NoteFiles(class.Dataset)
 	}
 	if v.command == nil {
 		return

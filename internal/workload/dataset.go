@@ -34,6 +34,8 @@ func checkDataset(ctx context.Context, p parser) (FileInfo, error) {
 			break
 		} else if err != nil {
 			return FileInfo{}, err
+		} else if found.isTotal(e) {
+			return FileInfo{}, d.reader.Wrap(errors.New("the row is the total of those above it; remove it"))
 		}
 		goesOn := seen[e.session]
 		if goesOn && e.session != last {

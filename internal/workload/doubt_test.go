@@ -15,20 +15,30 @@ func TestWhatCouldBeMisreadIsRefused(t *testing.T) {
 	_, err = open(save(t, "t.csv", "timestamp_ms"+rows), &Trace{Speed: 1})
 	assert.NoError(t, err)
 
+	_, err = onePass(save(t, "d.csv", "prompt,output_tokens\na,8\nb,30\nTotal,38\n"))
+	assert.ErrorContains(t, err, ":4: the row is the total")
+	_, err = onePass(save(t, "d.csv", "prompt,output_tokens\na,8\nb,8\nTotal,9\n"))
+	assert.NoError(t, err)
+
+	_, err = onePass(save(t, "d.csv", "prompt,output_tokens\na,8\nb\n"))
+	assert.ErrorContains(t, err, ":3: the row has only 1 of the header's 2 cells")
+
 	_, err = onePass(save(t, "d.csv", "session_id,text\na,1\nb,2\na,3\n"))
 	assert.ErrorContains(t, err, `d.csv:4: session "a" goes on`)
 }
 
 func TestAPromptThatLooksLikeAHeaderIsAPrompt(t *testing.T) {
 	t.Parallel()
-	items, err := onePass(save(t, "p.txt", "Hello\nHi\nDefine these terms, context, token\nWhy?\nRed, green, or blue?\nHow?\n"))
+	items, err := onePass(save(t, "p.txt",
+		"Hello\nHi\nDefine these terms, context, token\nWhy?\nRed, green, or blue?\nHow?\n"))
 	require.NoError(t, err)
 	assert.Len(t, items, 6)
 }
 
 func TestFlagsApplyToATracesRows(t *testing.T) {
 	t.Parallel()
-	w, err := open(save(t, "t.csv", "timestamp_ms,input_length,output_length,text\n0,500,9,\n9,,9,hello\n"), &Trace{Speed: 1, TooLong: Clip})
+	w, err := open(save(t, "t.csv", "timestamp_ms,input_length,output_length,text\n0,500,9,\n9,,9,hello\n"),
+		&Trace{Speed: 1, TooLong: Clip})
 	require.NoError(t, err)
 	w.Servers[0].Context, w.Classes[0].Output, w.Classes[0].Unique = 100, new(Fixed(90)), Always
 	source := w.Source(1, true)

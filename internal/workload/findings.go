@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -89,9 +90,10 @@ type findings struct {
 }
 
 func newFindings(p parser) *findings {
-	f := &findings{name: filepath.Base(p.path), digest: newDigest(), models: map[string]bool{}, roles: map[string]bool{}}
-	f.parser = p
-	return f
+	return &findings{
+		FileInfo: FileInfo{parser: p}, name: filepath.Base(p.path), digest: newDigest(),
+		models: map[string]bool{}, roles: map[string]bool{},
+	}
 }
 
 // isEarlyRow counts a row.
@@ -137,7 +139,8 @@ func (f *findings) noteUnused(row rows.Row) {
 		if field.Used || field.Blank() || slices.Contains(f.unused, field.Name) {
 			continue
 		}
-		if text := field.String(); text == "[]" || text == "{}" {
+		text := field.String()
+		if text == "[]" || text == "{}" {
 			continue
 		}
 		isTwin := func(other rows.Field) bool {
@@ -190,6 +193,15 @@ func (f *findings) addText(text string) {
 	}
 }
 
+var totalName = regexp.MustCompile(`(?i)^\W*((grand )?totals?|sum)\W*$`)
+
+// isTotal reports the row that a spreadsheet has under its columns. It would be sent as the longest request of all.
+func (f *findings) isTotal(e entry) bool {
+	t := e.turns[0]
+	isSum := t.output > 0 && float64(t.output) == f.outputTokens
+	return isSum && len(t.messages) == 1 && totalName.MatchString(t.messages[0].Content)
+}
+
 func (f *findings) notice(code results.WarningCode, format string, args ...any) {
 	f.Notices = append(f.Notices, results.Warningf(code, format, args...))
 }
@@ -198,7 +210,8 @@ func (f *findings) notice(code results.WarningCode, format string, args ...any) 
 func (f *findings) finish(r *feed, timing string) (FileInfo, error) {
 	for _, role := range slices.Sorted(maps.Keys(r.Map)) {
 		// --column may name a text that a file of lengths leaves out.
-		if column := r.Map[role]; column != "" && !f.roles[role] && role != promptRole && f.digest.rows > 0 {
+		column := r.Map[role]
+		if column != "" && !f.roles[role] && role != promptRole && f.digest.rows > 0 {
 			return FileInfo{}, r.Wrap(fmt.Errorf("--map names %q as the %s, but no row has a value there "+
 				"(this one's fields: %s); correct the name", column, role, r.last.row.Names()))
 		}
@@ -226,9 +239,8 @@ func (f *findings) noticeDoubts() {
 	}
 	if f.toolReplies {
 		f.notice(results.WarningToolCallsLeftOut,
-			"The recorded tool calls in %s, their results and the answers to those were "+
-				"left out: only the user's turns were sent. To replay them, write each request as messages in OpenAI's form.",
-			f.name)
+			"The recorded tool calls in %s, their results and the answers to those were left out: only the user's "+
+				"turns were sent. To replay them, write each request as messages in OpenAI's form.", f.name)
 	}
 	if f.numbers > 0 && f.numbers == f.texts {
 		f.notice(results.WarningDoubtfulPrompts, "Every prompt in %s is a bare number, and was sent as text. "+
@@ -249,7 +261,8 @@ func (f *findings) noticeUnused(r *feed) {
 		if f.moreUnused {
 			names = append(names, "and more")
 		}
-		sentences = append(sentences, fmt.Sprintf("%s has fields that were not used: %s.", f.name, strings.Join(names, ", ")),
+		sentences = append(sentences,
+			fmt.Sprintf("%s has fields that were not used: %s.", f.name, strings.Join(names, ", ")),
 			"If one belongs in the request, give it a role with --map.")
 	}
 	if f.unusedModel && !r.RowModels {
@@ -258,7 +271,8 @@ func (f *findings) noticeUnused(r *feed) {
 	}
 	if len(r.OtherSheets) > 0 {
 		others := human.Cut(strings.Join(r.OtherSheets, ", "), 200)
-		sentences = append(sentences, fmt.Sprintf("Of %s, only the sheet %q was read, and not: %s.", f.name, r.Sheet, others))
+		sentences = append(sentences,
+			fmt.Sprintf("Of %s, only the sheet %q was read, and not: %s.", f.name, r.Sheet, others))
 	}
 	if sentences != nil {
 		f.notice(results.WarningUnusedFields, "%s", strings.Join(sentences, " "))

@@ -40,6 +40,11 @@ func newParser(c *Class, path string) (p parser, err error) {
 	return p, err
 }
 
+// NoteFiles keeps those of a data set or a trace from being written over, before they are opened.
+func NoteFiles(path string) {
+	_, _ = rows.Files(path) // what is wrong with them is said when they are checked
+}
+
 // errOnlyFailures has a file checked again, with keepsEmptyReplies.
 var errOnlyFailures = errors.New("every row has a reply of 0 tokens")
 

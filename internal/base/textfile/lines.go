@@ -17,6 +17,7 @@ type plainLines struct {
 }
 
 func (p *plainLines) Transform(dst, src []byte, atEOF bool) (wrote, read int, err error) {
+	const remedy = "save it as UTF-8, or name a data file's encoding, as in --encoding windows-1252 or utf-16le"
 	for read < len(src) {
 		r, size := utf8.DecodeRune(src[read:])
 		switch {
@@ -24,12 +25,11 @@ func (p *plainLines) Transform(dst, src []byte, atEOF bool) (wrote, read int, er
 			return wrote, read, transform.ErrShortDst
 		case r == utf8.RuneError && !atEOF && !utf8.FullRune(src[read:]):
 			return wrote, read, transform.ErrShortSrc
+		case r == 0:
+			return wrote, read, &Error{"the text is not " + p.encoding + ", or has a stray NUL byte", remedy}
 		// A decoder writes RuneError for bytes that it cannot read. UTF-8 may hold that character itself.
-		case r == 0, r == utf8.RuneError && (size == 1 || p.encoding != defaultEncoding):
-			return wrote, read, &Error{
-				"the text is not " + p.encoding,
-				"save it as UTF-8, or name a data file's encoding, as in --encoding windows-1252 or utf-16le",
-			}
+		case r == utf8.RuneError && (size == 1 || p.encoding != defaultEncoding):
+			return wrote, read, &Error{"the text is not " + p.encoding, remedy}
 		case r == '\r':
 			wrote += utf8.EncodeRune(dst[wrote:], '\n')
 		case r == '\n' && p.last == '\r':

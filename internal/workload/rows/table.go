@@ -25,6 +25,8 @@ const (
 	fewestGridLines = 3
 )
 
+var errAfterQuote = errors.New(`text follows a closing quote; quote the whole cell, and double each " inside it`)
+
 func noMore() (string, error) { return "", io.EOF }
 
 // header tries a line as a table's header.
@@ -55,7 +57,8 @@ func fitting(lines []string, separator string, columns int) (filled, fit int) {
 	for _, line := range lines {
 		if strings.TrimSpace(line) != "" {
 			filled++
-			if cells, _ := split(line, separator, noMore); len(cells) == columns {
+			cells, _ := split(line, separator, noMore)
+			if len(cells) == columns {
 				fit++
 			}
 		}
@@ -90,7 +93,8 @@ func (r *Reader) table(lines []string, known func(string) bool, mustBe bool) (fu
 	first := max(0, slices.IndexFunc(lines, func(line string) bool { return strings.TrimSpace(line) != "" }))
 	if i := findHeader(lines, first, known, mustBe); i >= 0 {
 		for range i + 1 {
-			if line, _ := r.line(); strings.Trim(line, " \t;,") != "" && r.lines <= i {
+			line, _ := r.line()
+			if strings.Trim(line, " \t;,") != "" && r.lines <= i {
 				r.Skipped++
 			}
 		}
@@ -160,7 +164,10 @@ func (r *Reader) tableRows(names []string, separator string, sample []string) (f
 				return nil, err
 			case columns.passOver(cells):
 				continue
-			case len(cells) < len(columns) || !allEmpty(cells[len(columns):]):
+			case len(cells) < len(columns):
+				return nil, fmt.Errorf("the row has only %d of the header's %d cells; complete it or remove it",
+					len(cells), len(columns))
+			case !allEmpty(cells[len(columns):]):
 				return nil, fmt.Errorf("the row has %d cells and the header %d; put quotes around a cell that holds %q",
 					len(cells), len(columns), separator)
 			}
@@ -236,7 +243,7 @@ func split(line, separator string, more func() (string, error)) (cells []string,
 			var stray string
 			stray, line, goesOn = strings.Cut(line, separator)
 			if strings.TrimSpace(stray) != "" {
-				return nil, errors.New(`text follows a closing quote; quote the whole cell, and double each " inside it`)
+				return nil, errAfterQuote
 			}
 		} else {
 			cell, line, goesOn = strings.Cut(line, separator)
