@@ -54,15 +54,13 @@ func TestStudyFiveRunsASide(t *testing.T) {
 }
 
 func TestStudyAlternationUnderDrift(t *testing.T) {
-	for _, total := range []string{"2m"} {
-		meetsTheTargetsOfCompare(t, "alternation for "+total+" a side", 40,
-			func(r *rig.Rig, slowdown float64, seed uint64) string {
-				phase := float64(seed) // in radians, so that the seeds go round the cycle
-				servers := r.ServeTwo(mock.Swinging(200*ms, phase, 2*seed),
-					mock.Swinging(time.Duration(slowdown*float64(200*ms)), phase, 2*seed+1))
-				return "compare -c 1 --prompt-tokens 8 --output-tokens 2 -q -d " + total + servers
-			})
-	}
+	meetsTheTargetsOfCompare(t, "alternation for two minutes a side", 40,
+		func(r *rig.Rig, slowdown float64, seed uint64) string {
+			phase := float64(seed) // in radians, so that the seeds go round the cycle
+			servers := r.ServeTwo(mock.Swinging(200*ms, phase, 2*seed),
+				mock.Swinging(time.Duration(slowdown*float64(200*ms)), phase, 2*seed+1))
+			return "compare -c 1 --prompt-tokens 8 --output-tokens 2 -q -d 2m" + servers
+		})
 }
 
 // alarms counts the pairs of runs, each with its own seeds, for which compare exits 1.

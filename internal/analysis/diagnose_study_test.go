@@ -208,4 +208,5 @@ func TestStudyDiagnosisOnAGridOfPlantedCauses(t *testing.T) {
 	t.Logf("the cause is right in %d of %d, and the slots in %d of %d", right, each*len(plantedCauses),
 		slotsRight, each)
 	assert.GreaterOrEqual(t, float64(right), 0.95*each*float64(len(plantedCauses)))
+	assert.GreaterOrEqual(t, float64(slotsRight), 0.95*each, "of the set-ups that queue")
 }
