@@ -19,6 +19,7 @@ import (
 )
 
 func TestAKilledSweepTakesItsWrappersChildrenWithIt(t *testing.T) {
+	t.Parallel()
 	cmd := sweepCommand(t, "hangs")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	progress, err := os.Create(filepath.Join(cmd.Dir, "progress"))
@@ -41,6 +42,7 @@ func TestAKilledSweepTakesItsWrappersChildrenWithIt(t *testing.T) {
 const fullDisk, brief = `ulimit -f 16; `, " --sim -c 8 -n 100 --prompt-tokens 8 --output-tokens 2 "
 
 func TestWhatWasWrittenBeforeAFullDiskCanBeReported(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	require.Equal(t, 3, start(t, dir, fullDisk+`"$0"`+brief+"--out run").code())
 	records, err := os.ReadFile(filepath.Join(dir, "run", store.RecordsFile))
@@ -56,6 +58,7 @@ func TestWhatWasWrittenBeforeAFullDiskCanBeReported(t *testing.T) {
 }
 
 func TestASweepGoesOnAfterAFullDisk(t *testing.T) {
+	t.Parallel()
 	const sweep = `"$0" sweep --vary seed=1,2 --resume` + brief
 	dir := t.TempDir()
 	p := start(t, dir, fullDisk+sweep+"--out s")
@@ -70,6 +73,7 @@ func TestASweepGoesOnAfterAFullDisk(t *testing.T) {
 }
 
 func TestAnExportToRedirectedOutputIsNotWrittenOver(t *testing.T) {
+	t.Parallel()
 	p := start(t, t.TempDir(), `"$0"`+brief+`--junit /dev/stdout >both && echo "$(<both)"`)
 	require.Equal(t, 0, p.code(), &p.stderr)
 	assert.Regexp(t, `(?s)^<\?xml.*</testsuites>.*100 of 100 requests ok`, p.stdout.String())

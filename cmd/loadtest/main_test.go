@@ -64,6 +64,7 @@ func running(t *testing.T) (p *process, dir string) {
 }
 
 func TestASignalReportsAndSaves(t *testing.T) {
+	t.Parallel()
 	for signal, want := range map[syscall.Signal]int{syscall.SIGINT: 130, syscall.SIGTERM: 143} {
 		p, dir := running(t)
 		require.NoError(t, p.Process.Signal(signal))
@@ -76,6 +77,7 @@ func TestASignalReportsAndSaves(t *testing.T) {
 }
 
 func TestASecondSignalExitsAtOnce(t *testing.T) {
+	t.Parallel()
 	// Writing rows to a pipe that is never read holds up the first signal's orderly end.
 	dir := t.TempDir()
 	require.NoError(t, syscall.Mkfifo(filepath.Join(dir, "full"), 0o666))
@@ -99,6 +101,7 @@ func TestASecondSignalExitsAtOnce(t *testing.T) {
 }
 
 func TestAKilledRunCanBeReported(t *testing.T) {
+	t.Parallel()
 	p, dir := running(t)
 	require.NoError(t, p.Process.Kill())
 	p.code()
@@ -117,6 +120,7 @@ func TestAKilledRunCanBeReported(t *testing.T) {
 }
 
 func TestAFullDiskStillGivesTheTable(t *testing.T) {
+	t.Parallel()
 	p := start(t, t.TempDir(), `ulimit -f 16; "$0" --sim -c 8 -n 100 --prompt-tokens 8 --output-tokens 2`)
 	assert.Equal(t, 3, p.code())
 	assert.Contains(t, p.stdout.String(), "100 of 100 requests ok")
@@ -136,6 +140,7 @@ func simulator(t *testing.T, spec string, seen func(*http.Request)) string {
 }
 
 func TestTheOpenFileLimitIsTheClientsFault(t *testing.T) {
+	t.Parallel()
 	url := simulator(t, "step=100ms", func(*http.Request) {})
 	for _, load := range []string{"-c 1000", "--rate 2000"} {
 		p := start(t, t.TempDir(), `ulimit -n 256; "$0" -n 1000 --warmup 0 --url `+url+" "+load)
@@ -146,6 +151,7 @@ func TestTheOpenFileLimitIsTheClientsFault(t *testing.T) {
 }
 
 func TestAProxyIsHonouredAndOnlyTheTargetIsContacted(t *testing.T) {
+	t.Parallel()
 	var calls atomic.Int64
 	proxy := simulator(t, "quick", func(r *http.Request) {
 		calls.Add(1)
@@ -158,6 +164,7 @@ func TestAProxyIsHonouredAndOnlyTheTargetIsContacted(t *testing.T) {
 }
 
 func TestSelftestMeasuresAgainstItsOwnServer(t *testing.T) {
+	t.Parallel()
 	p := start(t, t.TempDir(), `"$0" selftest --max-rate 20 -d 200ms --json`)
 	assert.Contains(t, []int{0, 3}, p.code(), "how accurate it is depends on the machine")
 	var r results.Selftest
@@ -168,6 +175,7 @@ func TestSelftestMeasuresAgainstItsOwnServer(t *testing.T) {
 }
 
 func TestAReaderThatLeavesDoesNotEndTheRun(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	p := start(t, dir,
 		`"$0" --sim -c 2 -n 20 --output-tokens 8 --out . --slo "ttft<1us" 2>&1 | true; exit ${PIPESTATUS[0]}`)

@@ -60,6 +60,7 @@ func assertChildrenEnded(t *testing.T, dir string, want int) {
 }
 
 func TestASweepOutlivesItsServersAndLeavesNoneBehind(t *testing.T) {
+	t.Parallel()
 	cmd := sweepCommand(t, "1,oom,4 $(touch x); y,crashes", "-n", "24")
 	out, err := cmd.Output()
 	require.NoError(t, err)
@@ -85,6 +86,7 @@ func TestASweepOutlivesItsServersAndLeavesNoneBehind(t *testing.T) {
 }
 
 func TestAServerThatNeverAnswersIsEnded(t *testing.T) {
+	t.Parallel()
 	cmd := sweepCommand(t, "hangs", "--launch-timeout", "300ms")
 	out, _ := cmd.Output()
 	assert.Equal(t, 3, cmd.ProcessState.ExitCode())

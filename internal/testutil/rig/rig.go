@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -27,7 +28,12 @@ import (
 )
 
 // Main is a package's TestMain. It fails if a command has left a goroutine behind.
-func Main(m *testing.M) { goleak.VerifyTestMain(m) }
+func Main(m *testing.M) {
+	// A test's heap is tiny and all garbage, so by default it would be collected every few milliseconds.
+	const gcPercent = 800
+	debug.SetGCPercent(gcPercent)
+	goleak.VerifyTestMain(m)
+}
 
 // Rig runs commands. Its dialer reaches only the server that the test gave it.
 type Rig struct {
