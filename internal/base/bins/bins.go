@@ -29,9 +29,9 @@ const (
 func (l *Line[T, P]) At(offset time.Duration) *T {
 	offset, l.Width = max(offset, 0), max(l.Width, narrowest)
 	for offset/l.Width >= time.Duration(cmp.Or(l.Most, most)) {
+		var bin, empty T // outside the loop, since Merge moves bin to the heap
 		for i := range l.All {
-			bin := l.All[i]
-			l.All[i] = *new(T)
+			bin, l.All[i] = l.All[i], empty
 			P(&l.All[i/2]).Merge(&bin)
 		}
 		l.All, l.Width = l.All[:(len(l.All)+1)/2], l.Width*2
