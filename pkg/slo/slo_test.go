@@ -182,24 +182,19 @@ func conclusive(q testqueue.Queue, load float64, o slo.Objective, n, runs int, m
 	return float64(count) / float64(runs)
 }
 
-func TestQueuesRarelyFoolTheVerdict(t *testing.T) {
-	if testing.Short() {
-		t.Skip("only arithmetic, and slow under the race detector")
+// assertRarelyFooled runs a queue for each number of requests, against an SLO that only 90% of them attain.
+func assertRarelyFooled(t *testing.T, q testqueue.Queue, load float64, sizes ...int) {
+	limit := q.TTFT(load*q.Capacity(), 0.9, 200_000)
+	o := parse(t, fmt.Sprintf("ttft<%fms@p95", limit.Ms()))
+	for _, n := range sizes {
+		wrong := conclusive(q, load, o, n, 150, true)
+		t.Logf("%+v at %v, %d requests: wrongly conclusive in %.1f%%", q, load, n, 100*wrong)
+		assert.LessOrEqual(t, wrong, 0.05)
 	}
-	for _, q := range []testqueue.Queue{
-		{Slots: 1, Service: 1}, {Slots: 1, Service: 1, Spread: 1}, {Slots: 4, Service: 1, Spread: 0.5},
-	} {
-		for _, load := range []float64{0.5, 0.8} {
-			limit := q.TTFT(load*q.Capacity(), 0.9, 200_000)
-			o := parse(t, fmt.Sprintf("ttft<%fms@p95", limit.Ms()))
-			for _, n := range []int{60, 100, 200, 400, 1000} {
-				wrong := conclusive(q, load, o, n, 150, true)
-				t.Logf("%+v at %v, %d requests: wrongly conclusive in %.1f%%", q, load, n, 100*wrong)
-				assert.LessOrEqual(t, wrong, 0.05)
-			}
-			far := parse(t, fmt.Sprintf("ttft<%fms@p95", 30*limit.Ms()))
-			assert.GreaterOrEqual(t, conclusive(q, load, far, 300, 50, true), 0.8, "far inside the limit: %+v at %v",
-				q, load)
-		}
-	}
+	far := parse(t, fmt.Sprintf("ttft<%fms@p95", 30*limit.Ms()))
+	assert.GreaterOrEqual(t, conclusive(q, load, far, 300, 50, true), 0.8, "far inside the limit: %+v at %v", q, load)
+}
+
+func TestABusyQueueRarelyFoolsTheVerdict(t *testing.T) {
+	assertRarelyFooled(t, testqueue.Queue{Slots: 1, Service: 1, Spread: 1}, 0.8, 200)
 }

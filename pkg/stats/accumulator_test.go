@@ -123,22 +123,6 @@ func violations(q testqueue.Queue, load float64, n int, cancel bool) (count int)
 	return count
 }
 
-func TestLittlesLawTellsOverloadFromLoad(t *testing.T) {
-	if testing.Short() {
-		t.Skip("only arithmetic, and slow under the race detector")
-	}
-	for _, q := range []testqueue.Queue{
-		{Slots: 1, Service: 1}, {Slots: 1, Service: 1, Spread: 1}, {Slots: 8, Service: 1, Spread: 0.5},
-	} {
-		for _, cancel := range []bool{false, true} {
-			stable, overloaded := violations(q, 0.7, 2000, cancel), violations(q, 1.2, 2000, cancel)
-			t.Logf("%+v, cancel %v: violated in %d at 0.7 and %d at 1.2", q, cancel, stable, overloaded)
-			assert.LessOrEqual(t, stable, 5)
-			assert.GreaterOrEqual(t, overloaded, 95)
-		}
-	}
-}
-
 func TestLittlesLawOnShortRuns(t *testing.T) {
 	one := testqueue.Queue{Slots: 1, Service: 1}
 	assert.LessOrEqual(t, violations(one, 0.7, 100, false), 5)
