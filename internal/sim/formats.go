@@ -11,8 +11,10 @@ import (
 // A format is a kind that generates text. It writes the events of a stream, or the whole reply.
 type format struct {
 	ndjson bool
-	start  func(*writer, *sequence)
-	token  func(w *writer, text string, reasoning bool)
+	// chunk is what OpenAI's events call themselves. Some clients read no event without it.
+	chunk string
+	start func(*writer, *sequence)
+	token func(w *writer, text string, reasoning bool)
 	// call writes the token with that index of a tool call.
 	call  func(w *writer, e ending, index int)
 	end   func(*writer, ending)

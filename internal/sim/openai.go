@@ -7,6 +7,7 @@ import (
 )
 
 var chat = format{
+	chunk: "chat.completion.chunk",
 	start: func(w *writer, _ *sequence) { w.choice(`"delta":{"role":"assistant","content":""}`, "null") },
 	token: func(w *writer, text string, reasoning bool) {
 		w.choice(`"delta":{"`+pick(reasoning, "reasoning", "content")+`":`+quote(text)+`}`, "null")
@@ -20,22 +21,24 @@ var chat = format{
 		w.choice(`"delta":{"tool_calls":[{"index":0,`+opening+`"arguments":`+quote(e.script.token(i))+`}}]}`, "null")
 	},
 	end:   func(w *writer, e ending) { endOpenAI(w, e, `"delta":{}`) },
-	whole: func(e ending) object { return e.openAIWhole(object{"message": e.message(e.text())}) },
+	whole: func(e ending) object { return e.openAIWhole("chat.completion", object{"message": e.message(e.text())}) },
 }
 
 var completions = format{
+	chunk: "text_completion",
 	token: func(w *writer, text string, _ bool) { w.choice(`"text":`+quote(text), "null") },
 	end:   func(w *writer, e ending) { endOpenAI(w, e, `"text":""`) },
-	whole: func(e ending) object { return e.openAIWhole(object{"text": e.text()}) },
+	whole: func(e ending) object { return e.openAIWhole("text_completion", object{"text": e.text()}) },
 }
 
 func (w *writer) choice(content, finish string) {
-	w.send("", `{"id":"sim","model":%q,"choices":[{"index":0,%s,"finish_reason":%s}]}`, Model, content, finish)
+	w.send("", `{"id":"sim","object":%q,"model":%q,"choices":[{"index":0,%s,"finish_reason":%s}]}`,
+		w.chunk, Model, content, finish)
 }
 
 func endOpenAI(w *writer, e ending, empty string) {
 	w.choice(empty, e.reason(`"length"`, `"stop"`, `"tool_calls"`))
-	last := object{"choices": []object{}, "usage": e.openAIUsage()}
+	last := object{"object": w.chunk, "choices": []object{}, "usage": e.openAIUsage()}
 	if e.timings {
 		millis := func(from, to time.Time) float64 { return to.Sub(from).Seconds() * 1000 }
 		last["metrics"] = object{
@@ -55,9 +58,9 @@ func (e ending) openAIUsage() object {
 	}
 }
 
-func (e ending) openAIWhole(choice object) object {
+func (e ending) openAIWhole(kind string, choice object) object {
 	choice["index"], choice["finish_reason"] = 0, e.reason("length", "stop", "tool_calls")
-	return object{"id": "sim", "model": Model, "choices": []object{choice}, "usage": e.openAIUsage()}
+	return object{"id": "sim", "object": kind, "model": Model, "choices": []object{choice}, "usage": e.openAIUsage()}
 }
 
 // message is also Ollama's, but for the form of a call's arguments.
