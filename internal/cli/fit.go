@@ -38,13 +38,16 @@ func (a *App) fitCommand() *cobra.Command {
 	s, o := scenario.New(), fitOptions{budget: 3 * time.Minute}
 	requestFlags, traceFlags, serverFlags := s.Flags(), s.TraceFlags(), s.ServerFlags(live.CheckSimulator)
 	cmd := &cobra.Command{
-		Use:   "fit [SCENARIO | RUN... | TABLE]",
+		Use:   "fit [SCENARIO | RUN... | RESULT... | TABLE]",
 		Short: "Measure a server for a few minutes, and save a model of it",
 		Long: "Measure a server for a few minutes, and save a model of it for loadtest predict.\n" +
-			"A scenario or the request flags make it look as far as your own requests reach.\nGiven saved runs or a table of levels, it contacts no server.",
+			"A scenario or the request flags make it look as far as your own requests reach.\n" +
+			"Given saved runs, a table of levels, or the results of vLLM's or SGLang's benchmark,\n" +
+			"GuideLLM or AIPerf, it contacts no server.",
 		Example: `  loadtest fit --url 127.0.0.1:8000 --out h100.json
   loadtest fit rag --url 127.0.0.1:8000 --out h100.json
   loadtest fit results/sweep-* --out h100.json
+  loadtest fit results/*.json --out h100.json
   loadtest fit levels.csv --out h100.json`,
 		RunE: a.action(func(cmd *cobra.Command, args []string) error {
 			began := time.Now()
@@ -63,10 +66,11 @@ func (a *App) fitCommand() *cobra.Command {
 				}
 				doc, err = a.fitLive(cmd.Context(), s, began.Add(o.budget), named, o.quiet)
 			} else {
-				if err := refuseIdle(cmd, idleInFitOfFiles(args, together(requestFlags, traceFlags, serverFlags))...); err != nil {
+				ofLive := together(requestFlags, traceFlags, serverFlags)
+				if err := refuseIdle(cmd, idleInFitOfFiles(args, ofLive)...); err != nil {
 					return err
 				}
-				if doc, err = fit.FromFiles(cmd.Context(), expand(a.skipOthers(args)), s.File.Encoding); err != nil {
+				if doc, err = fit.FromFiles(cmd.Context(), expand(args), s.File.Encoding); err != nil {
 					return exit.With(exit.Usage, err)
 				}
 				doc.Method.Command = human.Command(a.repeat)
@@ -85,7 +89,8 @@ func (a *App) fitCommand() *cobra.Command {
 	f := scenario.NewFlags("Fit")
 	f.StringVar(&o.out, "out", "", "save the model in this `FILE` (default results/fit-TIME.json)")
 	f.Var(scenario.One(&o.budget, "3m", scenario.Duration), "budget", "the `TIME` allowed for measuring")
-	f.Var(scenario.One(&s.MaxInFlight, "768", scenario.Whole(1, 64)), "max-in-flight", "send bursts of at most `N` requests")
+	f.Var(scenario.One(&s.MaxInFlight, "768", scenario.Whole(1, 64)), "max-in-flight",
+		"send bursts of at most `N` requests")
 	f.BoolVar(&o.asJSON, "json", false, "print the model's file in place of the words")
 	f.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress")
 	addFlags(cmd, f, serverFlags, requestFlags, traceFlags)
@@ -158,7 +163,9 @@ func loadWorkloadOnly(s *scenario.Scenario, names []string, flags *pflag.FlagSet
 	return nil
 }
 
-func (a *App) fitLive(ctx context.Context, s *scenario.Scenario, deadline time.Time, ownWorkload, quiet bool) (*results.Fit, error) {
+func (a *App) fitLive(
+	ctx context.Context, s *scenario.Scenario, deadline time.Time, ownWorkload, quiet bool,
+) (*results.Fit, error) {
 	s.NoSave = true
 	env, closeView := a.env(quiet)
 	defer closeView()

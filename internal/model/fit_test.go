@@ -1,6 +1,7 @@
 package model_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -93,4 +94,30 @@ func TestFitAndPredictRefuseWhatTheyCannotUse(t *testing.T) {
 		assert.Contains(t, res.Stderr, want, line)
 	}
 	assert.Equal(t, "mine", r.Read("notes.txt"))
+}
+
+func TestAFitFromAnotherToolsResults(t *testing.T) {
+	rig.SkipIfShort(t)
+	r := rig.Actual(t)
+	// One user, on a server whose step takes 10 ms and whose prompt token takes 0.1 ms.
+	level := func(model string, prompt int) string {
+		return fmt.Sprintf(`{"request_rate": Infinity, "max_concurrency": 1, "completed": 1,
+			"total_output_tokens_retokenized": 3, "server_info": {"model_path": %q, "max_running_requests": 6},
+			"input_lens": [%d], "output_lens": [3], "ttfts": [%v], "itls": [[0.01, 0.01]]}`,
+			model, prompt, 0.012+float64(prompt)/10_000)
+	}
+	r.Write("a.jsonl", level("m", 100)+level("m", 1000))
+	r.Write("b.jsonl", level("m", 400))
+	r.Write("other.jsonl", level("n", 400))
+	r.ModelFile(1)
+
+	f := rig.Decode[results.Fit](r, 0, "fit a.jsonl b.jsonl b.jsonl fit.json --out new.json")
+	assert.InEpsilon(t, 10, f.Model.Step, 0.05)
+	assert.Equal(t, []any{3, "m", "sglang", results.Limit{Value: 6, Basis: results.Told}},
+		[]any{len(f.Levels), f.Method.Model, f.Method.Server.Kind, f.Limits.Slots})
+	assert.Contains(t, fmt.Sprint(f.Warnings), "These files were not used: fit.json.")
+
+	res := r.Run("fit a.jsonl other.jsonl")
+	assert.Equal(t, 2, res.Code)
+	assert.Contains(t, res.Stderr, `model is "m" in level 1 of a.jsonl but "n" in other.jsonl`)
 }

@@ -3,85 +3,160 @@ package fit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/model/measured"
+	"github.com/loadtest/loadtest/internal/model/told"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// FromFiles fits a model to saved runs and tables of levels. Its method lacks what only the caller knows.
+// FromFiles fits a model to saved runs, other load testers' results and tables of levels.
+// Its method lacks what only the caller knows.
 func FromFiles(ctx context.Context, paths []string, encoding string) (*results.Fit, error) {
-	var f Fitter
-	var warnings []results.Warning
-	method := results.FitMethod{Source: "table"}
-	var first *store.Saved
+	in := inputs{encoding: encoding, seen: map[string]bool{}}
+	var others []string
 	for _, path := range paths {
-		if info, err := os.Stat(path); !store.IsRun(path) && (err != nil || !info.IsDir()) {
-			levels, notes, err := measured.ReadTable(ctx, path, encoding)
-			if err != nil {
-				return nil, err
-			}
-			for i := range levels {
-				o := fromFigures(&levels[i])
-				f.Faults.Add(o.Name, o.requests+o.failed, o.failed, "of an unknown kind")
-				f.Observations = append(f.Observations, o)
-			}
-			warnings = append(warnings, notes...)
+		if !store.IsRun(path) {
+			others = append(others, path)
+		} else if err := in.addRun(ctx, path); err != nil {
+			return nil, err
+		}
+	}
+	if err := in.addOthers(ctx, others); err != nil {
+		return nil, err
+	}
+	if in.Observations == nil {
+		return nil, fmt.Errorf("no level of %s has enough successful requests to fit on; "+
+			"measure again, or fit live with --url", paths[0])
+	}
+
+	method := results.FitMethod{Source: "table", Model: in.server.Setting("model")}
+	method.Server.Kind, in.Told = in.server.Setting("engine"), in.server.Told
+	if in.firstRun != nil {
+		method = MethodOf(&in.firstRun.Method, "runs")
+		in.Told.Slots = cmp.Or(told.Limit(method.Server.Slots), in.Told.Slots)
+	}
+	doc := in.FitAndCheck(ctx)
+	doc.Method, doc.Warnings = method, append(doc.Warnings, in.warnings...)
+	return doc, ctx.Err()
+}
+
+// inputs gathers what files say of one server.
+type inputs struct {
+	Fitter
+	encoding string
+	server   measured.Server
+	firstRun *store.Saved
+	seen     map[string]bool
+	warnings []results.Warning
+}
+
+func (in *inputs) addRun(ctx context.Context, path string) error {
+	saved, err := store.Read(path)
+	if err != nil {
+		return err
+	}
+	saved.Cancel, in.firstRun = ctx.Done(), cmp.Or(in.firstRun, saved)
+	if err := checkRun(saved, &in.server); err != nil {
+		return err
+	}
+	for _, l := range saved.Levels {
+		in.Faults.AddLevel(l)
+	}
+	observations, warnings, err := fromRun(saved)
+	in.Observations, in.warnings = append(in.Observations, observations...), append(in.warnings, warnings...)
+	return err
+}
+
+// addOthers leaves out what a pattern such as results/* finds beside the measurements, unless it finds nothing else.
+func (in *inputs) addOthers(ctx context.Context, paths []string) error {
+	var files, unknown []string
+	for _, path := range paths {
+		if _, err := os.Stat(path); err != nil {
+			return fmt.Errorf("cannot read %s (%w); check the path", path, errors.Unwrap(err))
+		}
+		files = append(files, measured.Files(path)...)
+	}
+	var firstUnknown error
+	for _, path := range files {
+		source, err := measured.ReadResults(path, in.encoding)
+		// A table beside saved runs is most likely their own --csv, and would count each level twice.
+		if errors.Is(err, measured.ErrUnknown) && in.firstRun == nil {
+			source, err = measured.ReadTable(ctx, path, in.encoding)
+		}
+		if errors.Is(err, measured.ErrUnknown) {
+			unknown, firstUnknown = append(unknown, path), cmp.Or(firstUnknown, err)
 			continue
 		}
-		saved, err := store.Read(path)
-		if err != nil {
-			return nil, err
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
 		}
-		saved.Cancel, first = ctx.Done(), cmp.Or(first, saved)
-		if err := checkRun(saved, first); err != nil {
-			return nil, err
-		}
-		for _, l := range saved.Levels {
-			f.Faults.AddLevel(l)
-		}
-		observations, notes, err := fromRun(saved)
-		if err != nil {
-			return nil, err
-		}
-		f.Observations, warnings = append(f.Observations, observations...), append(warnings, notes...)
-	}
-	if f.Observations == nil {
-		return nil, fmt.Errorf("no level of %s has enough successful requests to fit on; measure again, or fit live with --url", paths[0])
-	}
-	if first != nil {
-		method = MethodOf(&first.Method, "runs")
-		if slots := first.Method.Server.Slots; slots > 0 {
-			f.Told.Slots = results.Limit{Value: slots, Basis: results.Told}
+		if err := in.addSource(source); err != nil {
+			return err
 		}
 	}
-	doc := f.FitAndCheck(ctx)
-	doc.Method, doc.Warnings = method, append(doc.Warnings, warnings...)
-	return doc, ctx.Err()
+	if len(unknown) == len(files) && in.firstRun == nil {
+		return firstUnknown
+	}
+	if unknown != nil {
+		in.warnings = append(in.warnings, skipped("These files were not used: "+strings.Join(unknown, ", ")+"."))
+	}
+	return nil
+}
+
+func (in *inputs) addSource(s *measured.Source) error {
+	const unknownKind = "of an unknown kind"
+	if in.seen[s.Path] {
+		return nil
+	}
+	in.seen[s.Path], in.warnings = true, append(in.warnings, s.Warnings...)
+	if s.Lost > 0 {
+		in.Faults.Add(filepath.Base(s.Path), s.Lost, s.Lost, unknownKind)
+	}
+	for i := range s.Levels {
+		l := &s.Levels[i]
+		name := fmt.Sprintf("%s, %s in, %s out", l.Load, l.Prompt, l.Output)
+		succeeded := l.Limit.Requests
+		o := FromRecords(name, l.Load, l.Records, func(string) int { return 0 })
+		if o == nil {
+			o = fromFigures(l)
+			succeeded = o.requests
+		}
+		in.Faults.Add(name, succeeded+l.Failed, l.Failed, unknownKind)
+		in.Observations = append(in.Observations, o)
+	}
+	return in.server.Join(s.Server)
 }
 
 // MethodOf describes a fit to the server of a run.
 func MethodOf(m *results.Method, source string) results.FitMethod {
-	return results.FitMethod{Source: source, URL: m.URL, API: m.API, Model: m.Model, Server: m.Server, Simulated: m.Simulated}
+	return results.FitMethod{
+		Source: source, URL: m.URL, API: m.API, Model: m.Model, Server: m.Server, Simulated: m.Simulated,
+	}
 }
 
-// checkRun returns an error unless the run is all the load of one server, and the same server as the first run's.
-func checkRun(s, first *store.Saved) error {
-	m, other := &s.Method, &first.Method
+// checkRun returns an error unless the run is all the load of one server, and the same server as before.
+func checkRun(s *store.Saved, server *measured.Server) error {
+	m := &s.Method
 	switch {
 	case m.Predicted:
 		return fmt.Errorf("%s is a prediction, and a model is fitted only to measurements; leave it out", s.Dir)
 	case !m.Whole():
-		return fmt.Errorf("%s holds only a part of its load; join all its shards with loadtest merge, and fit on that", s.Dir)
+		return fmt.Errorf("%s holds only a part of its load; "+
+			"join all its shards with loadtest merge, and fit on that", s.Dir)
 	case !m.OneServer():
 		return fmt.Errorf("%s went to several servers or models, and a fit is of one; measure one by itself", s.Dir)
-	case m.Model != other.Model || m.Server.Kind != other.Server.Kind || m.Server.Slots != other.Server.Slots || m.Server.Quantization != other.Server.Quantization:
-		return fmt.Errorf("%s and %s are of different servers, models or settings, and a fit is of one; fit each by itself", first.Dir, s.Dir)
 	}
-	return nil
+	return cmp.Or(server.Note(s.Dir, "model", m.Model), server.Note(s.Dir, "engine", m.Server.Kind),
+		server.Note(s.Dir, "quantization", m.Server.Quantization),
+		server.Note(s.Dir, "slots", human.When(m.Server.Slots > 0, "%d", m.Server.Slots)))
 }
 
 // PrefixTokens gives the shared prefix of each of a run's classes, for [FromRecords].
@@ -104,12 +179,17 @@ func fromRun(s *store.Saved) (observations []*Observation, warnings []results.Wa
 	for i, l := range s.Levels {
 		name := fmt.Sprintf("%s, %s", s.Label, l.Load)
 		if l.Disturbed {
-			warnings = append(warnings, results.Warning{Code: results.WarningLevelSkipped, Message: name + " was left out, since the server's profiler slowed it."})
+			warnings = append(warnings, skipped(name+" was left out, since the server's profiler slowed it."))
 		} else if o := FromRecords(name, l.Load, records[i], PrefixTokens(&s.Method)); o != nil {
 			observations = append(observations, o)
 		} else {
-			warnings = append(warnings, results.Warning{Code: results.WarningLevelSkipped, Message: name + " was left out: too many of its requests failed, or their prompts were not counted."})
+			const why = "too many of its requests failed, or their prompts were not counted."
+			warnings = append(warnings, skipped(name+" was left out: "+why))
 		}
 	}
 	return observations, warnings, err
+}
+
+func skipped(message string) results.Warning {
+	return results.Warning{Code: results.WarningLevelSkipped, Message: message}
 }

@@ -9,6 +9,17 @@ import (
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
+// Source is what one file holds.
+type Source struct {
+	// Path is the same for all the files that one measurement was saved in.
+	Path   string
+	Levels []Level
+	Server Server
+	// Lost counts the failed requests of levels that were left out.
+	Lost     int
+	Warnings []results.Warning
+}
+
 // Level is one load, and what was measured under it.
 type Level struct {
 	Load     results.Load

@@ -8,108 +8,150 @@ import (
 	"io"
 	"maps"
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/disk"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
-// This file reads a table with a row for each level. The load's columns are named after our flags, and the rest after our JSON keys.
+// This file reads a table with a row for each level. The load's columns are named after our flags, and the rest after
+// our JSON keys. Those of vLLM's and SGLang's results will do too.
 
-// loadColumns lists each one's other names after it: those of our own CSV files.
-var loadColumns = [][]string{
-	{"prompttokens", "lengthspromptmean"}, {"outputtokens", "lengthsoutputmean"}, {"concurrency", "loadconcurrency"}, {"rate", "loadrate"},
-	{"arrivals", "loadarrivals"}, {"duration", "durations"}, {"requests", "requestsok"},
-}
+// The keys of the load's columns: that of the flag, of our own CSV files, and of the other tools.
+var (
+	promptColumn    = []string{"prompttokens", "lengthspromptmean", "inputlen", "randominputlen"}
+	outputColumn    = []string{"outputtokens", "lengthsoutputmean", "outputlen", "randomoutputlen"}
+	usersColumn     = []string{"concurrency", "loadconcurrency", "maxconcurrency"}
+	rateColumn      = []string{"rate", "loadrate", "requestrate"}
+	arrivalsColumn  = []string{"arrivals", "loadarrivals"}
+	durationColumn  = []string{"duration", "durations"}
+	succeededColumn = []string{"requests", "requestsok", "completed", "numprompts"}
 
-// figureColumns maps a column's key to that of its figure.
-var figureColumns = func() map[string]results.Figure {
-	columns := map[string]results.Figure{}
-	for _, figure := range append([]results.Figure{results.RequestRate, results.TokenRate}, results.Latencies...) {
-		columns[rows.Key(string(figure))] = figure
+	loadColumns = slices.Concat(promptColumn, outputColumn, usersColumn, rateColumn, arrivalsColumn, durationColumn,
+		succeededColumn)
+)
+
+// figureColumns maps a column's key to its figure. toolColumns has only those of vLLM and SGLang.
+var figureColumns, toolColumns = func() (all, theirs map[string]results.Figure) {
+	theirs = map[string]results.Figure{
+		rows.Key(string(vllm.requestRate)): results.RequestRate,
+		rows.Key(string(vllm.tokenRate)):   results.TokenRate,
 	}
-	return columns
+	for _, figure := range results.Latencies {
+		for _, t := range []*tool{&vllm, &sglang} {
+			name := string(t.figure(figure).keys)
+			theirs[rows.Key(name)], theirs[rows.Key(strings.Replace(name, t.median, "p50", 1))] = figure, figure
+		}
+	}
+	all = maps.Clone(theirs)
+	for _, figure := range append([]results.Figure{results.RequestRate, results.TokenRate}, results.Latencies...) {
+		all[rows.Key(string(figure))] = figure
+	}
+	return all, theirs
 }()
 
 // mostLevels is the limit of a table.
 const mostLevels = 2000
 
-const tableForm = "a table of levels needs the columns prompt-tokens, output-tokens, concurrency or rate, and some figures such as ttft_ms.p50 and itl_ms.p50"
+const tableForm = "a table of levels needs the columns prompt-tokens, output-tokens, concurrency or rate, " +
+	"and some figures such as ttft_ms.p50 and itl_ms.p50"
+
+func isColumn(key string) bool { return figureColumns[key] != "" || slices.Contains(loadColumns, key) }
 
 // ReadTable gives a level for each row, and a warning if some columns are not used.
-func ReadTable(ctx context.Context, path, encoding string) (all []Level, warnings []results.Warning, err error) {
-	known := func(key string) bool {
-		return figureColumns[key] != "" || slices.ContainsFunc(loadColumns, func(names []string) bool { return slices.Contains(names, key) })
+// If it knows none of them, the error is [ErrUnknown].
+func ReadTable(ctx context.Context, path, encoding string) (*Source, error) {
+	unknown := func(names string) error {
+		return fmt.Errorf("%s %w (it has %s); %s", path, ErrUnknown, human.Cut(names, 200), tableForm)
 	}
-	reader, err := rows.Open(ctx, path, rows.Options{Known: known, Encoding: encoding})
-	if unknown, ok := errors.AsType[*rows.UnknownHeader](err); ok {
-		return nil, nil, fmt.Errorf("%s has the columns %s; %s", path, strings.Join(unknown.Names, ", "), tableForm)
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, fmt.Errorf("the folder %s %w; name the files in it", path, ErrUnknown)
+	}
+	reader, err := rows.Open(ctx, path, rows.Options{Known: isColumn, Encoding: encoding})
+	if header, ok := errors.AsType[*rows.UnknownHeader](err); ok {
+		return nil, unknown(strings.Join(header.Names, ", "))
 	} else if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	defer reader.Close()
-	unused := map[string]bool{}
+	s, unused := &Source{Path: disk.Name(path)}, map[string]bool{}
 	for {
 		row, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
-			return nil, nil, err
-		} else if len(all) == mostLevels {
-			return nil, nil, fmt.Errorf("%s is over the limit of %d levels; keep one row for each load", path, mostLevels)
+		}
+		switch {
+		case err != nil:
+			return nil, err
+		case s.Levels == nil && !slices.ContainsFunc(row, func(f rows.Field) bool { return isColumn(f.Key) }):
+			return nil, unknown(row.Names())
+		case len(s.Levels) == mostLevels:
+			return nil, fmt.Errorf("%s is over the limit of %d levels; keep one row for each load", path, mostLevels)
 		}
 		level, err := readLevel(row)
 		if err != nil {
-			return nil, nil, reader.Wrap(err)
+			return nil, reader.Wrap(err)
 		}
-		if f, ok := row.Take("requestsfailed"); ok {
-			if level.Failed, err = f.Count(); err != nil {
-				return nil, nil, reader.Wrap(err)
-			}
-		}
-		all = append(all, level)
+		s.Levels = append(s.Levels, level)
+		isOurs := row.Has("methodurl") // ours have many more figures than a fit needs
 		for _, f := range row {
-			if isOurs := row.Has("methodurl"); !f.Used && !f.Blank() && !isOurs { // ours have many more figures than a fit needs
+			if settingOf[f.Key] == "" && !f.Used && !f.Blank() && !isOurs {
 				unused[f.Name] = true
 			}
+			if err := s.Server.Note(fmt.Sprintf("%s:%d", path, reader.Place().Line), f.Key, f.String()); err != nil {
+				return nil, err
+			}
 		}
 	}
-	if all == nil {
-		return nil, nil, fmt.Errorf("%s has no levels; %s", path, tableForm)
+	if s.Levels == nil {
+		return nil, fmt.Errorf("%s has no levels; %s", path, tableForm)
 	}
 	if len(unused) > 0 {
-		message := fmt.Sprintf("These columns of %s were not used: %s.", path, strings.Join(slices.Sorted(maps.Keys(unused)), ", "))
-		warnings = append(warnings, results.Warning{Code: results.WarningUnusedFields, Message: message})
+		names := strings.Join(slices.Sorted(maps.Keys(unused)), ", ")
+		s.warn(results.WarningUnusedFields, "These columns of %s were not used: %s.", path, names)
 	}
-	return all, warnings, nil
+	return s, nil
 }
 
 func readLevel(row rows.Row) (l Level, err error) {
 	if f, ok := row.Take("methodpredicted"); ok && strings.EqualFold(f.String(), "true") {
 		return l, errors.New("this row is a prediction, and a model is fitted only to measurements; remove it")
 	}
-	l.Arrivals, _ = scenario.ParseArrivals("poisson")
+	if slices.ContainsFunc(row, func(f rows.Field) bool { return toolColumns[f.Key] != "" }) {
+		l.StartTogether, l.ClockStartsAtSend = vllm.startTogether, vllm.clockStartsAtSend
+	}
+	for i := range row {
+		if isMissing(row[i]) {
+			row[i].Value = rows.Value{}
+		}
+	}
 	var promptErr, outputErr error
-	l.Prompt, promptErr = readLength(row, loadColumns[0], "tokensprompt")
-	l.Output, outputErr = readLength(row, loadColumns[1], "tokensoutput")
-	if err := cmp.Or(promptErr, outputErr, l.readLoad(row), l.readLimit(row)); err != nil {
+	l.Prompt, promptErr = readLength(row, promptColumn, "tokensprompt", "totalinputtokens")
+	l.Output, outputErr = readLength(row, outputColumn, "tokensoutput", "totaloutputtokens")
+	if err := cmp.Or(promptErr, outputErr, l.readLimit(row), l.readArrivals(row), l.readLoad(row)); err != nil {
 		return l, err
 	}
 	l.Figures = results.Figures{}
 	latencies := 0
 	for i := range row {
 		f, key := &row[i], figureColumns[row[i].Key]
-		text := strings.ToLower(strings.TrimSpace(f.String()))
-		if f.Used = f.Used || key != ""; key == "" || f.Blank() || slices.Contains([]string{"-", "n/a", "na", "nan", "null"}, text) {
+		if f.Used = f.Used || key != ""; key == "" || f.Blank() {
 			continue
 		}
 		value, ok := f.Float()
-		if !ok || value <= 0 || value > 1e9 {
-			return l, fmt.Errorf("%s %q is not a positive number; correct it, or leave the cell empty", f.Name, f.String())
+		if f.PointInDoubt() {
+			return l, fmt.Errorf("%s %q %w", f.Name, f.String(), rows.ErrThousandsOrFraction)
+		}
+		if !ok || value <= 0 || value > mostFigure {
+			return l, fmt.Errorf("%s %q is not a positive number; correct it, or leave the cell empty",
+				f.Name, f.String())
 		}
 		if l.Figures[key] = value; !key.IsThroughput() {
 			latencies++
@@ -121,20 +163,35 @@ func readLevel(row rows.Row) (l Level, err error) {
 	return l, nil
 }
 
-// readLength takes a length as a flag does, a mean, or the total of our own CSV files.
-func readLength(row rows.Row, names []string, total string) (workload.Length, error) {
+// isMissing reports whether a cell says that it has no value.
+func isMissing(f rows.Field) bool {
+	return slices.Contains([]string{"-", "n/a", "na", "nan", "null", "none"}, lowerText(f))
+}
+
+func lowerText(f rows.Field) string { return strings.ToLower(strings.TrimSpace(f.String())) }
+
+// readLength takes a length as a flag does, a mean, or the total of the successful requests.
+func readLength(row rows.Row, names []string, totals ...string) (workload.Length, error) {
+	const mostTokens = 1e7
 	f, ok := row.Take(names...)
-	if !ok {
-		sum, hasSum := row.Take(total)
-		count, _ := row.Get("requestsok")
+	// What the other tools were asked for may be the top of a range, or more than the server made.
+	isAsked := strings.HasSuffix(f.Key, "len")
+	if !ok || isAsked && row.Has(totals...) {
+		sum, hasSum := row.Take(totals...)
+		count, _ := row.Get(succeededColumn...)
 		tokens, _ := sum.Float()
 		requests, _ := count.Float()
-		if !hasSum || requests < 1 || tokens < 1 || tokens/requests > 1e7 {
-			return workload.Length{}, fmt.Errorf("the row has no lengths (its columns: %s); %s", row.Names(), tableForm)
+		if !hasSum || requests < 1 || tokens < 1 || tokens/requests > mostTokens {
+			return workload.Length{}, fmt.Errorf("the row has no lengths (its columns: %s); %s",
+				row.Names(), tableForm)
 		}
 		return workload.Fixed(int(math.Ceil(tokens/requests - 0.5))), nil
 	}
-	if mean, ok := f.Float(); ok && mean >= 1 && mean <= 1e7 {
+	if mean, ok := f.Float(); ok && mean >= 1 && mean <= mostTokens {
+		// A mean may have a fraction, but 1.200 is more likely a count with its thousands marked.
+		if _, err := f.Count(); errors.Is(err, rows.ErrThousandsOrFraction) && !strings.HasSuffix(f.Key, "mean") {
+			return workload.Length{}, err
+		}
 		return workload.Fixed(int(math.Round(mean))), nil
 	}
 	length, err := workload.ParseLength(strings.TrimSpace(f.String()))
@@ -144,23 +201,52 @@ func readLength(row rows.Row, names []string, total string) (workload.Length, er
 	return length, nil
 }
 
-func (l *Level) readLoad(row rows.Row) (err error) {
-	row.Take("loadmode")
-	l.Load.Mode = results.Closed
-	if f, ok := row.Take(loadColumns[2]...); ok {
-		const most = 20_000
-		users, err := f.Count()
-		if err != nil || users < 1 || users > most {
-			return fmt.Errorf("%s %q is not a number of users from 1 to %d; correct it, or leave the cell empty", f.Name, f.String(), most)
+func (l *Level) readArrivals(row rows.Row) (err error) {
+	l.Arrivals = arrivalsOf(1)
+	if f, ok := row.Take(string(vllm.shape)); ok {
+		shape, isNumber := f.Float()
+		if isInfinite(f) {
+			shape = math.Inf(1)
+		} else if !isNumber || shape <= 0 {
+			return fmt.Errorf("%s %q is not a positive number; correct it, or leave the cell empty", f.Name, f.String())
 		}
-		l.Load.Concurrency = &users
+		l.Arrivals = arrivalsOf(shape)
 	}
-	if f, ok := row.Take(loadColumns[4]...); ok {
+	if f, ok := row.Take(arrivalsColumn...); ok {
 		if l.Arrivals, err = scenario.ParseArrivals(strings.TrimSpace(f.String())); err != nil {
 			return fmt.Errorf("%s: %w", f.Name, err)
 		}
 	}
-	if f, ok := row.Take(loadColumns[3]...); ok {
+	return nil
+}
+
+func isInfinite(f rows.Field) bool {
+	return slices.Contains([]string{"inf", "infinity", "∞"}, lowerText(f))
+}
+
+// readLoad needs the level's limit and arrivals.
+func (l *Level) readLoad(row rows.Row) error {
+	row.Take("loadmode")
+	l.Load.Mode = results.Closed
+	names := usersColumn
+	if slices.ContainsFunc(row, func(f rows.Field) bool { return f.Key == "maxconcurrency" }) {
+		names = []string{"maxconcurrency"} // beside it, SGLang's "concurrency" is the mean that it measured
+	}
+	if f, ok := row.Take(names...); ok {
+		users, err := f.Count()
+		if err != nil || users < 1 || users > mostUsers {
+			return fmt.Errorf("%s %q is not a number of users from 1 to %d; correct it, or leave the cell empty",
+				f.Name, f.String(), mostUsers)
+		}
+		l.Load.Concurrency = &users
+	}
+	switch f, ok := row.Take(rateColumn...); {
+	case ok && isInfinite(f):
+		l.StartTogether = true
+		if sent := l.Limit.Requests + l.Failed; l.Load.Concurrency == nil && sent > 0 && sent <= mostUsers {
+			l.Load.Concurrency = &sent
+		}
+	case ok:
 		text := strings.TrimSpace(f.String())
 		if value, isNumber := f.Float(); isNumber {
 			text = fmt.Sprint(value)
@@ -172,20 +258,29 @@ func (l *Level) readLoad(row rows.Row) (err error) {
 		l.Load.Mode, l.Load.Rate, l.Load.Arrivals = results.Open, &rate, l.Arrivals.String()
 	}
 	if l.Load.Rate == nil && l.Load.Concurrency == nil {
-		return fmt.Errorf("the row has no load; give it a concurrency or a rate (its columns: %s)", row.Names())
+		return fmt.Errorf("the row has no load; give it a concurrency or a finite rate (its columns: %s)", row.Names())
 	}
 	return nil
 }
 
 func (l *Level) readLimit(row rows.Row) (err error) {
-	if f, ok := row.Take(loadColumns[6]...); ok {
-		if l.Limit.Requests, err = f.Count(); err != nil {
-			return err
+	count := func(names ...string) (n int) {
+		if f, ok := row.Take(names...); ok && err == nil {
+			n, err = f.Count()
 		}
+		return n
 	}
-	f, ok := row.Take(loadColumns[5]...)
-	if !ok || l.Limit.Requests > 0 && f.Key == "durations" { // that one includes the wait for the last reply
-		return nil
+	l.Limit.Requests, l.Failed = count(succeededColumn...), count("requestsfailed", "failed")
+	if sent := count("numprompts"); sent > 0 && row.Has("completed") {
+		l.Failed = max(l.Failed, sent-l.Limit.Requests)
+	} else if sent > 0 {
+		l.Limit.Requests = max(1, sent-l.Failed)
+	}
+	f, ok := row.Take(durationColumn...)
+	// A duration that a tool measured includes the wait for the last reply.
+	wasMeasured := f.Key == "durations" || l.ClockStartsAtSend
+	if err != nil || !ok || wasMeasured && l.Limit.Requests > 0 {
+		return err
 	}
 	if seconds, isNumber := f.Float(); isNumber && seconds > 0 && seconds < 1e7 {
 		l.Limit.Duration = time.Duration(seconds * float64(time.Second))

@@ -17,8 +17,8 @@ import (
 // Fit says in plain words what a fit learned, and how its check went. path is where it is saved.
 func Fit(w io.Writer, f *results.Fit, path string) error {
 	var p document.Terminal
-	about := "the table"
 	m := f.Method
+	about := cmp.Or(human.Line(human.Join(" on ", m.Model, m.Server.Kind)), "the measured server")
 	if m.Source != "table" {
 		about = report.Subject(&results.Method{Model: m.Model, Server: m.Server, Simulated: m.Simulated})
 	}

@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -31,6 +32,11 @@ func (f Field) CommaInDoubt() bool {
 	return !f.decimalComma && strings.Contains(f.text, ",") && oneGroup.MatchString(f.text)
 }
 
+// PointInDoubt reports whether a point could mark thousands, since the table writes its fractions with commas.
+func (f Field) PointInDoubt() bool {
+	return f.decimalComma && strings.Contains(f.text, ".") && oneGroup.MatchString(f.text)
+}
+
 // Float reads any finite number.
 func (f Field) Float() (float64, bool) {
 	v, err := strconv.ParseFloat(f.decimal(), 64)
@@ -50,6 +56,9 @@ func (f Field) decimal() string {
 	return strings.Replace(text, ",", ".", 1)
 }
 
+// ErrThousandsOrFraction is of a count such as 1.200.
+var ErrThousandsOrFraction = errors.New("could be thousands or a fraction; write it without separators")
+
 // Count reads a whole number that is not negative.
 func (f Field) Count() (int, error) {
 	if n, err := strconv.Atoi(f.text + string(f.raw)); err == nil && n >= 0 {
@@ -58,7 +67,7 @@ func (f Field) Count() (int, error) {
 	const exactInFloat = 1e15
 	text, decimal := f.String(), f.decimal()
 	if oneGroup.MatchString(decimal) && f.raw == nil {
-		return 0, fmt.Errorf("%s %q could be thousands or a fraction; write it without separators", f.Name, text)
+		return 0, fmt.Errorf("%s %q %w", f.Name, text, ErrThousandsOrFraction)
 	}
 	if v, err := strconv.ParseFloat(decimal, 64); err == nil && v >= 0 && v < exactInFloat && v == math.Trunc(v) {
 		return int(v), nil
