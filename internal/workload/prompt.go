@@ -77,6 +77,9 @@ func (p parser) promptText(row rows.Row, fields []*rows.Field) (string, error) {
 // textsOf keeps apart what promptText joins.
 func textsOf(row rows.Row, fields []*rows.Field) (t rowTexts) {
 	context := row.Find(contextKeys...)
+	if context == nil && (len(fields) != 1 || !fields[0].IsList()) {
+		return t // as most rows are, whose text need not be decoded again
+	}
 	var asked []string
 	for _, f := range fields {
 		if f != context {
