@@ -167,6 +167,14 @@ func TestAPredictionIsSwampedWhereAMeasurementIs(t *testing.T) {
 	})
 }
 
+func TestACapacityStandsThoughTheLoadAboveItIsSwamped(t *testing.T) {
+	r := rig.Actual(t)
+	r.ModelFile(1) // 100 requests a second
+	run := r.JSON(0, "predict fit.json --slo ttft<20s --output-tokens 1 --arrivals even --max-in-flight 20 --no-save")
+	assert.Equal(t, results.StoppedInFlight, run.Levels[*run.Capacity.HighLevel].Stopped)
+	assert.InDelta(t, 97, *run.Capacity.Rate, 3)
+}
+
 func TestWhatCannotBePredictedIsRefused(t *testing.T) {
 	for line, reason := range refused {
 		withFit(t, line, prefillMs, func(r *rig.Rig) {

@@ -40,7 +40,9 @@ func Predict(ctx context.Context, e *experiment.Experiment, server *model.Server
 	}
 	for _, load := range curve(found, o.ByUsers) {
 		outcome, err := e.Level(ctx, e.NewPlan(p.SteadyLoad(load, o.ByUsers)))
-		if err != nil {
+		// As in a search, a load that swamps the server is a finding.
+		swamped := outcome.Level != nil && outcome.Level.Stopped == results.StoppedInFlight
+		if err != nil && (!swamped || ctx.Err() != nil) {
 			return err
 		}
 		trial := results.Trial{Level: len(e.Run.Levels) - 1, Verdict: verdictOn(e.Run, outcome.Level, load, found)}
