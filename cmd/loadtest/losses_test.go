@@ -6,7 +6,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -22,16 +24,12 @@ func TestAKilledSweepTakesItsWrappersChildrenWithIt(t *testing.T) {
 	t.Parallel()
 	cmd := sweepCommand(t, "hangs")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	progress, err := os.Create(filepath.Join(cmd.Dir, "progress"))
-	require.NoError(t, err)
-	defer func() { _ = progress.Close() }()
-	cmd.Stderr = progress
 	require.NoError(t, cmd.Start())
 	require.Eventually(t, func() bool {
-		said, _ := os.ReadFile(progress.Name())
+		watched := exec.Command("pgrep", "-P", strconv.Itoa(cmd.Process.Pid), "-f", "watchdog").Run() == nil
 		children, _ := filepath.Glob(filepath.Join(cmd.Dir, "child-*"))
 		child, _ := os.ReadFile(append(children, "")[0])
-		return bytes.Contains(said, []byte("waiting for the server")) && len(child) > 0
+		return watched && len(child) > 0
 	}, time.Minute, 10*time.Millisecond)
 	require.NoError(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL), "its whole group, as a CI job's end does")
 	_ = cmd.Wait()

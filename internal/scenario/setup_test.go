@@ -12,6 +12,7 @@ import (
 )
 
 func TestAFlagThatIsOnNoListIsPartOfTheSetup(t *testing.T) {
+	t.Parallel()
 	flagsOf := func(s *Scenario) *pflag.FlagSet {
 		all := NewFlags("")
 		for _, group := range []*pflag.FlagSet{

@@ -12,6 +12,7 @@ import (
 )
 
 func TestRate(t *testing.T) {
+	t.Parallel()
 	require.NoError(t, flag.Set("rapid.seed", "1"))
 	rapid.Check(t, func(t *rapid.T) {
 		n := rapid.Float64Range(0.1, 1e5).Draw(t, "n")

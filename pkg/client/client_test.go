@@ -69,6 +69,7 @@ func inVirtualTime(t *testing.T, h http.HandlerFunc) (r Result) {
 }
 
 func TestOnlyOutputMovesTheClock(t *testing.T) {
+	t.Parallel()
 	role := `data: {"choices":[{"delta":{"role":"assistant","content":null}}]}` + "\n\n"
 	usage := `data: {"choices":[],"usage":{"completion_tokens":3}}` + "\n\n"
 	r := inVirtualTime(t, script(5*ms, role, 895*ms, text(""), ": ping\n\n", 1300*ms,
@@ -82,6 +83,7 @@ func TestOnlyOutputMovesTheClock(t *testing.T) {
 }
 
 func TestReasoningIsOutputButNotTheAnswer(t *testing.T) {
+	t.Parallel()
 	for _, fields := range []string{
 		`"reasoning":"hm"`, `"reasoning_content":"hm"`, `"reasoning":"hm","reasoning_content":"hm"`,
 	} {
@@ -94,6 +96,7 @@ func TestReasoningIsOutputButNotTheAnswer(t *testing.T) {
 }
 
 func TestStalls(t *testing.T) {
+	t.Parallel()
 	r := inVirtualTime(t, script(text("a"), time.Hour))
 	assert.Equal(t, KindTimeout, r.Err.Kind)
 	assert.Equal(t, time.Minute, r.End.Sub(r.Sent))
@@ -105,6 +108,7 @@ func TestStalls(t *testing.T) {
 }
 
 func TestCancelling(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		c, p := open(t, Options{URL: testnet.URL, Dial: testnet.Serve(t, script(text("a"), time.Hour))})
 		ctx, cancel := context.WithTimeout(t.Context(), 205*ms)
@@ -116,6 +120,7 @@ func TestCancelling(t *testing.T) {
 }
 
 func TestFailuresHaveNames(t *testing.T) {
+	t.Parallel()
 	status := func(code int, body string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Location", "https://user:pw@other.invalid/login?token=secret")
@@ -139,6 +144,7 @@ func TestFailuresHaveNames(t *testing.T) {
 }
 
 func TestRunningOutOfFilesIsTheClientsFault(t *testing.T) {
+	t.Parallel()
 	for errno, kind := range map[syscall.Errno]string{
 		syscall.EMFILE: KindClientResources, syscall.EADDRNOTAVAIL: KindClientResources,
 		syscall.ECONNREFUSED: KindConnect,
@@ -151,6 +157,7 @@ func TestRunningOutOfFilesIsTheClientsFault(t *testing.T) {
 }
 
 func TestAStaleConnectionIsResentOnceAndCounted(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		calls := 0
 		delays := map[int]time.Duration{2: 10 * ms, 4: 100 * ms, 6: 0, 7: 0} // before hanging up
@@ -179,6 +186,7 @@ func TestAStaleConnectionIsResentOnceAndCounted(t *testing.T) {
 }
 
 func TestBodies(t *testing.T) {
+	t.Parallel()
 	const messages = `[{"role":"system","content":"s"},{"role":"user","content":"u"}]`
 	const usage = `"stream_options":{"include_usage":true}`
 	for _, c := range []struct {
@@ -214,6 +222,7 @@ func TestBodies(t *testing.T) {
 }
 
 func TestAnEarlierReplyIsAnOutputMessageInTheResponsesAPI(t *testing.T) {
+	t.Parallel()
 	c, _ := open(t, Options{URL: testnet.URL, API: Responses})
 	p, err := c.Prepare(Request{Messages: []Message{{Role: "assistant", Content: "a"}}, MaxTokens: 8})
 	require.NoError(t, err)
@@ -237,6 +246,7 @@ func counted(t *testing.T, h http.Handler, start func(*httptest.Server)) (*httpt
 }
 
 func TestConnectionsAreOpenedAheadAndKept(t *testing.T) {
+	t.Parallel()
 	for noReuse, want := range map[bool]int64{false: 16, true: 800} {
 		s, conns := counted(t, script(text("a"), finish, done), (*httptest.Server).Start)
 		c, p := open(t, Options{URL: s.URL, NoReuse: noReuse})
@@ -258,6 +268,7 @@ func TestConnectionsAreOpenedAheadAndKept(t *testing.T) {
 }
 
 func TestHTTP2StreamLimitDoesNotCapTheLoad(t *testing.T) {
+	t.Parallel()
 	const streams = 500
 	var arrived atomic.Int64
 	all := make(chan struct{})
@@ -291,12 +302,14 @@ func TestHTTP2StreamLimitDoesNotCapTheLoad(t *testing.T) {
 }
 
 func TestNewHidesABadURL(t *testing.T) {
+	t.Parallel()
 	_, err := New(Options{URL: "ftp://user:secret@host"})
 	require.Error(t, err)
 	assert.False(t, strings.Contains(err.Error(), "secret"))
 }
 
 func TestConnectingAheadDoesNotMakeAnIdleConnectionYounger(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dials, dial := 0, testnet.Serve(t, script(text("a"), finish))
 		c, p := open(t, Options{URL: testnet.URL,

@@ -39,6 +39,7 @@ var uploadKind = RequestKind{
 }
 
 func TestAKindMayHaveBodiesThatAreNotJSON(t *testing.T) {
+	t.Parallel()
 	overEachProtocol(t, func(t *testing.T, serve func(http.Handler, Options) (*Client, *Payload)) {
 		c, _ := serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			_, _ = fmt.Fprintf(w, "%x %s %s %s",

@@ -61,6 +61,7 @@ func overEachProtocol(t *testing.T, test func(t *testing.T, serve func(http.Hand
 }
 
 func TestEveryFaultOfAStreamOnEveryPath(t *testing.T) {
+	t.Parallel()
 	overEachProtocol(t, func(t *testing.T, serve func(http.Handler, Options) (*Client, *Payload)) {
 		var body atomic.Value
 		c, p := serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -75,6 +76,7 @@ func TestEveryFaultOfAStreamOnEveryPath(t *testing.T) {
 }
 
 func TestStallsAndCancellingOnEveryPath(t *testing.T) {
+	t.Parallel()
 	overEachProtocol(t, func(t *testing.T, serve func(http.Handler, Options) (*Client, *Payload)) {
 		for _, h := range []http.Handler{script(text("a"), time.Hour), script(time.Hour)} {
 			c, p := serve(h, Options{Timeout: 20 * ms})
@@ -93,7 +95,7 @@ func TestStallsAndCancellingOnEveryPath(t *testing.T) {
 		<-freed
 
 		c, p = serve(script(text("a"), finish, done, time.Hour), Options{})
-		c.heldOpen.Store(3)
+		c.heldOpen.Store(mostHeldOpen)
 		assert.Nil(t, c.Do(t.Context(), p).Err, "a whole reply on a stream left open")
 
 		c, p = serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -112,6 +114,7 @@ func TestStallsAndCancellingOnEveryPath(t *testing.T) {
 }
 
 func TestLargeBodiesBothWaysOnEveryPath(t *testing.T) {
+	t.Parallel()
 	large := strings.Repeat("word ", 2<<20)
 	overEachProtocol(t, func(t *testing.T, serve func(http.Handler, Options) (*Client, *Payload)) {
 		c, _ := serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -157,6 +160,7 @@ func rawServer(t *testing.T, reply string, closes bool) (address string, conns *
 }
 
 func TestEveryFramingOfHTTP(t *testing.T) {
+	t.Parallel()
 	const ok, chunked = "HTTP/1.1 200 OK\r\n", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 	body := text("a") + finish + done
 	whole := fmt.Sprintf("%x\r\n%s\r\n0\r\n\r\n", len(body), body)
@@ -195,6 +199,7 @@ func TestEveryFramingOfHTTP(t *testing.T) {
 }
 
 func TestARefusalBeforeTheRequestIsReadIsNamed(t *testing.T) {
+	t.Parallel()
 	onBothPaths(t, func(t *testing.T, open opener) {
 		s, _ := counted(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, "too long", http.StatusRequestEntityTooLarge)
@@ -209,6 +214,7 @@ func TestARefusalBeforeTheRequestIsReadIsNamed(t *testing.T) {
 }
 
 func TestAProxyIsUsedOnBothPaths(t *testing.T) {
+	t.Parallel()
 	onBothPaths(t, func(t *testing.T, open opener) {
 		var asked atomic.Value
 		server, _ := counted(t, script(text("a"), finish, done), (*httptest.Server).Start)

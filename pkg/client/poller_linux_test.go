@@ -16,6 +16,7 @@ import (
 )
 
 func TestChunksCutAnywhereGiveTheSameBytes(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		var wire, want, got bytes.Buffer
 		chunks := httputil.NewChunkedWriter(&wire)
@@ -67,6 +68,7 @@ func shareOfTicks(chunksInReply int, gaps map[int]int) float64 {
 }
 
 func TestATickGivesWayWhereItCouldMoveAFigure(t *testing.T) {
+	t.Parallel()
 	assert.Equal(t, 1.0, shareOfTicks(128, map[int]int{20: 500}))
 	assert.Zero(t, shareOfTicks(128, map[int]int{20: 8}), "few streams")
 	assert.Zero(t, shareOfTicks(128, map[int]int{1: 8}), "fast streams")
@@ -75,6 +77,7 @@ func TestATickGivesWayWhereItCouldMoveAFigure(t *testing.T) {
 }
 
 func TestAReaderThatFallsBehindSaysSo(t *testing.T) {
+	// Not parallel: it holds up a poller, which all sockets share.
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer func() { _ = l.Close() }()

@@ -12,6 +12,7 @@ import (
 
 // NO_PROXY=host:port matches only if the rule is told the port, as it is by an ordinary http.Client.
 func TestTheProxyIsChosenByHostAndPort(t *testing.T) {
+	// Not parallel: it replaces proxyFor.
 	server := httptest.NewTLSServer(script(text("a"), finish, done))
 	defer server.Close()
 	var asked []string

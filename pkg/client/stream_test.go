@@ -131,6 +131,7 @@ var captures = map[string]seen{
 }
 
 func TestCaptures(t *testing.T) {
+	t.Parallel()
 	for name, want := range captures {
 		c := load(t, name)
 		got := replay(c.api, c.body)
@@ -145,6 +146,7 @@ func TestCaptures(t *testing.T) {
 }
 
 func TestServerTimes(t *testing.T) {
+	t.Parallel()
 	assert.Equal(t, ServerTimes{Load: 425042388, Prefill: 5401230, Decode: 13962746, Total: 447487280},
 		replay(Ollama, load(t, "ollama/api_chat_cold").body).Server)
 	llama := replay(Chat, load(t, "llama-server/chat_stream_usage").body).Server
@@ -153,6 +155,7 @@ func TestServerTimes(t *testing.T) {
 }
 
 func TestAStreamCutAtEveryByteReadsTheSame(t *testing.T) {
+	t.Parallel()
 	rng := rand.New(rand.NewPCG(1, 1))
 	for name, want := range captures {
 		c := load(t, name)
@@ -171,6 +174,7 @@ func TestAStreamCutAtEveryByteReadsTheSame(t *testing.T) {
 }
 
 func TestAStreamThatEndsEarlyFails(t *testing.T) {
+	t.Parallel()
 	for name, marker := range map[string]string{
 		"llama-server/chat_stream_usage": `"length"`, "ollama/api_chat_cold": `"done":true`,
 	} {
@@ -189,6 +193,7 @@ const (
 )
 
 func TestTextIsByteExact(t *testing.T) {
+	t.Parallel()
 	body := []byte(text("日本") + text(`\u8a9e \"q\"\n`) + text(" ") + text("😀") + finish)
 	for i := range body {
 		got := replay(Chat, body[:i], body[i:])
@@ -238,6 +243,7 @@ var framings = map[string]struct {
 }
 
 func TestFramingsAndFailures(t *testing.T) {
+	t.Parallel()
 	for name, c := range framings {
 		got := see(replay(Chat, []byte(c.body)))
 		assert.Equal(t, seen{c.chunks, -1, -1, -1, c.end}, got, name)
@@ -245,6 +251,7 @@ func TestFramingsAndFailures(t *testing.T) {
 }
 
 func TestUsageIsReadWhereverItComes(t *testing.T) {
+	t.Parallel()
 	usage := func(choices, counts string) string {
 		return `data: {"choices":[` + choices + `],"usage":{` + counts + "}}\n\n"
 	}
@@ -260,6 +267,7 @@ func TestUsageIsReadWhereverItComes(t *testing.T) {
 }
 
 func TestContentMayBeAListOfParts(t *testing.T) {
+	t.Parallel()
 	r := replay(Chat,
 		[]byte(`data: {"choices":[{"delta":{"content":[{"type":"thinking","thinking":[{"type":"text","text":"hm"}]}]}}]}
 data: {"choices":[{"delta":{"content":[{"type":"text","text":"a"}]}}]}
@@ -280,6 +288,7 @@ func (f *forever) Read(p []byte) (int, error) {
 }
 
 func TestEndlessInputFails(t *testing.T) {
+	t.Parallel()
 	long := strings.Repeat("x", 4096)
 	for repeated, kind := range map[string]string{
 		long: KindTooLarge, "data: " + long + "\n": KindTooLarge, text("a"): KindEndless,
@@ -290,6 +299,7 @@ func TestEndlessInputFails(t *testing.T) {
 }
 
 func TestAChunkIsParsedWithoutAllocating(t *testing.T) {
+	// Not parallel: AllocsPerRun counts those of every goroutine.
 	for _, name := range []string{
 		"llama-server/chat_stream", "ollama/api_chat_cold", "ollama/messages_stream", "ollama/responses_stream",
 	} {

@@ -9,6 +9,7 @@ import (
 )
 
 func TestEventsThatLookAlikeAreEachReadRightly(t *testing.T) {
+	t.Parallel()
 	texts := []string{"a", "b", "", "content", "id", `"`, `a"},"finish_reason":"stop`, "\n", "é", "a"}
 	for _, first := range texts {
 		for _, second := range texts {

@@ -8,6 +8,7 @@ import (
 )
 
 func TestPiecesOfToolCallsAreJoined(t *testing.T) {
+	t.Parallel()
 	chat := func(calls ...string) (events string) {
 		for _, call := range calls {
 			events += `{"choices":[{"delta":{"tool_calls":[` + call + "]}}]}\n"

@@ -70,6 +70,7 @@ func ks(xs []float64, rate float64) float64 {
 }
 
 func TestPoissonGapsAreExponential(t *testing.T) {
+	t.Parallel()
 	const critical = 1.63 // at the 1% level
 	for seed := range uint64(5) {
 		assert.Less(t, ks(gaps(generator.Poisson(20, seed), 10_000), 20), critical)
@@ -80,6 +81,7 @@ func TestPoissonGapsAreExponential(t *testing.T) {
 }
 
 func TestGammaAndEvenGaps(t *testing.T) {
+	t.Parallel()
 	for _, cv := range []float64{0.3, 2} {
 		mean, sd := stat.MeanStdDev(gaps(generator.Gamma(10, cv, 1), 50_000), nil)
 		assert.InEpsilon(t, 0.1, mean, 0.03)
@@ -150,6 +152,7 @@ func virtual(t *testing.T, name string, service time.Duration, test func(*testin
 }
 
 func TestOpen(t *testing.T) {
+	t.Parallel()
 	virtual(t, "never waits for a reply", time.Minute, func(t *testing.T, s *server) {
 		require.NoError(t, generator.Open{PlainTimers: true}.Run(t.Context(), s.every(20*ms, 200, 1)))
 		assert.Equal(t, s.due, s.sent)
@@ -191,6 +194,7 @@ func TestOpen(t *testing.T) {
 }
 
 func TestOpenOnTheRealClockIsNeverEarlyAndCanBeStopped(t *testing.T) {
+	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
 	sent := 0
 	err := generator.Open{}.Run(ctx, func(yield func(time.Duration, generator.Job) bool) {
@@ -205,6 +209,7 @@ func TestOpenOnTheRealClockIsNeverEarlyAndCanBeStopped(t *testing.T) {
 }
 
 func TestClosed(t *testing.T) {
+	t.Parallel()
 	virtual(t, "keeps its concurrency", 50*ms, func(t *testing.T, s *server) {
 		generator.Closed{Workers: 8}.Run(t.Context(), s.supply(100, 1))
 		assert.Len(t, s.sent, 100)

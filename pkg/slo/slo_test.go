@@ -70,6 +70,7 @@ func ExampleTracker() {
 }
 
 func TestParse(t *testing.T) {
+	t.Parallel()
 	for text, want := range map[string]string{
 		"ttft<200ms@p95": "ttft<200ms@p95", " TTFT < 0.2 s ": "ttft<0.2s@p95", "tpot<50ms@99.9": "itl<50ms@p99.9",
 		"tps>30": "tps>30@p95", "errors<1%": "errors<1%", "gap<500us@p100": "gap<500us@p100",
@@ -91,6 +92,7 @@ func TestParse(t *testing.T) {
 }
 
 func TestWhatParsesPrintsAsItParses(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.OneOf(rapid.String(), rapid.StringMatching(
 			`((ttft|tpot|e2e|gap)<[0-9]{1,4}(\.[0-9]{1,3})?(us|ms|s|m)|tps>[0-9]{1,3})`+
@@ -108,6 +110,7 @@ func TestWhatParsesPrintsAsItParses(t *testing.T) {
 }
 
 func TestFailuresAreMisses(t *testing.T) {
+	t.Parallel()
 	o := parse(t, "ttft<200ms@p80")
 	res := judge(o, replies(80, 100), replies(10, 300), with(stats.Failed, replies(5, 100)),
 		with(stats.Unsent, replies(4, 100)), []*stats.Record{{Outcome: stats.OK}}).Result(false)
@@ -118,6 +121,7 @@ func TestFailuresAreMisses(t *testing.T) {
 }
 
 func TestLimitsAreExactAndStrict(t *testing.T) {
+	t.Parallel()
 	o := parse(t, "ttft<200ms")
 	assert.True(t, slo.Good([]slo.Objective{o}, replies(1, 199.999999)[0]))
 	assert.False(t, slo.Good([]slo.Objective{o}, replies(1, 200)[0]))
@@ -128,6 +132,7 @@ func TestLimitsAreExactAndStrict(t *testing.T) {
 }
 
 func TestCancelledRequests(t *testing.T) {
+	t.Parallel()
 	const none = -1
 	for _, c := range []struct {
 		slo        string
@@ -151,6 +156,7 @@ func TestCancelledRequests(t *testing.T) {
 }
 
 func TestAReplyWithoutTheMetricIsUnjudged(t *testing.T) {
+	t.Parallel()
 	r := replies(1, 10)
 	r[0].OutputTokens, r[0].Chunks = 1, 1
 	o := parse(t, "itl<1ms")
@@ -159,6 +165,7 @@ func TestAReplyWithoutTheMetricIsUnjudged(t *testing.T) {
 }
 
 func TestFloorsOfAConclusiveSample(t *testing.T) {
+	t.Parallel()
 	for text, floor := range map[string]int{"ttft<200ms@p95": 59, "ttft<200ms@p99": 299} {
 		short := judge(parse(t, text), replies(floor-1, 10)).Result(false)
 		assert.False(t, short.Conclusive)
@@ -196,5 +203,6 @@ func assertRarelyFooled(t *testing.T, q testqueue.Queue, load float64, sizes ...
 }
 
 func TestABusyQueueRarelyFoolsTheVerdict(t *testing.T) {
+	t.Parallel()
 	assertRarelyFooled(t, testqueue.Queue{Slots: 1, Service: 1, Spread: 1}, 0.8, 200)
 }

@@ -39,6 +39,7 @@ func ExampleAccumulator() {
 }
 
 func TestEachMetricEqualsItsFormula(t *testing.T) {
+	t.Parallel()
 	r := reply(1000, 1200, 2200, 51)
 	r.Sent, r.End = ms(1030), *ms(3000)
 	f := figures(r)
@@ -55,6 +56,7 @@ func TestEachMetricEqualsItsFormula(t *testing.T) {
 }
 
 func TestITL(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		ttft                   float64
 		tokens, chunks, hidden int
@@ -77,6 +79,7 @@ func TestITL(t *testing.T) {
 }
 
 func TestOnlySuccessesWithOutputGiveLatencies(t *testing.T) {
+	t.Parallel()
 	failed := reply(0, 1, 2, 5)
 	failed.Outcome, failed.ErrorKind, failed.Error = stats.Failed, new("reset"), "broke"
 	f := figures(reply(0, 100, 200, 3), failed,
@@ -90,6 +93,7 @@ func TestOnlySuccessesWithOutputGiveLatencies(t *testing.T) {
 
 // Ten arrivals a second that each take 8 s: ramp-up and drain dilute the whole-run rate.
 func TestSteadyRateIsFreeOfRampAndDrain(t *testing.T) {
+	t.Parallel()
 	for _, seconds := range []int{40, 4000} {
 		var records []*stats.Record
 		for i := range 10 * seconds {
@@ -124,6 +128,7 @@ func violations(q testqueue.Queue, load float64, n int, cancel bool) (count int)
 }
 
 func TestLittlesLawOnShortRuns(t *testing.T) {
+	t.Parallel()
 	one := testqueue.Queue{Slots: 1, Service: 1}
 	assert.LessOrEqual(t, violations(one, 0.7, 100, false), 5)
 	assert.GreaterOrEqual(t, violations(one, 3, 60, false), 95, "so overloaded that the median E2E leaves no window")

@@ -20,6 +20,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestPercentilesMatchASort(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		values := rapid.SliceOfN(rapid.Int64Range(0, 3600e9), 1, 1200).Draw(t, "values")
 		var h stats.Histogram
@@ -36,6 +37,7 @@ func TestPercentilesMatchASort(t *testing.T) {
 }
 
 func TestOneSlowRequestInSixtyIsTheP99(t *testing.T) {
+	t.Parallel()
 	var h stats.Histogram
 	for range 59 {
 		h.Add(100e3)
@@ -48,6 +50,7 @@ func TestOneSlowRequestInSixtyIsTheP99(t *testing.T) {
 }
 
 func TestNoValueIsLost(t *testing.T) {
+	t.Parallel()
 	var h stats.Histogram
 	h.Add(-5)
 	h.Add(1 << 60)
@@ -56,6 +59,7 @@ func TestNoValueIsLost(t *testing.T) {
 }
 
 func TestAnEmptySummaryIsNull(t *testing.T) {
+	t.Parallel()
 	data, err := json.Marshal(new(stats.Histogram).Summary())
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"count":0,"min":null,"mean":null,"p50":null,"p90":null,"p95":null,"p99":null,"max":null}`,
@@ -63,6 +67,7 @@ func TestAnEmptySummaryIsNull(t *testing.T) {
 }
 
 func TestHistogramSurvivesJSON(t *testing.T) {
+	t.Parallel()
 	var h, back stats.Histogram
 	for i := range 1000 {
 		h.Add(stats.Time(i*i*1237 + 1))
@@ -75,6 +80,7 @@ func TestHistogramSurvivesJSON(t *testing.T) {
 }
 
 func TestTimeSurvivesJSON(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		want, got := stats.Time(rapid.Int64Range(0, 7*86400e9).Draw(t, "ns")), stats.Time(0)
 		data, err := json.Marshal(want)

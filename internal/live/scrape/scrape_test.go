@@ -15,6 +15,7 @@ func captured(t *testing.T, name string) string {
 }
 
 func TestEachServersNames(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		page string
 		want *reading
@@ -59,6 +60,7 @@ dynamo_frontend_queued_requests{model="other"} 30`, &reading{running: 12}},
 }
 
 func TestPrefixHitsCountFromTheStartOfTheLevel(t *testing.T) {
+	t.Parallel()
 	first := &reading{hits: 900, queries: 1000}
 	assert.Nil(t, hitShare(first, first))
 	assert.Equal(t, 0.25, *hitShare(first, &reading{hits: 950, queries: 1200}))

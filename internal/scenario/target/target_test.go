@@ -18,6 +18,7 @@ func options(t *testing.T, url string, env map[string]string, api client.API) cl
 }
 
 func TestEverySpellingOfAURL(t *testing.T) {
+	t.Parallel()
 	for url, want := range map[string]string{
 		"host:8000":                           "http://host:8000/v1",
 		"host:443":                            "https://host:443/v1",
@@ -37,6 +38,7 @@ func TestEverySpellingOfAURL(t *testing.T) {
 }
 
 func TestTheDefaultAddress(t *testing.T) {
+	t.Parallel()
 	for host, want := range map[string]string{
 		"": "http://127.0.0.1:11434", "0.0.0.0": "http://127.0.0.1:11434", ":9": "http://127.0.0.1:9",
 		"[::]:9": "http://127.0.0.1:9",
@@ -49,6 +51,7 @@ func TestTheDefaultAddress(t *testing.T) {
 }
 
 func TestAVendorsKeyGoesOnlyToThatVendor(t *testing.T) {
+	t.Parallel()
 	env := map[string]string{"OPENAI_API_KEY": "o", "ANTHROPIC_API_KEY": "a"}
 	assert.Equal(t, http.Header{"Authorization": {"Bearer o"}},
 		options(t, "https://api.openai.com", env, client.Chat).Header)
@@ -61,6 +64,7 @@ func TestAVendorsKeyGoesOnlyToThatVendor(t *testing.T) {
 }
 
 func TestCredentialsStayWithTheirHost(t *testing.T) {
+	t.Parallel()
 	target, err := New(Options{URL: testnet.URL}, func(string) string { return "key" },
 		testnet.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			_, _ = w.Write([]byte(r.Header.Get("Authorization")))
