@@ -42,8 +42,8 @@ type Backend struct {
 
 	// origin is the instant that the run's times count from.
 	origin time.Time
-	// abandoned says that the server may still be at work on requests that we gave up.
-	abandoned bool
+	// mayBeBusy says that the server may still be at work on requests that we gave up.
+	mayBeBusy bool
 }
 
 // Open is a [level.Open]. It checks the servers, and sends no load.

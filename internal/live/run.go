@@ -47,7 +47,7 @@ func (b *Backend) Run(ctx context.Context, plan level.Plan, observer level.Obser
 	stopWatching()
 	finishProfile()
 	l.Stopped, l.PeakInFlight, l.Stall, l.Late = ended.Stopped, ended.PeakInFlight, ended.Stall, stats.Time(start.Late)
-	b.abandoned = ended.Abandoned
+	b.mayBeBusy = ended.MayBeBusy
 
 	last := ended.EndedFailing
 	outcome := level.Outcome{Level: l, Lost: (ended.Err != nil || last != nil) && !b.reachable(ctx)}
@@ -62,14 +62,14 @@ func (b *Backend) Rest(ctx context.Context, d time.Duration) {
 	if d > 0 {
 		clock.Sleep(ctx, d)
 	}
-	if !b.abandoned {
+	if !b.mayBeBusy {
 		return
 	}
 	b.Say("waiting for the server to go idle")
 	for _, end := range b.endpoints {
 		end.server.AwaitIdle(ctx)
 	}
-	b.abandoned = false
+	b.mayBeBusy = false
 }
 
 // prepare lets the last level's backlog clear, and does what must not be timed.

@@ -43,7 +43,7 @@ func (b *Backend) warmUpInTime(ctx context.Context, load results.Load) (typical 
 		b.Method.WarmUpCut = true
 		err = ctx.Err()
 	}
-	b.abandoned = false // with other shards at work, the server may never go idle
+	b.mayBeBusy = false // with other shards at work, the server may never go idle
 	announce()
 	clock.SleepUntil(ctx, start.Add(-connectLead))
 	return typical, err

@@ -39,7 +39,7 @@ type collector struct {
 	unwatched []*stats.Record
 	// settled says that the watcher has seen enough.
 	settled   bool
-	abandoned bool
+	mayBeBusy bool
 }
 
 // failureStreak is the failures since the last success.
@@ -82,7 +82,7 @@ func (c *collector) add(f finished) {
 	c.checkSchema(f)
 	c.stalls.observe(f)
 	if r.Outcome == stats.Cancelled {
-		c.abandoned = true
+		c.mayBeBusy = true
 		c.cancelled = append(c.cancelled, finished{record: r, promptBytes: f.promptBytes})
 		return
 	}
@@ -91,7 +91,7 @@ func (c *collector) add(f finished) {
 	case stats.OK:
 		streak.count, streak.slowest = 0, 0
 	case stats.Abandoned:
-		c.abandoned = true
+		c.mayBeBusy = true
 	case stats.Failed:
 		if streak.count == 0 {
 			streak.since = r.End + stats.Time(f.retryAfter) // until then, failures are what the server announced
@@ -100,7 +100,7 @@ func (c *collector) add(f finished) {
 		streak.slowest = max(streak.slowest, r.End-r.Due)
 		streak.last = r
 		givenUp := r.FailedAs(client.KindTimeout) || r.FailedAs(client.KindEndless) || r.FailedAs(stats.KindStalled)
-		c.abandoned = c.abandoned || givenUp
+		c.mayBeBusy = c.mayBeBusy || givenUp
 	}
 }
 

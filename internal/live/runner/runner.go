@@ -69,8 +69,8 @@ type Outcome struct {
 	PeakInFlight int
 	// Stall is how late this process ran.
 	Stall stats.Summary
-	// Abandoned says that the server may still be at work on requests that we gave up.
-	Abandoned bool
+	// MayBeBusy says that the server may still be at work on requests that we gave up.
+	MayBeBusy bool
 	// EndedFailing is the last record, if that was a failure.
 	EndedFailing *stats.Record
 	// Err is set if no further level should run.
@@ -103,7 +103,7 @@ func (r *Runner) Run(ctx context.Context, plan level.Plan, start Start, observer
 	if c.settled && outcome.Err == nil {
 		outcome.Stopped = results.StoppedSettled
 	}
-	outcome.Stall, outcome.Abandoned = stopWatchingStalls(), c.abandoned
+	outcome.Stall, outcome.MayBeBusy = stopWatchingStalls(), c.mayBeBusy
 	if c.failures.count > 0 {
 		outcome.EndedFailing = c.failures.last
 	}
