@@ -7,7 +7,7 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-// This file joins the two in which AIPerf saves a level: its summary, and its requests.
+// This file joins the two files in which AIPerf saves a level: its summary, and its requests.
 
 const aiperfSummary, aiperfRecords = "profile_export_aiperf.json", "profile_export.jsonl"
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/disk"
+	"github.com/loadtest/loadtest/internal/model/told"
 	"github.com/loadtest/loadtest/internal/results"
 )
 
@@ -110,7 +111,9 @@ func (t *tool) source(path string, levels, requests []object) (*Source, error) {
 			s.warn(results.WarningEstimatedLengths, "The replies of %s differ in length, "+
 				"and it tells only their mean, so of E2E only the mean is used.", place)
 		}
-		if o.has(t.sharing) && !slices.ContainsFunc(l.Records, isCached) {
+		if slices.ContainsFunc(l.Records, isCached) {
+			s.Server.Told.PrefixCache = told.Limit(1)
+		} else if o.has(t.sharing) {
 			s.warn(results.WarningUnusedFields, "The prompts of %s begin alike, and it does not say what was cached "+
 				"of each, so reading a prompt may seem quicker than it is.", place)
 		}

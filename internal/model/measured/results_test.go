@@ -215,6 +215,9 @@ func TestWhatAFileSaysOfItsServer(t *testing.T) {
 	assert.Equal(t, []any{"m", "sglang", 4}, []any{s.Setting("model"), s.Setting("engine"), s.Told.Slots.Value})
 	assert.NotContains(t, fmt.Sprint(s), "hunter2")
 
+	s = read(t, with(sglangFile, details+`, "cached_tokens": [0, 0, 64, 64]`)).Server
+	assert.Equal(t, results.Limit{Value: 1, Basis: results.Told}, s.Told.PrefixCache)
+
 	s = read(t, with(vllmFile, `"framework": "TRT-LLM"`)).Server
 	assert.Equal(t, "tensorrt-llm", s.Setting("engine"))
 

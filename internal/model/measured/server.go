@@ -84,7 +84,12 @@ func (s *Server) Note(place, key, value string) error {
 
 // Join adds what another file says of the server. An error says that it is not the same one.
 func (s *Server) Join(other Server) error {
-	s.Told = cmp.Or(s.Told, other.Told)
+	s.Told = results.Limits{
+		Slots:       cmp.Or(s.Told.Slots, other.Told.Slots),
+		TokenBudget: cmp.Or(s.Told.TokenBudget, other.Told.TokenBudget),
+		KVTokens:    cmp.Or(s.Told.KVTokens, other.Told.KVTokens),
+		PrefixCache: cmp.Or(s.Told.PrefixCache, other.Told.PrefixCache),
+	}
 	for _, name := range slices.Sorted(maps.Keys(other.settings)) {
 		if err := s.Note(other.settings[name].place, name, other.settings[name].value); err != nil {
 			return err
