@@ -39,7 +39,9 @@ type entryTurn struct {
 	images int
 	// fieldTokens are those of the prompt that are in fields, and not in messages.
 	fieldTokens int
-	texts       rowTexts
+	// recorded is the tokens that a log counted in the whole prompt, whose text is here too; 0 if it has none.
+	recorded int
+	texts    rowTexts
 }
 
 var errNoPrompt = errors.New("the row has no prompt")
@@ -75,6 +77,11 @@ func (p parser) flatEntry(row rows.Row, w wrapping) (e entry, err error) {
 	hasHistory := slices.ContainsFunc(e.turns[0].messages, func(m client.Message) bool { return m.Role == "assistant" })
 	if !p.isTrace && !w.logged && !hasHistory {
 		e.session = sessionOf(row, e.turns[0].prompt == 0 && !row.Has(listKeys...))
+	}
+	if f, ok := row.Get(promptLengthKeys...); ok && len(e.turns) == 1 && e.session == "" && e.turns[0].prompt == 0 {
+		if n, err := f.Count(); err == nil && n <= maxLength { // a row with text can be sent without it
+			e.turns[0].recorded = n
+		}
 	}
 	p.found.noteUnused(row)
 	return e, nil

@@ -148,7 +148,7 @@ func openReply(row rows.Row, nested bool) (_ rows.Row, found bool) {
 			if !row.Has(replyLengthKeys...) {
 				row = append(row, output)
 			}
-			prompt.Used = true // a row with text does not need it
+			prompt.Used = true // with text, only a prediction needs it
 			return append(row, prompt), true
 		}
 	}

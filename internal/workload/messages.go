@@ -230,11 +230,42 @@ func withSystem(messages []client.Message, text string) []client.Message {
 // textTokens estimates the tokens in the text of messages.
 func textTokens(messages []client.Message) (n int) {
 	for _, m := range messages {
-		text := m.Content
-		if raw, ok := m.Whole["content"].(json.RawMessage); ok && text == "" {
-			text = contentText(rows.FromJSON(raw))
-		}
-		n += tokensIn(text)
+		n += tokensIn(readableText(m))
 	}
 	return n
+}
+
+// readableText is what the model reads of a message: its text, in parts or not, and its tool calls. Media are left out.
+func readableText(m client.Message) string {
+	if m.Whole == nil {
+		return m.Content
+	}
+	var text strings.Builder
+	writeText(&text, m.Whole)
+	return text.String()
+}
+
+// textMembers hold a message's text, or what holds it, in OpenAI's and Anthropic's forms.
+var textMembers = []string{"content", "text", "tool_calls", "function_call", "function", "name", "arguments", "output"}
+
+func writeText(to *strings.Builder, value any) {
+	switch v := value.(type) {
+	case string:
+		to.WriteString(v)
+	case json.RawMessage:
+		var decoded any
+		_ = json.Unmarshal(v, &decoded) // it was read as JSON
+		writeText(to, decoded)
+	case []any:
+		for _, item := range v {
+			writeText(to, item)
+		}
+	case map[string]any:
+		for _, member := range textMembers {
+			writeText(to, v[member])
+		}
+		if arguments, ok := v["input"].(map[string]any); ok { // of Anthropic's tool_use
+			_ = json.NewEncoder(to).Encode(arguments)
+		}
+	}
 }

@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"hash/fnv"
 	"slices"
@@ -35,11 +37,21 @@ const (
 
 // ownTokens are those that the turn adds to its conversation.
 func (t *Turn) ownTokens() int {
-	tokens := t.tokens + t.entry.fieldTokens
-	for _, m := range t.entry.messages {
-		tokens += max(len(m.Content), len(m.Whole))/bytesPerToken + messageTokens
-	}
-	return tokens
+	return t.tokens + t.entry.fieldTokens + textTokens(t.entry.messages) + len(t.entry.messages)*messageTokens
+}
+
+// toolsText is the JSON of the row's own tools, or nothing.
+func (t *entryTurn) toolsText() string {
+	var text bytes.Buffer
+	tools, _ := t.fields["tools"].(json.RawMessage)
+	_ = json.Compact(&text, tools) // it fails only if there are none
+	return text.String()
+}
+
+func hashOf(text string) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(text))
+	return hash.Sum64()
 }
 
 // Sizes gives those of the turns of the arrival that Next returned last.
@@ -58,19 +70,29 @@ func (s *Source) Sizes(item Item) []Size {
 		tools, _ := json.Marshal(class.Tools) // they were read from JSON
 		history = len(tools) / bytesPerToken
 	}
+	ownTools := first.entry.toolsText()
+	if ownTools != "" { // they are sent in place of the class's
+		history = 0
+	}
 	if first.prefix >= 0 {
 		history += class.PrefixTokens
 	}
 	if history > 0 {
 		addBlock(mix(forPrefixes, uint64(item.ClassIndex), uint64(first.prefix)), history)
 	}
+	// A log's count is of all that is in its row, so the estimates of its parts must fit in that.
+	added, recorded := history, first.entry.recorded
+	within := func(end int) int { return min(end, added+cmp.Or(recorded, end)) }
+	if ownTools != "" {
+		history = within(history + tokensIn(ownTools))
+		addBlock(hashOf(ownTools), history)
+	}
 	shared := history
 	messages := first.entry.messages
 	if len(messages) > 1 && messages[0].Role == "system" {
-		text := fnv.New64a()
-		_, _ = text.Write([]byte(messages[0].Content))
-		shared += len(messages[0].Content) / bytesPerToken
-		addBlock(text.Sum64(), shared)
+		text := readableText(messages[0])
+		shared = within(shared + tokensIn(text))
+		addBlock(hashOf(text), shared)
 	}
 	if first.entry.blocks != nil {
 		key = mix(key, s.blockKey(item.ClassIndex))
@@ -82,9 +104,15 @@ func (s *Source) Sizes(item Item) []Size {
 	sizes := make([]Size, len(item.Turns))
 	for i := range item.Turns {
 		turn := &item.Turns[i]
-		history += turn.ownTokens() + class.Images*server.ImageTokens
+		isCounted := i == 0 && recorded > 0
+		if isCounted {
+			history = added + recorded
+		} else {
+			history += turn.ownTokens()
+		}
+		history += class.Images * server.ImageTokens
 		size := Size{Prompt: history, Output: turn.Output, Blocks: blocks, Shared: shared}
-		size.Guessed = len(turn.entry.messages) > 0 || turn.Batch != nil && turn.Prompt == 0
+		size.Guessed = !isCounted && (len(turn.entry.messages) > 0 || turn.Batch != nil && turn.Prompt == 0)
 		history += turn.Output + turnTokens
 		if len(sizes) > 1 { // a conversation is one more block, which grows
 			size.Blocks = append(slices.Clip(blocks), Block{mix(key, s.id, s.index), size.Prompt + size.Output})
