@@ -26,7 +26,8 @@ func TestAllThatTheModelReadsCountsTowardsAPrompt(t *testing.T) {
 		`{"prompt": "TEXT"}`,
 		`{"messages": [{"role": "user", "content": [{"type": "text", "text": "TEXT"}]}]}`,
 		`{"messages": [{"role": "user", "content": [` + image + `, {"type": "text", "text": "TEXT"}]}]}`,
-		`{"messages": [{"role": "assistant", "tool_calls": [` + call + `]}, {"role": "tool", "content": "ok"}]}`,
+		`{"messages": [{"role": "assistant", "content": "", "tool_calls": [` + call + `]},` +
+			`{"role": "tool", "content": "ok"}]}`,
 		`{"prompt": "Hi", "tools": [{"type": "function", "function": {"name": "f", "description": "TEXT"}}]}`,
 	} {
 		size := firstSize(t, row, nil)

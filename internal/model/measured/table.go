@@ -82,6 +82,7 @@ func ReadTable(ctx context.Context, path, encoding string) (*Source, error) {
 	}
 	defer reader.Close()
 	s, unused := &Source{Path: disk.Name(path)}, map[string]bool{}
+	var points pointsInDoubt
 	for {
 		row, err := reader.Next()
 		if errors.Is(err, io.EOF) {
@@ -96,8 +97,8 @@ func ReadTable(ctx context.Context, path, encoding string) (*Source, error) {
 			return nil, fmt.Errorf("%s is over the limit of %d levels; keep one row for each load", path, mostLevels)
 		}
 		level, err := readLevel(row)
-		if err != nil {
-			return nil, reader.Wrap(err)
+		if err := cmp.Or(reader.Wrap(err), points.check(row, reader.Place())); err != nil {
+			return nil, err
 		}
 		s.Levels = append(s.Levels, level)
 		isOurs := row.Has("methodurl") // ours have many more figures than a fit needs
@@ -118,6 +119,28 @@ func ReadTable(ctx context.Context, path, encoding string) (*Source, error) {
 		s.warn(results.WarningUnusedFields, "These columns of %s were not used: %s.", path, names)
 	}
 	return s, nil
+}
+
+// pointsInDoubt finds a figure such as 1.200 in a table that writes its fractions with commas.
+type pointsInDoubt struct {
+	first     error
+	hasCommas bool
+}
+
+func (p *pointsInDoubt) check(row rows.Row, place rows.Place) error {
+	for _, f := range row {
+		p.hasCommas = p.hasCommas || f.HasDecimalComma()
+		if figureColumns[f.Key] == "" || !strings.Contains(f.String(), ".") {
+			continue
+		}
+		if _, err := f.Count(); errors.Is(err, rows.ErrThousandsOrFraction) {
+			p.first = cmp.Or(p.first, place.Wrap(err))
+		}
+	}
+	if !p.hasCommas {
+		return nil
+	}
+	return p.first
 }
 
 func readLevel(row rows.Row) (l Level, err error) {
@@ -146,9 +169,6 @@ func readLevel(row rows.Row) (l Level, err error) {
 			continue
 		}
 		value, ok := f.Float()
-		if f.PointInDoubt() {
-			return l, fmt.Errorf("%s %q %w", f.Name, f.String(), rows.ErrThousandsOrFraction)
-		}
 		if !ok || value <= 0 || value > mostFigure {
 			return l, fmt.Errorf("%s %q is not a positive number; correct it, or leave the cell empty",
 				f.Name, f.String())

@@ -45,6 +45,11 @@ func TestATablesNumbersAreNeverGuessed(t *testing.T) {
 		_, err := table(t, header+rows)
 		assert.ErrorContains(t, err, want)
 	}
+	for _, figure := range []string{"98.125;m\n1200;8;2;;99.5", "98,125;m\n1200;8;2;;99,5"} {
+		s, err := table(t, header+"1200;8;1;;"+figure+";m")
+		require.NoError(t, err)
+		assert.InDelta(t, 98.125, s.Levels[0].Figures[results.TTFTP50], 0)
+	}
 	s, err := table(t, header+"1 200;8,4;2;inf;60,5;m")
 	require.NoError(t, err)
 	l := s.Levels[0]

@@ -32,10 +32,8 @@ func (f Field) CommaInDoubt() bool {
 	return !f.decimalComma && strings.Contains(f.text, ",") && oneGroup.MatchString(f.text)
 }
 
-// PointInDoubt reports whether a point could mark thousands, since the table writes its fractions with commas.
-func (f Field) PointInDoubt() bool {
-	return f.decimalComma && strings.Contains(f.text, ".") && oneGroup.MatchString(f.text)
-}
+// HasDecimalComma reports whether the cell is a number such as 1,5. In a table that has one, 1.200 may be thousands.
+func (f Field) HasDecimalComma() bool { return hasDecimalComma(f.text) }
 
 // Float reads any finite number.
 func (f Field) Float() (float64, bool) {
