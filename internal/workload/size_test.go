@@ -37,7 +37,8 @@ func TestAllThatTheModelReadsCountsTowardsAPrompt(t *testing.T) {
 }
 
 func TestALogsOwnCountOfAPromptIsUsed(t *testing.T) {
-	const log = `{"time": "2026-01-05T10:00:00Z", "response": {"usage": {"prompt_tokens": 250, "completion_tokens": 9}},` +
+	const log = `{"time": "2026-01-05T10:00:00Z",` +
+		`"response": {"usage": {"prompt_tokens": 250, "completion_tokens": 9}},` +
 		`"request": {"messages": [{"role": "system", "content": "TEXT"}, {"role": "user", "content": "Hi"}]}}`
 	for _, tr := range []*Trace{nil, trace()} {
 		size := firstSize(t, log, tr)
