@@ -31,7 +31,8 @@ func (a *App) predictCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "predict FIT [SCENARIO]",
 		Short: "Answer any load, capacity or fleet size from a fitted model",
-		Long:  "Answer any load, capacity or fleet size from a model that loadtest fit saved.\nIt contacts no server. With SLOs and no load, it gives the capacity.",
+		Long: "Answer any load, capacity or fleet size from a model that loadtest fit saved.\n" +
+			"It contacts no server. With SLOs and no load, it gives the capacity.",
 		Example: `  loadtest predict h100.json --rate 5/s,10/s --prompt-tokens 2000
   loadtest predict h100.json rag --target-rate 200/s --cost-per-hour 2.5
   loadtest predict h100.json --trace monday.csv --replicas 6`,
@@ -43,7 +44,8 @@ func (a *App) predictCommand() *cobra.Command {
 		},
 		RunE: a.action(func(cmd *cobra.Command, args []string) (err error) {
 			flags := cmd.Flags()
-			searching := search.TargetRate > 0 || flags.Changed("by") || len(args) > 1 && asksForCapacity(args[1], flags, loadFlags)
+			searching := search.TargetRate > 0 || flags.Changed("by") ||
+				len(args) > 1 && asksForCapacity(args[1], flags, loadFlags)
 			server.Name = filepath.Base(args[0])
 			server.Fit, err = store.ReadFit(args[0])
 			if err != nil {
@@ -66,7 +68,8 @@ func (a *App) predictCommand() *cobra.Command {
 				return err
 			}
 			if searching && (!s.HasSLOs() || s.Trace.Path != "") {
-				return exit.Errorf(exit.Usage, `a capacity is that of an SLO under a steady load; add one, as in --slo "ttft<500ms@p95", and for a trace try several --replicas`)
+				return exit.Errorf(exit.Usage, `a capacity is that of an SLO under a steady load; `+
+					`add one, as in --slo "ttft<500ms@p95", and for a trace try several --replicas`)
 			}
 			server.Adapt(s)
 			job := pipeline.Job{Scenario: s, Output: out, Backend: server.Open}
@@ -83,9 +86,12 @@ func (a *App) predictCommand() *cobra.Command {
 	}
 	f := scenario.NewFlags("Fleet")
 	f.Var(scenario.One(&server.Replicas, "1", parseReplicas), "replicas", "spread the load over `N` replicas")
-	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate", "work out the replicas that this `RATE` needs: of conversations, if there are any")
-	f.Var(scenario.One(&search.Headroom, "", parseHeadroom), "headroom", "size for this `SHARE` more than the target, such as 20%")
-	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` a capacity is in: rate or concurrency")
+	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate",
+		"work out the replicas that this `RATE` needs: of conversations, if there are any")
+	f.Var(scenario.One(&search.Headroom, "", parseHeadroom), "headroom",
+		"size for this `SHARE` more than the target, such as 20%")
+	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by",
+		"`WHAT` a capacity is in: rate or concurrency")
 	// A scenario's file may name its server, so these are known.
 	serverFlags.VisitAll(func(f *pflag.Flag) { f.Hidden = !slices.Contains([]string{"api", "timeout"}, f.Name) })
 	addFlags(cmd, f, loadFlags, s.Flags(), s.TraceFlags(), serverFlags, s.PacingFlags(), out.Flags(true), s.SaveFlags())
@@ -117,11 +123,13 @@ func idleInPrediction(s *scenario.Scenario, flags, serverFlags *pflag.FlagSet, s
 		{Names: "warmup grace settle repeat min-time save-text server-profile prometheus-listen", When: true,
 			Why: "is for live measurements, and a prediction makes none; leave it out"},
 		{Names: "rate concurrency", When: searching,
-			Why: "names a load, and --target-rate and --by search for one; leave it out, or try that load with --replicas"},
+			Why: "names a load, and --target-rate and --by search for one; " +
+				"leave it out, or try that load with --replicas"},
 		s.KeepsStages("target-rate by", "leave it out, and predict them with --replicas N"),
 		{Names: "replicas", When: flags.Changed("target-rate"),
 			Why: "is what --target-rate works out; leave it out, or try the replicas with --rate"},
-		{Names: "headroom", When: !flags.Changed("target-rate"), Why: "is above a target; add one, as in --target-rate 100/s"},
+		{Names: "headroom", When: !flags.Changed("target-rate"),
+			Why: "is above a target; add one, as in --target-rate 100/s"},
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/testutil/mock"
 	"github.com/loadtest/loadtest/internal/testutil/rig"
 )
@@ -17,7 +18,7 @@ import (
 func TestAFitKeepsTheFaultsThatItsModelLeavesOut(t *testing.T) {
 	rig.SkipIfShort(t)
 	for fault, doubt := range map[string]string{
-		"queue=2": "blind to the errors", "queue=20": "blind to the errors", "error-rate=0.03": "blind to the errors",
+		"error-rate=0.03":                "blind to the errors",
 		"freeze-every=20s,freeze-for=2s": "blind to the server's pauses",
 	} {
 		rig.Virtual(t, func(r *rig.Rig) {
@@ -27,6 +28,20 @@ func TestAFitKeepsTheFaultsThatItsModelLeavesOut(t *testing.T) {
 			assert.NotContains(r, fitted.Stdout, "GOOD FIT", fault)
 			assert.Contains(r, rig.Said(r.JSON(4, "predict fit.json --rate 0.3/s -n 100 --slo errors<1%").Answer,
 				"UNDECIDED"), doubt)
+		})
+	}
+}
+
+func TestAFitFindsTheBoundOfAQueueAndPredictsWhatItSheds(t *testing.T) {
+	rig.SkipIfShort(t)
+	for queue, bound := range map[string]int{"queue=2": 6, "queue=20": 24} {
+		rig.Virtual(t, func(r *rig.Rig) {
+			r.Simulate(mock.Slow + "," + queue)
+			f := rig.Decode[results.Fit](r, 0, "fit --out fit.json --budget 90s")
+			assert.Equal(r, []int{bound, 0}, []int{f.Limits.InFlight.Value, f.Faults.Failed})
+			const load = " --rate 8/s -n 200 --prompt-tokens 50 --output-tokens 20 --no-save"
+			measured, predicted := r.Level(1, load), r.Level(1, "predict fit.json"+load)
+			assert.InEpsilon(r, measured.Requests.Failed, predicted.Requests.Failed, 0.1)
 		})
 	}
 }

@@ -79,7 +79,7 @@ func TestASearchThatRunsOutOfTimeGivesTheModelsAnswer(t *testing.T) {
 	rig.Fileless(t, func(r *rig.Rig) {
 		r.Simulate("slots=1,step=200ms,prefill=0,overhead=0,jitter=0")
 		c := r.JSON(4, "capacity --output-tokens 10 --slo ttft<2200ms@p90 --budget 90s --target-rate 5").Capacity
-		assert.Equal(r, []string{"out_of_time", "predicted"}, []string{c.Outcome, c.Basis})
+		require.Equal(r, []string{"out_of_time", "predicted"}, []string{c.Outcome, c.Basis}, c.Warnings)
 		assert.InEpsilon(r, 0.39/2, *c.Rate, 0.1, "as in M/D/1")
 		assert.NotNil(r, c.Range)
 		assert.Equal(r, 11, *c.Replicas)

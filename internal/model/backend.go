@@ -55,7 +55,8 @@ func (m *Server) Open(_ context.Context, spec *level.Spec) (level.Backend, error
 	}
 	var servers []workload.Server
 	for _, c := range spec.Classes {
-		servers = append(servers, workload.Server{Scale: workload.Guess, Context: m.Fit.Method.Server.Context, API: c.API})
+		server := workload.Server{Scale: workload.Guess, Context: m.Fit.Method.Server.Context, API: c.API}
+		servers = append(servers, server)
 	}
 	if err := spec.SetServers(servers); err != nil {
 		return nil, err
@@ -87,7 +88,8 @@ func (m *Server) checkClasses(classes []level.Class) error {
 // describe makes the method that of a prediction.
 func (m *Server) describe(spec *level.Spec) {
 	method, fitted := spec.Method, m.Fit.Method
-	method.URL, method.Model, method.Server, method.Simulated = fitted.URL, fitted.Model, fitted.Server, fitted.Simulated
+	method.URL, method.Model = fitted.URL, fitted.Model
+	method.Server, method.Simulated = fitted.Server, fitted.Simulated
 	method.API = cmp.Or(fitted.API, string(spec.Classes[0].API))
 	for i, c := range spec.Classes {
 		if c.API != spec.Classes[0].API {
@@ -97,17 +99,26 @@ func (m *Server) describe(spec *level.Spec) {
 	method.StartedAt = time.Now().UTC()
 	method.Predicted, method.Calibrated, method.IgnoreEOS = true, true, !method.NaturalLength
 
-	p := &results.Prediction{Fit: m.Name, Replicas: m.Replicas, Measured: []results.FitLevel{}, Warnings: judge.Doubts(m.Fit)}
+	p := &results.Prediction{
+		Fit: m.Name, Replicas: m.Replicas, Measured: []results.FitLevel{},
+		Unknown: m.Fit.Unknown(), Warnings: judge.Doubts(m.Fit),
+	}
+	if lacking := judge.NotMeasured(m.Fit); lacking != "" && method.Streams() {
+		p.Warnings = append(p.Warnings, results.Warningf(results.WarningNotMeasured,
+			"The fit was given %s, so none is predicted. Fit again with those figures.", lacking))
+	}
 	const mostShown = 200
 	for _, l := range m.Fit.Levels {
 		if l.Load != nil && len(p.Measured) < mostShown {
+			l.LeftOut, l.Conditions, l.Simulated, l.Unexplained = nil, nil, nil, nil
 			p.Measured = append(p.Measured, l)
 		}
 	}
 	if slices.ContainsFunc(spec.SampleSizes(), func(s workload.Size) bool { return s.Guessed }) {
 		p.Warnings = append(p.Warnings, results.Warning{
 			Code: results.WarningEstimatedLengths,
-			Message: "With no server to count them, the file's prompts are taken to have a token for every four bytes. " +
+			Message: "With no server to count them, " +
+				"the file's prompts are taken to have a token for every four bytes. " +
 				"For exact lengths, measure a few and predict with --trace on the run's requests.jsonl.",
 		})
 	}
@@ -137,7 +148,7 @@ func (b *backend) Limits(context.Context) results.Limits {
 // WarmUp notes how quick the server is with nothing else to do, which the diagnosis needs.
 func (b *backend) WarmUp(ctx context.Context, _ results.Load) (typical time.Duration, err error) {
 	lone, err := b.lone(ctx)
-	if b.spec.Method.Streams() {
+	if b.spec.Method.Streams() && !b.unknown.ITL {
 		b.spec.Method.WarmITL = lone.itl
 	}
 	return time.Duration(timeOf(lone.e2e)), err
@@ -157,12 +168,12 @@ func (b *backend) Run(ctx context.Context, plan level.Plan, observer level.Obser
 	t := newTraffic(ctx, plan, b.spec.Classes)
 	outcome := level.Outcome{Gaps: new(stats.Histogram)}
 	servers := fleet.Fleet{Model: b.Fit.Model, Replicas: b.Replicas, Seed: plan.Seed}
-	result := t.play(servers, outcome.Gaps)
-	stopped := t.stopped(&result)
+	result := b.predict(t, servers, outcome.Gaps)
+	stopped := t.stopped(&result.Result)
 	if plan.Watch != nil && t.err == nil {
 		if at, settled := t.watch(result.Outcomes, plan.Watch, b.now); settled {
 			t.Until = min(at, cmp.Or(t.Until, at))
-			result, stopped = t.play(servers, outcome.Gaps), results.StoppedSettled
+			result, stopped = b.predict(t, servers, outcome.Gaps), results.StoppedSettled
 		}
 	}
 	if err := cmp.Or(ctx.Err(), t.err); err != nil {
@@ -170,16 +181,18 @@ func (b *backend) Run(ctx context.Context, plan level.Plan, observer level.Obser
 	}
 
 	l := plan.Begin(b.now, observer)
-	beyond := beyondFit(b.Fit, t, &result)
+	beyond := beyondFit(b.Fit, t, &result.Result)
 	l.Stopped, l.PeakInFlight, l.Extrapolated = stopped, result.PeakInFlight, beyond.message()
+	l.Engine = engineView(&result.Result, b.Fit.Model.KVTokens)
 	end, streamed := b.now, false
 	for _, i := range inOrder(result.Outcomes, func(o *fleet.Outcome) float64 { return o.End }) {
 		rec := t.record(new(recordStore), result.Outcomes, i, b.now)
-		end = rec.End
+		end, rec.Unknown = rec.End, b.unknown
 		streamed = streamed || rec.Outcome == stats.OK && !rec.NoStream
 		observer.Record(rec, nil)
 	}
-	if !streamed { // the engine counts the gaps of all requests, but a client sees those of whole streams
+	// The engine counts the gaps of all requests, but a client sees those of whole streams.
+	if !streamed || b.unknown.ITL {
 		outcome.Gaps = nil
 	}
 	// The next level starts on a whole second, at least one later.

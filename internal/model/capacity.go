@@ -61,7 +61,7 @@ func (p *Predictor) Capacity(ctx context.Context, byUsers bool) (*Capacity, erro
 	// The range is that of the capacities of the fit's alternatives.
 	const draws, step, furthest, leastError = 8, 1.08, 10, 0.03
 	var s spread
-	beyond := beyondFit(p.Fit, b.met.traffic, &b.met.result)
+	beyond := beyondFit(p.Fit, b.met.traffic, &b.met.result.Result)
 	search.requests = roughTrial
 	for i := range draws {
 		search.model = beyond.alternative(p.Fit, i)
@@ -71,7 +71,8 @@ func (p *Predictor) Capacity(ctx context.Context, byUsers bool) (*Capacity, erro
 		}
 		s.add(max(other.low, b.low/furthest), b.low)
 	}
-	c.Range = s.factors(max(leastError, beyond.modelError(p.Fit, results.ITLP50))).Around(b.low)
+	modelError := max(leastError, beyond.modelError(p.usualErrors(&b.met.result), results.ITLP50))
+	c.Range = s.factors(modelError, false).Around(b.low)
 	if byUsers {
 		c.Range = results.Range{max(1, math.Floor(c.Range[0])), math.Ceil(c.Range[1])}
 	}
@@ -102,14 +103,14 @@ func (p *Predictor) capacityOf(b bracket, byUsers bool) *Capacity {
 	switch {
 	case b.low == 0:
 		return &Capacity{Outcome: results.MissedAlone, Binding: b.missed.missed}
-	case !b.met.judged:
+	case !b.met.judged || b.met.undecided:
 		return &Capacity{Outcome: results.NothingJudged}
 	case b.high == 0:
 		return &Capacity{Outcome: results.Unbounded}
 	}
 	c := &Capacity{
 		Outcome: results.Found, Low: b.low, High: b.high, Binding: b.missed.missed, correction: 1,
-		Extrapolated: beyondFit(p.Fit, b.met.traffic, &b.met.result).message(),
+		Extrapolated: beyondFit(p.Fit, b.met.traffic, &b.met.result.Result).message(),
 	}
 	figures, turns := fleet.Summarise(b.met.result.Outcomes, nil), p.spec.Method.Arrival().Turns
 	c.Arrivals, c.Requests = b.low, b.low*turns

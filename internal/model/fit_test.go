@@ -17,7 +17,7 @@ import (
 func TestAFitFromFilesKeepsTheirFailures(t *testing.T) {
 	rig.SkipIfShort(t)
 	rig.Virtual(t, func(r *rig.Rig) {
-		r.Simulate(mock.Slow + ",queue=2")
+		r.Simulate(mock.Slow + ",error-rate=0.05")
 		r.Run("-c 1,2,4,7 -n 30 --csv all.csv --out run" + rig.Small)
 		for _, from := range []string{"run", "all.csv"} {
 			require.Contains(r, rig.OneLine(r.Run("fit "+from).Stdout), "blind to the errors", from)

@@ -50,7 +50,7 @@ func TestAPredictionSaysSoInEveryView(t *testing.T) {
 		assert.True(r, run.Method.Predicted)
 		assert.InEpsilon(r, 60, *l.TTFT.Mean, 0.1, "M/D/1 waits 50 ms at half its capacity")
 		assert.False(r, l.SLOs[0].Conclusive)
-		assert.Len(r, l.Ranges, 8)
+		assert.Len(r, l.Ranges, 17)
 		assert.Empty(r, rig.Codes(l))
 
 		r.Simulate("slots=1,step=10ms,prefill=0,overhead=0,jitter=0")

@@ -4,9 +4,11 @@ import (
 	"context"
 
 	"github.com/loadtest/loadtest/internal/level"
+	"github.com/loadtest/loadtest/internal/model/correction"
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // Predictor says what a fit's model does under one workload.
@@ -14,7 +16,9 @@ type Predictor struct {
 	Fit      *results.Fit
 	Replicas int
 
-	spec *level.Spec
+	spec       *level.Spec
+	correction correction.Correction
+	unknown    stats.Latencies
 	// sample has the requests of all its trials, so that only the load differs between them.
 	sample *sample
 	// alone is nil until it is asked for.
@@ -23,7 +27,10 @@ type Predictor struct {
 
 // NewPredictor reads the spec's files by itself, and so uses none of their rows up. The caller must call Close.
 func NewPredictor(f *results.Fit, spec *level.Spec, replicas int) *Predictor {
-	return &Predictor{Fit: f, Replicas: replicas, spec: spec, sample: newSample(spec)}
+	return &Predictor{
+		Fit: f, Replicas: replicas, spec: spec, sample: newSample(spec),
+		correction: correction.New(f.Levels, f.Correction), unknown: f.Unknown(),
+	}
 }
 
 // Close closes the files.
@@ -52,7 +59,7 @@ func (p *Predictor) lone(ctx context.Context) (loneFigures, error) {
 	const requests = 100
 	t := newTraffic(ctx, p.trialPlan(results.Load{Mode: results.Closed, Concurrency: new(1)}, requests), p.spec.Classes)
 	var end, arrivals, answering, decoding, gaps float64
-	outcomes := fleet.Fleet{Model: p.Fit.Model}.Run(&t.Load).Outcomes
+	outcomes := p.predict(t, fleet.Fleet{Model: p.Fit.Model}, nil).Outcomes
 	for i, o := range outcomes {
 		end, answering = max(end, o.End), answering+o.End-o.Due
 		if t.Requests[i].Turn == 0 {
@@ -67,7 +74,9 @@ func (p *Predictor) lone(ctx context.Context) (loneFigures, error) {
 		return loneFigures{}, t.err
 	}
 	sent := float64(len(outcomes))
-	p.alone = &loneFigures{arrival: end / arrivals, turns: sent / arrivals, e2e: answering / sent, itl: decoding / max(1, gaps)}
+	p.alone = &loneFigures{
+		arrival: end / arrivals, turns: sent / arrivals, e2e: answering / sent, itl: decoding / max(1, gaps),
+	}
 	return *p.alone, nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/model/fleet"
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -29,7 +30,9 @@ func (t *traffic) record(store *recordStore, outcomes []fleet.Outcome, i int, st
 	store.sent, store.first, store.last, store.gap = at(o.Sent), at(o.First), at(o.Last), timeOf(o.LongestGap)
 	store.prompt, store.cached, store.output = r.Prompt, o.Cached, o.Made
 
-	reply := level.Reply{Outcome: outcomeOf[o.Status], ClosedEarly: o.Status == fleet.GivenUp, Due: at(o.Due), End: at(o.End)}
+	reply := level.Reply{
+		Outcome: outcomeOf[o.Status], ClosedEarly: o.Status == fleet.GivenUp, Due: at(o.Due), End: at(o.End),
+	}
 	if o.Status != fleet.Unsent {
 		reply.Sent, reply.Held = &store.sent, store.sent-reply.Due
 	}
@@ -50,12 +53,15 @@ func (t *traffic) record(store *recordStore, outcomes []fleet.Outcome, i int, st
 	if o.Status == fleet.TimedOut {
 		store.record.ErrorKind, store.record.Error = new(client.KindTimeout), "it would take longer than --timeout"
 	}
+	if o.Status == fleet.Refused {
+		store.record.ErrorKind, store.record.Error = new("http_503"), "the server's queue would be full"
+	}
 	return &store.record
 }
 
 var outcomeOf = [...]stats.Outcome{
 	fleet.Done: stats.OK, fleet.GivenUp: stats.Cancelled, fleet.Cancelled: stats.Cancelled,
-	fleet.TimedOut: stats.Failed, fleet.Unsent: stats.Unsent,
+	fleet.TimedOut: stats.Failed, fleet.Refused: stats.Failed, fleet.Unsent: stats.Unsent,
 }
 
 // inOrder lists the requests that fell due, by one of their times.
@@ -80,7 +86,9 @@ func inOrder(outcomes []fleet.Outcome, timeOf func(*fleet.Outcome) float64) []in
 
 // watch gives a plan's watcher the records in due order, and returns when it would have seen enough.
 // As in a real run, it sees a record only once all that were due before it have ended.
-func (t *traffic) watch(outcomes []fleet.Outcome, enough func(*stats.Record) bool, start stats.Time) (at float64, ok bool) {
+func (t *traffic) watch(
+	outcomes []fleet.Outcome, enough func(*stats.Record) bool, start stats.Time,
+) (at float64, ok bool) {
 	for _, i := range inOrder(outcomes, func(o *fleet.Outcome) float64 { return o.Due }) {
 		at = max(at, outcomes[i].End)
 		if enough(t.record(new(recordStore), outcomes, i, start)) {
@@ -88,4 +96,24 @@ func (t *traffic) watch(outcomes []fleet.Outcome, enough func(*stats.Record) boo
 		}
 	}
 	return 0, false
+}
+
+// engineView has what a real server's metrics would tell. Its means follow from Little's law.
+func engineView(result *fleet.Result, kvTokens int) *results.EngineView {
+	v := &results.EngineView{Preemptions: result.Preemptions}
+	var waiting, inFlight, end float64
+	for i := range result.Outcomes {
+		if o := &result.Outcomes[i]; o.Status != fleet.NeverDue && o.Status != fleet.Unsent {
+			waiting += min(o.Waited, o.End-o.Sent)
+			inFlight += o.End - o.Sent
+			end = max(end, o.End)
+		}
+	}
+	if end > 0 {
+		v.Running, v.Waiting = (inFlight-waiting)/end, waiting/end
+	}
+	if kvTokens > 0 {
+		v.PeakKV = min(1, float64(result.Peak.HeldTokens)/float64(kvTokens))
+	}
+	return v
 }

@@ -31,7 +31,8 @@ func (s *sample) readNext() error {
 	s.sizes = append(s.sizes, s.source.Sizes(item))
 	for i, t := range item.Turns {
 		item.Turns[i] = workload.Turn{
-			Prompt: t.Prompt, Output: t.Output, Pause: t.Pause, Shared: t.Shared, Clipped: t.Clipped, AbandonAfter: t.AbandonAfter,
+			Prompt: t.Prompt, Output: t.Output, Pause: t.Pause,
+			Shared: t.Shared, Clipped: t.Clipped, AbandonAfter: t.AbandonAfter,
 		}
 	}
 	s.items = append(s.items, item)

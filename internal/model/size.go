@@ -19,7 +19,9 @@ const MostReplicas = 2000
 // It can also give too few, where a conversation's turns land on replicas that have not cached it.
 func (p *Predictor) Size(ctx context.Context, one *Capacity, target, headroom float64) (*results.Fleet, error) {
 	rate := target * (1 + headroom)
-	tooMany := fmt.Errorf("that --target-rate needs more than the limit of %s replicas; size a tenth of it, and multiply", human.Count(MostReplicas))
+	tooMany := fmt.Errorf(
+		"that --target-rate needs more than the limit of %s replicas; size a tenth of it, and multiply",
+		human.Count(MostReplicas))
 	guess := math.Ceil(rate / one.Low)
 	if guess > MostReplicas {
 		return nil, tooMany
@@ -68,10 +70,16 @@ func (p *Predictor) Size(ctx context.Context, one *Capacity, target, headroom fl
 	return f, nil
 }
 
+// fleetFigures are those that are saved of a fleet.
+var fleetFigures = []results.Figure{
+	results.TTFTP50, results.TTFTP95, results.ITLP50, results.ITLP95, results.E2EP50, results.E2EP95,
+	results.RequestRate, results.TokenRate,
+}
+
 func fleetLevel(replicas int, v verdict) results.FleetLevel {
 	all := fleet.Summarise(v.result.Outcomes, nil)
 	l := results.FleetLevel{Replicas: replicas, Met: v.missed == "", Binding: v.missed, Figures: results.Figures{}}
-	for _, key := range fleet.Ranged {
+	for _, key := range fleetFigures {
 		if value, ok := all[key]; ok {
 			l.Figures[key] = human.Round(value, 4)
 		}
@@ -80,7 +88,9 @@ func fleetLevel(replicas int, v verdict) results.FleetLevel {
 }
 
 // fleetCost is nil without a price.
-func (p *Predictor) fleetCost(replicas int, rate float64, requests []fleet.Request) (perHour *float64, _ *results.Cost) {
+func (p *Predictor) fleetCost(
+	replicas int, rate float64, requests []fleet.Request,
+) (perHour *float64, _ *results.Cost) {
 	if p.spec.Method.CostPerHour == 0 {
 		return nil, nil
 	}

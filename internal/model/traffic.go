@@ -13,7 +13,6 @@ import (
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
-	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // This file turns a workload and a plan into the requests of a simulation.
@@ -47,6 +46,9 @@ func CheckSize(loads []results.Load, limit scenario.Limit) error {
 
 func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
+// warmSample is the first requests whose shared prefixes count as sent by a warm-up, as in a live run.
+const warmSample = 200
+
 // traffic is a plan's load, which can be played any number of times.
 type traffic struct {
 	fleet.Load
@@ -72,7 +74,6 @@ func newTraffic(ctx context.Context, plan level.Plan, classes []level.Class) *tr
 		t.Requests, t.asked = make([]fleet.Request, 0, n), make([]level.Request, 0, n)
 	}
 
-	const warmSample = 200
 	if plan.Load.Mode == results.Open {
 		t.MostInFlight, t.Cap = plan.MaxInFlight, *cmp.Or(plan.Load.Concurrency, new(0))
 		t.arrivals.Scheduled(t.add)
@@ -85,12 +86,6 @@ func newTraffic(ctx context.Context, plan level.Plan, classes []level.Class) *tr
 		}
 		for len(t.Requests) < warmSample && t.takeMore(0) {
 			continue
-		}
-	}
-	// A run's warm-up sends its shared prefixes.
-	for _, r := range t.Requests[:min(len(t.Requests), warmSample)] {
-		if r.Shared > 0 && !slices.Contains(t.Warm, r.Blocks[0]) {
-			t.Warm = append(t.Warm, r.Blocks[0])
 		}
 	}
 	return t
@@ -124,7 +119,7 @@ func (t *traffic) add(arrival level.Arrival) bool {
 	for i, size := range t.plan.Requests.Sizes(arrival.Item) {
 		turn := &arrival.Turns[i]
 		r := fleet.Request{
-			Due: millis(arrival.Offset), Turn: i, Prompt: size.Prompt, Output: size.Output, Shared: size.Shared,
+			Due: millis(arrival.Offset), Turn: i, Prompt: size.Prompt, Output: size.Output,
 			GiveUpAfter: millis(cmp.Or(turn.AbandonAfter, t.plan.GiveUpAfter)),
 			Timeout:     millis(t.classes[arrival.ClassIndex].Where.Timeout),
 		}
@@ -134,6 +129,9 @@ func (t *traffic) add(arrival level.Arrival) bool {
 		for _, block := range size.Blocks {
 			r.Blocks = append(r.Blocks, engine.Block(block))
 		}
+		if size.Shared > 0 && len(t.Requests) < warmSample && !slices.Contains(t.Warm, r.Blocks[0]) {
+			t.Warm = append(t.Warm, r.Blocks[0])
+		}
 		t.Requests, t.asked = append(t.Requests, r), append(t.asked, arrival.Request(i))
 	}
 	t.err = t.ctx.Err()
@@ -141,24 +139,6 @@ func (t *traffic) add(arrival level.Arrival) bool {
 		t.err = ErrTooLong
 	}
 	return t.err == nil
-}
-
-// play runs the load. If it is given a histogram, it fills that with the gaps.
-func (t *traffic) play(f fleet.Fleet, gaps *stats.Histogram) fleet.Result {
-	if gaps != nil {
-		*gaps = stats.Histogram{}
-		f.OnGaps = func(length float64, count int) { gaps.AddMany(timeOf(length), count) }
-	}
-	result := f.Run(&t.Load)
-	// Timers are set only once one would have gone off.
-	for i := 0; i < len(result.Outcomes) && !f.Timeouts; i++ {
-		o, timeout := &result.Outcomes[i], t.Requests[i].Timeout
-		if o.Status != fleet.Unsent && timeout > 0 && o.End-o.Sent > timeout {
-			f.Timeouts = true
-			return t.play(f, gaps)
-		}
-	}
-	return result
 }
 
 // stopped is why sending ended.

@@ -8,6 +8,7 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/pkg/slo"
+	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // This file simulates one steady load, and says whether it meets the SLOs.
@@ -25,8 +26,10 @@ type verdict struct {
 	// missed is the objective that was missed by the most, or "backlog". It is empty if all was well.
 	missed             string
 	judged, overloaded bool
-	traffic            *traffic
-	result             fleet.Result
+	// undecided says that an objective is on a latency that the fit cannot tell.
+	undecided bool
+	traffic   *traffic
+	result    prediction
 }
 
 // SteadyLoad is a closed loop of so many users, or an open one at that rate.
@@ -63,16 +66,16 @@ func (p *Predictor) simulate(ctx context.Context, t trial, arrivals scenario.Arr
 	plan.Arrivals = arrivals
 	plan.MaxInFlight *= t.replicas
 	v := verdict{traffic: newTraffic(ctx, plan, p.spec.Classes)}
-	v.result = v.traffic.play(fleet.Fleet{Model: t.model, Replicas: t.replicas, Seed: plan.Seed}, nil)
+	v.result = p.predict(v.traffic, fleet.Fleet{Model: t.model, Replicas: t.replicas, Seed: plan.Seed}, nil)
 	if v.traffic.err != nil {
 		return verdict{}, v.traffic.err
 	}
-	v.judge(p.spec.Method.Goals())
+	v.judge(p.spec.Method.Goals(), p.unknown)
 	return v, ctx.Err()
 }
 
 // judge leaves out the start, when the server is empty, and the end, when no more arrive.
-func (v *verdict) judge(asked results.Goals) {
+func (v *verdict) judge(asked results.Goals, unknown stats.Latencies) {
 	outcomes := v.result.Outcomes
 	from, to := len(outcomes)/8, len(outcomes)*9/10
 	goals := append(asked, results.Goal{Objective: results.AssumedSLO})
@@ -87,6 +90,7 @@ func (v *verdict) judge(asked results.Goals) {
 			continue
 		}
 		rec := v.traffic.record(store, outcomes, i, 0)
+		rec.Unknown = unknown
 		for g, goal := range goals {
 			if goal.Covers(rec) && (g != assumed || asked.Assumes(rec.Class)) {
 				trackers[g].Add(rec)
@@ -97,6 +101,7 @@ func (v *verdict) judge(asked results.Goals) {
 	for g, goal := range goals {
 		result := trackers[g].Result(false)
 		if result.Met == nil {
+			v.undecided = v.undecided || unknown != stats.Latencies{}
 			continue
 		}
 		v.judged = v.judged || g != assumed
@@ -120,7 +125,7 @@ func backlogGrows(outcomes []fleet.Outcome) bool {
 	mean := func(part []fleet.Outcome) (due, latency float64) {
 		var n float64
 		for _, o := range part {
-			if o.Status != fleet.NeverDue {
+			if o.Status != fleet.NeverDue && o.Status != fleet.Refused {
 				n, due, latency = n+1, due+o.Due, latency+o.End-o.Due
 			}
 		}

@@ -38,6 +38,8 @@ const (
 
 	// LongestGapP50 is the median of each request's longest gap. A fit has it, but a level does not.
 	LongestGapP50 Figure = "longest_gap_ms.p50"
+	// FailedShare is the share of the requests that failed. It too is only in a fit.
+	FailedShare Figure = "requests.failed_share"
 )
 
 // Latencies are the figures of TTFT, ITL and E2E.

@@ -5,6 +5,8 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
+	"github.com/loadtest/loadtest/pkg/slo"
+	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // Fit is a model of a server, with the evidence for it.
@@ -22,7 +24,10 @@ type Fit struct {
 	// Alternatives are other models that explain the measurements about as well. Ranges come from them.
 	Alternatives []servermodel.Model `json:"alternatives"`
 	// Errors is the model's usual error in each figure, as the standard deviation of a log ratio.
+	// A figure that was never measured has none.
 	Errors Figures `json:"errors"`
+	// Correction says how what the levels left unexplained carries over to other loads. A live fit has none.
+	Correction map[Figure]Kernel `json:"correction,omitempty"`
 
 	Levels []FitLevel `json:"levels"`
 	// Check is a load that was predicted without having been fitted on.
@@ -55,15 +60,6 @@ func (f *Faults) Add(load string, sent, failed int, kind string) {
 	}
 }
 
-// AddLevel counts those of a level.
-func (f *Faults) AddLevel(l *Level) {
-	var kind string
-	if len(l.Errors) > 0 {
-		kind = l.Errors[0].Kind
-	}
-	f.Add(l.Load.String(), l.Requests.Sent, l.Requests.Failed, kind)
-}
-
 // FitMethod is what was fitted, and from what.
 type FitMethod struct {
 	// Source is "live", "runs" or "table".
@@ -85,12 +81,16 @@ type Limits struct {
 	KVTokens    Limit `json:"kv_tokens"`
 	// PrefixCache has a Value of 1 if there is one.
 	PrefixCache Limit `json:"prefix_cache"`
+	// InFlight is set if the server turned requests away once it had so many.
+	InFlight Limit `json:"in_flight,omitzero"`
 }
 
 // Limit is a limit of a server or, if that was never reached, the most that was seen.
 type Limit struct {
 	Value int    `json:"value"`
 	Basis string `json:"basis"`
+	// Told is set if the server told another value, and its timings overruled that.
+	Told int `json:"told,omitempty"`
 }
 
 // How a limit or a capacity is known.
@@ -122,6 +122,54 @@ type FitLevel struct {
 
 	Measured  Figures `json:"measured"`
 	Predicted Figures `json:"predicted"`
+	// LeftOut is what the other levels alone predict of it.
+	LeftOut Figures `json:"left_out,omitempty"`
+
+	// These are what a correction rests on. Unexplained has the log ratios of the measured figures to the simulated.
+	Conditions  *Conditions `json:"conditions,omitempty"`
+	Simulated   Figures     `json:"simulated,omitempty"`
+	Unexplained Figures     `json:"unexplained,omitempty"`
+}
+
+// Conditions are how a load found one replica. They are means.
+type Conditions struct {
+	// InFlight leaves out the times when there were none.
+	InFlight     float64 `json:"in_flight"`
+	Closed       bool    `json:"closed"`
+	PromptTokens float64 `json:"prompt_tokens"`
+	OutputTokens float64 `json:"output_tokens"`
+	CachedShare  float64 `json:"cached_share"`
+}
+
+// Kernel describes what a simulation leaves unexplained in one figure. All but the last are in natural logarithms.
+type Kernel struct {
+	// Size is the standard deviation of the part that nearby loads share, and Noise that of the rest.
+	Size  float64 `json:"size"`
+	Noise float64 `json:"noise"`
+	// A reach is the distance at which two loads share about half of it.
+	LoadReach   float64 `json:"load_reach"`
+	PromptReach float64 `json:"prompt_reach"`
+	OutputReach float64 `json:"output_reach"`
+	FigureReach float64 `json:"figure_reach"`
+	// Calibration is how much larger the errors on levels that were left out were than these lead one to expect.
+	Calibration float64 `json:"calibration"`
+}
+
+// Unknown gives the latencies that none of the measurements tell, either directly or by the other two.
+func (f *Fit) Unknown() stats.Latencies {
+	var ttft, itl, e2e bool
+	for _, l := range f.Levels {
+		for figure := range l.Measured {
+			ttft = ttft || figure.Metric() == slo.TTFT
+			itl = itl || figure.Metric() == slo.ITL
+			// A closed loop's throughput tells E2E, by Little's law.
+			e2e = e2e || figure.Metric() == slo.E2E || figure.IsThroughput() && l.Load != nil && l.Load.Mode == Closed
+		}
+	}
+	if len(f.Levels) == 0 || ttft && itl || e2e && (ttft || itl) {
+		return stats.Latencies{}
+	}
+	return stats.Latencies{TTFT: !ttft, ITL: !itl, E2E: !e2e}
 }
 
 // Poor reports whether the model failed its check.
@@ -134,6 +182,8 @@ type Prediction struct {
 	Replicas int    `json:"replicas"`
 	// Measured are the steady loads that the model was fitted on or checked with, each of one replica.
 	Measured []FitLevel `json:"measured"`
+	// Unknown are the latencies that the fit cannot tell.
+	Unknown stats.Latencies `json:"unknown,omitzero"`
 	// Warnings are the doubts about the fit, and those about the prediction. Each level repeats them.
 	Warnings []Warning `json:"warnings,omitempty"`
 }

@@ -238,6 +238,8 @@ type Observed struct {
 	Stall      stats.Summary `json:"client_stall_ms"`
 	Samples    []Sample      `json:"server_series,omitempty"`
 	GPUSamples []GPUSample   `json:"gpu_series,omitempty"`
+	// Engine is what a model knows of its own state in a predicted level.
+	Engine *EngineView `json:"engine,omitempty"`
 	// Disturbed says that the server's own profiler ran, and slowed it.
 	Disturbed     bool           `json:"disturbed,omitempty"`
 	ServerProfile *ServerProfile `json:"server_profile,omitempty"`

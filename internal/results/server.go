@@ -62,3 +62,13 @@ type ServerProfile struct {
 	End   *stats.Time `json:"end_ms"`
 	Error string      `json:"error,omitempty"`
 }
+
+// EngineView is what a modelled server went through.
+type EngineView struct {
+	// Running and Waiting are mean numbers of requests.
+	Running     float64 `json:"running"`
+	Waiting     float64 `json:"waiting"`
+	Preemptions int     `json:"preemptions"`
+	// PeakKV is the most of its KV cache that was in use, and 0 if that has no known size.
+	PeakKV float64 `json:"peak_kv_cache_usage,omitempty"`
+}

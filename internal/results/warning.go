@@ -98,6 +98,7 @@ const (
 	WarningLevelSkipped     WarningCode = "level_skipped"
 	WarningNoEstimate       WarningCode = "no_estimate"
 	WarningExtrapolated     WarningCode = "extrapolated"
+	WarningNotMeasured      WarningCode = "not_measured"
 	WarningEstimatedLengths WarningCode = "estimated_lengths"
 )
 

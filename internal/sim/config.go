@@ -127,6 +127,8 @@ func (c *Config) Flags() *pflag.FlagSet {
 		"size of the KV cache; beyond it, requests wait or are preempted (0: no limit)")
 	f.Float64Var(&c.TokensPerStep, "tokens-per-step", c.TokensPerStep,
 		"tokens that a request gains in a step, with speculative decoding (0: one)")
+	f.BoolVar(&c.ReservesReplies, "reserve-replies", c.ReservesReplies,
+		"let a request in only if the KV cache has space for its reply too, as SGLang does")
 	f.BoolVar(&c.PrefillFirst, "prefill-first", c.PrefillFirst, "decode nothing in a step that reads prompts")
 	f.IntVar(&c.CacheTokens, "cache-tokens", c.CacheTokens, "size of the prefix cache (0: none)")
 	f.BoolVar(&c.Cold, "cold", c.Cold, "start with the model not loaded")

@@ -89,6 +89,7 @@ func (e *simulator) unloadModel(w http.ResponseWriter, r *http.Request) {
 func (e *simulator) metrics(w http.ResponseWriter, _ *http.Request) {
 	e.mu.Lock()
 	running, waiting, held, totals := e.engine.Streams(), e.engine.Waiting(), e.engine.HeldTokens(), e.totals
+	preemptions := e.engine.Preemptions
 	e.mu.Unlock()
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4")
 	for _, m := range []struct {
@@ -102,6 +103,7 @@ func (e *simulator) metrics(w http.ResponseWriter, _ *http.Request) {
 		{"prefix_cache_hits_total", "counter", totals.cached},
 		{"prompt_tokens_total", "counter", totals.prompt},
 		{"generation_tokens_total", "counter", totals.output},
+		{"num_preemptions_total", "counter", preemptions},
 		{"request_success_total", "counter", totals.requests},
 	} {
 		_, _ = fmt.Fprintf(w, "# TYPE vllm:%[1]s %[2]s\nvllm:%[1]s{model_name=%[3]q} %[4]v\n",

@@ -10,6 +10,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/model/engine"
+	"github.com/loadtest/loadtest/internal/model/servermodel"
 )
 
 // This file drives the engine in real time.
@@ -40,14 +41,17 @@ type simulator struct {
 	rng    *rand.Rand
 	engine *engine.Engine
 	// inside has every request that waits or runs.
-	inside      map[*engine.Request]bool
-	loaded      bool
-	idleSince   time.Time
-	lastArrival float64
-	totals      struct{ requests, prompt, cached, output int }
+	inside    map[*engine.Request]bool
+	loaded    bool
+	idleSince time.Time
+	frontEnd  servermodel.FrontEnd
+	totals    struct{ requests, prompt, cached, output int }
 }
 
 func newSimulator(c Config) *simulator {
+	if c.Queue > 0 {
+		c.MostInFlight = c.Slots + c.Queue
+	}
 	return &simulator{
 		Config: c, began: time.Now(), idleSince: time.Now(), wake: make(chan struct{}, 1), loaded: !c.Cold,
 		rng: rand.New(rand.NewPCG(c.Seed, 1)), engine: engine.New(c.Model, rand.New(rand.NewPCG(c.Seed, 2))),
@@ -64,13 +68,11 @@ func duration(millis float64) time.Duration { return time.Duration(math.Round(mi
 func (e *simulator) overhead(s *sequence) time.Duration {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	idle := e.now() - e.lastArrival
-	e.lastArrival = e.now()
 	var noise float64
 	if e.OverheadJitter > 0 {
 		noise = e.rng.NormFloat64()
 	}
-	return duration(e.OverheadOf(s.prompt.tokens, idle, noise))
+	return duration(e.frontEnd.Overhead(&e.Model, e.now(), s.prompt.tokens, noise))
 }
 
 func signal(c chan struct{}) {
@@ -84,7 +86,7 @@ func signal(c chan struct{}) {
 func (e *simulator) submit(s *sequence) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.Queue > 0 && len(e.inside) >= e.Queue+e.Slots {
+	if e.engine.Full() {
 		return false
 	}
 	e.expire()

@@ -203,9 +203,9 @@ func (o Objective) judgeTask(r *stats.Record) (judgement, float64) {
 		elapsed = *r.Last - part.Due
 	}
 	switch {
-	case r.Outcome == stats.Failed || r.Outcome == stats.Unsent || elapsed >= o.Limit:
+	case r.Outcome == stats.Failed || r.Outcome == stats.Unsent || elapsed >= o.Limit && !r.Unknown.E2E:
 		return miss, 1
-	case r.Outcome == stats.Cancelled:
+	case r.Outcome == stats.Cancelled || r.Unknown.E2E:
 		return unknown, 0
 	case r.Unfinished() || !part.Ends:
 		return exempt, 0

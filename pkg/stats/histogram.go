@@ -50,6 +50,18 @@ func (h *Histogram) Merge(other *Histogram) {
 	h.buckets.Merge(other.buckets) // nothing is dropped between equal shapes
 }
 
+// Scale multiplies every time by a factor.
+func (h *Histogram) Scale(factor float64) {
+	if h.Count() == 0 {
+		return
+	}
+	var scaled Histogram
+	for _, bar := range h.buckets.Distribution() {
+		scaled.AddMany(Time(float64(bar.From+bar.To)/2*factor), int(bar.Count))
+	}
+	*h = scaled
+}
+
 // Count is the number of times recorded.
 func (h *Histogram) Count() int { return int(h.exact.Count) }
 

@@ -122,12 +122,22 @@ type Record struct {
 	// CutByLimit says that the token limit ended the reply before it matched its schema.
 	CutByLimit bool `json:"cut_by_limit,omitempty"`
 
+	// Unknown is set in a prediction whose model was fitted on nothing that tells these latencies.
+	Unknown Latencies `json:"unknown,omitzero"`
+
 	Chunks int         `json:"chunks"`
 	MaxGap *Time       `json:"max_gap_ms"`
 	Server ServerTimes `json:"server,omitzero"`
 
 	Prompt string `json:"prompt,omitempty"` // only on request
 	Reply  string `json:"reply,omitempty"`
+}
+
+// Latencies picks some of a request's three.
+type Latencies struct {
+	TTFT bool `json:"ttft,omitempty"`
+	ITL  bool `json:"itl,omitempty"`
+	E2E  bool `json:"e2e,omitempty"`
 }
 
 // TaskPart is a turn's place in a task: a whole conversation, from its first request to its last reply.
@@ -152,7 +162,7 @@ func (r *Record) Unfinished() bool { return r.Outcome == Cancelled || r.Outcome 
 
 // TaskTime is the time from a task's first due to its last output, pauses included. Only its last turn has one.
 func (r *Record) TaskTime() (Time, bool) {
-	if r.Task == nil || !r.Task.Ends || r.Last == nil {
+	if r.Task == nil || !r.Task.Ends || r.Last == nil || r.Unknown.E2E {
 		return 0, false
 	}
 	return *r.Last - r.Task.Due, true
@@ -180,7 +190,12 @@ func (r *Record) since(t *Time) (Time, bool) {
 }
 
 // TTFT is the time from due to the first output.
-func (r *Record) TTFT() (Time, bool) { return r.since(r.First) }
+func (r *Record) TTFT() (Time, bool) {
+	if r.Unknown.TTFT {
+		return 0, false
+	}
+	return r.since(r.First)
+}
 
 // TTFA is the time from due to the first output that is not reasoning.
 func (r *Record) TTFA() (Time, bool) {
@@ -191,13 +206,21 @@ func (r *Record) TTFA() (Time, bool) {
 }
 
 // E2E is the time from due to the last token.
-func (r *Record) E2E() (Time, bool) { return r.since(r.Last) }
+func (r *Record) E2E() (Time, bool) {
+	if r.Unknown.E2E {
+		return 0, false
+	}
+	return r.since(r.Last)
+}
 
 // SendLag is the time from due to sent.
 func (r *Record) SendLag() (Time, bool) { return r.since(r.Sent) }
 
 // ITL is the mean time from one token to the next.
 func (r *Record) ITL() (Time, bool) {
+	if r.Unknown.ITL {
+		return 0, false
+	}
 	if r.ITLTokens != 0 {
 		if r.ITLTokens < 0 || r.ITLFrom == nil || r.Last == nil {
 			return 0, false
@@ -213,7 +236,7 @@ func (r *Record) ITL() (Time, bool) {
 
 // LongestGap is the longest time between two consecutive output chunks.
 func (r *Record) LongestGap() (Time, bool) {
-	if r.MaxGap == nil {
+	if r.MaxGap == nil || r.Unknown.ITL {
 		return 0, false
 	}
 	return *r.MaxGap, true

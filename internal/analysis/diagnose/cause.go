@@ -84,6 +84,8 @@ func (r *examination) overriding() (_ results.Diagnosis, ok bool) {
 	case share(otherFailures+stalled, n.Sent) >= notableShare:
 		return found(results.CauseErrors, "%d of %d requests failed, most as %s. The latencies are of the rest only.",
 			n.Failed, n.Sent, r.Errors[0].Kind), true
+	case r.method.Streams() && r.method.Prediction != nil && r.method.Prediction.Unknown != stats.Latencies{}:
+		return found(results.CauseUnknown, "The fit was given too little to tell waiting from decoding."), true
 	case !r.method.Whole():
 		return found(results.CauseUnknown,
 			"Only some shards' requests are here, so what else the server was doing is not known."), true
@@ -126,6 +128,15 @@ func (r *examination) withoutStreams() results.Diagnosis {
 		"Add --concurrency 1 to the sweep, to see how long a request takes alone.")
 }
 
+// gauges are the server's own counts, or in a prediction the model's. It is nil without either.
+func (r *examination) gauges() *results.ServerView {
+	e := r.Engine
+	if e == nil {
+		return r.Server
+	}
+	return &results.ServerView{Samples: fewestSamples, Running: e.Running, Waiting: e.Waiting, PeakKV: &e.PeakKV}
+}
+
 // countsAQueue reports whether the server's own gauges, if there are any, show a queue.
 func countsAQueue(v *results.ServerView) bool {
 	return v != nil && v.Samples >= fewestSamples && v.Waiting > waitingShare*(v.Running+v.Waiting)
@@ -144,8 +155,8 @@ func (r *examination) measure() {
 	unexplained := max(0, r.ttft-r.prefill-r.each(f.Held+f.Cold))
 	// By Little's law, the server's own count of waiting requests is a wait too.
 	rate := value(r.Throughput.Requests)
-	if rate > 0 && countsAQueue(r.Server) {
-		r.queue = max(r.queue, min(unexplained, 1000*r.Server.Waiting/rate))
+	if rate > 0 && countsAQueue(r.gauges()) {
+		r.queue = max(r.queue, min(unexplained, 1000*r.gauges().Waiting/rate))
 	}
 	r.contention = max(0, unexplained-r.queue)
 	if r.speedSteady && r.method.OneModel() {
@@ -244,11 +255,17 @@ func (r *examination) queueEvidence() string {
 		r.method.Arrival().Pause == 0 && r.Load.MaxRate == 0 {
 		who = fmt.Sprintf("%d of %d requests were waiting", *c-f.Streams, *c)
 	}
+	// The streams show only a wait for another's end. A wait for other prompts to be read shows in the gauges alone.
+	onlyCounted := r.each(f.Queue) < r.queue/2
+	if onlyCounted {
+		who = "Requests waited in the server's queue"
+	}
 	text := fmt.Sprintf("%s, about %s of the %s mean TTFT", who, human.Ms(r.queue), human.Ms(r.ttft))
 	text += when(f.NeverStarted > 0, ", with %d still waiting at the end", f.NeverStarted)
-	v := r.Server
+	v := r.gauges()
 	if v != nil {
-		text += fmt.Sprintf("; the server counted %s waiting", human.Number(v.Waiting))
+		text += fmt.Sprintf("; the %s counted %s waiting", cmp.Or(when(r.Engine != nil, "model"), "server"),
+			human.Number(v.Waiting))
 		kv := value(v.PeakKV)
 		if kv >= fullKVCache {
 			return text + fmt.Sprintf(". Its KV cache was up to %s full, which may be what kept them out.",
@@ -258,6 +275,8 @@ func (r *examination) queueEvidence() string {
 	switch {
 	case r.ITL.Count == 0:
 		return text + "."
+	case onlyCounted:
+		return text + ". No slot seemed to be lacking, so they probably waited for other prompts to be read."
 	case f.Streams == 1:
 		return text + ". Streams never overlapped, so the server runs one request at a time."
 	}
@@ -316,6 +335,9 @@ func (r *examination) pauses() candidate {
 
 func (r *examination) preemption() (_ results.Diagnosis, ok bool) {
 	var count, peakKV float64
+	if r.Engine != nil {
+		count, peakKV = float64(r.Engine.Preemptions), r.Engine.PeakKV
+	}
 	for _, s := range r.Samples {
 		count = max(count, value(s.Preemptions))
 		peakKV = max(peakKV, value(s.KVUsage))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // This file judges a model, and what is drawn from it.
@@ -100,7 +101,8 @@ func Fit(f *results.Fit) *results.Answer {
 		return a
 	}
 	const good = 0.15
-	if max(math.Expm1(f.Errors[results.TTFTP50]), math.Expm1(f.Errors[results.ITLP50])) <= good {
+	rough := func(figure results.Figure) bool { return math.Expm1(f.Errors[figure]) > good }
+	if !slices.ContainsFunc(statedFigures(f), rough) {
 		return newAnswer(results.Passed, "GOOD FIT", usualErrors(f))
 	}
 	a := newAnswer(results.Passed, "ROUGH FIT", usualErrors(f))
@@ -108,10 +110,47 @@ func Fit(f *results.Fit) *results.Answer {
 	return a
 }
 
+// statedFigures are those whose errors sum a fit up: one for TTFT and one for the decoding, of those it was given.
+func statedFigures(f *results.Fit) (stated []results.Figure) {
+	of := func(metric slo.Metric) (figures []results.Figure) {
+		for _, percentile := range []float64{50, results.Mean, 90, 95, 99} {
+			figures = append(figures, results.LatencyAt(metric, percentile))
+		}
+		return figures
+	}
+	decoding := slices.Concat(of(slo.ITL), of(slo.E2E), []results.Figure{results.TokenRate, results.RequestRate})
+	for _, choices := range [][]results.Figure{of(slo.TTFT), decoding} {
+		i := slices.IndexFunc(choices, func(figure results.Figure) bool {
+			_, measured := f.Errors[figure]
+			return measured
+		})
+		if i >= 0 {
+			stated = append(stated, choices[i])
+		}
+	}
+	return stated
+}
+
 func usualErrors(f *results.Fit) string {
-	percent := func(key results.Figure) float64 { return math.Ceil(100 * math.Expm1(f.Errors[key])) }
-	return fmt.Sprintf("it is usually within %.0f%% of the TTFT and %.0f%% of the ITL that were measured",
-		percent(results.TTFTP50), percent(results.ITLP50))
+	var parts []string
+	for _, figure := range statedFigures(f) {
+		name := strings.TrimSuffix(figure.Name(), " p50")
+		parts = append(parts, fmt.Sprintf("%.0f%% of the %s", math.Ceil(100*math.Expm1(f.Errors[figure])), name))
+	}
+	text := "it is usually within " + strings.Join(parts, " and ") + " that " + human.When(len(parts) == 1, "was") +
+		human.When(len(parts) != 1, "were") + " measured"
+	if lacking := NotMeasured(f); lacking != "" {
+		text += ". It was given " + lacking + ", and predicts none"
+	}
+	return text
+}
+
+// NotMeasured names the latencies that a fit cannot tell, as in "no ITL or E2E"; empty if there are none.
+func NotMeasured(f *results.Fit) string {
+	unknown := f.Unknown()
+	names := human.Join(" or ",
+		human.When(unknown.TTFT, "TTFT"), human.When(unknown.ITL, "ITL"), human.When(unknown.E2E, "E2E"))
+	return human.When(names != "", "no %s", names)
 }
 
 // predictionCertainty names what makes a prediction from a sound model less sure.

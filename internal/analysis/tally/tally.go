@@ -175,6 +175,9 @@ func (t *Tally) Fill() *Evidence {
 	}
 
 	d := results.Derived{Group: t.all.result(false)}
+	if p := t.method.Prediction; p != nil && p.Unknown.E2E && t.level.Load.Mode == results.Closed {
+		d.Throughput, d.Steady, d.Goodput = stats.Throughput{}, stats.Steady{}, nil // they follow from E2E
+	}
 	d.Lengths = t.lengths(d.Tokens)
 	d.Cost = cost(t.method.HourlyCost(), d.Figures)
 	evidence := t.evidence.result(t.all.Accumulator)

@@ -29,13 +29,14 @@ type estimator struct {
 func newEstimator(ctx context.Context, e *experiment.Experiment, o Options, left func() time.Duration) *estimator {
 	m := &estimator{Experiment: e, Options: o, ctx: ctx, left: left}
 	if e.Method.OneServer() {
-		m.fitter.Told = e.Backend.Limits(ctx)
+		m.fitter.Told, m.fitter.Engine = e.Backend.Limits(ctx), e.Method.Server.Kind
 	}
 	return m
 }
 
-func (m *estimator) add(load results.Load, records []*stats.Record) {
-	o := fit.FromRecords(load.String(), load, records, fit.PrefixTokens(m.Method))
+func (m *estimator) add(l *results.Level, records []*stats.Record) {
+	m.fitter.CountLevel(l, records)
+	o := fit.FromRecords(l.Load.String(), l.Load, records, fit.PrefixTokens(m.Method))
 	if o != nil && m.Method.OneServer() {
 		m.fitter.Observations = append(m.fitter.Observations, o)
 	}
@@ -81,9 +82,6 @@ func (m *estimator) answer(c *results.Capacity) {
 	const most = time.Minute // the budget is used up already
 	ctx, cancel := context.WithTimeout(m.ctx, most)
 	defer cancel()
-	for _, l := range m.Run.Levels {
-		m.fitter.Faults.AddLevel(l)
-	}
 	f := m.fitter.FitAndCheck(ctx)
 	p := m.predictor(f)
 	defer p.Close()

@@ -64,11 +64,11 @@ func runTrial(ctx context.Context, e *experiment.Experiment, t Trial, model *est
 		}
 	}
 	outcome, err := e.Level(ctx, p)
-	model.add(p.Load, records)
 	l := outcome.Level
 	if l == nil {
 		return nil, err
 	}
+	model.add(l, records)
 	// A load that swamps the server is a finding, as long as the server lives.
 	// Failures from the very first trial on are no sign of load, unless a rate limit caused them.
 	failedByLoad := len(e.Run.Levels) > 1 || l.Failures(client.KindRateLimited) > 0

@@ -38,7 +38,7 @@ func Fit(ctx context.Context, e *experiment.Experiment, deadline time.Time, ownW
 
 	// The last fit and its ranges need a little of the budget too.
 	reserve := min(left()/6, 6*time.Second)
-	fitter := &fit.Fitter{Told: e.Backend.Limits(ctx)}
+	fitter := &fit.Fitter{Told: e.Backend.Limits(ctx), Engine: m.Server.Kind}
 	doc, err := newProber(ctx, e, fitter, left()-reserve, ownWorkload).Run(ctx)
 	err = cmp.Or(ctx.Err(), err)
 	if doc == nil {
@@ -65,7 +65,8 @@ func newProber(
 	ctx context.Context, e *experiment.Experiment, f *fit.Fitter, allowed time.Duration, ownWorkload bool,
 ) *Prober {
 	p := &Prober{
-		Fitter: f, Context: e.Workload.Servers[0].Context, MostUsers: e.Scenario.MaxInFlight, Left: e.Countdown(allowed),
+		Fitter: f, Context: e.Workload.Servers[0].Context, MostUsers: e.Scenario.MaxInFlight,
+		Left: e.Countdown(allowed),
 	}
 	p.Send = func(probe Probe) ([]*stats.Record, error) {
 		left := human.Ms(float64(p.Left().Round(time.Second).Milliseconds()))

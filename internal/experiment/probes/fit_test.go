@@ -28,7 +28,8 @@ func TestLimitsAreFoundFromTimingsAlone(t *testing.T) {
 			assert.Empty(t, f.Warnings)
 			assert.InEpsilon(t, 21, f.Model.Step, 0.05)
 			assert.Equal(t, results.Limit{Value: s.slots, Basis: results.Measured}, f.Limits.Slots)
-			assert.Equal(t, []any{s.budget, s.prefillFirst, s.hasNoCache}, []any{f.Model.TokenBudget, f.Model.PrefillFirst, f.Model.CacheTokens == 0})
+			assert.Equal(t, []any{s.budget, s.prefillFirst, s.hasNoCache},
+				[]any{f.Model.TokenBudget, f.Model.PrefillFirst, f.Model.CacheTokens == 0})
 			if s.kvTokens == 0 {
 				assert.Equal(t, unreached(f.Limits.KVTokens), f.Limits.KVTokens)
 			} else {
@@ -44,4 +45,16 @@ func TestALimitThatWasToldButExceededIsNotBelieved(t *testing.T) {
 	prober.Told.Slots = results.Limit{Value: 4, Basis: results.Told}
 	require.NoError(t, prober.Probe(t.Context(), probeShare))
 	assert.Equal(t, results.Limit{Value: 8, Basis: results.Measured}, prober.Rough(t.Context()).Limits.Slots)
+}
+
+func TestTimingsOverruleLimitsThatWereToldTooHigh(t *testing.T) {
+	step := func(n, _, prompt float64) float64 { return 20 + n + prompt/10 }
+	s := &otherServer{step: step, slots: 16, kvTokens: 12_000, overhead: 5, rng: rand.New(rand.NewPCG(1, 1))}
+	prober, _ := s.prober(3 * time.Minute)
+	prober.Told.Slots = results.Limit{Value: 48, Basis: results.Told}
+	prober.Told.KVTokens = results.Limit{Value: 200_000, Basis: results.Told}
+	require.NoError(t, prober.Probe(t.Context(), probeShare))
+	limits := prober.Rough(t.Context()).Limits
+	assert.Equal(t, results.Limit{Value: 16, Basis: results.Measured, Told: 48}, limits.Slots)
+	assert.InEpsilon(t, s.kvTokens, limits.KVTokens.Value, 0.35)
 }

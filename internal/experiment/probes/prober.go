@@ -46,7 +46,8 @@ type Prober struct {
 	lastFailure string
 	// budget is the time for all probes. It and the rest are in milliseconds.
 	budget float64
-	// These are what the probes so far suggest: the time for a token and for the first, alone, and for a prompt token.
+	// These are what the probes so far suggest: the time for a token and for the first, alone,
+	// and for a prompt token.
 	itl, firstToken, perPromptToken float64
 	// longestPrompt is the longest that worked, and streams the most that ran at once.
 	longestPrompt, streams int
@@ -61,7 +62,8 @@ func duration(millis float64) time.Duration { return time.Duration(millis * floa
 // run returns nil if the probe gave nothing to fit on, or was not run. It does not keep the observation.
 func (p *Prober) run(probe Probe, allowed float64) *fit.Observation {
 	const overrun = 4
-	if probe.Within = min(duration(overrun*allowed+2000), p.Left()); p.err != nil || probe.Within <= 0 {
+	probe.Within = min(duration(overrun*allowed+2000), p.Left())
+	if p.err != nil || probe.Within <= 0 {
 		return nil
 	}
 	records, err := p.Send(probe)
@@ -74,8 +76,9 @@ func (p *Prober) run(probe Probe, allowed float64) *fit.Observation {
 		}
 	}
 	// The probes of longer prompts look for the end of the context, and finding it is no fault.
-	if tooLong := failed == len(records) && p.longestPrompt > 0 && probe.Script[0].Prompt > p.longestPrompt; !tooLong {
-		p.Faults.Add(probe.Name, len(records), failed, kind)
+	tooLong := failed == len(records) && p.longestPrompt > 0 && probe.Script[0].Prompt > p.longestPrompt
+	if !tooLong {
+		p.CountFailures(probe.Name, len(records), failed, kind, records)
 	}
 	load := results.Load{Mode: results.Open}
 	if probe.Users > 0 {
@@ -97,7 +100,8 @@ func (p *Prober) observe(probe Probe, allowed float64) *fit.Observation {
 	return o
 }
 
-// Probe sends the probes that each isolate a term. It returns an error if the server was lost, or nothing was learned.
+// Probe sends the probes that each isolate a term.
+// It returns an error if the server was lost, or nothing was learned.
 func (p *Prober) Probe(ctx context.Context, share float64) error {
 	p.ctx, p.budget = ctx, p.left()/share
 	if p.probeAlone() {
@@ -140,13 +144,17 @@ func (p *Prober) Run(ctx context.Context) (*results.Fit, error) {
 	}
 	rough := p.Rough(ctx)
 	// The mixed loads get what time is left. Most are heavy, since that is where a capacity lies.
-	mixes := []struct{ busy, stretch, share float64 }{{0.85, 1, 0.4}, {0.5, 1, 0.35}, {0.85, 2, 0.35}, {0.85, 0.5, 0.35}, {0.6, 3, 0.35}}
+	mixes := []struct{ busy, stretch, share float64 }{
+		{0.85, 1, 0.4}, {0.5, 1, 0.35}, {0.85, 2, 0.35}, {0.85, 0.5, 0.35}, {0.6, 3, 0.35},
+	}
 	for i, mix := range mixes {
 		// Only a quick server has time for more than two.
-		if i >= 2 && p.left() < 0.22*p.budget {
+		const keptForCheck = 0.22
+		if i >= 2 && p.left() < keptForCheck*p.budget {
 			break
 		}
-		if o := p.runMix(rough, mix.busy, mix.stretch, mix.share*p.left(), uint64(i)); o != nil {
+		o := p.runMix(rough, mix.busy, mix.stretch, mix.share*p.left(), uint64(i))
+		if o != nil {
 			p.Observations = append(p.Observations, o)
 		}
 	}
@@ -183,7 +191,8 @@ func (p *Prober) runMix(rough *results.Fit, busy, stretch, allowed float64, seed
 		requests = p.mixedLengths(stretch, cut, seed)
 		// Beyond the batches that were probed, the model's throughput would be a guess.
 		users := max(1, min(rough.Seen.Streams, len(requests)/4))
-		most := fleet.Summarise(fleet.Fleet{Model: m}.Run(&fleet.Load{Requests: requests, Users: users}).Outcomes, nil)[results.RequestRate]
+		saturated := fleet.Fleet{Model: m}.Run(&fleet.Load{Requests: requests, Users: users})
+		most := fleet.Summarise(saturated.Outcomes, nil)[results.RequestRate]
 		rate = human.Round(busy*most, 3)
 		cut *= math.Pow(rate*allowed/1000/(1.2*fewest), 0.8)
 	}
@@ -211,7 +220,8 @@ func (p *Prober) runMix(rough *results.Fit, busy, stretch, allowed float64, seed
 	}
 	probe := Probe{Name: fmt.Sprintf("Poisson arrivals at %s a second", human.Number(rate))}
 	for _, r := range requests[:max(count, 1)] {
-		probe.Script = append(probe.Script, workload.Scripted{At: duration(r.Due - requests[0].Due), Prompt: r.Prompt, Output: r.Output})
+		at := duration(r.Due - requests[0].Due)
+		probe.Script = append(probe.Script, workload.Scripted{At: at, Prompt: r.Prompt, Output: r.Output})
 	}
 	o := p.run(probe, allowed)
 	if o != nil {
@@ -233,7 +243,8 @@ func (p *Prober) mixedLengths(stretch, cut float64, seed uint64) []fleet.Request
 	requests := make([]fleet.Request, len(sizes))
 	for i, s := range sizes {
 		requests[i].Output = min(max(int(math.Round(float64(s.Output)*cut/stretch)), 4), p.mostTokens()/2)
-		requests[i].Prompt = min(max(int(math.Round(float64(s.Prompt)*cut*stretch)), shortPrompt/2), p.mostTokens()-requests[i].Output, 2*p.longestPrompt)
+		prompt := max(int(math.Round(float64(s.Prompt)*cut*stretch)), shortPrompt/2)
+		requests[i].Prompt = min(prompt, p.mostTokens()-requests[i].Output, 2*p.longestPrompt)
 	}
 	return requests
 }

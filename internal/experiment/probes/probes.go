@@ -13,12 +13,24 @@ import (
 	"github.com/loadtest/loadtest/internal/workload"
 )
 
-// This file has the probes. The shares of the budget that they may take add up to probeShare.
+// This file has the probes. Each takes a share of the budget, and those add up to probeShare. Within its share,
+// a probe parts the time between reading prompts and decoding, by what the probes before it suggest.
 
 const shortPrompt = 32
 
+// usualPrompt bounds the prompts of the probes that are not about length.
+const usualPrompt = 8192
+
 func same(n, prompt, output int) []workload.Scripted {
 	return slices.Repeat([]workload.Scripted{{Prompt: prompt, Output: output}}, n)
+}
+
+func oneAtATime(what string, script []workload.Scripted) Probe {
+	return Probe{Name: what + ", one at a time", Users: 1, Script: script}
+}
+
+func atOnce(what string, users, prompt, output int) Probe {
+	return Probe{Name: fmt.Sprintf("%d %s at once", users, what), Users: users, Script: same(users, prompt, output)}
 }
 
 // howMany is the things of that cost that fit in the time, within bounds.
@@ -27,7 +39,10 @@ func howMany(time, cost float64, fewest, most int) int {
 }
 
 // mostTokens is what a request may have. A little is kept free, since a prompt may come out a few tokens long.
-func (p *Prober) mostTokens() int { return cmp.Or(p.Context, math.MaxInt32) * 97 / 100 }
+func (p *Prober) mostTokens() int {
+	const usablePercent = 97
+	return cmp.Or(p.Context, math.MaxInt32) * usablePercent / 100
+}
 
 // prefillTime is about that of a prompt alone.
 func (p *Prober) prefillTime(tokens int) float64 {
@@ -52,7 +67,8 @@ func (p *Prober) probeAlone() bool {
 	allowed := 0.04 * p.budget
 	output := howMany(allowed/4, p.itl, 8, min(64, p.mostTokens()/2))
 	n := howMany(allowed, p.firstToken+p.itl*float64(output), 2, 12)
-	if more := p.observe(Probe{Name: "short requests, one at a time", Users: 1, Script: same(n, shortPrompt, output)}, allowed); more != nil {
+	more := p.observe(oneAtATime("short requests", same(n, shortPrompt, output)), allowed)
+	if more != nil {
 		p.itl, p.firstToken = tokenTimes(more)
 	} else {
 		p.Observations = append(p.Observations, o)
@@ -63,30 +79,43 @@ func (p *Prober) probeAlone() bool {
 
 // probePrompts times ever longer prompts alone, for the prefill and the attention.
 func (p *Prober) probePrompts() {
-	longest := 8192
+	// Attention grows with the square of a prompt, so agents' prompts cannot be told from short ones.
+	// Without a known context it stops sooner, since a server may take long to refuse a prompt.
+	longest := usualPrompt
+	if p.Context > 0 {
+		longest = 65536
+	}
 	for _, s := range p.Workload {
 		longest = max(longest, s.Prompt+s.Output)
 	}
-	each, end := 0.025*p.budget, p.left()-0.14*p.budget
-	output := howMany(each/4, p.itl, 6, 24)
+	each, end := 0.012*p.budget, p.left()-0.14*p.budget
+	output := howMany(each/3, p.itl, 6, 24)
+	perUsualToken := p.perPromptToken
+	defer func() { p.perPromptToken = perUsualToken }()
 	for {
-		const growth, attention = 3, 1.3
-		affordable := howMany(min(p.left()-end, 3*each)-p.itl*float64(output), attention*p.perPromptToken, 0, longest)
+		const growth, attention = 3, 1.5 // the next prompt's tokens may each cost so much more
+		allowed := min(p.left()-end, 6*each)
+		affordable := howMany(allowed-p.itl*float64(output), attention*p.perPromptToken, 0, longest)
 		prompt := min(growth*p.longestPrompt, p.mostTokens()-output, affordable)
 		if 2*prompt < 3*p.longestPrompt {
 			return
 		}
-		cost := p.prefillTime(prompt) + p.itl*float64(output)
-		o := p.observe(Probe{Name: fmt.Sprintf("prompts of %s tokens, one at a time", human.Count(prompt)), Users: 1, Script: same(howMany(each, cost, 1, 6), prompt, output)}, 3*each)
+		script := same(howMany(each, p.prefillTime(prompt)+p.itl*float64(output), 1, 6), prompt, output)
+		o := p.run(oneAtATime("prompts of "+human.Count(prompt)+" tokens", script), allowed)
 		if o == nil { // probably over a context that the server did not tell
 			return
 		}
-		if counted, _ := o.Lengths(); counted < 0.8*float64(prompt) { // the server cut it
-			p.Observations = p.Observations[:len(p.Observations)-1]
+		const cutTo = 0.8
+		counted, _ := o.Lengths()
+		if counted < cutTo*float64(prompt) { // the server cut it
 			return
 		}
+		p.Observations = append(p.Observations, o)
 		_, ttft := tokenTimes(o)
-		p.longestPrompt, p.perPromptToken = prompt, max(ttft-0.8*p.firstToken, ttft/5)/float64(prompt)
+		p.longestPrompt, p.perPromptToken = prompt, fit.PerPromptToken(ttft, p.firstToken, float64(prompt))
+		if prompt <= usualPrompt {
+			perUsualToken = p.perPromptToken
+		}
 	}
 }
 
@@ -109,12 +138,13 @@ func (p *Prober) probeBursts() {
 		if cost > p.left()-end {
 			return
 		}
-		o := p.observe(Probe{Name: fmt.Sprintf("%d short requests at once", users), Users: users, Script: same(users, prompt, output)}, cost)
+		o := p.observe(atOnce("short requests", users, prompt, output), cost)
 		if o == nil {
 			return
 		}
 		streams, _ := o.Peak()
-		if streams = cmp.Or(streams, users); streams <= p.streams {
+		streams = cmp.Or(streams, users)
+		if streams <= p.streams {
 			queued++
 		} else {
 			p.streams, queued = streams, 0
@@ -127,11 +157,12 @@ func (p *Prober) probeBursts() {
 func (p *Prober) probeContexts() {
 	allowed := 0.08 * p.budget
 	tokens := howMany(0.6*allowed, 1.2*p.perPromptToken, 0, 1<<20)
-	users := min(max(tokens/p.longestPrompt, 6), p.streams, 96)
-	output := howMany(0.4*allowed, 2*p.itl+p.busyITL*float64(users)/float64(p.streams), 8, min(256, p.mostTokens()/4))
+	users := min(max(tokens/min(p.longestPrompt, usualPrompt), 6), p.streams, 96)
+	itl := 2*p.itl + p.busyITL*float64(users)/float64(p.streams)
+	output := howMany(0.4*allowed, itl, 8, min(256, p.mostTokens()/4))
 	prompt := min(tokens/users, p.longestPrompt, p.mostTokens()-output)
 	if users > 1 && prompt > 2*shortPrompt {
-		p.observe(Probe{Name: fmt.Sprintf("%d prompts of %s tokens at once", users, human.Count(prompt)), Users: users, Script: same(users, prompt, output)}, allowed)
+		p.observe(atOnce("prompts of "+human.Count(prompt)+" tokens", users, prompt, output), allowed)
 	}
 }
 
@@ -139,22 +170,24 @@ func (p *Prober) probeContexts() {
 func (p *Prober) probeStall() {
 	allowed := 0.05 * p.budget
 	others := min(3, p.streams-1)
-	prompt := howMany(0.6*allowed, 1.2*p.perPromptToken, 0, p.longestPrompt)
+	prompt := howMany(0.6*allowed, 1.2*p.perPromptToken, 0, min(p.longestPrompt, 3*usualPrompt))
 	if others < 1 || prompt < 4*shortPrompt {
 		return
 	}
 	const stepsBefore = 6
 	script := same(others, shortPrompt, howMany(0.3*allowed, 2*p.itl, 3*stepsBefore, min(64, p.mostTokens()/2)))
-	script = append(script, workload.Scripted{At: duration(1.5*p.prefillTime(others*shortPrompt) + stepsBefore*p.itl), Prompt: prompt, Output: 4})
-	p.observe(Probe{Name: fmt.Sprintf("a prompt of %s tokens among running requests", human.Count(prompt)), Script: script}, allowed)
+	decoding := duration(1.5*p.prefillTime(others*shortPrompt) + stepsBefore*p.itl)
+	script = append(script, workload.Scripted{At: decoding, Prompt: prompt, Output: 4})
+	name := "a prompt of " + human.Count(prompt) + " tokens among running requests"
+	p.observe(Probe{Name: name, Script: script}, allowed)
 }
 
 // probeCache sends one prompt several times.
 func (p *Prober) probeCache() {
 	const times = 4
 	allowed := 0.02 * p.budget
-	prompt := howMany(allowed/2, p.perPromptToken, 3*shortPrompt, 4096)
-	if prompt = min(prompt, p.longestPrompt); prompt < 3*shortPrompt {
+	prompt := min(howMany(allowed/2, p.perPromptToken, 3*shortPrompt, 4096), p.longestPrompt)
+	if prompt < 3*shortPrompt {
 		return
 	}
 	script := same(times, prompt, 4)
@@ -172,6 +205,6 @@ func (p *Prober) probeQueue() {
 	each := p.perPromptToken*2*tinyPrompt + tinyReply*p.busyITL/float64(p.streams)
 	users := howMany(allowed, each, 0, min(2*p.streams+usualQueue, p.MostUsers))
 	if users > 2*p.streams {
-		p.run(Probe{Name: fmt.Sprintf("%d tiny requests at once", users), Users: users, Script: same(users, tinyPrompt, tinyReply)}, allowed)
+		p.run(atOnce("tiny requests", users, tinyPrompt, tinyReply), allowed)
 	}
 }

@@ -123,8 +123,10 @@ func (s *otherServer) prober(budget time.Duration) (l *Prober, spent *time.Durat
 				continue
 			}
 			rec := &stats.Record{
-				Seq: i, Due: *at(r.due), Sent: at(r.due), First: at(r.first), Last: at(r.last), End: *at(r.last), MaxGap: at(r.gap), Outcome: stats.OK,
-				PromptTokens: &r.Prompt, OutputTokens: r.Output, AskedOutput: r.Output, Chunks: r.Output, Shared: r.Repeat,
+				Seq: i, Due: *at(r.due), Sent: at(r.due), First: at(r.first), Last: at(r.last), End: *at(r.last),
+				MaxGap: at(r.gap), Outcome: stats.OK,
+				PromptTokens: &r.Prompt, OutputTokens: r.Output, AskedOutput: r.Output,
+				Chunks: r.Output, Shared: r.Repeat,
 			}
 			if duration(r.last) > p.Within {
 				rec.Outcome, rec.First, rec.Last, rec.End = stats.Cancelled, nil, nil, stats.Time(p.Within)
@@ -134,5 +136,6 @@ func (s *otherServer) prober(budget time.Duration) (l *Prober, spent *time.Durat
 		*spent += end
 		return records, nil
 	}
-	return &Prober{Fitter: new(fit.Fitter), Send: send, Left: func() time.Duration { return budget - *spent }, MostUsers: 20_000}, spent
+	left := func() time.Duration { return budget - *spent }
+	return &Prober{Fitter: new(fit.Fitter), Send: send, Left: left, MostUsers: 20_000}, spent
 }

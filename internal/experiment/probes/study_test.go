@@ -36,7 +36,8 @@ func (c *trialOf) measure(rate float64, requests int, seed uint64) (ttft, itl []
 	rng := rand.New(rand.NewPCG(seed, 1))
 	var script []workload.Scripted
 	for due := range generator.Poisson(rate, seed) {
-		if script = append(script, workload.Scripted{At: due, Prompt: c.prompt.Draw(rng), Output: c.output.Draw(rng)}); len(script) == requests {
+		script = append(script, workload.Scripted{At: due, Prompt: c.prompt.Draw(rng), Output: c.output.Draw(rng)})
+		if len(script) == requests {
 			break
 		}
 	}
@@ -53,7 +54,8 @@ func (c *trialOf) capacity() float64 {
 		if high/low < 3 {
 			requests = 10_000
 		}
-		if ttft, itl := c.measure(rate, requests, 99); ttft[requests*95/100] < c.ttftLimit && itl[requests*95/100] < c.itlLimit {
+		ttft, itl := c.measure(rate, requests, 99)
+		if ttft[requests*95/100] < c.ttftLimit && itl[requests*95/100] < c.itlLimit {
 			low = rate
 		} else {
 			high = rate
@@ -91,7 +93,8 @@ func randomTrial(t *testing.T, shape string, capacity float64, rng *rand.Rand) *
 func (c *trialOf) predicting(t *testing.T, f *results.Fit) *experiment.Experiment {
 	s := scenario.New()
 	s.Prompt, s.Output, s.NoSave = &c.prompt, &c.output, true
-	for _, text := range []string{fmt.Sprintf("ttft<%.3fms@p95", c.ttftLimit), fmt.Sprintf("itl<%.3fms@p95", c.itlLimit)} {
+	slos := []string{fmt.Sprintf("ttft<%.3fms@p95", c.ttftLimit), fmt.Sprintf("itl<%.3fms@p95", c.itlLimit)}
+	for _, text := range slos {
 		o, err := results.ParseSLO(text)
 		require.NoError(t, err)
 		s.SLOs = append(s.SLOs, o)
@@ -126,8 +129,10 @@ func TestStudyOfServersOfAnotherShape(t *testing.T) {
 		require.NoError(t, err)
 		score.AddFigure("capacity", found.Low, found.Range, capacity)
 		if math.Abs(found.Low/capacity-1) > 0.1 || f.Poor() {
-			t.Logf("server %d (%s, %d slots, budget %d, prefill first %v): %.3g for %.3g; found %d, %d, %v; poor fit %v",
-				i, names[i%len(names)], c.slots, c.budget, c.prefillFirst, found.Low, capacity, f.Model.Slots, f.Model.TokenBudget, f.Model.PrefillFirst, f.Poor())
+			t.Logf("server %d (%s, %d slots, budget %d, prefill first %v): "+
+				"%.3g for %.3g; found %d, %d, %v; poor fit %v",
+				i, names[i%len(names)], c.slots, c.budget, c.prefillFirst,
+				found.Low, capacity, f.Model.Slots, f.Model.TokenBudget, f.Model.PrefillFirst, f.Poor())
 		}
 
 		plan := e.NewPlan(e.Scenario.OpenLoad(capacity * (0.2 + 0.6*rng.Float64())))
@@ -135,9 +140,12 @@ func TestStudyOfServersOfAnotherShape(t *testing.T) {
 		require.NoError(t, err)
 		const requests = 3000
 		ttft, itl := c.measure(*plan.Load.Rate, requests, 5)
-		score.Add(predicted.Level, results.Figures{"ttft_ms.p50": ttft[requests/2], "ttft_ms.p95": ttft[requests*95/100], "itl_ms.p50": itl[requests/2]})
+		score.Add(predicted.Level, results.Figures{
+			results.TTFTP50: ttft[requests/2], results.TTFTP95: ttft[requests*95/100], results.ITLP50: itl[requests/2],
+		})
 	}
-	t.Logf("capacity within 10%% for %.0f%% of %d servers; %d poor fits\n%s", 100*score.Within("capacity", 0.1), servers, poor, &score)
-	assert.GreaterOrEqual(t, score.Within("capacity", 0.1), 0.85)
-	assert.GreaterOrEqual(t, score.Coverage("capacity"), 0.75)
+	t.Logf("capacity within 10%% for %.0f%% of %d servers; %d poor fits\n%s",
+		100*score.Within("capacity", 0.1), servers, poor, &score)
+	assert.GreaterOrEqual(t, score.Within("capacity", 0.1), 0.9)
+	assert.GreaterOrEqual(t, score.Coverage("capacity"), 0.8)
 }

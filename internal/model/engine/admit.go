@@ -34,41 +34,104 @@ func (e *Engine) admit(now float64) bool {
 		return false
 	}
 	r := e.waiting[0]
-	tooLate := e.lastStep > 0 && e.Streams() > 0 && r.queued+e.lag(e.lastStep) > now
-	if tooLate || !e.hasRoomFor(r) {
+	tooLate := e.lastStep > 0 && e.Streams() > 0 && r.Queued+e.lag(e.lastStep) > now
+	if tooLate || !e.hasSpaceFor(r) {
 		return false
 	}
 	e.waiting[0], e.waiting = nil, e.waiting[1:]
-	if r.made == 0 {
-		r.Started, r.Cached = now, e.cache.use(r)
+	r.read = e.cachedTokens(r)
+	if r.order == 0 {
+		r.Started, r.Cached = now, r.read
 	}
 	e.admitted++
-	r.state, r.order, r.read = prefilling, e.admitted, r.Cached
+	r.state, r.order, r.claim = prefilling, e.admitted, e.claimOf(r)
 	e.reserved += float64(r.toRead)
-	e.shared += r.sharedTokens()
+	e.claimed += r.claim
 	e.prefilling = append(e.prefilling, r)
+	e.cache.hold(r)
+	e.evict()
 	return true
 }
 
 func (e *Engine) lag(step float64) float64 { return e.model.Lag + e.model.LagSteps*step }
 
-// hasRoomFor always lets a lone request in, so that one larger than the KV cache cannot block the queue for good.
-func (e *Engine) hasRoomFor(r *Request) bool {
+// cachedTokens are those that a request need not read. The last is always read, since it yields the next token.
+func (e *Engine) cachedTokens(r *Request) int {
+	if !e.cache.enabled {
+		return 0
+	}
+	cached, _ := e.cache.match(r)
+	cached -= cached % max(e.model.CacheBlock, 1)
+	if r.order == 0 {
+		cached = max(cached, r.Reusable)
+	}
+	return max(0, min(cached, r.toRead-1))
+}
+
+// claimOf is the KV cache that must be free for a request to be let in.
+func (e *Engine) claimOf(r *Request) int {
+	if !e.model.ReservesReplies {
+		return r.toRead
+	}
+	const mostReserved = 4096 // SGLang's CLIP_MAX_NEW_TOKENS
+	return r.toRead + min(r.Output-r.made, mostReserved)
+}
+
+// hasSpaceFor always lets a lone request in, so that one larger than the KV cache cannot block the queue for good.
+func (e *Engine) hasSpaceFor(r *Request) bool {
 	m := &e.model
 	if m.Slots > 0 && e.Streams() >= m.Slots {
 		return false
 	}
-	return m.KVTokens == 0 || e.Streams() == 0 || e.HeldTokens()+e.growth()+float64(r.toRead) < float64(m.KVTokens)
+	if m.KVTokens == 0 || e.Streams() == 0 {
+		return true
+	}
+	taken := max(e.HeldTokens()+e.growth(), float64(e.claimed-e.cache.shared))
+	lacking := taken + float64(e.claimOf(r)-m.KVTokens)
+	if lacking < 0 {
+		return true
+	}
+	_, inUse := e.cache.match(r)
+	return lacking < float64(inUse)
 }
 
-// makeRoom preempts the newest requests until the others can each grow by a step.
-// They go to the front of the queue, and must read again all that they held.
-func (e *Engine) makeRoom() {
+// preempt puts the newest requests back at the front of the queue, until the others can each grow by a step.
+// They must read again whatever the cache has lost of them by then.
+func (e *Engine) preempt() {
 	limit := float64(e.model.KVTokens)
-	for limit > 0 && len(e.decoding) > 1 && e.HeldTokens()+e.growth() > limit {
-		r := slices.MaxFunc(e.decoding, func(a, b *Request) int { return cmp.Compare(a.order, b.order) })
-		e.stopDecoding(r)
+	for limit > 0 && e.Streams() > 1 && len(e.decoding) > 0 && e.HeldTokens()+e.growth() > limit {
+		var r *Request
+		if len(e.prefilling) > 0 {
+			r = e.prefilling[len(e.prefilling)-1]
+		} else {
+			r = slices.MaxFunc(e.decoding, func(a, b *Request) int { return cmp.Compare(a.order, b.order) })
+		}
+		e.vacate(r, true)
 		r.state, r.toRead = waiting, r.Prompt+r.made
 		e.waiting = slices.Insert(e.waiting, 0, r)
+		e.Preemptions++
 	}
+}
+
+// vacate takes a request's slot and its part of the KV cache.
+func (e *Engine) vacate(r *Request, resumes bool) {
+	computed := r.read
+	if r.state == prefilling {
+		e.prefilling = slices.DeleteFunc(e.prefilling, func(other *Request) bool { return other == r })
+		e.reserved -= float64(r.toRead)
+	} else {
+		e.stopDecoding(r)
+		computed = r.Prompt + r.made
+	}
+	e.claimed -= r.claim
+	e.cache.release(r, computed, resumes)
+}
+
+// evict leaves the prefix cache only the space that no running request needs.
+func (e *Engine) evict() {
+	free := e.model.CacheTokens
+	if e.model.KVTokens > 0 {
+		free = min(free, e.model.KVTokens-int(e.HeldTokens()))
+	}
+	e.cache.evict(free)
 }

@@ -19,6 +19,8 @@ type Engine struct {
 	// OnGaps, if set, is told that so many requests each waited so long for their next token.
 	OnGaps func(length float64, count int)
 	Peak   Peak
+	// Preemptions counts the running requests that were put back in the queue.
+	Preemptions int
 
 	model         servermodel.Model
 	tokensPerStep float64
@@ -30,8 +32,10 @@ type Engine struct {
 	admitted            int
 	// decodeSteps counts the steps in which requests decoded.
 	decodeSteps int
-	// held is the tokens of the decoding requests, reserved those of the prefilling, and shared the part of both that takes no room.
-	held, reserved, shared float64
+	// held is the tokens of the decoding requests, and reserved those of the prefilling.
+	held, reserved float64
+	// claimed is the sum of the running requests' claims.
+	claimed int
 
 	batch batch
 	// lastStep is how long the step before took, or 0 if the engine was idle. lastDecode is when a step last decoded.
@@ -67,32 +71,33 @@ func (b *batch) stepsIn(duration float64) int {
 
 // New returns an idle engine. Its noise comes from rng.
 func New(m servermodel.Model, rng *rand.Rand) *Engine {
-	return &Engine{model: m, tokensPerStep: max(1, m.TokensPerStep), rng: rng, cache: cache{size: m.CacheTokens}, speed: 1}
+	return &Engine{
+		model: m, tokensPerStep: max(1, m.TokensPerStep), rng: rng, speed: 1,
+		cache: cache{enabled: m.CacheTokens > 0, byKey: map[uint64]*segment{}},
+	}
+}
+
+// Full reports whether a further request would be turned away.
+func (e *Engine) Full() bool {
+	return e.model.MostInFlight > 0 && e.Waiting()+e.Streams() >= e.model.MostInFlight
 }
 
 // Submit queues a request.
 func (e *Engine) Submit(r *Request, now float64) {
-	r.state, r.queued, r.toRead = waiting, now, r.Prompt
+	r.state, r.Queued, r.toRead = waiting, now, r.Prompt
 	e.waiting = append(e.waiting, r)
 }
 
 // Remove drops a request, wherever it is.
 func (e *Engine) Remove(r *Request) {
-	is := func(other *Request) bool { return other == r }
 	switch r.state {
 	case waiting:
-		e.waiting = slices.DeleteFunc(e.waiting, is)
-	case prefilling:
-		e.prefilling = slices.DeleteFunc(e.prefilling, is)
-		e.reserved -= float64(r.toRead)
-		e.shared -= r.sharedTokens()
-	case decoding:
-		e.stopDecoding(r)
+		e.waiting = slices.DeleteFunc(e.waiting, func(other *Request) bool { return other == r })
+	case prefilling, decoding:
+		e.vacate(r, false)
 	}
 	r.state, r.Last = gone, max(r.First, r.paused)
 }
-
-func (r *Request) sharedTokens() float64 { return float64(min(r.Shared, r.Cached)) }
 
 // Waiting counts the requests in the queue.
 func (e *Engine) Waiting() int { return len(e.waiting) }
@@ -101,7 +106,7 @@ func (e *Engine) Waiting() int { return len(e.waiting) }
 func (e *Engine) Streams() int { return len(e.prefilling) + len(e.decoding) }
 
 // HeldTokens is the tokens in the KV cache.
-func (e *Engine) HeldTokens() float64 { return e.held + e.reserved - e.shared }
+func (e *Engine) HeldTokens() float64 { return e.held + e.reserved - float64(e.cache.shared) }
 
 // Running yields the requests that have a slot.
 func (e *Engine) Running() iter.Seq[*Request] {
@@ -118,17 +123,21 @@ func (e *Engine) Made(r *Request) int {
 }
 
 // RememberPrefix puts the first block of a prompt in the prefix cache.
-func (e *Engine) RememberPrefix(first Block) { e.cache.use(&Request{Blocks: []Block{first}}) }
+func (e *Engine) RememberPrefix(first Block) {
+	r := &Request{Blocks: []Block{first}, toRead: first.End}
+	e.cache.hold(r)
+	e.cache.release(r, first.End, false)
+}
 
 // ForgetPrefixes empties the prefix cache.
-func (e *Engine) ForgetPrefixes() { e.cache = cache{size: e.cache.size} }
+func (e *Engine) ForgetPrefixes() { e.cache.evict(0) }
 
 // Begin fills a step and returns when it ends. With nothing to do, busy is false, and no End follows.
 //
 // While nothing would change, it may take up to mostSteps as one. That is what makes a prediction quick.
 func (e *Engine) Begin(now float64, mostSteps int) (end float64, busy bool) {
 	m := &e.model
-	e.makeRoom()
+	e.preempt()
 	tokens, positions := e.readPrompts(now)
 	if tokens == 0 && len(e.decoding) == 0 {
 		e.lastStep = 0
@@ -159,14 +168,15 @@ func (e *Engine) Begin(now float64, mostSteps int) (end float64, busy bool) {
 // growth is the tokens that a decoding step adds to the KV cache.
 func (e *Engine) growth() float64 { return e.tokensPerStep * float64(len(e.decoding)) }
 
-// unchangedSteps is how many decoding steps pass before a request ends or may join, the cache fills, or the speed changes.
+// unchangedSteps is how many decoding steps pass before a request ends or may join, the KV cache fills,
+// or the speed changes.
 func (e *Engine) unchangedSteps(b *batch) int {
 	steps := e.decoding[0].lastStep - e.decodeSteps
 	if limit := e.model.KVTokens; limit > 0 && len(e.decoding) > 1 {
 		steps = min(steps, int((float64(limit)-e.HeldTokens())/e.growth()))
 	}
-	if len(e.waiting) > 0 && e.hasRoomFor(e.waiting[0]) {
-		steps = min(steps, b.stepsIn(max(0, e.waiting[0].queued+e.lag(b.cost)-b.start)))
+	if len(e.waiting) > 0 && e.hasSpaceFor(e.waiting[0]) {
+		steps = min(steps, b.stepsIn(max(0, e.waiting[0].Queued+e.lag(b.cost)-b.start)))
 	}
 	if e.model.Drift > 0 {
 		steps = min(steps, b.stepsIn(e.speedUntil-b.start))
@@ -207,10 +217,11 @@ func (e *Engine) End(now float64) []*Request {
 		e.startDecoding(r, now)
 	}
 	e.Peak.HeldTokens = max(e.Peak.HeldTokens, int(e.HeldTokens()))
+	e.evict()
 	for len(e.decoding) > 0 && e.decoding[0].lastStep <= e.decodeSteps {
 		r := e.decoding[0]
-		e.stopDecoding(r)
-		r.state, r.Last = gone, now
+		e.vacate(r, false)
+		r.state, r.made, r.Last = gone, r.Output, now
 		e.ended = append(e.ended, r)
 	}
 	return e.ended
@@ -244,18 +255,26 @@ func (e *Engine) startDecoding(r *Request, now float64) {
 	if len(e.decoding) == 0 {
 		e.lastDecode = now
 	}
-	r.made++ // the step that ends a prompt yields a token
+	r.made = min(r.made+1, r.Output) // the step that ends a prompt yields a token
 	r.state, r.since = decoding, e.decodeSteps
-	r.lastStep = e.decodeSteps + int(math.Ceil(float64(r.Output-r.made)/e.tokensPerStep))
+	steps := int(math.Ceil(float64(r.Output-r.made) / e.tokensPerStep))
+	r.lastStep = e.decodeSteps + steps + e.slip(r, steps)
 	e.reserved -= float64(r.toRead)
 	e.held += float64(r.Prompt + r.made)
 	heap.Push(&e.decoding, r)
 }
 
+// slip is even over its range, and takes no random number, so that a fit sees the same under any terms.
+func (e *Engine) slip(r *Request, steps int) int {
+	const mostShare = 16
+	most := min(e.model.SlipSteps, steps/mostShare)
+	_, place := math.Modf(float64(r.order) * math.Phi)
+	return int(place*float64(2*most+1)) - most
+}
+
 func (e *Engine) stopDecoding(r *Request) {
 	heap.Remove(&e.decoding, r.heapIndex)
 	e.held -= float64(r.Prompt+r.made) + e.tokensPerStep*float64(e.decodeSteps-r.since)
-	e.shared -= r.sharedTokens()
 	if len(e.decoding) == 0 {
 		e.held = 0 // so that rounding does not add up
 	}

@@ -7,23 +7,23 @@ type Request struct {
 	Blocks []Block
 	// Reusable is the tokens that any prefix cache would have, where the blocks are not known.
 	Reusable int
-	// Shared is the leading tokens that other requests hold too, and that take no room of their own if cached.
-	Shared int
 	// Owner is the caller's, to find its own request again.
 	Owner any
 
 	// Cached tokens needed no prefill.
 	Cached int
-	// These are when it left the queue, and made its first and its last token.
-	Started, First, Last float64
-	LongestGap           float64
+	// These are when it joined the queue and left it, and when it made its first and its last token.
+	Queued, Started, First, Last float64
+	LongestGap                   float64
 
 	state state
-	// queued is when it joined the queue, and order says which of the running came last.
-	queued float64
-	order  int
+	// order says which of the running came last, and is 0 until it first runs.
+	order int
 	// read of its toRead tokens are in the KV cache. After a preemption, those include its own output.
 	read, toRead int
+	// claim is the KV cache that was set aside when it was let in, and left what it left there when it was preempted.
+	claim int
+	left  *segment
 	// made is its tokens as of the decoding step numbered since, and lastStep is the one that ends it.
 	made, since, lastStep int
 	// heapIndex is its place among the decoding requests.

@@ -2,8 +2,8 @@ package fit
 
 import (
 	"cmp"
-	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -15,129 +15,185 @@ import (
 	"github.com/loadtest/loadtest/pkg/slo"
 )
 
-// Check is a load that a model predicted without having been fitted on it.
+// This file decides whether a fit is poor.
+
+// Check is a load that a model is held against.
 type Check struct {
 	results.FitLevel
 	// Failed says why the load gave no figures, if it did not.
 	Failed string
 	// slowest and quickest are its figures on a server that is a little slower or quicker than the model.
 	slowest, quickest results.Figures
-	measured          results.Figures
 	// scatter is the median miss of one request's E2E, as a log ratio.
 	scatter float64
 }
 
-// Check tries the latest model on a load that it was not fitted on.
-func (f *Fitter) Check(o *Observation) *Check {
-	m := f.model
+// Check tries the latest model on a load.
+func (f *Fitter) Check(o *Observation) *Check { return o.check(f.model) }
+
+func (o *Observation) check(m *servermodel.Model) *Check {
 	const slack = 1.1
-	c := &Check{FitLevel: o.beside(m), measured: o.Measured, slowest: o.predicted(new(m.Slowed(slack))), quickest: o.predicted(new(m.Slowed(1 / slack)))}
+	outcomes := o.play(m).Outcomes
+	c := &Check{
+		FitLevel: o.beside(o.figuresOf(outcomes)),
+		slowest:  o.predicted(new(m.Slowed(slack))), quickest: o.predicted(new(m.Slowed(1 / slack))),
+	}
+	// Users who start together are served in an order that chance decides.
+	if o.actual == nil || o.Load == nil || o.Load.Mode != results.Open {
+		return c
+	}
 	var misses []float64
-	for i, model := range o.play(m).Outcomes {
-		// Users who start together are served in an order that chance decides.
-		if o.actual != nil && o.counted[i] && o.Load != nil && o.Load.Mode == results.Open {
+	for i, model := range outcomes {
+		if o.weights[i] > 0 {
 			misses = append(misses, math.Abs(math.Log((model.End-model.Due)/(o.actual[i].End-o.actual[i].Due))))
 		}
 	}
-	if slices.Sort(misses); misses != nil {
-		c.scatter = misses[len(misses)/2]
-	}
+	c.scatter = median(misses)
 	return c
 }
 
-// misses reports whether a figure was measured, and is further off than allowed.
-func (c *Check) misses(key results.Figure, allowed float64) bool {
-	// A millisecond or two is within the noise of any machine.
-	measured, noise := c.measured[key], 2.0
-	if key.Metric() == slo.ITL {
-		noise = 0.3
-	}
-	return measured > 0 && (measured > allowed*c.slowest[key]+noise || measured < c.quickest[key]/allowed-noise)
-}
-
-// FitAndCheck holds one level back to check the model with, and then fits on all. With under three levels there is no check.
-func (f *Fitter) FitAndCheck(ctx context.Context) *results.Fit {
-	all := f.Observations
-	if len(all) < 3 {
-		return f.Fit(ctx, nil)
-	}
-	// The level of middling speed lies among the others, so a miss there is the model's fault.
-	slowness := func(o *Observation) float64 {
-		return cmp.Or(o.Measured[results.ITLP50], o.Measured[results.E2EP50], o.Measured[results.TTFTP50])
-	}
-	sorted := slices.SortedStableFunc(slices.Values(all), func(a, b *Observation) int { return cmp.Compare(slowness(a), slowness(b)) })
-	heldBack := sorted[len(sorted)/2]
-	f.Observations = slices.DeleteFunc(slices.Clone(all), func(o *Observation) bool { return o == heldBack })
-	f.Model(ctx)
-	check := f.Check(heldBack)
-	f.Observations = all
-	return f.Fit(ctx, check)
-}
-
-// poorFit says what is wrong with a model; empty if nothing is.
-func poorFit(doc *results.Fit, check *Check) string {
-	const causes = " Other people's load, as on a shared hosted API, does that; so do several unlike servers behind one address. Do not size a fleet by this model."
-	if check != nil && check.Failed != "" {
-		return "The model could not be checked: " + check.Failed + ". Do not size a fleet by it."
-	}
-	var faults []string
-	for _, f := range []struct {
-		key     results.Figure
-		allowed float64
-	}{{results.TTFTP50, 1.3}, {results.ITLP50, 1.15}, {results.E2EP50, 1.2}} {
-		mean := results.LatencyAt(f.key.Metric(), results.Mean)
-		// A median can jump between two groups of requests, so it is a fault only if the mean is off too.
-		if check != nil && check.misses(f.key, f.allowed) && (check.measured[mean] == 0 || check.misses(mean, f.allowed)) {
-			faults = append(faults, fmt.Sprintf("%s was %s, not the %s predicted", f.key.Name(), human.Ms(check.Measured[f.key]), human.Ms(check.Predicted[f.key])))
-			continue
-		}
-		if usual := doc.Errors[f.key]; usual > 2*math.Log(f.allowed) {
-			faults = append(faults, fmt.Sprintf("%s is often off by %s", f.key.Name(), human.Percent(math.Expm1(usual))))
-		}
-	}
-	const mostScatter = 0.3
-	if check != nil && faults == nil && check.scatter > mostScatter {
-		faults = append(faults, fmt.Sprintf("single requests were mostly off by %s or more", human.Percent(math.Expm1(check.scatter))))
-	}
-	if faults == nil {
-		return ""
-	}
-	return "The server does not behave as the model says: " + strings.Join(faults, "; ") + "." + causes
-}
-
-// unexplainedPause is the longest time, in ms, for which requests stood still where the model has none do so; 0 if they
-// never did. Waiting for a slot, for another's prompt or for the KV cache is in the model, and so does not count.
-func unexplainedPause(observations []*Observation, m *servermodel.Model) (longest float64) {
-	// A busy machine stumbles for a moment now and then, so a short pause counts only if it comes again.
-	const short, long, slack = 400, 1500, 2
-	pauses := 0
-	for _, o := range observations {
-		if o.actual == nil {
-			continue
-		}
-		gap, wait := longestStandstills(o.actual)
-		modelGap, modelWait := longestStandstills(o.play(m).Outcomes)
-		if gap > slack*modelGap+short {
-			pauses, longest = pauses+1, max(longest, gap-modelGap)
-		} else if wait > slack*modelWait+short {
-			pauses, longest = pauses+1, max(longest, wait-modelWait)
-		}
-	}
-	if pauses < 2 && longest < long {
+func median(values []float64) float64 {
+	if len(values) == 0 {
 		return 0
 	}
-	return human.Round(longest, 3)
+	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
 
-// longestStandstills gives the longest gap within a reply, and the longest wait for a first token in which
-// no other request got its own. A queue that moves is no standstill.
-func longestStandstills(outcomes []fleet.Outcome) (gap, wait float64) {
-	started := slices.DeleteFunc(slices.Clone(outcomes), func(o fleet.Outcome) bool { return o.Status != fleet.Done || o.First == 0 })
-	slices.SortFunc(started, func(a, b fleet.Outcome) int { return cmp.Compare(a.First, b.First) })
-	var before float64
-	for _, o := range started {
-		gap, wait = max(gap, o.LongestGap), max(wait, o.First-max(o.Sent, before))
-		before = o.First
+// misses reports whether a figure was measured, and is off by more than the factor allowed.
+func (c *Check) misses(key results.Figure, allowed float64) bool {
+	noise := 2.0 // a millisecond or two is within the noise of any machine
+	switch {
+	case key.Metric() == slo.ITL:
+		noise = 0.3
+	case key.IsThroughput():
+		noise = 0
 	}
-	return gap, wait
+	measured := c.Measured[key]
+	low := min(c.quickest[key], c.Predicted[key], c.slowest[key])
+	high := max(c.quickest[key], c.Predicted[key], c.slowest[key])
+	if measured == 0 || measured <= allowed*high+noise && measured >= low/allowed-noise {
+		return false
+	}
+	// A median can jump between two groups of requests, so it is a fault only if the mean is off too.
+	mean := results.LatencyAt(key.Metric(), results.Mean)
+	return key.Percentile() != 50 || c.Measured[mean] == 0 || c.misses(mean, allowed)
+}
+
+func (c *Check) describeMiss(key results.Figure) string {
+	return fmt.Sprintf("%s was %s, not the %s predicted",
+		key.Name(), key.Format(c.Measured[key]), key.Format(c.Predicted[key]))
+}
+
+// allowedMiss is the factor by which the check may miss a figure.
+func allowedMiss(key results.Figure) float64 {
+	allowed := cmp.Or(map[slo.Metric]float64{slo.TTFT: 1.3, slo.ITL: 1.15}[key.Metric()], 1.2)
+	if key.Percentile() >= 90 { // a tail rests on few requests
+		allowed *= allowed
+	}
+	return allowed
+}
+
+// markIfPoor says what is wrong with a model, if anything is. check is a load that it was not fitted on, or nil.
+func (f *Fitter) markIfPoor(doc *results.Fit, check *Check) {
+	warn := func(message string) {
+		doc.Warnings = append(doc.Warnings, results.Warning{Code: results.WarningPoorFit, Message: message})
+	}
+	if check != nil && check.Failed != "" {
+		warn("The model could not be checked: " + check.Failed + ". Do not size a fleet by it.")
+		return
+	}
+	faults := slices.Concat(f.unreproduced(), check.faults(), largeErrors(doc))
+	const mostScatter = 0.3
+	if check != nil && faults == nil && check.scatter > mostScatter {
+		faults = []string{"single requests were mostly off by " + human.Percent(math.Expm1(check.scatter)) + " or more"}
+	}
+	if faults != nil {
+		warn("The server does not behave as the model says: " + strings.Join(faults, "; ") + ". " +
+			"Other people's load does that, as on a shared hosted API; so do several servers behind one address. " +
+			"Do not size a fleet by this model.")
+	}
+}
+
+// faults has at most one for each metric.
+func (c *Check) faults() (faults []string) {
+	if c == nil {
+		return nil
+	}
+	for _, key := range []results.Figure{results.TTFTP50, results.ITLP50, results.E2EP50} {
+		if c.misses(key, allowedMiss(key)) {
+			faults = append(faults, c.describeMiss(key))
+		}
+	}
+	return faults
+}
+
+// largeErrors names the figures that are far off in most levels.
+func largeErrors(doc *results.Fit) (faults []string) {
+	named := map[slo.Metric]bool{}
+	for _, key := range fleet.Ranged {
+		var misses []float64
+		for _, l := range doc.Levels {
+			if predicted := cmp.Or(l.LeftOut[key], l.Predicted[key]); predicted > 0 && l.Measured[key] > 0 {
+				misses = append(misses, math.Abs(math.Log(predicted/l.Measured[key])))
+			}
+		}
+		usual := min(doc.Errors[key], median(misses)/medianOfNormal)
+		if usual > 2*math.Log(allowedMiss(key)) && !named[key.Metric()] {
+			named[key.Metric()] = true
+			faults = append(faults, fmt.Sprintf("%s is often off by %s", key.Name(), human.Percent(math.Expm1(usual))))
+		}
+	}
+	return faults
+}
+
+// medianOfNormal is the median size of a normal value, in standard deviations.
+const medianOfNormal = 0.6745
+
+// unreproduced names the steady levels that the model misses by far, though it was fitted on them. The worst is first.
+func (f *Fitter) unreproduced() (faults []string) {
+	sizes := map[string]float64{}
+	for _, o := range f.Observations {
+		if o.Load == nil {
+			continue
+		}
+		if fault, size := f.worstMiss(o); fault != "" {
+			sizes["at "+o.Name+", "+fault] = size
+		}
+	}
+	faults = slices.Sorted(maps.Keys(sizes))
+	slices.SortStableFunc(faults, func(a, b string) int { return cmp.Compare(sizes[b], sizes[a]) })
+	const mostNamed = 3
+	if more := len(faults) - mostNamed; more > 0 {
+		faults = append(faults[:mostNamed], human.Counted(more, "more level")+" missed too")
+	}
+	return faults
+}
+
+func (f *Fitter) worstMiss(o *Observation) (fault string, size float64) {
+	const farOff, farOffInATail, lostShare = 1.5, 2.5, 0.1
+	predicted := o.predicted(f.model)
+	var c *Check
+	for _, key := range o.keys {
+		allowed := farOff
+		if key.Percentile() >= 90 {
+			allowed = farOffInATail
+		}
+		miss := math.Abs(o.miss(predicted, key))
+		switch {
+		case key == results.LongestGapP50 || miss < max(size, math.Log(allowed)):
+		case key == results.FailedShare:
+			if math.Abs(o.Measured[key]-predicted[key]) > lostShare {
+				size, fault = miss, fmt.Sprintf("%s of the requests failed, not the %s predicted",
+					human.Percent(o.Measured[key]), human.Percent(predicted[key]))
+			}
+		default:
+			if c == nil {
+				c = f.Check(o)
+			}
+			if c.misses(key, allowed) {
+				size, fault = miss, c.describeMiss(key)
+			}
+		}
+	}
+	return fault, size
 }

@@ -43,6 +43,7 @@ func FromFiles(ctx context.Context, paths []string, encoding string) (*results.F
 		method = MethodOf(&in.firstRun.Method, "runs")
 		in.Told.Slots = cmp.Or(told.Limit(method.Server.Slots), in.Told.Slots)
 	}
+	in.Engine = method.Server.Kind
 	doc := in.FitAndCheck(ctx)
 	doc.Method, doc.Warnings = method, append(doc.Warnings, in.warnings...)
 	return doc, ctx.Err()
@@ -67,12 +68,7 @@ func (in *inputs) addRun(ctx context.Context, path string) error {
 	if err := checkRun(saved, &in.server); err != nil {
 		return err
 	}
-	for _, l := range saved.Levels {
-		in.Faults.AddLevel(l)
-	}
-	observations, warnings, err := fromRun(saved)
-	in.Observations, in.warnings = append(in.Observations, observations...), append(in.warnings, warnings...)
-	return err
+	return in.addLevelsOf(saved)
 }
 
 // addOthers leaves out what a pattern such as results/* finds beside the measurements, unless it finds nothing else.
@@ -112,25 +108,15 @@ func (in *inputs) addOthers(ctx context.Context, paths []string) error {
 }
 
 func (in *inputs) addSource(s *measured.Source) error {
-	const unknownKind = "of an unknown kind"
 	if in.seen[s.Path] {
 		return nil
 	}
 	in.seen[s.Path], in.warnings = true, append(in.warnings, s.Warnings...)
 	if s.Lost > 0 {
-		in.Faults.Add(filepath.Base(s.Path), s.Lost, s.Lost, unknownKind)
+		in.CountFailures(filepath.Base(s.Path), s.Lost, s.Lost, unknownKind, nil)
 	}
 	for i := range s.Levels {
-		l := &s.Levels[i]
-		name := fmt.Sprintf("%s, %s in, %s out", l.Load, l.Prompt, l.Output)
-		succeeded := l.Limit.Requests
-		o := FromRecords(name, l.Load, l.Records, func(string) int { return 0 })
-		if o == nil {
-			o = fromFigures(l)
-			succeeded = o.requests
-		}
-		in.Faults.Add(name, succeeded+l.Failed, l.Failed, unknownKind)
-		in.Observations = append(in.Observations, o)
+		in.addLevel(&s.Levels[i])
 	}
 	return in.server.Join(s.Server)
 }
@@ -169,25 +155,28 @@ func Keep(r *stats.Record, load results.Load) bool {
 	return r.Seq < 2*MostReplayed+8**cmp.Or(load.Concurrency, new(0))
 }
 
-func fromRun(s *store.Saved) (observations []*Observation, warnings []results.Warning, err error) {
+func (in *inputs) addLevelsOf(s *store.Saved) error {
 	records := make([][]*stats.Record, len(s.Levels))
-	err = s.Records(func(r *stats.Record) {
+	err := s.Records(func(r *stats.Record) {
 		if Keep(r, s.Levels[r.Level].Load) {
 			records[r.Level] = append(records[r.Level], r)
 		}
 	})
 	for i, l := range s.Levels {
 		name := fmt.Sprintf("%s, %s", s.Label, l.Load)
-		if l.Disturbed {
-			warnings = append(warnings, skipped(name+" was left out, since the server's profiler slowed it."))
-		} else if o := FromRecords(name, l.Load, records[i], PrefixTokens(&s.Method)); o != nil {
-			observations = append(observations, o)
-		} else {
+		in.CountLevel(l, records[i])
+		o := FromRecords(name, l.Load, records[i], PrefixTokens(&s.Method))
+		switch {
+		case l.Disturbed:
+			in.warnings = append(in.warnings, skipped(name+" was left out, since the server's profiler slowed it."))
+		case o == nil:
 			const why = "too many of its requests failed, or their prompts were not counted."
-			warnings = append(warnings, skipped(name+" was left out: "+why))
+			in.warnings = append(in.warnings, skipped(name+" was left out: "+why))
+		default:
+			in.Observations = append(in.Observations, o)
 		}
 	}
-	return observations, warnings, err
+	return err
 }
 
 func skipped(message string) results.Warning {

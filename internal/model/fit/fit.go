@@ -1,17 +1,19 @@
-// Package fit makes a model of a server from measurements: live probes, saved runs, or a table of levels.
+// Package fit makes a model of a server from measurements: live probes, saved runs, or levels measured elsewhere.
 //
-// All three become observations. The fit plays each against a model, and moves the model's terms until the simulated
+// All become observations. The fit plays each against a model, and moves the model's terms until the simulated
 // figures match the measured ones. A limit that no load reached is reported as unknown, never as absent.
 package fit
 
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/model/fleet"
+	"github.com/loadtest/loadtest/internal/model/measured"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
 )
@@ -19,52 +21,105 @@ import (
 // Fitter fits a model to a growing list of observations. Each fit starts from the one before.
 type Fitter struct {
 	Observations []*Observation
-	// Told are the limits that the server told, which have a basis.
-	Told results.Limits
-	// Faults counts the failures of every load, also of those that were too spoiled to become observations.
-	Faults results.Faults
+	// Told are the limits that the server told, which have a basis. Engine is its kind, such as "vllm", if known.
+	// Both are hints, which the timings can overrule.
+	Told   results.Limits
+	Engine string
 
-	model *servermodel.Model
+	failures []failures
+	model    *servermodel.Model
+}
+
+// reservesReplies says how the engines that we know let requests in.
+var reservesReplies = map[string]bool{"vllm": false, "sglang": true}
+
+// cacheBlock is the tokens that an engine's prefix cache finds at a time.
+func cacheBlock(engine string) int {
+	if slices.Contains([]string{"sglang", "llama-server", "ollama"}, engine) {
+		return 1
+	}
+	return 16 // vLLM's
 }
 
 // Restart makes the next fit start from a first guess.
 func (f *Fitter) Restart() { f.model = nil }
 
+// unknownKind is that of the failures in other tools' results.
+const unknownKind = "of an unknown kind"
+
+// addLevel observes one that was measured elsewhere: by its records if it has any, and else by its figures.
+func (f *Fitter) addLevel(l *measured.Level) {
+	name := fmt.Sprintf("%s, %s in, %s out", l.Load, l.Prompt, l.Output)
+	if o := FromRecords(name, l.Load, l.Records, func(string) int { return 0 }); o != nil {
+		f.Observations = append(f.Observations, o)
+		f.CountFailures(name, l.Limit.Requests+l.Failed, l.Failed, unknownKind, l.Records)
+		return
+	}
+	o := fromFigures(name, l)
+	f.Observations = append(f.Observations, o)
+	f.failures = append(f.failures, failures{
+		load: name, sent: o.requests + l.Failed, failed: l.Failed, kind: unknownKind, level: o,
+	})
+	// Once a level has failures, it counts that the others have none.
+	if slices.ContainsFunc(f.failures, func(l failures) bool { return l.failed > 0 }) {
+		for _, o := range f.Observations {
+			if o.synthetic != nil && !slices.Contains(o.keys, results.FailedShare) {
+				o.keys = append(o.keys, results.FailedShare)
+			}
+		}
+	}
+}
+
+// evenShare reports whether the ith of many things is in an even sample of that share of them.
+// The golden ratio falls in step with no pattern of a table's rows.
+func evenShare(i int, share float64) bool {
+	_, place := math.Modf(float64(i) * math.Phi)
+	return place < share
+}
+
 func (f *Fitter) problem(ctx context.Context) *problem {
-	// A long table would take minutes, and its other levels still count towards the errors.
+	// A long table would take minutes. Its other levels still count in the check and the correction.
 	const mostRequests = 10_000
-	observations := slices.Clone(f.Observations)
 	total := 0
-	for _, o := range observations {
+	for _, o := range f.Observations {
 		total += len(o.traffic.Requests)
 	}
-	if total > mostRequests {
-		// The golden ratio picks evenly, and falls in step with no pattern of the rows.
-		share, i := float64(mostRequests)/float64(total), 0
-		observations = slices.DeleteFunc(observations, func(o *Observation) bool {
-			_, place := math.Modf(float64(i) * math.Phi)
-			i++
-			return place >= share && o.Load != nil
-		})
+	p := &problem{ctx: ctx, opening: 1}
+	p.reservesByName, p.named = reservesReplies[f.Engine]
+	for i, o := range f.Observations {
+		const fewLevels = 12
+		if o.Load == nil || len(f.Observations) <= fewLevels || evenShare(i, mostRequests/float64(total)) {
+			p.observations = append(p.observations, o)
+		}
 	}
-	return &problem{ctx: ctx, observations: observations, guess: firstGuess(observations)}
+	p.guess = firstGuess(p.observations)
+	p.weighOpening = func(weight float64) {
+		for _, o := range f.Observations {
+			if o.hasOpening() {
+				o.weighOpening(weight)
+			}
+		}
+	}
+	return p
 }
 
 // Model fits one to the observations so far, of which there must be some. If ctx ends, it gives the best so far.
 func (f *Fitter) Model(ctx context.Context) servermodel.Model {
 	p := f.problem(ctx)
+	told := p.credible(f.Told)
 	m := *cmp.Or(f.model, &p.guess)
-	m.TokensPerStep = p.guess.TokensPerStep
-	told := p.trust(&m, f.Told)
+	m.TokensPerStep, m.MostInFlight = p.guess.TokensPerStep, queueBound(f.failures)
 	if f.model == nil {
+		m.Slots, m.KVTokens, m.TokenBudget = told.Slots.Value, told.KVTokens.Value, told.TokenBudget.Value
+		m.CacheTokens, m.ReservesReplies = told.PrefixCache.Value*servermodel.BigCache, p.reservesByName
 		// The factors come later, since they could mimic a limit.
 		p.setScales(&m)
 		p.chooseLimits(&m, told)
-		m = p.improve(m, 6)
+		m = p.improve(p.bestStart(m, told), 6)
 	} else {
 		m = p.improve(m, 2)
 	}
-	if p.chooseLimits(&m, told) {
+	if p.chooseAll(&m, told) {
 		m = p.improve(m, 3)
 	}
 	m = p.improve(withFactors(m, p.seen(&m)), 8)
@@ -72,77 +127,124 @@ func (f *Fitter) Model(ctx context.Context) servermodel.Model {
 	other := m
 	other.PrefillFirst = !m.PrefillFirst
 	other = p.improve(other, 3)
-	if p.setScales(&m); p.loss(&other) < p.loss(&m)-evidence {
+	p.setScales(&m)
+	if p.loss(&other) < p.loss(&m)-evidence {
 		m = p.improve(other, 4)
 	}
-	if p.chooseLimits(&m, told) {
+	if p.chooseAll(&m, told) {
 		m = p.improve(m, 4)
 	}
 	f.model = &m
 	return m
 }
 
+// chooseAll settles all that is no smooth term, and reports whether any of it changed.
+func (p *problem) chooseAll(m *servermodel.Model, told results.Limits) bool {
+	limitsChanged := p.chooseLimits(m, told)
+	return p.chooseOpening(m) || limitsChanged
+}
+
+// chooseOpening finds how much the burst with which a closed loop opens counts in a table's figures. A table seldom
+// says how many requests each user sent, or whether a warm-up was left out, and a mean TTFT depends on that.
+func (p *problem) chooseOpening(m *servermodel.Model) (changed bool) {
+	if !slices.ContainsFunc(p.observations, (*Observation).hasOpening) {
+		return false
+	}
+	best, least := 1.0, math.Inf(1)
+	for _, weight := range []float64{1, 0.5, 0.25, 0, 2} {
+		p.weighOpening(weight)
+		loss := p.loss(m)
+		if weight != 1 {
+			loss++ // as the table says, unless another is clearly better
+		}
+		if loss < least {
+			best, least = weight, loss
+		}
+	}
+	p.weighOpening(best)
+	changed, p.opening = best != p.opening, best
+	return changed
+}
+
 // Rough is a fit without ranges, which is enough to choose a load by.
 func (f *Fitter) Rough(ctx context.Context) *results.Fit {
 	m := f.Model(ctx)
 	p := &problem{ctx: ctx, observations: f.Observations}
-	told := p.trust(&m, f.Told)
-	doc := &results.Fit{Kind: "fit", Format: results.Format, Seen: p.seen(&m), Unseen: []string{}, Warnings: []results.Warning{}}
-	doc.Limits = p.describeLimits(&m, told, doc.Seen)
+	doc := &results.Fit{
+		Kind: "fit", Format: results.Format, Seen: p.seen(&m), Unseen: []string{}, Warnings: []results.Warning{},
+	}
+	doc.Limits = p.describeLimits(&m, p.credible(f.Told), doc.Seen)
 	for _, o := range f.Observations {
-		doc.Levels = append(doc.Levels, o.beside(&m))
+		doc.Levels = append(doc.Levels, o.beside(o.predicted(&m)))
 	}
 	doc.Errors = usualErrors(doc.Levels, nil)
-	doc.Model = p.finished(m)
+	doc.Faults = f.faults(&m)
+	doc.Model = m
+	doc.Model.CacheBlock = cacheBlock(f.Engine)
+	// Every engine that tables are of has a budget. Without one, a burst far beyond theirs would be read in one step.
+	if m.TokenBudget == 0 && f.Observations[0].synthetic != nil {
+		doc.Model.TokenBudget = max(usualBudgets[len(usualBudgets)-1], doc.Seen.StepTokens)
+	}
+	doc.Model.Jitter, doc.Model.Drift = p.noise(&m)
 	return doc
 }
 
-// Fit is the whole document, but for its method. check may be nil.
+// Fit is the whole document of a live fit, but for its method. check may be nil.
 func (f *Fitter) Fit(ctx context.Context, check *Check) *results.Fit {
-	doc := f.Rough(ctx)
-	p := f.problem(ctx)
-	var alternatives []servermodel.Model
-	if alternatives, doc.Unseen = p.alternatives(f.model); doc.Unseen == nil {
-		doc.Unseen = []string{}
-	}
-	for _, m := range alternatives {
-		m.Jitter, m.Drift, m.CacheTokens = doc.Model.Jitter, doc.Model.Drift, doc.Model.CacheTokens
-		doc.Alternatives = append(doc.Alternatives, m)
-	}
+	doc, _ := f.withAlternatives(ctx)
 	if check != nil {
 		doc.Check = &check.FitLevel
 	}
 	doc.Errors = usualErrors(doc.Levels, doc.Check)
-	doc.Faults = f.Faults
-	doc.Faults.Pause = unexplainedPause(f.Observations, f.model)
-	if fault := poorFit(doc, check); fault != "" {
-		doc.Warnings = append(doc.Warnings, results.Warning{Code: results.WarningPoorFit, Message: fault})
-	}
+	f.markIfPoor(doc, check)
 	return doc
 }
 
-// finished adds what is not fitted: the noise, and the size of the prefix cache, which lives in the KV cache.
-func (p *problem) finished(m servermodel.Model) servermodel.Model {
-	m.Jitter, m.Drift = p.noise(&m)
-	if m.CacheTokens > 0 && m.KVTokens > 0 {
-		m.CacheTokens = m.KVTokens
+// FitAndCheck is the whole document where no further load can be run. It leaves each level out in turn.
+// With under three levels there is no check.
+func (f *Fitter) FitAndCheck(ctx context.Context) *results.Fit {
+	doc, about := f.withAlternatives(ctx)
+	f.correct(doc)
+	const fewest = 3
+	var check *Check
+	if len(f.Observations) >= fewest && ctx.Err() == nil {
+		check = f.leaveEachOut(doc, about)
 	}
-	return m
+	f.markIfPoor(doc, check)
+	return doc
 }
 
-// beside sets the model's figures against the measured ones.
-func (o *Observation) beside(m *servermodel.Model) results.FitLevel {
-	l := results.FitLevel{Name: o.Name, Load: o.Load, Measured: results.Figures{}, Predicted: results.Figures{}}
-	l.PromptTokens, l.OutputTokens = o.Lengths()
-	l.PromptTokens, l.OutputTokens = human.Round(l.PromptTokens, 4), human.Round(l.OutputTokens, 4)
-	predicted := o.predicted(m)
-	for _, key := range slices.Concat(fleet.Ranged, o.keys) {
-		if o.Measured[key] > 0 {
-			l.Measured[key] = human.Round(o.Measured[key], 5)
-		}
-		if predicted[key] > 0 {
-			l.Predicted[key] = human.Round(predicted[key], 5)
+func (f *Fitter) withAlternatives(ctx context.Context) (*results.Fit, *linearised) {
+	doc := f.Rough(ctx)
+	about := f.problem(ctx).linearise(f.model)
+	alternatives, unseen := about.alternatives()
+	doc.Unseen = append(doc.Unseen, unseen...)
+	for _, m := range alternatives {
+		m.Jitter, m.Drift = doc.Model.Jitter, doc.Model.Drift
+		m.TokenBudget, m.CacheBlock = doc.Model.TokenBudget, doc.Model.CacheBlock
+		doc.Alternatives = append(doc.Alternatives, m)
+	}
+	doc.Faults.Pause = unexplainedPause(f.Observations, f.model)
+	return doc, about
+}
+
+// beside sets predicted figures against the measured ones.
+func (o *Observation) beside(predicted results.Figures) results.FitLevel {
+	prompt, output := o.Lengths()
+	keys := slices.Concat(fleet.Ranged, o.keys)
+	return results.FitLevel{
+		Name: o.Name, Load: o.Load, PromptTokens: human.Round(prompt, 4), OutputTokens: human.Round(output, 4),
+		Measured: rounded(o.Measured, keys), Predicted: rounded(predicted, keys),
+	}
+}
+
+// rounded has those of the keys that have a value.
+func rounded(f results.Figures, keys []results.Figure) results.Figures {
+	picked := results.Figures{}
+	for _, key := range keys {
+		if f[key] != 0 {
+			picked[key] = human.Round(f[key], 5)
 		}
 	}
-	return l
+	return picked
 }

@@ -10,19 +10,21 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-// This file finds the limits and the switches of a server. They change its figures in jumps, so each value is tried in turn.
+// This file finds the limits of a server. They change its figures in jumps, so each value is tried in turn.
 
-// evidence is the fall in the loss that it takes to believe in a limit.
+// evidence is the fall in the loss that it takes to believe in a limit, or to overrule one that the server told.
+// The loss is a negative log likelihood, so this is odds of about 50 to 1.
 const evidence = 4
 
 // extent is the most that the observations ask of a model.
 func (p *problem) extent(m *servermodel.Model) (most results.Extent) {
 	for _, o := range p.observations {
 		e := fleet.ExtentOf(&o.traffic, new(o.play(m)))
-		most = results.Extent{
-			PromptTokens: max(most.PromptTokens, e.PromptTokens), Context: max(most.Context, e.Context),
-			HeldTokens: max(most.HeldTokens, e.HeldTokens), Streams: max(most.Streams, e.Streams), StepTokens: max(most.StepTokens, e.StepTokens),
-		}
+		most.PromptTokens = max(most.PromptTokens, e.PromptTokens)
+		most.Context = max(most.Context, e.Context)
+		most.HeldTokens = max(most.HeldTokens, e.HeldTokens)
+		most.Streams = max(most.Streams, e.Streams)
+		most.StepTokens = max(most.StepTokens, e.StepTokens)
 	}
 	return most
 }
@@ -35,7 +37,8 @@ func (p *problem) seen(m *servermodel.Model) results.Extent {
 	return e
 }
 
-// witnessed is the most requests that were seen to stream at once, and the tokens that they held. No limit is below these.
+// witnessed is the most requests that were seen to stream at once, and the tokens that they held.
+// No limit is below these.
 func (p *problem) witnessed() (streams, tokens int) {
 	for _, o := range p.observations {
 		s, t := o.Peak()
@@ -44,28 +47,36 @@ func (p *problem) witnessed() (streams, tokens int) {
 	return streams, tokens
 }
 
-// implied is the same for a table, as means, by Little's law.
+// implied is the same for levels without records, as means, by Little's law.
 func (p *problem) implied() (streams, tokens float64) {
 	for _, o := range p.observations {
 		prompt, output := o.Lengths()
-		n := o.Measured[results.RequestRate] * o.Measured[results.ITLP50] / 1000 * output
+		rough := o.outline()
+		n := rough.rate * rough.itl / 1000 * output
+		if o.traffic.Users > 0 {
+			n = min(n, float64(o.traffic.Users))
+		}
 		streams, tokens = max(streams, n), max(tokens, n*(prompt+output/2))
 	}
 	return streams, tokens
 }
 
-// choose sets a limit to the best of the values, or to none unless that one is better by the evidence.
-func (p *problem) choose(m *servermodel.Model, limit *int, values []int, evidence float64) {
-	*limit = 0
-	best, least := 0, p.loss(m)-evidence
+// choose sets a limit to the best of the values, if that beats the usual one by so much. It returns the loss,
+// with that margin added if it was needed.
+func (p *problem) choose(m *servermodel.Model, limit *int, usual int, values []int, margin float64) float64 {
+	*limit = usual
+	best, least := usual, p.loss(m)
 	for _, value := range slices.Compact(slices.Sorted(slices.Values(values))) {
-		if *limit = value; p.ctx.Err() == nil {
-			if l := p.loss(m); l < least {
-				best, least = value, l
-			}
+		if value == usual || p.ctx.Err() != nil {
+			continue
+		}
+		*limit = value
+		if loss := p.loss(m) + margin; loss < least {
+			best, least = value, loss
 		}
 	}
 	*limit = best
+	return least
 }
 
 // ladder lists values from low to below high, each so many times the last.
@@ -76,45 +87,108 @@ func ladder(low, high, ratio float64) (values []int) {
 	return values
 }
 
-// chooseLimits sets those that the server did not tell. It reports whether any changed.
-func (p *problem) chooseLimits(m *servermodel.Model, told results.Limits) bool {
-	before := *m
-	unlimited := *m
-	unlimited.Slots, unlimited.KVTokens, unlimited.TokenBudget = told.Slots.Value, told.KVTokens.Value, told.TokenBudget.Value
-	most := p.extent(&unlimited)
-	streams, tokens := p.witnessed()
-	meanStreams, meanTokens := p.implied()
+// roundNumbers lists those between two values that people would set a limit to.
+func roundNumbers(low, high float64) []int {
+	values := slices.Concat(ladder(1, 8, 1.25), ladder(8, high, 2), ladder(10, high, 2), ladder(12, high, 2))
+	return slices.DeleteFunc(values, func(n int) bool { return float64(n) < low || float64(n) >= high })
+}
 
-	if told.Slots.Basis == "" {
-		values := []int{streams}
-		if streams == 0 { // people set round numbers
-			values = slices.Concat(ladder(1, 8, 1.25), ladder(8, 1e5, 2), ladder(10, 1e5, 2), ladder(12, 1e5, 2), []int{int(meanStreams + 1)})
-			values = slices.DeleteFunc(values, func(n int) bool {
-				return float64(n) < 0.6*meanStreams || meanStreams > 0 && float64(n) > 3*meanStreams+2
-			})
+// chooseLimits takes those that the server told as hints. It reports whether any changed.
+func (p *problem) chooseLimits(m *servermodel.Model, told results.Limits) bool {
+	limits := func() [6]any {
+		return [...]any{m.Slots, m.KVTokens, m.ReservesReplies, m.TokenBudget, m.CacheTokens, m.MostInFlight}
+	}
+	before := limits()
+	asTold := *m
+	asTold.Slots, asTold.KVTokens, asTold.TokenBudget = told.Slots.Value, told.KVTokens.Value, told.TokenBudget.Value
+	most := p.extent(&asTold)
+
+	p.chooseBound(m)
+	p.chooseSlots(m, told.Slots.Value, most)
+	streams, _ := p.witnessed()
+	budgets := slices.DeleteFunc(ladder(64, float64(most.StepTokens), 2), func(n int) bool { return n <= streams })
+	p.choose(m, &m.TokenBudget, told.TokenBudget.Value, budgets, evidence)
+	p.chooseKVCache(m, told.KVTokens.Value, most)
+	// A small KV cache can pass for few slots, and would then keep those from being found.
+	if m.KVTokens != told.KVTokens.Value {
+		other := *m
+		other.KVTokens, other.ReservesReplies = told.KVTokens.Value, p.reservesByName
+		p.chooseSlots(&other, told.Slots.Value, most)
+		if p.loss(&other) < p.loss(m) {
+			*m = other
 		}
-		// Records that show a queue behind a full batch are evidence enough.
-		needed := float64(evidence)
-		if slices.ContainsFunc(p.observations, func(o *Observation) bool { s, _ := o.Peak(); return s == streams && o.queued(streams) }) {
-			needed = 0
+	}
+	if p.reusesPrefixes() {
+		sizes := []int{0, servermodel.BigCache}
+		p.choose(m, &m.CacheTokens, told.PrefixCache.Value*servermodel.BigCache, sizes, evidence)
+	}
+	return limits() != before
+}
+
+func (p *problem) chooseSlots(m *servermodel.Model, told int, most results.Extent) {
+	streams, _ := p.witnessed()
+	values, margin := []int{streams}, float64(evidence)
+	if streams == 0 {
+		mean, _ := p.implied()
+		values = append(roundNumbers(0.6*mean, 3*mean+2), int(mean+1))
+	}
+	// Records that show a queue behind a full batch are evidence enough.
+	queuedBehindPeak := func(o *Observation) bool {
+		peak, _ := o.Peak()
+		return peak == streams && o.queued(streams)
+	}
+	if told == 0 && slices.ContainsFunc(p.observations, queuedBehindPeak) {
+		margin = 0
+	}
+	values = slices.DeleteFunc(values, func(n int) bool { return n >= most.Streams })
+	p.choose(m, &m.Slots, told, values, margin)
+}
+
+// chooseKVCache finds its size together with the way of admitting, since each changes what the other explains.
+func (p *problem) chooseKVCache(m *servermodel.Model, told int, most results.Extent) {
+	streams, tokens := p.witnessed()
+	_, meanTokens := p.implied()
+	least := max(cmp.Or(float64(tokens), 0.7*meanTokens), float64(most.Context))
+	const coarse, fine = 1.15, 1.035
+	sizes := ladder(least, min(3*least, float64(most.HeldTokens)), coarse)
+	if tokens > 0 && !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.heldBack(streams) }) {
+		sizes = nil
+	}
+
+	m.ReservesReplies = p.reservesByName
+	loss := p.choose(m, &m.KVTokens, told, sizes, evidence)
+	if sizes != nil || told > 0 {
+		other, margin := *m, 1.0
+		if p.named {
+			margin = evidence
 		}
-		p.choose(m, &m.Slots, slices.DeleteFunc(values, func(n int) bool { return n >= most.Streams }), needed)
-	}
-	if told.KVTokens.Basis == "" {
-		least := cmp.Or(float64(tokens), 0.7*meanTokens, float64(most.Context))
-		values := ladder(max(least, float64(most.Context)), min(3*least, float64(most.HeldTokens)), 1.15)
-		if tokens > 0 && !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.heldBack(streams) }) {
-			values = nil
+		other.ReservesReplies = !m.ReservesReplies
+		if p.choose(&other, &other.KVTokens, told, sizes, evidence)+margin < loss {
+			*m = other
 		}
-		p.choose(m, &m.KVTokens, values, evidence)
 	}
-	if told.TokenBudget.Basis == "" {
-		p.choose(m, &m.TokenBudget, slices.DeleteFunc(ladder(64, 1<<16, 2), func(n int) bool { return n >= most.StepTokens || n <= streams }), evidence)
+	if size := float64(m.KVTokens); m.KVTokens != told {
+		p.choose(m, &m.KVTokens, m.KVTokens, ladder(max(least, size/coarse*fine), size*coarse, fine), 0)
 	}
-	if told.PrefixCache.Basis == "" && p.reusesPrefixes() {
-		p.choose(m, &m.CacheTokens, []int{servermodel.BigCache}, evidence)
+}
+
+// chooseBound finds the bound of a queue from the failures in a table. Records show theirs directly.
+func (p *problem) chooseBound(m *servermodel.Model) {
+	var values []int
+	for _, o := range p.observations {
+		if o.synthetic == nil || o.Measured[results.FailedShare] == 0 {
+			continue
+		}
+		rough := o.outline()
+		inFlight := rough.rate * rough.e2e / 1000
+		// The mean in flight lies below the bound, and the further the burstier the load.
+		const step = 1.1
+		low, high := 0.7*inFlight, 2*inFlight+4
+		values = slices.Concat(values, ladder(low, high, step), roundNumbers(low, high))
 	}
-	return m.Slots != before.Slots || m.KVTokens != before.KVTokens || m.TokenBudget != before.TokenBudget || m.CacheTokens != before.CacheTokens
+	if values != nil {
+		p.choose(m, &m.MostInFlight, 0, values, evidence)
+	}
 }
 
 func (p *problem) reusesPrefixes() bool {
@@ -124,18 +198,19 @@ func (p *problem) reusesPrefixes() bool {
 	})
 }
 
-// trust sets the limits that the server told, but for those that it was seen to exceed, as replicas behind one address would.
-func (p *problem) trust(m *servermodel.Model, told results.Limits) results.Limits {
+// credible leaves out the limits that the server was seen to exceed, as replicas behind one address would.
+func (p *problem) credible(told results.Limits) results.Limits {
 	streams, tokens := p.witnessed()
-	if streams > told.Slots.Value {
+	meanStreams, meanTokens := p.implied()
+	const roughly = 1.5 // Little's law on medians is not exact
+	if streams > told.Slots.Value || streams == 0 && meanStreams > roughly*float64(told.Slots.Value) {
 		told.Slots = results.Limit{}
 	}
-	if tokens > told.KVTokens.Value && !p.reusesPrefixes() || tokens > 2*told.KVTokens.Value {
-		told.KVTokens = results.Limit{}
+	if p.reusesPrefixes() { // prompts that share tokens can hold more than there are
+		tokens /= 2
 	}
-	m.Slots, m.KVTokens, m.TokenBudget = cmp.Or(told.Slots.Value, m.Slots), cmp.Or(told.KVTokens.Value, m.KVTokens), cmp.Or(told.TokenBudget.Value, m.TokenBudget)
-	if told.PrefixCache.Basis != "" {
-		m.CacheTokens = told.PrefixCache.Value * servermodel.BigCache
+	if tokens > told.KVTokens.Value || streams == 0 && meanTokens > roughly*float64(told.KVTokens.Value) {
+		told.KVTokens = results.Limit{}
 	}
 	return told
 }
@@ -143,17 +218,26 @@ func (p *problem) trust(m *servermodel.Model, told results.Limits) results.Limit
 // describeLimits says how each is known.
 func (p *problem) describeLimits(m *servermodel.Model, told results.Limits, seen results.Extent) results.Limits {
 	describe := func(told results.Limit, value, seen int) results.Limit {
-		if value > 0 {
-			return cmp.Or(told, results.Limit{Value: value, Basis: results.Measured})
+		switch value {
+		case 0:
+			return results.Limit{Value: seen, Basis: results.Unreached}
+		case told.Value:
+			return told
 		}
-		return results.Limit{Value: seen, Basis: results.Unreached}
+		return results.Limit{Value: value, Basis: results.Measured, Told: told.Value}
 	}
 	l := results.Limits{
-		Slots: describe(told.Slots, m.Slots, seen.Streams), KVTokens: describe(told.KVTokens, m.KVTokens, seen.HeldTokens),
-		TokenBudget: describe(told.TokenBudget, m.TokenBudget, seen.StepTokens), PrefixCache: cmp.Or(told.PrefixCache, results.Limit{Basis: results.Unreached}),
+		Slots:       describe(told.Slots, m.Slots, seen.Streams),
+		KVTokens:    describe(told.KVTokens, m.KVTokens, seen.HeldTokens),
+		TokenBudget: describe(told.TokenBudget, m.TokenBudget, seen.StepTokens),
+		PrefixCache: cmp.Or(told.PrefixCache, results.Limit{Basis: results.Unreached}),
 	}
-	if told.PrefixCache.Basis == "" && p.reusesPrefixes() {
-		l.PrefixCache = results.Limit{Value: min(m.CacheTokens, 1), Basis: results.Measured}
+	caches := min(m.CacheTokens, 1)
+	if p.reusesPrefixes() && (told.PrefixCache.Basis == "" || told.PrefixCache.Value != caches) {
+		l.PrefixCache = results.Limit{Value: caches, Basis: results.Measured}
+	}
+	if m.MostInFlight > 0 {
+		l.InFlight = results.Limit{Value: m.MostInFlight, Basis: results.Measured}
 	}
 	return l
 }

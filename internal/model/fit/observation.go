@@ -3,13 +3,11 @@ package fit
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
-	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // Observation is a load that was measured, in a form that a model can be tried on.
@@ -20,142 +18,55 @@ type Observation struct {
 	Measured results.Figures
 
 	traffic fleet.Load
-	// counted says which requests the figures are of; nil for all.
-	counted []bool
+	// weights says how much each request counts in the figures; nil for all alike.
+	weights []float64
 	// keys are those of the measured figures that are fitted, and requests is how many those rest on.
 	keys     []results.Figure
 	requests int
-	// failed counts the requests that a table says were lost.
-	failed int
-	// actual is what became of each request. It is nil if only the figures are known, and the requests are made up.
-	actual []fleet.Outcome
-	// chunks is the number that the actual tokens came in.
-	chunks int
-}
 
-// MostReplayed is the requests of a level that are replayed. More would slow the fit, and teach it little.
-const MostReplayed = 800
-
-// FromRecords replays a level's first requests. Only then is the model's queue the one that the server had.
-// It returns nil if too few succeeded. prefixTokens gives each class's shared prefix.
-func FromRecords(name string, load results.Load, records []*stats.Record, prefixTokens func(class string) int) *Observation {
-	records = slices.DeleteFunc(slices.Clone(records), func(r *stats.Record) bool { return r.Sent == nil })
-	slices.SortFunc(records, func(a, b *stats.Record) int { return cmp.Compare(*a.Sent, *b.Sent) })
-	users := 0
-	if load.Mode == results.Closed && load.Concurrency != nil {
-		users = *load.Concurrency
-	}
-	// A request that overlaps those left out would have an easier time in the replay.
-	cutAt := stats.Time(math.MaxInt64)
-	if most := max(MostReplayed, 4*users); len(records) > most {
-		records, cutAt = records[:most], *records[most].Sent
-	}
-	if len(records) == 0 {
-		return nil
-	}
-
-	o := &Observation{Name: name, Load: &load}
-	origin := *records[0].Sent - stats.Time(1e6) // so that no time is 0, which stands for none
-	since := func(t *stats.Time) float64 {
-		if t == nil {
-			return 0
-		}
-		return (*t - origin).Ms()
-	}
-	bySeq, failed := map[int]*stats.Record{}, 0
-	for _, r := range records {
-		bySeq[r.Seq] = r
-		if r.Outcome == stats.Failed {
-			failed++
-			continue
-		}
-		request := fleet.Request{Due: since(r.Sent), Prompt: *cmp.Or(r.PromptTokens, &r.AskedPrompt), Output: max(1, r.OutputTokens)}
-		request.Reusable = reusable(r, bySeq[r.Seq-1], prefixTokens)
-		actual := fleet.Outcome{Due: request.Due, Sent: request.Due, First: since(r.First), Last: since(r.Last), End: since(&r.End), Made: request.Output}
-		if r.Answered() {
-			actual.Status, actual.End = fleet.Done, actual.Last
-			o.chunks += r.Chunks
-		} else {
-			request.Output, request.GiveUpAfter = max(r.AskedOutput, request.Output), actual.End-actual.Sent
-		}
-		if r.MaxGap != nil {
-			actual.LongestGap = r.MaxGap.Ms()
-		}
-		// Where tokens were held back, only the whole reply's time says anything of the steps.
-		if r.Withheld != "" || r.HiddenTokens != 0 {
-			actual.First = 0
-		}
-		counts := r.Answered() && r.End < cutAt && request.Prompt > 0
-		if counts {
-			o.requests++
-		}
-		o.traffic.Requests, o.actual, o.counted = append(o.traffic.Requests, request), append(o.actual, actual), append(o.counted, counts)
-	}
-	const mostFailed = 0.1
-	if o.requests == 0 || float64(failed) > mostFailed*float64(len(records)) {
-		return nil
-	}
-
-	// Replayed at set times, a closed loop would pile up under a model that is a little too slow.
-	pauses := slices.ContainsFunc(records, func(r *stats.Record) bool { return r.Turn > 0 }) || load.MaxRate > 0
-	if users > 0 && len(o.actual) > users && !pauses {
-		o.traffic.Users = users
-		o.traffic.Stagger = (o.actual[users-1].Due - o.actual[0].Due) / float64(max(1, users-1))
-	}
-	o.Measured = fleet.Summarise(o.actual, o.counted)
-	o.chooseKeys()
-	return o
-}
-
-// reusable is the prompt tokens that a prefix cache would have had. before is the request with the number before.
-func reusable(r, before *stats.Record, prefixTokens func(string) int) int {
-	switch {
-	case r.CachedTokens != nil && r.Shared:
-		return *r.CachedTokens
-	case r.Turn > 1 && before != nil && before.PromptTokens != nil:
-		return *before.PromptTokens + before.OutputTokens
-	case r.Shared:
-		return prefixTokens(r.Class)
-	}
-	return 0
-}
-
-// chooseKeys picks the figures of a replay that each say something of their own.
-func (o *Observation) chooseKeys() {
-	const enoughForATail = 4
-	_, streamed := o.Measured[results.TTFTP50]
-	o.keys = []results.Figure{results.E2EP50, results.E2EP95}
-	if streamed {
-		o.keys = []results.Figure{results.TTFTP50, results.TTFTP95, results.ITLP50, results.ITLP95}
-	}
-	if streamed && o.traffic.Users > 1 {
-		// Users with equal lengths fall into step, in groups that chance decides, and a median jumps from one group to the other.
-		o.keys = []results.Figure{results.TTFTMean, results.TTFTP95, results.ITLMean, results.E2EP50}
-	}
-	// Only a gap that stands well out of the noise shows how long prompts stall the others.
-	if o.Measured[results.LongestGapP50] > 3*o.Measured[results.ITLP50] {
-		o.keys = append(o.keys, results.LongestGapP50)
-	}
-	o.keys = slices.DeleteFunc(o.keys, func(key results.Figure) bool {
-		return !(o.Measured[key] > 0) || o.requests < enoughForATail && key.Percentile() == 95
-	})
+	// actual is what became of each request, and chunks the number that their tokens came in.
+	// They are set for a replay, and synthetic where only the figures are known.
+	actual    []fleet.Outcome
+	chunks    int
+	synthetic *synthetic
 }
 
 func (o *Observation) play(m *servermodel.Model) fleet.Result {
-	return fleet.Fleet{Model: *m, Seed: 1}.Run(&o.traffic)
+	f := fleet.Fleet{Model: *m, Seed: 1}
+	if o.actual != nil { // a replay has only the requests that the server took
+		f.Model.MostInFlight = 0
+	}
+	return f.Run(&o.traffic)
 }
 
 func (o *Observation) predicted(m *servermodel.Model) results.Figures {
-	return fleet.Summarise(o.play(m).Outcomes, o.counted)
+	return o.figuresOf(o.play(m).Outcomes)
+}
+
+func (o *Observation) figuresOf(outcomes []fleet.Outcome) results.Figures {
+	if o.synthetic != nil {
+		return o.synthetic.summarise(outcomes, o.weights)
+	}
+	return fleet.Summarise(outcomes, o.weights)
+}
+
+// miss is the log ratio of a predicted figure to the measured one.
+func (o *Observation) miss(predicted results.Figures, key results.Figure) float64 {
+	if key == results.FailedShare {
+		const floor = 0.02 // so that no failures and a few are near each other
+		return math.Log((predicted[key] + floor) / (o.Measured[key] + floor))
+	}
+	return math.Log(max(predicted[key], 1e-6) / o.Measured[key])
 }
 
 // tolerance is how far a right model may miss a figure by, as the standard deviation of a log ratio.
+// A part of that is inherent, and a part is chance, which shrinks with the number of requests.
 func (o *Observation) tolerance(key results.Figure) float64 {
 	inherent, chance := 0.06, 0.3
 	switch {
 	case key.Metric() == slo.ITL || key.IsThroughput():
 		inherent, chance = 0.03, 0.1
-	case key == results.LongestGapP50:
+	case key == results.LongestGapP50 || key == results.FailedShare:
 		inherent = 0.2
 	}
 	if o.actual != nil { // a replay has the same lengths and arrivals, and so leaves little to chance
@@ -164,10 +75,14 @@ func (o *Observation) tolerance(key results.Figure) float64 {
 	if o.actual != nil && o.Load != nil { // predictions are of steady loads, so those count for more than probes
 		inherent /= 2
 	}
-	if key.Percentile() >= 90 {
-		inherent, chance = 1.6*inherent, 1.6*chance
+	tail := 1.0
+	switch {
+	case key.Percentile() >= 99:
+		tail = 2.5
+	case key.Percentile() >= 90:
+		tail = 1.6
 	}
-	return math.Hypot(inherent, chance/math.Sqrt(float64(o.requests)))
+	return tail * math.Hypot(inherent, chance/math.Sqrt(float64(o.requests)))
 }
 
 // Lengths are the mean tokens of a request.
@@ -179,52 +94,57 @@ func (o *Observation) Lengths() (prompt, output float64) {
 	return prompt / n, output / n
 }
 
-// Peak is the most requests that were seen to stream at once, and the most tokens that such requests held.
-func (o *Observation) Peak() (streams, tokens int) {
-	type change struct {
-		at              float64
-		streams, tokens int
-	}
-	var changes []change
-	for i, a := range o.actual {
-		if a.First > 0 && a.Last > a.First {
-			// The ends are trimmed, since one's last token and its successor's first can arrive in either order.
-			trim := min(1, (a.Last-a.First)/4)
-			changes = append(changes, change{a.First + trim, 1, o.traffic.Requests[i].Prompt}, change{a.Last - trim, -1, -o.traffic.Requests[i].Prompt})
-		}
-	}
-	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.at, b.at) })
-	var now change
-	for _, c := range changes {
-		now.streams, now.tokens = now.streams+c.streams, now.tokens+c.tokens
-		streams, tokens = max(streams, now.streams), max(tokens, now.tokens)
-	}
-	return streams, tokens
+// outline is a level's typical times in ms, and its successes a second. They are rough, but none is missing.
+type outline struct {
+	ttft, itl, e2e, rate float64
 }
 
-// queued reports whether a request got its first token only after another, which streamed while it waited, had ended.
-// Of those before it, so many are looked at.
-func (o *Observation) queued(among int) bool {
-	for i, a := range o.actual {
-		outwaited := func(before fleet.Outcome) bool {
-			return before.First > 0 && a.Sent < before.Last && before.Last < a.First
-		}
-		if slices.ContainsFunc(o.actual[max(0, i-among):i], outwaited) {
-			return true
-		}
+// outlineOf works out the figures that were not given from those that were. output is a reply's mean tokens.
+func outlineOf(f results.Figures, load *results.Load, output float64) outline {
+	typical := func(metric slo.Metric) float64 {
+		at := func(percentile float64) float64 { return f[results.LatencyAt(metric, percentile)] }
+		return cmp.Or(at(50), at(results.Mean), at(90), at(95), at(99))
 	}
-	return false
+	o := outline{ttft: typical(slo.TTFT), itl: typical(slo.ITL), e2e: typical(slo.E2E)}
+	o.rate = cmp.Or(f[results.RequestRate], f[results.TokenRate]/output)
+	var users float64
+	if load != nil && load.Mode == results.Closed && load.Concurrency != nil {
+		users = float64(*load.Concurrency)
+	}
+	if o.e2e == 0 && o.rate > 0 {
+		o.e2e = 1000 * users / o.rate // Little's law
+	}
+
+	const firstTokenSteps = 3 // about what a first token takes, in steps
+	gaps := max(output-1, 1)
+	switch {
+	case o.itl > 0:
+	case o.e2e > o.ttft && o.ttft > 0:
+		o.itl = (o.e2e - o.ttft) / gaps
+	case o.e2e > 0:
+		o.itl = o.e2e / (gaps + firstTokenSteps)
+	default:
+		o.itl = cmp.Or(o.ttft/firstTokenSteps, 20)
+	}
+	o.ttft = cmp.Or(o.ttft, firstTokenSteps*o.itl)
+	o.e2e = cmp.Or(o.e2e, o.ttft+o.itl*gaps)
+	offered := 1000 * users / o.e2e
+	if load != nil && load.Rate != nil {
+		offered = *load.Rate
+	}
+	o.rate = cmp.Or(o.rate, offered*(1-f[results.FailedShare]))
+	return o
 }
 
-// heldBack reports whether the server showed what a full KV cache does, while it had slots to spare:
-// a request was queued, or stood still for most of its reply.
-func (o *Observation) heldBack(slots int) bool {
-	if streams, _ := o.Peak(); streams >= slots && o.traffic.Users > 0 {
-		return false
-	}
-	const fewTokens = 8
-	stoodStill := func(a fleet.Outcome) bool {
-		return a.First > 0 && a.Made > fewTokens && a.LongestGap > (a.Last-a.First)/2
-	}
-	return len(o.actual) > 1 && (o.queued(slots) || slices.ContainsFunc(o.actual, stoodStill))
+func (o *Observation) outline() outline {
+	_, output := o.Lengths()
+	return outlineOf(o.Measured, o.Load, output)
+}
+
+// isOverhead reports whether a figure is a TTFT with little of a queue in it. Much of that lies outside the engine,
+// where the model is crudest.
+func (o *Observation) isOverhead(key results.Figure) bool {
+	const queueShare = 0.4
+	rough := o.outline()
+	return key.Metric() == slo.TTFT && (o.actual != nil || rough.ttft < queueShare*rough.e2e)
 }

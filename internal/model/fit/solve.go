@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/loadtest/loadtest/internal/model/servermodel"
@@ -20,6 +19,12 @@ type problem struct {
 	guess        servermodel.Model
 	// scales has the miss that is to be expected of each figure.
 	scales []float64
+
+	// reservesByName is the way of admitting that the server's name suggests, if named says that it suggests any.
+	reservesByName, named bool
+	// opening is how much a closed loop's first requests count, and weighOpening changes that.
+	opening      float64
+	weighOpening func(float64)
 }
 
 // misses is the log ratio of the simulated to the measured, for each figure.
@@ -27,34 +32,54 @@ func (p *problem) misses(m *servermodel.Model) (misses []float64) {
 	for _, o := range p.observations {
 		predicted := o.predicted(m)
 		for _, key := range o.keys {
-			misses = append(misses, math.Log(max(predicted[key], 1e-6)/o.Measured[key]))
+			misses = append(misses, o.miss(predicted, key))
 		}
 	}
 	return misses
 }
 
-// setScales also allows for how touchy each figure is. Near saturation, a step that is 2% slower can double
+// setBareScales allows for the tolerance of each figure, and for how far off an early model's overheads are.
+func (p *problem) setBareScales() {
+	const rough = 3
+	p.scales = p.scales[:0]
+	for _, o := range p.observations {
+		for _, key := range o.keys {
+			scale := o.tolerance(key)
+			if o.isOverhead(key) {
+				scale *= rough
+			}
+			p.scales = append(p.scales, scale)
+		}
+	}
+}
+
+// setScales allows for how touchy each figure is. Near saturation, a step that is 2% slower can double
 // a TTFT, and without this the fit would bend everything else to match such a level.
 func (p *problem) setScales(m *servermodel.Model) {
 	const nudge = 1.02
 	slower, quicker := p.misses(new(m.Slowed(nudge))), p.misses(new(m.Slowed(1/nudge)))
 	p.scales = p.scales[:0]
+	// Overheads are noisy apart from the other figures.
+	var isOverhead []bool
+	misses := map[bool][]float64{}
 	for _, o := range p.observations {
 		for _, key := range o.keys {
-			i := len(p.scales)
-			p.scales = append(p.scales, math.Hypot(o.tolerance(key), (slower[i]-quicker[i])/2))
+			i, overhead := len(p.scales), o.isOverhead(key)
+			scale := math.Hypot(o.tolerance(key), (slower[i]-quicker[i])/2)
+			p.scales, isOverhead = append(p.scales, scale), append(isOverhead, overhead)
+			misses[overhead] = append(misses[overhead], (slower[i]+quicker[i])/2/scale)
 		}
 	}
 	// On a noisy machine every figure is missed by more, and the noise must not pass for a limit or a bend.
-	misses := make([]float64, len(slower))
-	for i := range misses {
-		misses[i] = (slower[i] + quicker[i]) / 2 / p.scales[i]
-	}
 	const mostNoise = 4
-	floats.Scale(min(max(robustDeviation(misses), 1), mostNoise), p.scales)
+	noise := map[bool]float64{true: robustDeviation(misses[true]), false: robustDeviation(misses[false])}
+	for i := range p.scales {
+		p.scales[i] *= min(max(noise[isOverhead[i]], 1), mostNoise)
+	}
 }
 
-// residuals are in standard deviations: of the figures, then of the terms from their first guess, then of each factor from the last.
+// residuals are in standard deviations: of the figures, then of the terms from their first guess,
+// then of each factor from the one before.
 func (p *problem) residuals(m *servermodel.Model) []float64 {
 	r := p.misses(m)
 	for i := range r {
@@ -62,9 +87,9 @@ func (p *problem) residuals(m *servermodel.Model) []float64 {
 	}
 	x, guess := vector(m), vector(&p.guess)
 	for i, t := range terms {
-		r = append(r, (x[i]-guess[i])/t.doubt)
+		r = append(r, (x[i]-guess[i])/t.prior)
 	}
-	const bend = 0.05
+	const bend = 0.05 // the usual change from one factor to the next
 	for _, factors := range [][]float64{m.BatchFactors, m.PrefillFactors} {
 		for i := 1; i < len(factors); i++ {
 			r = append(r, math.Log(factors[i]/factors[i-1])/bend)
@@ -73,7 +98,8 @@ func (p *problem) residuals(m *servermodel.Model) []float64 {
 	return r
 }
 
-// Residuals are taken to follow Student's t with so many degrees of freedom. Its long tails keep one odd level from deciding the fit.
+// Residuals are taken to follow Student's t with so many degrees of freedom.
+// Its long tails keep one odd level from deciding the fit.
 const freedom = 3
 
 func loss(residuals []float64) (sum float64) {
@@ -85,17 +111,34 @@ func loss(residuals []float64) (sum float64) {
 
 func (p *problem) loss(m *servermodel.Model) float64 { return loss(p.residuals(m)) }
 
-// normalEquations are those of the least squares that has the same slope as the loss at this model.
-func (p *problem) normalEquations(m *servermodel.Model, residuals []float64) (curvature *mat.SymDense, slope *mat.VecDense) {
+// linearised is the least squares that has the same slope as the loss at one model.
+type linearised struct {
+	*problem
+	model servermodel.Model
+	// jacobian has a row for each term and a column for each residual. Both are weighted.
+	jacobian  *mat.Dense
+	weighted  *mat.VecDense
+	curvature *mat.SymDense
+}
+
+func (p *problem) linearise(m *servermodel.Model) *linearised {
+	p.setScales(m)
+	return p.lineariseAt(m, p.residuals(m))
+}
+
+func (p *problem) lineariseAt(m *servermodel.Model, residuals []float64) *linearised {
 	// A simulation is rough at small scales, as requests cross from one step to the next, so the differences are wide.
 	const mainTerm, factor, otherTerm = 0.06, 0.1, 0.35
 	x := vector(m)
-	weights, weighted := make([]float64, len(residuals)), mat.NewVecDense(len(residuals), nil)
+	l := &linearised{
+		problem: p, model: *m, curvature: new(mat.SymDense),
+		jacobian: mat.NewDense(len(x), len(residuals), nil), weighted: mat.NewVecDense(len(residuals), nil),
+	}
+	weights := make([]float64, len(residuals))
 	for i, r := range residuals {
 		weights[i] = math.Sqrt((freedom + 1) / (freedom + r*r))
-		weighted.SetVec(i, weights[i]*r)
+		l.weighted.SetVec(i, weights[i]*r)
 	}
-	jacobian := mat.NewDense(len(x), len(residuals), nil)
 	for j := 0; j < len(x) && p.ctx.Err() == nil; j++ {
 		h := otherTerm
 		if j >= len(terms) {
@@ -106,25 +149,52 @@ func (p *problem) normalEquations(m *servermodel.Model, residuals []float64) (cu
 		moved := slices.Clone(x)
 		moved[j] += h
 		for i, r := range p.residuals(new(withVector(*m, moved))) {
-			jacobian.Set(j, i, weights[i]*(r-residuals[i])/math.Expm1(h)) // the figures are about linear in the term itself
+			// The figures are about linear in the term itself, not in its logarithm.
+			l.jacobian.Set(j, i, weights[i]*(r-residuals[i])/math.Expm1(h))
 		}
 	}
-	curvature, slope = new(mat.SymDense), new(mat.VecDense)
-	curvature.SymOuterK(1, jacobian)
-	slope.MulVec(jacobian, weighted)
-	return curvature, slope
+	l.curvature.SymOuterK(1, l.jacobian)
+	return l
 }
 
-// improve takes up to so many steps of Levenberg and Marquardt's method.
+// without is the model that the other observations would give, as one step of Gauss and Newton's method finds it.
+func (l *linearised) without(o *Observation) servermodel.Model {
+	at := slices.Index(l.observations, o)
+	if at < 0 || len(o.keys) == 0 {
+		return l.model
+	}
+	from := 0
+	for _, before := range l.observations[:at] {
+		from += len(before.keys)
+	}
+	to, size := from+len(o.keys), l.curvature.SymmetricDim()
+	own := l.jacobian.Slice(0, size, from, to)
+	// The slope of all residuals together is zero, so that of the others is the opposite of its own.
+	var slope mat.VecDense
+	slope.MulVec(own, l.weighted.SliceVec(from, to))
+	slope.ScaleVec(-1, &slope)
+	var curvature mat.SymDense
+	curvature.SymRankK(l.curvature, -1, own)
+	return dampedStep(&l.model, &curvature, &slope, 0)
+}
+
+// improve descends on the scales that suit this model.
 func (p *problem) improve(m servermodel.Model, steps int) servermodel.Model {
-	const settled, attempts = 0.15, 6
 	p.setScales(&m)
+	return p.descend(m, steps)
+}
+
+// descend takes up to so many steps of Levenberg and Marquardt's method.
+func (p *problem) descend(m servermodel.Model, steps int) servermodel.Model {
+	const settled, attempts = 0.15, 6
 	residuals, damping := p.residuals(&m), 1.0
 	for ; steps > 0 && p.ctx.Err() == nil; steps-- {
-		curvature, slope := p.normalEquations(&m, residuals)
+		about := p.lineariseAt(&m, residuals)
+		var slope mat.VecDense
+		slope.MulVec(about.jacobian, about.weighted)
 		before := loss(residuals)
 		for range attempts {
-			next := dampedStep(&m, curvature, slope, damping)
+			next := dampedStep(&m, about.curvature, &slope, damping)
 			if r := p.residuals(&next); loss(r) < before {
 				m, residuals, damping = next, r, damping/5
 				break
@@ -138,7 +208,7 @@ func (p *problem) improve(m servermodel.Model, steps int) servermodel.Model {
 	return m
 }
 
-func dampedStep(m *servermodel.Model, curvature *mat.SymDense, slope *mat.VecDense, damping float64) servermodel.Model {
+func dampedStep(m *servermodel.Model, curvature mat.Matrix, slope mat.Vector, damping float64) servermodel.Model {
 	x := vector(m)
 	damped := mat.DenseCopyOf(curvature)
 	for i := range x {

@@ -2,7 +2,6 @@ package fit
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -14,78 +13,158 @@ import (
 	"github.com/loadtest/loadtest/internal/workload"
 )
 
-// This file makes up the requests of a level of which only the load and the figures are known.
+// This file draws the requests of a level of which only the load and the figures are known.
+
+// synthetic says how those requests stand for the level's.
+type synthetic struct {
+	// The requests from and up to these are the steady middle. Each of them stands for so many of a longer level's.
+	from, to int
+	stretch  float64
+	// round is the requests of one run of a short level, which is simulated several times over.
+	round int
+	// fromSend says that the level's latencies leave out any wait under a cap.
+	fromSend bool
+}
 
 // fromFigures simulates only as much of a long level as its figures need, and a short one several times over.
-func fromFigures(l *measured.Level) *Observation {
-	o := &Observation{Name: fmt.Sprintf("%s, %s in, %s out", l.Load, l.Prompt, l.Output), Load: &l.Load, Measured: l.Figures, failed: l.Failed}
-	for _, key := range slices.Sorted(maps.Keys(l.Figures)) {
-		// An open loop's throughput only repeats its rate.
-		if !key.IsThroughput() || l.Load.Mode == results.Closed {
-			o.keys = append(o.keys, key)
-		}
+func fromFigures(name string, l *measured.Level) *Observation {
+	o := &Observation{Name: name, Load: &l.Load, Measured: maps.Clone(l.Figures)}
+	closed := l.Load.Mode == results.Closed
+	rough := outlineOf(l.Figures, &l.Load, l.Output.Mean())
+	sent, inFlight := sizeOf(l, rough)
+	o.requests = max(1, sent-l.Failed)
+	if l.Failed > 0 {
+		o.Measured[results.FailedShare] = float64(l.Failed) / float64(o.requests+l.Failed)
 	}
 
-	// These are in seconds, and rough.
-	ttft := cmp.Or(l.Figures[results.TTFTP50], l.Figures[results.TTFTMean]) / 1000
-	decoding := cmp.Or(l.Figures[results.ITLP50], l.Figures[results.ITLMean], 20) * l.Output.Mean() / 1000
-	e2e := cmp.Or(l.Figures[results.E2EP50]/1000, l.Figures[results.E2EMean]/1000, ttft+decoding)
-	var rate float64
-	if l.Load.Mode == results.Open {
-		rate = *l.Load.Rate
-	} else {
-		rate = cmp.Or(l.Figures[results.RequestRate], float64(*l.Load.Concurrency)/e2e)
-	}
-	inFlight := rate * e2e
-
-	const usualSeconds, most = 300, 8000
-	sent := rate * cmp.Or(l.Limit.Duration.Seconds(), usualSeconds)
-	if l.Load.Mode == results.Closed {
-		inFlight = float64(*l.Load.Concurrency)
-		sent += inFlight
-	}
-	if n := float64(l.Limit.Requests); n > 0 && (l.Limit.Duration == 0 || n < sent) {
-		sent = n
-	}
-	o.requests = int(min(max(sent, 1), 1e9))
-
-	enough := 400.0
-	if l.Load.Mode == results.Open && l.Arrivals.String() != "even" {
+	const most = 8000
+	enough := 400
+	if !closed && l.Arrivals.String() != "even" { // chance bunches arrivals, and needs longer to even out
 		enough = 1500
 	}
 	// Where an open loop's requests mostly wait, the queue may have been growing, and then the level's length matters.
-	steady := l.Load.Mode == results.Closed || ttft < e2e/2 || l.Output.Mean() < 8
-	count, rounds := o.requests, 1
-	switch needed := min(enough+5*inFlight, most); {
-	case steady && sent > needed:
-		count = int(needed)
-		o.counted = make([]bool, count)
-		for i := min(int(2*inFlight), count/3); i < count-min(int(inFlight), count/3); i++ {
-			o.counted[i] = true
-		}
-	case sent > most:
-		count = most
-	case l.Load.Mode == results.Open:
-		rounds = int(math.Ceil(enough / float64(count)))
-	case sent > 4*inFlight:
-		count = max(count, int(enough))
+	steady := closed || rough.ttft < rough.e2e/2 || l.Output.Mean() < 8 || l.Failed > 0
+	count, rounds := min(sent, most), 1
+	if steady {
+		count = min(count, enough+5*inFlight)
 	}
-	makeUp(l, &o.traffic, count, rounds, 1000*e2e)
+	if !closed {
+		rounds = (enough + count - 1) / count
+	}
+	o.synthetic = &synthetic{to: count * rounds, stretch: 1, round: count, fromSend: l.ClockStartsAtSend}
+	if steady && count < sent {
+		s := o.synthetic
+		s.from, s.to = min(2*inFlight, count/3), count-min(inFlight, count/3)
+		s.stretch = 1 + float64(sent-count)/float64(s.to-s.from)
+	}
+	drawRequests(l, &o.traffic, count, rounds, rough.e2e)
+	o.weighOpening(1)
+
+	for _, key := range slices.Sorted(maps.Keys(l.Figures)) {
+		// An open loop's throughput mostly repeats its rate. Where the server fell behind, it is the server's limit.
+		const keptUp = 0.8
+		fellBehind := !closed && rough.rate < keptUp**l.Load.Rate
+		if !key.IsThroughput() || closed || fellBehind {
+			o.keys = append(o.keys, key)
+		}
+	}
 	return o
 }
 
-// makeUp gives the load so many rounds of requests, far enough apart not to meet.
-func makeUp(l *measured.Level, load *fleet.Load, count, rounds int, e2e float64) {
+// sizeOf gives the requests that a level sent, and about how many were in flight.
+func sizeOf(l *measured.Level, rough outline) (sent, inFlight int) {
+	const usualSeconds = 300
+	seconds := cmp.Or(l.Limit.Duration.Seconds(), usualSeconds)
+	var count float64
+	if l.Load.Mode == results.Closed {
+		inFlight = *l.Load.Concurrency
+		count = rough.rate*seconds + float64(inFlight+l.Failed)
+	} else {
+		inFlight = int(min(rough.rate*rough.e2e/1000, 1e6))
+		count = *l.Load.Rate * seconds
+	}
+	told := float64(l.Limit.Requests + l.Failed)
+	if l.Limit.Requests > 0 && (l.Limit.Duration == 0 || told < count) {
+		count = told
+	}
+	return int(min(max(count, 1), 1e9)), inFlight
+}
+
+// hasOpening reports whether the level is a closed loop whose users' first requests may or may not be in its figures.
+func (o *Observation) hasOpening() bool {
+	return o.synthetic != nil && o.traffic.Users > 1 && len(o.traffic.Requests) >= 2*o.traffic.Users
+}
+
+// weighOpening sets how much the first request of each user counts, where 1 is as much as any other.
+func (o *Observation) weighOpening(opening float64) {
+	s := o.synthetic
+	o.weights = make([]float64, len(o.traffic.Requests))
+	for i := range o.weights {
+		o.weights[i] = 1
+		if i < s.from || i >= s.to {
+			o.weights[i] /= s.stretch
+		}
+		if i < o.traffic.Users && o.hasOpening() {
+			o.weights[i] *= opening
+		}
+	}
+}
+
+// summarise gives the figures of the whole level.
+func (s *synthetic) summarise(outcomes []fleet.Outcome, weights []float64) results.Figures {
+	if s.fromSend {
+		outcomes = slices.Clone(outcomes)
+		for i := range outcomes {
+			outcomes[i].Due = outcomes[i].Sent
+		}
+	}
+	f := fleet.Summarise(outcomes, weights)
+	if f[results.RequestRate] == 0 {
+		return f
+	}
+	var done, tokens, seconds float64
+	for round := range slices.Chunk(outcomes, s.round) {
+		var end float64
+		for i := range round {
+			if o := &round[i]; o.Status == fleet.Done {
+				done, tokens, end = done+1, tokens+float64(o.Made), max(end, o.End)
+			}
+		}
+		seconds += max(0, end-round[0].Due) / 1000
+	}
+	perRequest := tokens / done
+	if s.stretch > 1 { // the whole level had a longer middle, and so lost less to its start and its end
+		middle := outcomes[s.from:s.to]
+		seconds += (s.stretch - 1) * (middle[len(middle)-1].Sent - middle[0].Sent) / 1000
+		for i := range middle {
+			if middle[i].Status == fleet.Done {
+				done += s.stretch - 1
+			}
+		}
+	}
+	f[results.RequestRate], f[results.TokenRate] = done/seconds, perRequest*done/seconds
+	return f
+}
+
+// drawRequests gives the load so many rounds of requests, far enough apart not to meet.
+func drawRequests(l *measured.Level, load *fleet.Load, count, rounds int, e2e float64) {
 	rng := rand.New(rand.NewPCG(1, uint64(count)))
 	prompts, outputs := evenSample(l.Prompt, count*rounds, rng), evenSample(l.Output, count*rounds, rng)
 	for i := range prompts {
+		if len(l.Sizes) > 0 {
+			own := l.Sizes[i%len(l.Sizes)]
+			prompts[i], outputs[i] = own.Prompt, own.Output
+		}
 		load.Requests = append(load.Requests, fleet.Request{Prompt: prompts[i], Output: outputs[i]})
 	}
 	if l.Load.Mode == results.Closed {
 		load.Users = *l.Load.Concurrency
-		load.Stagger = min(1, 1000/float64(load.Users))
+		if !l.StartTogether {
+			load.Stagger = min(1, 1000/float64(load.Users))
+		}
 		return
 	}
+
 	load.Cap = *cmp.Or(l.Load.Concurrency, new(0))
 	next, last := 0, 0.0
 	for due := range l.Arrivals.Schedule(1, 1) {
@@ -97,7 +176,7 @@ func makeUp(l *measured.Level, load *fleet.Load, count, rounds int, e2e float64)
 		next++
 	}
 	// The schedule is stretched to the exact rate, since a few percent of chance would be taken for the server's speed.
-	scale := 1000 / *l.Load.Rate * float64(next) / last
+	scale := 1000 / *l.Load.Rate * float64(next) / math.Max(last, 1e-9)
 	gap := 4*e2e + 1000*float64(count) / *l.Load.Rate
 	for i := range load.Requests {
 		load.Requests[i].Due = load.Requests[i].Due*scale + float64(i/count)*gap

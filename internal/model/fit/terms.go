@@ -1,26 +1,26 @@
 package fit
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // A term is a number of the model that is fitted, in its logarithm.
 type term struct {
 	key string
 	of  func(*servermodel.Model) *float64
-	// doubt is the standard deviation of the logarithm about the first guess. It decides where the measurements do not.
-	doubt float64
+	// prior is the standard deviation of the logarithm about the first guess. It decides where measurements do not.
+	prior float64
 }
 
 var terms = []term{
 	{"step_ms", func(m *servermodel.Model) *float64 { return &m.Step }, 1},
 	{"per_sequence_ms", func(m *servermodel.Model) *float64 { return &m.PerSequence }, 2},
+	{"experts_ms", func(m *servermodel.Model) *float64 { return &m.Experts }, 2},
+	{"half_experts_tokens", func(m *servermodel.Model) *float64 { return &m.HalfExperts }, 0.7},
 	{"per_context_token_ms", func(m *servermodel.Model) *float64 { return &m.PerContext }, 2},
 	{"prefill_token_ms", func(m *servermodel.Model) *float64 { return &m.Prefill }, 1.5},
 	{"attention_token_ms", func(m *servermodel.Model) *float64 { return &m.Attention }, 1.7},
@@ -29,13 +29,15 @@ var terms = []term{
 	{"overlap", func(m *servermodel.Model) *float64 { return &m.Overlap }, 2},
 	{"overhead_ms", func(m *servermodel.Model) *float64 { return &m.Overhead }, 1.5},
 	{"overhead_token_ms", func(m *servermodel.Model) *float64 { return &m.OverheadPerToken }, 1.2},
+	{"intake_ms", func(m *servermodel.Model) *float64 { return &m.Intake }, 1.5},
 	{"idle_overhead_ms", func(m *servermodel.Model) *float64 { return &m.IdleOverhead }, 1.5},
 	{"admission_lag_ms", func(m *servermodel.Model) *float64 { return &m.Lag }, 1.5},
 	{"admission_lag_steps", func(m *servermodel.Model) *float64 { return &m.LagSteps }, 1.5},
 	{"overhead_jitter", func(m *servermodel.Model) *float64 { return &m.OverheadJitter }, 0.8},
 }
 
-// vector lists the logarithms of the terms, and then of the batch and the prefill factors but the first of each, which is 1.
+// vector lists the logarithms of the terms, and then of the batch and the prefill factors.
+// It leaves out the first factor of each kind, which is 1.
 func vector(m *servermodel.Model) (x []float64) {
 	for _, t := range terms {
 		x = append(x, math.Log(*t.of(m)))
@@ -81,40 +83,38 @@ func withFactors(m servermodel.Model, reach results.Extent) servermodel.Model {
 // firstGuess reads the scale of the server off its lightest loads. The other terms start in usual proportions to that.
 func firstGuess(all []*Observation) servermodel.Model {
 	step, firstToken := math.Inf(1), math.Inf(1)
-	var perToken []float64
-	// pace is a level's time for a token and for its first token. Without those, half of its E2E is taken for each.
-	pace := func(o *Observation) (itl, ttft float64) {
-		_, output := o.Lengths()
-		figure := func(metric slo.Metric) float64 {
-			at := func(percentile float64) float64 { return o.Measured[results.LatencyAt(metric, percentile)] }
-			return cmp.Or(at(50), at(results.Mean), at(90), at(95), at(99))
-		}
-		ttft, e2e := figure(slo.TTFT), cmp.Or(figure(slo.E2E), 1000)
-		itl = cmp.Or(figure(slo.ITL), min(e2e/(output+1), cmp.Or(ttft/2, e2e)))
-		return itl, cmp.Or(ttft, min(e2e/2, 3*itl))
-	}
 	for _, o := range all {
-		itl, ttft := pace(o)
-		step, firstToken = min(step, itl), min(firstToken, ttft)
+		rough := o.outline()
+		step, firstToken = min(step, rough.itl), min(firstToken, rough.ttft)
 	}
 	step *= tokensPerStep(all)
+	var perToken []float64
 	for _, o := range all {
 		if o.traffic.Requests[len(o.traffic.Requests)-1].Reusable == 0 {
 			prompt, _ := o.Lengths()
-			_, ttft := pace(o)
-			perToken = append(perToken, max(ttft-0.8*firstToken, ttft/5)/max(prompt, 1))
+			perToken = append(perToken, PerPromptToken(o.outline().ttft, firstToken, prompt))
 		}
 	}
 	prefill := step / 50
-	if slices.Sort(perToken); perToken != nil {
+	if perToken != nil {
+		slices.Sort(perToken)
 		prefill = perToken[len(perToken)/8] // most have a queue in them
 	}
 	return servermodel.Model{
-		Step: step, PerSequence: min(step/3, max(step/300, 2*prefill)), PerContext: prefill / 700,
+		Step: step, PerSequence: min(step/3, max(step/300, 2*prefill)), PerContext: prefill / 700, Overlap: 0.1,
 		Prefill: prefill, Attention: prefill / 15_000, PrefillStep: step / 20, FreeTokens: max(1, step/prefill/10),
-		Overhead: max(firstToken-step, firstToken/10) / 2, OverheadPerToken: min(0.002, prefill/10), OverheadJitter: 0.12,
-		IdleOverhead: firstToken / 10, Overlap: 0.1, Lag: step / 20, LagSteps: 0.1, TokensPerStep: tokensPerStep(all), BatchFactors: []float64{1}, PrefillFactors: []float64{1},
+		Overhead: max(firstToken-step, firstToken/10) / 2, OverheadPerToken: min(0.002, prefill/10),
+		OverheadJitter: 0.12, IdleOverhead: firstToken / 10, Lag: step / 20, LagSteps: 0.1,
+		Intake: min(firstToken/50, 0.5), Experts: step / 15, HalfExperts: 24,
+		TokensPerStep: tokensPerStep(all), BatchFactors: []float64{1}, PrefillFactors: []float64{1},
 	}
+}
+
+// PerPromptToken is about the time for a prompt token, from one TTFT and the shortest that was seen.
+// Most of the shortest is taken to be overhead, but never more than most of this one.
+func PerPromptToken(ttft, shortest, prompt float64) float64 {
+	const most = 0.8
+	return (ttft - most*min(shortest, ttft)) / max(prompt, 1)
 }
 
 // tokensPerStep is the tokens in a chunk, where each chunk holds several.

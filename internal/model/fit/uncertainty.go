@@ -11,55 +11,53 @@ import (
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
-	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // This file says how sure a model is, and how noisy its server.
 
-// alternatives draws models from the normal approximation to what the measurements allow, in pairs on opposite sides.
-// It also names the terms that they left about as open as before.
-func (p *problem) alternatives(m *servermodel.Model) (models []servermodel.Model, unseen []string) {
-	p.setScales(m)
-	residuals := p.residuals(m)
-	curvature, _ := p.normalEquations(m, residuals)
+// alternatives draws models from the normal approximation to what the measurements allow, in opposite pairs.
+// It also names the terms that the measurements left about as open as before.
+func (l *linearised) alternatives() (models []servermodel.Model, unseen []string) {
 	var factored mat.Cholesky
 	var covariance mat.SymDense
-	if !factored.Factorize(curvature) || factored.InverseTo(&covariance) != nil {
+	if !factored.Factorize(l.curvature) || factored.InverseTo(&covariance) != nil {
 		return nil, nil
 	}
-	unseen = []string{}
 	for i, t := range terms {
-		if math.Sqrt(covariance.At(i, i)) > 0.5*t.doubt {
+		if math.Sqrt(covariance.At(i, i)) > t.prior/2 {
 			unseen = append(unseen, t.key)
 		}
 	}
 
 	const pairs = 8
-	x, least := vector(m), loss(residuals)
+	size, least := covariance.SymmetricDim(), l.loss(&l.model)
 	rng := rand.New(rand.NewPCG(1, 1))
 	for range pairs {
-		normal := mat.NewVecDense(len(x), nil)
-		for i := range x {
+		normal := mat.NewVecDense(size, nil)
+		for i := range size {
 			normal.SetVec(i, rng.NormFloat64())
 		}
 		var offset mat.VecDense
 		_ = offset.SolveVec(factored.RawU(), normal) // it was just inverted
-		var pair []servermodel.Model
-		for _, reach := range []float64{1, -1} {
-			// The approximation fails for a term that is small now and grows in its logarithm, so such a draw is pulled in.
-			for attempt := 0; ; attempt++ {
-				moved := mat.NewVecDense(len(x), slices.Clone(x))
-				moved.AddScaledVec(moved, reach, &offset)
-				if other := withVector(*m, moved.RawVector().Data); attempt == 4 || p.ctx.Err() != nil || p.loss(&other) < least+float64(len(x)) {
-					pair = append(pair, other)
-					break
-				}
-				reach *= 0.6
-			}
-		}
-		models = append(models, pair...)
+		mostLoss := least + float64(size)
+		models = append(models, l.moved(&offset, 1, mostLoss), l.moved(&offset, -1, mostLoss))
 	}
 	return models, unseen
+}
+
+// moved is the model at a multiple of an offset. The approximation fails for a term that is small now and grows
+// in its logarithm, so a draw that fits too badly is pulled in.
+func (l *linearised) moved(offset mat.Vector, times, mostLoss float64) servermodel.Model {
+	const attempts, pull = 4, 0.6
+	for attempt := 0; ; attempt++ {
+		x := mat.NewVecDense(offset.Len(), vector(&l.model))
+		x.AddScaledVec(x, times, offset)
+		m := withVector(l.model, x.RawVector().Data)
+		if attempt == attempts || l.ctx.Err() != nil || l.loss(&m) < mostLoss {
+			return m
+		}
+		times *= pull
+	}
 }
 
 // robustDeviation is a standard deviation about zero that a few wild values do not move.
@@ -76,7 +74,8 @@ func robustDeviation(values []float64) float64 {
 	return stat.Quantile(share, stat.LinInterp, sizes, nil) / deviations
 }
 
-// usualErrors is how far the model misses each figure by, on the levels that it was fitted to and on the one that it was not.
+// usualErrors is how far the model misses each figure by, on the levels that it was fitted to and on the one that
+// it was not. A figure that was never measured has none.
 func usualErrors(levels []results.FitLevel, check *results.FitLevel) results.Figures {
 	misses := func(key results.Figure, levels ...results.FitLevel) (all []float64) {
 		for _, l := range levels {
@@ -89,31 +88,17 @@ func usualErrors(levels []results.FitLevel, check *results.FitLevel) results.Fig
 	errors := results.Figures{}
 	for _, key := range fleet.Ranged {
 		fitted := misses(key, levels...)
+		if fitted == nil {
+			continue
+		}
 		// A model flatters the levels that it was fitted to, and the more so the fewer they are.
 		const termsPerFigure = 4
-		e := robustDeviation(fitted) * math.Sqrt(1+termsPerFigure/float64(max(1, len(fitted))))
+		e := robustDeviation(fitted) * math.Sqrt(1+termsPerFigure/float64(len(fitted)))
 		if check != nil && misses(key, *check) != nil {
 			const weight = 0.3
 			e = math.Sqrt((1-weight)*e*e + weight*math.Pow(misses(key, *check)[0], 2))
 		}
 		errors[key] = e
-		if fitted == nil {
-			errors[key] = math.NaN()
-		}
-	}
-	// A figure that was never measured errs like its nearest kin, and somewhat more.
-	const unknown = 0.15
-	for _, key := range fleet.Ranged {
-		if !math.IsNaN(errors[key]) {
-			continue
-		}
-		errors[key] = unknown
-		for _, kin := range []results.Figure{results.LatencyAt(key.Metric(), 50), results.ITLP50} {
-			if kin != "" && kin != key && !math.IsNaN(errors[kin]) && (kin != results.ITLP50 || key.Metric() != slo.TTFT) {
-				errors[key] = 1.3 * errors[kin]
-				break
-			}
-		}
 	}
 	return errors
 }
@@ -130,7 +115,8 @@ func (p *problem) noise(m *servermodel.Model) (jitter, drift float64) {
 		const each = 8
 		for i, model := range o.play(m).Outcomes {
 			a := o.actual[i]
-			if i%(1+len(o.actual)/each) != 0 || !o.counted[i] || a.First == 0 || a.Last <= a.First || model.Status != fleet.Done || model.Last <= model.First {
+			streamed := a.First > 0 && a.Last > a.First && model.Status == fleet.Done && model.Last > model.First
+			if i%(1+len(o.actual)/each) != 0 || o.weights[i] == 0 || !streamed {
 				continue
 			}
 			speeds = append(speeds, math.Log((a.Last-a.First)/(model.Last-model.First)))
@@ -144,6 +130,5 @@ func (p *problem) noise(m *servermodel.Model) (jitter, drift float64) {
 	if spikes == nil {
 		return usual, min(robustDeviation(speeds), most)
 	}
-	slices.Sort(spikes)
-	return min(max(spikes[len(spikes)/2], 0), most), min(robustDeviation(speeds), most)
+	return min(max(median(spikes), 0), most), min(robustDeviation(speeds), most)
 }

@@ -27,8 +27,8 @@ type replica struct {
 	busy    bool
 	version int32
 	// endsAt is when the steps under way end; 0 if they have not begun.
-	endsAt      float64
-	lastArrival float64
+	endsAt   float64
+	frontEnd servermodel.FrontEnd
 }
 
 // flight is a request in flight.
@@ -60,6 +60,9 @@ type simulation struct {
 	nextFree float64 // for the spacing of a closed loop
 }
 
+// none stands in for the index of a request.
+const none = -1
+
 // Run plays the load until all that was sent has ended.
 func (f Fleet) Run(load *Load) Result {
 	s := &simulation{
@@ -76,7 +79,7 @@ func (f Fleet) Run(load *Load) Result {
 		}
 	}
 	for user := range load.Users {
-		s.events.push(event{at: float64(user) * load.Stagger, kind: userIsFree})
+		s.events.push(event{at: float64(user) * load.Stagger, kind: userIsFree, index: none})
 	}
 	if load.Users == 0 {
 		s.scheduleArrival()
@@ -88,6 +91,7 @@ func (f Fleet) Run(load *Load) Result {
 		s.handle(s.events.pop())
 	}
 	for _, r := range s.replicas {
+		s.result.Preemptions += r.Preemptions
 		peak := &s.result.Peak
 		peak.Streams = max(peak.Streams, r.Peak.Streams)
 		peak.HeldTokens = max(peak.HeldTokens, r.Peak.HeldTokens)
@@ -101,10 +105,10 @@ func (s *simulation) handle(e event) {
 	switch e.kind {
 	case userIsFree:
 		if i, ok := s.takeArrival(); ok {
-			s.schedule(i, s.now)
+			s.schedule(i, s.now, e.index)
 		}
 	case pauseEnds:
-		s.schedule(e.index, s.now)
+		s.schedule(e.index, s.now, e.index-1)
 	case fallsDue:
 		s.fallDue(e.index)
 	case queues:
@@ -145,12 +149,13 @@ func (s *simulation) askForMore() bool {
 
 func (s *simulation) scheduleArrival() {
 	if i, ok := s.takeArrival(); ok {
-		s.schedule(i, s.load.Requests[i].Due)
+		s.schedule(i, s.load.Requests[i].Due, none)
 	}
 }
 
 // schedule makes a request fall due, unless sending has ended by then.
-func (s *simulation) schedule(i int32, at float64) {
+func (s *simulation) schedule(i int32, at float64, after int32) {
+	s.result.Outcomes[i].After = after
 	if s.load.Spacing > 0 {
 		at = max(at, s.nextFree)
 		s.nextFree = max(s.nextFree, s.now) + s.load.Spacing
@@ -192,16 +197,18 @@ func (s *simulation) send(i int32) {
 	*f = flight{index: i, replica: s.route()}
 	f.Request = engine.Request{
 		Prompt: max(1, r.Prompt), Output: max(1, r.Output),
-		Blocks: r.Blocks, Reusable: r.Reusable, Shared: r.Shared, Owner: f,
+		Blocks: r.Blocks, Reusable: r.Reusable, Owner: f,
 	}
 	s.flights[i] = f
+	if s.inFlight[f.replica] == 0 {
+		s.result.Busy -= s.now
+	}
 	s.inFlight[f.replica]++
 	s.total++
-	idle := s.now - s.replicas[f.replica].lastArrival
-	s.replicas[f.replica].lastArrival = s.now
 	s.result.PeakInFlight = max(s.result.PeakInFlight, s.total)
 	s.result.Outcomes[i].Sent = s.now
-	s.events.push(event{at: s.now + s.Model.OverheadOf(r.Prompt, idle, s.noise.NormFloat64()), kind: queues, index: i})
+	overhead := s.replicas[f.replica].frontEnd.Overhead(&s.Model, s.now, r.Prompt, s.noise.NormFloat64())
+	s.events.push(event{at: s.now + overhead, kind: queues, index: i})
 }
 
 func (s *simulation) newFlight() (f *flight) {
@@ -226,6 +233,10 @@ func (s *simulation) route() int32 {
 
 func (s *simulation) queue(i int32) {
 	f := s.flights[i]
+	if s.replicas[f.replica].Full() {
+		s.finish(f, Refused)
+		return
+	}
 	s.setTimer(f)
 	s.replicas[f.replica].Submit(&f.Request, s.now)
 	s.wake(f.replica)
@@ -304,7 +315,11 @@ func (s *simulation) finish(f *flight, status Status) {
 	o := &s.result.Outcomes[i]
 	o.Status, o.First, o.Last, o.End = status, f.First, f.Last, s.now
 	o.LongestGap, o.Made, o.Cached = f.LongestGap, s.replicas[f.replica].Made(&f.Request), f.Cached
+	o.Waited = max(0, f.Started-f.Queued)
 	s.inFlight[f.replica]--
+	if s.inFlight[f.replica] == 0 {
+		s.result.Busy += s.now
+	}
 	s.total--
 	s.flights[i], s.spare = nil, append(s.spare, f)
 
@@ -315,6 +330,15 @@ func (s *simulation) finish(f *flight, status Status) {
 	if next := int(i) + 1; status == Done && next < len(s.load.Requests) && s.load.Requests[next].Turn > 0 {
 		s.events.push(event{at: s.now + s.load.Requests[next].Pause, kind: pauseEnds, index: i + 1})
 	} else if s.load.Users > 0 {
-		s.events.push(event{at: s.now, kind: userIsFree})
+		s.events.push(event{at: s.now + s.backoff(status), kind: userIsFree, index: i})
 	}
+}
+
+// backoff is how long a closed loop's user waits before the next request, as a live one does.
+func (s *simulation) backoff(status Status) float64 {
+	if status != Refused {
+		return 0
+	}
+	const brief = 250
+	return brief * (1 + s.noise.Float64())
 }

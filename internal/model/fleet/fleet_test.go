@@ -17,7 +17,9 @@ func play(m servermodel.Model, requests ...Request) []Outcome {
 }
 
 func TestALoneRequestCostsWhatTheModelSays(t *testing.T) {
-	m := servermodel.Model{Step: 10, PerContext: 0.01, Prefill: 0.5, Attention: 0.001, Overhead: 3, OverheadPerToken: 0.02}
+	m := servermodel.Model{
+		Step: 10, PerContext: 0.01, Prefill: 0.5, Attention: 0.001, Overhead: 3, OverheadPerToken: 0.02,
+	}
 	o := play(m, Request{Prompt: 100, Output: 4})[0]
 	assert.InDelta(t, 3+2+10+50+5, o.First, 1e-9)
 	assert.InDelta(t, 3*10+1.01+1.02+1.03, o.Last-o.First, 1e-9)
@@ -25,14 +27,16 @@ func TestALoneRequestCostsWhatTheModelSays(t *testing.T) {
 
 func TestATokenBudgetTurnsOneStallIntoSeveralShortOnes(t *testing.T) {
 	for budget, want := range map[int]struct{ gap, ttft float64 }{0: {1010, 1015}, 251: {260, 1045}} {
-		o := play(servermodel.Model{Step: 10, Prefill: 1, TokenBudget: budget}, Request{Prompt: 10, Output: 100}, Request{Due: 55, Prompt: 1000, Output: 1})
+		o := play(servermodel.Model{Step: 10, Prefill: 1, TokenBudget: budget},
+			Request{Prompt: 10, Output: 100}, Request{Due: 55, Prompt: 1000, Output: 1})
 		assert.InDelta(t, want.gap, o[0].LongestGap, 1e-9)
 		assert.InDelta(t, want.ttft, o[1].First-o[1].Due, 1e-9)
 	}
 }
 
 func TestAFullKVCachePreemptsTheNewest(t *testing.T) {
-	result := Fleet{Model: servermodel.Model{Step: 10, KVTokens: 250}}.Run(&Load{Requests: slices.Repeat([]Request{{Prompt: 100, Output: 100}}, 2)})
+	load := &Load{Requests: slices.Repeat([]Request{{Prompt: 100, Output: 100}}, 2)}
+	result := Fleet{Model: servermodel.Model{Step: 10, KVTokens: 250}}.Run(load)
 	first, second := result.Outcomes[0], result.Outcomes[1]
 	assert.Equal(t, []float64{10, 1000, 10}, []float64{first.First, first.Last, second.First})
 	assert.Equal(t, 760.0, second.LongestGap, "it made 25 tokens, and then waited for the first to end")
@@ -63,8 +67,10 @@ func TestManyStepsAsOneChangeNothing(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	for range 40 {
 		m := servermodel.Model{
-			Step: 5, PerSequence: rng.Float64(), PerContext: rng.Float64() / 300, Prefill: rng.Float64() / 10, Lag: 8 * rng.Float64(),
-			Slots: rng.IntN(12), TokenBudget: 64 * rng.IntN(4), KVTokens: 700 * rng.IntN(3), PrefillFirst: rng.IntN(2) == 0,
+			Step: 5, PerSequence: rng.Float64(), PerContext: rng.Float64() / 300, Prefill: rng.Float64() / 10,
+			Lag: 8 * rng.Float64(), Slots: rng.IntN(12), TokenBudget: 64 * rng.IntN(4),
+			KVTokens: 700 * rng.IntN(3), PrefillFirst: rng.IntN(2) == 0,
+			ReservesReplies: rng.IntN(2) == 0, CacheTokens: 1000 * rng.IntN(2),
 		}
 		var requests []Request
 		var single []*engine.Request
@@ -87,7 +93,8 @@ func TestManyStepsAsOneChangeNothing(t *testing.T) {
 			}
 		}
 		for i, o := range play(m, requests...) {
-			require.InDeltaSlice(t, []float64{single[i].First, single[i].Last}, []float64{o.First, o.Last}, 1e-6, "%+v", m)
+			require.InDeltaSlice(t, []float64{single[i].First, single[i].Last},
+				[]float64{o.First, o.Last}, 1e-6, "%+v", m)
 		}
 	}
 }

@@ -11,9 +11,9 @@ type Request struct {
 	Pause float64
 
 	Prompt, Output int
-	// These three are as in [engine.Request].
-	Blocks           []engine.Block
-	Reusable, Shared int
+	// These two are as in [engine.Request].
+	Blocks   []engine.Block
+	Reusable int
 	// GiveUpAfter, if set, is how long after its due time it is closed.
 	GiveUpAfter float64
 	// Timeout, if set, counts from when it is sent.
@@ -48,6 +48,8 @@ const (
 	GivenUp
 	TimedOut
 	Cancelled
+	// Refused found the server's queue full.
+	Refused
 	// Unsent was still held under the cap when sending ended.
 	Unsent
 )
@@ -57,9 +59,13 @@ type Outcome struct {
 	Status                 Status
 	Due, Sent, First, Last float64
 	// End is Last, or when it was given up.
-	End          float64
-	LongestGap   float64
+	End        float64
+	LongestGap float64
+	// Waited is its time in the server's queue.
+	Waited       float64
 	Made, Cached int
+	// After is the request whose end it waited for, in a conversation or a closed loop. It is -1 if there is none.
+	After int32
 }
 
 // Result is what became of a load.
@@ -69,6 +75,9 @@ type Result struct {
 	// Peak is that of the busiest replica.
 	Peak         engine.Peak
 	PeakInFlight int
+	Preemptions  int
+	// Busy is the time for which each replica had requests in flight, summed over them.
+	Busy float64
 	// Swamped says that it stopped at MostInFlight, and CutOff that Until kept a request from being sent.
 	Swamped, CutOff bool
 }

@@ -24,7 +24,8 @@ type Source struct {
 type Level struct {
 	Load     results.Load
 	Arrivals scenario.Arrivals
-	Limit    scenario.Limit
+	// Limit counts the requests that did not fail.
+	Limit scenario.Limit
 	// Prompt and Output are the lengths of its requests.
 	Prompt, Output workload.Length
 	// Sizes has each request's own lengths, in the order of sending, if the source tells them but not their times.

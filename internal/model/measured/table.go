@@ -32,10 +32,10 @@ var (
 	rateColumn      = []string{"rate", "loadrate", "requestrate"}
 	arrivalsColumn  = []string{"arrivals", "loadarrivals"}
 	durationColumn  = []string{"duration", "durations"}
-	succeededColumn = []string{"requests", "requestsok", "completed", "numprompts"}
+	succeededColumn = []string{"requestsok", "completed", "numprompts"}
 
 	loadColumns = slices.Concat(promptColumn, outputColumn, usersColumn, rateColumn, arrivalsColumn, durationColumn,
-		succeededColumn)
+		succeededColumn, []string{"requests"})
 )
 
 // figureColumns maps a column's key to its figure. toolColumns has only those of vLLM and SGLang.
@@ -291,7 +291,7 @@ func (l *Level) readLimit(row rows.Row) (err error) {
 		return n
 	}
 	l.Limit.Requests, l.Failed = count(succeededColumn...), count("requestsfailed", "failed")
-	if sent := count("numprompts"); sent > 0 && row.Has("completed") {
+	if sent := count("numprompts", "requests"); sent > 0 && row.Has("completed") {
 		l.Failed = max(l.Failed, sent-l.Limit.Requests)
 	} else if sent > 0 {
 		l.Limit.Requests = max(1, sent-l.Failed)

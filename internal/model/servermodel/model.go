@@ -17,6 +17,10 @@ type Model struct {
 	PerSequence float64 `json:"per_sequence_ms"`
 	// BatchFactors multiply those two at 1, 2, 3, 4, 6, 8, 12… requests, since no real engine is quite linear.
 	BatchFactors []float64 `json:"batch_factors,omitempty"`
+	// A mixture of experts reads more of its weights the more tokens a step has. Experts is the time to read
+	// all the further ones, and HalfExperts the tokens at which half of that is taken.
+	Experts     float64 `json:"experts_ms,omitempty"`
+	HalfExperts float64 `json:"half_experts_tokens,omitempty"`
 	// PerContext is added by each token that the decoding requests hold.
 	PerContext float64 `json:"per_context_token_ms"`
 
@@ -40,7 +44,10 @@ type Model struct {
 	// Overhead and OverheadPerToken come before a request queues: HTTP, the template and the tokenizer.
 	Overhead         float64 `json:"overhead_ms"`
 	OverheadPerToken float64 `json:"overhead_token_ms"`
-	// IdleOverhead is added for a request that comes long after the last, when the code and the connections on its way have gone cold.
+	// Intake is the part of a request's overhead that others wait for, since one thread takes them all in.
+	Intake float64 `json:"intake_ms,omitempty"`
+	// IdleOverhead is added for a request that comes long after the last, when the code and the connections on its
+	// way have gone cold.
 	IdleOverhead float64 `json:"idle_overhead_ms"`
 	// A busy engine plans ahead. To join a step, a request must come Lag and LagSteps before it.
 	Lag      float64 `json:"admission_lag_ms"`
@@ -51,12 +58,23 @@ type Model struct {
 	Drift          float64 `json:"speed_jitter"`
 	OverheadJitter float64 `json:"overhead_jitter"`
 
+	// SlipSteps is the most by which a reply takes more or fewer steps than its length says. It stands for all
+	// that keeps users with equal lengths from staying in step with each other.
+	SlipSteps int `json:"slip_steps,omitempty"`
+
 	Slots int `json:"slots"`
 	// TokenBudget is the most tokens in a step. A longer prompt is read in chunks.
 	TokenBudget int `json:"token_budget"`
 	KVTokens    int `json:"kv_tokens"`
-	// CacheTokens is the size of the prefix cache, and 0 if there is none.
+	// ReservesReplies says that a request is let in only if the KV cache has space for its reply too, as in SGLang.
+	// Otherwise space for its prompt is enough, as in vLLM, and the newest request is preempted when that runs out.
+	ReservesReplies bool `json:"reserves_replies,omitempty"`
+	// CacheTokens is the size of the prefix cache, and 0 if there is none. It lives in the KV cache's free space.
 	CacheTokens int `json:"prefix_cache_tokens"`
+	// CacheBlock is set if it finds only whole blocks of so many tokens.
+	CacheBlock int `json:"cache_block_tokens,omitempty"`
+	// MostInFlight is the requests, running or waiting, beyond which new ones are turned away.
+	MostInFlight int `json:"max_in_flight,omitempty"`
 }
 
 // BigCache stands for a prefix cache whose size is not known.
@@ -103,6 +121,9 @@ type Work struct {
 func (m *Model) StepCost(w Work) (cost, perHeld float64) {
 	batchFactor := factorAt(m.BatchFactors, BatchSize, w.Decoding)
 	memory := m.Step*batchFactor + m.PerContext*w.Held
+	if further := float64(w.Decoding + w.PromptTokens - 1); further > 0 {
+		memory += m.Experts * further / (further + m.HalfExperts)
+	}
 	compute := m.PerSequence * float64(max(w.Decoding-1, 0)) * batchFactor
 	if w.PromptTokens > 0 {
 		// A hyperbola is flat at first, and then rises by one for each token.
@@ -118,15 +139,24 @@ func (m *Model) StepCost(w Work) (cost, perHeld float64) {
 	return cost + compute + exposed*memory, exposed * m.PerContext
 }
 
-// OverheadOf is the time before a request queues. idle is the time since the request before, and noise a standard normal number.
-func (m *Model) OverheadOf(promptTokens int, idle, noise float64) float64 {
-	const halfCold = 500
-	return (m.Overhead+m.IdleOverhead*idle/(idle+halfCold))*math.Exp(m.OverheadJitter*noise) + m.OverheadPerToken*float64(promptTokens)
+// FrontEnd is the part of a replica that takes requests in. Its zero value is one that has had none.
+type FrontEnd struct {
+	lastArrival, freeAt float64
+}
+
+// Overhead is the time before a request that arrives now joins the queue. noise is a standard normal number.
+func (f *FrontEnd) Overhead(m *Model, now float64, promptTokens int, noise float64) float64 {
+	const halfCold = 500 // the idle time that brings half of the idle overhead
+	idle := now - f.lastArrival
+	f.lastArrival, f.freeAt = now, max(now, f.freeAt)+m.Intake
+	fixed := m.Overhead + m.IdleOverhead*idle/(idle+halfCold)
+	return f.freeAt - now + fixed*math.Exp(m.OverheadJitter*noise) + m.OverheadPerToken*float64(promptTokens)
 }
 
 // Slowed is the same server with every step so many times as long.
 func (m Model) Slowed(factor float64) Model {
-	for _, cost := range []*float64{&m.Step, &m.PerSequence, &m.PerContext, &m.Prefill, &m.Attention, &m.PrefillStep} {
+	costs := []*float64{&m.Step, &m.PerSequence, &m.Experts, &m.PerContext, &m.Prefill, &m.Attention, &m.PrefillStep}
+	for _, cost := range costs {
 		*cost *= factor
 	}
 	return m
@@ -142,6 +172,7 @@ func (m *Model) Validate() error {
 			return errors.New(fields.Type().Field(i).Tag.Get("json") + " is negative or too large")
 		}
 	}
+	absurd := func(factor float64) bool { return factor < 1e-3 || factor > 1e3 }
 	switch {
 	case m.Step < 1e-4:
 		return errors.New("step_ms is missing or zero")
@@ -149,7 +180,7 @@ func (m *Model) Validate() error {
 		return errors.New("a jitter is over 5")
 	case len(m.BatchFactors) > 60 || len(m.PrefillFactors) > 12:
 		return errors.New("it has too many factors")
-	case slices.ContainsFunc(slices.Concat(m.BatchFactors, m.PrefillFactors), func(f float64) bool { return f < 1e-3 || f > 1e3 }):
+	case slices.ContainsFunc(slices.Concat(m.BatchFactors, m.PrefillFactors), absurd):
 		return errors.New("its factors are not between 0.001 and 1000")
 	}
 	return nil

@@ -31,11 +31,14 @@ func Fit(w io.Writer, f *results.Fit, path string) error {
 	c := f.Check
 	if c != nil && len(c.Measured) > 0 {
 		p.Blank()
-		p.Text("Checked on a load that it had not been fitted on: %s%s.", c.Name,
-			human.When(f.Method.Source != "table", ", with about %s tokens in and %s out",
-				human.Number(c.PromptTokens), human.Number(c.OutputTokens)))
+		if slices.ContainsFunc(f.Levels, func(l results.FitLevel) bool { return l.LeftOut != nil }) {
+			p.Text("Checked by leaving out each load in turn. This one is of middling speed: %s.", c.Name)
+		} else {
+			p.Text("Checked on a load that it had not been fitted on: %s, with about %s tokens in and %s out.",
+				c.Name, human.Number(c.PromptTokens), human.Number(c.OutputTokens))
+		}
 		t := document.Table{Header: []string{"", "predicted", "measured", "off by"}}
-		for _, figure := range report.ShownFigures {
+		for _, figure := range checkedFigures(c) {
 			predicted, measured := c.Predicted[figure], c.Measured[figure]
 			if measured > 0 {
 				t.Rows = append(t.Rows, []string{
@@ -58,6 +61,16 @@ func Fit(w io.Writer, f *results.Fit, path string) error {
 	return p.Print(w)
 }
 
+// checkedFigures are the usual ones, and for a latency that lacks its median, all that it has.
+func checkedFigures(c *results.FitLevel) (figures []results.Figure) {
+	for _, figure := range append(slices.Clone(results.Latencies), results.TokenRate) {
+		if slices.Contains(report.ShownFigures, figure) || c.Measured[results.LatencyAt(figure.Metric(), 50)] == 0 {
+			figures = append(figures, figure)
+		}
+	}
+	return figures
+}
+
 func costFacts(f *results.Fit) []document.Fact {
 	m := &f.Model
 	seen := func(key string) bool { return !slices.Contains(f.Unseen, key) }
@@ -68,7 +81,7 @@ func costFacts(f *results.Fit) []document.Fact {
 	}
 	busy := step(servermodel.Work{Decoding: users})
 	prefill := step(servermodel.Work{PromptTokens: prompt, Positions: float64(prompt*prompt) / 2}) - m.Step
-	return []document.Fact{
+	facts := []document.Fact{
 		{Name: "A step", Text: fmt.Sprintf("%s for one user%s", human.Ms(m.Step),
 			human.When(m.TokensPerStep > 1, ", and yields %s tokens", human.Number(m.TokensPerStep)))},
 		{
@@ -82,8 +95,18 @@ func costFacts(f *results.Fit) []document.Fact {
 			human.Number(prefill/float64(prompt)), human.Ms(prefill), human.Count(prompt),
 			human.When(m.PrefillFirst, ". Nothing decodes meanwhile"))},
 		{Name: "Overhead", Text: fmt.Sprintf("%s before a request reaches the engine, or %s after a quiet spell",
-			human.Ms(m.Overhead), human.Ms(m.Overhead+m.IdleOverhead))},
+			human.Ms(m.Overhead+m.Intake), human.Ms(m.Overhead+m.Intake+m.IdleOverhead))},
 	}
+	// The first three are the costs of decoding, and the rest those of a first token.
+	const ofDecoding = 3
+	unknown := f.Unknown()
+	if unknown.TTFT {
+		facts = facts[:ofDecoding]
+	}
+	if unknown.ITL {
+		facts = facts[ofDecoding:]
+	}
+	return facts
 }
 
 func limitFacts(f *results.Fit) []document.Fact {
@@ -94,15 +117,23 @@ func limitFacts(f *results.Fit) []document.Fact {
 		if l.Basis == results.Unreached {
 			return fmt.Sprintf("at least %s%s; the limit was not reached", human.Count(l.Value), unit)
 		}
-		return human.Count(l.Value) + unit + source(l)
+		overruled := human.When(l.Told > 0, ", though the server tells %s", human.Count(l.Told))
+		return human.Count(l.Value) + unit + source(l) + overruled
 	}
 	l, cache := f.Limits, "unknown, since no prompt was repeated"
 	if l.PrefixCache.Basis != results.Unreached {
 		cache = "prefixes are " + human.When(l.PrefixCache.Value == 0, "not ") + "reused" + source(l.PrefixCache)
 	}
+	whenFull := ". When it is full, the newest request is preempted"
+	if f.Model.ReservesReplies {
+		whenFull = ". A request waits until its reply fits too"
+	}
 	return []document.Fact{
 		{Name: "Slots", Text: limit(l.Slots, "")}, {Name: "Step budget", Text: limit(l.TokenBudget, " tokens")},
-		{Name: "KV cache", Text: limit(l.KVTokens, " tokens")}, {Name: "Reuse", Text: cache},
+		{Name: "KV cache", Text: limit(l.KVTokens, " tokens") + human.When(f.Model.KVTokens > 0, "%s", whenFull)},
+		{Name: "Reuse", Text: cache},
+		{Name: "Queue", Text: human.When(l.InFlight.Value > 0,
+			"with %s in flight, further requests are turned away", human.Count(l.InFlight.Value))},
 	}
 }
 

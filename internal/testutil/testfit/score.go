@@ -32,7 +32,8 @@ func (s *Score) Add(predicted *results.Level, measured results.Figures) {
 // AddFigure scores one prediction.
 func (s *Score) AddFigure(key results.Figure, predicted float64, within results.Range, measured float64) {
 	if s.errors == nil {
-		s.errors, s.widths, s.inside = map[results.Figure][]float64{}, map[results.Figure][]float64{}, map[results.Figure]int{}
+		s.errors, s.widths = map[results.Figure][]float64{}, map[results.Figure][]float64{}
+		s.inside = map[results.Figure]int{}
 	}
 	s.errors[key] = append(s.errors[key], math.Abs(predicted/measured-1))
 	s.widths[key] = append(s.widths[key], (within[1]-within[0])/2/predicted)
@@ -45,8 +46,10 @@ func quantile(values []float64, share float64) float64 {
 	return slices.Sorted(slices.Values(values))[int(share*float64(len(values)))]
 }
 
-// MedianError is relative to the measurement.
-func (s *Score) MedianError(key results.Figure) float64 { return quantile(s.errors[key], 0.5) }
+// Error is a quantile of the errors, which are relative to the measurement.
+func (s *Score) Error(key results.Figure, share float64) float64 {
+	return quantile(s.errors[key], share)
+}
 
 // Within is the share of the predictions that erred by less than so much.
 func (s *Score) Within(key results.Figure, limit float64) float64 {
@@ -62,8 +65,10 @@ func (s *Score) Coverage(key results.Figure) float64 {
 func (s *Score) String() string {
 	var text strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(s.errors)) {
-		fmt.Fprintf(&text, "%-12s %3d levels: error %.1f%% (90th percentile %.1f%%), inside the range %.0f%%, median range ±%.1f%%\n", key,
-			len(s.errors[key]), 100*s.MedianError(key), 100*quantile(s.errors[key], 0.9), 100*s.Coverage(key), 100*quantile(s.widths[key], 0.5))
+		fmt.Fprintf(&text, "%-12s %3d levels: error %.1f%% (90th percentile %.1f%%), ",
+			key, len(s.errors[key]), 100*s.Error(key, 0.5), 100*s.Error(key, 0.9))
+		fmt.Fprintf(&text, "inside the range %.0f%%, median range ±%.1f%%\n",
+			100*s.Coverage(key), 100*quantile(s.widths[key], 0.5))
 	}
 	return text.String()
 }

@@ -1,0 +1,81 @@
+package fit
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/model/servermodel"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// This file finds where to start the solving from. Probes isolate each term, and one guess serves. A table's levels
+// mix the terms, so unlike models explain them in part, and the solver stays with whichever it is nearest to.
+
+// bestStart solves a little from each of several guesses, and further from the better ones.
+func (p *problem) bestStart(first servermodel.Model, told results.Limits) servermodel.Model {
+	if !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.synthetic != nil }) {
+		return first
+	}
+	p.setBareScales()
+	leaders := p.race(p.starts(first, told), 3, 3)
+	best := p.race(leaders, 4, 1)[0]
+	// The terms bend to suit whichever slots were chosen first, so the nearby numbers get terms of their own.
+	return p.race(withNearbySlots(best), 3, 1)[0]
+}
+
+func withNearbySlots(m servermodel.Model) []servermodel.Model {
+	models := []servermodel.Model{m}
+	for _, factor := range []float64{0.8, 1.25} {
+		if m.Slots > 0 {
+			other := m
+			other.Slots = int(math.Round(factor * float64(m.Slots)))
+			models = append(models, other)
+		}
+	}
+	return models
+}
+
+// usualBudgets are the tokens in a step that engines have by default.
+var usualBudgets = []int{2048, 8192}
+
+// starts has one for each way in which engines differ most.
+func (p *problem) starts(first servermodel.Model, told results.Limits) (starts []servermodel.Model) {
+	budgets := usualBudgets
+	if told.TokenBudget.Value > 0 {
+		budgets = []int{told.TokenBudget.Value}
+	}
+	const slip = 6
+	for _, slipSteps := range []int{slip, 0} {
+		for _, budget := range budgets {
+			for _, prefillFirst := range []bool{false, true} {
+				m := first
+				m.SlipSteps, m.TokenBudget, m.PrefillFirst = slipSteps, budget, prefillFirst
+				starts = append(starts, m)
+			}
+		}
+	}
+	return starts
+}
+
+// race takes so many steps from each model, and keeps so many of the best.
+func (p *problem) race(models []servermodel.Model, steps, kept int) []servermodel.Model {
+	if len(models) == 1 {
+		return models
+	}
+	type scored struct {
+		model servermodel.Model
+		loss  float64
+	}
+	all := make([]scored, len(models))
+	for i, m := range models {
+		m = p.descend(m, steps)
+		all[i] = scored{m, p.loss(&m)}
+	}
+	slices.SortStableFunc(all, func(a, b scored) int { return cmp.Compare(a.loss, b.loss) })
+	models = models[:0]
+	for _, s := range all[:min(kept, len(all))] {
+		models = append(models, s.model)
+	}
+	return models
+}
