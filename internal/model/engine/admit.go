@@ -61,7 +61,7 @@ func (e *Engine) cachedTokens(r *Request) int {
 		return 0
 	}
 	cached, _ := e.cache.match(r)
-	cached -= cached % max(e.model.CacheBlock, 1)
+	cached = max(cached-cached%max(e.model.CacheBlock, 1), e.model.TemplateTokens)
 	if r.order == 0 {
 		cached = max(cached, r.Reusable)
 	}

@@ -108,7 +108,8 @@ func (f *Fitter) Model(ctx context.Context) servermodel.Model {
 	p := f.problem(ctx)
 	told := p.credible(f.Told)
 	m := *cmp.Or(f.model, &p.guess)
-	m.TokensPerStep, m.MostInFlight = p.guess.TokensPerStep, queueBound(f.failures)
+	m.TokensPerStep, m.TemplateTokens = p.guess.TokensPerStep, p.guess.TemplateTokens
+	m.MostInFlight = queueBound(f.failures)
 	if f.model == nil {
 		m.Slots, m.KVTokens, m.TokenBudget = told.Slots.Value, told.KVTokens.Value, told.TokenBudget.Value
 		m.CacheTokens, m.ReservesReplies = told.PrefixCache.Value*servermodel.BigCache, p.reservesByName

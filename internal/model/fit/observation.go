@@ -29,6 +29,8 @@ type Observation struct {
 	actual    []fleet.Outcome
 	chunks    int
 	synthetic *synthetic
+	// cachedByChance has the cached tokens of the requests that shared nothing on purpose, where the server told them.
+	cachedByChance []float64
 }
 
 func (o *Observation) play(m *servermodel.Model) fleet.Result {

@@ -51,6 +51,9 @@ func FromRecords(
 		if r.Answered() {
 			o.chunks += r.Chunks
 		}
+		if r.CachedTokens != nil && !r.Shared && r.Turn <= 1 {
+			o.cachedByChance = append(o.cachedByChance, float64(*r.CachedTokens))
+		}
 		weight := 0.0
 		if r.Answered() && r.End < cutAt && request.Prompt > 0 {
 			weight = 1

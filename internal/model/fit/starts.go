@@ -9,19 +9,26 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-// This file finds where to start the solving from. Probes isolate each term, and one guess serves. A table's levels
-// mix the terms, so unlike models explain them in part, and the solver stays with whichever it is nearest to.
+// This file finds where to start the solving from. Unlike models can each explain the measurements in part,
+// above all those of a table, and the solver stays with whichever it is nearest to.
 
 // bestStart solves a little from each of several guesses, and further from the better ones.
 func (p *problem) bestStart(first servermodel.Model, told results.Limits) servermodel.Model {
-	if !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.synthetic != nil }) {
-		return first
-	}
 	p.setBareScales()
+	if !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.synthetic != nil }) {
+		return p.race([]servermodel.Model{first, planningAhead(first)}, 2, 1)[0]
+	}
 	leaders := p.race(p.starts(first, told), 3, 3)
 	best := p.race(leaders, 4, 1)[0]
 	// The terms bend to suit whichever slots were chosen first, so the nearby numbers get terms of their own.
-	return p.race(withNearbySlots(best), 3, 1)[0]
+	return p.race(append(withNearbySlots(best), planningAhead(best)), 3, 1)[0]
+}
+
+// planningAhead is an engine that schedules each step while the one before runs, as vLLM and SGLang do on a GPU.
+// A small lag changes nothing for most requests, so the solver finds no slope that leads there.
+func planningAhead(m servermodel.Model) servermodel.Model {
+	m.LagSteps = 1
+	return m
 }
 
 func withNearbySlots(m servermodel.Model) []servermodel.Model {
@@ -60,9 +67,6 @@ func (p *problem) starts(first servermodel.Model, told results.Limits) (starts [
 
 // race takes so many steps from each model, and keeps so many of the best.
 func (p *problem) race(models []servermodel.Model, steps, kept int) []servermodel.Model {
-	if len(models) == 1 {
-		return models
-	}
 	type scored struct {
 		model servermodel.Model
 		loss  float64

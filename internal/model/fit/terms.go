@@ -26,13 +26,14 @@ var terms = []term{
 	{"attention_token_ms", func(m *servermodel.Model) *float64 { return &m.Attention }, 1.7},
 	{"prefill_step_ms", func(m *servermodel.Model) *float64 { return &m.PrefillStep }, 1.5},
 	{"free_tokens", func(m *servermodel.Model) *float64 { return &m.FreeTokens }, 1.5},
+	{"knee", func(m *servermodel.Model) *float64 { return &m.Knee }, 2},
 	{"overlap", func(m *servermodel.Model) *float64 { return &m.Overlap }, 2},
 	{"overhead_ms", func(m *servermodel.Model) *float64 { return &m.Overhead }, 1.5},
 	{"overhead_token_ms", func(m *servermodel.Model) *float64 { return &m.OverheadPerToken }, 1.2},
 	{"intake_ms", func(m *servermodel.Model) *float64 { return &m.Intake }, 1.5},
 	{"idle_overhead_ms", func(m *servermodel.Model) *float64 { return &m.IdleOverhead }, 1.5},
 	{"admission_lag_ms", func(m *servermodel.Model) *float64 { return &m.Lag }, 1.5},
-	{"admission_lag_steps", func(m *servermodel.Model) *float64 { return &m.LagSteps }, 1.5},
+	{"admission_lag_steps", func(m *servermodel.Model) *float64 { return &m.LagSteps }, 2},
 	{"overhead_jitter", func(m *servermodel.Model) *float64 { return &m.OverheadJitter }, 0.8},
 }
 
@@ -105,8 +106,9 @@ func firstGuess(all []*Observation) servermodel.Model {
 		Prefill: prefill, Attention: prefill / 15_000, PrefillStep: step / 20, FreeTokens: max(1, step/prefill/10),
 		Overhead: max(firstToken-step, firstToken/10) / 2, OverheadPerToken: min(0.002, prefill/10),
 		OverheadJitter: 0.12, IdleOverhead: firstToken / 10, Lag: step / 20, LagSteps: 0.1,
-		Intake: min(firstToken/50, 0.5), Experts: step / 15, HalfExperts: 24,
-		TokensPerStep: tokensPerStep(all), BatchFactors: []float64{1}, PrefillFactors: []float64{1},
+		Intake: min(firstToken/50, 0.5), Experts: step / 15, HalfExperts: 24, Knee: 1,
+		TokensPerStep: tokensPerStep(all), TemplateTokens: templateTokens(all),
+		BatchFactors: []float64{1}, PrefillFactors: []float64{1},
 	}
 }
 
@@ -138,4 +140,13 @@ func tokensPerStep(all []*Observation) float64 {
 		return 1
 	}
 	return least
+}
+
+// templateTokens is what the server usually had cached of a prompt that shared nothing on purpose.
+func templateTokens(all []*Observation) int {
+	var counts []float64
+	for _, o := range all {
+		counts = append(counts, o.cachedByChance...)
+	}
+	return int(median(counts))
 }

@@ -33,6 +33,8 @@ type Model struct {
 	PrefillStep float64 `json:"prefill_step_ms"`
 	// FreeTokens are about how many prompt tokens cost next to nothing, while a step is still bound by memory.
 	FreeTokens float64 `json:"free_tokens"`
+	// Knee is how sharply they begin to cost: from 0, a gentle bend, towards infinity, a corner as in a roofline.
+	Knee float64 `json:"knee,omitempty"`
 	// Overlap is how far a step's reading of memory and its arithmetic go on at once: from 0, where their times add up,
 	// towards infinity, where the step takes only the longer of the two.
 	Overlap float64 `json:"overlap"`
@@ -71,6 +73,8 @@ type Model struct {
 	ReservesReplies bool `json:"reserves_replies,omitempty"`
 	// CacheTokens is the size of the prefix cache, and 0 if there is none. It lives in the KV cache's free space.
 	CacheTokens int `json:"prefix_cache_tokens"`
+	// TemplateTokens are those that it has of every prompt, since the chat template begins them all alike.
+	TemplateTokens int `json:"cached_template_tokens,omitempty"`
 	// CacheBlock is set if it finds only whole blocks of so many tokens.
 	CacheBlock int `json:"cache_block_tokens,omitempty"`
 	// MostInFlight is the requests, running or waiting, beyond which new ones are turned away.
@@ -126,10 +130,8 @@ func (m *Model) StepCost(w Work) (cost, perHeld float64) {
 	}
 	compute := m.PerSequence * float64(max(w.Decoding-1, 0)) * batchFactor
 	if w.PromptTokens > 0 {
-		// A hyperbola is flat at first, and then rises by one for each token.
-		n := float64(w.PromptTokens)
-		paid := math.Sqrt(n*n+m.FreeTokens*m.FreeTokens) - m.FreeTokens
-		compute += m.Prefill*paid*factorAt(m.PrefillFactors, PrefillSize, w.PromptTokens) + m.Attention*w.Positions
+		prefill := m.Prefill * factorAt(m.PrefillFactors, PrefillSize, w.PromptTokens)
+		compute += prefill*m.paidTokens(w) + m.Attention*w.Positions
 		cost = m.PrefillStep
 	}
 	exposed := 1 / (1 + m.Overlap) // the share of the shorter that still takes time
@@ -137,6 +139,14 @@ func (m *Model) StepCost(w Work) (cost, perHeld float64) {
 		return cost + memory + exposed*compute, m.PerContext
 	}
 	return cost + compute + exposed*memory, exposed * m.PerContext
+}
+
+// paidTokens is those of a step's prompt tokens that are not free.
+func (m *Model) paidTokens(w Work) float64 {
+	n, free := float64(w.PromptTokens), m.FreeTokens
+	gentle := math.Sqrt(n*n+free*free) - free // a hyperbola is flat at first, and then rises by one for each token
+	sharp := max(0, n-max(0, free-float64(w.Decoding)))
+	return (gentle + m.Knee*sharp) / (1 + m.Knee)
 }
 
 // FrontEnd is the part of a replica that takes requests in. Its zero value is one that has had none.
