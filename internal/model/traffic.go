@@ -13,6 +13,7 @@ import (
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/internal/workload"
 )
 
 // This file turns a workload and a plan into the requests of a simulation.
@@ -54,6 +55,8 @@ type traffic struct {
 	fleet.Load
 	// asked has what each request's record needs, and the simulation does not.
 	asked []level.Request
+	// warmOrder has the number of each prefix in Warm.
+	warmOrder []int
 	// err is why the load could not be made whole.
 	err error
 
@@ -114,6 +117,17 @@ func (t *traffic) headsOverLimit(now float64) bool {
 	return float64(taken)*t.Until/now > clearly*MostRequests
 }
 
+// noteWarm adds a shared prefix to those of the warm-up. Their order decides which a small cache loses first.
+func (t *traffic) noteWarm(size workload.Size) {
+	if size.Shared == 0 || len(t.Requests) >= warmSample || size.Prefix >= workload.WarmedPrefixes {
+		return
+	}
+	if first := engine.Block(size.Blocks[0]); !slices.Contains(t.Warm, first) {
+		at, _ := slices.BinarySearch(t.warmOrder, size.Prefix)
+		t.Warm, t.warmOrder = slices.Insert(t.Warm, at, first), slices.Insert(t.warmOrder, at, size.Prefix)
+	}
+}
+
 // add reports whether more may follow.
 func (t *traffic) add(arrival level.Arrival) bool {
 	for i, size := range t.plan.Requests.Sizes(arrival.Item) {
@@ -129,9 +143,7 @@ func (t *traffic) add(arrival level.Arrival) bool {
 		for _, block := range size.Blocks {
 			r.Blocks = append(r.Blocks, engine.Block(block))
 		}
-		if size.Shared > 0 && len(t.Requests) < warmSample && !slices.Contains(t.Warm, r.Blocks[0]) {
-			t.Warm = append(t.Warm, r.Blocks[0])
-		}
+		t.noteWarm(size)
 		t.Requests, t.asked = append(t.Requests, r), append(t.asked, arrival.Request(i))
 	}
 	t.err = t.ctx.Err()

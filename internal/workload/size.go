@@ -18,6 +18,8 @@ type Size struct {
 	Blocks []Block
 	// Shared is the tokens of a system prompt that many requests have.
 	Shared int
+	// Prefix is the number of its generated prefix, or -1.
+	Prefix int
 	// Guessed says that some tokens were estimated from the length of a file's text.
 	Guessed bool
 }
@@ -111,7 +113,7 @@ func (s *Source) Sizes(item Item) []Size {
 			history += turn.ownTokens()
 		}
 		history += class.Images * server.ImageTokens
-		size := Size{Prompt: history, Output: turn.Output, Blocks: blocks, Shared: shared}
+		size := Size{Prompt: history, Output: turn.Output, Blocks: blocks, Shared: shared, Prefix: first.prefix}
 		size.Guessed = !isCounted && (len(turn.entry.messages) > 0 || turn.Batch != nil && turn.Prompt == 0)
 		history += turn.Output + turnTokens
 		if len(sizes) > 1 { // a conversation is one more block, which grows

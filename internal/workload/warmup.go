@@ -37,11 +37,14 @@ func (w *Workload) Brief(which int) client.Request {
 	return r
 }
 
+// WarmedPrefixes is the most of a class that a warm-up sends.
+const WarmedPrefixes = 64
+
 // Prefixes returns a request for each of a class's shared prefixes, which a server in service would have cached.
 func (w *Workload) Prefixes(which int) (requests []client.Request) {
-	const most, shortPrompt = 64, 16
+	const shortPrompt = 16
 	class := &w.Classes[which]
-	for p := 0; class.PrefixTokens > 0 && p < min(class.Prefixes, most); p++ {
+	for p := 0; class.PrefixTokens > 0 && p < min(class.Prefixes, WarmedPrefixes); p++ {
 		// A template may put the tools before the system prompt.
 		messages := withSystem(w.Prompt(which, shortPrompt), w.prefix(which, p))
 		requests = append(requests, client.Request{Messages: messages, MaxTokens: 1, Tools: class.Tools})

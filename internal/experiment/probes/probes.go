@@ -88,13 +88,14 @@ func (p *Prober) probePrompts() {
 	for _, s := range p.Workload {
 		longest = max(longest, s.Prompt+s.Output)
 	}
-	each, end := 0.012*p.budget, p.left()-0.14*p.budget
-	output := howMany(each/3, p.itl, 6, 24)
+	each, end := 0.012*p.budget, p.left()-0.17*p.budget
 	perUsualToken := p.perPromptToken
 	defer func() { p.perPromptToken = perUsualToken }()
 	for {
 		const growth, attention = 3, 1.5 // the next prompt's tokens may each cost so much more
-		allowed := min(p.left()-end, 6*each)
+		allowed := min(p.left()-end, 8*each)
+		// After a long prompt the first token is handed on late, and a short reply's ITL would read too low.
+		output := max(howMany(each/3, p.itl, 6, 24), howMany(p.prefillTime(p.longestPrompt), p.itl, 0, 128))
 		affordable := howMany(allowed-p.itl*float64(output), attention*p.perPromptToken, 0, longest)
 		prompt := min(growth*p.longestPrompt, p.mostTokens()-output, affordable)
 		if 2*prompt < 3*p.longestPrompt {
@@ -122,7 +123,7 @@ func (p *Prober) probePrompts() {
 // probeBursts sends ever more short requests at once, for the cost of a sequence and the slots.
 // The sizes between the powers of two show an engine that pads its batches.
 func (p *Prober) probeBursts() {
-	each, end := 0.015*p.budget, p.left()-0.27*p.budget
+	each, end := 0.013*p.budget, p.left()-0.24*p.budget
 	const fewestTokens, mostUsers = 10, 768
 	queued := 0
 	for i := 1; servermodel.BatchSize(i) <= min(p.MostUsers, mostUsers) && queued < 2; i++ {

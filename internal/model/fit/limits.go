@@ -118,10 +118,7 @@ func (p *problem) chooseLimits(m *servermodel.Model, told results.Limits) bool {
 			*m = other
 		}
 	}
-	if p.reusesPrefixes() {
-		sizes := []int{0, servermodel.BigCache}
-		p.choose(m, &m.CacheTokens, told.PrefixCache.Value*servermodel.BigCache, sizes, evidence)
-	}
+	p.choosePrefixCache(m, told.PrefixCache.Value)
 	return limits() != before
 }
 
@@ -191,11 +188,28 @@ func (p *problem) chooseBound(m *servermodel.Model) {
 	}
 }
 
+// choosePrefixCache asks only the loads that repeat prompts. The many others would outvote them by chance.
+func (p *problem) choosePrefixCache(m *servermodel.Model, told int) {
+	repeating := &problem{ctx: p.ctx, guess: p.guess}
+	for _, o := range p.observations {
+		if o.reusesPrefixes() {
+			repeating.observations = append(repeating.observations, o)
+		}
+	}
+	if repeating.observations != nil {
+		repeating.setBareScales()
+		repeating.choose(m, &m.CacheTokens, told*servermodel.BigCache, []int{0, servermodel.BigCache}, evidence)
+	}
+}
+
 func (p *problem) reusesPrefixes() bool {
-	return slices.ContainsFunc(p.observations, func(o *Observation) bool {
-		last := o.traffic.Requests[len(o.traffic.Requests)-1]
-		return 4*last.Reusable > last.Prompt
-	})
+	return slices.ContainsFunc(p.observations, (*Observation).reusesPrefixes)
+}
+
+// reusesPrefixes reports whether a good part of the last prompt had been sent before.
+func (o *Observation) reusesPrefixes() bool {
+	last := o.traffic.Requests[len(o.traffic.Requests)-1]
+	return 4*last.Reusable > last.Prompt
 }
 
 // credible leaves out the limits that the server was seen to exceed, as replicas behind one address would.

@@ -77,6 +77,9 @@ func (o *Observation) tolerance(key results.Figure) float64 {
 	if o.actual != nil && o.Load != nil { // predictions are of steady loads, so those count for more than probes
 		inherent /= 2
 	}
+	if o.actual != nil && o.Load == nil && key.Metric() == slo.TTFT {
+		inherent *= o.probeScatter(key)
+	}
 	tail := 1.0
 	switch {
 	case key.Percentile() >= 99:
@@ -85,6 +88,19 @@ func (o *Observation) tolerance(key results.Figure) float64 {
 		tail = 1.6
 	}
 	return tail * math.Hypot(inherent, chance/math.Sqrt(float64(o.requests)))
+}
+
+// probeScatter is how much more than usual a probe's TTFT varies. Requests that come one at a time repeat well.
+// In a burst, chance decides which step each of them catches, and that matters unless they wait for many.
+func (o *Observation) probeScatter(ttft results.Figure) float64 {
+	const manySteps = 15
+	switch {
+	case o.traffic.Users == 1 || len(o.actual) == 1 || o.actual[1].Sent >= o.actual[0].End:
+		return 0.6
+	case o.Measured[ttft] < manySteps*o.Measured[results.ITLP50]:
+		return 5
+	}
+	return 1
 }
 
 // Lengths are the mean tokens of a request.

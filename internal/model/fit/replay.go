@@ -127,6 +127,8 @@ func (o *Observation) chooseKeys() {
 	switch {
 	case !streamed:
 		o.keys = []results.Figure{results.E2EP50, results.E2EP95}
+	case o.traffic.Users == 1 && o.requests < 20: // the tail is the first request, on a connection that had gone cold
+		o.keys = []results.Figure{results.TTFTP50, results.ITLP50}
 	case o.traffic.Users > 1:
 		// Users with equal lengths fall into step, in groups that chance decides, and a median jumps between those.
 		o.keys = []results.Figure{results.TTFTMean, results.TTFTP95, results.ITLMean, results.E2EP50}

@@ -16,7 +16,7 @@ import (
 func (p *problem) bestStart(first servermodel.Model, told results.Limits) servermodel.Model {
 	p.setBareScales()
 	if !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.synthetic != nil }) {
-		return p.race([]servermodel.Model{first, planningAhead(first)}, 2, 1)[0]
+		return p.race([]servermodel.Model{first, planningAhead(onARoofline(first))}, 3, 1)[0]
 	}
 	leaders := p.race(p.starts(first, told), 3, 3)
 	best := p.race(leaders, 4, 1)[0]
@@ -28,6 +28,12 @@ func (p *problem) bestStart(first servermodel.Model, told results.Limits) server
 // A small lag changes nothing for most requests, so the solver finds no slope that leads there.
 func planningAhead(m servermodel.Model) servermodel.Model {
 	m.LagSteps = 1
+	return m
+}
+
+// onARoofline is a GPU, on which a step's prompt tokens are free until their arithmetic outlasts its reading of weights.
+func onARoofline(m servermodel.Model) servermodel.Model {
+	m.FreeTokens, m.Knee = m.Step/m.Prefill, 8
 	return m
 }
 
