@@ -78,22 +78,24 @@ func (m *estimator) answer(c *results.Capacity) {
 	if m.fitter.Observations == nil || c.Binding == results.TrialRateLimit || m.ctx.Err() != nil {
 		return
 	}
+	// Most objections are known before the model's range is, and then the time for that is saved.
+	anyLoad := results.Range{0, math.Inf(1)}
+	if m.objects(c, anyLoad, nil) {
+		return
+	}
 	m.Say("working out the capacity from a model of the server")
 	const most = time.Minute // the budget is used up already
 	ctx, cancel := context.WithTimeout(m.ctx, most)
 	defer cancel()
 	f := m.fitter.FitAndCheck(ctx)
+	doubts := judge.Doubts(f)
+	if m.objects(c, anyLoad, doubts) {
+		return
+	}
 	p := m.predictor(f)
 	defer p.Close()
 	found, err := p.Capacity(ctx, m.ByUsers)
-	if err != nil || found.Outcome != results.Found {
-		return
-	}
-	doubts := judge.Doubts(f)
-	objection := judge.Objection(m.Run, found.Range, doubts)
-	if objection != "" {
-		message := "A model of the server gives no estimate: " + objection + "."
-		c.Warnings = []results.Warning{{Code: results.WarningNoEstimate, Message: message}}
+	if err != nil || found.Outcome != results.Found || m.objects(c, found.Range, doubts) {
 		return
 	}
 	// The estimate must be a load that no trial has missed, and visibly so once it is rounded.
@@ -107,6 +109,16 @@ func (m *estimator) answer(c *results.Capacity) {
 	c.Warnings = doubts
 	setEstimate(c, m.Spec, found)
 	_ = setFleet(ctx, c, p, found, m.Options) // a fleet that cannot be simulated leaves the capacity standing
+}
+
+// objects reports whether the trials or the doubts forbid an estimate in that range, and then warns of it.
+func (m *estimator) objects(c *results.Capacity, likely results.Range, doubts []results.Warning) bool {
+	objection := judge.Objection(m.Run, likely, doubts)
+	if objection != "" {
+		message := "A model of the server gives no estimate: " + objection + "."
+		c.Warnings = []results.Warning{{Code: results.WarningNoEstimate, Message: message}}
+	}
+	return objection != ""
 }
 
 // setEstimate writes a model's answer into a search's result.

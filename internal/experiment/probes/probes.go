@@ -180,7 +180,9 @@ func (p *Prober) probeStall() {
 	decoding := duration(1.5*p.prefillTime(others*shortPrompt) + stepsBefore*p.itl)
 	script = append(script, workload.Scripted{At: decoding, Prompt: prompt, Output: 4})
 	name := "a prompt of " + human.Count(prompt) + " tokens among running requests"
-	p.observe(Probe{Name: name, Script: script}, allowed)
+	if o := p.observe(Probe{Name: name, Script: script}, allowed); o != nil {
+		o.HeedLongestGap(p.itl) // their own ITL has the stall in it
+	}
 }
 
 // probeCache sends one prompt several times.

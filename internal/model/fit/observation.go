@@ -68,7 +68,9 @@ func (o *Observation) tolerance(key results.Figure) float64 {
 	switch {
 	case key.Metric() == slo.ITL || key.IsThroughput():
 		inherent, chance = 0.03, 0.1
-	case key == results.LongestGapP50 || key == results.FailedShare:
+	case key == results.LongestGapP50:
+		inherent = 0.1
+	case key == results.FailedShare:
 		inherent = 0.2
 	}
 	if o.actual != nil { // a replay has the same lengths and arrivals, and so leaves little to chance

@@ -135,14 +135,20 @@ func (o *Observation) chooseKeys() {
 	default:
 		o.keys = []results.Figure{results.TTFTP50, results.TTFTP95, results.ITLP50, results.ITLP95}
 	}
-	// Only a gap that stands well out of the noise shows how long prompts stall the others.
-	const standsOut, enoughForATail = 3, 4
-	if o.Measured[results.LongestGapP50] > standsOut*o.Measured[results.ITLP50] {
-		o.keys = append(o.keys, results.LongestGapP50)
-	}
+	o.HeedLongestGap(o.Measured[results.ITLP50])
+	const enoughForATail = 4
 	o.keys = slices.DeleteFunc(o.keys, func(key results.Figure) bool {
 		return !(o.Measured[key] > 0) || o.requests < enoughForATail && key.Percentile() == 95
 	})
+}
+
+// HeedLongestGap fits the longest gap too, if it stands well out of the noise about a step of that length.
+// Only then does it show how long prompts stall the others.
+func (o *Observation) HeedLongestGap(step float64) {
+	const standsOut = 3
+	if o.Measured[results.LongestGapP50] > standsOut*step && !slices.Contains(o.keys, results.LongestGapP50) {
+		o.keys = append(o.keys, results.LongestGapP50)
+	}
 }
 
 // Peak is the most requests that were seen to stream at once, and the most tokens that such requests held.
