@@ -98,6 +98,7 @@ const (
 	Told      = "told" // by the server
 	Measured  = "measured"
 	Unreached = "unreached"
+	Assumed   = "assumed" // as is usual, since nothing spoke against it
 	Predicted = "predicted"
 )
 

@@ -122,7 +122,7 @@ func (p *Prober) Probe(ctx context.Context, share float64) error {
 }
 
 // probeShare is the share of a whole fit's budget that the probes take.
-const probeShare = 0.6
+const probeShare = 0.61
 
 // cutShort fits what was measured before an interrupt or the server's loss. It is nil if nothing was.
 func (p *Prober) cutShort(ctx context.Context) *results.Fit {

@@ -123,7 +123,7 @@ func (p *Prober) probePrompts() {
 // probeBursts sends ever more short requests at once, for the cost of a sequence and the slots.
 // The sizes between the powers of two show an engine that pads its batches.
 func (p *Prober) probeBursts() {
-	each, end := 0.013*p.budget, p.left()-0.24*p.budget
+	each, end := 0.015*p.budget, p.left()-0.27*p.budget
 	const fewestTokens, mostUsers = 10, 768
 	queued := 0
 	for i := 1; servermodel.BatchSize(i) <= min(p.MostUsers, mostUsers) && queued < 2; i++ {
@@ -181,7 +181,7 @@ func (p *Prober) probeStall() {
 	script = append(script, workload.Scripted{At: decoding, Prompt: prompt, Output: 4})
 	name := "a prompt of " + human.Count(prompt) + " tokens among running requests"
 	if o := p.observe(Probe{Name: name, Script: script}, allowed); o != nil {
-		o.HeedLongestGap(p.itl) // their own ITL has the stall in it
+		o.HeedLongestGap() // a short one tells as much as a long one
 	}
 }
 

@@ -148,6 +148,9 @@ func learnKernel(samples []sample, figure results.Figure) results.Kernel {
 	if figure.Metric() == slo.TTFT { // much of it lies outside the engine, and is noisier
 		sizes, noises = []float64{0.04, 0.1, 0.25, 0.6}, []float64{0.01, 0.025, 0.06}
 	}
+	// So many samples choose a kernel well enough, and each try costs the cube of their number.
+	const enough = 80
+	samples = samples[:min(len(samples), enough)]
 	var tried []results.Kernel
 	var logLikelihoods []float64
 	values := valuesOf(samples)

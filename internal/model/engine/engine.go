@@ -232,7 +232,9 @@ func (e *Engine) endDecoding(now float64) {
 	// The first gap also spans any steps that only read prompts.
 	first := now - e.lastDecode - e.lastStep*float64(steps-1)
 	longest := first
-	if steps > 1 {
+	if steps > 1 && e.model.Jitter == 0 {
+		longest = max(first, e.lastStep)
+	} else if steps > 1 {
 		// This is about the largest of so many normal numbers.
 		longest = max(first, e.lastStep*math.Exp(e.model.Jitter*math.Sqrt(2*math.Log(float64(steps)))))
 	}

@@ -102,15 +102,15 @@ func (f *Fitter) markIfPoor(doc *results.Fit, check *Check) {
 		warn("The model could not be checked: " + check.Failed + ". Do not size a fleet by it.")
 		return
 	}
-	faults := slices.Concat(f.unreproduced(), check.faults(), largeErrors(doc))
+	faults := slices.Concat(f.unreproduced(), check.faults(), f.largeErrors(doc))
 	const mostScatter = 0.3
 	if check != nil && faults == nil && check.scatter > mostScatter {
 		faults = []string{"single requests were mostly off by " + human.Percent(math.Expm1(check.scatter)) + " or more"}
 	}
 	if faults != nil {
 		warn("The server does not behave as the model says: " + strings.Join(faults, "; ") + ". " +
-			"Other people's load does that, as on a shared hosted API; so do several servers behind one address. " +
-			"Do not size a fleet by this model.")
+			"Other people's load does that, as on a shared hosted API; so do several servers behind one address, " +
+			"or separate workers for prefill. Do not size a fleet by this model.")
 	}
 }
 
@@ -128,12 +128,13 @@ func (c *Check) faults() (faults []string) {
 }
 
 // largeErrors names the figures that are far off in most levels.
-func largeErrors(doc *results.Fit) (faults []string) {
+func (f *Fitter) largeErrors(doc *results.Fit) (faults []string) {
 	named := map[slo.Metric]bool{}
 	for _, key := range fleet.Ranged {
 		var misses []float64
-		for _, l := range doc.Levels {
-			if predicted := cmp.Or(l.LeftOut[key], l.Predicted[key]); predicted > 0 && l.Measured[key] > 0 {
+		for i, l := range doc.Levels {
+			predicted := cmp.Or(l.LeftOut[key], l.Predicted[key])
+			if predicted > 0 && l.Measured[key] > 0 && !f.Observations[i].repeatsRate(key) {
 				misses = append(misses, math.Abs(math.Log(predicted/l.Measured[key])))
 			}
 		}

@@ -79,27 +79,24 @@ func evenShare(i int, share float64) bool {
 
 func (f *Fitter) problem(ctx context.Context) *problem {
 	// A long table would take minutes. Its other levels still count in the check and the correction.
-	const mostRequests = 10_000
+	const mostRequests = 7000
 	total := 0
 	for _, o := range f.Observations {
 		total += len(o.traffic.Requests)
 	}
-	p := &problem{ctx: ctx, opening: 1}
+	const fewestLevels = 12
+	share := max(mostRequests/float64(total), fewestLevels/float64(len(f.Observations)))
+	p := &problem{ctx: ctx}
 	p.reservesByName, p.named = reservesReplies[f.Engine]
 	for i, o := range f.Observations {
-		const fewLevels = 12
-		if o.Load == nil || len(f.Observations) <= fewLevels || evenShare(i, mostRequests/float64(total)) {
+		if o.synthetic != nil {
+			p.synthetic = append(p.synthetic, o)
+		}
+		if o.Load == nil || evenShare(i, share) {
 			p.observations = append(p.observations, o)
 		}
 	}
 	p.guess = firstGuess(p.observations)
-	p.weighOpening = func(weight float64) {
-		for _, o := range f.Observations {
-			if o.hasOpening() {
-				o.weighOpening(weight)
-			}
-		}
-	}
 	return p
 }
 
@@ -123,11 +120,13 @@ func (f *Fitter) Model(ctx context.Context) servermodel.Model {
 	if p.chooseAll(&m, told) {
 		m = p.improve(m, 3)
 	}
-	m = p.improve(withFactors(m, p.seen(&m)), 8)
+	m = p.improve(withFactors(m, p.seen(&m)), 6)
 
 	other := m
 	other.PrefillFirst = !m.PrefillFirst
+	p.rough = p.synthetic != nil // a table has tried this once already, among its starts
 	other = p.improve(other, 3)
+	p.rough = false
 	p.setScales(&m)
 	if p.loss(&other) < p.loss(&m)-evidence {
 		m = p.improve(other, 4)
@@ -142,35 +141,14 @@ func (f *Fitter) Model(ctx context.Context) servermodel.Model {
 // chooseAll settles all that is no smooth term, and reports whether any of it changed.
 func (p *problem) chooseAll(m *servermodel.Model, told results.Limits) bool {
 	limitsChanged := p.chooseLimits(m, told)
-	return p.chooseOpening(m) || limitsChanged
-}
-
-// chooseOpening finds how much the burst with which a closed loop opens counts in a table's figures. A table seldom
-// says how many requests each user sent, or whether a warm-up was left out, and a mean TTFT depends on that.
-func (p *problem) chooseOpening(m *servermodel.Model) (changed bool) {
-	if !slices.ContainsFunc(p.observations, (*Observation).hasOpening) {
-		return false
-	}
-	best, least := 1.0, math.Inf(1)
-	for _, weight := range []float64{1, 0.5, 0.25, 0, 2} {
-		p.weighOpening(weight)
-		loss := p.loss(m)
-		if weight != 1 {
-			loss++ // as the table says, unless another is clearly better
-		}
-		if loss < least {
-			best, least = weight, loss
-		}
-	}
-	p.weighOpening(best)
-	changed, p.opening = best != p.opening, best
-	return changed
+	return p.chooseCounting(m) || limitsChanged
 }
 
 // Rough is a fit without ranges, which is enough to choose a load by.
 func (f *Fitter) Rough(ctx context.Context) *results.Fit {
 	m := f.Model(ctx)
-	p := &problem{ctx: ctx, observations: f.Observations}
+	p := f.problem(ctx)
+	p.observations = f.Observations
 	doc := &results.Fit{
 		Kind: "fit", Format: results.Format, Seen: p.seen(&m), Unseen: []string{}, Warnings: []results.Warning{},
 	}
@@ -178,14 +156,10 @@ func (f *Fitter) Rough(ctx context.Context) *results.Fit {
 	for _, o := range f.Observations {
 		doc.Levels = append(doc.Levels, o.beside(o.predicted(&m)))
 	}
-	doc.Errors = usualErrors(doc.Levels, nil)
+	doc.Errors = f.usualErrors(doc.Levels, nil)
 	doc.Faults = f.faults(&m)
 	doc.Model = m
 	doc.Model.CacheBlock = cacheBlock(f.Engine)
-	// Every engine that tables are of has a budget. Without one, a burst far beyond theirs would be read in one step.
-	if m.TokenBudget == 0 && f.Observations[0].synthetic != nil {
-		doc.Model.TokenBudget = max(usualBudgets[len(usualBudgets)-1], doc.Seen.StepTokens)
-	}
 	doc.Model.Jitter, doc.Model.Drift = p.noise(&m)
 	return doc
 }
@@ -196,7 +170,7 @@ func (f *Fitter) Fit(ctx context.Context, check *Check) *results.Fit {
 	if check != nil {
 		doc.Check = &check.FitLevel
 	}
-	doc.Errors = usualErrors(doc.Levels, doc.Check)
+	doc.Errors = f.usualErrors(doc.Levels, doc.Check)
 	f.markIfPoor(doc, check)
 	return doc
 }
@@ -222,7 +196,7 @@ func (f *Fitter) withAlternatives(ctx context.Context) (*results.Fit, *linearise
 	doc.Unseen = append(doc.Unseen, unseen...)
 	for _, m := range alternatives {
 		m.Jitter, m.Drift = doc.Model.Jitter, doc.Model.Drift
-		m.TokenBudget, m.CacheBlock = doc.Model.TokenBudget, doc.Model.CacheBlock
+		m.CacheBlock = doc.Model.CacheBlock
 		doc.Alternatives = append(doc.Alternatives, m)
 	}
 	doc.Faults.Pause = unexplainedPause(f.Observations, f.model)

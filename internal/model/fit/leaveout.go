@@ -25,7 +25,9 @@ type asOurRun struct {
 func (o *Observation) asOurRun(m *servermodel.Model) *asOurRun {
 	r := &asOurRun{level: *o, result: o.play(m)}
 	if o.hasOpening() {
-		r.level.weighOpening(1)
+		c := o.synthetic.counting
+		c.opening = 1
+		r.level.count(c)
 	}
 	r.simulated = r.level.figuresOf(r.result.Outcomes)
 	r.unexplained = correction.Unexplained(o.Measured, r.simulated, o.traffic.Users > 0)
@@ -75,7 +77,7 @@ func (f *Fitter) leaveEachOut(doc *results.Fit, about *linearised) *Check {
 		estimate := c.Without(i, f.unexplainedBy(&m, doc))
 		l.LeftOut = rounded(o.asOurRun(&m).corrected(estimate), slices.Collect(maps.Keys(l.Measured)))
 		for _, key := range fleet.Ranged {
-			if l.LeftOut[key] == 0 || o.repeatsRate(key) {
+			if l.LeftOut[key] == 0 || o.repeatsRate(key) || o.leftToChance(key) {
 				continue
 			}
 			miss := o.miss(l.LeftOut, key)
@@ -118,7 +120,7 @@ func (f *Fitter) leaveEachOut(doc *results.Fit, about *linearised) *Check {
 
 // repeatsRate reports whether a figure is only the rate that an open loop offered.
 func (o *Observation) repeatsRate(key results.Figure) bool {
-	return key.IsThroughput() && o.traffic.Users == 0 && !slices.Contains(o.keys, key)
+	return key.IsThroughput() && o.synthetic != nil && !slices.Contains(o.keys, key)
 }
 
 // unexplainedBy gives what each level leaves under another model.

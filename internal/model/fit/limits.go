@@ -106,8 +106,10 @@ func (p *problem) chooseLimits(m *servermodel.Model, told results.Limits) bool {
 	p.chooseBound(m)
 	p.chooseSlots(m, told.Slots.Value, most)
 	streams, _ := p.witnessed()
-	budgets := slices.DeleteFunc(ladder(64, float64(most.StepTokens), 2), func(n int) bool { return n <= streams })
-	p.choose(m, &m.TokenBudget, told.TokenBudget.Value, budgets, evidence)
+	mean, _ := p.implied()
+	tooSmall := func(budget int) bool { return budget <= cmp.Or(streams, int(mean)) } // a step has every stream's token
+	budgets := slices.DeleteFunc(ladder(64, float64(most.StepTokens), 2), tooSmall)
+	p.choose(m, &m.TokenBudget, p.usualBudget(told), budgets, evidence)
 	p.chooseKVCache(m, told.KVTokens.Value, most)
 	// A small KV cache can pass for few slots, and would then keep those from being found.
 	if m.KVTokens != told.KVTokens.Value {
@@ -120,6 +122,13 @@ func (p *problem) chooseLimits(m *servermodel.Model, told results.Limits) bool {
 	}
 	p.choosePrefixCache(m, told.PrefixCache.Value)
 	return limits() != before
+}
+
+func (p *problem) usualBudget(told results.Limits) int {
+	if told.TokenBudget.Value == 0 && p.synthetic != nil {
+		return assumedBudget
+	}
+	return told.TokenBudget.Value
 }
 
 func (p *problem) chooseSlots(m *servermodel.Model, told int, most results.Extent) {
@@ -190,14 +199,8 @@ func (p *problem) chooseBound(m *servermodel.Model) {
 
 // choosePrefixCache asks only the loads that repeat prompts. The many others would outvote them by chance.
 func (p *problem) choosePrefixCache(m *servermodel.Model, told int) {
-	repeating := &problem{ctx: p.ctx, guess: p.guess}
-	for _, o := range p.observations {
-		if o.reusesPrefixes() {
-			repeating.observations = append(repeating.observations, o)
-		}
-	}
-	if repeating.observations != nil {
-		repeating.setBareScales()
+	repeating := p.among(p.observations, (*Observation).reusesPrefixes)
+	if repeating != nil {
 		repeating.choose(m, &m.CacheTokens, told*servermodel.BigCache, []int{0, servermodel.BigCache}, evidence)
 	}
 }
@@ -245,6 +248,9 @@ func (p *problem) describeLimits(m *servermodel.Model, told results.Limits, seen
 		KVTokens:    describe(told.KVTokens, m.KVTokens, seen.HeldTokens),
 		TokenBudget: describe(told.TokenBudget, m.TokenBudget, seen.StepTokens),
 		PrefixCache: cmp.Or(told.PrefixCache, results.Limit{Basis: results.Unreached}),
+	}
+	if told.TokenBudget.Value == 0 && m.TokenBudget > 0 && m.TokenBudget == p.usualBudget(told) {
+		l.TokenBudget.Basis = results.Assumed
 	}
 	caches := min(m.CacheTokens, 1)
 	if p.reusesPrefixes() && (told.PrefixCache.Basis == "" || told.PrefixCache.Value != caches) {

@@ -49,7 +49,17 @@ func (o *Observation) figuresOf(outcomes []fleet.Outcome) results.Figures {
 	if o.synthetic != nil {
 		return o.synthetic.summarise(outcomes, o.weights)
 	}
-	return fleet.Summarise(outcomes, o.weights)
+	figures := fleet.Summarise(outcomes, o.weights)
+	var gaps []float64
+	for i := range outcomes {
+		if a := &outcomes[i]; a.Status == fleet.Done && a.First > 0 && a.Made > 1 && o.weights[i] > 0 {
+			gaps = append(gaps, a.LongestGap)
+		}
+	}
+	if gaps != nil {
+		figures[results.LongestGapP50] = median(gaps)
+	}
+	return figures
 }
 
 // miss is the log ratio of a predicted figure to the measured one.
@@ -79,8 +89,10 @@ func (o *Observation) tolerance(key results.Figure) float64 {
 	if o.actual != nil && o.Load != nil { // predictions are of steady loads, so those count for more than probes
 		inherent /= 2
 	}
-	if o.actual != nil && o.Load == nil && key.Metric() == slo.TTFT {
-		inherent *= o.probeScatter(key)
+	if o.leftToChance(key) {
+		inherent *= 5
+	} else if o.Load == nil && key.Metric() == slo.TTFT && o.oneAtATime() { // those repeat well
+		inherent *= 0.6
 	}
 	tail := 1.0
 	switch {
@@ -92,17 +104,16 @@ func (o *Observation) tolerance(key results.Figure) float64 {
 	return tail * math.Hypot(inherent, chance/math.Sqrt(float64(o.requests)))
 }
 
-// probeScatter is how much more than usual a probe's TTFT varies. Requests that come one at a time repeat well.
-// In a burst, chance decides which step each of them catches, and that matters unless they wait for many.
-func (o *Observation) probeScatter(ttft results.Figure) float64 {
+func (o *Observation) oneAtATime() bool {
+	return o.traffic.Users == 1 || len(o.actual) == 1 || o.actual[1].Sent >= o.actual[0].End
+}
+
+// leftToChance reports whether a figure is the TTFT of a probe's burst. Chance decides which step each of its
+// requests catches, and that matters unless they wait for many.
+func (o *Observation) leftToChance(key results.Figure) bool {
 	const manySteps = 15
-	switch {
-	case o.traffic.Users == 1 || len(o.actual) == 1 || o.actual[1].Sent >= o.actual[0].End:
-		return 0.6
-	case o.Measured[ttft] < manySteps*o.Measured[results.ITLP50]:
-		return 5
-	}
-	return 1
+	return o.Load == nil && key.Metric() == slo.TTFT && !o.oneAtATime() &&
+		o.Measured[key] < manySteps*o.Measured[results.ITLP50]
 }
 
 // Lengths are the mean tokens of a request.

@@ -75,7 +75,7 @@ func FromRecords(
 		o.traffic.Users = users
 		o.traffic.Stagger = (o.actual[users-1].Due - o.actual[0].Due) / float64(max(1, users-1))
 	}
-	o.Measured = fleet.Summarise(o.actual, o.weights)
+	o.Measured = o.figuresOf(o.actual)
 	o.chooseKeys()
 	return o
 }
@@ -135,18 +135,18 @@ func (o *Observation) chooseKeys() {
 	default:
 		o.keys = []results.Figure{results.TTFTP50, results.TTFTP95, results.ITLP50, results.ITLP95}
 	}
-	o.HeedLongestGap(o.Measured[results.ITLP50])
-	const enoughForATail = 4
+	const standsOutOfNoise, enoughForATail = 3, 4
+	if o.Measured[results.LongestGapP50] > standsOutOfNoise*o.Measured[results.ITLP50] {
+		o.HeedLongestGap()
+	}
 	o.keys = slices.DeleteFunc(o.keys, func(key results.Figure) bool {
 		return !(o.Measured[key] > 0) || o.requests < enoughForATail && key.Percentile() == 95
 	})
 }
 
-// HeedLongestGap fits the longest gap too, if it stands well out of the noise about a step of that length.
-// Only then does it show how long prompts stall the others.
-func (o *Observation) HeedLongestGap(step float64) {
-	const standsOut = 3
-	if o.Measured[results.LongestGapP50] > standsOut*step && !slices.Contains(o.keys, results.LongestGapP50) {
+// HeedLongestGap fits the longest gap too. It shows how long prompts stall the requests that are decoding.
+func (o *Observation) HeedLongestGap() {
+	if o.Measured[results.LongestGapP50] > 0 && !slices.Contains(o.keys, results.LongestGapP50) {
 		o.keys = append(o.keys, results.LongestGapP50)
 	}
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/loadtest/loadtest/internal/model/engine"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 )
 
@@ -22,9 +24,21 @@ type problem struct {
 
 	// reservesByName is the way of admitting that the server's name suggests, if named says that it suggests any.
 	reservesByName, named bool
-	// opening is how much a closed loop's first requests count, and weighOpening changes that.
-	opening      float64
-	weighOpening func(float64)
+	// synthetic has all the levels without records, also those that are not among the observations.
+	synthetic []*Observation
+	// rough says that only the main terms are solved for.
+	rough bool
+}
+
+// among is the smaller problem of some observations. It is nil if there are none.
+func (p *problem) among(all []*Observation, keep func(*Observation) bool) *problem {
+	kept := slices.DeleteFunc(slices.Clone(all), func(o *Observation) bool { return !keep(o) })
+	if len(kept) == 0 {
+		return nil
+	}
+	smaller := &problem{ctx: p.ctx, guess: p.guess, observations: kept}
+	smaller.setBareScales()
+	return smaller
 }
 
 // misses is the log ratio of the simulated to the measured, for each figure.
@@ -81,9 +95,21 @@ func (p *problem) setScales(m *servermodel.Model) {
 // residuals are in standard deviations: of the figures, then of the terms from their first guess,
 // then of each factor from the one before.
 func (p *problem) residuals(m *servermodel.Model) []float64 {
-	r := p.misses(m)
-	for i := range r {
-		r[i] /= p.scales[i]
+	return p.residualsFrom(m, nil, func(int) bool { return true })
+}
+
+// residualsFrom plays only the observations that are affected, and takes the others' residuals from before.
+func (p *problem) residualsFrom(m *servermodel.Model, before []float64, affected func(observation int) bool) []float64 {
+	var r []float64
+	for i, o := range p.observations {
+		if !affected(i) {
+			r = append(r, before[len(r):len(r)+len(o.keys)]...)
+			continue
+		}
+		predicted := o.predicted(m)
+		for _, key := range o.keys {
+			r = append(r, o.miss(predicted, key)/p.scales[len(r)])
+		}
 	}
 	x, guess := vector(m), vector(&p.guess)
 	for i, t := range terms {
@@ -139,20 +165,37 @@ func (p *problem) lineariseAt(m *servermodel.Model, residuals []float64) *linear
 		weights[i] = math.Sqrt((freedom + 1) / (freedom + r*r))
 		l.weighted.SetVec(i, weights[i]*r)
 	}
-	for j := 0; j < len(x) && p.ctx.Err() == nil; j++ {
-		h := otherTerm
-		if j >= len(terms) {
-			h = factor
-		} else if terms[j].key == "step_ms" || terms[j].key == "prefill_token_ms" {
-			h = mainTerm
-		}
-		moved := slices.Clone(x)
-		moved[j] += h
-		for i, r := range p.residuals(new(withVector(*m, moved))) {
-			// The figures are about linear in the term itself, not in its logarithm.
-			l.jacobian.Set(j, i, weights[i]*(r-residuals[i])/math.Expm1(h))
+	peaks := make([]engine.Peak, len(p.observations))
+	for i, o := range p.observations {
+		if len(x) > len(terms) && !p.rough {
+			peaks[i] = o.play(m).Peak
 		}
 	}
+	var all sync.WaitGroup
+	for j := range x {
+		h := otherTerm
+		switch {
+		case p.rough && (j >= len(terms) || !slices.Contains(mainTerms, terms[j].key)):
+			continue
+		case j >= len(terms):
+			h = factor
+		case terms[j].key == "step_ms" || terms[j].key == "prefill_token_ms":
+			h = mainTerm
+		}
+		all.Go(func() {
+			if p.ctx.Err() != nil {
+				return
+			}
+			moved := slices.Clone(x)
+			moved[j] += h
+			affected := func(observation int) bool { return reaches(peaks[observation], m, j) }
+			for i, r := range p.residualsFrom(new(withVector(*m, moved)), residuals, affected) {
+				// The figures are about linear in the term itself, not in its logarithm.
+				l.jacobian.Set(j, i, weights[i]*(r-residuals[i])/math.Expm1(h))
+			}
+		})
+	}
+	all.Wait()
 	l.curvature.SymOuterK(1, l.jacobian)
 	return l
 }

@@ -15,13 +15,15 @@ import (
 // bestStart solves a little from each of several guesses, and further from the better ones.
 func (p *problem) bestStart(first servermodel.Model, told results.Limits) servermodel.Model {
 	p.setBareScales()
-	if !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.synthetic != nil }) {
+	if p.synthetic == nil {
 		return p.race([]servermodel.Model{first, planningAhead(onARoofline(first))}, 3, 1)[0]
 	}
-	leaders := p.race(p.starts(first, told), 3, 3)
-	best := p.race(leaders, 4, 1)[0]
+	p.rough = true
+	defer func() { p.rough = false }()
+	leaders := p.race(starts(first, told), 2, 3)
+	best := p.race(leaders, 3, 1)[0]
 	// The terms bend to suit whichever slots were chosen first, so the nearby numbers get terms of their own.
-	return p.race(append(withNearbySlots(best), planningAhead(best)), 3, 1)[0]
+	return p.race(append(withNearbySlots(best), planningAhead(best)), 2, 1)[0]
 }
 
 // planningAhead is an engine that schedules each step while the one before runs, as vLLM and SGLang do on a GPU.
@@ -31,7 +33,7 @@ func planningAhead(m servermodel.Model) servermodel.Model {
 	return m
 }
 
-// onARoofline is a GPU, on which a step's prompt tokens are free until their arithmetic outlasts its reading of weights.
+// onARoofline is a GPU, on which prompt tokens are free until their arithmetic outlasts the reading of the weights.
 func onARoofline(m servermodel.Model) servermodel.Model {
 	m.FreeTokens, m.Knee = m.Step/m.Prefill, 8
 	return m
@@ -50,10 +52,13 @@ func withNearbySlots(m servermodel.Model) []servermodel.Model {
 }
 
 // usualBudgets are the tokens in a step that engines have by default.
-var usualBudgets = []int{2048, 8192}
+var usualBudgets = []int{2048, assumedBudget}
+
+// assumedBudget is that of a table which shows none. Without one, a burst of any size would be read in one step.
+const assumedBudget = 8192
 
 // starts has one for each way in which engines differ most.
-func (p *problem) starts(first servermodel.Model, told results.Limits) (starts []servermodel.Model) {
+func starts(first servermodel.Model, told results.Limits) (starts []servermodel.Model) {
 	budgets := usualBudgets
 	if told.TokenBudget.Value > 0 {
 		budgets = []int{told.TokenBudget.Value}

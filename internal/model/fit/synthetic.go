@@ -22,8 +22,9 @@ type synthetic struct {
 	stretch  float64
 	// round is the requests of one run of a short level, which is simulated several times over.
 	round int
-	// fromSend says that the level's latencies leave out any wait under a cap.
-	fromSend bool
+	// duration is the level's in ms, if it was given and is simulated whole.
+	duration float64
+	counting counting
 }
 
 // fromFigures simulates only as much of a long level as its figures need, and a short one several times over.
@@ -51,19 +52,22 @@ func fromFigures(name string, l *measured.Level) *Observation {
 	if !closed {
 		rounds = (enough + count - 1) / count
 	}
-	o.synthetic = &synthetic{to: count * rounds, stretch: 1, round: count, fromSend: l.ClockStartsAtSend}
+	o.synthetic = &synthetic{to: count * rounds, stretch: 1, round: count}
 	if steady && count < sent {
 		s := o.synthetic
 		s.from, s.to = min(2*inFlight, count/3), count-min(inFlight, count/3)
 		s.stretch = 1 + float64(sent-count)/float64(s.to-s.from)
 	}
 	drawRequests(l, &o.traffic, count, rounds, rough.e2e)
-	o.weighOpening(1)
+	if count == sent && rounds == 1 {
+		o.synthetic.duration = 1000 * l.Limit.Duration.Seconds()
+	}
+	o.count(counting{opening: 1, fromSend: l.ClockStartsAtSend})
 
 	for _, key := range slices.Sorted(maps.Keys(l.Figures)) {
 		// An open loop's throughput mostly repeats its rate. Where the server fell behind, it is the server's limit.
-		const keptUp = 0.8
-		fellBehind := !closed && rough.rate < keptUp**l.Load.Rate
+		const keptUp, fewest = 0.8, 20
+		fellBehind := !closed && sent >= fewest && rough.rate < keptUp**l.Load.Rate
 		if !key.IsThroughput() || closed || fellBehind {
 			o.keys = append(o.keys, key)
 		}
@@ -88,62 +92,6 @@ func sizeOf(l *measured.Level, rough outline) (sent, inFlight int) {
 		count = told
 	}
 	return int(min(max(count, 1), 1e9)), inFlight
-}
-
-// hasOpening reports whether the level is a closed loop whose users' first requests may or may not be in its figures.
-func (o *Observation) hasOpening() bool {
-	return o.synthetic != nil && o.traffic.Users > 1 && len(o.traffic.Requests) >= 2*o.traffic.Users
-}
-
-// weighOpening sets how much the first request of each user counts, where 1 is as much as any other.
-func (o *Observation) weighOpening(opening float64) {
-	s := o.synthetic
-	o.weights = make([]float64, len(o.traffic.Requests))
-	for i := range o.weights {
-		o.weights[i] = 1
-		if i < s.from || i >= s.to {
-			o.weights[i] /= s.stretch
-		}
-		if i < o.traffic.Users && o.hasOpening() {
-			o.weights[i] *= opening
-		}
-	}
-}
-
-// summarise gives the figures of the whole level.
-func (s *synthetic) summarise(outcomes []fleet.Outcome, weights []float64) results.Figures {
-	if s.fromSend {
-		outcomes = slices.Clone(outcomes)
-		for i := range outcomes {
-			outcomes[i].Due = outcomes[i].Sent
-		}
-	}
-	f := fleet.Summarise(outcomes, weights)
-	if f[results.RequestRate] == 0 {
-		return f
-	}
-	var done, tokens, seconds float64
-	for round := range slices.Chunk(outcomes, s.round) {
-		var end float64
-		for i := range round {
-			if o := &round[i]; o.Status == fleet.Done {
-				done, tokens, end = done+1, tokens+float64(o.Made), max(end, o.End)
-			}
-		}
-		seconds += max(0, end-round[0].Due) / 1000
-	}
-	perRequest := tokens / done
-	if s.stretch > 1 { // the whole level had a longer middle, and so lost less to its start and its end
-		middle := outcomes[s.from:s.to]
-		seconds += (s.stretch - 1) * (middle[len(middle)-1].Sent - middle[0].Sent) / 1000
-		for i := range middle {
-			if middle[i].Status == fleet.Done {
-				done += s.stretch - 1
-			}
-		}
-	}
-	f[results.RequestRate], f[results.TokenRate] = done/seconds, perRequest*done/seconds
-	return f
 }
 
 // drawRequests gives the load so many rounds of requests, far enough apart not to meet.

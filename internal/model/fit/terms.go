@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/model/engine"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
 )
@@ -37,6 +38,11 @@ var terms = []term{
 	{"overhead_jitter", func(m *servermodel.Model) *float64 { return &m.OverheadJitter }, 0.8},
 }
 
+// mainTerms are those that make most of a server's time.
+var mainTerms = []string{
+	"step_ms", "per_sequence_ms", "experts_ms", "per_context_token_ms", "prefill_token_ms", "overhead_ms",
+}
+
 // vector lists the logarithms of the terms, and then of the batch and the prefill factors.
 // It leaves out the first factor of each kind, which is 1.
 func vector(m *servermodel.Model) (x []float64) {
@@ -64,6 +70,19 @@ func withVector(m servermodel.Model, x []float64) servermodel.Model {
 		}
 	}
 	return m
+}
+
+// reaches reports whether a load with that peak depends on one number of the vector.
+// A factor matters only to the steps that are larger than the size of the factor before it.
+func reaches(peak engine.Peak, m *servermodel.Model, index int) bool {
+	before, batchFactors := index-len(terms), len(m.BatchFactors)-1
+	switch {
+	case before < 0:
+		return true
+	case before < batchFactors:
+		return peak.Streams > servermodel.BatchSize(before)
+	}
+	return peak.StepTokens > servermodel.PrefillSize(before-batchFactors)
 }
 
 // withFactors gives the model factors as far as the loads reach.

@@ -76,7 +76,7 @@ func robustDeviation(values []float64) float64 {
 
 // usualErrors is how far the model misses each figure by, on the levels that it was fitted to and on the one that
 // it was not. A figure that was never measured has none.
-func usualErrors(levels []results.FitLevel, check *results.FitLevel) results.Figures {
+func (f *Fitter) usualErrors(levels []results.FitLevel, check *results.FitLevel) results.Figures {
 	misses := func(key results.Figure, levels ...results.FitLevel) (all []float64) {
 		for _, l := range levels {
 			if l.Measured[key] > 0 && l.Predicted[key] > 0 {
@@ -87,7 +87,12 @@ func usualErrors(levels []results.FitLevel, check *results.FitLevel) results.Fig
 	}
 	errors := results.Figures{}
 	for _, key := range fleet.Ranged {
-		fitted := misses(key, levels...)
+		var fitted []float64
+		for i, o := range f.Observations {
+			if !o.leftToChance(key) && !o.repeatsRate(key) {
+				fitted = append(fitted, misses(key, levels[i])...)
+			}
+		}
 		if fitted == nil {
 			continue
 		}

@@ -70,7 +70,7 @@ func (o *Outcome) itl() float64 { return (o.Last - o.First) / float64(o.Made-1) 
 // It is the quick way, for the thousands of simulations that a fit or a range needs.
 func Summarise(outcomes []Outcome, weights []float64) results.Figures {
 	weight, empty := sampling(len(outcomes))
-	ttft, itl, e2e, gaps := empty(), empty(), empty(), empty()
+	ttft, itl, e2e := empty(), empty(), empty()
 	start, end := math.Inf(1), 0.0
 	var requests, tokens, refused float64
 	for i := range outcomes {
@@ -93,11 +93,10 @@ func Summarise(outcomes []Outcome, weights []float64) results.Figures {
 		}
 		if o.First > 0 && o.Made > 1 {
 			itl.add(o.itl(), weight)
-			gaps.add(o.LongestGap, weight)
 		}
 	}
 
-	for _, l := range []*latency{&ttft, &itl, &e2e, &gaps} {
+	for _, l := range []*latency{&ttft, &itl, &e2e} {
 		slices.Sort(l.sample)
 	}
 	f := results.Figures{}
@@ -106,9 +105,6 @@ func Summarise(outcomes []Outcome, weights []float64) results.Figures {
 		if l := byMetric[key.Metric()]; len(l.sample) > 0 {
 			f[key] = l.at(key.Percentile())
 		}
-	}
-	if len(gaps.sample) > 0 {
-		f[results.LongestGapP50] = gaps.at(50)
 	}
 	if refused > 0 {
 		f[results.FailedShare] = refused / (refused + e2e.weight)

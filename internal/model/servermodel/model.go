@@ -95,19 +95,32 @@ func BatchSize(factor int) int {
 // PrefillSize is the tokens at which one of the prefill factors holds.
 func PrefillSize(factor int) int { return 64 << (2 * factor) }
 
+// The most factors that a model has, and their sizes. A step looks those up, and it is a prediction's inner loop.
+var (
+	batchSizes   = sizesOf(BatchSize, 60)
+	prefillSizes = sizesOf(PrefillSize, 12)
+)
+
+func sizesOf(sizeOf func(factor int) int, factors int) (sizes []int) {
+	for i := range factors {
+		sizes = append(sizes, sizeOf(i))
+	}
+	return sizes
+}
+
 // factorAt interpolates between factors that hold at rising sizes. Beyond them, the nearest holds.
-func factorAt(factors []float64, sizeOf func(int) int, size int) float64 {
+func factorAt(factors []float64, sizes []int, size int) float64 {
 	if len(factors) == 0 {
 		return 1
 	}
 	above := 0
-	for above < len(factors) && sizeOf(above) < size {
+	for above < len(factors) && sizes[above] < size {
 		above++
 	}
 	if above == 0 || above == len(factors) {
 		return factors[max(above-1, 0)]
 	}
-	along := float64(size-sizeOf(above-1)) / float64(sizeOf(above)-sizeOf(above-1))
+	along := float64(size-sizes[above-1]) / float64(sizes[above]-sizes[above-1])
 	return factors[above-1]*(1-along) + factors[above]*along
 }
 
@@ -123,14 +136,14 @@ type Work struct {
 
 // StepCost is the time of a step, and what each further token held would add to it.
 func (m *Model) StepCost(w Work) (cost, perHeld float64) {
-	batchFactor := factorAt(m.BatchFactors, BatchSize, w.Decoding)
+	batchFactor := factorAt(m.BatchFactors, batchSizes, w.Decoding)
 	memory := m.Step*batchFactor + m.PerContext*w.Held
 	if further := float64(w.Decoding + w.PromptTokens - 1); further > 0 {
 		memory += m.Experts * further / (further + m.HalfExperts)
 	}
 	compute := m.PerSequence * float64(max(w.Decoding-1, 0)) * batchFactor
 	if w.PromptTokens > 0 {
-		prefill := m.Prefill * factorAt(m.PrefillFactors, PrefillSize, w.PromptTokens)
+		prefill := m.Prefill * factorAt(m.PrefillFactors, prefillSizes, w.PromptTokens)
 		compute += prefill*m.paidTokens(w) + m.Attention*w.Positions
 		cost = m.PrefillStep
 	}
@@ -188,7 +201,7 @@ func (m *Model) Validate() error {
 		return errors.New("step_ms is missing or zero")
 	case max(m.Jitter, m.Drift, m.OverheadJitter) > 5:
 		return errors.New("a jitter is over 5")
-	case len(m.BatchFactors) > 60 || len(m.PrefillFactors) > 12:
+	case len(m.BatchFactors) > len(batchSizes) || len(m.PrefillFactors) > len(prefillSizes):
 		return errors.New("it has too many factors")
 	case slices.ContainsFunc(slices.Concat(m.BatchFactors, m.PrefillFactors), absurd):
 		return errors.New("its factors are not between 0.001 and 1000")

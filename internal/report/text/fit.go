@@ -111,7 +111,9 @@ func costFacts(f *results.Fit) []document.Fact {
 
 func limitFacts(f *results.Fit) []document.Fact {
 	source := func(l results.Limit) string {
-		return map[string]string{results.Told: ", as the server tells", results.Measured: ", by its timings"}[l.Basis]
+		return map[string]string{
+			results.Told: ", as the server tells", results.Measured: ", by its timings", results.Assumed: ", assumed",
+		}[l.Basis]
 	}
 	limit := func(l results.Limit, unit string) string {
 		if l.Basis == results.Unreached {
