@@ -59,6 +59,12 @@ func beyondFit(f *results.Fit, t *traffic, result *fleet.Result) (b beyond) {
 			"Some requests are longer than the server's context of %s tokens, and it would refuse or cut them.",
 			human.Count(context)))
 	}
+	const otherSize = 1.5
+	unlike := max(needed.HeldTokens, seen.HeldTokens) > int(otherSize*float64(min(needed.HeldTokens, seen.HeldTokens)))
+	if f.Limits.Slots.Basis == results.Assumed && needed.Streams >= f.Model.Slots && unlike {
+		b.unknowns = append(b.unknowns, "It fills the slots with requests of another size, "+
+			"and the fit could not tell the slots from a full KV cache.")
+	}
 	b.cache = unreached(f.Limits.PrefixCache) &&
 		slices.ContainsFunc(t.Requests, func(r fleet.Request) bool { return r.Blocks != nil })
 	if b.cache {

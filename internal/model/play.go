@@ -1,6 +1,8 @@
 package model
 
 import (
+	"slices"
+
 	"github.com/loadtest/loadtest/internal/model/correction"
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
@@ -23,36 +25,31 @@ func (p *Predictor) predict(t *traffic, f fleet.Fleet, gaps *stats.Histogram) pr
 		return made
 	}
 	made.simulated = fleet.Summarise(made.Outcomes, nil)
-	made.estimate = p.correction.At(fleet.ConditionsOf(&t.Load, &made.Result), made.simulated)
+	made.estimate = p.correction.At(fleet.ConditionsOf(&t.Load, &made.Result), unclosed(&t.Load, made))
 	retiming := correction.NewRetiming(made.Outcomes, nil, made.estimate)
-	before := lastDue(made.Outcomes)
-	retiming.Apply(&t.Load, made.Outcomes)
-
-	// Users who are served sooner send more before the deadline, and those who are served later send fewer.
-	if after := lastDue(made.Outcomes); t.Users > 0 && made.CutOff && after < before {
-		const spare = 1.05
-		deadline := t.Until
-		t.Until *= spare * before / after
-		made.Result = t.play(f, gaps)
-		t.Until = deadline
-		retiming.Apply(&t.Load, made.Outcomes)
-	}
-	for i := range made.Outcomes {
-		if o := &made.Outcomes[i]; t.Until > 0 && o.Due >= t.Until {
-			o.Status, made.CutOff = fleet.NeverDue, true
-		}
-	}
+	made.Result = retiming.Apply(&t.Load, &made.Result)
 	if gaps != nil {
 		gaps.Scale(retiming.GapFactor())
 	}
 	return made
 }
 
-func lastDue(outcomes []fleet.Outcome) (last float64) {
-	for i := range outcomes {
-		last = max(last, outcomes[i].Due)
+// unclosed are the simulated figures, had the requests that were closed in mid-reply gone on as they began.
+func unclosed(load *fleet.Load, made prediction) results.Figures {
+	isCut := func(o fleet.Outcome) bool { return o.Status != fleet.Done && o.Made > 1 }
+	if !slices.ContainsFunc(made.Outcomes, isCut) {
+		return made.simulated
 	}
-	return last
+	outcomes := slices.Clone(made.Outcomes)
+	for i, o := range outcomes {
+		if isCut(o) {
+			output := load.Requests[i].Output
+			o.Last = o.First + (o.Last-o.First)*float64(output-1)/float64(o.Made-1)
+			o.Status, o.End, o.Made = fleet.Done, o.Last, output
+			outcomes[i] = o
+		}
+	}
+	return fleet.Summarise(outcomes, nil)
 }
 
 // play runs the load by the model alone.

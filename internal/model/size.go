@@ -8,6 +8,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // MostReplicas is the largest fleet that is simulated.
@@ -59,13 +60,13 @@ func (p *Predictor) Size(ctx context.Context, one *Capacity, target, headroom fl
 	if err != nil {
 		return nil, err
 	}
-	f.AtTarget = fleetLevel(enough, v)
+	f.AtTarget = p.fleetLevel(enough, v)
 	f.CostPerHour, f.Cost = p.fleetCost(enough, target, v.traffic.Requests)
 	if enough > 1 {
 		if v, err = try(enough-1, target); err != nil {
 			return nil, err
 		}
-		f.OneLost = new(fleetLevel(enough-1, v))
+		f.OneLost = new(p.fleetLevel(enough-1, v))
 	}
 	return f, nil
 }
@@ -76,11 +77,12 @@ var fleetFigures = []results.Figure{
 	results.RequestRate, results.TokenRate,
 }
 
-func fleetLevel(replicas int, v verdict) results.FleetLevel {
+func (p *Predictor) fleetLevel(replicas int, v verdict) results.FleetLevel {
 	all := fleet.Summarise(v.result.Outcomes, nil)
 	l := results.FleetLevel{Replicas: replicas, Met: v.missed == "", Binding: v.missed, Figures: results.Figures{}}
+	unknown := map[slo.Metric]bool{slo.TTFT: p.unknown.TTFT, slo.ITL: p.unknown.ITL, slo.E2E: p.unknown.E2E}
 	for _, key := range fleetFigures {
-		if value, ok := all[key]; ok {
+		if value, ok := all[key]; ok && !unknown[key.Metric()] {
 			l.Figures[key] = human.Round(value, 4)
 		}
 	}

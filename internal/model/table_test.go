@@ -157,3 +157,40 @@ func TestAPredictedDiagnosisNamesWhatTheModelKnows(t *testing.T) {
 	assert.False(t, strings.HasPrefix(behindPrompts.Evidence, "0 of"), behindPrompts.Evidence)
 	assert.Contains(t, behindPrompts.Evidence, "the model counted")
 }
+
+func TestRepeatsOfOneLoadAreNoCheck(t *testing.T) {
+	r := rig.Actual(t)
+	truth(r, "")
+	tableOf(r, means, nil, "100 30 8", "100 30 8", "100 30 8")
+	f := rig.Decode[results.Fit](r, 0, "fit t.csv")
+	assert.Equal(t, []any{"NOT CHECKED", 0}, []any{f.Answer.Headline.Label, f.Model.Slots})
+}
+
+func TestSlotsThatCouldBeAFullKVCacheAreInDoubt(t *testing.T) {
+	rig.SkipIfShort(t)
+	r := rig.Actual(t)
+	truth(r, `, "kv_tokens": 2000, "reserves_replies": true`)
+	tableOf(r, means, nil, "400 50 1", "400 50 2", "400 50 4", "400 50 8", "400 50 12")
+	r.Run("fit t.csv --out fit.json")
+	const small = " -c 12 -n 120 --prompt-tokens 50 --output-tokens 50"
+	want, got := *r.Level(0, "predict truth.json"+small).E2E.P50, r.Level(0, "predict fit.json"+small)
+	assert.Contains(t, rig.Codes(got), "extrapolated")
+	assert.Less(t, got.Ranges[results.E2EP50][0], 1.1*want)
+}
+
+func TestRepliesOfOneTokenTellNoITL(t *testing.T) {
+	r := rig.Actual(t)
+	truth(r, "")
+	tableOf(r, []results.Figure{results.TTFTMean, results.E2EMean}, nil, "100 1 1", "400 1 2", "100 1 4")
+	r.Run("fit t.csv --out fit.json")
+	assert.Nil(t, r.Level(0, "predict fit.json -c 1 -n 20").ITL.P50)
+}
+
+func TestARowInWhichAllFailedIsLeftOutAndStillCounts(t *testing.T) {
+	r := rig.Actual(t)
+	truth(r, "")
+	tableOf(r, means, nil, "100 30 1", "400 30 2", "100 30 4")
+	r.Write("t.csv", r.Read("t.csv")+"\n100,30,8,40,40,,")
+	f := rig.Decode[results.Fit](r, 0, "fit t.csv")
+	assert.Equal(t, []int{3, 40}, []int{len(f.Levels), f.Faults.Failed})
+}

@@ -158,14 +158,18 @@ type Kernel struct {
 
 // Unknown gives the latencies that none of the measurements tell, either directly or by the other two.
 func (f *Fit) Unknown() stats.Latencies {
-	var ttft, itl, e2e bool
+	var ttft, itl, e2e, decodes bool
 	for _, l := range f.Levels {
+		decodes = decodes || l.OutputTokens >= 2
 		for figure := range l.Measured {
 			ttft = ttft || figure.Metric() == slo.TTFT
 			itl = itl || figure.Metric() == slo.ITL
 			// A closed loop's throughput tells E2E, by Little's law.
 			e2e = e2e || figure.Metric() == slo.E2E || figure.IsThroughput() && l.Load != nil && l.Load.Mode == Closed
 		}
+	}
+	if ttft && !decodes { // with replies of one token, E2E is only the TTFT again
+		itl, e2e = false, false
 	}
 	if len(f.Levels) == 0 || ttft && itl || e2e && (ttft || itl) {
 		return stats.Latencies{}

@@ -260,6 +260,9 @@ func oneLost(run *results.Run) string {
 	} else if !l.Met {
 		fate = l.Binding + " is missed"
 	}
+	if l.Figures[key] == 0 { // the fit cannot tell it
+		return fate
+	}
 	return fmt.Sprintf("%s: %s goes from %s to %s",
 		fate, key.Name(), human.Ms(f.AtTarget.Figures[key]), human.Ms(l.Figures[key]))
 }

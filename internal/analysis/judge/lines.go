@@ -200,11 +200,11 @@ func whyUnjudged(l *results.Level, checks []Check) string {
 	case l.Requests.CutByLimit > 0:
 		return "the token limit ended replies before their JSON did; raise --output-tokens"
 	case l.Warned(results.WarningBuffered):
-		return "replies arrived all at once, so their pace is unknown; turn off buffering on the way, or limit e2e"
+		return "replies arrived all at once, so their ITL is unknown; turn off buffering on the way, or limit e2e"
 	case l.Requests.Cancelled > 0:
 		return "requests were cancelled at the end; raise --grace"
 	}
-	return "the server kept tokens back, so their pace is unknown; limit ttft and e2e instead"
+	return "the server kept tokens back, so their ITL is unknown; limit ttft and e2e instead"
 }
 
 func duration(seconds float64) string {

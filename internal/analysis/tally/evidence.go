@@ -15,7 +15,7 @@ type Evidence struct {
 	Long int
 	// InBlocks counts those that came in blocks, and still have an ITL.
 	InBlocks int
-	// NoITL counts, by how their tokens were withheld, those whose pace cannot be known.
+	// NoITL counts, by how their tokens were withheld, those whose ITL cannot be known.
 	NoITL map[string]int
 	// Buffered counts those whose chunks came faster than any model decodes.
 	Buffered int

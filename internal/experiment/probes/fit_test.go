@@ -58,3 +58,13 @@ func TestTimingsOverruleLimitsThatWereToldTooHigh(t *testing.T) {
 	assert.Equal(t, results.Limit{Value: 16, Basis: results.Measured, Told: 48}, limits.Slots)
 	assert.InEpsilon(t, s.kvTokens, limits.KVTokens.Value, 0.35)
 }
+
+func TestTheEnginesNameSaysHowItAdmitsWhereNoLoadShowsIt(t *testing.T) {
+	for engine, reserves := range map[string]bool{"sglang": true, "vllm": false} {
+		s := &otherServer{step: shapes["root"](0.1, 0.01), slots: 8, rng: rand.New(rand.NewPCG(1, 1))}
+		prober, _ := s.prober(10 * time.Second)
+		prober.Engine, prober.Told.KVTokens = engine, results.Limit{Value: 1_000_000, Basis: results.Told}
+		require.NoError(t, prober.Probe(t.Context(), probeShare))
+		assert.Equal(t, reserves, prober.Rough(t.Context()).Model.ReservesReplies, engine)
+	}
+}

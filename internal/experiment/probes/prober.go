@@ -61,14 +61,23 @@ func duration(millis float64) time.Duration { return time.Duration(millis * floa
 
 // run returns nil if the probe gave nothing to fit on, or was not run. It does not keep the observation.
 func (p *Prober) run(probe Probe, allowed float64) *fit.Observation {
+	o, failed := p.runOnce(probe, allowed)
+	const small = 10 // one failure by chance spoils such a probe, and would end the search for a limit
+	if o == nil && failed > 0 && len(probe.Script) < small {
+		o, _ = p.runOnce(probe, allowed)
+	}
+	return o
+}
+
+func (p *Prober) runOnce(probe Probe, allowed float64) (_ *fit.Observation, failed int) {
 	const overrun = 4
 	probe.Within = min(duration(overrun*allowed+2000), p.Left())
 	if p.err != nil || probe.Within <= 0 {
-		return nil
+		return nil, 0
 	}
 	records, err := p.Send(probe)
 	p.err = cmp.Or(p.ctx.Err(), err)
-	failed, kind := 0, ""
+	var kind string
 	for _, r := range records {
 		if r.Outcome == stats.Failed {
 			failed, kind = failed+1, *r.ErrorKind
@@ -88,7 +97,7 @@ func (p *Prober) run(probe Probe, allowed float64) *fit.Observation {
 	if o != nil {
 		o.Load = nil
 	}
-	return o
+	return o, failed
 }
 
 // observe runs a probe, and keeps what it shows.

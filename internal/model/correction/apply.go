@@ -28,61 +28,51 @@ func NewRetiming(outcomes []fleet.Outcome, weights []float64, e Estimate) Retimi
 // GapFactor is by how much a typical gap between tokens changes.
 func (r *Retiming) GapFactor() float64 { return r.itl.typical() }
 
-// Apply changes the outcomes. A request that waited for another's end moves with that end,
-// and so a closed loop's throughput follows.
-func (r *Retiming) Apply(load *fleet.Load, outcomes []fleet.Outcome) {
-	moved := make([]float64, len(outcomes)) // by how much each request's end
-	for i := range outcomes {
-		o := &outcomes[i]
-		if o.Status == fleet.NeverDue {
-			continue
+// Apply sends a simulated load again, with each request taking its corrected time. So a closed loop's throughput
+// follows, and caps, deadlines and timeouts hold as they would.
+func (r *Retiming) Apply(load *fleet.Load, simulated *fleet.Result) fleet.Result {
+	var answered []int
+	for i := range simulated.Outcomes {
+		if o := &simulated.Outcomes[i]; o.Status == fleet.Refused || o.Status != fleet.NeverDue && o.Made > 0 {
+			answered = append(answered, i)
 		}
-		before := o.End
-		if o.After >= 0 {
-			shift(o, moved[o.After])
-		}
-		if o.Status == fleet.Done {
-			r.retime(o)
-			closeIfLate(&load.Requests[i], o)
-		}
-		moved[i] = o.End - before
 	}
+	result := fleet.Replay(load, 1, func(i int) fleet.Service {
+		if i >= len(simulated.Outcomes) || !wasSent(&simulated.Outcomes[i]) {
+			// Quicker replies let more requests be sent. Each fares like one from the later half of the others.
+			if answered == nil {
+				return fleet.Service{TTFT: never}
+			}
+			later := answered[len(answered)/2:]
+			i = later[i%len(later)]
+		}
+		return r.service(&simulated.Outcomes[i])
+	})
+	result.Peak, result.Preemptions, result.Busy = simulated.Peak, simulated.Preemptions, simulated.Busy
+	return result
 }
 
-func shift(o *fleet.Outcome, by float64) {
-	o.Due, o.Sent, o.End = o.Due+by, o.Sent+by, o.End+by
-	for _, t := range []*float64{&o.First, &o.Last} {
-		if *t > 0 {
-			*t += by
-		}
-	}
-}
+// never is a time, in ms, that any timer comes before.
+const never = 1e9
 
-func (r *Retiming) retime(o *fleet.Outcome) {
-	ttft, decoding := o.First-o.Sent, o.Last-o.First
-	factor := 1.0
-	if o.Made > 1 {
-		factor = r.itl.factorAt(decoding / float64(o.Made-1))
-	}
-	o.First = o.Sent + ttft*r.ttft.factorAt(ttft)
-	o.Last = o.First + decoding*factor
-	o.End, o.LongestGap = o.Last, o.LongestGap*factor
-}
+func wasSent(o *fleet.Outcome) bool { return o.Status != fleet.NeverDue && o.Status != fleet.Unsent }
 
-// closeIfLate ends a request that now takes longer than its user or its timeout allows.
-func closeIfLate(r *fleet.Request, o *fleet.Outcome) {
-	if r.Timeout > 0 && o.End > o.Sent+r.Timeout {
-		o.Status, o.End = fleet.TimedOut, o.Sent+r.Timeout
-	}
-	if r.GiveUpAfter > 0 && o.End > o.Due+r.GiveUpAfter {
-		o.Status, o.End = fleet.GivenUp, o.Due+r.GiveUpAfter
-	}
+// service is the corrected one of a request. One that was closed early is taken to go on as it began.
+func (r *Retiming) service(o *fleet.Outcome) fleet.Service {
 	switch {
-	case o.Status == fleet.Done:
-	case o.End <= o.First:
-		o.Made, o.First = 0, 0
-	default:
-		o.Made = 1 + int(float64(o.Made-1)*(o.End-o.First)/(o.Last-o.First))
+	case o.Status == fleet.Refused:
+		return fleet.Service{Refused: true, TTFT: o.End - o.Sent}
+	case o.Made == 0:
+		return fleet.Service{TTFT: never}
+	}
+	ttft, itl := o.First-o.Sent, o.End-o.First
+	if o.Made > 1 {
+		itl = (o.Last - o.First) / float64(o.Made-1)
+	}
+	factor := r.itl.factorAt(itl)
+	return fleet.Service{
+		TTFT: ttft * r.ttft.factorAt(ttft), ITL: itl * factor, LongestGap: o.LongestGap * factor,
+		Waited: o.Waited, Cached: o.Cached,
 	}
 }
 

@@ -56,12 +56,13 @@ func (c Correction) At(at results.Conditions, simulated results.Figures) Estimat
 	return e
 }
 
-// Without gives the estimate for one of the levels that the correction was built from, by the others alone.
+// Without gives the estimate for some levels of one load that the correction was built from, by the others alone.
 // unexplained is what each level leaves now, which may differ from what it left then.
-func (c Correction) Without(level int, unexplained func(level int) results.Figures) Estimate {
+func (c Correction) Without(levels []int, unexplained func(level int) results.Figures) Estimate {
 	e := Estimate{Shift: results.Figures{}, Deviation: results.Figures{}}
 	for figure, p := range c {
-		if shift, deviation, ok := p.without(level, func(other int) float64 { return unexplained(other)[figure] }); ok {
+		value := func(other int) float64 { return unexplained(other)[figure] }
+		if shift, deviation, ok := p.without(levels, value); ok {
 			e.Shift[figure], e.Deviation[figure] = shift, deviation
 		}
 	}
@@ -70,7 +71,7 @@ func (c Correction) Without(level int, unexplained func(level int) results.Figur
 
 // Unexplained gives the log ratios of a level's measured figures to its simulated ones.
 // Only TTFT and ITL can be corrected, so where their means were not measured, E2E or the throughput stands in.
-func Unexplained(measured, simulated results.Figures, closed bool) results.Figures {
+func Unexplained(measured, simulated results.Figures, steadyUsers bool) results.Figures {
 	u := results.Figures{}
 	for _, figure := range fleet.Ranged {
 		if measured[figure] > 0 && simulated[figure] > 0 {
@@ -78,7 +79,7 @@ func Unexplained(measured, simulated results.Figures, closed bool) results.Figur
 		}
 	}
 	e2e := cmp.Or(u[results.E2EMean], u[results.E2EP50])
-	if closed { // by Little's law
+	if steadyUsers { // by Little's law
 		e2e = cmp.Or(-u[results.TokenRate], -u[results.RequestRate], e2e)
 	}
 	if e2e == 0 {

@@ -45,19 +45,32 @@ func TestItInterpolatesNearTheLevelsAndFadesFarFromThem(t *testing.T) {
 func TestLeavingALevelOutIsTheSameAsNeverHavingHadIt(t *testing.T) {
 	t.Parallel()
 	levels, kernels := rising(), Learn(rising())
-	got := New(levels, kernels).Without(2, func(i int) results.Figures { return levels[i].Unexplained })
+	got := New(levels, kernels).Without([]int{2}, func(i int) results.Figures { return levels[i].Unexplained })
 	want := New(slices.Delete(rising(), 2, 3), kernels).At(users(16), simulated)
 	assert.InDelta(t, want.Shift[results.TTFTP50], got.Shift[results.TTFTP50], 1e-9)
 	assert.InDelta(t, want.Deviation[results.TTFTP50], got.Deviation[results.TTFTP50], 1e-9)
 }
 
-func closedLoop() (*fleet.Load, []fleet.Outcome) {
+// retimed gives the load's outcomes before and after figures are multiplied by these factors.
+func retimed(load *fleet.Load, m servermodel.Model, factors results.Figures) (before, after []fleet.Outcome) {
+	shifts := results.Figures{}
+	for figure, factor := range factors {
+		shifts[figure] = math.Log(factor)
+	}
+	result := fleet.Fleet{Model: m, Timeouts: true}.Run(load)
+	retiming := NewRetiming(result.Outcomes, nil, Estimate{Shift: shifts})
+	return result.Outcomes, retiming.Apply(load, &result).Outcomes
+}
+
+var batching = servermodel.Model{Step: 10, PerSequence: 1, Prefill: 0.1}
+
+func closedLoop() *fleet.Load {
 	rng := rand.New(rand.NewPCG(1, 1))
 	load := &fleet.Load{Users: 8}
 	for range 2000 {
 		load.Requests = append(load.Requests, fleet.Request{Prompt: 100 + rng.IntN(900), Output: 20 + rng.IntN(60)})
 	}
-	return load, fleet.Fleet{Model: servermodel.Model{Step: 10, PerSequence: 1, Prefill: 0.1}}.Run(load).Outcomes
+	return load
 }
 
 func TestRetimedRequestsHaveTheCorrectedFigures(t *testing.T) {
@@ -68,36 +81,42 @@ func TestRetimedRequestsHaveTheCorrectedFigures(t *testing.T) {
 		{results.TTFTMean: 1.2, results.TTFTP95: 1.5},
 		{results.TTFTP50: 1.1, results.TTFTMean: 1.15},
 	} {
-		load, outcomes := closedLoop()
-		before, shifts := fleet.Summarise(outcomes, nil), results.Figures{}
-		for figure, factor := range factors {
-			shifts[figure] = math.Log(factor)
-		}
-		new(NewRetiming(outcomes, nil, Estimate{Shift: shifts})).Apply(load, outcomes)
-		after := fleet.Summarise(outcomes, nil)
+		raw, outcomes := retimed(closedLoop(), batching, factors)
+		before, after := fleet.Summarise(raw, nil), fleet.Summarise(outcomes, nil)
 		for figure, factor := range factors {
 			assert.InEpsilon(t, factor*before[figure], after[figure], 0.01, "%s of %v", figure, factors)
 		}
 		assert.InEpsilon(t, 8, after[results.RequestRate]*after[results.E2EMean]/1000, 0.03, "Little's law holds")
-		for _, o := range outcomes[8:] {
-			assert.InDelta(t, outcomes[o.After].End, o.Due, 1e-6, "each user sends when their last reply has ended")
-		}
 	}
 }
 
 func TestPercentilesStayInOrderWhateverTheShifts(t *testing.T) {
 	t.Parallel()
-	load, outcomes := closedLoop()
-	shifts := results.Figures{results.TTFTP50: 1, results.TTFTP95: -1}
-	new(NewRetiming(outcomes, nil, Estimate{Shift: shifts})).Apply(load, outcomes)
+	_, outcomes := retimed(closedLoop(), batching, results.Figures{results.TTFTP50: 3, results.TTFTP95: 0.3})
 	after := fleet.Summarise(outcomes, nil)
 	assert.InEpsilon(t, after[results.TTFTP50], after[results.TTFTP95], 0.001)
 }
 
-func TestARequestThatIsMadeSlowerThanItsTimeoutFails(t *testing.T) {
+func TestATimeoutGoesByTheCorrectedTime(t *testing.T) {
 	t.Parallel()
-	load := &fleet.Load{Requests: []fleet.Request{{Output: 10, Timeout: 150}}}
-	outcomes := fleet.Fleet{Model: servermodel.Model{Step: 10}}.Run(load).Outcomes
-	new(NewRetiming(outcomes, nil, Estimate{Shift: results.Figures{results.ITLP50: math.Log(2)}})).Apply(load, outcomes)
-	assert.Equal(t, []any{fleet.TimedOut, 150.0, 8}, []any{outcomes[0].Status, outcomes[0].End, outcomes[0].Made})
+	outcome := func(timeout, factor float64) []any {
+		load := &fleet.Load{Requests: []fleet.Request{{Output: 10, Timeout: timeout}}}
+		_, after := retimed(load, servermodel.Model{Step: 10}, results.Figures{results.ITLP50: factor})
+		return []any{after[0].Status, math.Round(after[0].End), after[0].Made}
+	}
+	assert.Equal(t, []any{fleet.TimedOut, 155.0, 8}, outcome(155, 2))
+	assert.Equal(t, []any{fleet.Done, 55.0, 10}, outcome(75, 0.5))
+}
+
+func TestCapsAndDeadlinesHoldUnderQuickerReplies(t *testing.T) {
+	t.Parallel()
+	rate := func(change func(*fleet.Load)) float64 {
+		load := &fleet.Load{Requests: slices.Repeat([]fleet.Request{{Output: 11}}, 1000)}
+		change(load)
+		_, after := retimed(load, servermodel.Model{Step: 10}, results.Figures{results.ITLP50: 0.4})
+		return fleet.Summarise(after, nil)[results.RequestRate]
+	}
+	assert.InEpsilon(t, 20, rate(func(l *fleet.Load) { l.Users, l.Until = 1, 10_000 }), 0.01)
+	assert.InEpsilon(t, 8, rate(func(l *fleet.Load) { l.Users, l.Spacing = 1, 125 }), 0.01)
+	assert.InEpsilon(t, 20, rate(func(l *fleet.Load) { l.Cap = 1 }), 0.01)
 }

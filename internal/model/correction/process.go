@@ -127,18 +127,32 @@ func (p *process) at(where place) (mean, deviation float64) {
 	return mat.Dot(covariance, &p.weights), p.Calibration * math.Sqrt(max(variance, 0))
 }
 
-// without is the same for one of the samples, from these values of the others.
-func (p *process) without(level int, value func(level int) float64) (mean, deviation float64, ok bool) {
-	own := slices.IndexFunc(p.samples, func(s sample) bool { return s.level == level })
-	if own < 0 {
-		return 0, 0, false
-	}
+// without is the same for the first of some samples, from these values of all the others.
+func (p *process) without(levels []int, value func(level int) float64) (mean, deviation float64, ok bool) {
+	var out []int
+	values := mat.NewVecDense(len(p.samples), nil)
 	for i, s := range p.samples {
-		if i != own {
-			mean -= p.precision.At(own, i) / p.precision.At(own, own) * value(s.level)
+		if slices.Contains(levels, s.level) {
+			out = append(out, i)
+		} else {
+			values.SetVec(i, value(s.level))
 		}
 	}
-	return mean, p.Calibration / math.Sqrt(p.precision.At(own, own)), true
+	if out == nil {
+		return 0, 0, false
+	}
+	var block mat.SymDense
+	var covariance mat.Dense
+	block.SubsetSym(&p.precision, out)
+	if covariance.Inverse(&block) != nil {
+		return 0, 0, false
+	}
+	var pull mat.VecDense
+	pull.MulVec(&p.precision, values)
+	for j, i := range out {
+		mean -= covariance.At(0, j) * pull.AtVec(i)
+	}
+	return mean, p.Calibration * math.Sqrt(covariance.At(0, 0)), true
 }
 
 // learnKernel tries a grid of kernels, and averages them by how likely each makes the samples.

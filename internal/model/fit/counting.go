@@ -68,9 +68,14 @@ func (p *problem) chooseCounting(m *servermodel.Model) (changed bool) {
 
 func (o *Observation) mayBeCutOff() bool { return o.synthetic != nil && o.synthetic.duration > 0 }
 
-// hasOpening reports whether the level is a closed loop that goes on beyond its users' first requests.
+// goesOn reports whether the level is a closed loop that goes on beyond its users' first requests.
+func (o *Observation) goesOn() bool {
+	return o.traffic.Users > 0 && len(o.traffic.Requests) >= 2*o.traffic.Users
+}
+
+// hasOpening reports whether it opens with a burst whose weight in its figures is not known.
 func (o *Observation) hasOpening() bool {
-	return o.synthetic != nil && o.traffic.Users > 1 && len(o.traffic.Requests) >= 2*o.traffic.Users
+	return o.synthetic != nil && o.traffic.Users > 1 && o.goesOn()
 }
 
 // count sets the way of counting. A copy of the observation is not affected.

@@ -99,7 +99,8 @@ func queueBound(loads []failures) int {
 		return 0
 	}
 	slices.Sort(counts)
-	bound := counts[len(counts)/2]
+	// Each count is at least the bound, since the client sees a request end after the server does.
+	bound := counts[len(counts)/20]
 	var explained, atBound, refusedAtBound float64
 	for _, a := range all {
 		if a.metBound(bound) {

@@ -28,6 +28,8 @@ type Fitter struct {
 
 	failures []failures
 	model    *servermodel.Model
+	// rival is set if a full KV cache explains as well what the model puts down to its slots.
+	rival *servermodel.Model
 }
 
 // reservesReplies says how the engines that we know let requests in.
@@ -134,7 +136,13 @@ func (f *Fitter) Model(ctx context.Context) servermodel.Model {
 	if p.chooseAll(&m, told) {
 		m = p.improve(m, 4)
 	}
-	f.model = &m
+	f.model, f.rival = &m, nil
+	if rival, ok := p.asKVCache(&m, told); ok {
+		f.rival = &rival
+		if p.loss(&rival) < p.loss(&m)-evidence {
+			m, f.rival = p.improve(rival, 3), nil
+		}
+	}
 	return m
 }
 
@@ -153,6 +161,9 @@ func (f *Fitter) Rough(ctx context.Context) *results.Fit {
 		Kind: "fit", Format: results.Format, Seen: p.seen(&m), Unseen: []string{}, Warnings: []results.Warning{},
 	}
 	doc.Limits = p.describeLimits(&m, p.credible(f.Told), doc.Seen)
+	if f.rival != nil {
+		doc.Limits.Slots.Basis = results.Assumed
+	}
 	for _, o := range f.Observations {
 		doc.Levels = append(doc.Levels, o.beside(o.predicted(&m)))
 	}
@@ -176,13 +187,14 @@ func (f *Fitter) Fit(ctx context.Context, check *Check) *results.Fit {
 }
 
 // FitAndCheck is the whole document where no further load can be run. It leaves each level out in turn.
-// With under three levels there is no check.
+// With under three different loads there is no check.
 func (f *Fitter) FitAndCheck(ctx context.Context) *results.Fit {
+	loads := f.noteRepeats()
 	doc, about := f.withAlternatives(ctx)
 	f.correct(doc)
 	const fewest = 3
 	var check *Check
-	if len(f.Observations) >= fewest && ctx.Err() == nil {
+	if loads >= fewest && ctx.Err() == nil {
 		check = f.leaveEachOut(doc, about)
 	}
 	f.markIfPoor(doc, check)
@@ -194,7 +206,10 @@ func (f *Fitter) withAlternatives(ctx context.Context) (*results.Fit, *linearise
 	about := f.problem(ctx).linearise(f.model)
 	alternatives, unseen := about.alternatives()
 	doc.Unseen = append(doc.Unseen, unseen...)
-	for _, m := range alternatives {
+	for i, m := range alternatives {
+		if f.rival != nil && i%4 >= 2 { // every other pair
+			m.Slots, m.KVTokens, m.ReservesReplies = f.rival.Slots, f.rival.KVTokens, f.rival.ReservesReplies
+		}
 		m.Jitter, m.Drift = doc.Model.Jitter, doc.Model.Drift
 		m.CacheBlock = doc.Model.CacheBlock
 		doc.Alternatives = append(doc.Alternatives, m)

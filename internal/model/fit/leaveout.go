@@ -23,23 +23,25 @@ type asOurRun struct {
 }
 
 func (o *Observation) asOurRun(m *servermodel.Model) *asOurRun {
-	r := &asOurRun{level: *o, result: o.play(m)}
+	predicting := *m
+	if o.synthetic != nil { // noise takes users out of step, and a prediction has it
+		predicting.Jitter = usualJitter
+	}
+	r := &asOurRun{level: *o, result: o.play(&predicting)}
 	if o.hasOpening() {
 		c := o.synthetic.counting
 		c.opening = 1
 		r.level.count(c)
 	}
 	r.simulated = r.level.figuresOf(r.result.Outcomes)
-	r.unexplained = correction.Unexplained(o.Measured, r.simulated, o.traffic.Users > 0)
+	r.unexplained = correction.Unexplained(o.Measured, r.simulated, o.goesOn())
 	return r
 }
 
 // corrected gives its figures as a prediction would.
 func (r *asOurRun) corrected(e correction.Estimate) results.Figures {
 	retiming := correction.NewRetiming(r.result.Outcomes, r.level.weights, e)
-	outcomes := slices.Clone(r.result.Outcomes)
-	retiming.Apply(&r.level.traffic, outcomes)
-	return r.level.figuresOf(outcomes)
+	return r.level.figuresOf(retiming.Apply(&r.level.traffic, &r.result).Outcomes)
 }
 
 // inSample picks the levels that are corrected by and left out. The cost grows with the cube of their number.
@@ -74,7 +76,7 @@ func (f *Fitter) leaveEachOut(doc *results.Fit, about *linearised) *Check {
 			continue
 		}
 		l, m := &doc.Levels[i], about.without(o)
-		estimate := c.Without(i, f.unexplainedBy(&m, doc))
+		estimate := c.Without(f.sameLoad(o), f.unexplainedBy(&m, doc))
 		l.LeftOut = rounded(o.asOurRun(&m).corrected(estimate), slices.Collect(maps.Keys(l.Measured)))
 		for _, key := range fleet.Ranged {
 			if l.LeftOut[key] == 0 || o.repeatsRate(key) || o.leftToChance(key) {
@@ -116,6 +118,41 @@ func (f *Fitter) leaveEachOut(doc *results.Fit, about *linearised) *Check {
 		return nil
 	}
 	return o.check(new(about.without(o)))
+}
+
+// isRepeatOf reports whether two steady levels are of one load, as are a level and itself.
+// Those are left out together, since either would give the other away.
+func (o *Observation) isRepeatOf(other *Observation) bool {
+	return o == other || o.Load != nil && o.Name == other.Name && o.sameLengths(other)
+}
+
+func (o *Observation) sameLengths(other *Observation) bool {
+	const near = 0.1
+	prompt, output := o.Lengths()
+	otherPrompt, otherOutput := other.Lengths()
+	return math.Abs(prompt/otherPrompt-1) < near && math.Abs(output/otherOutput-1) < near
+}
+
+// sameLoad lists a level and its repeats.
+func (f *Fitter) sameLoad(o *Observation) (levels []int) {
+	for i, other := range f.Observations {
+		if o.isRepeatOf(other) {
+			levels = append(levels, i)
+		}
+	}
+	return levels
+}
+
+// noteRepeats tells each level how often its load was measured, and returns the number of different loads.
+func (f *Fitter) noteRepeats() (loads int) {
+	for i, o := range f.Observations {
+		same := f.sameLoad(o)
+		o.repeats = len(same) - 1
+		if same[0] == i {
+			loads++
+		}
+	}
+	return loads
 }
 
 // repeatsRate reports whether a figure is only the rate that an open loop offered.

@@ -152,15 +152,44 @@ func (p *problem) chooseSlots(m *servermodel.Model, told int, most results.Exten
 
 // chooseKVCache finds its size together with the way of admitting, since each changes what the other explains.
 func (p *problem) chooseKVCache(m *servermodel.Model, told int, most results.Extent) {
-	streams, tokens := p.witnessed()
-	_, meanTokens := p.implied()
-	least := max(cmp.Or(float64(tokens), 0.7*meanTokens), float64(most.Context))
-	const coarse, fine = 1.15, 1.035
-	sizes := ladder(least, min(3*least, float64(most.HeldTokens)), coarse)
-	if tokens > 0 && !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.heldBack(streams) }) {
+	streams, _ := p.witnessed()
+	sizes := p.kvSizes(most)
+	if streams > 0 && !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.heldBack(streams) }) {
 		sizes = nil
 	}
+	p.chooseAmongKVSizes(m, told, sizes)
+}
 
+// The steps between the sizes of a KV cache that are tried: at first, and then about the best.
+const coarseStep, fineStep = 1.15, 1.035
+
+// kvSizes lists those that could have limited the loads.
+func (p *problem) kvSizes(most results.Extent) []int {
+	streams, tokens := p.witnessed()
+	_, meanTokens := p.implied()
+	// Records show only the prompts that were held together, and replies may have taken much more.
+	low, high := float64(tokens), 3*max(float64(tokens), meanTokens)
+	if streams == 0 {
+		low = max(0.7*meanTokens, float64(most.Context))
+		high = 3 * low
+	}
+	return ladder(max(low, high/12), min(high, float64(most.HeldTokens)), coarseStep)
+}
+
+// asKVCache is the same server with a KV cache in place of its slots. ok says whether that explains the loads about
+// as well, as it does if all that filled the slots held about as many tokens.
+func (p *problem) asKVCache(m *servermodel.Model, told results.Limits) (other servermodel.Model, ok bool) {
+	if m.Slots == 0 || m.Slots == told.Slots.Value || m.KVTokens > 0 {
+		return *m, false
+	}
+	other = *m
+	other.Slots = told.Slots.Value
+	held := float64(p.extent(m).HeldTokens)
+	p.chooseAmongKVSizes(&other, 0, ladder(held/coarseStep, 2*held, coarseStep))
+	return other, other.KVTokens > 0 && p.loss(&other) < p.loss(m)+evidence
+}
+
+func (p *problem) chooseAmongKVSizes(m *servermodel.Model, told int, sizes []int) {
 	m.ReservesReplies = p.reservesByName
 	loss := p.choose(m, &m.KVTokens, told, sizes, evidence)
 	if sizes != nil || told > 0 {
@@ -174,7 +203,7 @@ func (p *problem) chooseKVCache(m *servermodel.Model, told int, most results.Ext
 		}
 	}
 	if size := float64(m.KVTokens); m.KVTokens != told {
-		p.choose(m, &m.KVTokens, m.KVTokens, ladder(max(least, size/coarse*fine), size*coarse, fine), 0)
+		p.choose(m, &m.KVTokens, m.KVTokens, ladder(size/coarseStep*fineStep, size*coarseStep, fineStep), 0)
 	}
 }
 

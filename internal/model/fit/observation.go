@@ -23,6 +23,8 @@ type Observation struct {
 	// keys are those of the measured figures that are fitted, and requests is how many those rest on.
 	keys     []results.Figure
 	requests int
+	// repeats counts the other levels of the same load.
+	repeats int
 
 	// actual is what became of each request, and chunks the number that their tokens came in.
 	// They are set for a replay, and synthetic where only the figures are known.
@@ -94,6 +96,8 @@ func (o *Observation) tolerance(key results.Figure) float64 {
 	} else if o.Load == nil && key.Metric() == slo.TTFT && o.oneAtATime() { // those repeat well
 		inherent *= 0.6
 	}
+	// What the model lacks is the same in each repeat, and must not count as often.
+	inherent *= math.Sqrt(float64(1 + o.repeats))
 	tail := 1.0
 	switch {
 	case key.Percentile() >= 99:

@@ -171,7 +171,10 @@ func (o *Observation) Peak() (streams, tokens int) {
 	var now change
 	for _, c := range changes {
 		now.streams, now.tokens = now.streams+c.streams, now.tokens+c.tokens
-		streams, tokens = max(streams, now.streams), max(tokens, now.tokens)
+		streams = max(streams, now.streams)
+		if now.streams > 1 { // a lone request is let in, whatever its size
+			tokens = max(tokens, now.tokens)
+		}
 	}
 	return streams, tokens
 }

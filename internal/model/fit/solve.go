@@ -200,25 +200,26 @@ func (p *problem) lineariseAt(m *servermodel.Model, residuals []float64) *linear
 	return l
 }
 
-// without is the model that the other observations would give, as one step of Gauss and Newton's method finds it.
+// without is the model that the other loads would give, as one step of Gauss and Newton's method finds it.
 func (l *linearised) without(o *Observation) servermodel.Model {
-	at := slices.Index(l.observations, o)
-	if at < 0 || len(o.keys) == 0 {
-		return l.model
+	size := l.curvature.SymmetricDim()
+	slope, curvature := mat.NewVecDense(size, nil), mat.NewSymDense(size, nil)
+	curvature.CopySym(l.curvature)
+	to := 0
+	for _, other := range l.observations {
+		from := to
+		to += len(other.keys)
+		if to == from || !o.isRepeatOf(other) {
+			continue
+		}
+		own := l.jacobian.Slice(0, size, from, to)
+		// The slope of all residuals together is zero, so that of the others is the opposite of these.
+		var ownSlope mat.VecDense
+		ownSlope.MulVec(own, l.weighted.SliceVec(from, to))
+		slope.SubVec(slope, &ownSlope)
+		curvature.SymRankK(curvature, -1, own)
 	}
-	from := 0
-	for _, before := range l.observations[:at] {
-		from += len(before.keys)
-	}
-	to, size := from+len(o.keys), l.curvature.SymmetricDim()
-	own := l.jacobian.Slice(0, size, from, to)
-	// The slope of all residuals together is zero, so that of the others is the opposite of its own.
-	var slope mat.VecDense
-	slope.MulVec(own, l.weighted.SliceVec(from, to))
-	slope.ScaleVec(-1, &slope)
-	var curvature mat.SymDense
-	curvature.SymRankK(l.curvature, -1, own)
-	return dampedStep(&l.model, &curvature, &slope, 0)
+	return dampedStep(&l.model, curvature, slope, 0)
 }
 
 // improve descends on the scales that suit this model.

@@ -108,6 +108,9 @@ func (f *Fitter) usualErrors(levels []results.FitLevel, check *results.FitLevel)
 	return errors
 }
 
+// usualJitter is that of a step, where no records show it.
+const usualJitter = 0.03
+
 // noise is how much one step varies from the next, and the server's speed from one moment to the next.
 // It is not fitted, since random numbers of our own could only make a replay worse.
 func (p *problem) noise(m *servermodel.Model) (jitter, drift float64) {
@@ -131,9 +134,9 @@ func (p *problem) noise(m *servermodel.Model) (jitter, drift float64) {
 			}
 		}
 	}
-	const usual, most = 0.03, 0.4
+	const most = 0.4
 	if spikes == nil {
-		return usual, min(robustDeviation(speeds), most)
+		return usualJitter, min(robustDeviation(speeds), most)
 	}
 	return min(max(median(spikes), 0), most), min(robustDeviation(speeds), most)
 }

@@ -15,6 +15,7 @@ type eventKind uint8
 const (
 	sendingEnds eventKind = iota
 	stepEnds
+	served
 	userIsFree
 	pauseEnds
 	fallsDue

@@ -43,7 +43,8 @@ func sampling(requests int) (weight float64, empty func() latency) {
 	return min(1, mostSamples/float64(requests)), empty
 }
 
-// Sample gives the server's own part of the TTFTs, and the ITLs, in order of size. weights is as for [Summarise].
+// Sample gives the server's own part of the TTFTs, and the ITLs, in order of size. It has those of requests that
+// were closed early too. weights is as for [Summarise].
 func Sample(outcomes []Outcome, weights []float64) (ttfts, itls []float64) {
 	weight, empty := sampling(len(outcomes))
 	ttft, itl := empty(), empty()
@@ -52,10 +53,10 @@ func Sample(outcomes []Outcome, weights []float64) (ttfts, itls []float64) {
 		if weights != nil {
 			weight = weights[i]
 		}
-		if o.Status == Done {
+		if o.Made > 0 {
 			ttft.add(o.First-o.Sent, weight)
 		}
-		if o.Status == Done && o.Made > 1 {
+		if o.Made > 1 {
 			itl.add(o.itl(), weight)
 		}
 	}

@@ -37,14 +37,18 @@ type flight struct {
 	index, replica int32
 	// closedAs is its status if it is closed before it is done.
 	closedAs Status
+	// service is set in a replay.
+	service Service
 }
 
 type simulation struct {
 	*Fleet
-	load   *Load
-	result Result
-	now    float64
-	events events
+	load *Load
+	// service is nil unless this is a replay.
+	service func(request int) Service
+	result  Result
+	now     float64
+	events  events
 	// noise is apart from the engines', so that a request's overhead is the same under any model.
 	noise *rand.Rand
 
@@ -60,13 +64,12 @@ type simulation struct {
 	nextFree float64 // for the spacing of a closed loop
 }
 
-// none stands in for the index of a request.
-const none = -1
-
 // Run plays the load until all that was sent has ended.
-func (f Fleet) Run(load *Load) Result {
+func (f Fleet) Run(load *Load) Result { return f.run(load, nil) }
+
+func (f Fleet) run(load *Load, service func(int) Service) Result {
 	s := &simulation{
-		Fleet: &f, load: load, noise: rand.New(rand.NewPCG(f.Seed, 1)),
+		Fleet: &f, load: load, service: service, noise: rand.New(rand.NewPCG(f.Seed, 1)),
 		replicas: make([]replica, max(1, f.Replicas)), inFlight: make([]int, max(1, f.Replicas)),
 		flights: make([]*flight, len(load.Requests)),
 	}
@@ -79,7 +82,7 @@ func (f Fleet) Run(load *Load) Result {
 		}
 	}
 	for user := range load.Users {
-		s.events.push(event{at: float64(user) * load.Stagger, kind: userIsFree, index: none})
+		s.events.push(event{at: float64(user) * load.Stagger, kind: userIsFree})
 	}
 	if load.Users == 0 {
 		s.scheduleArrival()
@@ -105,10 +108,10 @@ func (s *simulation) handle(e event) {
 	switch e.kind {
 	case userIsFree:
 		if i, ok := s.takeArrival(); ok {
-			s.schedule(i, s.now, e.index)
+			s.schedule(i, s.now)
 		}
 	case pauseEnds:
-		s.schedule(e.index, s.now, e.index-1)
+		s.schedule(e.index, s.now)
 	case fallsDue:
 		s.fallDue(e.index)
 	case queues:
@@ -117,6 +120,8 @@ func (s *simulation) handle(e event) {
 		s.dropHeld()
 	case givesUp:
 		s.giveUp(e.index)
+	case served:
+		s.endService(e.index)
 	case stepBegins:
 		s.beginStep(e.index)
 	case stepEnds:
@@ -149,13 +154,12 @@ func (s *simulation) askForMore() bool {
 
 func (s *simulation) scheduleArrival() {
 	if i, ok := s.takeArrival(); ok {
-		s.schedule(i, s.load.Requests[i].Due, none)
+		s.schedule(i, s.load.Requests[i].Due)
 	}
 }
 
 // schedule makes a request fall due, unless sending has ended by then.
-func (s *simulation) schedule(i int32, at float64, after int32) {
-	s.result.Outcomes[i].After = after
+func (s *simulation) schedule(i int32, at float64) {
 	if s.load.Spacing > 0 {
 		at = max(at, s.nextFree)
 		s.nextFree = max(s.nextFree, s.now) + s.load.Spacing
@@ -207,6 +211,10 @@ func (s *simulation) send(i int32) {
 	s.total++
 	s.result.PeakInFlight = max(s.result.PeakInFlight, s.total)
 	s.result.Outcomes[i].Sent = s.now
+	if s.service != nil {
+		s.serve(f)
+		return
+	}
 	overhead := s.replicas[f.replica].frontEnd.Overhead(&s.Model, s.now, r.Prompt, s.noise.NormFloat64())
 	s.events.push(event{at: s.now + overhead, kind: queues, index: i})
 }
@@ -299,23 +307,31 @@ func (s *simulation) endStep(index int32) {
 }
 
 func (s *simulation) giveUp(i int32) {
-	if f := s.flights[i]; f != nil {
+	f := s.flights[i]
+	if f == nil {
+		return
+	}
+	if s.service == nil {
 		r := &s.replicas[f.replica]
 		if r.endsAt > 0 {
 			r.CatchUp(s.now)
 		}
 		r.Remove(&f.Request)
 		s.wake(f.replica)
-		s.finish(f, f.closedAs)
 	}
+	s.finish(f, f.closedAs)
 }
 
 func (s *simulation) finish(f *flight, status Status) {
 	i := f.index
 	o := &s.result.Outcomes[i]
-	o.Status, o.First, o.Last, o.End = status, f.First, f.Last, s.now
-	o.LongestGap, o.Made, o.Cached = f.LongestGap, s.replicas[f.replica].Made(&f.Request), f.Cached
-	o.Waited = max(0, f.Started-f.Queued)
+	o.Status, o.End = status, s.now
+	if s.service != nil {
+		s.noteService(f, o)
+	} else {
+		o.First, o.Last, o.LongestGap = f.First, f.Last, f.LongestGap
+		o.Made, o.Cached, o.Waited = s.replicas[f.replica].Made(&f.Request), f.Cached, max(0, f.Started-f.Queued)
+	}
 	s.inFlight[f.replica]--
 	if s.inFlight[f.replica] == 0 {
 		s.result.Busy += s.now
@@ -330,7 +346,7 @@ func (s *simulation) finish(f *flight, status Status) {
 	if next := int(i) + 1; status == Done && next < len(s.load.Requests) && s.load.Requests[next].Turn > 0 {
 		s.events.push(event{at: s.now + s.load.Requests[next].Pause, kind: pauseEnds, index: i + 1})
 	} else if s.load.Users > 0 {
-		s.events.push(event{at: s.now + s.backoff(status), kind: userIsFree, index: i})
+		s.events.push(event{at: s.now + s.backoff(status), kind: userIsFree})
 	}
 }
 

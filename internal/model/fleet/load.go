@@ -64,8 +64,6 @@ type Outcome struct {
 	// Waited is its time in the server's queue.
 	Waited       float64
 	Made, Cached int
-	// After is the request whose end it waited for, in a conversation or a closed loop. It is -1 if there is none.
-	After int32
 }
 
 // Result is what became of a load.

@@ -97,6 +97,11 @@ func ReadTable(ctx context.Context, path, encoding string) (*Source, error) {
 			return nil, fmt.Errorf("%s is over the limit of %d levels; keep one row for each load", path, mostLevels)
 		}
 		level, err := readLevel(row)
+		if errors.Is(err, errAllFailed) {
+			s.Lost += level.Failed
+			s.warn(results.WarningLevelSkipped, "Left out %s:%d: %v.", path, reader.Place().Line, err)
+			continue
+		}
 		if err := cmp.Or(reader.Wrap(err), points.check(row, reader.Place())); err != nil {
 			return nil, err
 		}
@@ -143,6 +148,8 @@ func (p *pointsInDoubt) check(row rows.Row, place rows.Place) error {
 	return p.first
 }
 
+var errAllFailed = errors.New("all its requests failed")
+
 func readLevel(row rows.Row) (l Level, err error) {
 	if f, ok := row.Take("methodpredicted"); ok && strings.EqualFold(f.String(), "true") {
 		return l, errors.New("this row is a prediction, and a model is fitted only to measurements; remove it")
@@ -176,6 +183,9 @@ func readLevel(row rows.Row) (l Level, err error) {
 		if l.Figures[key] = value; !key.IsThroughput() {
 			latencies++
 		}
+	}
+	if latencies == 0 && l.Failed > 0 && l.Limit.Requests <= 1 {
+		return l, errAllFailed
 	}
 	if len(l.Figures) == 0 || latencies == 0 && l.Load.Mode == results.Open {
 		return l, fmt.Errorf("the row has no latency (its columns: %s); %s", row.Names(), tableForm)
