@@ -145,7 +145,7 @@ var (
 // flagInputs makes the files that the commands below name.
 func flagInputs(t *testing.T) (saved fs.FS) {
 	rig.Virtual(t, func(r *rig.Rig) {
-		r.Write("rows.csv", "prompt,other,model\nask,Ąther,m1\nmore,words,m2\n")
+		r.Write("rows.csv", "prompt,other,model\nask,Ąsk,m1\nmore,words,m2\n")
 		r.Write("trace.csv", "timestamp_ms,input_length,output_length\n0,20,2\n1,300,2\n2,20,2\n")
 		r.Write("stages.yaml",
 			"stages: [{rate: 20/s, duration: 100ms}, {rate: 50/s, duration: 100ms}]\noutput-tokens: 2")

@@ -120,6 +120,6 @@ func (e *Experiment) close() {
 		e.Backend.Close()
 	}
 	if e.Spec != nil {
-		e.Spec.Close()
+		e.Close()
 	}
 }

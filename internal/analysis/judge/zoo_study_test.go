@@ -137,7 +137,10 @@ func (c zooCase) try(t *testing.T, seed uint64) map[string]mark {
 		return markOf(code, rivalHolds)
 	})
 	fresh("fit", func(r *rig.Rig, own, _ string) mark {
-		r.Run("fit --out fit.json --url " + own + zooRequests)
+		if r.Run("fit --out fit.json --url "+own+zooRequests).Code == 3 { // its first requests failed
+			marks["predict"] = open
+			return open
+		}
 		// A model is of replies that run to their full length.
 		holds, capacity := c.holds, c.capacity
 		if c.unlikeWork {

@@ -15,8 +15,9 @@ func play(m servermodel.Model, requests ...fleet.Request) fleet.Result {
 	return fleet.Fleet{Model: m}.Run(&fleet.Load{Requests: requests})
 }
 
-// prompt is one block that others may have too, and gets a reply of one token.
-func prompt(second float64, key uint64, tokens int) fleet.Request {
+// prompt is one block of 400 tokens that others may have too, and gets a reply of one token.
+func prompt(second float64, key uint64) fleet.Request {
+	const tokens = 400
 	return fleet.Request{Due: 1000 * second, Prompt: tokens, Output: 1, Blocks: []engine.Block{{Key: key, End: tokens}}}
 }
 
@@ -24,9 +25,9 @@ func TestTheLeastRecentlyUsedPromptLosesItsTailFirst(t *testing.T) {
 	t.Parallel()
 	m := servermodel.Model{Step: 1, KVTokens: 1000, CacheTokens: servermodel.BigCache, CacheBlock: 16}
 	before := []fleet.Request{
-		prompt(0, 1, 400), prompt(1, 2, 400), prompt(2, 1, 400), {Due: 3000, Prompt: 300, Output: 1},
+		prompt(0, 1), prompt(1, 2), prompt(2, 1), {Due: 3000, Prompt: 300, Output: 1},
 	}
-	cached := func(key uint64) int { return play(m, append(before, prompt(4, key, 400))...).Outcomes[4].Cached }
+	cached := func(key uint64) int { return play(m, append(before, prompt(4, key))...).Outcomes[4].Cached }
 	assert.Equal(t, 399, cached(1), "it was used again, and so is the newer")
 	assert.Equal(t, 288, cached(2), "a request that shares nothing took 100 of its tokens, and a block was cut")
 }
@@ -35,7 +36,7 @@ func TestRunningRequestsLeaveThePrefixCacheOnlyWhatIsFree(t *testing.T) {
 	t.Parallel()
 	m := servermodel.Model{Step: 1, KVTokens: 1000, CacheTokens: servermodel.BigCache, CacheBlock: 16}
 	grows := fleet.Request{Due: 1000, Prompt: 100, Output: 700}
-	assert.Equal(t, 192, play(m, prompt(0, 1, 400), grows, prompt(5, 1, 400)).Outcomes[2].Cached)
+	assert.Equal(t, 192, play(m, prompt(0, 1), grows, prompt(5, 1)).Outcomes[2].Cached)
 }
 
 func TestAPrefixThatRunningRequestsShareTakesItsSpaceOnce(t *testing.T) {

@@ -75,7 +75,7 @@ func readObjects(path, encoding string) (objects []object, err error) {
 	if err != nil {
 		return nil, nil //nolint:nilerr // it may be a workbook, and the reader of tables says what else is wrong
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }() // it was only read
 	in := bufio.NewReader(file)
 	start, err := in.Peek(in.Size())
 	if errors.Is(err, io.EOF) && len(bytes.TrimSpace(start)) == 0 {

@@ -132,10 +132,10 @@ func (l *Level) dropTailsOfE2E() bool {
 func (t *tool) load(l *Level, o object, sent int) bool {
 	pattern, rate, users := o.get(t.pattern).String(), o.get(t.rate).Float(), min(o.count(t.users), sent)
 	l.Arrivals = arrivalsOf(cmp.Or(o.get(t.shape).Float(), 1))
-	switch {
-	case pattern == "constant":
+	switch pattern {
+	case "constant":
 		l.Arrivals = arrivalsOf(math.Inf(1))
-	case pattern == "synchronous":
+	case "synchronous":
 		users = 1
 	}
 	if rate > 0 && rate < mostRate {
