@@ -115,7 +115,7 @@ func (f *Fitter) Model(ctx context.Context) servermodel.Model {
 		// The factors come later, since they could mimic a limit.
 		p.setScales(&m)
 		p.chooseLimits(&m, told)
-		m = p.improve(p.bestStart(m, told), 6)
+		m = p.withBudgetOfStall(p.improve(p.bestStart(m, told), 6))
 	} else {
 		m = p.improve(m, 2)
 	}

@@ -15,15 +15,43 @@ import (
 // bestStart solves a little from each of several guesses, and further from the better ones.
 func (p *problem) bestStart(first servermodel.Model, told results.Limits) servermodel.Model {
 	p.setBareScales()
-	if p.synthetic == nil {
-		return p.race([]servermodel.Model{first, planningAhead(onARoofline(first))}, 3, 1)[0]
-	}
 	p.rough = true
 	defer func() { p.rough = false }()
+	if p.synthetic == nil {
+		overlapping := first
+		overlapping.Overlap = 4
+		return p.race([]servermodel.Model{first, overlapping, planningAhead(onARoofline(first))}, 4, 1)[0]
+	}
 	leaders := p.race(starts(first, told), 2, 3)
 	best := p.race(leaders, 3, 1)[0]
 	// The terms bend to suit whichever slots were chosen first, so the nearby numbers get terms of their own.
 	return p.race(append(withNearbySlots(best), planningAhead(best)), 2, 1)[0]
+}
+
+// withBudgetOfStall tries other token budgets, if the model misses how long a prompt stalled the other requests.
+// Each gets terms of its own, since the cost of a prompt token has taken up that of the chunks' steps.
+func (p *problem) withBudgetOfStall(m servermodel.Model) servermodel.Model {
+	const farOff = 1.7
+	for _, o := range p.observations {
+		if o.Load != nil || !slices.Contains(o.keys, results.LongestGapP50) {
+			continue
+		}
+		miss := o.miss(o.predicted(&m), results.LongestGapP50)
+		if miss < math.Log(farOff) {
+			continue
+		}
+		// The stall is about in proportion to the budget, and budgets are powers of two.
+		tokens := float64(o.play(&m).Peak.StepTokens) / math.Exp(miss)
+		models := []servermodel.Model{m}
+		for _, power := range []float64{math.Floor(math.Log2(tokens)), math.Ceil(math.Log2(tokens))} {
+			other := m
+			other.TokenBudget = max(1<<int(max(power, 0)), m.Slots)
+			models = append(models, other)
+		}
+		p.setScales(&m)
+		return p.race(models, 4, 1)[0]
+	}
+	return m
 }
 
 // planningAhead is an engine that schedules each step while the one before runs, as vLLM and SGLang do on a GPU.
