@@ -36,7 +36,7 @@ func Doubts(f *results.Fit) (doubts []results.Warning) {
 	}
 	if f.Check == nil {
 		add(results.WarningUncheckedFit,
-			"The model was never checked, which takes three levels or more. Fit it on more loads.")
+			"The model was never checked, which takes three different loads. Fit it on more loads.")
 	}
 	return doubts
 }
@@ -93,7 +93,7 @@ func Fit(f *results.Fit) *results.Answer {
 		return newAnswer(results.Undecided, "POOR FIT", doubts+", and its predictions are not to be trusted (poor_fit)")
 	case f.Check == nil:
 		a := newAnswer(results.Passed, "NOT CHECKED", doubts+", so every prediction from it is undecided")
-		a.Add("Next", "fit it on three levels or more")
+		a.Add("Next", "fit it on three different loads or more")
 		return a
 	case doubts != "":
 		a := newAnswer(results.Passed, "PARTIAL FIT", doubts+", so every prediction from it is undecided")
