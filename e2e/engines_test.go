@@ -182,7 +182,7 @@ func TestSpeculationAndSGLang(t *testing.T) {
 		assert.NotContains(t, warnings(l), "server_mismatch")
 	})
 	t.Run("SGLang has seen the data set", func(t *testing.T) {
-		line := "-c 1 -n 2 --output-tokens 4 " + dataset(strings.Repeat("one two three ", 40)+"\n"+strings.Repeat("four five six ", 40)+"\n")
+		line := dataset(strings.Repeat("one two three ", 40) + "\n" + strings.Repeat("four five six ", 40) + "\n")
 		assert.NotContains(t, warnings(measure(t, sglang.url, line).Levels[0]), "cache_hits")
 		assert.Contains(t, warnings(measure(t, sglang.url, line).Levels[0]), "cache_hits")
 	})
