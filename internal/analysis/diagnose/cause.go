@@ -261,10 +261,10 @@ func (r *examination) queueEvidence() string {
 		who = "Requests waited in the server's queue"
 	}
 	text := fmt.Sprintf("%s, about %s of the %s mean TTFT", who, human.Ms(r.queue), human.Ms(r.ttft))
-	text += when(f.NeverStarted > 0, ", with %d still waiting at the end", f.NeverStarted)
+	text += human.When(f.NeverStarted > 0, ", with %d still waiting at the end", f.NeverStarted)
 	v := r.gauges()
 	if v != nil {
-		text += fmt.Sprintf("; the %s counted %s waiting", cmp.Or(when(r.Engine != nil, "model"), "server"),
+		text += fmt.Sprintf("; the %s counted %s waiting", cmp.Or(human.When(r.Engine != nil, "model"), "server"),
 			human.Number(v.Waiting))
 		kv := value(v.PeakKV)
 		if kv >= fullKVCache {
@@ -342,7 +342,7 @@ func (r *examination) preemption() (_ results.Diagnosis, ok bool) {
 		count = max(count, value(s.Preemptions))
 		peakKV = max(peakKV, value(s.KVUsage))
 	}
-	fullness := when(peakKV > 0, ", with its KV cache up to %s full", human.Percent(peakKV))
+	fullness := human.When(peakKV > 0, ", with its KV cache up to %s full", human.Percent(peakKV))
 	return found(results.CausePreemption,
 		"The server put running requests back in its queue %s in %s%s. "+
 			"Each such reply stops until there is room again. Give it more KV cache, or let fewer run at once.",

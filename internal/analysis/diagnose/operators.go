@@ -14,13 +14,13 @@ func noMetrics(m *results.Method, l level) string {
 		return strings.Join(m.SilentMetrics, " and ") + " gave neither an engine's nor a DCGM exporter's metrics, " +
 			"so the figures from the others may be only a part; check --metrics-url."
 	}
-	return when(m.MetricsURL != "" && len(l.Samples) == 0 && l.Duration > 1,
+	return human.When(m.MetricsURL != "" && len(l.Samples) == 0 && l.Duration > 1,
 		"%s gave no count of running requests; check --metrics-url, and that the server was started with metrics on.",
 		m.MetricsURL)
 }
 
 func gpuStale(_ *results.Method, l level) string {
-	return when(l.GPU != nil && l.GPU.Readings == 0,
+	return human.When(l.GPU != nil && l.GPU.Readings == 0,
 		"The DCGM exporter's readings did not change, so they may be from before this level. "+
 			"It takes them every 30 s unless told otherwise; run longer, or lower its --collect-interval.")
 }

@@ -25,7 +25,7 @@ func warmUpFailed(m *results.Method, _ level) string {
 }
 
 func anyModel(m *results.Method, _ level) string {
-	return when(m.Server.AnyModel,
+	return human.When(m.Server.AnyModel,
 		"The server does not list the model %q, and answers to any name, so these figures may be another model's. "+
 			"Check --model against its list.", m.Model)
 }
@@ -36,20 +36,20 @@ func rateLimited(_ *results.Method, l level) string {
 		remedy = "Lower --rate, or use --concurrency with --max-rate."
 	}
 	rejected := l.Failures(client.KindRateLimited)
-	return when(rejected > 0,
+	return human.When(rejected > 0,
 		"A rate limit turned away %s of %s, so these figures show a quota and not what the server can do. %s",
 		human.Count(rejected), human.Counted(l.Requests.Sent, "request"), remedy)
 }
 
 func buffered(_ *results.Method, l level) string {
-	return when(share(l.Evidence.Buffered, l.Requests.OK) > notableShare,
+	return human.When(share(l.Evidence.Buffered, l.Requests.OK) > notableShare,
 		"%d of %d replies arrived all at once, so their TTFT includes the decoding and their ITL cannot be known. "+
 			"Turn off buffering in any gateway on the way.",
 		l.Evidence.Buffered, l.Requests.OK)
 }
 
 func blocks(_ *results.Method, l level) string {
-	return when(share(l.Evidence.InBlocks, l.Requests.OK) > notableShare,
+	return human.When(share(l.Evidence.InBlocks, l.Requests.OK) > notableShare,
 		"%d of %d replies came in blocks, as from a content filter. "+
 			"Their TTFT includes decoding the first block, and their ITL is that of the later ones.",
 		l.Evidence.InBlocks, l.Requests.OK)
@@ -71,7 +71,7 @@ func noITL(_ *results.Method, l level) string {
 			commonest = reason
 		}
 	}
-	return when(total > 0, "%d of %d replies have no ITL, because %s. TTFT and E2E still hold.",
+	return human.When(total > 0, "%d of %d replies have no ITL, because %s. TTFT and E2E still hold.",
 		total, l.Requests.OK, cmp.Or(whyNoITL[commonest], "their tokens were kept back"))
 }
 
@@ -88,14 +88,15 @@ func cacheHits(m *results.Method, l level) string {
 		}
 	}
 	fromFile := slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.Unique != "" })
-	return when(stray > notableShare, "The server's cache supplied%s %s of prompt tokens that were not meant to be "+
-		"shared, which lowers TTFT.%s", witness, human.Percent(stray),
-		when(fromFile, " If an earlier run sent the same file, add --unique always."))
+	return human.When(stray > notableShare,
+		"The server's cache supplied%s %s of prompt tokens that were not meant to be "+
+			"shared, which lowers TTFT.%s", witness, human.Percent(stray),
+		human.When(fromFile, " If an earlier run sent the same file, add --unique always."))
 }
 
 func shortOutput(m *results.Method, l level) string {
 	asked, got := value(l.Lengths.Output.Asked), value(l.Lengths.Output.Mean)
-	return when(share(l.Evidence.Short, l.Requests.OK) > notableShare && !m.NaturalLength,
+	return human.When(share(l.Evidence.Short, l.Requests.OK) > notableShare && !m.NaturalLength,
 		"%d of %d replies ended early: %s tokens on average, of the %s asked. "+
 			"E2E and throughput are for the shorter replies.",
 		l.Evidence.Short, l.Requests.OK, human.Number(got), human.Number(asked))
@@ -103,44 +104,44 @@ func shortOutput(m *results.Method, l level) string {
 
 func limitIgnored(_ *results.Method, l level) string {
 	asked, got := value(l.Lengths.Output.Asked), value(l.Lengths.Output.Mean)
-	return when(l.Evidence.Long > 0,
+	return human.When(l.Evidence.Long > 0,
 		"%d of %d replies ran past their token limit: %s tokens on average, of the %s asked. "+
 			"E2E is for the longer replies. If the server calls its limit something else, set that with --extra-body.",
 		l.Evidence.Long, l.Requests.OK, human.Number(got), human.Number(asked))
 }
 
 func emptyReplies(_ *results.Method, l level) string {
-	return when(l.Requests.Empty > 0,
+	return human.When(l.Requests.Empty > 0,
 		"%d of %d replies had no output. They have no latency, and miss every latency SLO.",
 		l.Requests.Empty, l.Requests.OK)
 }
 
 func noUsage(m *results.Method, l level) string {
 	if !m.Streams() {
-		return when(l.Evidence.NoUsage > 0, "The server gave no token count for %d of %d replies, "+
+		return human.When(l.Evidence.NoUsage > 0, "The server gave no token count for %d of %d replies, "+
 			"so their tokens are missing from the throughput.", l.Evidence.NoUsage, l.Requests.OK)
 	}
-	return when(l.Evidence.NoUsage > 0,
+	return human.When(l.Evidence.NoUsage > 0,
 		"The server gave no token count for %d of %d replies, so chunks were counted. "+
 			"If a chunk holds several tokens, ITL is too high and throughput too low.",
 		l.Evidence.NoUsage, l.Requests.OK)
 }
 
 func cutByLimit(_ *results.Method, l level) string {
-	return when(l.Requests.CutByLimit > 0,
+	return human.When(l.Requests.CutByLimit > 0,
 		"The token limit ended %d of %d replies before their JSON did. They count neither as errors nor as goodput. "+
 			"Raise --output-tokens.",
 		l.Requests.CutByLimit, l.Requests.OK)
 }
 
 func noToolCalls(_ *results.Method, l level) string {
-	return when(l.Evidence.OfferedTools > 0 && l.Evidence.CalledTools == 0,
+	return human.When(l.Evidence.OfferedTools > 0 && l.Evidence.CalledTools == 0,
 		"No reply called a tool, so no results were sent. "+
 			"Try --tool-choice required, and check that the server has a tool parser.")
 }
 
 func abandonedNotFreed(_ *results.Method, l level) string {
-	return when(l.Server != nil && l.Server.FreedAbandoned != nil && !*l.Server.FreedAbandoned,
+	return human.When(l.Server != nil && l.Server.FreedAbandoned != nil && !*l.Server.FreedAbandoned,
 		"The server went on generating for users who had left, which slowed the others. "+
 			"Check that any gateway passes on a closed connection.")
 }

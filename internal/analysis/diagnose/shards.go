@@ -21,9 +21,9 @@ func partial(m *results.Method, _ level) string {
 		return ""
 	}
 	missing, cut := m.Merged.Missing, m.Merged.Interrupted
-	lacks := when(len(missing) > 0, "%s", human.Numbered("shard", missing)) +
-		when(len(missing) > 0 && len(cut) > 0, " and ") +
-		when(len(cut) > 0, "the end of %s", human.Numbered("shard", cut))
+	lacks := human.When(len(missing) > 0, "%s", human.Numbered("shard", missing)) +
+		human.When(len(missing) > 0 && len(cut) > 0, " and ") +
+		human.When(len(cut) > 0, "the end of %s", human.Numbered("shard", cut))
 	return fmt.Sprintf("This run is partial: it lacks %s of %d. "+
 		"Counts and rates are too low, and the server may have had less load than is named.", lacks, m.Merged.Count)
 }
@@ -46,6 +46,6 @@ func lateStart(m *results.Method, l level) string {
 }
 
 func warmUpCut(m *results.Method, l level) string {
-	return when(m.WarmUpCut && l.Start == 0, "The warm-up had not ended by the start, "+
+	return human.When(m.WarmUpCut && l.Start == 0, "The warm-up had not ended by the start, "+
 		"so the first requests may have met a cold or busy server. Give a later --start-at.")
 }

@@ -72,13 +72,6 @@ var checks = []struct {
 	{results.WarningFewSamples, fewSamples},
 }
 
-func when(condition bool, format string, args ...any) string {
-	if !condition {
-		return ""
-	}
-	return fmt.Sprintf(format, args...)
-}
-
 func value(p *float64) float64 {
 	if p == nil {
 		return 0
@@ -161,14 +154,14 @@ func backlog(_ *results.Method, l level) string {
 	if staged != "" {
 		return "There was " + staged + "."
 	}
-	return when(l.Little.Verdict == stats.Violated,
+	return human.When(l.Little.Verdict == stats.Violated,
 		"The backlog was growing, so this load is more than the server can take, "+
 			"and a longer run would show worse latencies.")
 }
 
 func shedding(_ *results.Method, l level) string {
 	failed := share(l.Requests.Failed, l.Requests.Sent)
-	return when(l.Little.Verdict == stats.Holds && failed > notableShare,
+	return human.When(l.Little.Verdict == stats.Holds && failed > notableShare,
 		"The queue was stable, but %s of requests failed: a server that turns load away also has no backlog.",
 		human.Percent(failed))
 }
@@ -204,7 +197,7 @@ func serverMismatch(m *results.Method, l level) string {
 
 func capBinding(_ *results.Method, l level) string {
 	heldBack := l.Evidence.Held > 0 || l.Requests.Unsent > 0 && l.Late == 0
-	return when(l.Load.Mode == results.Open && l.Load.Concurrency != nil && heldBack,
+	return human.When(l.Load.Mode == results.Open && l.Load.Concurrency != nil && heldBack,
 		"The --concurrency cap held back %s for up to %s, and %d were never sent. That wait counts as latency.",
 		human.Counted(l.Evidence.Held, "request"), human.Ms(l.Evidence.LongestHeld.Ms()), l.Requests.Unsent)
 }
@@ -227,13 +220,14 @@ func concurrencyNotReached(m *results.Method, l level) string {
 		why = ", because there were fewer requests than users"
 	}
 	const nearlyAll = 0.9 // a user has nothing in flight for a moment between requests
-	return when(reached > 0 && reached < nearlyAll*float64(set), "Only %s of the %d users had a request in flight%s.",
+	return human.When(reached > 0 && reached < nearlyAll*float64(set),
+		"Only %s of the %d users had a request in flight%s.",
 		human.Number(reached), set, why)
 }
 
 func requestsLeftOut(_ *results.Method, l level) string {
 	r := l.Requests
-	return when(l.Evidence.UnsurePercentile > 0, "Percentiles leave out %s that failed, "+
+	return human.When(l.Evidence.UnsurePercentile > 0, "Percentiles leave out %s that failed, "+
 		"were cancelled or were not sent. Had those been slow, p%v would be higher.",
 		human.Counted(r.Failed+r.Cancelled+r.Unsent, "request"), l.Evidence.UnsurePercentile)
 }
@@ -241,29 +235,29 @@ func requestsLeftOut(_ *results.Method, l level) string {
 func rampUp(m *results.Method, l level) string {
 	lasts := m.Arrival().Seconds(value(l.E2E.P50) / 1000)
 	tooShort := l.Stopped != results.StoppedSettled && l.Requests.OK > 0 && l.Duration < 2*lasts
-	return when(m.Conversation != nil && l.Load.Rate != nil && tooShort,
+	return human.When(m.Conversation != nil && l.Load.Rate != nil && tooShort,
 		"A conversation lasts about %s, so for much of this level later turns were not yet arriving and the load was "+
 			"lighter. Run several times as long.", human.Ms(1000*lasts))
 }
 
 func finalStall(_ *results.Method, l level) string {
-	return when(tally.FinalStall(l.Level) > 0, "The last requests took until %s after the last was sent. "+
+	return human.When(tally.FinalStall(l.Level) > 0, "The last requests took until %s after the last was sent. "+
 		"The steady rates leave that out; throughput counts it.", human.Ms(1000*tally.FinalStall(l.Level)))
 }
 
 func promptTruncated(m *results.Method, l level) string {
-	context := when(m.Server.Context > 0, " of %s", human.Counted(m.Server.Context, "token"))
-	return when(l.Evidence.Cut > 0,
+	context := human.When(m.Server.Context > 0, " of %s", human.Counted(m.Server.Context, "token"))
+	return human.When(l.Evidence.Cut > 0,
 		"The server cut %s, so TTFT is for shorter ones. Raise its context%s, or shorten the prompts.",
 		human.Counted(l.Evidence.Cut, "prompt"), context)
 }
 
 func rowsChanged(_ *results.Method, l level) string {
 	if l.Load.Trace == nil {
-		return when(l.Skipped > 0, "%s of the data set had no human turn, and could not be sent.",
+		return human.When(l.Skipped > 0, "%s of the data set had no human turn, and could not be sent.",
 			human.Counted(l.Skipped, "row"))
 	}
-	return when(l.Skipped+l.Lengths.Clipped > 0, "Some rows of the trace were longer than the context: "+
+	return human.When(l.Skipped+l.Lengths.Clipped > 0, "Some rows of the trace were longer than the context: "+
 		"%s were clipped and %s skipped, so the load was lighter than the trace's.",
 		human.Count(l.Lengths.Clipped), human.Count(l.Skipped))
 }
@@ -271,14 +265,15 @@ func rowsChanged(_ *results.Method, l level) string {
 func promptLength(_ *results.Method, l level) string {
 	asked, got := value(l.Lengths.Prompt.Asked), value(l.Lengths.Prompt.Mean)
 	const fewTokens, smallShare = 3, 0.02 // prompts are sized without the server's tokenizer, so they are never exact
-	return when(asked > 0 && got > 0 && l.Evidence.Cut == 0 && math.Abs(got-asked) > max(fewTokens, smallShare*asked),
+	return human.When(asked > 0 && got > 0 && l.Evidence.Cut == 0 &&
+		math.Abs(got-asked) > max(fewTokens, smallShare*asked),
 		"Prompts averaged %s tokens by the server's count, not the %s asked. "+
 			"The chat template counts too, and sets the least.",
 		human.Number(got), human.Number(asked))
 }
 
 func resent(_ *results.Method, l level) string {
-	return when(l.Requests.Resent > 0,
+	return human.When(l.Requests.Resent > 0,
 		"The server closed a kept connection under %s, which went again on a new one with the clock running.",
 		human.Counted(l.Requests.Resent, "request"))
 }
@@ -299,7 +294,7 @@ func openingBurst(_ *results.Method, l level) string {
 				p.name, human.Ms(*p.all), human.Ms(*p.later))
 		}
 	}
-	return when(later.Count == 0 && l.TTFT.Count > 1,
+	return human.When(later.Count == 0 && l.TTFT.Count > 1,
 		"Every request was part of the opening burst. Send more requests than there are users.")
 }
 
@@ -308,7 +303,7 @@ func fewSamples(_ *results.Method, l level) string {
 	if n < results.SamplesForP95 {
 		which = "p95 and p99 are"
 	}
-	return when(n > 0 && n < results.SamplesForP99,
+	return human.When(n > 0 && n < results.SamplesForP99,
 		"With %s, %s only the slowest one. A p99 needs 100, and 299 to bound it with confidence.",
 		human.Counted(n, "sample"), which)
 }

@@ -36,12 +36,13 @@ func (p *problem) withBudgetOfStall(m servermodel.Model) servermodel.Model {
 		if o.Load != nil || !slices.Contains(o.keys, results.LongestGapP50) {
 			continue
 		}
-		miss := o.miss(o.predicted(&m), results.LongestGapP50)
+		played := o.play(&m)
+		miss := o.miss(o.figuresOf(played.Outcomes), results.LongestGapP50)
 		if miss < math.Log(farOff) {
 			continue
 		}
 		// The stall is about in proportion to the budget, and budgets are powers of two.
-		tokens := float64(o.play(&m).Peak.StepTokens) / math.Exp(miss)
+		tokens := float64(played.Peak.StepTokens) / math.Exp(miss)
 		models := []servermodel.Model{m}
 		for _, power := range []float64{math.Floor(math.Log2(tokens)), math.Ceil(math.Log2(tokens))} {
 			other := m
