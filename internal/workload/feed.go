@@ -182,7 +182,7 @@ func (f *feed) openList() bool {
 
 func isMessageRow(row rows.Row) bool {
 	hasText := func(key string) bool { return hasKey(row, key) }
-	return speakerOf(row) != "" && (slices.ContainsFunc(messageTextKeys, hasText) || row.Has("toolcalls"))
+	return speakerOf(row) != "" && (slices.ContainsFunc(messageTextKeys, hasText) || row.Has("toolcalls", "functioncall"))
 }
 
 // hasSecondSpeaker looks at a file's first rows. If all come from the user, they are separate prompts.

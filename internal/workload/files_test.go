@@ -166,6 +166,10 @@ func TestDatasetLayoutsHoweverTheyAreSaved(t *testing.T) {
 				"\n",
 			[]string{`tool: {"content":"ok","role":"tool","tool_call_id":"1"} + {"tools":[{"type":"function"}]} > 128`},
 		},
+		"a call with no content": {
+			`{"messages": [{"role": "assistant", "tool_calls": [{"id": "1"}]}, {"role": "user", "content": "Hi"}]}` + "\n",
+			[]string{`assistant: {"role":"assistant","tool_calls":[{"id":"1"}]} + Hi > 128`},
+		},
 		"ShareGPT": {
 			`[{"id": "a", "conversations": []},` + "\n" +
 				`{"id": "b", "conversations": [{"from": "gpt", "value": "x"}, {"from": "Human", "value": "Café"},` +

@@ -176,7 +176,8 @@ func (p parser) wholeMessage(e *entry, object rows.Row) (m client.Message, err e
 	content, _ := object.Get("content") // a blank one is empty text
 	text, isText := content.Text()
 	m.Content = text
-	if hasRole && isText && len(object) <= 2 {
+	isOther := func(f rows.Field) bool { return f.Key != "role" && !slices.Contains(messageTextKeys, f.Key) }
+	if hasRole && isText && len(object) <= 2 && !slices.ContainsFunc(object, isOther) {
 		return m, nil
 	}
 	m.Whole = map[string]any{}
