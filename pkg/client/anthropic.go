@@ -60,10 +60,16 @@ func anthropicMessage(m *Message) []any {
 	blocks := each(m.Images, func(png []byte) any {
 		return object{"type": "image", "source": object{"type": "base64", "media_type": "image/png", "data": png}}
 	})
+	if len(m.ToolCalls) > 0 { // thinking must come first
+		blocks = append(blocks, m.ToolCalls[0].before()...)
+	}
 	if strings.TrimSpace(m.Content) != "" {
 		blocks = append(blocks, object{"type": "text", "text": m.Content})
 	}
-	for _, c := range m.ToolCalls {
+	for i, c := range m.ToolCalls {
+		if i > 0 {
+			blocks = append(blocks, c.before()...)
+		}
 		blocks = append(blocks, object{"type": "tool_use", "id": c.ID, "name": c.Name, "input": c.Arguments})
 	}
 	return []any{object{"role": m.Role, "content": blocks}}

@@ -28,11 +28,14 @@ type Tool struct {
 	Strict     bool            `json:"strict,omitempty"`
 }
 
-// ToolCall is a model's call of a tool.
+// ToolCall is a model's call of a tool. One from a reply to a request with [Request.KeepText] also holds the reasoning
+// and signatures that came with it, which are sent back with it in [Message.ToolCalls].
 type ToolCall struct {
 	ID, Name string
 	// Arguments is a JSON object.
 	Arguments json.RawMessage
+
+	attached *attached
 }
 
 // Schema holds a reply to a JSON schema.

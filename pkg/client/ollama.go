@@ -35,7 +35,7 @@ func ollamaMessage(m *Message) []any {
 	}
 	if m.ToolCalls != nil {
 		message["tool_calls"] = each(m.ToolCalls, func(c ToolCall) any {
-			return object{"id": c.ID, "function": object{"name": c.Name, "arguments": c.Arguments}}
+			return c.restore(object{"id": c.ID, "function": object{"name": c.Name, "arguments": c.Arguments}}, message)
 		})
 	}
 	if m.ResultOf != nil {

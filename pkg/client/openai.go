@@ -63,9 +63,8 @@ func chatMessage(m *Message) []any {
 	}
 	if m.ToolCalls != nil {
 		message["tool_calls"] = each(m.ToolCalls, func(c ToolCall) any {
-			return object{
-				"id": c.ID, "type": "function", "function": object{"name": c.Name, "arguments": string(c.Arguments)},
-			}
+			function := object{"name": c.Name, "arguments": string(c.Arguments)}
+			return c.restore(object{"id": c.ID, "type": "function", "function": function}, message)
 		})
 	}
 	if m.ResultOf != nil {

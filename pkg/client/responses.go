@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 )
 
@@ -57,12 +58,14 @@ func responsesItems(m *Message) (items []any) {
 			return object{"type": "input_image", "image_url": dataURL(png), "detail": "auto"}
 		})
 		return []any{object{"role": m.Role, "content": append(parts, object{"type": "input_text", "text": m.Content})}}
-	case strings.TrimSpace(m.Content) != "":
-		items = append(items, earlierReply(m.Content))
 	}
 	for _, c := range m.ToolCalls {
-		items = append(items,
-			object{"type": "function_call", "call_id": c.ID, "name": c.Name, "arguments": string(c.Arguments)})
+		call := object{"type": "function_call", "call_id": c.ID, "name": c.Name, "arguments": string(c.Arguments)}
+		items = append(append(items, c.before()...), c.restore(call, object{}))
+	}
+	hasText := slices.ContainsFunc(items, func(item any) bool { return item.(object)["type"] == "message" })
+	if !hasText && strings.TrimSpace(m.Content) != "" {
+		return slices.Insert(items, 0, any(earlierReply(m.Content)))
 	}
 	return items
 }

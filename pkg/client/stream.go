@@ -44,8 +44,9 @@ type stream struct {
 	counts  counts
 	text    []byte
 	refused bool
-	// callEvents are those that hold parts of tool calls.
-	callEvents [][]byte
+	// callEvents are those that hold parts of tool calls, or of what goes back with them.
+	callEvents   [][]byte
+	mayHaveCalls bool
 
 	shape Shape
 }
@@ -168,7 +169,7 @@ func (s *stream) finish(ctx context.Context, err error) {
 	case s.Finish != "":
 		// The finish reason decides, however the connection ended.
 		s.Err = finishError(s.Finish)
-		if s.Err == nil {
+		if s.Err == nil && s.mayHaveCalls {
 			s.ToolCalls = toolCalls(s.callEvents)
 		}
 	case errors.Is(context.Cause(ctx), errTimeout) && !s.final:

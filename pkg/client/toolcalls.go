@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 )
 
 // This file puts a reply's tool calls together.
@@ -14,7 +15,10 @@ func (s *stream) keepForCalls(data []byte) {
 	if !s.payload.hasTools {
 		return
 	}
-	if s.event.tool || bytes.Contains(data, []byte(`"tool_calls"`)) || bytes.Contains(data, []byte(`"function_call"`)) {
+	isCall := s.event.tool || bytes.Contains(data, []byte(`"tool_calls"`)) ||
+		bytes.Contains(data, []byte(`"function_call"`))
+	s.mayHaveCalls = s.mayHaveCalls || isCall
+	if isCall || s.keepText && s.event.mayGoBack(data) {
 		s.callEvents = append(s.callEvents, bytes.Clone(data))
 	}
 }
@@ -29,6 +33,16 @@ type callPart struct {
 	PartialJSON      string `json:"partial_json"`
 	Function         *callPart
 	ToolCalls        []callPart `json:"tool_calls"`
+	// all has every field.
+	all object
+}
+
+func (p *callPart) UnmarshalJSON(data []byte) error {
+	type plain callPart
+	// A field of another type is left empty, and the rest is still read.
+	_ = json.Unmarshal(data, (*plain)(p))
+	_ = json.Unmarshal(data, &p.all)
+	return nil
 }
 
 // callEvent has the places in which the APIs put those.
@@ -51,13 +65,12 @@ type callEvent struct {
 type callBuilder struct {
 	calls   []*ToolCall
 	byIndex map[int]*ToolCall
+	reasoningBuilder
 }
 
 func toolCalls(events [][]byte) (calls []ToolCall) {
-	if events == nil {
-		return nil
-	}
 	b := callBuilder{byIndex: map[int]*ToolCall{}}
+	b.texts, b.lists = map[string]*strings.Builder{}, map[string][]object{}
 	for _, data := range events {
 		var e callEvent
 		_ = json.Unmarshal(data, &e) // a field of another type is left empty, and the rest is still read
@@ -73,39 +86,65 @@ func toolCalls(events [][]byte) (calls []ToolCall) {
 			calls = append(calls, *call)
 		}
 	}
+	if calls != nil {
+		b.end(&calls[0])
+	}
 	return calls
 }
 
 func (b *callBuilder) addEvent(e callEvent) {
-	listed := e.Message.ToolCalls
+	b.addListed(e.Message)
 	for _, choice := range e.Choices {
-		listed = append(append(listed, choice.Delta.ToolCalls...), choice.Message.ToolCalls...)
-	}
-	for _, part := range listed {
-		function := cmp.Or(part.Function, &part)
-		b.add(part.Index, part.ID, function.Name, argumentText(function.Arguments))
+		b.addListed(choice.Delta)
+		if choice.Delta.all != nil { // in a stream, some servers repeat the reasoning so far
+			choice.Message.all = nil
+		}
+		b.addListed(choice.Message)
 	}
 	for _, part := range append(e.Content, e.Output...) {
-		if part.Type == "tool_use" || part.Type == "function_call" {
-			b.add(nil, cmp.Or(part.CallID, part.ID), part.Name, argumentText(part.Arguments)+argumentText(part.Input))
-		}
+		b.addItem(nil, part, argumentText(part.Arguments)+argumentText(part.Input))
 	}
 	switch e.Type {
 	case "content_block_start":
-		b.add(e.Index, e.ContentBlock.ID, e.ContentBlock.Name, "")
+		b.addItem(e.Index, e.ContentBlock, "")
 	case "content_block_delta":
 		var delta callPart
 		_ = json.Unmarshal(e.Delta, &delta)
+		b.addBlock(delta.all)
 		b.add(e.Index, "", "", delta.PartialJSON)
 	case "response.output_item.added":
-		b.add(e.OutputIndex, cmp.Or(e.Item.CallID, e.Item.ID), e.Item.Name, "")
+		if e.Item.Name != "" { // any other item is whole only when it is done
+			b.addItem(e.OutputIndex, e.Item, "")
+		}
 	case "response.function_call_arguments.delta":
 		b.add(e.OutputIndex, "", "", argumentText(e.Delta))
 	case "response.output_item.done": // some servers send the arguments only here
+		b.addBlock(e.Item.all)
 		call := b.current(e.OutputIndex)
 		if call != nil && len(call.Arguments) == 0 {
 			call.Arguments = json.RawMessage(argumentText(e.Item.Arguments))
 		}
+	}
+}
+
+// addListed takes a message, or a delta of one, with its list of calls.
+func (b *callBuilder) addListed(message callPart) {
+	b.addMessage(message.all)
+	for _, part := range message.ToolCalls {
+		function := cmp.Or(part.Function, &part)
+		b.add(part.Index, part.ID, function.Name, argumentText(function.Arguments)).sign(part.all)
+	}
+}
+
+// addItem takes a content block or an output item, which may be a call.
+func (b *callBuilder) addItem(index *int, part callPart, arguments string) {
+	switch part.Type {
+	case "tool_use":
+		b.begin(b.add(index, part.ID, part.Name, arguments), "")
+	case "function_call":
+		b.begin(b.add(index, cmp.Or(part.CallID, part.ID), part.Name, arguments), part.ID)
+	default:
+		b.addBlock(part.all)
 	}
 }
 
@@ -127,7 +166,7 @@ func (b *callBuilder) current(index *int) *ToolCall {
 	return nil
 }
 
-func (b *callBuilder) add(index *int, id, name, arguments string) {
+func (b *callBuilder) add(index *int, id, name, arguments string) *ToolCall {
 	call := b.current(index)
 	// Some servers give no index, or the same to every call. A new id or another name then starts one.
 	sameID := call != nil && id != "" && id == call.ID
@@ -140,4 +179,5 @@ func (b *callBuilder) add(index *int, id, name, arguments string) {
 	}
 	call.ID, call.Name = cmp.Or(call.ID, id), cmp.Or(call.Name, name)
 	call.Arguments = append(call.Arguments, arguments...)
+	return call
 }
