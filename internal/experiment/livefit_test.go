@@ -1,6 +1,7 @@
 package experiment_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"sync"
@@ -122,4 +123,27 @@ func TestAFitThatBreaksOffSavesWhatWasMeasured(t *testing.T) {
 		assert.NotEqual(r, 0, r.Run("fit --out lost.json").Code)
 		assert.True(r, r.SavedFit("lost.json").Poor())
 	})
+}
+
+// assertFindsKVCache fits a simulator that tells nothing of itself, once for each way of admitting.
+func assertFindsKVCache(t *testing.T, spec string, tokens int, within float64) {
+	for _, reserves := range []bool{false, true} {
+		rig.Virtual(t, func(r *rig.Rig) {
+			spec := fmt.Sprintf("%s,kv-tokens=%d,reserve-replies=%v", spec, tokens, reserves)
+			r.Simulate(spec)
+			res := r.Run("fit --out fit.json --budget 50s")
+			require.Equal(r, 0, res.Code, spec)
+			assert.LessOrEqual(r, res.Took, 50*time.Second, spec)
+			f := r.SavedFit("fit.json")
+			assert.InEpsilon(r, tokens, f.Model.KVTokens, within, spec)
+			for _, m := range append(f.Alternatives, f.Model) {
+				assert.Equal(r, reserves, m.ReservesReplies, spec)
+			}
+		})
+	}
+}
+
+func TestAFitTellsTheWaysOfAdmittingApart(t *testing.T) {
+	rig.SkipIfShort(t)
+	assertFindsKVCache(t, "slots=32", 6000, 0.03)
 }

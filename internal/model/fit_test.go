@@ -70,6 +70,8 @@ func TestFitAndPredictRefuseWhatTheyCannotUse(t *testing.T) {
 	r.Write("other.csv", "a,b\n1,2\n")
 	r.Write("bad.csv", strings.Replace(levelsTable, "25.5", "fast", 1))
 	r.Write("broken.json", `{"kind": "fit", "format": 1, "model": {"step_ms": -1}}`)
+	r.Write("bent.json", `{"kind": "fit", "format": 1, "model": {"step_ms": 1}, "levels": [{"name": "4 users",
+		"measured": {"ttft_ms.p50": 20}, "simulated": {"ttft_ms.p50": 10}, "unexplained": {"ttft_ms.p50": 6.93}}]}`)
 	r.Write("newer.json", `{"kind": "fit", "format": 2}`)
 	for line, want := range map[string]string{
 		"fit --sim --out notes.txt":                 "is not overwritten",
@@ -80,6 +82,7 @@ func TestFitAndPredictRefuseWhatTheyCannotUse(t *testing.T) {
 		"predict":                                   "name a model's file",
 		"predict nonesuch.json":                     "no fit at",
 		"predict broken.json":                       "step_ms is negative",
+		"predict bent.json":                         `is damaged: the level "4 users" has 6.93`,
 		"predict newer.json":                        "install a newer one",
 		"predict fit.json --sim":                    "contacts no server",
 		"predict fit.json --target-rate 5":          "add one, as in --slo",

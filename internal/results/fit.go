@@ -1,6 +1,8 @@
 package results
 
 import (
+	"fmt"
+	"math"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
@@ -130,6 +132,23 @@ type FitLevel struct {
 	Conditions  *Conditions `json:"conditions,omitempty"`
 	Simulated   Figures     `json:"simulated,omitempty"`
 	Unexplained Figures     `json:"unexplained,omitempty"`
+}
+
+// Validate refuses what no fit leaves unexplained, since a prediction is multiplied by it.
+func (l *FitLevel) Validate() error {
+	const most = 10 // as a log ratio
+	for figure, ratio := range l.Unexplained {
+		off := math.Abs(ratio) > most
+		// It is the log ratio of the two, but for their rounding.
+		if measured, simulated := l.Measured[figure], l.Simulated[figure]; measured > 0 && simulated > 0 {
+			off = math.Abs(ratio-math.Log(measured/simulated)) > 0.01
+		}
+		if off {
+			return fmt.Errorf("the level %q has %g as its unexplained %s, which its figures do not give",
+				l.Name, ratio, figure)
+		}
+	}
+	return nil
 }
 
 // Conditions are how a load found one replica. They are means.

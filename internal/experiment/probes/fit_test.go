@@ -68,3 +68,17 @@ func TestTheEnginesNameSaysHowItAdmitsWhereNoLoadShowsIt(t *testing.T) {
 		assert.Equal(t, reserves, prober.Rough(t.Context()).Model.ReservesReplies, engine)
 	}
 }
+
+func TestLongRepliesOverruleWhatAServerSaysOfItsKVCache(t *testing.T) {
+	// Prompts are slow here, so that only replies can fill the cache in time.
+	step := func(n, _, prompt float64) float64 { return 2 + n/10 + prompt }
+	fitted := func(engine string, told, actual int) *results.Fit {
+		s := &otherServer{step: step, slots: 32, kvTokens: actual, overhead: 1, rng: rand.New(rand.NewPCG(1, 1))}
+		prober, _ := s.prober(time.Minute)
+		prober.Engine, prober.Told.KVTokens = engine, results.Limit{Value: told, Basis: results.Told}
+		require.NoError(t, prober.Probe(t.Context(), probeShare))
+		return prober.Rough(t.Context())
+	}
+	assert.True(t, fitted("vllm", 8000, 8000).Model.ReservesReplies, "the name suggests preemption")
+	assert.Equal(t, results.Unreached, fitted("sglang", 8000, 64_000).Limits.KVTokens.Basis)
+}

@@ -53,6 +53,8 @@ type Prober struct {
 	longestPrompt, streams int
 	// busyITL is the ITL with so many streams.
 	busyITL float64
+	// overfills is a number of tokens that the KV cache was seen not to hold, or 0.
+	overfills int
 }
 
 func (p *Prober) left() float64 { return float64(p.Left()) / float64(time.Millisecond) }
@@ -120,6 +122,7 @@ func (p *Prober) Probe(ctx context.Context, share float64) error {
 		p.probeStall()
 		p.probeCache()
 		p.probeQueue()
+		p.probeReplies()
 	}
 	if p.err == nil && p.Observations == nil {
 		if p.lastFailure != "" {

@@ -7,14 +7,15 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/model/engine"
 	"github.com/loadtest/loadtest/internal/model/fit"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/workload"
 )
 
-// This file has the probes. Each takes a share of the budget, and those add up to probeShare. Within its share,
-// a probe parts the time between reading prompts and decoding, by what the probes before it suggest.
+// This file has the probes. Each takes a share of the budget, and those that every server gets add up to probeShare.
+// Within its share, a probe parts the time between reading prompts and decoding, by what the probes before it suggest.
 
 const shortPrompt = 32
 
@@ -162,8 +163,31 @@ func (p *Prober) probeContexts() {
 	itl := 2*p.itl + p.busyITL*float64(users)/float64(p.streams)
 	output := howMany(0.4*allowed, itl, 8, min(256, p.mostTokens()/4))
 	prompt := min(tokens/users, p.longestPrompt, p.mostTokens()-output)
-	if users > 1 && prompt > 2*shortPrompt {
-		p.observe(atOnce("prompts of "+human.Count(prompt)+" tokens", users, prompt, output), allowed)
+	if users < 2 || prompt <= 2*shortPrompt {
+		return
+	}
+	o := p.observe(atOnce("prompts of "+human.Count(prompt)+" tokens", users, prompt, output), allowed)
+	if o != nil && o.HeldBack(p.streams) {
+		streams, _ := o.Peak()
+		p.overfills = min(streams+1, users) * (prompt + output)
+	}
+}
+
+// probeReplies overfills the KV cache with long replies. A server that reserves space for them makes some requests
+// wait for their first token. One that does not starts them all, and then preempts some.
+func (p *Prober) probeReplies() {
+	const excess, rounds = 1.25, 2
+	allowed := 0.12 * p.budget
+	users := p.streams
+	each := min(int(excess*float64(cmp.Or(p.overfills, p.Told.KVTokens.Value)))/users, p.mostTokens())
+	// Where such replies would take too long, the prompts fill a part of the cache, which is quicker.
+	for output := min(each-shortPrompt, engine.MostReserved); users > 1 && output > max(each/8, shortPrompt); {
+		prompt := each - output
+		if prompt <= p.longestPrompt && p.prefillTime(users*prompt)+rounds*p.busyITL*float64(output) < allowed {
+			p.observe(atOnce("replies of "+human.Count(output)+" tokens", users, prompt, output), allowed)
+			return
+		}
+		output -= output / 8
 	}
 }
 

@@ -68,13 +68,15 @@ func (e *Engine) cachedTokens(r *Request) int {
 	return max(0, min(cached, r.toRead-1))
 }
 
+// MostReserved is the most tokens of a reply that space is reserved for: SGLang's CLIP_MAX_NEW_TOKENS.
+const MostReserved = 4096
+
 // claimOf is the KV cache that must be free for a request to be let in.
 func (e *Engine) claimOf(r *Request) int {
 	if !e.model.ReservesReplies {
 		return r.toRead
 	}
-	const mostReserved = 4096 // SGLang's CLIP_MAX_NEW_TOKENS
-	return r.toRead + min(r.Output-r.made, mostReserved)
+	return r.toRead + min(r.Output-r.made, MostReserved)
 }
 
 // hasSpaceFor always lets a lone request in, so that one larger than the KV cache cannot block the queue for good.

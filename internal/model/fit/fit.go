@@ -32,15 +32,24 @@ type Fitter struct {
 	rival *servermodel.Model
 }
 
-// reservesReplies says how the engines that we know let requests in.
-var reservesReplies = map[string]bool{"vllm": false, "sglang": true}
+// traits are what an engine's name suggests.
+type traits struct {
+	// reservesReplies is how it lets requests in, if knownAdmission says that we know.
+	reservesReplies, knownAdmission bool
+	// cacheBlock is the tokens that its prefix cache finds at a time.
+	cacheBlock int
+}
 
-// cacheBlock is the tokens that an engine's prefix cache finds at a time.
-func cacheBlock(engine string) int {
-	if slices.Contains([]string{"sglang", "llama-server", "ollama"}, engine) {
-		return 1
-	}
-	return 16 // vLLM's
+var engines = map[string]traits{
+	"vllm":         {knownAdmission: true, cacheBlock: 16},
+	"sglang":       {knownAdmission: true, reservesReplies: true, cacheBlock: 1},
+	"llama-server": {cacheBlock: 1},
+	"ollama":       {cacheBlock: 1},
+}
+
+// traits takes an engine that we do not know to have vLLM's blocks.
+func (f *Fitter) traits() traits {
+	return cmp.Or(engines[f.Engine], traits{cacheBlock: engines["vllm"].cacheBlock})
 }
 
 // Restart makes the next fit start from a first guess.
@@ -88,8 +97,7 @@ func (f *Fitter) problem(ctx context.Context) *problem {
 	}
 	const fewestLevels = 12
 	share := max(mostRequests/float64(total), fewestLevels/float64(len(f.Observations)))
-	p := &problem{ctx: ctx}
-	p.reservesByName, p.named = reservesReplies[f.Engine]
+	p := &problem{ctx: ctx, engine: f.traits()}
 	for i, o := range f.Observations {
 		if o.synthetic != nil {
 			p.synthetic = append(p.synthetic, o)
@@ -103,15 +111,16 @@ func (f *Fitter) problem(ctx context.Context) *problem {
 }
 
 // Model fits one to the observations so far, of which there must be some. If ctx ends, it gives the best so far.
-func (f *Fitter) Model(ctx context.Context) servermodel.Model {
-	p := f.problem(ctx)
+func (f *Fitter) Model(ctx context.Context) servermodel.Model { return f.solve(f.problem(ctx)) }
+
+func (f *Fitter) solve(p *problem) servermodel.Model {
 	told := p.credible(f.Told)
 	m := *cmp.Or(f.model, &p.guess)
 	m.TokensPerStep, m.TemplateTokens = p.guess.TokensPerStep, p.guess.TemplateTokens
 	m.MostInFlight = queueBound(f.failures)
 	if f.model == nil {
 		m.Slots, m.KVTokens, m.TokenBudget = told.Slots.Value, told.KVTokens.Value, told.TokenBudget.Value
-		m.CacheTokens, m.ReservesReplies = told.PrefixCache.Value*servermodel.BigCache, p.reservesByName
+		m.CacheTokens, m.ReservesReplies = told.PrefixCache.Value*servermodel.BigCache, p.engine.reservesReplies
 		// The factors come later, since they could mimic a limit.
 		p.setScales(&m)
 		p.chooseLimits(&m, told)
@@ -126,9 +135,12 @@ func (f *Fitter) Model(ctx context.Context) servermodel.Model {
 
 	other := m
 	other.PrefillFirst = !m.PrefillFirst
-	p.rough = p.synthetic != nil // a table has tried this once already, among its starts
-	other = p.improve(other, 3)
-	p.rough = false
+	p.setScales(&other)
+	if p.synthetic != nil { // a table has tried this once already, among its starts
+		other = p.descend(other, 3, mainOnly)
+	} else {
+		other = p.descend(other, 3, allTerms)
+	}
 	p.setScales(&m)
 	if p.loss(&other) < p.loss(&m)-evidence {
 		m = p.improve(other, 4)
@@ -153,9 +165,11 @@ func (p *problem) chooseAll(m *servermodel.Model, told results.Limits) bool {
 }
 
 // Rough is a fit without ranges, which is enough to choose a load by.
-func (f *Fitter) Rough(ctx context.Context) *results.Fit {
-	m := f.Model(ctx)
-	p := f.problem(ctx)
+func (f *Fitter) Rough(ctx context.Context) *results.Fit { return f.rough(f.problem(ctx)) }
+
+func (f *Fitter) rough(sample *problem) *results.Fit {
+	m := f.solve(sample)
+	p := *sample
 	p.observations = f.Observations
 	doc := &results.Fit{
 		Kind: "fit", Format: results.Format, Seen: p.seen(&m), Unseen: []string{}, Warnings: []results.Warning{},
@@ -170,7 +184,7 @@ func (f *Fitter) Rough(ctx context.Context) *results.Fit {
 	doc.Errors = f.usualErrors(doc.Levels, nil)
 	doc.Faults = f.faults(&m)
 	doc.Model = m
-	doc.Model.CacheBlock = cacheBlock(f.Engine)
+	doc.Model.CacheBlock = p.engine.cacheBlock
 	doc.Model.Jitter, doc.Model.Drift = p.noise(&m)
 	return doc
 }
@@ -202,11 +216,16 @@ func (f *Fitter) FitAndCheck(ctx context.Context) *results.Fit {
 }
 
 func (f *Fitter) withAlternatives(ctx context.Context) (*results.Fit, *linearised) {
-	doc := f.Rough(ctx)
-	about := f.problem(ctx).linearise(f.model)
+	p := f.problem(ctx)
+	doc := f.rough(p)
+	about := p.linearise(f.model)
 	alternatives, unseen := about.alternatives()
 	doc.Unseen = append(doc.Unseen, unseen...)
+	eitherWay := p.admitsEitherWay(*f.model)
 	for i, m := range alternatives {
+		if eitherWay && i%4 >= 2 {
+			m.ReservesReplies = !m.ReservesReplies
+		}
 		if f.rival != nil && i%4 >= 2 { // every other pair
 			m.Slots, m.KVTokens, m.ReservesReplies = f.rival.Slots, f.rival.KVTokens, f.rival.ReservesReplies
 		}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/model/engine"
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 	"github.com/loadtest/loadtest/internal/results"
@@ -114,7 +115,7 @@ func (p *problem) chooseLimits(m *servermodel.Model, told results.Limits) bool {
 	// A small KV cache can pass for few slots, and would then keep those from being found.
 	if m.KVTokens != told.KVTokens.Value {
 		other := *m
-		other.KVTokens, other.ReservesReplies = told.KVTokens.Value, p.reservesByName
+		other.KVTokens, other.ReservesReplies = told.KVTokens.Value, p.engine.reservesReplies
 		p.chooseSlots(&other, told.Slots.Value, most)
 		if p.loss(&other) < p.loss(m) {
 			*m = other
@@ -154,7 +155,7 @@ func (p *problem) chooseSlots(m *servermodel.Model, told int, most results.Exten
 func (p *problem) chooseKVCache(m *servermodel.Model, told int, most results.Extent) {
 	streams, _ := p.witnessed()
 	sizes := p.kvSizes(most)
-	if streams > 0 && !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.heldBack(streams) }) {
+	if streams > 0 && !slices.ContainsFunc(p.observations, func(o *Observation) bool { return o.HeldBack(streams) }) {
 		sizes = nil
 	}
 	p.chooseAmongKVSizes(m, told, sizes)
@@ -189,22 +190,64 @@ func (p *problem) asKVCache(m *servermodel.Model, told results.Limits) (other se
 	return other, other.KVTokens > 0 && p.loss(&other) < p.loss(m)+evidence
 }
 
+// chooseAmongKVSizes gives each way of admitting its own best size, and then takes the better way.
 func (p *problem) chooseAmongKVSizes(m *servermodel.Model, told int, sizes []int) {
-	m.ReservesReplies = p.reservesByName
+	m.ReservesReplies = p.engine.reservesReplies
+	loss := p.chooseKVSize(m, told, sizes)
+	if sizes == nil && told == 0 {
+		return
+	}
+	other, margin := *m, 1.0
+	if p.engine.knownAdmission {
+		margin = evidence
+	}
+	other.ReservesReplies = !m.ReservesReplies
+	if p.chooseKVSize(&other, told, sizes)+margin < loss {
+		*m = other
+	}
+}
+
+// admitsEitherWay reports whether neither the records nor the server's name tell how it lets requests in.
+func (p *problem) admitsEitherWay(m servermodel.Model) bool {
+	if m.KVTokens == 0 || p.engine.knownAdmission || p.synthetic != nil {
+		return false
+	}
+	other := m
+	other.ReservesReplies = !m.ReservesReplies
+	return p.loss(&other) < p.loss(&m)+evidence
+}
+
+// chooseKVSize tries the sizes, and then those about the best. It returns the loss, as choose does.
+func (p *problem) chooseKVSize(m *servermodel.Model, told int, sizes []int) float64 {
+	// The loss is least in a narrow band, which the coarse steps can miss.
+	if smallest := p.smallestKVCache(m.ReservesReplies); smallest > 0 && sizes != nil {
+		sizes = append(slices.Clip(sizes), smallest)
+	}
+	if told > 0 { // one that was told too low may never have been reached
+		sizes = append(slices.Clip(sizes), 0)
+	}
 	loss := p.choose(m, &m.KVTokens, told, sizes, evidence)
-	if sizes != nil || told > 0 {
-		other, margin := *m, 1.0
-		if p.named {
-			margin = evidence
-		}
-		other.ReservesReplies = !m.ReservesReplies
-		if p.choose(&other, &other.KVTokens, told, sizes, evidence)+margin < loss {
-			*m = other
-		}
+	if m.KVTokens == told {
+		return loss
 	}
-	if size := float64(m.KVTokens); m.KVTokens != told {
-		p.choose(m, &m.KVTokens, m.KVTokens, ladder(size/coarseStep*fineStep, size*coarseStep, fineStep), 0)
+	size := float64(m.KVTokens)
+	nearby := ladder(size/coarseStep*fineStep, size*coarseStep, fineStep)
+	return p.choose(m, &m.KVTokens, m.KVTokens, nearby, 0) + evidence
+}
+
+// smallestKVCache is the one that just lets in the requests that were seen to stream together. It is 0 if none were.
+func (p *problem) smallestKVCache(reservesReplies bool) (size int) {
+	claim := func(r *fleet.Request) int {
+		if reservesReplies {
+			return r.Prompt + min(r.Output, engine.MostReserved)
+		}
+		return r.Prompt
 	}
+	for _, o := range p.observations {
+		_, tokens := o.peakOf(claim)
+		size = max(size, tokens)
+	}
+	return int(float64(size) * math.Sqrt(fineStep))
 }
 
 // chooseBound finds the bound of a queue from the failures in a table. Records show theirs directly.

@@ -153,6 +153,10 @@ func (o *Observation) HeedLongestGap() {
 
 // Peak is the most requests that were seen to stream at once, and the most tokens that such requests held.
 func (o *Observation) Peak() (streams, tokens int) {
+	return o.peakOf(func(r *fleet.Request) int { return r.Prompt })
+}
+
+func (o *Observation) peakOf(tokensOf func(*fleet.Request) int) (streams, tokens int) {
 	type change struct {
 		at              float64
 		streams, tokens int
@@ -164,8 +168,8 @@ func (o *Observation) Peak() (streams, tokens int) {
 		}
 		// The ends are trimmed, since one's last token and its successor's first can arrive in either order.
 		trim := min(1, (a.Last-a.First)/4)
-		prompt := o.traffic.Requests[i].Prompt
-		changes = append(changes, change{a.First + trim, 1, prompt}, change{a.Last - trim, -1, -prompt})
+		held := tokensOf(&o.traffic.Requests[i])
+		changes = append(changes, change{a.First + trim, 1, held}, change{a.Last - trim, -1, -held})
 	}
 	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.at, b.at) })
 	var now change
@@ -193,9 +197,9 @@ func (o *Observation) queued(among int) bool {
 	return false
 }
 
-// heldBack reports whether the server showed what a full KV cache does, while it had slots to spare:
+// HeldBack reports whether the server showed what a full KV cache does, while it had slots to spare:
 // a request was queued, or stood still for most of its reply.
-func (o *Observation) heldBack(slots int) bool {
+func (o *Observation) HeldBack(slots int) bool {
 	streams, _ := o.Peak()
 	if streams >= slots && o.traffic.Users > 0 {
 		return false

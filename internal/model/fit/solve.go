@@ -22,13 +22,18 @@ type problem struct {
 	// scales has the miss that is to be expected of each figure.
 	scales []float64
 
-	// reservesByName is the way of admitting that the server's name suggests, if named says that it suggests any.
-	reservesByName, named bool
+	engine traits
 	// synthetic has all the levels without records, also those that are not among the observations.
 	synthetic []*Observation
-	// rough says that only the main terms are solved for.
-	rough bool
 }
+
+// freeTerms says which terms are solved for.
+type freeTerms int
+
+const (
+	allTerms freeTerms = iota
+	mainOnly
+)
 
 // among is the smaller problem of some observations. It is nil if there are none.
 func (p *problem) among(all []*Observation, keep func(*Observation) bool) *problem {
@@ -149,10 +154,10 @@ type linearised struct {
 
 func (p *problem) linearise(m *servermodel.Model) *linearised {
 	p.setScales(m)
-	return p.lineariseAt(m, p.residuals(m))
+	return p.lineariseAt(m, p.residuals(m), allTerms)
 }
 
-func (p *problem) lineariseAt(m *servermodel.Model, residuals []float64) *linearised {
+func (p *problem) lineariseAt(m *servermodel.Model, residuals []float64, free freeTerms) *linearised {
 	// A simulation is rough at small scales, as requests cross from one step to the next, so the differences are wide.
 	const mainTerm, factor, otherTerm = 0.06, 0.1, 0.35
 	x := vector(m)
@@ -167,7 +172,7 @@ func (p *problem) lineariseAt(m *servermodel.Model, residuals []float64) *linear
 	}
 	peaks := make([]engine.Peak, len(p.observations))
 	for i, o := range p.observations {
-		if len(x) > len(terms) && !p.rough {
+		if len(x) > len(terms) && free == allTerms {
 			peaks[i] = o.play(m).Peak
 		}
 	}
@@ -175,7 +180,7 @@ func (p *problem) lineariseAt(m *servermodel.Model, residuals []float64) *linear
 	for j := range x {
 		h := otherTerm
 		switch {
-		case p.rough && (j >= len(terms) || !slices.Contains(mainTerms, terms[j].key)):
+		case free == mainOnly && (j >= len(terms) || !slices.Contains(mainTerms, terms[j].key)):
 			continue
 		case j >= len(terms):
 			h = factor
@@ -225,15 +230,15 @@ func (l *linearised) without(o *Observation) servermodel.Model {
 // improve descends on the scales that suit this model.
 func (p *problem) improve(m servermodel.Model, steps int) servermodel.Model {
 	p.setScales(&m)
-	return p.descend(m, steps)
+	return p.descend(m, steps, allTerms)
 }
 
 // descend takes up to so many steps of Levenberg and Marquardt's method.
-func (p *problem) descend(m servermodel.Model, steps int) servermodel.Model {
+func (p *problem) descend(m servermodel.Model, steps int, free freeTerms) servermodel.Model {
 	const settled, attempts = 0.15, 6
 	residuals, damping := p.residuals(&m), 1.0
 	for ; steps > 0 && p.ctx.Err() == nil; steps-- {
-		about := p.lineariseAt(&m, residuals)
+		about := p.lineariseAt(&m, residuals, free)
 		var slope mat.VecDense
 		slope.MulVec(about.jacobian, about.weighted)
 		before := loss(residuals)

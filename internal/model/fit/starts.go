@@ -15,17 +15,15 @@ import (
 // bestStart solves a little from each of several guesses, and further from the better ones.
 func (p *problem) bestStart(first servermodel.Model, told results.Limits) servermodel.Model {
 	p.setBareScales()
-	p.rough = true
-	defer func() { p.rough = false }()
 	if p.synthetic == nil {
 		overlapping := first
 		overlapping.Overlap = 4
-		return p.race([]servermodel.Model{first, overlapping, planningAhead(onARoofline(first))}, 4, 1)[0]
+		return p.race([]servermodel.Model{first, overlapping, planningAhead(onARoofline(first))}, 4, 1, mainOnly)[0]
 	}
-	leaders := p.race(starts(first, told), 2, 3)
-	best := p.race(leaders, 3, 1)[0]
+	leaders := p.race(starts(first, told), 2, 3, mainOnly)
+	best := p.race(leaders, 3, 1, mainOnly)[0]
 	// The terms bend to suit whichever slots were chosen first, so the nearby numbers get terms of their own.
-	return p.race(append(withNearbySlots(best), planningAhead(best)), 2, 1)[0]
+	return p.race(append(withNearbySlots(best), planningAhead(best)), 2, 1, mainOnly)[0]
 }
 
 // withBudgetOfStall tries other token budgets, if the model misses how long a prompt stalled the other requests.
@@ -50,7 +48,7 @@ func (p *problem) withBudgetOfStall(m servermodel.Model) servermodel.Model {
 			models = append(models, other)
 		}
 		p.setScales(&m)
-		return p.race(models, 4, 1)[0]
+		return p.race(models, 4, 1, allTerms)[0]
 	}
 	return m
 }
@@ -106,14 +104,14 @@ func starts(first servermodel.Model, told results.Limits) (starts []servermodel.
 }
 
 // race takes so many steps from each model, and keeps so many of the best.
-func (p *problem) race(models []servermodel.Model, steps, kept int) []servermodel.Model {
+func (p *problem) race(models []servermodel.Model, steps, kept int, free freeTerms) []servermodel.Model {
 	type scored struct {
 		model servermodel.Model
 		loss  float64
 	}
 	all := make([]scored, len(models))
 	for i, m := range models {
-		m = p.descend(m, steps)
+		m = p.descend(m, steps, free)
 		all[i] = scored{m, p.loss(&m)}
 	}
 	slices.SortStableFunc(all, func(a, b scored) int { return cmp.Compare(a.loss, b.loss) })

@@ -49,6 +49,9 @@ func parseFit(path string, data []byte) (*results.Fit, error) {
 	for i := 0; err == nil && i < len(f.Alternatives); i++ {
 		err = f.Alternatives[i].Validate()
 	}
+	for i := 0; err == nil && i < len(f.Levels); i++ {
+		err = f.Levels[i].Validate()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w; %s", path, err, fitRemedy)
 	}
