@@ -35,6 +35,8 @@ type App struct {
 	repeat []string
 	// started says that the command line was understood, so later errors are not usage errors.
 	started bool
+	// endsBySignal says that a signal is how the command is meant to end, so that it keeps its own exit code.
+	endsBySignal bool
 }
 
 // Run carries out a command line and returns its exit code.
@@ -50,7 +52,7 @@ func (a App) Run(ctx context.Context, args []string) int {
 	root.SetUsageFunc(usage)
 
 	err := root.ExecuteContext(ctx)
-	if signal, ok := errors.AsType[Signal](context.Cause(ctx)); ok {
+	if signal, ok := errors.AsType[Signal](context.Cause(ctx)); ok && !a.endsBySignal {
 		if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, errReported) {
 			a.complain(err)
 		}
@@ -71,8 +73,8 @@ func (a *App) commands() *cobra.Command {
 	a.gate = new(redact.Gate)
 	root := a.rootCommand()
 	root.AddCommand(a.runCommand(), a.probeCommand(), a.capacityCommand(), a.fitCommand(), a.predictCommand(),
-		a.sweepCommand(), a.compareCommand(), a.reportCommand(), a.listCommand(), a.mergeCommand(), a.profileCommand(),
-		a.serveCommand(), a.selftestCommand(), a.referenceCommand(), a.versionCommand())
+		a.sweepCommand(), a.compareCommand(), a.recordCommand(), a.reportCommand(), a.listCommand(), a.mergeCommand(),
+		a.profileCommand(), a.serveCommand(), a.selftestCommand(), a.referenceCommand(), a.versionCommand())
 	makeStrict(root)
 	return root
 }

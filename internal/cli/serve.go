@@ -36,12 +36,9 @@ func (a *App) serveCommand() *cobra.Command {
 			if err != nil {
 				return exit.With(exit.Usage, err)
 			}
-			if !strings.Contains(strings.TrimPrefix(address, ":"), ":") { // a bare port stays on loopback
-				address = "127.0.0.1:" + strings.TrimPrefix(address, ":")
-			}
-			l, err := net.Listen("tcp", address)
+			l, err := listen(address)
 			if err != nil {
-				return exit.Errorf(exit.Usage, "cannot listen on %q (%w); try --listen 127.0.0.1:8001", address, err)
+				return err
 			}
 			_, _ = fmt.Fprintf(a.Stdout, "simulating at http://%s\n", l.Addr())
 			return sim.Serve(cmd.Context(), l, config)
@@ -54,4 +51,16 @@ func (a *App) serveCommand() *cobra.Command {
 		"start from this `PRESET`: quick, m1-pro, or a file that loadtest fit saved")
 	addFlags(cmd, server, settings)
 	return cmd
+}
+
+// listen keeps a bare port on loopback.
+func listen(address string) (net.Listener, error) {
+	if !strings.Contains(strings.TrimPrefix(address, ":"), ":") {
+		address = "127.0.0.1:" + strings.TrimPrefix(address, ":")
+	}
+	l, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, exit.Errorf(exit.Usage, "cannot listen on %q (%w); try --listen 127.0.0.1:8001", address, err)
+	}
+	return l, nil
 }

@@ -18,6 +18,7 @@ type event struct {
 	// whole says that the event is the entire reply.
 	whole     bool
 	documents []documentCount
+	id        string // of the reply, if a later request can name it
 	facts
 }
 

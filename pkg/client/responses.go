@@ -175,6 +175,10 @@ func (e *event) responses(data []byte) error {
 
 func (e *event) responseField(key []byte) error {
 	switch string(key) {
+	case "id":
+		id, err := e.word()
+		e.id = string(id)
+		return err
 	case "usage":
 		return e.usage()
 	case "status": // vLLM ends an aborted reply with response.completed, and says so only here

@@ -47,6 +47,8 @@ type stream struct {
 	// callEvents are those that hold parts of tool calls, or of what goes back with them.
 	callEvents   [][]byte
 	mayHaveCalls bool
+	// calls takes them at once instead, if the reply is not being timed.
+	calls *callBuilder
 
 	shape Shape
 }

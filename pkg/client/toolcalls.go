@@ -12,11 +12,17 @@ import (
 // The events are only copied while they are timed, and decoded afterwards.
 
 func (s *stream) keepForCalls(data []byte) {
-	if !s.payload.hasTools {
+	if !s.payload.hasTools && s.calls == nil {
 		return
 	}
 	isCall := s.event.tool || bytes.Contains(data, []byte(`"tool_calls"`)) ||
 		bytes.Contains(data, []byte(`"function_call"`))
+	if s.calls != nil {
+		if isCall {
+			s.calls.addEvent(data)
+		}
+		return
+	}
 	s.mayHaveCalls = s.mayHaveCalls || isCall
 	if isCall || s.keepText && s.event.mayGoBack(data) {
 		s.callEvents = append(s.callEvents, bytes.Clone(data))
@@ -68,14 +74,21 @@ type callBuilder struct {
 	reasoningBuilder
 }
 
-func toolCalls(events [][]byte) (calls []ToolCall) {
-	b := callBuilder{byIndex: map[int]*ToolCall{}}
+func newCallBuilder() *callBuilder {
+	b := &callBuilder{byIndex: map[int]*ToolCall{}}
 	b.texts, b.lists = map[string]*strings.Builder{}, map[string][]object{}
+	return b
+}
+
+func toolCalls(events [][]byte) []ToolCall {
+	b := newCallBuilder()
 	for _, data := range events {
-		var e callEvent
-		_ = json.Unmarshal(data, &e) // a field of another type is left empty, and the rest is still read
-		b.addEvent(e)
+		b.addEvent(data)
 	}
+	return b.result()
+}
+
+func (b *callBuilder) result() (calls []ToolCall) {
 	for i, call := range b.calls {
 		// Servers refuse a history whose arguments are no object, as those of a call that was cut short.
 		if !json.Valid(call.Arguments) || !bytes.HasPrefix(bytes.TrimSpace(call.Arguments), []byte("{")) {
@@ -92,7 +105,9 @@ func toolCalls(events [][]byte) (calls []ToolCall) {
 	return calls
 }
 
-func (b *callBuilder) addEvent(e callEvent) {
+func (b *callBuilder) addEvent(data []byte) {
+	var e callEvent
+	_ = json.Unmarshal(data, &e) // a field of another type is left empty, and the rest is still read
 	b.addListed(e.Message)
 	for _, choice := range e.Choices {
 		b.addListed(choice.Delta)

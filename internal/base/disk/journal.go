@@ -22,9 +22,13 @@ type Journal struct {
 	gaveUp bool
 }
 
-// NewJournal fails if anything has the name.
+// NewJournal fails if anything has the name, but for a pipe or a device.
 func NewJournal(path string) (*Journal, error) {
 	f, err := create(path)
+	if info, missing := os.Stat(path); err != nil && missing == nil && !info.Mode().IsRegular() {
+		f, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+		err = failed(path, err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -259,6 +259,14 @@ func (t *Target) Close() { t.http.CloseIdleConnections() }
 // Host is the server's host name.
 func (t *Target) Host() string { return strings.ToLower(t.url.Hostname()) }
 
+// HasPath reports whether the URL has more than a host.
+func (t *Target) HasPath() bool { return strings.Trim(t.url.Path, "/") != "" }
+
+// HasUserOrQuery reports whether the URL has those.
+func (t *Target) HasUserOrQuery() bool {
+	return t.url.RawQuery != "" || strings.HasPrefix(t.options.Header.Get("Authorization"), "Basic ")
+}
+
 // String is the URL without its secrets.
 func (t *Target) String() string { return t.Gate.URL(t.url.String()) }
 

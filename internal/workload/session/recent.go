@@ -27,3 +27,17 @@ func (r *recent[K, V]) put(key K, value V, weight int) {
 	r.young[key] = value
 	r.weight += weight
 }
+
+// Recent is such a map for other packages. Each value weighs 1.
+type Recent[K comparable, V any] struct{ recent[K, V] }
+
+// NewRecent returns one that holds at least so many of the latest values.
+func NewRecent[K comparable, V any](limit int) *Recent[K, V] {
+	return &Recent[K, V]{recent[K, V]{limit: limit}}
+}
+
+// Get gives the zero value for a key that is unknown or forgotten.
+func (r *Recent[K, V]) Get(key K) V { return r.get(key, nil) }
+
+// Put sets a key's value.
+func (r *Recent[K, V]) Put(key K, value V) { r.put(key, value, 1) }

@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/loadtest/loadtest/internal/base/disk"
+	"github.com/loadtest/loadtest/internal/base/document"
+	"github.com/loadtest/loadtest/internal/base/exit"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/live/record"
+	"github.com/loadtest/loadtest/internal/scenario"
+	"github.com/loadtest/loadtest/internal/scenario/target"
+)
+
+type recordOptions struct {
+	out, address string
+	server       target.Options
+	noTokenize   bool
+}
+
+func (a *App) recordCommand() *cobra.Command {
+	var o recordOptions
+	cmd := &cobra.Command{
+		Use:   "record [LOG]",
+		Short: "Record your own traffic, without its text",
+		Long: "Record an application's calls for --trace: as a proxy until interrupted, or from\n" +
+			"a gateway's log or OpenTelemetry spans. The file has times, lengths and what\n" +
+			"follows what. It has no text, name, key or id.",
+		Example: `  loadtest record --listen 127.0.0.1:9000 --url llm:8000 --out monday.jsonl
+  loadtest record gateway.jsonl --out monday.jsonl`,
+		Args: noArgs,
+		RunE: a.action(func(cmd *cobra.Command, _ []string) error {
+			if o.out == "" || o.out == "-" || o.out == "/dev/stdout" {
+				return exit.Errorf(exit.Usage, "name a new file for the recording, as in --out monday.jsonl")
+			}
+			return a.recordAsProxy(cmd, o)
+		}),
+	}
+	out := scenario.NewFlags("Output")
+	out.StringVar(&o.out, "out", "", "write the recording to this new `FILE`")
+	proxy := scenario.NewFlags("Proxy")
+	proxy.StringVar(&o.address, "listen", "127.0.0.1:9000",
+		"the `ADDRESS` or port to listen on; port 0 picks a free one")
+	proxy.StringVar(&o.server.URL, "url", "", "the server's `URL` (default: LOADTEST_URL, else Ollama's address)")
+	proxy.StringVar(&o.server.CACert, "ca-cert", "", "trust the certificates in this PEM `FILE`")
+	proxy.BoolVar(&o.server.Insecure, "insecure", false, "do not check the server's certificate")
+	proxy.BoolVar(&o.noTokenize, "no-tokenize", false,
+		"estimate the lengths of calls without usage, and do not ask vLLM's or SGLang's /tokenize")
+	addFlags(cmd, out, proxy)
+	return cmd
+}
+
+func (a *App) recordAsProxy(cmd *cobra.Command, o recordOptions) error {
+	t, err := a.serverBehindProxy(cmd, o.server)
+	if err != nil {
+		return exit.With(exit.Usage, err)
+	}
+	server := record.NewServer(t)
+	l, err := listen(o.address)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = l.Close() }()
+	if server.IsAt(l) {
+		return exit.Errorf(exit.Usage, "--url %s is the proxy's own address; name the server there", t)
+	}
+	out, err := newRecording(o.out)
+	if err != nil {
+		return err
+	}
+	warn := func(text string) { _, _ = fmt.Fprintln(a.Stderr, "warning:", human.Line(a.gate.Text(text))+".") }
+	if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		warn("whoever can reach this address can reach the server, and their keys come here unencrypted")
+	}
+	_, _ = fmt.Fprintf(a.Stdout, "recording at http://%s\nPoint the application there, in place of %s. Ctrl-C ends it.\n",
+		l.Addr(), t)
+	a.endsBySignal = true
+	summary, err := record.Serve(cmd.Context(), l, record.Options{
+		Server: server, Out: out, NoTokenize: o.noTokenize, Warn: warn,
+	})
+	_, _ = fmt.Fprintln(a.Stdout)
+	if _, unwritten := errors.AsType[*disk.WriteError](err); unwritten {
+		return fmt.Errorf("%s passed, and the recording is incomplete: %w; make room, or name another --out",
+			human.Counted(summary.Requests, "request"), err)
+	}
+	return cmp.Or(err, a.showRecording(summary, o.out, t.String()))
+}
+
+// serverBehindProxy refuses what may be a credential, which the proxy would lend to whoever calls it.
+func (a *App) serverBehindProxy(cmd *cobra.Command, o target.Options) (*target.Target, error) {
+	o.Gate, o.NamedBy = a.gate, "the application"
+	t, err := target.New(o, a.Getenv, a.Dial)
+	if err != nil {
+		return nil, err
+	}
+	if t.HasUserOrQuery() {
+		return nil, errors.New("--url has a user or a query, and the proxy adds neither; have the application send it")
+	}
+	return t, refuseIdle(cmd,
+		scenario.Idle{Names: "ca-cert", When: o.Insecure,
+			Why: "has no effect with --insecure, which checks no certificate; leave out one"},
+		scenario.Idle{Names: "insecure ca-cert", When: !strings.HasPrefix(t.String(), "https:"),
+			Why: "has no effect on plain HTTP; leave it out, or start the URL with https://"})
+}
+
+func newRecording(path string) (*disk.Journal, error) {
+	out, err := disk.NewJournal(path)
+	if errors.Is(err, fs.ErrExist) {
+		return nil, exit.Errorf(exit.Usage, "--out %q exists, and is never written over; name another, or remove it", path)
+	} else if err != nil {
+		return nil, exit.Errorf(exit.Usage, "cannot write %w; name another --out", err)
+	}
+	return out, nil
+}
+
+func (a *App) showRecording(s record.Summary, path, url string) error {
+	var p document.Terminal
+	if s.Requests == 0 {
+		p.Text("Recorded nothing: no call of a model was answered through the proxy.")
+	} else {
+		p.Text("Recorded %s in %s, over %s, to %s.", human.Counted(s.Requests, "request"),
+			human.Counted(s.Sessions, "session"), human.Ms((s.To-s.From).Seconds()*1000), path)
+		p.Blank()
+		p.Field("Tokens", fmt.Sprintf("%s in prompts, %s in replies", human.Count(s.Prompt), human.Count(s.Output)))
+	}
+	some := func(n int, phrase string) string { return human.When(n > 0, phrase, human.Count(n)) }
+	p.Field("Estimates", some(s.Estimated, "The lengths of %s are only estimates, since the server did not count them. "+
+		"For exact ones, have the application ask for usage (stream_options.include_usage)."))
+	p.Field("Cancelled", some(s.Cancelled, "%s in mid-reply, recorded as far as they got"))
+	p.Field("Left out", human.Join(", ", some(s.Failed, "%s that failed"),
+		some(s.Unanswered, "%s cancelled before any output"), some(s.Unreadable, "%s that could not be read"),
+		some(s.Dropped, "%s too large, or while the recording was behind")))
+	if s.Requests > 0 {
+		p.Command("Replay", human.Command([]string{"loadtest", "--url", url, "--trace", path}))
+	}
+	return p.Print(a.Stdout)
+}

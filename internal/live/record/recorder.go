@@ -1,0 +1,177 @@
+package record
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/loadtest/loadtest/internal/base/disk"
+	"github.com/loadtest/loadtest/internal/workload/session"
+	"github.com/loadtest/loadtest/pkg/client"
+)
+
+// recorder turns the copies of calls into lines, one at a time and in the order in which they ended.
+type recorder struct {
+	out   *disk.Journal
+	warn  func(string)
+	began time.Time
+	room  atomic.Int64
+	ended chan *capture
+	busy  sync.WaitGroup
+
+	dropped                atomic.Int64
+	fellBehind, cannotSave sync.Once
+
+	// The rest belongs to the goroutine that writes.
+	linker  *session.Linker
+	counter *counter
+	// stored has the conversations that the server keeps, by the names under which a request can go on from them.
+	stored  *session.Recent[string, conversation]
+	summary Summary
+}
+
+// conversation is one whose history the server keeps, so that its requests hold only what is new.
+type conversation struct {
+	name   string
+	tokens int
+}
+
+func newRecorder(o Options) *recorder {
+	const mostWaiting, mostStored = 1 << 14, 1 << 15
+	r := &recorder{
+		out: o.Out, warn: o.Warn, began: time.Now(), ended: make(chan *capture, mostWaiting),
+		linker: session.NewLinker(), counter: newCounter(o), stored: session.NewRecent[string, conversation](mostStored),
+	}
+	r.room.Store(mostHeld)
+	r.busy.Go(func() {
+		r.write([]byte(session.Header))
+		for c := range r.ended {
+			r.record(c)
+		}
+	})
+	return r
+}
+
+func (r *recorder) capture(kind *client.RequestKind, request *http.Request) *capture {
+	c := &capture{kind: kind, header: request.Header, start: time.Now(), room: &r.room}
+	c.request.capture, c.request.source, c.request.length = c, request.Body, request.ContentLength
+	return c
+}
+
+// add takes a call that has ended. It never waits.
+func (r *recorder) add(c *capture) {
+	select {
+	case r.ended <- c:
+	default:
+		r.busy.Go(func() {
+			c.take()
+			r.drop()
+		})
+	}
+}
+
+func (r *recorder) drop() {
+	r.dropped.Add(1)
+	r.fellBehind.Do(func() {
+		r.warn("a call is left out: it was too large, or the recording has fallen behind. Forwarding goes on")
+	})
+}
+
+func (r *recorder) record(c *capture) {
+	data, reply, ok := c.take()
+	isCut := reply.Err != nil && c.isCancelled && reply.Err.Kind != client.KindErrorEvent
+	switch {
+	case !ok:
+		r.drop()
+		return
+	case c.isCancelled && (c.reply == nil || isCut && reply.Chunks == 0):
+		r.summary.Unanswered++
+		return
+	case c.reply == nil || reply.Err != nil && !isCut:
+		r.summary.Failed++
+		return
+	}
+	if c.header.Get("Content-Encoding") != "" {
+		data, _ = io.ReadAll(decompressed(c.header, bytes.NewReader(data))) // if it is cut short, it is no JSON
+	}
+	body := gjson.ParseBytes(data).Map()
+	messages := promptOf(body)
+	if !gjson.ValidBytes(data) || len(messages) == 0 && reply.Usage.Prompt == nil {
+		r.summary.Unreadable++
+		return
+	}
+	if isCut {
+		r.summary.Cancelled++
+	}
+	r.link(exchange{c, body, messages, reply})
+}
+
+// exchange is a call that has been read.
+type exchange struct {
+	*capture
+	body     map[string]gjson.Result
+	messages []session.Message
+	answer   client.Overheard
+}
+
+func (r *recorder) link(e exchange) {
+	call := session.Call{Start: e.start.Sub(r.began), End: e.reply.end.Sub(r.began), Session: sessionIn(e.header)}
+	name := cmp.Or(e.body["conversation"].Get("id").Str, e.body["conversation"].Str)
+	earlier := r.stored.Get(cmp.Or(e.body["previous_response_id"].Str, name))
+	var isEstimate bool
+	call.Prompt, call.Output, isEstimate = r.counter.count(e, earlier.tokens)
+	if earlier.name == "" && len(e.messages) > 0 { // otherwise the lengths show what it goes on from
+		call.SetPrompt(e.messages)
+	}
+	call.SetReply(replyOf(e.answer))
+	if e.answer.ID != "" {
+		call.Trace = cmp.Or(earlier.name, e.answer.ID)
+		call.Agent = call.Trace
+		for _, key := range []string{e.answer.ID, name} {
+			if key != "" {
+				r.stored.Put(strings.Clone(key), conversation{call.Trace, call.Prompt + call.Output})
+			}
+		}
+	}
+	step := r.linker.Add(call)
+	r.write(step.AppendLine(nil))
+	r.summary.Add(step)
+	if isEstimate {
+		r.summary.Estimated++
+	}
+}
+
+// sessionIn reads X-Session-ID, and the headers of agents and gateways that end alike.
+func sessionIn(header http.Header) (id string) {
+	for name, values := range header {
+		if name = strings.ToLower(name); strings.HasSuffix(name, "session-id") || strings.HasSuffix(name, "session_id") {
+			id = max(id, values[0]) // of several, always the same
+		}
+	}
+	return id
+}
+
+// write hands each line to the system at once, where it outlives this process.
+func (r *recorder) write(line []byte) {
+	_, _ = r.out.Write(line) // it only gathers
+	if err := r.out.Flush(); err != nil {
+		r.cannotSave.Do(func() {
+			r.warn("cannot write " + err.Error() + ". Forwarding goes on, and lines wait in memory for room")
+		})
+	}
+}
+
+// close waits for the calls that have been added, which must be all.
+func (r *recorder) close() (Summary, error) {
+	close(r.ended)
+	r.busy.Wait()
+	r.summary.Sessions, r.summary.Dropped = r.linker.Sessions(), int(r.dropped.Load())
+	return r.summary, r.out.Close()
+}
