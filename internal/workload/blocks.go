@@ -3,8 +3,6 @@ package workload
 import (
 	"cmp"
 	"fmt"
-	"hash/fnv"
-	"io"
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/workload/rows"
@@ -17,29 +15,15 @@ func (p parser) addBlocks(t *entryTurn, row rows.Row) error {
 		return nil
 	}
 	t.blockSize = cmp.Or(p.BlockSize, layoutOf(row).blockSize, mooncakeBlock)
-	ids, isList := f.List()
+	t.blocks, ok = f.IDs()
 	want := (t.prompt + t.blockSize - 1) / t.blockSize
-	if !isList || len(ids) != want && len(ids) > 0 {
+	if !ok && f.IsList() {
+		return fmt.Errorf("%s has an empty id; give each block one", f.Name)
+	} else if !ok || len(t.blocks) != want && len(t.blocks) > 0 {
 		return fmt.Errorf("%s should list %d blocks of %d tokens, and has %d; "+
-			"correct it, or give the file's --block-size", f.Name, want, t.blockSize, len(ids))
-	}
-	for _, id := range ids {
-		if id.Blank() {
-			return fmt.Errorf("%s has an empty id; give each block one", f.Name)
-		}
-		t.blocks = append(t.blocks, blockID(id))
+			"correct it, or give the file's --block-size", f.Name, want, t.blockSize, len(t.blocks))
 	}
 	return nil
-}
-
-// blockID takes anything for an id, since ids are only compared. They are often hashes: long, negative or in hex.
-func blockID(id rows.Value) uint64 {
-	if n, err := (rows.Field{Value: id}).Count(); err == nil {
-		return uint64(n)
-	}
-	hash := fnv.New64a()
-	_, _ = io.WriteString(hash, id.String())
-	return hash.Sum64()
 }
 
 // fromBlocks gives each block id its own text, so that rows share exactly the prefixes that the file's did.

@@ -27,7 +27,7 @@ func checkDataset(ctx context.Context, p parser) (FileInfo, error) {
 	d := dataset{ctx: ctx, parser: p}
 	defer d.close()
 	seen, last, turns := map[string]bool{}, "", 0
-	for d.reader == nil || !found.enough(d.reader, 0) {
+	for d.reader == nil || !found.enough(d.reader, found.digest.rows) {
 		e, err := d.row()
 		found.Whole = errors.Is(err, io.EOF)
 		if found.Whole {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"hash"
 	"time"
+
+	"github.com/loadtest/loadtest/internal/workload/session"
 )
 
 // digest sums up the rows of a file. The first are kept apart, since saved runs are compared by their sum.
@@ -28,6 +30,15 @@ func (d *digest) add(at time.Duration, e entry) {
 	} else {
 		d.later.add(at, e)
 	}
+}
+
+// addLinks adds, to the last row, its place in its session.
+func (d *digest) addLinks(r session.Request) {
+	to := d.later
+	if d.rows <= firstRows {
+		to = d.first
+	}
+	_, _ = fmt.Fprintln(to, r.After, r.Prompt, r.Blocks)
 }
 
 func (d sum) add(at time.Duration, e entry) {

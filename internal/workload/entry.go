@@ -24,6 +24,8 @@ type entry struct {
 	mediaBytes int
 	// failed says that the row records a request that got no reply. It is skipped.
 	failed bool
+	// isTranscript says that each turn but the first begins with the recorded reply to the one before.
+	isTranscript bool
 }
 
 type entryTurn struct {
@@ -74,8 +76,7 @@ func (p parser) flatEntry(row rows.Row, w wrapping) (e entry, err error) {
 		e.failed = n == 0 && err == nil
 	}
 	// A request that brings its own history is whole, and its session's earlier rows must not be added to it again.
-	hasHistory := slices.ContainsFunc(e.turns[0].messages, func(m client.Message) bool { return m.Role == "assistant" })
-	if !p.isTrace && !w.logged && !hasHistory {
+	if !p.isTrace && !w.logged && !hasHistory(&e.turns[0]) {
 		e.session = sessionOf(row, e.turns[0].prompt == 0 && !row.Has(listKeys...))
 	}
 	if f, ok := row.Get(promptLengthKeys...); ok && len(e.turns) == 1 && e.session == "" && e.turns[0].prompt == 0 {
@@ -157,6 +158,9 @@ func (e *entry) addModel(turns []entryTurn, row rows.Row) {
 func (p parser) addTurns(e *entry, row rows.Row, w wrapping, hasMedia bool) error {
 	if w.api == client.Responses {
 		return p.addResponsesInput(e, row)
+	}
+	if f, ok := row.Take(transcriptKey); ok {
+		return p.addTranscript(e, f)
 	}
 	conversation, turns := row.Find("conversations", "conversation"), row.Find("turns")
 	if conversation != nil && conversation.IsList() {

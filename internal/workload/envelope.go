@@ -77,7 +77,7 @@ func (p parser) flatten(raw rows.Row) (row rows.Row, w wrapping, err error) {
 	w.logged = hasReply || w.nested && w.batch == 0 || row.Has(endKeys...)
 	p.Map.silence(row)
 	row = append(row, picked...)
-	if p.found.isEarlyRow() {
+	if p.found.isEarlyRow() && !row.Has(transcriptKey) {
 		err = p.refuseLookalikes(raw, row, w)
 	}
 	return row, w, err

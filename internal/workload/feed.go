@@ -2,7 +2,6 @@ package workload
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -30,7 +29,11 @@ type placed struct {
 }
 
 func openFeed(ctx context.Context, p parser) (*feed, error) {
-	reader, err := rows.OpenAll(ctx, p.files, rows.Options{Known: p.knows, Encoding: p.Encoding, Cache: p.cache})
+	options := rows.Options{Known: p.knows, Encoding: p.Encoding, Cache: p.cache}
+	if p.format != nil {
+		options.Lists = p.format.Lists
+	}
+	reader, err := rows.OpenAll(ctx, p.files, options)
 	if err != nil {
 		return nil, p.withAdvice(err)
 	}
@@ -180,9 +183,11 @@ func (f *feed) openList() bool {
 	return true
 }
 
+var callKeys = []string{"toolcalls", "functioncall", "toolresults"}
+
 func isMessageRow(row rows.Row) bool {
 	hasText := func(key string) bool { return hasKey(row, key) }
-	return speakerOf(row) != "" && (slices.ContainsFunc(messageTextKeys, hasText) || row.Has("toolcalls", "functioncall"))
+	return speakerOf(row) != "" && (slices.ContainsFunc(messageTextKeys, hasText) || row.Has(callKeys...))
 }
 
 // hasSecondSpeaker looks at a file's first rows. If all come from the user, they are separate prompts.
@@ -205,10 +210,13 @@ func (f *feed) hasSecondSpeaker(first rows.Row) bool {
 func (f *feed) joinMessages() (rows.Row, error) {
 	first, began := f.last, f.Size()
 	session := f.sessionOf(first.row)
-	var messages []map[string]any
-	for row := first.row; ; row = f.pop().row {
-		speaker := speakerOf(row)
-		messages = append(messages, f.messageOf(row))
+	turn, _ := first.row.Get("turn")
+	t := transcript{isNumbered: session != "" && isNumber(turn)}
+	for p := first; ; p = f.pop() {
+		speaker := speakerOf(p.row)
+		if err := t.add(p.row, f.found); err != nil {
+			return nil, p.Wrap(err)
+		}
 		next := f.peek(0)
 		if next.err != nil && !errors.Is(next.err, io.EOF) {
 			return nil, next.err
@@ -217,13 +225,12 @@ func (f *feed) joinMessages() (rows.Row, error) {
 		if !isMessageRow(next.row) || next.List != first.List || f.sessionOf(next.row) != session || startsAnother {
 			break
 		}
-		if len(messages) >= 2*maxTurns || f.Size()-began > maxJoined {
+		if t.rows >= 2*maxTurns || f.Size()-began > maxJoined {
 			return nil, f.Wrap(errors.New("the conversation that starts here is over the limit of 1,000 turns or " +
 				"32 MB; if these are several, tell them apart with a column session_id"))
 		}
 	}
-	data, err := json.Marshal(messages)
-	return rows.Row{{Name: "messages", Key: "messages", Value: rows.FromJSON(data)}}, err
+	return t.row()
 }
 
 const maxJoined = 32 << 20
@@ -239,21 +246,4 @@ func (f *feed) sessionOf(row rows.Row) string {
 	}
 	session, _ := row.Take(append([]string{"sessionid", "conversation"}, threadKeys...)...)
 	return session.String()
-}
-
-// messageOf keeps the fields of a row that belong to a message.
-func (f *feed) messageOf(row rows.Row) map[string]any {
-	row.Take(speakerKeys...)
-	message := map[string]any{"role": speakerOf(row), "content": ""}
-	if content, ok := row.Take(messageTextKeys...); ok {
-		message["content"] = content.JSON()
-	}
-	if id, ok := row.Take("toolcallid"); ok {
-		message["tool_call_id"] = id.String()
-	}
-	if calls, ok := row.Take("toolcalls"); ok {
-		message["tool_calls"] = calls.Unquoted().JSON()
-	}
-	f.found.noteUnused(row)
-	return message
 }

@@ -23,6 +23,11 @@ type FileInfo struct {
 	HasFields bool
 	// HasConversations says that some rows make conversations of several turns.
 	HasConversations bool
+	// HasSessions says that some session of a trace has more than one request, and Sessions counts those checked.
+	HasSessions bool
+	Sessions    int
+	// HasStarts says that a trace tells when its sessions start.
+	HasStarts bool
 	// These say that some rows have a prompt's text, hash_ids, and a number of images to generate.
 	HasText, HasBlocks, HasImageCounts bool
 	// Whole says that every row was checked.
@@ -79,6 +84,8 @@ type findings struct {
 	roles          map[string]bool
 	toolReplies    bool
 	hasLongSession bool
+	// lacksEnds says that a request follows one of which a log has only the start.
+	lacksEnds bool
 	// rowsSeen are those that were begun, and failed those that were skipped as failed requests.
 	rowsSeen, failed int
 	// mediaBytes were read from files, and sentMedia are in the requests.
@@ -105,10 +112,10 @@ func (f *findings) isEarlyRow() bool {
 	return f.rowsSeen <= earlyRows
 }
 
-// enough reports whether the check has read its share of a large file. pending rows are read but not yet added.
-func (f *findings) enough(r *feed, pending int) bool {
+// enough reports whether the check, having read so many rows, has had its share of a large file.
+func (f *findings) enough(r *feed, rows int) bool {
 	isLarge := r.FileSize > checked
-	return r.Size() >= checked || f.mediaBytes >= checkedMedia || isLarge && f.digest.rows+pending >= checkedRows
+	return r.Size() >= checked || f.mediaBytes >= checkedMedia || isLarge && rows >= checkedRows
 }
 
 func (f *findings) sawRole(name string) {
@@ -181,6 +188,33 @@ func (f *findings) add(at time.Duration, e entry) {
 			f.addText(t.messages[len(t.messages)-1].Content)
 		}
 	}
+}
+
+// addSession takes a session that starts so long after the file's first. It returns when its last request starts.
+func (f *findings) addSession(start time.Duration, s traceSession) (last time.Duration) {
+	isFlat := len(s.Requests) == 1 && !s.Resumes && !s.Continues
+	f.HasSessions = f.HasSessions || !isFlat
+	if !s.Resumes {
+		f.Sessions++
+	}
+	for i, at := range s.Starts() {
+		r := s.Requests[i]
+		e := entry{turns: []entryTurn{{prompt: r.Prompt, output: r.Output}}}
+		if s.entries != nil {
+			e = s.entries[i]
+		}
+		if t := e.turns[0]; !isFlat && t.prompt == 0 && len(t.messages) > 0 { // its history was seen in earlier steps
+			t.messages = t.messages[len(t.messages)-1:]
+			t.fieldTokens = r.Prompt - textTokens(t.messages)
+			e.turns = []entryTurn{t}
+		}
+		f.add(start+at, e)
+		if !isFlat {
+			f.digest.addLinks(r)
+		}
+		last = max(last, start+at)
+	}
+	return last
 }
 
 func (f *findings) addText(text string) {
@@ -262,10 +296,12 @@ func (f *findings) noticeUnused(r *feed) {
 			names = append(names, "and more")
 		}
 		sentences = append(sentences,
-			fmt.Sprintf("%s has fields that were not used: %s.", f.name, strings.Join(names, ", ")),
-			"If one belongs in the request, give it a role with --map.")
+			fmt.Sprintf("%s has fields that were not used: %s.", f.name, strings.Join(names, ", ")))
+		if r.format == nil {
+			sentences = append(sentences, "If one belongs in the request, give it a role with --map.")
+		}
 	}
-	if f.unusedModel && !r.RowModels {
+	if f.unusedModel && !r.RowModels && r.format == nil {
 		sentences = append(sentences,
 			"The rows' model was not used, but the run's; --row-models sends each row to its own.")
 	}
@@ -295,7 +331,9 @@ func (f *findings) summary(r *feed, timing string) string {
 		return human.Line(name + " has no row in the window.")
 	}
 	count := human.Counted(f.digest.rows, "row")
-	if f.requests > f.digest.rows {
+	if f.HasSessions || r.format != nil {
+		count = human.Counted(f.Sessions, "session") + " with " + human.Counted(f.requests, "request")
+	} else if f.requests > f.digest.rows {
 		count += " with " + human.Counted(f.requests, "turn")
 	}
 	about := ""
@@ -317,6 +355,10 @@ func (f *findings) summary(r *feed, timing string) string {
 	text := fmt.Sprintf("%s has %s%s; %s.", name, count, timing, lengths)
 	if f.failed > 0 {
 		text += fmt.Sprintf(" Skipped as failed: %s with a reply of 0 tokens.", human.Counted(f.failed, "more row"))
+	}
+	if f.lacksEnds {
+		text += " The rows do not say when requests ended, so a pause is all the time between two starts; " +
+			"name that column with --map end=COLUMN."
 	}
 	return human.Line(text)
 }

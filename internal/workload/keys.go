@@ -3,6 +3,7 @@ package workload
 import (
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/workload/formats"
 	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
@@ -30,6 +31,11 @@ var (
 	blockKeys   = []string{"hashids", "blockhashes", "blockids"}
 	// threadKeys name a session only where the rows also number their turns or name their speakers.
 	threadKeys = []string{"conversationid", "convid", "threadid", "chatid", "dialogid", "dialogueid", "session"}
+	// These are of a trace. A chat_id may be that of one request.
+	traceSessionKeys = []string{"sessionid", "litellmsessionid", "conversationid", "convid", "threadid", "session"}
+	agentKeys        = []string{"agent", "agentid", "agentname"}
+	endTimeKeys      = []string{"endtime", "endedat", "finishedat", "completedat", "endtimestamp", "end"}
+	cachedKeys       = []string{"cachedtokens", "cachereadinputtokens", "cachereadtokens", "promptcachehittokens"}
 
 	imageKeys      = mediaKeys("image")
 	audioKeys      = mediaKeys("audio")
@@ -54,6 +60,6 @@ func mediaKeys(kind string) (keys []string) {
 
 // These keys come only from --map. Their dashes keep them apart from any name in a file.
 const (
-	mappedTime  = "-time"
+	mappedTime  = formats.MappedTime
 	mappedReply = "-reply"
 )

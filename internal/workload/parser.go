@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/workload/formats"
 	"github.com/loadtest/loadtest/internal/workload/rows"
 	"github.com/loadtest/loadtest/pkg/client"
 )
@@ -26,6 +27,8 @@ type parser struct {
 	// api is the one that the rows name, if they do.
 	api   client.API
 	cache *rows.Cache
+	// format is set for a trace that has a reader of its own.
+	format *formats.Format
 	// found is nil except while a file is checked.
 	found *findings
 }

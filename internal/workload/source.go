@@ -19,6 +19,7 @@ type Source struct {
 	replaying, synthetic bool
 	trace                *traceReader
 	traceErr             error
+	rows                 []traceRow
 	script               []Scripted
 }
 
@@ -32,7 +33,7 @@ func (w *Workload) Source(seed uint64, replay bool) *Source {
 		// The first row is found now, before the level's clock starts.
 		s.trace, s.traceErr = openTrace(w.ctx, *w.Trace, w.Files[0].parser)
 		if s.traceErr == nil {
-			s.traceErr = s.trace.start()
+			s.traceErr = s.readSession()
 		}
 	}
 	return s
@@ -215,11 +216,15 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 		return Item{}, s.traceErr
 	}
 	for {
-		row, err := s.trace.next()
+		if len(s.rows) == 0 {
+			err = s.readSession()
+		}
 		s.Skipped, s.trace.failed = s.Skipped+s.trace.failed, 0
 		if err != nil {
 			return Item{}, err
 		}
+		row := s.rows[0]
+		s.rows = s.rows[1:]
 		t := &row.turns[0]
 		if output := s.Classes[0].Output; output != nil {
 			t.output = output.Draw(lengths)
@@ -240,6 +245,20 @@ func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
 		item.Turns[0].Output = cmp.Or(t.output, item.Turns[0].Output)
 		return item, s.trace.reader.Wrap(s.checkRow(0, row.entry))
 	}
+}
+
+// readSession makes a row of each request of the next session.
+func (s *Source) readSession() error {
+	next, err := s.trace.next()
+	for i, at := range next.Starts() {
+		r := next.Requests[i]
+		e := entry{turns: []entryTurn{{prompt: r.Prompt, output: r.Output}}}
+		if next.entries != nil {
+			e = next.entries[i]
+		}
+		s.rows = append(s.rows, traceRow{at: s.Trace.offset(s.Trace.From + next.Start + at), entry: e})
+	}
+	return err
 }
 
 // blockKey chooses the text of blocks. It is new in each level and each pass over a data set, so that

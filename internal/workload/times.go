@@ -124,6 +124,11 @@ func (r *traceReader) chooseUnit(f rows.Field, row rows.Row) error {
 	if r.clock.Unit == 0 && f.Key == l.time {
 		r.clock.Unit, r.unitFrom = l.unit, l
 	}
+	for i := 0; r.clock.Unit == 0 && f.Key == "timestamp" && i < earlyRows; i++ {
+		if next := r.reader.peek(i).row; next.Has("delay") && next.Has("sessionid") { // AIPerf's sessions
+			r.clock.Unit = time.Millisecond
+		}
+	}
 	if r.clock.Unit == 0 {
 		return fmt.Errorf("%s %q is a number of unknown unit; give it with --time-unit s, ms, us or ns",
 			f.Name, human.Cut(f.String(), 40))

@@ -1,24 +1,24 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"sort"
-	"strings"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/workload/formats"
 	"github.com/loadtest/loadtest/internal/workload/rows"
+	"github.com/loadtest/loadtest/internal/workload/session"
 )
 
 // Trace says how to replay a file of timed requests.
 type Trace struct {
 	Path  string
 	Speed float64
-	// From and To select rows by their time since the first. A To of 0 is the end.
+	// From and To select sessions by their start since the first. A To of 0 is the end.
 	From, To time.Duration
 	// TooLong is the policy for rows that do not fit the context.
 	TooLong string
@@ -31,60 +31,75 @@ const (
 	Send = "send" // leave it to the server
 )
 
-type traceRow struct {
-	at    time.Duration
+// traceSession is a session, or a part of one. Its Start counts from that of the window, in the file's own time.
+type traceSession struct {
+	session.Session
+	// entries is nil, or has for each request one of a single turn, with what its row carries besides lengths.
+	entries []entry
+	// place is that of its first request.
 	place rows.Place
-	entry
 }
 
+// A note is what is kept of a row while its session is put together.
+type note struct {
+	rows.Place
+	entry
+	// failedBefore counts the rows that were skipped as failed since the note before.
+	failedBefore int
+	// step is as it was read. It is kept only for a recording.
+	step *session.Step
+}
+
+// traceReader yields the sessions of a trace.
 type traceReader struct {
 	Trace
 	reader *feed
 	*parser
-	clock rows.Clock
-	last  time.Duration
-	first *traceRow // read ahead by start
 	// failed counts the rows in the window that were skipped as failed requests.
 	failed int
-	// sawReply says that some row, in the window or not, did not fail.
-	sawReply bool
 
-	started bool
-	// unitFrom is the layout that gave the clock its unit, if one did.
-	unitFrom layout
-	// hasFractions says that a time had one, as seconds usually do.
-	hasFractions bool
-	// doubtfulComma is a time whose comma may have marked a fraction.
-	doubtfulComma string
-
-	// A log is written as requests end, so its rows wait in pending to be put in order.
-	isLog        bool
-	pending      []pendingRow
-	pendingBytes int64
-	origin       *time.Duration
-	err          error // what follows the pending rows
-
+	// A file is read by its format's reader, or else as rows.
+	input *formats.Input
+	steps formats.Reader
+	timedRows
 	isSavedRun bool
-	saved      []savedRequest
+
+	sessions session.Assembler[note]
+	// stop is what follows the sessions that are held.
+	stop error
+	// added counts steps, and skipped the failed rows since the last.
+	added, skipped int
+	keepsSteps     bool
+	firstStart     *time.Duration
+	lacksStarts    bool
+
+	// The sessions in the window have the numbers from one to another. The last was given out at a place in the file.
+	firstNumber, lastNumber int
+	lastGivenAt             int64
+	hasLinks                bool
 }
 
-type pendingRow struct {
-	traceRow
-	bytes int64
-}
+// lookAhead is how many bytes are read past a session's beginning before it is played.
+const lookAhead = 32 << 20
 
 func openTrace(ctx context.Context, t Trace, p parser) (*traceReader, error) {
 	reader, err := openFeed(ctx, p)
 	if err != nil {
 		return nil, err
 	}
-	return &traceReader{Trace: t, reader: reader, parser: &reader.parser}, nil
+	r := &traceReader{Trace: t, reader: reader, parser: &reader.parser}
+	if p.format != nil {
+		r.input = reader.input()
+		r.steps, r.lacksStarts, r.sessions.ClampsLate = p.format.Open(r.input), !p.format.HasStarts, p.format.InAnyOrder
+	}
+	return r, nil
 }
 
 var errEnough = errors.New("enough was checked")
 
 // check reads the start of the file.
 func (t Trace) check(ctx context.Context, p parser) (FileInfo, error) {
+	p.recogniseFormat(ctx)
 	found := newFindings(p)
 	p.found = found
 	r, err := openTrace(ctx, t, p)
@@ -94,25 +109,23 @@ func (t Trace) check(ctx context.Context, p parser) (FileInfo, error) {
 	defer r.reader.Close()
 	var first, last time.Duration
 	for {
-		if found.enough(r.reader, len(r.pending)) && !r.isSavedRun && r.err == nil {
-			r.err = errEnough // the rows that are pending are still looked at
-		}
-		row, err := r.inWindow()
+		s, err := r.next()
 		found.Whole = errors.Is(err, io.EOF)
 		if found.Whole || errors.Is(err, errEnough) {
 			break
 		} else if err != nil {
 			return FileInfo{}, err
 		}
-		if found.digest.rows == 0 {
-			first = row.at
+		if found.requests == 0 {
+			first = t.From + s.Start
 		}
-		found.add(row.at, row.entry)
-		last = row.at
+		last = max(last, found.addSession(t.From+s.Start, s))
 	}
-	n := found.digest.rows
-	found.failed = r.failed
-	switch {
+	found.failed, found.HasStarts = r.failed, !r.lacksStarts
+	switch n := found.requests; {
+	case n == 0 && r.steps != nil && r.added == 0 && found.Whole:
+		return FileInfo{}, fmt.Errorf("%s has no call of a model that succeeded and has its lengths; a span needs "+
+			"gen_ai.usage.input_tokens and output_tokens, or its messages, and a recording some requests", t.Path)
 	case n == 0 && r.failed > 0 && !r.sawReply:
 		return FileInfo{}, errOnlyFailures
 	case n == 0 && found.Whole:
@@ -121,18 +134,20 @@ func (t Trace) check(ctx context.Context, p parser) (FileInfo, error) {
 	case found.Whole:
 		found.span = t.offset(last)
 	}
-	if err := r.checkUnit(n); err != nil {
+	if err := r.checkUnit(found.Sessions); err != nil {
 		return FileInfo{}, err
 	}
-	return found.finish(r.reader, r.timing(n, last-first))
+	return found.finish(r.reader, r.timing(found.requests, last-first))
 }
 
-// timing describes n rows that span so long in the file.
+// timing describes n requests that span so long in the file.
 func (r *traceReader) timing(n int, span time.Duration) (text string) {
 	if r.From > 0 || r.To > 0 {
 		text = " in the window"
 	}
-	if span == 0 {
+	if r.lacksStarts {
+		return text + ", and no times at which sessions start"
+	} else if span == 0 {
 		return text + ", all due at once"
 	}
 	shown := span.Round(time.Microsecond)
@@ -157,156 +172,97 @@ func (t Trace) offset(at time.Duration) time.Duration {
 	return time.Duration(float64(at-t.From) / t.Speed)
 }
 
-// start reads up to the first row in the window, which can take long.
-func (r *traceReader) start() error {
-	row, err := r.next()
-	r.first = &row
+// next returns the next session that starts in the window. An error comes after the sessions that were read before it.
+func (r *traceReader) next() (traceSession, error) {
+	for {
+		whole, notes, err := r.assembled()
+		if err != nil {
+			r.failed, r.skipped = r.failed+r.skipped, 0
+			return traceSession{}, err
+		}
+		if !r.isInWindow(whole) {
+			// The rest of a session in the window may still come, but not after a long silence.
+			isOver := !r.hasLinks || r.reader.Size()-r.lastGivenAt > 2*lookAhead
+			if isOver && r.To > 0 && whole.Start >= r.To {
+				r.stop, r.sessions = io.EOF, session.Assembler[note]{}
+			}
+			continue
+		}
+		s := traceSession{Session: whole, place: notes[0].Place}
+		s.Start, r.lastGivenAt = s.Start-r.From, r.reader.Size()
+		for _, n := range notes {
+			r.failed += n.failedBefore
+			if n.turns != nil {
+				s.entries = append(s.entries, n.entry)
+			}
+		}
+		return s, nil
+	}
+}
+
+func (r *traceReader) isInWindow(s session.Session) bool {
+	if !s.Resumes && s.Start >= r.From && (r.To == 0 || s.Start < r.To) {
+		r.firstNumber, r.lastNumber = cmp.Or(r.firstNumber, s.Number), s.Number
+	}
+	return s.Number >= r.firstNumber && s.Number <= r.lastNumber
+}
+
+// assembled returns the next session, timed from the file's first.
+func (r *traceReader) assembled() (s session.Session, notes []note, err error) {
+	for r.stop == nil && !r.sessions.Ready() {
+		if r.steps != nil {
+			r.stop = r.readSteps()
+		} else {
+			r.stop = r.readRow()
+		}
+	}
+	if r.sessions.Empty() {
+		return s, nil, r.stop
+	}
+	s, notes, err = r.sessions.Take(r.stop != nil)
+	if r.firstStart == nil {
+		r.firstStart = new(s.Start)
+		if r.origin != nil { // the rows are timed from the first already, though that may have failed
+			*r.firstStart = 0
+		}
+	}
+	s.Start -= *r.firstStart
+	if r.origin == nil {
+		r.last = s.Start
+	}
+	return s, notes, err
+}
+
+func (r *traceReader) readSteps() error {
+	if r.found != nil && !r.isSavedRun && r.reader.Size() >= checked {
+		return errEnough
+	}
+	steps, err := r.steps.Next()
+	r.sessions.Reach = lookAhead
+	if r.input.SharesNothing {
+		r.sessions.Reach = 0
+	}
+	r.skipped, r.input.Failed = r.skipped+r.input.Failed, 0
+	for _, s := range steps {
+		r.add(s.Step, note{Place: s.Place}, s.Session == 0)
+	}
 	return err
 }
 
-// next returns the next row in the window, timed from the window's start.
-func (r *traceReader) next() (traceRow, error) {
-	if first := r.first; first != nil {
-		r.first = nil
-		return *first, nil
-	}
-	row, err := r.inWindow()
-	row.at = r.offset(row.at)
-	return row, err
-}
-
-// inWindow returns the next row to send, timed from the file's first.
-func (r *traceReader) inWindow() (traceRow, error) {
-	for {
-		row, err := r.row()
-		r.sawReply = r.sawReply || err == nil && !row.failed
-		switch {
-		case err != nil:
-			return row, err
-		case r.To > 0 && row.at >= r.To:
-			return row, io.EOF
-		case row.at < r.From:
-		case row.failed:
-			r.failed++
-		default:
-			return row, nil
+// add takes a request. One that is alone makes a session by itself.
+func (r *traceReader) add(s session.Step, n note, isAlone bool) {
+	n.failedBefore, r.skipped = r.skipped, 0
+	r.added++
+	if r.keepsSteps {
+		n.step = new(s)
+		if isAlone {
+			n.step.Ref, n.step.After = session.Ref{Session: -r.added, Step: 1}, nil
 		}
 	}
-}
-
-// row returns the next row, timed from the first.
-func (r *traceReader) row() (traceRow, error) {
-	t, err := r.earliest()
-	if err != nil {
-		return t, err
+	if isAlone {
+		r.sessions.AddAlone(s, n, r.reader.Size())
+	} else {
+		r.hasLinks = r.hasLinks || s.Step > 1
+		r.sessions.Add(s, n, r.reader.Size())
 	}
-	if r.origin == nil {
-		r.origin = new(t.at)
-	}
-	t.at -= *r.origin
-	if t.at < r.last {
-		err := fmt.Errorf("the row is %v earlier than the one before it; sort the file by time", r.last-t.at)
-		return t, t.place.Wrap(err)
-	}
-	r.last = t.at
-	return t, nil
-}
-
-// So far ahead is a log read to put it in order.
-const (
-	mostPending      = 5000
-	mostPendingBytes = 16 << 20
-)
-
-// wantsRow reports whether another row must be read before the earliest is known.
-func (r *traceReader) wantsRow() bool {
-	isFull := len(r.pending) >= mostPending || r.pendingBytes >= mostPendingBytes
-	return r.err == nil && (len(r.pending) == 0 || r.isLog && !isFull)
-}
-
-// earliest returns an error only after the rows that came before it.
-func (r *traceReader) earliest() (traceRow, error) {
-	for r.wantsRow() {
-		before := r.reader.Size()
-		t, err := r.read()
-		if err != nil {
-			r.err = err
-			break
-		}
-		at := sort.Search(len(r.pending), func(i int) bool { return r.pending[i].at > t.at })
-		bytes := r.reader.Size() - before + int64(t.mediaBytes)
-		r.pending = slices.Insert(r.pending, at, pendingRow{t, bytes})
-		r.pendingBytes += bytes
-	}
-	if len(r.pending) == 0 {
-		return traceRow{}, r.err
-	}
-	first := r.pending[0]
-	r.pending[0], r.pending = pendingRow{}, r.pending[1:]
-	r.pendingBytes -= first.bytes
-	return first.traceRow, nil
-}
-
-func (r *traceReader) read() (traceRow, error) {
-	if r.isSavedRun {
-		return r.nextSaved()
-	}
-	row, err := r.reader.Next()
-	if err != nil {
-		return traceRow{}, err
-	}
-	if !r.started && row.Has(savedDue) && r.Map[timeRole] == "" {
-		if err := r.readSavedRun(row); err != nil {
-			return traceRow{}, err
-		}
-		return r.nextSaved()
-	}
-	t, err := r.parse(row)
-	t.place = r.reader.last.Place
-	return t, r.reader.Wrap(err)
-}
-
-func (r *traceReader) time(row rows.Row) (time.Duration, error) {
-	f, err := r.timeOf(row)
-	if err == nil && !r.started {
-		r.started = true
-		r.isLog = r.isLog || strings.HasPrefix(f.Key, "start")
-		err = r.chooseUnit(f, row)
-	}
-	if err != nil {
-		return 0, err
-	}
-	if r.unitFrom.imitated {
-		_, fraction, _ := f.Number()
-		r.hasFractions = r.hasFractions || fraction != 0
-	}
-	if r.doubtfulComma == "" && f.CommaInDoubt() {
-		r.doubtfulComma = f.String()
-	}
-	return r.clock.Offset(f)
-}
-
-func (r *traceReader) parse(row rows.Row) (t traceRow, err error) {
-	row, w, err := r.flatten(row)
-	if err != nil {
-		return t, err
-	}
-	if !r.started {
-		r.isLog = w.logged
-	}
-	t.at, err = r.time(row)
-	if err != nil {
-		return t, err
-	}
-	t.entry, err = r.flatEntry(row, w)
-	switch {
-	case err != nil:
-		return t, err
-	case len(t.turns) != 1:
-		return t, errors.New("a trace's row is one request, and this is a conversation; use --dataset for those")
-	case t.turns[0].messages == nil && t.turns[0].output == 0:
-		return t, fmt.Errorf("the row has no output length (its fields: %s); add output_length, "+
-			"or name its column with --map output-tokens=COLUMN", row.Names())
-	}
-	return t, nil
 }

@@ -19,6 +19,11 @@ type plainLines struct {
 func (p *plainLines) Transform(dst, src []byte, atEOF bool) (wrote, read int, err error) {
 	const remedy = "save it as UTF-8, or name a data file's encoding, as in --encoding windows-1252 or utf-16le"
 	for read < len(src) {
+		if n := plainASCII(src[read:min(len(src), read+len(dst)-wrote)]); n > 0 {
+			copy(dst[wrote:], src[read:read+n])
+			wrote, read, p.last = wrote+n, read+n, rune(src[read+n-1])
+			continue
+		}
 		r, size := utf8.DecodeRune(src[read:])
 		switch {
 		case len(dst)-wrote < size:
@@ -40,4 +45,12 @@ func (p *plainLines) Transform(dst, src []byte, atEOF bool) (wrote, read int, er
 		p.last, read = r, read+size
 	}
 	return wrote, read, nil
+}
+
+// plainASCII counts the first bytes that need no check or change.
+func plainASCII(text []byte) (n int) {
+	for n < len(text) && text[n] >= ' ' && text[n] < utf8.RuneSelf {
+		n++
+	}
+	return n
 }

@@ -38,6 +38,9 @@ type Options struct {
 	Encoding string
 	// Cache, if set, makes the same file quicker to open again.
 	Cache *Cache
+	// Lists are the keys of a JSON row's lists that are read an item at a time, and so may be of any size.
+	// Such a row comes in two: its members up to the list, which is left empty, and after the items the rest.
+	Lists []string
 }
 
 // Reader yields the rows of one file after another.
@@ -49,6 +52,8 @@ type Reader struct {
 	// Sheet is the one that is read of a workbook, and OtherSheets are the rest.
 	Sheet       string
 	OtherSheets []string
+	// Opens says that the items of the last row's list come next, and Closes that it is the rest of such a row.
+	Opens, Closes bool
 
 	ctx     context.Context
 	options Options
@@ -219,7 +224,7 @@ func isRemark(line string) bool {
 // Next returns the next row, or io.EOF. Other errors name the file and the line.
 func (r *Reader) Next() (Row, error) {
 	for {
-		r.sinceRow = 0
+		r.sinceRow, r.Opens, r.Closes = 0, false, false
 		row, err := r.next()
 		if err != io.EOF { //nolint:errorlint // one that is wrapped is a file cut short
 			r.rows++

@@ -3,6 +3,8 @@ package rows
 import (
 	"bytes"
 	"encoding/json"
+	"hash/fnv"
+	"io"
 
 	"github.com/go-faster/jx"
 )
@@ -103,6 +105,27 @@ func (v Value) List() (items []Value, ok bool) {
 		return err
 	}) == nil
 	return items, ok
+}
+
+// IDs reads a list in which anything is an id, since ids are only compared. They are often hashes: long, negative or
+// in hex. ok is false if it is no list, or an item is blank.
+func (v Value) IDs() (ids []uint64, ok bool) {
+	raw, ok := v.structure('[')
+	ok = ok && jx.DecodeBytes(raw).Arr(func(d *jx.Decoder) error {
+		item, err := element(d)
+		if err != nil || item.Blank() {
+			return io.ErrUnexpectedEOF
+		}
+		if n, err := (Field{Value: item}).Count(); err == nil {
+			ids = append(ids, uint64(n))
+			return nil
+		}
+		hash := fnv.New64a()
+		_, _ = io.WriteString(hash, item.String())
+		ids = append(ids, hash.Sum64())
+		return nil
+	}) == nil
+	return ids, ok
 }
 
 // JSON is the value as it is written. A cell's text becomes a string.

@@ -71,18 +71,16 @@ func (c *Call) SetPrompt(messages []Message) {
 	at := 0
 	for _, m := range messages {
 		at += messageBytes
-		head := piece{hash: maphash.String(seed, m.Role), end: at}
+		// The role is part of the first piece, so that prompts which have only that in common share nothing.
+		next := piece{hash: maphash.String(seed, m.Role)}
 		if m.Role == "assistant" {
-			head.answer = answerOf(m)
+			next.answer = answerOf(m)
 		}
-		c.pieces = append(c.pieces, head)
-		for _, text := range []string{m.Reasoning, m.Text} {
-			for text != "" {
-				n := min(len(text), max(leastPiece, at/piecesPerLength))
-				at += n
-				c.pieces = append(c.pieces, piece{hash: maphash.String(seed, text[:n]), end: at})
-				text = text[n:]
-			}
+		for text, isFirst := m.Reasoning+m.Text, true; text != "" || isFirst; isFirst = false {
+			n := min(len(text), max(leastPiece, at/piecesPerLength))
+			at += n
+			next.hash, next.end = next.hash^maphash.String(seed, text[:n])>>1, at
+			c.pieces, next, text = append(c.pieces, next), piece{}, text[n:]
 		}
 	}
 	c.tail = tailOf(messages)
@@ -140,4 +138,9 @@ func (c *Call) SetIDs(ids []uint64, blockSize int) {
 		c.pieces[i] = piece{hash: id, end: min((i+1)*blockSize, c.Prompt)}
 	}
 	c.isCut = len(ids)*blockSize > c.Prompt
+}
+
+// Tokens estimates those of a reply.
+func (m Message) Tokens() int {
+	return (len(m.Text) + len(m.Reasoning) + bytesPerToken - 1) / bytesPerToken
 }

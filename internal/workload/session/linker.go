@@ -32,8 +32,8 @@ type Linker struct {
 	numbering
 	quotes quotes
 	// prompts has the calls whose prompt ended at a position.
-	prompts recent[ending, []*linked]
-	named   recent[name, *history]
+	prompts Recent[ending, []*linked]
+	named   Recent[name, *history]
 	// opening is the longest prompt with which a session of lengths alone began.
 	opening         []Block
 	started, joined int
@@ -70,12 +70,15 @@ type linked struct {
 	// Its reply has so many shingles, of which one in every stride is noted.
 	shingles, stride int
 	isContinued      bool
+	// ownsEnd says that no prompt before it reached as far on its last ID.
+	ownsEnd bool
 }
 
 // NewLinker returns one that has seen no call.
 func NewLinker() *Linker {
 	l := new(Linker)
-	l.edges.limit, l.quotes.limit, l.prompts.limit, l.named.limit = 1<<20, 1<<17, 1<<15, 1<<15
+	l.edges.Limit, l.quotes.Limit, l.prompts.Limit, l.named.Limit = 1<<20, 1<<17, 1<<15, 1<<15
+	l.edges.Weigh = (*edge).weight
 	return l
 }
 
@@ -93,6 +96,7 @@ func (l *Linker) Add(c Call) Step {
 	if before == nil {
 		before = h.byLengths(&c)
 	}
+	ownsEnd := len(p.positions) < len(c.pieces) || len(c.pieces) == 0 && c.Cached < c.Prompt
 	if len(c.pieces) > 0 {
 		l.add(&p, &c, holdsReply)
 	} else {
@@ -102,7 +106,7 @@ func (l *Linker) Add(c Call) Step {
 	h.steps++
 	call := &linked{
 		Ref: Ref{h.number, h.steps}, session: h, agent: c.Agent, start: c.Start, end: c.End, began: c.Start,
-		prompt: c.Prompt, output: c.Output, blocks: p.blocks, reply: c.reply,
+		prompt: c.Prompt, output: c.Output, blocks: p.blocks, reply: c.reply, ownsEnd: ownsEnd,
 	}
 	s := Step{Ref: call.Ref, Start: c.Start, Took: c.End - c.Start, Prompt: c.Prompt, Output: c.Output}
 	s.Blocks, s.Pause = slices.Clone(p.blocks), max(0, c.Start-h.start)
@@ -128,6 +132,7 @@ func (l *Linker) Add(c Call) Step {
 // extended finds the call with the longest prompt that this one goes on from.
 func (l *Linker) extended(c *Call, p path) (_ *linked, holdsReply bool) {
 	seen := len(p.positions)
+	isNamed := l.named.Get(name{session: c.Session}) != nil
 	for n := seen; n > 0; n-- {
 		var said answer
 		if n < len(c.pieces) {
@@ -137,12 +142,15 @@ func (l *Linker) extended(c *Call, p path) (_ *linked, holdsReply bool) {
 			continue
 		}
 		key := ending{position: p.positions[n-1], session: c.Session, reply: said.hash}
-		if call := c.choose(l.prompts.get(key, nil)); call != nil {
+		if !isNamed && c.isText { // a gateway may make up a name for each request that brings none
+			key.session = ""
+		}
+		if call := c.choose(l.prompts.Get(key)); call != nil && (key.session == c.Session || !call.isContinued) {
 			// Reasoning that is not sent back makes the history differ from the reply.
 			return call, n == seen && (said.reasoned || !call.reply.reasoned)
 		}
-		key.reply = 0
-		if call := c.choose(l.prompts.get(key, nil)); call != nil && (!call.isContinued || c.Session != "") {
+		key.session, key.reply = c.Session, 0
+		if call := c.choose(l.prompts.Get(key)); call != nil && (!call.isContinued || c.Session != "") {
 			return call, n == seen && call.reply.hash == 0
 		}
 	}
@@ -173,10 +181,13 @@ func (l *Linker) notePrompt(c *Call, p path, call *linked) {
 	if len(p.positions) == 0 {
 		return
 	}
-	for _, reply := range slices.Compact([]uint64{0, c.reply.hash}) {
-		key := ending{p.at(), c.Session, reply}
-		calls := l.prompts.get(key, nil)
-		l.prompts.put(key, append(calls[max(0, len(calls)-most):], call), 1)
+	keys := []ending{{p.at(), c.Session, 0}}
+	if reply := c.reply.hash; reply != 0 {
+		keys = append(keys, ending{p.at(), c.Session, reply}, ending{p.at(), "", reply})
+	}
+	for _, key := range slices.Compact(keys) {
+		calls := l.prompts.Get(key)
+		l.prompts.Put(key, append(calls[max(0, len(calls)-most):], call))
 	}
 }
 
@@ -192,7 +203,7 @@ func (c *Call) unseenText(seen int) string {
 // quoted returns the calls whose replies the new text holds, unless that is likely to be by chance.
 func (l *Linker) quoted(c *Call, before *linked, text []uint64) []*linked {
 	const longestHandOver = time.Minute
-	own := l.named.get(name{session: c.Session}, nil)
+	own := l.named.Get(name{session: c.Session})
 	if before != nil {
 		own = before.session
 	}
@@ -216,7 +227,7 @@ func (l *Linker) sessionOf(c *Call, before *linked, quoted []*linked) (h *histor
 	if c.Session == "" {
 		key.trace = c.Trace
 	}
-	switch h = l.named.get(key, nil); {
+	switch h = l.named.Get(key); {
 	case before != nil:
 		h = before.session
 	case h != nil:
@@ -228,7 +239,7 @@ func (l *Linker) sessionOf(c *Call, before *linked, quoted []*linked) (h *histor
 	}
 	h.start = min(h.start, c.Start)
 	if key != (name{}) {
-		l.named.put(key, h, 1)
+		l.named.Put(key, h)
 	}
 	return h
 }

@@ -132,7 +132,7 @@ func TestLengthsAloneShowHistoryAndACachedOpening(t *testing.T) {
 
 func TestTheLinkerForgetsOldPromptsButNotThoseInUse(t *testing.T) {
 	l := NewLinker()
-	l.edges.limit = 1000
+	l.edges.Limit = 1000
 	ids := make([]uint64, 100)
 	for i := range 200 {
 		c := Call{Prompt: 6400}

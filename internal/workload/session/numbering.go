@@ -4,7 +4,7 @@ import "slices"
 
 // numbering gives out the IDs of blocks, from 1. It keeps the recent prompts in a radix tree, with an ID for each edge.
 type numbering struct {
-	edges recent[fork, *edge]
+	edges Recent[fork, *edge]
 	last  uint64
 }
 
@@ -62,7 +62,7 @@ func (n *numbering) walk(pieces []piece) path {
 		at := p.at()
 		if p.edge != nil && at.marks < len(p.edge.marks) && p.edge.marks[at.marks].hash == next.hash {
 			p.step(p.edge, at.marks)
-		} else if e := n.edges.get(fork{at, next.hash}, (*edge).weight); e != nil {
+		} else if e := n.edges.Get(fork{at, next.hash}); e != nil {
 			p.step(e, 0)
 		} else {
 			break
@@ -90,7 +90,7 @@ func (n *numbering) add(p *path, c *Call, goesOn bool) {
 	e := p.edge
 	if !goesOn || e == nil || p.at().marks < len(e.marks) {
 		e = &edge{id: n.newID()}
-		n.edges.put(fork{p.at(), c.pieces[seen].hash}, e, e.weight())
+		n.edges.Put(fork{p.at(), c.pieces[seen].hash}, e)
 	}
 	n.edges.weight += len(c.pieces) - seen
 	for _, next := range c.pieces[seen:] {

@@ -44,7 +44,7 @@ func shinglesOf(text string) (shingles []uint64) {
 
 // quotes knows whose reply had each shingle.
 type quotes struct {
-	recent[uint64, *linked]
+	Recent[uint64, *linked]
 }
 
 // anyones marks a phrase that the replies of several sessions had.
@@ -59,10 +59,10 @@ func (q *quotes) add(call *linked, reply, prompt []uint64) {
 	})
 	call.shingles, call.stride = len(reply), 1+len(reply)/most
 	for i := 0; i < len(reply); i += call.stride {
-		if other := q.get(reply[i], nil); other != nil && other.session != call.session {
-			q.put(reply[i], anyones, 1)
+		if other := q.Get(reply[i]); other != nil && other.session != call.session {
+			q.Put(reply[i], anyones)
 		} else {
-			q.put(reply[i], call, 1)
+			q.Put(reply[i], call)
 		}
 	}
 }
@@ -72,7 +72,7 @@ func (q *quotes) find(text []uint64) (quoted []*linked) {
 	const least, plenty = 2, 16
 	counts := map[*linked]int{}
 	for _, shingle := range text {
-		if call := q.get(shingle, nil); call != nil && call != anyones {
+		if call := q.Get(shingle); call != nil && call != anyones {
 			counts[call]++
 		}
 	}

@@ -1,43 +1,39 @@
 package session
 
-// recent is a map that forgets what has not been used for long, and so stays within twice its limit.
-type recent[K comparable, V any] struct {
-	young, old    map[K]V
-	weight, limit int
+// Recent is a map that forgets what has not been used for long, and so stays within twice its limit.
+type Recent[K comparable, V any] struct {
+	// Limit is a sum of weights.
+	Limit int
+	// Weigh is nil if each value weighs 1.
+	Weigh func(V) int
+
+	young, old map[K]V
+	weight     int
 }
 
-// get renews what it finds. weigh is nil if each value weighs 1.
-func (r *recent[K, V]) get(key K, weigh func(V) int) V {
+// Get renews what it finds. It returns the zero value for a key that it lacks.
+func (r *Recent[K, V]) Get(key K) V {
 	value, ok := r.young[key]
-	if ok {
-		return value
-	}
-	if value, ok = r.old[key]; ok && weigh != nil {
-		r.put(key, value, weigh(value))
-	} else if ok {
-		r.put(key, value, 1)
+	if !ok {
+		if value, ok = r.old[key]; ok {
+			r.Put(key, value)
+		}
 	}
 	return value
 }
 
-func (r *recent[K, V]) put(key K, value V, weight int) {
-	if r.young == nil || r.weight >= r.limit {
+// Put adds a value, or replaces one.
+func (r *Recent[K, V]) Put(key K, value V) {
+	if r.young == nil || r.weight >= r.Limit {
 		r.young, r.old, r.weight = map[K]V{}, r.young, 0
 	}
+	if _, ok := r.young[key]; r.Weigh != nil {
+		r.weight += r.Weigh(value)
+	} else if !ok {
+		r.weight++
+	}
 	r.young[key] = value
-	r.weight += weight
 }
-
-// Recent is such a map for other packages. Each value weighs 1.
-type Recent[K comparable, V any] struct{ recent[K, V] }
 
 // NewRecent returns one that holds at least so many of the latest values.
-func NewRecent[K comparable, V any](limit int) *Recent[K, V] {
-	return &Recent[K, V]{recent[K, V]{limit: limit}}
-}
-
-// Get gives the zero value for a key that is unknown or forgotten.
-func (r *Recent[K, V]) Get(key K) V { return r.get(key, nil) }
-
-// Put sets a key's value.
-func (r *Recent[K, V]) Put(key K, value V) { r.put(key, value, 1) }
+func NewRecent[K comparable, V any](limit int) *Recent[K, V] { return &Recent[K, V]{Limit: limit} }

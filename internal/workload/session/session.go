@@ -18,6 +18,8 @@ type Session struct {
 	// A session that is too long to read ahead comes in parts, which have the same Number. Resumes marks a part that
 	// waits for the whole of the part before it.
 	Resumes bool
+	// Continues says that a further part is certain. One may come without it, after a long silence.
+	Continues bool
 }
 
 // Request is one call of the model.
@@ -50,4 +52,16 @@ type Block struct {
 	// Common says that other sessions have this stretch too, as with a system prompt. Copies of a session share only
 	// such blocks. Neighbouring blocks may differ in nothing else.
 	Common bool
+}
+
+// Starts gives when each request began in the recording, counted from the session's Start.
+func (s Session) Starts() []time.Duration {
+	starts := make([]time.Duration, len(s.Requests))
+	for i, r := range s.Requests {
+		for _, before := range r.After {
+			starts[i] = max(starts[i], starts[before]+s.Requests[before].Took)
+		}
+		starts[i] += r.Pause
+	}
+	return starts
 }
