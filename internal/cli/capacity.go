@@ -19,7 +19,7 @@ import (
 func (a *App) capacityCommand() *cobra.Command {
 	s, out := scenario.New(), a.output()
 	var search capacity.Options
-	by, budget := "rate", 10*time.Minute
+	budget := 10 * time.Minute
 	cmd := &cobra.Command{
 		Use:   "capacity [SCENARIO]",
 		Short: "Find the highest load that meets the SLOs",
@@ -27,6 +27,7 @@ func (a *App) capacityCommand() *cobra.Command {
 			"A scenario gives the requests and the SLOs; its load is ignored.",
 		Example: `  loadtest capacity --slo "ttft<500ms@p95" --target-rate 100/s
   loadtest capacity --by concurrency --slo "itl<50ms,ttft<1s"
+  loadtest capacity --trace monday.jsonl --by sessions --slo "ttft<2s@p95"
   loadtest capacity rag --budget 30m`,
 		Args: func(cmd *cobra.Command, args []string) error { return noArgs(cmd, args[min(1, len(args)):]) },
 		RunE: a.action(func(cmd *cobra.Command, args []string) error {
@@ -44,7 +45,7 @@ func (a *App) capacityCommand() *cobra.Command {
 				return exit.With(exit.Usage, errors.New(
 					`a capacity is that of an SLO; add one, as in --slo "ttft<500ms@p95"`))
 			}
-			s.Searching, search.ByUsers = true, by == "concurrency"
+			s.Searching = true
 			if cmd.Flags().Changed("budget") {
 				search.Budget = budget
 			}
@@ -52,15 +53,16 @@ func (a *App) capacityCommand() *cobra.Command {
 				defer func() { began = time.Now() }() // each repetition has the whole budget
 				return capacity.Run(ctx, e, search, began.Add(budget))
 			}
-			return a.measure(cmd, pipeline.Job{Scenario: s, Output: out, Drive: drive}, idleInSearch(s, by)...)
+			return a.measure(cmd, pipeline.Job{Scenario: s, Output: out, Drive: drive}, idleInSearch(s, search.By)...)
 		}),
 	}
 	f := scenario.NewFlags("Search")
-	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by", "`WHAT` to search: rate or concurrency")
+	byFlag(f, &search.By)
 	f.Var(scenario.One(&budget, "10m", scenario.Duration), "budget", "the `TIME` allowed for the whole search")
 	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate",
 		"work out the replicas that this `RATE` needs: of conversations, if there are any")
-	addFlags(cmd, f, s.Flags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags(), out.Flags(true), s.SaveFlags())
+	addFlags(cmd, f, s.Flags(), s.TraceFlags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags())
+	addFlags(cmd, out.Flags(true), s.SaveFlags())
 	// These are known only so that they can be refused with the reason.
 	refused := s.ShardFlags(a.Getenv)
 	refused.VisitAll(func(f *pflag.Flag) { f.Hidden = true })

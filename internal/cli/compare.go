@@ -38,7 +38,8 @@ func (a *App) compareCommand() *cobra.Command {
 	c := &comparing{scenario: s}
 	c.options.Threshold, c.output.Stdout = 0.05, a.Stdout
 	ofLive := []*pflag.FlagSet{
-		c.versusFlags(), s.LoadFlags(), s.Flags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags(), s.SaveFlags(),
+		c.versusFlags(), s.LoadFlags(), s.Flags(), s.TraceFlags(), s.ServerFlags(live.CheckSimulator),
+		s.PacingFlags(), s.SaveFlags(),
 	}
 	cmd := &cobra.Command{
 		Use:   "compare BASE... NEW... | [SCENARIO] --url A --vs B",

@@ -103,7 +103,7 @@ func (a *App) idleInLiveFit(cmd *cobra.Command, s *scenario.Scenario) []scenario
 	return []scenario.Idle{
 		{Names: "dry-run", When: true, Cause: "dry-run", Why: "is not for a fit; see the requests with loadtest run"},
 		{Names: "stages " + namesOf(withoutGroup(ofRuns, cmd.Flags())), When: true}, // only a file can have these
-		{Names: "slo think-time abandon speed", When: true,
+		{Names: "slo think-time abandon speed scale sessions max-pause", When: true,
 			Why: "has no effect on a fit, which takes only the lengths of requests; give it to loadtest predict"},
 		idleWithoutLevels(s),
 	}

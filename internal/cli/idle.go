@@ -11,6 +11,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/pipeline"
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
@@ -43,11 +44,24 @@ func idleInDryRun(out *pipeline.Output) scenario.Idle {
 
 func idleInSearch(s *scenario.Scenario, by string) []scenario.Idle {
 	return []scenario.Idle{
-		{Names: "arrivals", When: s.Searching && by == "concurrency",
+		{Names: "by", When: s.Trace.Path != "" && (by == results.SearchRate || by == results.SearchUsers),
+			Why: by + " does not apply to a trace, which has its own; use --by scale or --by sessions"},
+		{Names: "by", When: s.Trace.Path == "" && (by == results.SearchScale || by == results.SearchSessions),
+			Why: by + " is of a trace; add --trace FILE, or use --by rate or --by concurrency"},
+		{Names: "arrivals target-rate", When: s.Searching && s.Trace.Path != "",
+			Why: "is for a search by rate, and a trace has its own arrivals; leave it out"},
+		{Names: "arrivals", When: s.Searching && by == results.SearchUsers,
 			Why: "shapes an open loop, and --by concurrency tries closed ones; leave out one"},
-		{Names: "max-rate", When: s.Searching && by == "rate",
+		{Names: "max-rate", When: s.Searching && by != results.SearchUsers && by != results.SearchSessions,
 			Why: "is for closed loops, and this search is for a rate; leave it out, or add --by concurrency"},
 	}
+}
+
+// byFlag chooses what a capacity is in.
+func byFlag(f *pflag.FlagSet, by *string) {
+	choice := scenario.Choice(results.SearchRate, results.SearchUsers, results.SearchScale, results.SearchSessions)
+	f.Var(scenario.One(by, "", choice), "by",
+		"`WHAT` a capacity is in: rate (the default) or concurrency; of a trace, scale or sessions")
 }
 
 func idleWithoutLevels(s *scenario.Scenario) scenario.Idle {

@@ -25,7 +25,7 @@ import (
 func (a *App) predictCommand() *cobra.Command {
 	s, out := scenario.New(), a.output()
 	s.Label = "predicted"
-	server, by := &model.Server{Replicas: 1}, "rate"
+	server := &model.Server{Replicas: 1}
 	var search capacity.Options
 	loadFlags, serverFlags := s.LoadFlags(), s.ServerFlags(live.CheckSimulator)
 	cmd := &cobra.Command{
@@ -62,19 +62,18 @@ func (a *App) predictCommand() *cobra.Command {
 					return exit.With(exit.Usage, err)
 				}
 			}
-			s.Searching = searching || s.HasSLOs() && !s.Open() && s.Concurrency == nil
-			idle := slices.Concat(idleInPrediction(s, flags, serverFlags, searching), idleInSearch(s, by))
+			s.Searching = searching || s.HasSLOs() && !s.HasLoad()
+			idle := slices.Concat(idleInPrediction(s, flags, serverFlags, searching), idleInSearch(s, search.By))
 			if err := refuseIdle(cmd, idle...); err != nil {
 				return err
 			}
-			if searching && (!s.HasSLOs() || s.Trace.Path != "") {
-				return exit.Errorf(exit.Usage, `a capacity is that of an SLO under a steady load; `+
-					`add one, as in --slo "ttft<500ms@p95", and for a trace try several --replicas`)
+			if searching && !s.HasSLOs() {
+				return exit.Errorf(exit.Usage, `a capacity is that of an SLO; add one, as in --slo "ttft<500ms@p95"`)
 			}
 			server.Adapt(s)
 			job := pipeline.Job{Scenario: s, Output: out, Backend: server.Open}
 			if s.Searching {
-				s.Limit, search.ByUsers = scenario.Limit{}, by == "concurrency"
+				s.Limit = scenario.Limit{}
 				job.Drive = func(ctx context.Context, e *experiment.Experiment) error {
 					return capacity.Predict(ctx, e, server, search)
 				}
@@ -90,8 +89,7 @@ func (a *App) predictCommand() *cobra.Command {
 		"work out the replicas that this `RATE` needs: of conversations, if there are any")
 	f.Var(scenario.One(&search.Headroom, "", parseHeadroom), "headroom",
 		"size for this `SHARE` more than the target, such as 20%")
-	f.Var(scenario.One(&by, by, scenario.Choice("rate", "concurrency")), "by",
-		"`WHAT` a capacity is in: rate or concurrency")
+	byFlag(f, &search.By)
 	// A scenario's file may name its server, so these are known.
 	serverFlags.VisitAll(func(f *pflag.Flag) { f.Hidden = !slices.Contains([]string{"api", "timeout"}, f.Name) })
 	addFlags(cmd, f, loadFlags, s.Flags(), s.TraceFlags(), serverFlags, s.PacingFlags(), out.Flags(true), s.SaveFlags())

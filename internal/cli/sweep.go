@@ -41,7 +41,7 @@ func (a *App) newSweeping() *sweeping {
 	s := scenario.New()
 	s.Label, s.Sweep = "sweep", new(scenario.Sweep)
 	w := &sweeping{
-		scenario: s, output: a.output(), by: "rate", budget: 3 * time.Minute, load: s.LoadFlags(),
+		scenario: s, output: a.output(), budget: 3 * time.Minute, load: s.LoadFlags(),
 		own: scenario.NewFlags("Sweep"),
 	}
 	w.own.BoolVar(&w.resume, "resume", false, "skip what the same command has already done")
@@ -49,8 +49,7 @@ func (a *App) newSweeping() *sweeping {
 	sweep := s.Sweep.Flags()
 	sweep.Var(scenario.One(&w.budget, "3m", scenario.Duration), "budget",
 		"with SLOs and no load, the `TIME` for each variant's capacity")
-	sweep.Var(scenario.One(&w.by, w.by, scenario.Choice("rate", "concurrency")), "by",
-		"`WHAT` that capacity is in: rate or concurrency")
+	byFlag(sweep, &w.by)
 	requests, trace, server, pacing := s.Flags(), s.TraceFlags(), s.ServerFlags(live.CheckSimulator), s.PacingFlags()
 	w.keys = []*pflag.FlagSet{sweep, w.load, requests, trace, server, pacing, w.output.Flags(true), s.SaveFlags()}
 
@@ -138,8 +137,8 @@ func (w *sweeping) fill(file *scenario.File, varied []scenario.Setting) error {
 	} else if file != nil {
 		err = s.Load(*file, flags)
 	}
-	hasLoad := s.Open() || s.Concurrency != nil
-	s.Searching = s.HasSLOs() && !hasLoad
+	onlyTrace := s.Trace.Path != "" && s.Scales == nil && s.Sessions == nil && s.Concurrency == nil
+	s.Searching = s.HasSLOs() && (!s.HasLoad() || searching && onlyTrace)
 	if err == nil && searching && !s.Searching {
 		return errors.New(`--by ranks by capacity, which takes an SLO and no load; ` +
 			`add one, as in --slo "ttft<1s@p95", and leave out --rate and --concurrency`)
@@ -215,7 +214,7 @@ func (a *App) sweepJob(w *sweeping, names []string) (*pipeline.SweepJob, error) 
 		if !e.Scenario.Searching {
 			return experiment.List(ctx, e)
 		}
-		search := capacity.Options{ByUsers: w.by == "concurrency", Budget: w.budget}
+		search := capacity.Options{By: w.by, Budget: w.budget}
 		return capacity.Run(ctx, e, search, time.Now().Add(w.budget))
 	}
 	return job, nil

@@ -33,7 +33,7 @@ func (e *Experiment) NewPlan(load results.Load) Plan {
 // Level runs one level and adds it to the run. An error means that no further level should run,
 // unless the caller expected the load to be too much, and the server was not lost.
 func (e *Experiment) Level(ctx context.Context, p Plan) (level.Outcome, error) {
-	source := e.Workload.Source(p.Seed, p.Load.Trace != nil)
+	source := p.Source(e.Workload)
 	defer source.Close()
 	p.Index, p.Requests, e.latest = len(e.Run.Levels), source, source
 

@@ -14,9 +14,11 @@ type Source interface {
 	Next() (workload.Item, error)
 	// Sizes gives the tokens of the item that Next returned last.
 	Sizes(workload.Item) []workload.Size
+	// History has the requests that are sent before the level, unmeasured.
+	History() []workload.Item
 }
 
-// Arrival is a request, or the turns of a conversation. The level's limit may have taken its last turns.
+// Arrival is a request, or the turns of a session. The level's limit may have taken its last turns.
 type Arrival struct {
 	workload.Item
 	// Offset is when it is due, from the level's start.
@@ -30,16 +32,21 @@ type Arrival struct {
 	whole bool
 }
 
+// CountsAsSent reports whether its turns count towards the level's limit only as they are sent, which the backend
+// must see to. A recorded session is so long that the first few would use the limit up, and the load would be theirs.
+func (a *Arrival) CountsAsSent() bool { return a.Recorded && a.Conversation }
+
 // Arrivals walks a plan until its limit is reached.
 type Arrivals struct {
 	// Stopped says why no more will come, once that is known. Err is set if a broken row was the reason.
 	Stopped string
 	Err     error
 
-	plan             Plan
-	classes          []Class
-	requests, number int
-	numberInClass    []int
+	plan    Plan
+	classes []Class
+	// counted is the requests that are sure to be sent, of all those so far.
+	requests, counted, number int
+	numberInClass             []int
 }
 
 // NewArrivals starts at a level's beginning.
@@ -75,7 +82,7 @@ func (a *Arrivals) Take(offset time.Duration) (Arrival, bool) {
 		a.Stopped = results.StoppedTraceEnd
 	} else if err != nil {
 		a.Stopped, a.Err = results.StoppedInput, err
-	} else if a.plan.Load.Trace != nil {
+	} else if a.plan.Load.Trace != nil && a.plan.Load.Mode == results.Open {
 		offset = item.At
 	}
 	if a.atLimit(offset) {
@@ -86,9 +93,18 @@ func (a *Arrivals) Take(offset time.Duration) (Arrival, bool) {
 		Item: item, Offset: offset, Seq: a.requests, Number: a.number, NumberInClass: a.numberInClass[item.ClassIndex],
 		class: &a.classes[item.ClassIndex], level: a.plan.Index, stage: a.plan.stageAt(offset), whole: true,
 	}
-	left := a.plan.Limit.Requests - a.requests
-	if a.plan.Limit.Requests > 0 && left < len(item.Turns) {
+	if item.Recorded { // the parts of a session go to one shard and one replica
+		arrival.Number, arrival.NumberInClass = item.Session-1, item.Session-1
+	}
+	left := a.plan.Limit.Requests - a.counted
+	switch {
+	case arrival.CountsAsSent():
+		a.counted++
+	case a.plan.Limit.Requests > 0 && left < len(item.Turns):
 		arrival.Turns, arrival.whole = item.Turns[:left], false
+		a.counted += left
+	default:
+		a.counted += len(item.Turns)
 	}
 	a.requests += len(arrival.Turns)
 	a.number++
@@ -100,7 +116,16 @@ func (a *Arrivals) Take(offset time.Duration) (Arrival, bool) {
 // atLimit reports whether no request may arrive at this offset, and notes why.
 func (a *Arrivals) atLimit(offset time.Duration) bool {
 	if a.Stopped == "" {
-		a.Stopped = a.plan.limitReached(offset, a.requests)
+		a.Stopped = a.plan.LimitReached(offset, a.counted)
 	}
 	return a.Stopped != ""
+}
+
+// History gives what the level's first sessions have already asked, as arrivals that are in no level.
+func (a *Arrivals) History() (past []Arrival) {
+	for _, item := range a.plan.Requests.History() {
+		number := item.Session - 1
+		past = append(past, Arrival{Item: item, Number: number, NumberInClass: number, class: &a.classes[0]})
+	}
+	return past
 }

@@ -41,7 +41,11 @@ func (l *listed) Next() (workload.Item, error) {
 }
 
 func itemOf(turns int) workload.Item {
-	return workload.Item{Conversation: turns > 1, Turns: make([]workload.Turn, turns)}
+	item := workload.Item{Conversation: turns > 1}
+	for i := range turns {
+		item.Turns = append(item.Turns, workload.Turn{Step: i + 1})
+	}
+	return item
 }
 
 // evenPlan has ten arrivals a second, each of so many turns.
@@ -89,9 +93,11 @@ func TestACountCutsTheLastConversationWhoseTaskThenNeverEnds(t *testing.T) {
 	all, _ := walk(plan)
 	var seen []string
 	for _, arrival := range all {
+		session, _ := arrival.Graph().Start()
 		for turn := range arrival.Turns {
 			request := arrival.Request(turn)
-			rec := request.Record(&Reply{Outcome: stats.OK})
+			place, _ := session.End(turn, 0, true)
+			rec := request.Record(&Reply{Outcome: stats.OK, Place: place})
 			seen = append(seen, fmt.Sprint(rec.Seq, rec.Turn, rec.Task.Ends))
 		}
 	}
@@ -159,3 +165,5 @@ func TestTheTimeLeftGoesByTheNearestLimit(t *testing.T) {
 	plan := Plan{Limit: scenario.Limit{Requests: 30}}
 	assert.Negative(t, plan.TimeLeft(elapsed, 0), "nothing is known before a request has ended")
 }
+
+func (*listed) History() []workload.Item { return nil }

@@ -52,6 +52,7 @@ func (s *Spec) FinishMethod() {
 		m.Conversation = &results.Conversation{
 			Turns: shape.Turns, LongTurns: shape.LongTurns,
 			Pause: stats.Time(shape.Pause), LongPause: stats.Time(shape.LongPause),
+			Recorded: s.Workload.Trace != nil,
 		}
 	}
 	m.Setup = s.setup()

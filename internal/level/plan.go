@@ -59,9 +59,10 @@ const leastRequests = 100
 // MostDuration is when a level without a limit stops sending at the latest.
 func (p *Plan) MostDuration() time.Duration { return max(5*time.Minute, 2*p.MinTime) }
 
-// HasDefaultLimit reports whether the level has no limit of its own. A trace and stages have their own end.
+// HasDefaultLimit reports whether the level has no limit of its own. Stages have their own end, as has a
+// trace that is played once.
 func (p *Plan) HasDefaultLimit() bool {
-	return p.Limit == scenario.Limit{} && p.Load.Trace == nil && p.Load.Stages == nil
+	return p.Limit == scenario.Limit{} && !p.Load.HasOwnEnd()
 }
 
 // Deadline is when sending ends at the latest; 0 if only a count or the trace ends it.
@@ -79,9 +80,9 @@ func (p *Plan) Deadline() time.Duration {
 	return cmp.Or(staged, p.Limit.Duration)
 }
 
-// limitReached names the limit that keeps a request from arriving at this offset, after so many others.
+// LimitReached names the limit that keeps a request from arriving at this offset, after so many others.
 // It is empty if none does.
-func (p *Plan) limitReached(offset time.Duration, requests int) (stopped string) {
+func (p *Plan) LimitReached(offset time.Duration, requests int) (stopped string) {
 	switch {
 	case p.Limit.Requests > 0 && requests >= p.Limit.Requests:
 		return results.StoppedRequests

@@ -3,6 +3,7 @@ package level
 import (
 	"time"
 
+	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -19,8 +20,12 @@ type Request struct {
 
 	level, seq, stage int
 	// turn counts from 1, and is 0 outside a conversation.
-	turn     int
-	endsTask bool
+	turn, session int
+	// isTask says that the session is played from its first turn, in one piece.
+	isTask bool
+	after  []int
+	pause  time.Duration
+	prefix workload.Prefix
 	// allLeave says that every user of its class leaves, so that there are no others to measure.
 	allLeave bool
 }
@@ -37,8 +42,15 @@ func (a *Arrival) Request(turn int) Request {
 		r.Inputs, r.Output = t.Inputs, 0
 	}
 	if a.Conversation {
-		r.turn, r.endsTask = turn+1, a.whole && turn == len(a.Turns)-1
+		r.turn, r.session, r.pause = t.Step, a.Session, t.Pause
+		r.isTask = !a.Joined && !a.Resumes
 	}
+	if a.Conversation && a.Recorded {
+		for _, before := range t.After {
+			r.after = append(r.after, a.Turns[before].Step)
+		}
+	}
+	r.prefix = t.Prefix
 	return r
 }
 
@@ -53,8 +65,10 @@ type Reply struct {
 	// Held is how long it waited under the cap of an open loop.
 	Held       stats.Time
 	LongestGap *stats.Time
-	// In a conversation, FirstDue is when its first turn was due, and PreviousEnd when the turn before this one ended.
-	FirstDue, PreviousEnd stats.Time
+	// Place is its place in a session, as the session's [Walk] gave it.
+	Place Place
+	// History is the tokens of the turn before and of its reply, in a conversation.
+	History int
 
 	Chunks                                   int
 	PromptTokens, CachedTokens, OutputTokens *int
@@ -88,10 +102,35 @@ func (r *Request) Record(reply *Reply) stats.Record {
 		rec.Outcome = stats.Abandoned
 	}
 
-	if r.turn == 1 {
-		rec.Task = &stats.TaskPart{Due: reply.Due, Ends: r.endsTask}
-	} else if r.turn > 1 {
-		rec.Task = &stats.TaskPart{Due: reply.FirstDue, Before: reply.PreviousEnd - reply.FirstDue, Ends: r.endsTask}
+	if r.turn > 0 {
+		r.placeInSession(&rec, reply.Place)
 	}
+	r.describePrefix(&rec, reply)
 	return rec
+}
+
+func (r *Request) placeInSession(rec *stats.Record, p Place) {
+	rec.Session, rec.After, rec.Pause = r.session, r.after, stats.Time(r.pause)
+	rec.Opens, rec.Closes = p.Opens, p.Closes && rec.Outcome == stats.OK
+	if r.isTask && !p.AfterFailure {
+		rec.Task = &stats.TaskPart{Due: p.FirstDue, Before: p.Before, Ends: p.Closes}
+	}
+}
+
+// describePrefix says what the prompt shares with others, in the server's own tokens.
+func (r *Request) describePrefix(rec *stats.Record, reply *Reply) {
+	p := r.prefix
+	for _, b := range p.Blocks {
+		const exactInJSON = 1<<53 - 1
+		rec.Blocks = append(rec.Blocks, [2]int64{int64(b.Key & exactInJSON), int64(min(b.End, p.Prompt))})
+	}
+	if reply.PromptTokens == nil || r.turn == 0 && p.Blocks == nil {
+		return
+	}
+	counted := *reply.PromptTokens
+	inCounted := func(tokens int) int { return tokens * counted / max(1, p.Prompt) }
+	if p.Prompt == 0 {
+		inCounted = func(tokens int) int { return min(tokens, counted) }
+	}
+	rec.Reusable, rec.Common = new(max(inCounted(p.Reusable), min(reply.History, counted))), inCounted(p.Common)
 }

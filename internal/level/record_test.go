@@ -50,10 +50,3 @@ func TestUsersWhoWouldLeaveAreMarkedUnlessAllWould(t *testing.T) {
 		assert.Equal(t, want, request.Record(&Reply{Outcome: stats.OK}).LeavesAfter, share)
 	}
 }
-
-func TestALaterTurnCountsItsTaskFromTheFirst(t *testing.T) {
-	arrival := Arrival{Item: itemOf(2), class: new(Class), whole: true}
-	request := arrival.Request(1)
-	rec := request.Record(&Reply{Outcome: stats.OK, FirstDue: 100, PreviousEnd: 130, Due: 200})
-	assert.Equal(t, &stats.TaskPart{Due: 100, Before: 30, Ends: true}, rec.Task)
-}

@@ -166,11 +166,31 @@ func (s *Spec) CheckContext() error {
 
 // Plan starts one from the scenario's settings. It has no requests yet.
 func (s *Spec) Plan(load results.Load) Plan {
-	own := s.Scenario
+	own, limit := s.Scenario, s.Scenario.Limit
+	if stretch := s.Workload.Stretch; stretch != nil && load.HasOwnEnd() {
+		limit.Duration = stretch.To - stretch.From
+	}
 	return Plan{
-		Load: load, Limit: own.Limit, MinTime: s.Method.LeastTime(),
+		Load: load, Limit: limit, MinTime: s.Method.LeastTime(),
 		Arrivals: own.Arrivals, Seed: own.Seed, MaxInFlight: own.MaxInFlight, Stagger: own.Stagger,
 	}
+}
+
+// Source starts the requests of a level from a workload, which is the spec's own or a copy of it.
+func (p *Plan) Source(w *workload.Workload) *workload.Source {
+	t := p.Load.Trace
+	if t == nil {
+		return w.Source(p.Seed)
+	}
+	return w.Replay(p.Seed, workload.Playback{Scale: t.Scale, Sessions: t.Sessions, Typical: p.Typical})
+}
+
+// FirstSource yields a workload's requests in their plain order, for looking at them.
+func (s *Spec) FirstSource(w *workload.Workload) *workload.Source {
+	if w.Trace != nil {
+		return w.Replay(s.Scenario.Seed, workload.Playback{})
+	}
+	return w.Source(s.Scenario.Seed)
 }
 
 // SampleSizes looks at the workload's first requests, and uses none up.
@@ -178,7 +198,7 @@ func (s *Spec) SampleSizes() (sizes []workload.Size) {
 	const sample = 500
 	apart := s.Workload.Apart()
 	defer apart.Close()
-	source := apart.Source(s.Scenario.Seed, apart.Trace != nil)
+	source := s.FirstSource(apart)
 	defer source.Close()
 	for len(sizes) < sample {
 		item, err := source.Next()

@@ -54,7 +54,8 @@ func (b *Backend) preflightOptions(end *endpoint) preflight.Options {
 		}
 		file := b.Workload.Files[i]
 		o.OutputTokens = max(o.OutputTokens, b.Workload.OutputLimit(i))
-		o.WithSystem = o.WithSystem || c.PrefixTokens > 0
+		o.Roles.System = o.Roles.System || c.PrefixTokens > 0
+		o.Roles.Assistant = o.Roles.Assistant || file.HasSessions
 		o.HasTools = o.HasTools || c.Tools != nil || file.NeedsChat
 		o.OpenAIForm = o.OpenAIForm || file.NeedsChat || file.HasFields
 		if o.Model == "" && len(file.Models) > 0 && !end.simulated {
@@ -71,6 +72,7 @@ func (b *Backend) fitClasses() error {
 	for _, endpoints := range b.endpointsOf {
 		first := endpoints[0].server
 		fitted := workload.Server{Scale: first.Scale, Context: first.Context, API: first.Options.API, CacheSalt: true}
+		fitted.ForcesLength = first.ForcesLength()
 		for _, end := range endpoints {
 			api := end.server.Options.API
 			if api != fitted.API {

@@ -57,7 +57,7 @@ func (b *Backend) firstRequests() (requests []results.PreviewRequest, err error)
 	const fewest = 3
 	s := b.Scenario
 	shown := max(fewest, len(b.Classes))
-	source := b.Workload.Source(s.Seed, s.Trace.Path != "")
+	source := b.FirstSource(b.Workload)
 	defer source.Close()
 	for len(requests) < min(cmp.Or(s.Limit.Requests, shown), shown) {
 		item, err := source.Next()

@@ -80,6 +80,7 @@ func (b *Backend) prepare(ctx context.Context, plan level.Plan, start time.Time)
 		ctx, cancel = context.WithDeadline(ctx, start.Add(-buildLead))
 		defer cancel()
 	}
+	b.runner.SendHistory(ctx, plan, b.Say)
 	b.scraper.Prepare(ctx)
 	// Without a warm-up no reply has been timed yet. Too few connections would put their handshakes into the TTFT.
 	const usualITL = 25 * time.Millisecond

@@ -39,7 +39,7 @@ func (b *Backend) warmUp(ctx context.Context, load results.Load) (typical time.D
 
 // warmUpUnderLoad runs a level that is in no run.
 func (b *Backend) warmUpUnderLoad(ctx context.Context, load results.Load, limit scenario.Limit) (time.Duration, error) {
-	if load.Mode == results.Open && load.Rate == nil { // a trace or stages must not be used up
+	if load.Trace != nil || load.Stages != nil { // a trace or stages must not be used up
 		load = b.Scenario.ClosedLoad(b.Scenario.Share().Count)
 	}
 	plan := b.Plan(load)
@@ -49,7 +49,7 @@ func (b *Backend) warmUpUnderLoad(ctx context.Context, load results.Load, limit 
 		// Shards may warm up for different times, and must all start from the same row of a file.
 		plan.Requests = b.Workload.SyntheticSource(plan.Seed)
 	} else {
-		plan.Requests = b.Workload.Source(plan.Seed, false)
+		plan.Requests = b.Workload.Source(plan.Seed)
 	}
 
 	var counts *tally.Tally

@@ -49,6 +49,8 @@ var agreed = []string{
 	"--trace trace.csv --time-unit ms --context 128",
 	"--trace trace.csv --time-unit ms --context 128 --too-long skip",
 	"--trace blocks.jsonl --time-unit ms --block-size 64",
+	"--trace trace.csv --time-unit ms --scale 0.6,2 --max-pause 170ms --shrink 2",
+	"--trace trace.csv --time-unit ms --sessions 2 --requests 9",
 }
 
 // guessed are those whose prompts only a server can count: text from a file, and what a template adds.

@@ -171,7 +171,7 @@ func (b *backend) Run(ctx context.Context, plan level.Plan, observer level.Obser
 	result := b.predict(t, servers, outcome.Gaps)
 	stopped := t.stopped(&result.Result)
 	if plan.Watch != nil && t.err == nil {
-		if at, settled := t.watch(result.Outcomes, plan.Watch, b.now); settled {
+		if at, settled := t.watch(&result.Result, plan.Watch, b.now); settled {
 			t.Until = min(at, cmp.Or(t.Until, at))
 			result, stopped = b.predict(t, servers, outcome.Gaps), results.StoppedSettled
 		}
@@ -186,7 +186,7 @@ func (b *backend) Run(ctx context.Context, plan level.Plan, observer level.Obser
 	l.Engine = engineView(&result.Result, b.Fit.Model.KVTokens)
 	end, streamed := b.now, false
 	for _, i := range inOrder(result.Outcomes, func(o *fleet.Outcome) float64 { return o.End }) {
-		rec := t.record(new(recordStore), result.Outcomes, i, b.now)
+		rec := t.record(new(recordStore), &result.Result, i, b.now)
 		end, rec.Unknown = rec.End, b.unknown
 		streamed = streamed || rec.Outcome == stats.OK && !rec.NoStream
 		observer.Record(rec, nil)

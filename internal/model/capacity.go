@@ -8,6 +8,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/pkg/slo"
 )
 
@@ -15,7 +16,7 @@ import (
 type Capacity struct {
 	// Outcome is one of those of a search. The rest is set if it is found.
 	Outcome string
-	// Low met the SLOs, and High did not. They are arrivals a second, or users.
+	// Low met the SLOs, and High did not. They are arrivals a second or users, or of a trace a scale or sessions.
 	Low, High float64
 	Range     results.Range
 	Binding   string
@@ -90,7 +91,9 @@ func (p *Predictor) firstBracket(ctx context.Context, byUsers bool) (bisection, 
 		trial: trial{model: p.Fit.Model, replicas: p.Replicas, byUsers: byUsers, requests: roughTrial},
 	}
 	guess := float64(p.Replicas)
-	if !byUsers {
+	if !byUsers && p.spec.Workload.Trace != nil {
+		search.least, search.most = scenario.LeastScale, scenario.MostScale
+	} else if !byUsers {
 		const hardlyMeet = 0.02 // arrivals in flight
 		seconds := lone.arrival / 1000
 		guess, search.least, search.most = guess/seconds, hardlyMeet/seconds, search.most/seconds
@@ -114,7 +117,7 @@ func (p *Predictor) capacityOf(b bracket, byUsers bool) *Capacity {
 	}
 	figures, turns := fleet.Summarise(b.met.result.Outcomes, nil), p.spec.Method.Arrival().Turns
 	c.Arrivals, c.Requests = b.low, b.low*turns
-	if byUsers {
+	if byUsers || p.spec.Workload.Trace != nil {
 		c.Arrivals, c.Requests = figures[results.RequestRate]/turns, figures[results.RequestRate]
 	}
 	c.OutputTokens = c.Requests * figures[results.TokenRate] / figures[results.RequestRate]

@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"time"
 
 	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/model/correction"
@@ -36,10 +37,16 @@ func NewPredictor(f *results.Fit, spec *level.Spec, replicas int) *Predictor {
 // Close closes the files.
 func (p *Predictor) Close() { p.sample.close() }
 
-// trialPlan is a steady load of so many of the sample's requests.
+// trialPlan is a steady load of so many of the sample's requests, or a trace to its end.
 func (p *Predictor) trialPlan(load results.Load, requests int) level.Plan {
 	plan := p.spec.Plan(load)
-	plan.Limit, plan.Requests = scenario.Limit{Requests: requests}, p.sample.replay()
+	if p.alone != nil {
+		plan.Typical = time.Duration(timeOf(p.alone.e2e))
+	}
+	if !load.HasOwnEnd() {
+		plan.Limit = scenario.Limit{Requests: requests}
+	}
+	plan.Requests = p.sample.sourceFor(&plan)
 	return plan
 }
 
@@ -58,10 +65,13 @@ func (p *Predictor) lone(ctx context.Context) (loneFigures, error) {
 	}
 	const requests = 100
 	t := newTraffic(ctx, p.trialPlan(results.Load{Mode: results.Closed, Concurrency: new(1)}, requests), p.spec.Classes)
-	var end, arrivals, answering, decoding, gaps float64
+	var end, arrivals, sent, answering, decoding, gaps float64
 	outcomes := p.predict(t, fleet.Fleet{Model: p.Fit.Model}, nil).Outcomes
 	for i, o := range outcomes {
-		end, answering = max(end, o.End), answering+o.End-o.Due
+		if o.Status == fleet.NeverDue {
+			continue
+		}
+		end, sent, answering = max(end, o.End), sent+1, answering+o.End-o.Due
 		if t.Requests[i].Turn == 0 {
 			arrivals++
 		}
@@ -73,9 +83,11 @@ func (p *Predictor) lone(ctx context.Context) (loneFigures, error) {
 	if t.err != nil || arrivals == 0 {
 		return loneFigures{}, t.err
 	}
-	sent := float64(len(outcomes))
 	p.alone = &loneFigures{
 		arrival: end / arrivals, turns: sent / arrivals, e2e: answering / sent, itl: decoding / max(1, gaps),
+	}
+	if c := p.spec.Method.Arrival(); c.Recorded { // so few requests are not a whole session
+		p.alone.arrival, p.alone.turns = 1000*c.Seconds(p.alone.e2e/1000), c.Turns
 	}
 	return *p.alone, nil
 }
@@ -85,7 +97,10 @@ func (p *Predictor) steadyRequests(ctx context.Context, load results.Load, least
 	lone, err := p.lone(ctx)
 	const most, roundsOfUsers, loneTimes = 200_000, 20, 60
 	var needed float64
-	if load.Mode == results.Closed {
+	if load.Trace != nil {
+		const rounds = 4 // its sessions are under way from the start
+		needed = rounds * lone.turns * float64(load.Trace.Sessions)
+	} else if load.Mode == results.Closed {
 		needed = roundsOfUsers * lone.turns * float64(*load.Concurrency)
 	} else {
 		needed = *load.Rate * lone.turns * loneTimes * lone.arrival / 1000

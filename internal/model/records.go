@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/level"
@@ -14,7 +13,7 @@ import (
 
 // This file turns what became of the requests of a simulation into records.
 
-func timeOf(millis float64) stats.Time { return stats.Time(math.Round(millis * 1e6)) }
+var timeOf = fleet.TimeOf
 
 // recordStore is a record together with all that it points to, so that it is one allocation.
 type recordStore struct {
@@ -24,8 +23,8 @@ type recordStore struct {
 }
 
 // record makes that of a request, in a level that began at start.
-func (t *traffic) record(store *recordStore, outcomes []fleet.Outcome, i int, start stats.Time) *stats.Record {
-	r, o := &t.Requests[i], &outcomes[i]
+func (t *traffic) record(store *recordStore, result *fleet.Result, i int, start stats.Time) *stats.Record {
+	r, o := &t.Requests[i], &result.Outcomes[i]
 	at := func(millis float64) stats.Time { return start + timeOf(millis) }
 	store.sent, store.first, store.last, store.gap = at(o.Sent), at(o.First), at(o.Last), timeOf(o.LongestGap)
 	store.prompt, store.cached, store.output = r.Prompt, o.Cached, o.Made
@@ -46,8 +45,10 @@ func (t *traffic) record(store *recordStore, outcomes []fleet.Outcome, i int, st
 		reply.Last = &store.last
 		reply.PromptTokens, reply.CachedTokens, reply.OutputTokens = &store.prompt, &store.cached, &store.output
 	}
-	if r.Turn > 0 {
-		reply.FirstDue, reply.PreviousEnd = at(outcomes[i-r.Turn].Due), at(outcomes[i-1].End)
+	reply.Place = result.Places[int32(i)]
+	reply.Place.FirstDue += start
+	if r.Turn > 0 && t.plan.Load.Trace == nil {
+		reply.History = t.Requests[i-1].Prompt + t.Requests[i-1].Output
 	}
 	store.record = t.asked[i].Record(&reply)
 	if o.Status == fleet.TimedOut {
@@ -87,11 +88,12 @@ func inOrder(outcomes []fleet.Outcome, timeOf func(*fleet.Outcome) float64) []in
 // watch gives a plan's watcher the records in due order, and returns when it would have seen enough.
 // As in a real run, it sees a record only once all that were due before it have ended.
 func (t *traffic) watch(
-	outcomes []fleet.Outcome, enough func(*stats.Record) bool, start stats.Time,
+	result *fleet.Result, enough func(*stats.Record) bool, start stats.Time,
 ) (at float64, ok bool) {
+	outcomes := result.Outcomes
 	for _, i := range inOrder(outcomes, func(o *fleet.Outcome) float64 { return o.Due }) {
 		at = max(at, outcomes[i].End)
-		if enough(t.record(new(recordStore), outcomes, i, start)) {
+		if enough(t.record(new(recordStore), result, i, start)) {
 			return at, true
 		}
 	}

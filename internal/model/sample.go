@@ -15,7 +15,8 @@ type sample struct {
 
 func newSample(spec *level.Spec) *sample {
 	w := spec.Workload.Apart()
-	return &sample{workload: w, source: w.Source(spec.Scenario.Seed, w.Trace != nil)}
+	w.KeepSessions()
+	return &sample{workload: w, source: spec.FirstSource(w)}
 }
 
 func (s *sample) close() {
@@ -31,7 +32,7 @@ func (s *sample) readNext() error {
 	s.sizes = append(s.sizes, s.source.Sizes(item))
 	for i, t := range item.Turns {
 		item.Turns[i] = workload.Turn{
-			Prompt: t.Prompt, Output: t.Output, Pause: t.Pause,
+			Prompt: t.Prompt, Output: t.Output, Step: t.Step, After: t.After, Pause: t.Pause, Prefix: t.Prefix,
 			Shared: t.Shared, Clipped: t.Clipped, AbandonAfter: t.AbandonAfter,
 		}
 	}
@@ -39,7 +40,13 @@ func (s *sample) readNext() error {
 	return nil
 }
 
-func (s *sample) replay() level.Source { return &replay{sample: s} }
+// sourceFor gives a plan its requests. Those of a trace depend on the load, and are made anew.
+func (s *sample) sourceFor(plan *level.Plan) level.Source {
+	if plan.Load.Trace != nil {
+		return plan.Source(s.workload)
+	}
+	return &replay{sample: s}
+}
 
 // replay is one pass over a sample.
 type replay struct {
@@ -60,3 +67,5 @@ func (r *replay) Next() (workload.Item, error) {
 func (r *replay) Sizes(item workload.Item) []workload.Size {
 	return r.sizes[r.taken-1][:len(item.Turns)]
 }
+
+func (r *replay) History() []workload.Item { return nil }

@@ -57,6 +57,8 @@ type traffic struct {
 	asked []level.Request
 	// warmOrder has the number of each prefix in Warm.
 	warmOrder []int
+	// unfinished has, for each session of which another part is to come, the first request of its latest.
+	unfinished map[int]int
 	// err is why the load could not be made whole.
 	err error
 
@@ -69,12 +71,19 @@ type traffic struct {
 // newTraffic takes all the arrivals of an open loop. A closed loop takes them as its users become free.
 func newTraffic(ctx context.Context, plan level.Plan, classes []level.Class) *traffic {
 	t := &traffic{ctx: ctx, plan: plan, classes: classes, arrivals: level.NewArrivals(plan, classes)}
+	t.unfinished = map[int]int{}
 	t.Until, t.CancelAt = millis(plan.Deadline()), millis(plan.Within)
 	if t.CancelAt > 0 {
 		t.Until = min(t.CancelAt, cmp.Or(t.Until, t.CancelAt))
 	}
 	if n := plan.Limit.Requests; plan.Deadline() == 0 && plan.Load.Trace == nil && n <= MostRequests {
 		t.Requests, t.asked = make([]fleet.Request, 0, n), make([]level.Request, 0, n)
+	}
+
+	for _, past := range t.arrivals.History() {
+		if blocks := engineBlocks(past.Turns[0].Prefix.Blocks); blocks != nil {
+			t.History = append(t.History, fleet.Past{Session: past.Number, Blocks: blocks})
+		}
 	}
 
 	if plan.Load.Mode == results.Open {
@@ -140,8 +149,9 @@ func (t *traffic) add(arrival level.Arrival) bool {
 		if !t.plan.NoPauses {
 			r.Pause = millis(turn.Pause)
 		}
-		for _, block := range size.Blocks {
-			r.Blocks = append(r.Blocks, engine.Block(block))
+		r.Blocks = engineBlocks(size.Blocks)
+		if i == 0 {
+			r.Session = t.sessionOf(&arrival)
 		}
 		t.noteWarm(size)
 		t.Requests, t.asked = append(t.Requests, r), append(t.asked, arrival.Request(i))
@@ -151,6 +161,32 @@ func (t *traffic) add(arrival level.Arrival) bool {
 		t.err = ErrTooLong
 	}
 	return t.err == nil
+}
+
+func engineBlocks(blocks []workload.Block) (converted []engine.Block) {
+	for _, block := range blocks {
+		converted = append(converted, engine.Block(block))
+	}
+	return converted
+}
+
+// sessionOf is asked just before an arrival's first request is added.
+func (t *traffic) sessionOf(arrival *level.Arrival) *fleet.Session {
+	graph := arrival.Graph()
+	if graph == nil {
+		return nil
+	}
+	if arrival.CountsAsSent() {
+		t.MostDue = t.plan.Limit.Requests
+	}
+	session := &fleet.Session{Graph: graph}
+	if earlier, resumes := t.unfinished[arrival.Session]; resumes {
+		session.Resumes = len(t.Requests) - earlier
+	}
+	if arrival.Continues {
+		t.unfinished[arrival.Session] = len(t.Requests)
+	}
+	return session
 }
 
 // stopped is why sending ended.
@@ -163,6 +199,9 @@ func (t *traffic) stopped(result *fleet.Result) string {
 		return results.StoppedBudget
 	case result.CutOff:
 		return results.StoppedDuration
+	}
+	if t.MostDue > 0 && len(t.Requests) > t.MostDue {
+		return results.StoppedRequests
 	}
 	return cmp.Or(t.arrivals.Stopped, results.StoppedDuration)
 }

@@ -32,19 +32,11 @@ type verdict struct {
 	result    prediction
 }
 
-// SteadyLoad is a closed loop of so many users, or an open one at that rate.
-func (p *Predictor) SteadyLoad(load float64, byUsers bool) results.Load {
-	if byUsers {
-		return p.spec.Scenario.ClosedLoad(int(load))
-	}
-	return p.spec.Scenario.OpenLoad(load)
-}
-
 // try also holds a rate to a margin below the most that the servers can get through. Just above that, the queue
 // grows too slowly for a trial to show, and lucky arrivals can hide it, but in a long run it never stops.
 func (p *Predictor) try(ctx context.Context, t trial, load float64) (verdict, error) {
 	v, err := p.simulate(ctx, t, p.spec.Scenario.Arrivals, load)
-	if err != nil || v.missed != "" || t.byUsers {
+	if err != nil || v.missed != "" || t.byUsers || p.spec.Workload.Trace != nil {
 		return v, err
 	}
 	const margin = 0.02
@@ -57,7 +49,7 @@ func (p *Predictor) try(ctx context.Context, t trial, load float64) (verdict, er
 }
 
 func (p *Predictor) simulate(ctx context.Context, t trial, arrivals scenario.Arrivals, load float64) (verdict, error) {
-	steady := p.SteadyLoad(load, t.byUsers)
+	steady := p.spec.Scenario.LoadOf(load, t.byUsers)
 	requests, err := p.steadyRequests(ctx, steady, t.requests)
 	if err != nil {
 		return verdict{}, err
@@ -78,6 +70,10 @@ func (p *Predictor) simulate(ctx context.Context, t trial, arrivals scenario.Arr
 func (v *verdict) judge(asked results.Goals, unknown stats.Latencies) {
 	outcomes := v.result.Outcomes
 	from, to := len(outcomes)/8, len(outcomes)*9/10
+	isTrace := v.traffic.plan.Load.Trace != nil
+	if isTrace { // all of it counts, and sessions that are kept alive are under way from the start
+		from, to = 0, len(outcomes)
+	}
 	goals := append(asked, results.Goal{Objective: results.AssumedSLO})
 	assumed := len(asked)
 	trackers := make([]*slo.Tracker, len(goals))
@@ -89,7 +85,7 @@ func (v *verdict) judge(asked results.Goals, unknown stats.Latencies) {
 		if outcomes[i].Status == fleet.NeverDue {
 			continue
 		}
-		rec := v.traffic.record(store, outcomes, i, 0)
+		rec := v.traffic.record(store, &v.result.Result, i, 0)
 		rec.Unknown = unknown
 		for g, goal := range goals {
 			if goal.Covers(rec) && (g != assumed || asked.Assumes(rec.Class)) {
@@ -110,7 +106,7 @@ func (v *verdict) judge(asked results.Goals, unknown stats.Latencies) {
 			v.missed, worst = goal.String(), excess
 		}
 	}
-	v.overloaded = v.traffic.Users == 0 && (v.result.Swamped || backlogGrows(outcomes[len(outcomes)/4:to]))
+	v.overloaded = v.traffic.Users == 0 && (v.result.Swamped || !isTrace && backlogGrows(outcomes[len(outcomes)/4:to]))
 	if v.missed == "" && v.overloaded {
 		v.missed = results.TrialBacklog
 	}

@@ -108,7 +108,7 @@ func TestASearchFindsTheCapacityOnEitherBackend(t *testing.T) {
 			require.Equal(b, results.Found, c.Outcome)
 			return c
 		}
-		assert.Equal(b, 2, *search("e2e<50ms", capacity.Options{ByUsers: true}).Concurrency)
+		assert.Equal(b, 2, *search("e2e<50ms", capacity.Options{By: results.SearchUsers}).Concurrency)
 
 		// With even arrivals nothing waits until the slot is always busy, at 50 a second.
 		c := search("e2e<50ms --arrivals even", capacity.Options{})

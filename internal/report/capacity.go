@@ -38,7 +38,7 @@ func TrialTable(run *results.Run) document.Table {
 			human.MaybeMs(second(l)), human.Maybe(worst, human.Percent),
 		})
 	}
-	if run.Capacity.By == "rate" {
+	if run.Capacity.By == results.SearchRate {
 		t.Header[2] = map[bool]string{false: "req/s", true: "conv/s"}[run.Method.Conversation != nil]
 		return t
 	}

@@ -102,7 +102,8 @@ func Lengths(l *results.Level) string {
 	}
 	cached := l.Lengths.CachedShare
 	return human.Join(", ", one("prompt", l.Lengths.Prompt), one("output", l.Lengths.Output),
-		human.When(cached != nil && *cached > 0, "%s cached", human.Maybe(cached, human.Percent)))
+		human.When(cached != nil && *cached > 0, "%s cached", human.Maybe(cached, human.Percent)),
+		human.IfKnown(l.Lengths.ReusableShare, human.Percent, "%s reusable"))
 }
 
 // finishReasons lists the commonest first. If all replies ended alike and well, there is nothing to tell.

@@ -7,10 +7,13 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
-// Offered is a level's rate or its users; nil for a trace or stages.
+// Offered is a level's rate, its users or its scale; nil for stages, or a trace as it is.
 func Offered(l results.Load) *float64 {
 	if l.Mode == results.Closed && l.Concurrency != nil {
 		return new(float64(*l.Concurrency))
+	}
+	if l.Trace != nil && l.Trace.Scale > 0 {
+		return &l.Trace.Scale
 	}
 	return l.Rate
 }
@@ -18,8 +21,10 @@ func Offered(l results.Load) *float64 {
 // LoadName is a load in a word or two.
 func LoadName(l results.Load) string {
 	switch {
-	case Offered(l) == nil:
+	case Offered(l) == nil, l.Mode == results.Closed && l.Trace != nil:
 		return l.String()
+	case l.Trace != nil:
+		return "×" + human.Number(l.Trace.Scale) + human.IfKnown(l.Concurrency, human.Count, " ≤%s")
 	case l.Mode == results.Closed:
 		return human.Counted(*l.Concurrency, "user")
 	}

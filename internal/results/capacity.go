@@ -1,6 +1,10 @@
 package results
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/loadtest/loadtest/pkg/stats"
+)
 
 // Capacity is the answer of a search. Low and High are in the unit that By names.
 type Capacity struct {
@@ -22,8 +26,13 @@ type Capacity struct {
 	LowLevel  *int `json:"low_level,omitempty"`
 	HighLevel *int `json:"high_level,omitempty"`
 
-	By           string   `json:"by"`
-	Concurrency  *int     `json:"concurrency"`
+	By          string `json:"by"`
+	Concurrency *int   `json:"concurrency"`
+	// Scale is the times a trace that the server takes, and Sessions the number of its sessions that it holds.
+	Scale    *float64 `json:"scale,omitempty"`
+	Sessions *int     `json:"sessions,omitempty"`
+	// Busiest is set if only that stretch of the trace was played.
+	Busiest      *Stretch `json:"busiest,omitempty"`
 	Outcome      string   `json:"outcome"`
 	OutputTokens *float64 `json:"output_tokens_per_s"`
 	// Inputs is that of batches, a second.
@@ -42,6 +51,49 @@ type Capacity struct {
 	// Needed is a guess at the further seconds that an unfinished search would take.
 	Needed *float64 `json:"time_needed_s,omitempty"`
 	Trials []Trial  `json:"trials"`
+}
+
+// Stretch is a part of a trace, in the time of its replay.
+type Stretch struct {
+	From stats.Time `json:"from_ms"`
+	To   stats.Time `json:"to_ms"`
+}
+
+// What a search may be by.
+const (
+	SearchRate     = "rate"
+	SearchUsers    = "concurrency"
+	SearchScale    = "scale"
+	SearchSessions = "sessions"
+)
+
+// Closed reports whether the search tried closed loops.
+func (c *Capacity) Closed() bool { return c.By == SearchUsers || c.By == SearchSessions }
+
+// Estimate is the answer in the unit that By names, or nil.
+func (c *Capacity) Estimate() *float64 {
+	switch {
+	case c.Concurrency != nil:
+		return new(float64(*c.Concurrency))
+	case c.Scale != nil:
+		return c.Scale
+	}
+	return c.Rate
+}
+
+// SetEstimate takes a load in the unit that By names, and the requests a second that it makes.
+func (c *Capacity) SetEstimate(load, requests float64) {
+	c.Rate, c.RequestRate = &requests, &requests
+	switch c.By {
+	case SearchRate:
+		c.Rate = &load
+	case SearchUsers:
+		c.Concurrency = new(int(load))
+	case SearchSessions:
+		c.Concurrency, c.Sessions = new(int(load)), new(int(load))
+	case SearchScale:
+		c.Scale = &load
+	}
 }
 
 // The outcomes of a search.

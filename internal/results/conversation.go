@@ -12,6 +12,8 @@ type Conversation struct {
 	LongTurns float64    `json:"long_turns"`
 	Pause     stats.Time `json:"pauses_ms"`
 	LongPause stats.Time `json:"long_pauses_ms"`
+	// Recorded says that they are the sessions of a trace.
+	Recorded bool `json:"recorded,omitempty"`
 }
 
 // Arrival is the conversation that each arrival starts, which may be a single turn.
@@ -24,5 +26,16 @@ func (c Conversation) Seconds(e2e float64) float64 { return c.Turns*e2e + c.Paus
 
 // RampUp is the seconds until later turns arrive at their full rate. It allows for turns that slow down meanwhile.
 func (c Conversation) RampUp(e2e float64) float64 {
+	if c.Recorded { // they are joined partway, or begin as they did in the recording
+		return 0
+	}
 	return 2*(c.LongTurns-1)*e2e + c.LongPause.Seconds()
+}
+
+// Noun is what one of them is called.
+func (c Conversation) Noun() string {
+	if c.Recorded {
+		return "session"
+	}
+	return "conversation"
 }

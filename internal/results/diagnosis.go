@@ -25,6 +25,7 @@ const (
 	CauseStalls     Cause = "stalls"
 	CauseErrors     Cause = "errors"
 	CausePreemption Cause = "preemption"
+	CauseEviction   Cause = "cache_eviction"
 	CauseQueueing   Cause = "queueing"
 	CauseUneven     Cause = "uneven"
 	CauseBatching   Cause = "batching"
@@ -39,6 +40,7 @@ var causeTitles = map[Cause]string{
 	CauseStalls:     "Stalls.",
 	CauseErrors:     "Errors.",
 	CausePreemption: "Preemption.",
+	CauseEviction:   "Cache eviction.",
 	CauseQueueing:   "Queueing.",
 	CauseUneven:     "Uneven speeds.",
 	CauseBatching:   "Batching.",

@@ -5,11 +5,13 @@
 package results
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -137,7 +139,7 @@ type Load struct {
 	Rate        *float64 `json:"rate"`
 	Arrivals    string   `json:"arrivals,omitempty"`
 	MaxRate     float64  `json:"max_rate,omitempty"`
-	// An open loop has a Rate, Stages or a Trace.
+	// An open loop has a Rate, Stages or a Trace. A closed one has a Trace if its users play that trace's sessions.
 	Stages []Stage `json:"stages,omitempty"`
 	Trace  *Trace  `json:"trace,omitempty"`
 }
@@ -158,6 +160,22 @@ type Trace struct {
 	From    stats.Time `json:"from_ms"`
 	To      stats.Time `json:"to_ms,omitempty"`
 	TooLong string     `json:"too_long"`
+	// Scale multiplies its sessions. In place of that, Sessions are kept alive at any time.
+	Scale    float64    `json:"scale,omitempty"`
+	Sessions int        `json:"sessions,omitempty"`
+	MaxPause stats.Time `json:"max_pause_ms,omitempty"`
+	Shrink   float64    `json:"shrink,omitempty"`
+}
+
+// HasOwnEnd reports whether the load changes over time, and ends by itself.
+func (l Load) HasOwnEnd() bool { return l.Stages != nil || l.Trace != nil && l.Trace.Sessions == 0 }
+
+// Sessions counts those of a level that had a request, and those that ran to their end with no failure.
+type Sessions struct {
+	Started  int `json:"started"`
+	Finished int `json:"finished"`
+	// HeldTokens is the mean size of the histories of all that were alive, with what they share counted once.
+	HeldTokens *float64 `json:"held_tokens"`
 }
 
 // Level is one load and its results.
@@ -178,10 +196,11 @@ type Level struct {
 // Derived is all that follows from a level's records.
 type Derived struct {
 	Group
-	Lengths Lengths `json:"lengths"`
-	Cost    *Cost   `json:"cost,omitempty"`
-	Classes []Part  `json:"classes,omitempty"`
-	Stages  []Part  `json:"stages,omitempty"`
+	Lengths  Lengths   `json:"lengths"`
+	Sessions *Sessions `json:"sessions,omitempty"`
+	Cost     *Cost     `json:"cost,omitempty"`
+	Classes  []Part    `json:"classes,omitempty"`
+	Stages   []Part    `json:"stages,omitempty"`
 	// Servers are those of --urls, and Models those of --row-models.
 	Servers []Part      `json:"servers,omitempty"`
 	Models  []Part      `json:"models,omitempty"`
@@ -287,6 +306,8 @@ type Lengths struct {
 	Prompt      Length   `json:"prompt"`
 	Output      Length   `json:"output"`
 	CachedShare *float64 `json:"cached_share"`
+	// ReusableShare is what a prefix cache would have held if it never evicted anything.
+	ReusableShare *float64 `json:"reusable_share"`
 	// Clipped counts the requests, successful or not, that were shortened to fit the context.
 	Clipped int `json:"clipped"`
 }
@@ -305,6 +326,11 @@ func (l Load) String() string {
 	switch {
 	case l.Rate != nil:
 		text = fmt.Sprintf("rate %.6g/s", *l.Rate)
+	case l.Trace != nil && l.Trace.Sessions > 0:
+		return human.Counted(l.Trace.Sessions, "session")
+	case l.Trace != nil && l.Trace.Scale > 0:
+		text = fmt.Sprintf("%.6g times the trace", l.Trace.Scale)
+		text += human.When(l.Trace.Speed != 1, " at speed %v", l.Trace.Speed)
 	case l.Trace != nil:
 		text = fmt.Sprintf("trace at speed %v", l.Trace.Speed)
 	case l.Stages != nil:
@@ -323,7 +349,7 @@ func (l Load) Same(other Load) bool {
 	amount := func(l Load) Load {
 		a := Load{Rate: l.Rate, Concurrency: l.Concurrency}
 		if l.Trace != nil {
-			a.Trace = &Trace{Speed: l.Trace.Speed}
+			a.Trace = &Trace{Speed: l.Trace.Speed, Scale: cmp.Or(l.Trace.Scale, 1)}
 		}
 		if l.Stages != nil {
 			a.Stages = []Stage{}
@@ -331,4 +357,17 @@ func (l Load) Same(other Load) bool {
 		return a
 	}
 	return reflect.DeepEqual(amount(l), amount(other))
+}
+
+// Amount is a load's rate, scale or users, or 0 if it has none of those.
+func (l Load) Amount() float64 {
+	switch {
+	case l.Rate != nil:
+		return *l.Rate
+	case l.Trace != nil && l.Trace.Scale > 0:
+		return l.Trace.Scale
+	case l.Concurrency != nil:
+		return float64(*l.Concurrency)
+	}
+	return 0
 }

@@ -73,13 +73,35 @@ func (s *Scenario) LoadFlags() *pflag.FlagSet {
 // TraceFlags replay a trace.
 func (s *Scenario) TraceFlags() *pflag.FlagSet {
 	f, t := NewFlags("Replay"), &s.Trace
-	f.StringVar(&t.Path, "trace", "", "replay a `FILE`: a public trace, a gateway's log or a saved requests.jsonl")
-	f.Var(One(&t.Speed, "1", Positive("2")), "speed", "replay it `X` times as fast")
+	f.StringVar(&t.Path, "trace", "",
+		"replay a `FILE` or folder: a recording, a gateway's log, spans, a public trace or a saved requests.jsonl")
+	f.Var(List(&s.Scales, between(LeastScale, MostScale, "3")), "scale",
+		"play `X` times as many of its sessions; a list is a sweep")
+	f.Var(List(&s.Sessions, Whole(1, 50)), "sessions", "keep `N` of its sessions alive at any time; a list is a sweep")
+	f.Var(One(&t.Speed, "1", Positive("2")), "speed", "make its pauses and arrivals `X` times as fast")
+	f.Var(One(&t.MaxPause, "", Duration), "max-pause", "cut longer pauses to this `TIME`")
+	f.Var(One(&t.Shrink, "", between(1, MostScale, "20")), "shrink", "divide all its lengths by `X`, for a small server")
 	f.Var(&value{"value", "", s.setWindow}, "window", "replay only a `SPAN` of it, such as 10m..20m")
 	f.Var(One(&t.TooLong, workload.Clip, Choice(workload.Clip, workload.Skip, workload.Send)), "too-long",
 		"the `POLICY` for rows over the context: clip, skip or send")
 	f.Var(One(&s.Context, "", Whole(32, 4096)), "context", "the context in `TOKENS`, if the server does not tell it")
 	return f
+}
+
+// The limits of --scale.
+const (
+	LeastScale = 0.001
+	MostScale  = 10_000
+)
+
+func between(least, most float64, example string) func(string) (float64, error) {
+	return func(text string) (float64, error) {
+		x, err := Positive(example)(text)
+		if err == nil && (x < least || x > most) {
+			err = fmt.Errorf("%q is not a number from %v to %v; try %s", text, least, most, example)
+		}
+		return x, err
+	}
 }
 
 func (s *Scenario) setWindow(text string) error {

@@ -3,6 +3,7 @@ package scenario
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario/target"
 	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // This file has the rules by which one setting makes another idle, whatever the command.
@@ -37,14 +39,14 @@ func (s *Scenario) idleInRun(getenv func(string) string) []Idle {
 		staged += time.Duration(stage.Duration)
 	}
 	traced := s.Trace.Path != ""
-	hasOwnEnd := s.Limit != Limit{} || traced || s.Stages != nil
+	hasOwnEnd := s.Limit != Limit{} || traced && s.Sessions == nil || s.Stages != nil
 	return []Idle{
 		s.KeepsStages("rate concurrency trace", editFile),
 		{Names: "rate concurrency", When: s.keys["trace"] > 0 && !traced,
-			Why: "would drop the trace of " + s.file + "; scale that with --speed, or change a copy of the file"},
+			Why: "would drop the trace of " + s.file + "; scale that with --scale, or change a copy of the file"},
 		{Names: "duration", When: staged > 0 && s.Limit.Duration > staged,
 			Why: fmt.Sprintf("cannot prolong stages, which end after %v; %s", staged, editFile)},
-		{Names: "stages rate concurrency requests duration settle stagger", When: s.Searching,
+		{Names: "stages rate concurrency scale sessions requests duration settle stagger", When: s.Searching,
 			Why: "does not apply to a search for capacity, which chooses its own loads; leave it out, or name a load"},
 		// The keys of the load that a search has not read.
 		{Names: "max-rate", When: s.Searching && s.MaxRate == 0},
@@ -126,6 +128,11 @@ func (s *Scenario) idleInClass(c Class, getenv func(string) string) []Idle {
 // CheckFiles refuses the flags that the classes' files, once read, give nothing to act on.
 // A scenario's keys are let be, as is a sweep over several files, since another file may need them.
 func (s *Scenario) CheckFiles(files []workload.FileInfo) error {
+	judgesTasks := slices.ContainsFunc(s.SLOs, func(o results.SLO) bool { return o.Metric == slo.Task })
+	if judgesTasks && s.Trace.Path != "" && !files[0].HasSessions {
+		return errors.New("each row of this trace is a request by itself, so there are no tasks to judge; " +
+			"limit e2e instead, or name its sessions with --map session=COLUMN")
+	}
 	var hasTurns, hasBlocks, hasText, hasImages bool
 	for i, c := range s.Classes() {
 		file := files[i]

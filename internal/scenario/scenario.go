@@ -16,7 +16,6 @@ import (
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/internal/workload/schema"
 	"github.com/loadtest/loadtest/pkg/client"
-	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -43,6 +42,9 @@ type Scenario struct {
 	Rates       []float64
 	Stages      []results.Stage
 	Trace       workload.Trace
+	// Scales and Sessions list the levels of a trace.
+	Scales      []float64
+	Sessions    []int
 	Context     int
 	Arrivals    Arrivals
 	MaxRate     float64
@@ -125,11 +127,16 @@ type rule struct {
 }
 
 // Open reports whether the load is an open loop.
-func (s *Scenario) Open() bool { return len(s.Rates) > 0 || len(s.Stages) > 0 || s.Trace.Path != "" }
+func (s *Scenario) Open() bool {
+	return len(s.Rates) > 0 || len(s.Stages) > 0 || s.Trace.Path != "" && s.Sessions == nil
+}
 
-// MostUsers is this process's share of the highest --concurrency.
+// HasLoad reports whether the user named one.
+func (s *Scenario) HasLoad() bool { return s.Open() || s.Concurrency != nil || s.Sessions != nil }
+
+// MostUsers is this process's share of the highest --concurrency or --sessions.
 func (s *Scenario) MostUsers() int {
-	return s.Share().Of(slices.Max(append([]int{0}, s.Concurrency...)))
+	return s.Share().Of(slices.Max(slices.Concat([]int{0}, s.Concurrency, s.Sessions)))
 }
 
 // HasSLOs reports whether there is anything to judge.
@@ -151,7 +158,7 @@ func (s *Scenario) Validate() error {
 		{s.ServerProfile > 0 && (s.Searching || s.URLs != nil || s.Shard != nil),
 			"--server-profile is for one client, one server and a load of your own; leave it out, or name that load"},
 		{s.NoSave && s.Out != "", "--out and --no-save contradict each other; leave out one"},
-		{s.Open() && s.MaxRate > 0, "--max-rate is for closed loops; in an open loop, lower --rate"},
+		{s.Open() && !s.Searching && s.MaxRate > 0, "--max-rate is for closed loops; in an open loop, lower --rate"},
 		{s.Open() && s.Stagger > 0, "--stagger is for closed loops; leave it out, or use --concurrency without --rate"},
 		{len(s.Rates)+len(s.Stages) == 0 && !s.Searching && s.Arrivals.kind != "poisson",
 			"--arrivals shapes an open loop; add a rate, as in --rate 2/s"},
@@ -159,19 +166,25 @@ func (s *Scenario) Validate() error {
 			"only one of --rate and --concurrency may be a list; try --rate 1,2,4 --concurrency 8"},
 		{len(s.Rates) > 0 && len(s.Stages) > 0, "rate and stages both set the load; leave out one"},
 		{traced && len(s.Rates)+len(s.Stages) > 0,
-			"a trace has its own times; leave out the rate, and scale it with --speed 2"},
+			"a trace has its own times; leave out the rate, and scale it with --scale 2"},
 		{traced && (s.Dataset != "" || s.Mix != nil || s.Turns != nil || s.PrefixTokens > 0 || s.Prompt != nil),
 			"a trace has its own requests; leave out --dataset, --prompt-tokens, --prefix-tokens, --turns and classes"},
 		{s.Settle && !s.HasSLOs(), `--settle waits for a verdict; add an SLO, as in --slo "ttft<200ms@p95"`},
-		{s.Settle && (traced || s.Stages != nil), "--settle needs a steady load; use --rate or --concurrency"},
+		{s.Settle && (traced && s.Sessions == nil || s.Stages != nil),
+			"--settle needs a steady load; use --rate, --concurrency or --sessions"},
 		{s.Repeat > 1 && !s.StartAt.IsZero(), "--repeat cannot use --start-at or --shard, " +
 			"since only the first run has a set start; start each run by itself"},
 		{s.Repeat > mostRepeats, fmt.Sprintf("--repeat is over the limit of %d runs; try 5", mostRepeats)},
-		{traced && slices.ContainsFunc(s.SLOs, func(o results.SLO) bool { return o.Metric == slo.Task }),
-			"each row of a trace is a request by itself, so there are no tasks to judge; limit e2e instead"},
-		{!traced && s.Trace != New().Trace, "--speed, --window and --too-long are for a trace; add --trace FILE"},
+		{!traced && (s.Trace != New().Trace || s.Scales != nil || s.Sessions != nil),
+			"--speed, --scale, --sessions, --window, --max-pause, --shrink and --too-long are for a trace; " +
+				"add --trace FILE"},
+		{s.Scales != nil && s.Sessions != nil, "--scale and --sessions both set a trace's load; leave out one"},
+		{s.Sessions != nil && s.Concurrency != nil, "--sessions is the number of users of a trace; " +
+			"leave out --concurrency"},
+		{len(s.Scales) > 1 && len(s.Concurrency) > 1,
+			"only one of --scale and --concurrency may be a list; try --scale 1,2,4 --concurrency 8"},
 		{s.MostUsers() > s.MaxInFlight,
-			fmt.Sprintf("that --concurrency is over the limit of %d requests in flight; "+
+			fmt.Sprintf("so many users are over the limit of %d requests in flight; "+
 				"if memory allows, raise --max-in-flight", s.MaxInFlight)},
 	}
 	for _, c := range s.Classes() {
@@ -192,11 +205,17 @@ func (s *Scenario) Validate() error {
 // Loads lists the levels to run.
 func (s *Scenario) Loads() (loads []results.Load) {
 	var open []results.Load
-	switch t := s.Trace; {
-	case t.Path != "":
-		open = append(open, results.Load{Mode: results.Open, Trace: &results.Trace{
-			Speed: t.Speed, From: stats.Time(t.From), To: stats.Time(t.To), TooLong: t.TooLong,
-		}})
+	switch {
+	case s.Sessions != nil:
+		for _, n := range s.Sessions {
+			loads = append(loads, s.LoadOf(float64(n), true))
+		}
+	case s.Scales != nil:
+		for _, scale := range s.Scales {
+			open = append(open, s.LoadOf(scale, false))
+		}
+	case s.Trace.Path != "":
+		open = append(open, s.LoadOf(0, false))
 	case len(s.Stages) > 0:
 		open = append(open, results.Load{Mode: results.Open, Stages: s.Stages, Arrivals: s.Arrivals.String()})
 	case len(s.Rates) == 0:
@@ -221,6 +240,28 @@ func (s *Scenario) Loads() (loads []results.Load) {
 		}
 	}
 	return loads
+}
+
+// LoadOf is a number of users or a rate. Of a trace, it is a number of sessions or a scale.
+func (s *Scenario) LoadOf(amount float64, closed bool) results.Load {
+	load := s.OpenLoad(amount)
+	if closed {
+		load = s.ClosedLoad(int(amount))
+	}
+	t := s.Trace
+	if t.Path == "" {
+		return load
+	}
+	load.Trace = &results.Trace{
+		Speed: t.Speed, From: stats.Time(t.From), To: stats.Time(t.To), TooLong: t.TooLong,
+		MaxPause: stats.Time(t.MaxPause), Shrink: t.Shrink,
+	}
+	if closed {
+		load.Trace.Sessions = int(amount)
+	} else {
+		load.Rate, load.Arrivals, load.Trace.Scale = nil, "", amount
+	}
+	return load
 }
 
 // ClosedLoad is a closed loop of so many workers.

@@ -21,7 +21,7 @@ var (
 		requests duration settle min-time repeat seed max-in-flight slo`)
 	// describedByMethod are those that [results.NewSetup] or the judge takes from what the run made of them.
 	describedByMethod = strings.Fields(`
-		concurrency rate max-rate arrivals trace speed window too-long api extra-body ignore-eos
+		concurrency rate max-rate arrivals trace scale sessions speed window too-long api extra-body ignore-eos
 		prompt-tokens output-tokens prefix-tokens prefixes turns think-time unique row-models
 		dataset column map time-unit encoding media-dir
 		no-stream batch-size images image-size json-schema tools tool-choice abandon`)
@@ -46,7 +46,7 @@ func (s *Scenario) Describe(setup results.Setup) {
 		}
 	}
 	// A limit says only how long a steady load is watched, but it cuts off a part of stages or of a trace.
-	if s.Stages != nil || s.Trace.Path != "" {
+	if s.Stages != nil || s.Trace.Path != "" && s.Sessions == nil {
 		setup.Set("requests", s.Limit.Requests)
 		setup.Set("duration", s.Limit.Duration)
 	}

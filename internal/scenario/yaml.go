@@ -23,7 +23,9 @@ import (
 
 // overrides lists, for flags that make one choice together, the keys of a file that any of them replaces.
 var overrides = []struct{ flags, keys string }{
-	{"concurrency rate trace", "concurrency rate stages trace speed window block-size time-unit too-long"},
+	{"concurrency rate trace", "concurrency rate stages trace scale sessions speed max-pause shrink window " +
+		"block-size time-unit too-long"},
+	{"scale sessions", "scale sessions"},
 	{"concurrency trace", "arrivals"},
 	{"rate trace", "max-rate stagger"},
 	{"requests duration", "requests duration"},

@@ -83,6 +83,15 @@ func (s *Source) batch(item Item, lengths *rand.Rand) (_ Item, err error) {
 	return item, err
 }
 
+// batchEach makes each turn of a trace's session a batch of its own texts.
+func (s *Source) batchEach(turns []Turn, lengths *rand.Rand) {
+	for i, turn := range turns {
+		one, _ := s.batch(Item{Turns: []Turn{turn}}, lengths) // it fails only in gathering further rows
+		turns[i] = one.Turns[0]
+		turns[i].Step, turns[i].After, turns[i].Pause = turn.Step, turn.After, turn.Pause
+	}
+}
+
 // setOwnBatch takes all the texts from one row. The model reads the query before each document.
 func (t *Turn) setOwnBatch(row *Turn, kind *client.RequestKind) {
 	marked := func(text string) string {

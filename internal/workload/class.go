@@ -59,7 +59,7 @@ func (c *Class) PromptLength() Length { return orFixed(c.Prompt, defaultTokens) 
 // OutputLength is the length of a reply, where no file gives one.
 func (c *Class) OutputLength() Length { return orFixed(c.Output, defaultTokens) }
 
-// Item is one arrival: a request, or a conversation.
+// Item is one arrival: a session, which is a graph of turns. A conversation is a chain, and a request a lone turn.
 type Item struct {
 	Class string
 	// ClassIndex is its place in Workload.Classes.
@@ -68,19 +68,37 @@ type Item struct {
 	// Conversation is also set if this one happens to have a single turn.
 	Conversation bool
 	Turns        []Turn
+	// Session counts from 1 in each level.
+	Session int
+
+	// Recorded says that it is from a trace. Each turn then has its whole prompt, and needs no other to succeed.
+	Recorded bool
+	// Joined says that it is taken up partway through.
+	Joined bool
+	// A long session of a trace may come in parts. Resumes marks one that waits for the whole of the part before,
+	// and Continues one that another part follows.
+	Resumes, Continues bool
 }
 
-// Turn is one request. Its messages follow the earlier turns and their replies.
+// Turn is one request. Unless it is recorded, its messages follow the earlier turns and their replies.
 type Turn struct {
+	// Step is its place in the whole session, from 1.
+	Step int
+	// After has the indexes of the turns whose replies it waits for.
+	After []int
 	// Messages writes the text, which is put off since not every arrival gets sent.
 	Messages func() []client.Message
 	Fields   map[string]any
 	Model    string // if the row is to go to its own
 	Prompt   int    // the tokens that the whole prompt should have; 0 if unknown
 	Output   int
-	Pause    time.Duration // since the reply before
+	Pause    time.Duration // since the last of those replies, or else since the arrival
 	Shared   bool          // it repeats a prefix on purpose
 	Clipped  bool          // it was shortened to fit the context
+
+	Prefix Prefix
+	// KeepReply is set in a trace, if later turns may hold this one's reply.
+	KeepReply func(text string)
 
 	// Batch is set in place of Messages, on the APIs that take one.
 	Batch  func() (query string, inputs []string)
@@ -100,12 +118,23 @@ type Turn struct {
 	mark string
 }
 
+// Prefix is what a prompt has in common with others, in tokens.
+type Prefix struct {
+	// Prompt is the whole of a trace's prompt, which for a text may be an estimate. Its Blocks may reach into the reply.
+	Prompt int
+	Blocks []Block
+	// Reusable is what an endless cache would hold of it, and Common what other sessions have too.
+	Reusable, Common int
+}
+
 // Server is what a class's requests must be fitted to.
 type Server struct {
 	Scale Scale
 	// Context is 0 if unknown.
 	Context int
 	API     client.API
+	// ForcesLength says that replies run to their limit, whatever the prompt asks.
+	ForcesLength bool
 	// CacheSalt says that the server keeps a separate prefix cache for each value of cache_salt.
 	CacheSalt bool
 	// ImageTokens is what one image adds to a prompt, and ToolTokens what the tools and the schema do.

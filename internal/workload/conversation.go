@@ -17,25 +17,16 @@ type ConversationLength struct {
 func (w *Workload) SampleConversations() (shape ConversationLength, ok bool) {
 	hasConversations := slices.ContainsFunc(w.Classes, func(c Class) bool { return c.Turns != nil }) ||
 		slices.ContainsFunc(w.Files, func(f FileInfo) bool { return f.HasConversations })
-	if !hasConversations || w.Trace != nil {
-		return shape, false
-	}
-	own := w.Apart()
-	defer own.Close()
-	const sample = 200
 	var turns []int
 	var pauses []time.Duration
-	for source := own.Source(0, false); len(turns) < sample; {
-		item, err := source.Next()
-		if err != nil { // the run will come to that row, and report it
-			break
-		}
-		var pause time.Duration
-		for _, turn := range item.Turns[1:] {
-			pause += turn.Pause
-		}
-		turns, pauses = append(turns, len(item.Turns)), append(pauses, pause)
-		shape.Turns, shape.Pause = shape.Turns+float64(len(item.Turns)), shape.Pause+pause
+	switch {
+	case w.Trace != nil && w.Files[0].HasSessions:
+		turns, pauses = w.sampleSessions()
+	case w.Trace == nil && hasConversations:
+		turns, pauses = w.sampleTurns()
+	}
+	for i := range turns {
+		shape.Turns, shape.Pause = shape.Turns+float64(turns[i]), shape.Pause+pauses[i]
 	}
 	n := len(turns)
 	if shape.Turns <= float64(n) {
@@ -47,4 +38,32 @@ func (w *Workload) SampleConversations() (shape ConversationLength, ok bool) {
 	p90 := n * 9 / 10
 	shape.LongTurns, shape.LongPause = max(shape.Turns, float64(turns[p90])), max(shape.Pause, pauses[p90])
 	return shape, true
+}
+
+func (w *Workload) sampleTurns() (turns []int, pauses []time.Duration) {
+	const sample = 200
+	own := w.Apart()
+	defer own.Close()
+	for source := own.Source(0); len(turns) < sample; {
+		item, err := source.Next()
+		if err != nil { // the run will come to that row, and report it
+			break
+		}
+		var pause time.Duration
+		for _, turn := range item.Turns[1:] {
+			pause += turn.Pause
+		}
+		turns, pauses = append(turns, len(item.Turns)), append(pauses, pause)
+	}
+	return turns, pauses
+}
+
+// sampleSessions counts the pauses along each session's longest path.
+func (w *Workload) sampleSessions() (turns []int, pauses []time.Duration) {
+	const sample = 32                                          // each may be a large file
+	_ = w.eachSession(func(s *traceSession, _ timeline) bool { // the run will come to a broken row, and report it
+		turns, pauses = append(turns, len(s.Requests)), append(pauses, timelineOf(s.Requests, 1).lastStart())
+		return len(turns) < sample
+	})
+	return turns, pauses
 }

@@ -41,7 +41,7 @@ func TestFlagsApplyToATracesRows(t *testing.T) {
 		&Trace{Speed: 1, TooLong: Clip})
 	require.NoError(t, err)
 	w.Servers[0].Context, w.Classes[0].Output, w.Classes[0].Unique = 100, new(Fixed(90)), Always
-	source := w.Source(1, true)
+	source := w.Replay(1, Playback{})
 	defer source.Close()
 	long, err := source.Next()
 	require.NoError(t, err)

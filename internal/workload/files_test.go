@@ -67,7 +67,7 @@ func onePass(path string) (items []string, err error) {
 		return nil, err
 	}
 	defer w.Close()
-	for source := w.Source(1, false); err == nil; {
+	for source := w.Source(1); err == nil; {
 		var item Item
 		if item, err = source.Next(); err != nil || w.datasets[0].pass > 0 {
 			break
@@ -211,7 +211,7 @@ func TestBrokenDatasetsNameTheLineAndTheCause(t *testing.T) {
 }
 
 func replay(w *Workload) (items []Item, err error) {
-	source := w.Source(1, true)
+	source := w.Replay(1, Playback{})
 	defer source.Close()
 	for {
 		item, err := source.Next()

@@ -39,7 +39,9 @@ func (s *Source) complete(item Item, lengths *rand.Rand, err error) (Item, error
 		return item, err
 	}
 	class, server, index := &s.Classes[item.ClassIndex], &s.Servers[item.ClassIndex], s.index
-	if server.API.Kind().Batch {
+	if server.API.Kind().Batch && item.Recorded {
+		s.batchEach(item.Turns, lengths)
+	} else if server.API.Kind().Batch {
 		item, err = s.batch(item, lengths)
 		if err != nil {
 			return item, err
@@ -57,7 +59,7 @@ func (s *Source) complete(item Item, lengths *rand.Rand, err error) (Item, error
 				return withImages(text(), images, class.ImageSize, stream(s.Salt, forImages, s.id, index, uint64(i)))
 			}
 		}
-		if class.Tools != nil && i > 0 {
+		if class.Tools != nil && i > 0 && !item.Recorded {
 			turn.FromFile = class.Dataset != "" && !s.synthetic
 			turn.ToolResult = func(call int) string {
 				tokens := class.PromptLength().Draw(stream(s.seed, forToolResults, index, uint64(i), uint64(call)))

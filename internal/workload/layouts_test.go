@@ -58,7 +58,7 @@ func itemsOf(t *testing.T, file string, tr *Trace, o FileOptions) (items []Item,
 		require.NoError(t, err, file)
 		return items, w.Files[0]
 	}
-	for source := w.Source(1, false); ; {
+	for source := w.Source(1); ; {
 		item, err := source.Next()
 		require.NoError(t, err, file)
 		if w.datasets[0].pass > 0 {
@@ -443,7 +443,7 @@ func TestASecondPassOverBlocksMissesTheCache(t *testing.T) {
 	require.NoError(t, err)
 	defer w.Close()
 	var starts []string
-	for source := w.Source(1, false); len(starts) < 5; {
+	for source := w.Source(1); len(starts) < 5; {
 		item, err := source.Next()
 		require.NoError(t, err)
 		starts = append(starts, item.Turns[0].Messages()[0].Content[:100])
@@ -507,7 +507,7 @@ func TestReadingEndsOnceTheContextIsDone(t *testing.T) {
 	w, err := openWith(ctx, save(t, "data", nothingToSend), nil, FileOptions{})
 	require.NoError(t, err)
 	defer w.Close()
-	source := w.Source(1, false)
+	source := w.Source(1)
 	_, err = source.Next()
 	require.NoError(t, err)
 

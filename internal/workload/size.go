@@ -58,6 +58,22 @@ func hashOf(text string) uint64 {
 
 // Sizes gives those of the turns of the arrival that Next returned last.
 func (s *Source) Sizes(item Item) []Size {
+	if !item.Recorded {
+		return s.conversationSizes(item)
+	}
+	sizes := make([]Size, len(item.Turns))
+	for i, turn := range item.Turns {
+		size := s.conversationSizes(Item{Turns: item.Turns[i : i+1]})[0]
+		if turn.Prefix.Blocks != nil { // they tell more than the row's tools and system prompt
+			size.Blocks, size.Shared = turn.Prefix.Blocks, 0
+		}
+		sizes[i] = size
+	}
+	return sizes
+}
+
+// conversationSizes adds each turn to the history of those before it.
+func (s *Source) conversationSizes(item Item) []Size {
 	class, server := &s.Classes[item.ClassIndex], &s.Servers[item.ClassIndex]
 	first := &item.Turns[0]
 	var blocks []Block

@@ -12,7 +12,7 @@ func firstSize(t *testing.T, row string, tr *Trace) Size {
 	w, err := open(save(t, "rows.jsonl", strings.ReplaceAll(row, "TEXT", strings.Repeat("word", 400))), tr)
 	require.NoError(t, err, row)
 	defer w.Close()
-	source := w.Source(1, tr != nil)
+	source := sourceOf(w)
 	defer source.Close()
 	item, err := source.Next()
 	require.NoError(t, err)

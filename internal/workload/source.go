@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"time"
 
 	"github.com/loadtest/loadtest/pkg/client"
 )
@@ -15,28 +16,17 @@ type Source struct {
 	// Skipped counts rows that were passed over: too long for the context, failed, or with nothing to send.
 	Skipped int
 
-	id, seed, index      uint64
-	replaying, synthetic bool
-	trace                *traceReader
-	traceErr             error
-	rows                 []traceRow
-	script               []Scripted
+	id, seed, index uint64
+	synthetic       bool
+	replay          *replayState
+	script          []Scripted
 }
 
 // Source starts a level. Its lengths follow the seed, its text is new, and a data set goes on where it was.
-// Without replay, as in a warm-up, a trace is left alone.
-func (w *Workload) Source(seed uint64, replay bool) *Source {
+// A trace is left alone, as a warm-up needs.
+func (w *Workload) Source(seed uint64) *Source {
 	w.sources++
-	s := &Source{Workload: w, id: w.sources, seed: seed, replaying: replay}
-	if replay {
-		w.replays++
-		// The first row is found now, before the level's clock starts.
-		s.trace, s.traceErr = openTrace(w.ctx, *w.Trace, w.Files[0].parser)
-		if s.traceErr == nil {
-			s.traceErr = s.readSession()
-		}
-	}
-	return s
+	return &Source{Workload: w, id: w.sources, seed: seed}
 }
 
 // SyntheticSource makes up all its prompts, and leaves the files where they are.
@@ -46,7 +36,7 @@ func (w *Workload) SyntheticSource(seed uint64) *Source {
 
 // CatchUp passes over arrivals until it has taken as many as another source, so that their files stay in step.
 func (s *Source) CatchUp(other *Source) error {
-	for s.index < other.index {
+	for s.replay == nil && s.index < other.index { // each level plays a trace from its start
 		if _, err := s.Next(); err != nil {
 			return err
 		}
@@ -56,21 +46,20 @@ func (s *Source) CatchUp(other *Source) error {
 
 // Close closes the trace.
 func (s *Source) Close() {
-	if s.trace != nil {
-		s.trace.reader.Close()
+	if s.replay != nil && s.replay.player != nil {
+		s.replay.player.close()
 	}
 }
 
 // Next returns the next arrival, or io.EOF.
 func (s *Source) Next() (Item, error) {
+	if s.replay != nil {
+		return s.nextReplayed()
+	}
 	s.index++
 	lengths := stream(s.seed, forLengths, s.index)
 	if s.script != nil {
 		return s.nextScripted()
-	}
-	if s.replaying {
-		item, err := s.replay(lengths)
-		return s.complete(item, lengths, err)
 	}
 	item, err := s.nextOf(s.pick(lengths.Float64()), lengths)
 	return s.complete(item, lengths, err)
@@ -112,9 +101,10 @@ func (s *Source) nextOf(which int, lengths *rand.Rand) (Item, error) {
 	return item, d.reader.Wrap(s.checkRow(which, e))
 }
 
+const markWords = 5
+
 // mark is the same for a whole pass over a file, which keeps whatever its own rows share.
 func (w *Workload) mark(class, pass int) string {
-	const markWords = 5
 	unique := w.Classes[class].Unique
 	if unique == Always || unique == Repeats && (pass > 0 || w.SentBefore) {
 		return words(stream(w.Salt, forMarks, uint64(class), uint64(pass)), markWords)
@@ -139,7 +129,7 @@ func (w *Workload) pick(draw float64) int {
 // item fills in, from the class, whatever an entry leaves open.
 func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item {
 	class := &s.Classes[which]
-	item := Item{Class: class.Name, ClassIndex: which, Conversation: len(e.turns) > 1}
+	item := Item{Class: class.Name, ClassIndex: which, Conversation: len(e.turns) > 1, Session: int(s.index)}
 	for i := range e.turns {
 		t := &e.turns[i]
 		tokens := cmp.Or(t.prompt, class.PromptLength().Draw(lengths))
@@ -148,8 +138,9 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 		if class.Output == nil {
 			turn.Output = cmp.Or(t.output, turn.Output)
 		}
-		if pause := cmp.Or(class.Think, t.delay); pause != nil {
-			turn.Pause = *pause
+		turn.Step = i + 1
+		if i > 0 {
+			turn.After, turn.Pause = []int{i - 1}, *cmp.Or(class.Think, t.delay, new(time.Duration))
 		}
 		// The text of a user's file is the same in every run, so the run is told apart for the cache.
 		if s.Servers[which].CacheSalt && class.Dataset != "" && class.Unique != Never && class.PrefixTokens == 0 {
@@ -164,6 +155,7 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 		if i == 0 && class.PrefixTokens > 0 {
 			turn.prefix, turn.Shared = lengths.IntN(class.Prefixes), true
 		}
+		turn.Prefix = Prefix{Reusable: class.PrefixTokens, Common: class.PrefixTokens}
 		if i == 0 && len(t.messages) == 0 {
 			turn.Prompt = tokens + class.PrefixTokens
 		}
@@ -208,57 +200,6 @@ func (s *Source) writer(which int, turn *Turn, i int) func() []client.Message {
 		}
 		return messages
 	}
-}
-
-// replay makes the next row of the trace a request. A row is always the whole request: no history is added to it.
-func (s *Source) replay(lengths *rand.Rand) (_ Item, err error) {
-	if s.traceErr != nil {
-		return Item{}, s.traceErr
-	}
-	for {
-		if len(s.rows) == 0 {
-			err = s.readSession()
-		}
-		s.Skipped, s.trace.failed = s.Skipped+s.trace.failed, 0
-		if err != nil {
-			return Item{}, err
-		}
-		row := s.rows[0]
-		s.rows = s.rows[1:]
-		t := &row.turns[0]
-		if output := s.Classes[0].Output; output != nil {
-			t.output = output.Draw(lengths)
-		}
-		const spare = 8 // tokens, since a prompt may come out a few long
-		limit := s.Servers[0].Context - spare - s.Classes[0].PrefixTokens
-		tooLong := s.Servers[0].Context > 0 && t.prompt > 0 && t.prompt+t.output > limit && s.Trace.TooLong != Send
-		if tooLong && s.Trace.TooLong == Skip {
-			s.Skipped++
-			continue
-		} else if tooLong {
-			t.output = max(1, min(t.output, max(limit/2, limit-t.prompt)))
-			t.prompt = max(1, min(t.prompt, limit-t.output))
-		}
-		item := s.item(0, row.entry, lengths, s.mark(0, s.replays-1))
-		item.At = row.at
-		item.Turns[0].Clipped = tooLong
-		item.Turns[0].Output = cmp.Or(t.output, item.Turns[0].Output)
-		return item, s.trace.reader.Wrap(s.checkRow(0, row.entry))
-	}
-}
-
-// readSession makes a row of each request of the next session.
-func (s *Source) readSession() error {
-	next, err := s.trace.next()
-	for i, at := range next.Starts() {
-		r := next.Requests[i]
-		e := entry{turns: []entryTurn{{prompt: r.Prompt, output: r.Output}}}
-		if next.entries != nil {
-			e = next.entries[i]
-		}
-		s.rows = append(s.rows, traceRow{at: s.Trace.offset(s.Trace.From + next.Start + at), entry: e})
-	}
-	return err
 }
 
 // blockKey chooses the text of blocks. It is new in each level and each pass over a data set, so that

@@ -61,14 +61,18 @@ type Scale struct {
 	Template    float64 // around a lone user message
 	instruction float64
 	system      float64 // added by a system message; negative if it replaces a built-in one
+	exchange    int     // around a reply and the user's next message
 }
 
 // Guess is the scale for a server that does not count.
 var Guess = Scale{PerWord: 1, instruction: 12}
 
+// Roles says which messages besides the user's a run will write.
+type Roles struct{ System, Assistant bool }
+
 // Calibrate learns the scale from the server's count of a few short prompts.
 // count returns 0 if the server gives none.
-func Calibrate(salt uint64, withSystem bool, count func([]client.Message) (int, error)) (Scale, error) {
+func Calibrate(salt uint64, roles Roles, count func([]client.Message) (int, error)) (Scale, error) {
 	const few = 8
 	rng := stream(salt, forCalibration)
 	// The same words in another order each time, since some servers leave a cached prefix uncounted.
@@ -85,7 +89,7 @@ func Calibrate(salt uint64, withSystem bool, count func([]client.Message) (int, 
 		{user(short() + " " + words(rng, len(vocabulary)))},
 		{user(short() + instruction)},
 	}
-	if withSystem {
+	if roles.System {
 		probes = append(probes, []client.Message{{Role: "system", Content: short()}, user(short())})
 	}
 	var counts [4]float64
@@ -105,15 +109,22 @@ func Calibrate(salt uint64, withSystem bool, count func([]client.Message) (int, 
 		return Guess, nil // whatever it counts, it is not tokens
 	}
 	s.Template = base - few*s.PerWord
-	if withSystem {
+	if roles.System {
 		s.system = counts[3] - base - few*s.PerWord
 	}
-	return s, nil
+	if !roles.Assistant {
+		return s, nil
+	}
+	n, err := count([]client.Message{user(short()), {Role: "assistant", Content: short()}, user(short())})
+	s.exchange = max(0, int(math.Round(float64(n)-base-2*few*s.PerWord)))
+	return s, err
 }
 
 func user(text string) client.Message { return client.Message{Role: "user", Content: text} }
 
-func (s Scale) words(tokens float64) int { return max(1, int(math.Round(tokens/s.PerWord))) }
+func (s Scale) words(tokens float64) int { return max(1, s.wordsOrNone(tokens)) }
+
+func (s Scale) wordsOrNone(tokens float64) int { return max(0, int(math.Round(tokens/s.PerWord))) }
 
 // prompt writes a user's message of so many tokens. The random words come
 // first, so that no two prompts share a prefix.

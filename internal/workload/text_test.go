@@ -29,13 +29,13 @@ func TestCalibrationFitsAnyTokenizer(t *testing.T) {
 			}
 			return n, nil
 		}
-		scale, err := Calibrate(1, true, count)
+		scale, err := Calibrate(1, Roles{System: true}, count)
 		require.NoError(t, err)
 		for _, prefix := range []int{0, 300} {
 			class := Class{Weight: 1, Prompt: &Length{low: 40, high: 4000}, PrefixTokens: prefix, Prefixes: 2}
 			w := &Workload{Classes: []Class{class}, Servers: []Server{{Scale: scale}}}
 			require.NoError(t, w.Check(t.Context()))
-			source := w.Source(1, false)
+			source := w.Source(1)
 			for range 50 {
 				item, _ := source.Next()
 				got, _ := count(item.Turns[0].Messages())

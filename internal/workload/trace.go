@@ -22,6 +22,9 @@ type Trace struct {
 	From, To time.Duration
 	// TooLong is the policy for rows that do not fit the context.
 	TooLong string
+	// MaxPause, if set, caps each pause. Shrink, if set, divides all lengths.
+	MaxPause time.Duration
+	Shrink   float64
 }
 
 // The policies for a row that is too long.

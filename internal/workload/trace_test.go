@@ -13,7 +13,7 @@ func TestFailedRequestsAreSkippedAndCounted(t *testing.T) {
 	for _, tr := range []*Trace{trace(), nil} {
 		w, err := open(save(t, "t.csv", file), tr)
 		require.NoError(t, err)
-		source := w.Source(1, tr != nil)
+		source := sourceOf(w)
 		for _, want := range []string{"40 words > 6", "50 words > 8"} {
 			item, err := source.Next()
 			require.NoError(t, err)
@@ -45,4 +45,12 @@ func TestBlocksMayHaveAnyID(t *testing.T) {
 	}
 	assert.Equal(t, show(items[0]), show(items[1]))
 	assert.Len(t, texts, 4)
+}
+
+// sourceOf plays a workload's trace as it is, if it has one.
+func sourceOf(w *Workload) *Source {
+	if w.Trace != nil {
+		return w.Replay(1, Playback{})
+	}
+	return w.Source(1)
 }

@@ -23,6 +23,8 @@ const (
 	forImages
 	forAbandons
 	forToolResults
+	forPlays
+	forCopies
 )
 
 // Workload makes the requests of one run.
@@ -38,6 +40,9 @@ type Workload struct {
 	Files []FileInfo
 	Span  time.Duration
 
+	// Stretch is set if only that part of the trace is played.
+	Stretch *Stretch
+
 	// Servers has one for each class. It is set after Check.
 	Servers []Server
 
@@ -45,6 +50,7 @@ type Workload struct {
 	datasets []*dataset
 	sources  uint64
 	replays  int
+	kept     *keptSessions
 }
 
 // Check reads the start of each file. It must be called first.
@@ -100,6 +106,7 @@ func (w *Workload) Apart() *Workload {
 
 // Close closes the files.
 func (w *Workload) Close() {
+	w.kept.close()
 	for _, d := range w.datasets {
 		if d != nil {
 			d.close()

@@ -46,18 +46,16 @@ func (c Closed) Run(ctx context.Context, next func() Job) {
 		}
 		return job
 	}
+	send := func(job Job, _ time.Time) (Job, time.Duration) {
+		if limiter.Wait(ctx) != nil {
+			return nil, 0
+		}
+		return job.Send(time.Now(), 0)
+	}
 	work := func() {
 		for job := take(); job != nil; job = take() {
-			for {
-				var pause time.Duration
-				job, pause = job.Send(time.Now(), 0)
-				if job == nil {
-					break
-				}
-				if !clock.SleepUntil(ctx, time.Now().Add(pause)) || limiter.Wait(ctx) != nil {
-					return
-				}
-			}
+			followUp, pause := job.Send(time.Now(), 0)
+			follow(ctx, followUp, pause, send)
 		}
 	}
 

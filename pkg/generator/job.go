@@ -14,7 +14,7 @@ import (
 type Job interface {
 	// Send runs the request to its end. held is the part of any delay since
 	// due that was spent waiting for [Open.Cap]. A job that returns another,
-	// such as the next turn of a conversation, has it run after the pause.
+	// such as the next turn of a conversation or a [Fork], has it run after the pause.
 	Send(due time.Time, held time.Duration) (next Job, pause time.Duration)
 	// Drop reports that the job fell due but will never be sent.
 	Drop(due time.Time)

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/loadtest/loadtest/internal/base/clock"
 )
 
 // Open sends each job at its own time, without waiting for replies.
@@ -135,22 +133,24 @@ func (r *openRun) acquire(freed *time.Time) bool {
 // send runs a job and its follow-ups. It is called with a place under the cap.
 func (r *openRun) send(job Job, due time.Time, held time.Duration) {
 	defer r.inFlight.Add(-1)
-	for {
-		var pause time.Duration
-		job, pause = job.Send(due, held)
-		if r.slots != nil {
-			<-r.slots
-		}
-		due = time.Now().Add(pause)
-		if job == nil || !clock.SleepUntil(r.waiting, due) {
-			return
-		}
-		var freed time.Time
-		if !r.acquire(&freed) {
-			job.Drop(due)
-			return
-		}
-		held = max(0, freed.Sub(due))
+	followUp, pause := job.Send(due, held)
+	r.release()
+	follow(r.waiting, followUp, pause, r.sendFollowUp)
+}
+
+func (r *openRun) sendFollowUp(job Job, due time.Time) (Job, time.Duration) {
+	var freed time.Time
+	if !r.acquire(&freed) {
+		job.Drop(due)
+		return nil, 0
+	}
+	defer r.release()
+	return job.Send(due, max(0, freed.Sub(due)))
+}
+
+func (r *openRun) release() {
+	if r.slots != nil {
+		<-r.slots
 	}
 }
 

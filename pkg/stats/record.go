@@ -69,6 +69,7 @@ type Record struct {
 	Model string `json:"model,omitempty"`
 	// Task places a turn within its conversation.
 	Task *TaskPart `json:"task,omitempty"`
+	SessionPart
 
 	Due   Time  `json:"due_ms"`   // the schedule wanted it sent
 	Sent  *Time `json:"sent_ms"`  // it was handed to the transport
@@ -148,6 +149,25 @@ type TaskPart struct {
 	Before Time `json:"before_ms,omitempty"`
 	// Ends says that this is its last turn.
 	Ends bool `json:"ends,omitempty"`
+}
+
+// SessionPart is a request's place in its session, and what its prompt has in common with others.
+type SessionPart struct {
+	// Session counts from 1 in each level.
+	Session int `json:"session,omitempty"`
+	// Opens marks the first request of a session to end. Closes marks the last, if all of them succeeded.
+	Opens  bool `json:"opens_session,omitempty"`
+	Closes bool `json:"closes_session,omitempty"`
+	// After has the turns whose replies it waited for, where a trace says which. Pause is how long it waited then.
+	After []int `json:"after,omitempty"`
+	Pause Time  `json:"pause_ms,omitempty"`
+	// Blocks are the stretches of a trace's prompt, each as a number and its end in tokens.
+	Blocks [][2]int64 `json:"blocks,omitempty"`
+	// Reusable is the prompt's tokens that a prefix cache would have had, had it never evicted any.
+	// It is nil if that is not known.
+	Reusable *int `json:"reusable_tokens,omitempty"`
+	// Common is the tokens at the prompt's start that other sessions have too.
+	Common int `json:"common_tokens,omitempty"`
 }
 
 // Answered reports whether the request succeeded with some output.

@@ -55,10 +55,14 @@ func (r *examination) diagnose() results.Diagnosis {
 	if d, ok := r.preemption(); ok {
 		best.Diagnosis = d
 	}
+	// Prompts that are read again in turn are what fills it.
+	if d, ok := r.eviction(); ok {
+		best.Diagnosis = d
+	}
 	f := r.Evidence.Breakdown
 	best.Streams = f.Streams
 	if r.queue > slotsShare*r.ttft && f.Waited >= fewestWaiting &&
-		r.ITL.Count > 0 && best.Cause != results.CausePreemption {
+		r.ITL.Count > 0 && best.Cause != results.CausePreemption && best.Cause != results.CauseEviction {
 		best.Slots = &f.Streams
 	}
 	return best.Diagnosis

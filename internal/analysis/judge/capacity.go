@@ -27,8 +27,8 @@ func trials(run *results.Run) (all []trial) {
 			continue
 		}
 		own := trial{Level: run.Levels[t.Level], verdict: t.Verdict}
-		if run.Capacity.By != "rate" || own.Load.Rate != nil {
-			own.load = *cmp.Or(t.Rate, new(amount(own.Load)))
+		if run.Capacity.Closed() || own.Load.Mode == results.Open {
+			own.load = *cmp.Or(t.Rate, new(own.Load.Amount()))
 		}
 		all = append(all, own)
 	}
@@ -147,6 +147,10 @@ func ofCapacity(run *results.Run) *results.Answer {
 		a.Headline = results.Line{Label: "CAPACITY", Text: capacity(run)}
 	}
 
+	if b := c.Busiest; b != nil {
+		a.Add("Played", fmt.Sprintf("the trace's busiest %v, which starts %v into it",
+			time.Duration(b.To-b.From), time.Duration(b.From)))
+	}
 	if answered && c.Replicas != nil && !m.Predicted {
 		a.Add("Fleet", fleetSize(run))
 	}
@@ -177,22 +181,26 @@ func ofCapacity(run *results.Run) *results.Answer {
 
 // searchLoad names a load in the unit of the search.
 func searchLoad(run *results.Run, load float64) string {
-	if run.Capacity.By == "rate" {
+	switch run.Capacity.By {
+	case results.SearchRate:
 		return arrivalRate(&run.Method, load)
+	case results.SearchScale:
+		return human.Number(load) + " times " + cmp.Or(run.Method.Workload[0].File, "the trace")
+	case results.SearchSessions:
+		return human.Counted(int(load), "session")
 	}
 	return human.Counted(int(load), "user")
 }
 
 func capacity(run *results.Run) string {
 	c, m := run.Capacity, &run.Method
-	text := "about " + arrivalRate(m, *c.Rate)
-	if c.Concurrency != nil {
-		text = human.Counted(*c.Concurrency, "user")
-	}
+	text := human.When(!c.Closed(), "about ") + searchLoad(run, *c.Estimate())
 	if c.Range != nil {
 		text += fmt.Sprintf(" (likely %s to %s)", human.Number(c.Range[0]), human.Number(c.Range[1]))
 	}
-	if c.Concurrency != nil {
+	if c.Scale != nil || c.Sessions != nil {
+		text += ", making " + human.Number(*c.Rate) + " requests a second"
+	} else if c.Concurrency != nil {
 		text += ", making " + arrivalRate(m, *c.Rate/m.Arrival().Turns)
 	}
 	switch {

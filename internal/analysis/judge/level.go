@@ -71,7 +71,10 @@ func errorsFirst(checks []Check) []Check {
 
 // at places something at a load, in words.
 func at(load results.Load) string {
-	if load.Trace != nil || load.Stages != nil {
+	if load.Trace != nil && load.Trace.Sessions > 0 {
+		return "with " + load.String()
+	}
+	if load.HasOwnEnd() && (load.Trace == nil || load.Trace.Scale == 0) {
 		return "under the " + load.String()
 	}
 	return "at " + load.String()

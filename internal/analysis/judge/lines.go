@@ -21,8 +21,8 @@ func arrivalRate(m *results.Method, rate float64) string {
 	if m.Conversation == nil {
 		return human.Number(rate) + " requests a second"
 	}
-	return fmt.Sprintf("%s conversations (%s requests) a second",
-		human.Number(rate), human.Number(rate*m.Conversation.Turns))
+	return fmt.Sprintf("%s %ss (%s requests) a second",
+		human.Number(rate), m.Conversation.Noun(), human.Number(rate*m.Conversation.Turns))
 }
 
 // speed gives the few figures that most people look for first.
@@ -52,9 +52,9 @@ func metLoads(m *results.Method, levels []judgedLevel) string {
 	if first.Same(last) {
 		return ""
 	}
-	number := func(l judgedLevel) string { return human.Number(amount(l.Load)) }
-	withUnit := func(l judgedLevel) string { return arrivalRate(m, amount(l.Load)) }
-	if amount(first) == amount(last) { // only the cap differs
+	number := func(l judgedLevel) string { return human.Number(l.Load.Amount()) }
+	withUnit := func(l judgedLevel) string { return arrivalRate(m, l.Load.Amount()) }
+	if first.Amount() == last.Amount() { // only the cap differs
 		number = func(l judgedLevel) string { return human.Count(users(l.Load)) }
 		withUnit = func(l judgedLevel) string { return "a cap of " + number(l) }
 	} else if first.Rate == nil {

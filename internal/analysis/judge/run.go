@@ -62,7 +62,7 @@ func byLoad(run *results.Run) (levels []judgedLevel) {
 	}
 	slices.SortStableFunc(levels, func(a, b judgedLevel) int {
 		return cmp.Or(cmp.Compare(a.Load.Mode, b.Load.Mode),
-			cmp.Compare(amount(a.Load), amount(b.Load)), cmp.Compare(users(a.Load), users(b.Load)))
+			cmp.Compare(a.Load.Amount(), b.Load.Amount()), cmp.Compare(users(a.Load), users(b.Load)))
 	})
 	return levels
 }
@@ -70,7 +70,6 @@ func byLoad(run *results.Run) (levels []judgedLevel) {
 func users(l results.Load) int { return *cmp.Or(l.Concurrency, new(0)) }
 
 // amount is a load's rate or, without one, its users.
-func amount(l results.Load) float64 { return *cmp.Or(l.Rate, new(float64(users(l)))) }
 
 // Deciding is the level that an answer is about: the lightest of those that did worst or, if all passed, the heaviest.
 // It is nil if there is none.

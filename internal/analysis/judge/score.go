@@ -23,11 +23,18 @@ type score struct {
 
 func criterion(s *results.Sweep, runs []*results.Run) (by, unit string) {
 	some := func(is func(*results.Run) bool) bool { return slices.ContainsFunc(runs, is) }
+	searchedBy := func(by string) bool {
+		return some(func(r *results.Run) bool { return r.Capacity != nil && r.Capacity.By == by })
+	}
 	switch {
 	case slices.ContainsFunc(s.Variants, func(v results.Variant) bool { return v.CostPerHour > 0 }):
 		return results.ByCost, "for 1,000 good requests"
-	case some(func(r *results.Run) bool { return r.Capacity != nil && r.Capacity.By != "rate" }):
+	case searchedBy(results.SearchUsers):
 		return results.ByCapacity, "users"
+	case searchedBy(results.SearchSessions):
+		return results.ByCapacity, "sessions"
+	case searchedBy(results.SearchScale):
+		return results.ByCapacity, "times the trace"
 	case some(func(r *results.Run) bool { return r.Capacity != nil }):
 		return results.ByCapacity, "requests/s"
 	case some((*results.Run).HasSLOs):
@@ -91,8 +98,8 @@ func capacityScore(run *results.Run, by string) (s score) {
 	switch {
 	case !HasCapacity(run):
 		return s
-	case c.Concurrency != nil && by != results.ByCost:
-		s.value = float64(*c.Concurrency)
+	case c.By != results.SearchRate && by != results.ByCost:
+		s.value = *c.Estimate()
 	default:
 		s.value = *cmp.Or(c.RequestRate, c.Rate)
 	}

@@ -8,6 +8,7 @@ import (
 
 // Evidence is the counts and figures that show whether the headline ones can be trusted.
 type Evidence struct {
+	Reuse Reuse
 	// Of successful requests:
 	NoUsage, Short, Cut       int
 	OfferedTools, CalledTools int

@@ -24,6 +24,7 @@ type Tally struct {
 	// newPart starts a group that the run's own SLOs hold for.
 	newPart  func() *group
 	turns    []turnCounter
+	sessions sessionCounter
 	evidence evidenceCounter
 
 	prompt, output, askedPrompt, askedOutput lengthCounter
@@ -90,6 +91,7 @@ func (t *Tally) Add(r *stats.Record) {
 	judged := !t.level.Load.HasOwnSLOs(r)
 	t.all.add(r, judged)
 	t.evidence.add(r)
+	t.sessions.add(r)
 	class := t.classes[r.Class]
 	if class != nil {
 		class.add(r, judged)
@@ -180,7 +182,9 @@ func (t *Tally) Fill() *Evidence {
 	}
 	d.Lengths = t.lengths(d.Tokens)
 	d.Cost = cost(t.method.HourlyCost(), d.Figures)
+	d.Sessions = t.sessions.result(d.Duration)
 	evidence := t.evidence.result(t.all.Accumulator)
+	evidence.Reuse = t.sessions.Reuse
 	if t.hasConstantLoad() && d.Little.Verdict != stats.Violated && d.E2E.P50 != nil {
 		evidence.Drift = t.evidence.drift.result(t.level, *d.E2E.P50)
 	}
@@ -233,6 +237,9 @@ func (t *Tally) lengths(tokens stats.Tokens) results.Lengths {
 	}
 	if tokens.Cached != nil && t.prompt.sum > 0 {
 		l.CachedShare = new(float64(*tokens.Cached) / float64(t.prompt.sum))
+	}
+	if t.sessions.Prompt > 0 {
+		l.ReusableShare = new(float64(t.sessions.Reusable) / float64(t.prompt.sum))
 	}
 	return l
 }

@@ -60,10 +60,15 @@ func (p Pair) Run(ctx context.Context) (failed *experiment.Experiment, err error
 	// A block must hold a few whole conversations, or their later turns and their tasks are never measured.
 	const conversations, usualLongest, requestTimes = 3, 10 * time.Second, 10
 	shortest := time.Duration(conversations * conversation.RampUp(typical.Seconds()) * float64(time.Second))
+	if conversation.Recorded { // its sessions are joined partway, so a few steps of each will do
+		const steps = 5
+		step := conversation.Seconds(typical.Seconds()) / conversation.Turns
+		shortest, conversation.LongTurns = min(time.Minute, time.Duration(steps*step*float64(time.Second))), 1
+	}
 	total := cmp.Or(p[0].Scenario.Limit, scenario.Limit{Duration: max(defaultTotal, usualBlocks*shortest)})
 	size := blockSize{
 		shortest: shortest, longest: max(usualLongest, requestTimes*typical, 2*shortest),
-		typical: typical, requestsEach: int(conversation.LongTurns),
+		typical: typical, requestsEach: int(conversation.LongTurns), trace: p[0].Workload.Span,
 	}
 	levels := 0
 	for _, load := range loads {
@@ -79,6 +84,9 @@ func (p Pair) Run(ctx context.Context) (failed *experiment.Experiment, err error
 				levels += blocks
 			}
 			for i, limit := range cut(total, blocks, round*blocks) {
+				if load.HasOwnEnd() {
+					limit = p[0].Scenario.Limit
+				}
 				if failed, err := p.takeTurns(ctx, load, round*blocks+i, limit, levels); err != nil {
 					return failed, err
 				}
@@ -142,10 +150,18 @@ type blockSize struct {
 	typical time.Duration
 	// requestsEach is what every user needs to send.
 	requestsEach int
+	// trace is how long the trace takes, if there is one and that is known.
+	trace time.Duration
 }
 
 // count is even, so that each side goes first equally often.
 func (s blockSize) count(total scenario.Limit, load results.Load) int {
+	// No part of a trace stands for the rest, so each block plays all of it.
+	if load.HasOwnEnd() {
+		const fewest, mostTime = 2, 10 * time.Minute
+		plays := int(mostTime / cmp.Or(s.trace, mostTime))
+		return max(fewest, min(plays-plays%2, usualBlocks))
+	}
 	const most = 64
 	blocks := min(max(usualBlocks, int((total.Duration+s.longest-1)/s.longest)), most)
 	// Quick requests allow shorter turns, between which less can happen unseen.

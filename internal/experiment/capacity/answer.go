@@ -21,7 +21,7 @@ func (s *search) conclude() {
 	}
 	conversations := s.Method.Conversation != nil
 	r.Basis, r.RateUnit = results.Measured, "requests"
-	if conversations && !s.ByUsers {
+	if conversations && r.By == results.SearchRate {
 		r.RateUnit = "conversations"
 	}
 	if s.high != nil {
@@ -36,32 +36,31 @@ func (s *search) conclude() {
 	r.Low, r.LowLevel = &s.low.load, &s.low.index
 	l := s.low.level
 	var arrivals float64 // a second
-	if s.ByUsers {
+	if s.byUsers() {
 		rates := l.Steady.Throughput
 		if rates.Requests == nil {
 			rates = l.Throughput
 		}
-		r.Concurrency = new(int(s.low.load))
-		r.Rate, r.OutputTokens = rates.Requests, rates.OutputTokens
+		r.SetEstimate(s.low.load, *rates.Requests)
+		r.OutputTokens = rates.OutputTokens
 		arrivals = *r.Rate / s.conversation.Turns
 	} else {
 		arrivals = s.estimate()
-		r.Rate = &arrivals
+		r.SetEstimate(arrivals, arrivals*s.conversation.Turns)
 		// A short trial's own rate is noisy, so tokens are scaled from those of an arrival.
 		r.OutputTokens = new(arrivals * s.conversation.Turns * float64(l.Tokens.Output) / float64(max(1,
 			l.Requests.OK)))
 	}
-	r.RequestRate = new(arrivals * s.conversation.Turns)
 	t := l.Throughput
 	if t.Inputs != nil {
 		r.Inputs = new(*r.RequestRate * *t.Inputs / *t.Requests)
 	}
-	if conversations {
+	if conversations && r.By != results.SearchScale {
 		r.ConversationRate = &arrivals
 	}
 	// No replica of a fleet gets more than the load that was seen to meet the SLOs.
 	each := s.low.load
-	if s.ByUsers {
+	if s.byUsers() {
 		each = arrivals
 	}
 	if s.TargetRate > 0 && each > 0 {
@@ -84,7 +83,7 @@ func (s *search) estimate() float64 {
 func (s *search) timeNeeded() float64 {
 	const trialsWithoutBracket = 5.0
 	rate, trials := s.result.PeakRate*usualShareOfPeak, trialsWithoutBracket
-	if len(s.points) > 0 && !s.ByUsers {
+	if len(s.points) > 0 && !s.byUsers() {
 		rate = s.points[len(s.points)-1].load * s.conversation.Turns
 	}
 	if s.low != nil && s.high != nil {

@@ -56,7 +56,7 @@ func (s *search) next() float64 {
 	// An open loop far over capacity builds a backlog that is slow to drain. A closed one cannot.
 	const longestRateStep, longestUserStep = 1.4, 2
 	precision, longestStep := s.precision, longestRateStep
-	if s.ByUsers {
+	if s.byUsers() {
 		precision, longestStep = userPrecision, longestUserStep
 	}
 	lowestTried, highestTried := slices.MinFunc(s.points, byLoad).load, slices.MaxFunc(s.points, byLoad).load
@@ -70,13 +70,13 @@ func (s *search) next() float64 {
 	case boundary == 0 && s.low == nil && (last.Excess >= 0 || s.high != nil): // all was too much
 		load = lowestTried / 2
 		// A load that only just missed is near the boundary, and halving would overshoot.
-		if last.Excess < nearlyMet && !last.quota && !s.ByUsers {
+		if last.Excess < nearlyMet && !last.quota && !s.byUsers() {
 			load = lowestTried / longestStep
 		}
 	case boundary == 0 && s.high == nil: // nothing was
 		load = highestTried * longestStep
 		// A load that already shows misses is near the boundary, and a full step would overshoot.
-		if last.Excess > fewMisses && !s.ByUsers {
+		if last.Excess > fewMisses && !s.byUsers() {
 			load = highestTried * precision
 		}
 	case boundary <= low && s.high == nil:
@@ -90,7 +90,7 @@ func (s *search) next() float64 {
 		load = max(boundary*math.Sqrt(precision), min(low*precision, boundary*precision))
 	}
 	load = min(load, highestTried*longestStep)
-	if s.ByUsers {
+	if s.byUsers() {
 		return s.wholeUsers(load)
 	}
 	return rounded(load)

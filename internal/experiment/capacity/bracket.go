@@ -92,12 +92,12 @@ func (s *search) note(p point, err error) error {
 		if s.trialRequests > longTrial {
 			s.precision *= widening
 		}
-		if !s.ByUsers && p.Backlog != settle.Steady {
+		if !s.byUsers() && p.Backlog != settle.Steady {
 			p.Excess = max(p.Excess, 0) // about at the server's limit, whatever the SLOs say
 		}
 	}
 	s.points = append(s.points, p)
-	if p.failed() && p.Tightest == results.TrialRateLimit && !s.quotaMeasured && !s.ByUsers {
+	if p.failed() && p.Tightest == results.TrialRateLimit && !s.quotaMeasured && !s.byUsers() {
 		err = s.measureQuota(p.load * s.conversation.Turns)
 		p = s.points[len(s.points)-1]
 	}
@@ -147,7 +147,7 @@ func (s *search) checkEnd(p point) {
 		s.result.Outcome = results.Found
 	case p.failed() && !p.quota && s.low == nil && s.isAlone(p.load):
 		s.result.Outcome = results.MissedAlone
-	case p.Met && s.ByUsers && s.high == nil:
+	case p.Met && s.byUsers() && s.high == nil:
 		if int(p.load) >= s.MostUsers || *p.level.E2E.Mean > queuedFrom*1000*s.loneE2E {
 			s.result.Outcome = results.Unbounded
 		}
@@ -156,7 +156,7 @@ func (s *search) checkEnd(p point) {
 
 // isAlone reports whether a load is so light that its requests hardly ever meet.
 func (s *search) isAlone(load float64) bool {
-	if s.ByUsers {
+	if s.byUsers() {
 		return load == 1
 	}
 	const mostInFlight = 0.05 // on average, by Little's law
@@ -166,7 +166,7 @@ func (s *search) isAlone(load float64) bool {
 func (s *search) narrow() bool {
 	ratio, apart := s.high.load/s.low.load, s.high.load-s.low.load
 	switch {
-	case !s.ByUsers:
+	case !s.byUsers():
 		return ratio <= s.precision*arrivalSlack
 	case s.trialRequests > longTrial: // a whole number of users may sit on the boundary, where no sample decides
 		return apart <= 2 || ratio <= ratePrecision

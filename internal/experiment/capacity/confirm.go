@@ -14,6 +14,9 @@ func (s *search) thorough() bool { return s.misled >= 2 || s.paused > 0 }
 
 // least is how long a pass must last. Once the server has stood still, that must be long enough for it to do so again.
 func (s *search) least() time.Duration {
+	if s.By == results.SearchScale { // each trial plays all that there is
+		return 0
+	}
 	least := s.Method.LeastTime()
 	if s.paused == 0 {
 		return least

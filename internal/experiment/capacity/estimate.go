@@ -66,7 +66,7 @@ func (m *estimator) aim() float64 {
 	}
 	p := m.predictor(f)
 	defer p.Close()
-	c, err := p.RoughCapacity(ctx, m.ByUsers)
+	c, err := p.RoughCapacity(ctx, m.byUsers())
 	if err != nil {
 		return 0
 	}
@@ -94,7 +94,7 @@ func (m *estimator) answer(c *results.Capacity) {
 	}
 	p := m.predictor(f)
 	defer p.Close()
-	found, err := p.Capacity(ctx, m.ByUsers)
+	found, err := p.Capacity(ctx, m.byUsers())
 	if err != nil || found.Outcome != results.Found || m.objects(c, found.Range, doubts) {
 		return
 	}
@@ -102,7 +102,7 @@ func (m *estimator) answer(c *results.Capacity) {
 	const justBelow = 0.97
 	missed := min(judge.LowestMiss(m.Run), *cmp.Or(c.High, new(math.Inf(1))))
 	low, high := *cmp.Or(c.Low, new(0.0)), justBelow*missed
-	if m.ByUsers {
+	if m.byUsers() {
 		high = max(1, missed-1)
 	}
 	found.Confine(low, max(low, high))
@@ -124,10 +124,8 @@ func (m *estimator) objects(c *results.Capacity, likely results.Range, doubts []
 // setEstimate writes a model's answer into a search's result.
 func setEstimate(c *results.Capacity, spec *level.Spec, found *model.Capacity) {
 	c.Basis, c.Range, c.Binding = results.Predicted, &found.Range, cmp.Or(c.Binding, found.Binding)
-	c.Rate, c.RequestRate, c.OutputTokens = &found.Low, &found.Requests, &found.OutputTokens
-	if c.By != "rate" {
-		c.Concurrency, c.Rate = new(int(found.Low)), &found.Requests
-	}
+	c.SetEstimate(found.Low, found.Requests)
+	c.OutputTokens = &found.OutputTokens
 	if spec.Method.Conversation != nil {
 		c.ConversationRate = &found.Arrivals
 	}
@@ -146,7 +144,7 @@ func setFleet(ctx context.Context, c *results.Capacity, p *model.Predictor, foun
 		return nil
 	}
 	c.TargetRate, c.Replicas = o.TargetRate, new(int(math.Ceil(o.TargetRate*(1+o.Headroom)/found.Arrivals)))
-	if o.ByUsers {
+	if o.byUsers() {
 		return nil
 	}
 	fleet, err := p.Size(ctx, found, o.TargetRate, o.Headroom)

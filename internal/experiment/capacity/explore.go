@@ -40,7 +40,7 @@ func (s *search) explore() (load float64, err error) {
 		}
 		s.result.Trials[p.index].Verdict = results.TrialExploring
 		l := p.level
-		if p.Missed && p.Tightest == results.TrialRateLimit && !s.ByUsers {
+		if p.Missed && p.Tightest == results.TrialRateLimit && !s.byUsers() {
 			return 0, s.exploreQuota(float64(n) / s.loneE2E)
 		}
 		if l.E2E.Mean == nil || l.Requests.Cancelled > 0 {
@@ -59,7 +59,7 @@ func (s *search) explore() (load float64, err error) {
 			step = 2
 		}
 	}
-	if s.ByUsers { // those who pause between turns keep fewer requests in flight
+	if s.byUsers() { // those who pause between turns keep fewer requests in flight
 		withPauses := float64(users) * s.conversation.Seconds(s.loneE2E) / (s.conversation.Turns * s.loneE2E)
 		return min(math.Round(withPauses), float64(s.MostUsers)), nil
 	}
@@ -80,7 +80,7 @@ func (s *search) exploreAlone(budget time.Duration) (ok bool, err error) {
 	}
 	mean := alone.level.E2E.Mean
 	switch {
-	case alone.Missed && alone.Tightest == results.TrialRateLimit && !s.ByUsers:
+	case alone.Missed && alone.Tightest == results.TrialRateLimit && !s.byUsers():
 		s.loneE2E = 0 // not known yet
 		return false, s.exploreQuota(0)
 	case alone.Missed:
@@ -101,6 +101,9 @@ func (s *search) exploreAlone(budget time.Duration) (ok bool, err error) {
 func (s *search) exploringTrial(users int) Trial {
 	const mostWhenQuick, withinSeconds = 40, 2
 	whenQuick := min(mostWhenQuick, int(withinSeconds*float64(users)/s.loneE2E))
-	requests := max(2*users, int(float64(users)*s.conversation.LongTurns), whenQuick)
+	requests := max(2*users, whenQuick)
+	if !s.conversation.Recorded { // a trace's sessions are joined partway, and need not be seen to their end
+		requests = max(requests, int(float64(users)*s.conversation.LongTurns))
+	}
 	return Trial{Users: users, Requests: requests, Stagger: seconds(s.loneE2E), Exploring: true}
 }

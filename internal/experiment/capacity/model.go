@@ -13,7 +13,7 @@ import (
 func (s *search) firstLoad() (load float64, err error) {
 	// Exploring takes a few rounds of whole conversations at each of several loads.
 	const rounds = 40
-	if s.Typical.Seconds()*s.conversation.LongTurns*rounds > s.Left().Seconds() {
+	if !s.conversation.Recorded && s.Typical.Seconds()*s.conversation.LongTurns*rounds > s.Left().Seconds() {
 		err = s.probe()
 	}
 	if err != nil {
@@ -25,7 +25,8 @@ func (s *search) firstLoad() (load float64, err error) {
 	}
 	const trials, requests = 4, 400 // of the shortest search that can succeed
 	each := requests/(usualShareOfPeak*s.result.PeakRate) + 2*s.conversation.RampUp(s.loneE2E)
-	if trials*each > s.Left().Seconds() {
+	// Exploring shows nothing of how many sessions the cache holds, and a model does.
+	if trials*each > s.Left().Seconds() || s.By == results.SearchSessions {
 		err = s.probe()
 	}
 	return load, err
@@ -65,8 +66,11 @@ func (s *search) aimed(planned float64) float64 {
 	}
 	// The model may rest on little, so it moves a load only so far: less upwards, where a mistake floods the server.
 	const mostDown, mostUp = 3, 1.5
-	load = min(max(load, planned/mostDown), mostUp*planned)
-	if s.ByUsers {
+	if s.By != results.SearchSessions {
+		load = max(load, planned/mostDown)
+	}
+	load = min(load, mostUp*planned)
+	if s.byUsers() {
 		return s.wholeUsers(load)
 	}
 	return rounded(load)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/loadtest/loadtest/internal/analysis/judge"
+	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/model"
 	"github.com/loadtest/loadtest/internal/results"
@@ -13,24 +15,31 @@ import (
 
 // Predict takes the capacity from a fit in place of a search, and runs a curve of levels up to it and one beyond.
 func Predict(ctx context.Context, e *experiment.Experiment, server *model.Server, o Options) error {
+	if err := o.chooseAxis(e); err != nil {
+		return err
+	}
+	if o.By == results.SearchScale {
+		const stretch, fewRequests = 15 * time.Minute, 20_000
+		if _, err := e.Workload.NarrowToBusiest(stretch, fewRequests); err != nil {
+			return exit.With(exit.Usage, err)
+		}
+	}
 	p := model.NewPredictor(server.Fit, e.Spec, server.Replicas)
 	defer p.Close()
-	found, err := p.Capacity(ctx, o.ByUsers)
+	found, err := p.Capacity(ctx, o.byUsers())
 	if err != nil {
 		return err
 	}
 	c := &results.Capacity{
-		By: "rate", Basis: results.Predicted, RateUnit: "requests",
+		By: o.By, Busiest: busiest(e), Basis: results.Predicted, RateUnit: "requests",
 		Outcome: found.Outcome, Binding: found.Binding, Trials: []results.Trial{},
 	}
-	if o.ByUsers {
-		c.By = "concurrency"
-	} else if e.Method.Conversation != nil {
+	if o.By == results.SearchRate && e.Method.Conversation != nil {
 		c.RateUnit = "conversations"
 	}
 	e.Run.Capacity = c
 
-	alone := e.Scenario.ClosedLoad(1)
+	alone := e.Scenario.LoadOf(1, true)
 	if err := e.WarmUp(ctx, alone); err != nil {
 		return err
 	}
@@ -38,15 +47,15 @@ func Predict(ctx context.Context, e *experiment.Experiment, server *model.Server
 		_, err := e.Level(ctx, e.NewPlan(alone))
 		return err
 	}
-	for _, load := range curve(found, o.ByUsers) {
-		outcome, err := e.Level(ctx, e.NewPlan(p.SteadyLoad(load, o.ByUsers)))
+	for _, load := range curve(found, o.byUsers()) {
+		outcome, err := e.Level(ctx, e.NewPlan(e.Scenario.LoadOf(load, o.byUsers())))
 		// As in a search, a load that swamps the server is a finding.
 		swamped := outcome.Level != nil && outcome.Level.Stopped == results.StoppedInFlight
 		if err != nil && (!swamped || ctx.Err() != nil) {
 			return err
 		}
 		trial := results.Trial{Level: len(e.Run.Levels) - 1, Verdict: verdictOn(e.Run, outcome.Level, load, found)}
-		if !o.ByUsers {
+		if o.By == results.SearchRate {
 			trial.Rate = &load
 		}
 		c.Trials = append(c.Trials, trial)

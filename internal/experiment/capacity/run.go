@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/experiment/probes"
 	"github.com/loadtest/loadtest/internal/model/fit"
@@ -18,7 +19,8 @@ import (
 
 // Options are what the user asks of a search.
 type Options struct {
-	ByUsers bool
+	// By is one of those of [results.Capacity]. Empty leaves it to the workload.
+	By string
 	// TargetRate, if set, is the load that a fleet must serve, and Headroom the share by which that may be exceeded.
 	TargetRate, Headroom float64
 	// Budget is set if the user chose it. One that is too short for the least time then wins over that.
@@ -28,11 +30,22 @@ type Options struct {
 // Run warms up, and lets a search choose the levels until the deadline.
 func Run(ctx context.Context, e *experiment.Experiment, o Options, deadline time.Time) (err error) {
 	left := e.Countdown(time.Until(deadline))
+	if err := o.chooseAxis(e); err != nil {
+		return err
+	}
+	var traceRate float64
+	if o.By == results.SearchScale {
+		e.Say("looking for the busiest stretch of the trace")
+		if traceRate, err = e.Workload.NarrowToBusiest(trialStretch(left()), 0); err != nil {
+			return exit.With(exit.Usage, err)
+		}
+	}
 	// If the warm-up uses up the budget, the search still has to say so.
 	if err := e.WarmUpUntil(ctx, deadline); err != nil {
 		return err
 	}
 	search := Search{Options: o, Method: e.Method, MostUsers: e.Scenario.MaxInFlight, Left: left, Typical: e.Typical}
+	search.TraceRate = traceRate
 	model := newEstimator(ctx, e, o, left)
 	search.Run = func(t Trial) (*results.Level, error) { return runTrial(ctx, e, t, model) }
 	if e.Method.OneServer() {
@@ -42,6 +55,7 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options, deadline time
 		search.Probe = model.probe
 	}
 	e.Run.Capacity, err = search.Find()
+	e.Run.Capacity.Busiest = busiest(e)
 	if err == nil && e.Run.Capacity.Outcome == results.OutOfTime {
 		model.answer(e.Run.Capacity)
 	}
@@ -80,12 +94,10 @@ func runTrial(ctx context.Context, e *experiment.Experiment, t Trial, model *est
 }
 
 func planOf(e *experiment.Experiment, t Trial) experiment.Plan {
-	load := e.Scenario.ClosedLoad(t.Users)
-	if t.Rate > 0 {
-		load = e.Scenario.OpenLoad(t.Rate)
+	p := e.NewPlan(e.Scenario.LoadOf(t.Rate+float64(t.Users), t.Rate == 0))
+	if !p.Load.HasOwnEnd() {
+		p.Limit = scenario.Limit{Requests: t.Requests}
 	}
-	p := e.NewPlan(load)
-	p.Limit = scenario.Limit{Requests: t.Requests}
 	p.Seed += uint64(len(e.Run.Levels)) << 32 // trials must be independent, or one unlucky burst would fail them all
 	p.Watch = t.Watch
 	p.Within = max(t.Within, 1) // zero would mean no limit

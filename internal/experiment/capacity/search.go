@@ -8,6 +8,7 @@
 package capacity
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -15,7 +16,8 @@ import (
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
-// Trial is one level to run: an open loop at Rate, or a closed one of Users.
+// Trial is one level to run: an open loop at Rate, or a closed one of Users. Of a trace, those are its scale and
+// its sessions.
 type Trial struct {
 	Rate  float64
 	Users int
@@ -47,6 +49,8 @@ type Search struct {
 	// Typical is about how long a request takes alone; 0 if unknown.
 	Typical   time.Duration
 	MostUsers int
+	// TraceRate is the requests a second of the trace, in a search by scale.
+	TraceRate float64
 }
 
 type search struct {
@@ -93,9 +97,11 @@ const queuedFrom = 20
 // Find runs the search. With an error, it still returns the bracket so far.
 func (s Search) Find() (*results.Capacity, error) {
 	f := &search{Search: s, conversation: s.Method.Arrival(), trialRequests: firstTrial, precision: ratePrecision}
-	f.result = &results.Capacity{By: "rate", Outcome: results.OutOfTime, Trials: []results.Trial{}}
-	if s.ByUsers {
-		f.result.By = "concurrency"
+	f.result = &results.Capacity{By: cmp.Or(s.By, results.SearchRate), Outcome: results.OutOfTime}
+	f.result.Trials = []results.Trial{}
+	// The trace stands in for an arrival: a unit of load then makes so many requests a second.
+	if s.By == results.SearchScale {
+		f.conversation = results.Conversation{Turns: s.TraceRate, LongTurns: 1, Recorded: true}
 	}
 	load, err := f.firstLoad()
 	if len(f.points) > 0 { // it met a rate limit
@@ -145,6 +151,9 @@ func (s *search) tryAlone() error {
 
 // try runs a trial that counts towards the bracket.
 func (s *search) try(load float64) error {
+	if s.By == results.SearchScale {
+		return s.tryScale(load)
+	}
 	least := s.least()
 	// A pass that is likely to be the answer goes on for the least time, which saves confirming it.
 	longEnough := func(p point) bool {

@@ -69,7 +69,7 @@ func (m *queueTrials) run(t Trial) (*results.Level, error) {
 func (m *queueTrials) search(objective string, budget time.Duration, byUsers bool) *results.Capacity {
 	const most = 50_000
 	c, _ := Search{
-		Options: Options{ByUsers: byUsers, TargetRate: 1000},
+		Options: Options{By: map[bool]string{true: results.SearchUsers}[byUsers], TargetRate: 1000},
 		Method:  testrun.Method(objective), MostUsers: 20_000,
 		Run: func(t Trial) (*results.Level, error) {
 			t.Requests = min(t.Requests, most-m.requests)

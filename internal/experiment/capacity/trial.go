@@ -25,12 +25,15 @@ func (s *search) trialAt(load float64, least time.Duration) (t Trial, skip int) 
 		leastInFlight, timesInService, timesPausing = 200, 8, 2
 	)
 	var requestRate float64
-	if s.ByUsers {
+	if s.byUsers() {
 		cycle := s.conversation.Seconds(s.loneE2E)
 		requestRate = load * s.conversation.Turns / cycle
 		// Users who all start at once are not the load that is asked about.
 		t = Trial{Users: int(load), Requests: requestsPerUser * int(load), Stagger: seconds(cycle)}
 		skip = t.Users
+		if s.conversation.Recorded { // its sessions are joined at all their stages
+			t.Stagger, skip = seconds(s.loneE2E), 0
+		}
 	} else {
 		requestRate = load * s.conversation.Turns
 		// By Little's law so many would be in flight without any queue.
@@ -116,7 +119,7 @@ func (s *search) run(t Trial, skip int, enough func(point) bool) (point, error) 
 	s.notePause(level)
 
 	trial := results.Trial{Level: p.index}
-	if rate, known := arrivals.rate(); t.Rate > 0 && known {
+	if rate, known := arrivals.rate(); t.Rate > 0 && known && s.By != results.SearchScale {
 		p.load = rounded(rate)
 		trial.Rate = new(p.load)
 	}

@@ -18,6 +18,9 @@ type FullLoad struct {
 
 // Take gets records in due order, and returns those that can now be judged.
 func (f *FullLoad) Take(r *stats.Record) (ready []*stats.Record) {
+	if f.Conversation.Recorded { // their load is full until sending ends
+		return []*stats.Record{r}
+	}
 	if f.sampled == 0 {
 		f.origin = r.Due
 	}

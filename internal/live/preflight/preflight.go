@@ -27,8 +27,8 @@ type Options struct {
 	Timeout   time.Duration
 	// OutputTokens is the run's own limit, which is tried if the server refuses a limit of 1.
 	OutputTokens int
-	// WithSystem calibrates system messages too.
-	WithSystem bool
+	// Roles are calibrated too.
+	Roles workload.Roles
 	// HasTools says that the run offers some, though the preflight's own requests do not.
 	HasTools bool
 	// OpenAIForm avoids Ollama's own API, for requests written in OpenAI's form.
@@ -89,7 +89,10 @@ func Check(ctx context.Context, t *target.Target, asked Options, say func(string
 		s.LongestPrompt = max(s.LongestPrompt, *r.Usage.Prompt)
 		return *r.Usage.Prompt, nil
 	}
-	s.Scale, err = workload.Calibrate(asked.Salt, asked.WithSystem && s.Options.API.Generates(), countTokens)
+	if !s.Options.API.Generates() {
+		asked.Roles = workload.Roles{}
+	}
+	s.Scale, err = workload.Calibrate(asked.Salt, asked.Roles, countTokens)
 	if err != nil {
 		return nil, err
 	}

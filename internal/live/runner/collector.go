@@ -30,7 +30,7 @@ type collector struct {
 
 	recent   recent
 	failures failureStreak
-	// failedTasks have had an invalid reply, but go on. They are known by the seq of their first turn.
+	// failedTasks have had an invalid reply, but go on. They are known by their session.
 	failedTasks map[int]bool
 	// cancelled requests all come as the level ends, and wait to be judged together.
 	cancelled []finished

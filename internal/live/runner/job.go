@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -29,6 +28,8 @@ type sender struct {
 
 	// held is the size of the requests that are built and have not ended.
 	held atomic.Int64
+	// sent counts the requests of the sessions that count as they are sent.
+	sent atomic.Int64
 }
 
 // finished is a record, with what does not go into it.
@@ -41,33 +42,32 @@ type finished struct {
 	check       *schemaCheck
 }
 
-// job is one arrival. In a conversation it is sent once for each turn.
+// job is one turn of a session.
 type job struct {
-	sender  *sender
-	arrival level.Arrival
-	class   *level.Class
-	to      *Endpoint
-
+	*session
 	turn    int
-	history []client.Message
 	own     []client.Message // the messages that this turn added
 	payload *client.Payload
-	// lastPrompt is the server's count of the turn before.
-	lastPrompt int
-	// calls are those of the latest reply, which the next turn answers.
-	calls []client.ToolCall
-	// firstDue is when the first turn was due, and previousEnd when the latest ended.
-	firstDue, previousEnd stats.Time
 }
 
-func (j *job) turnsLeft() int { return len(j.arrival.Turns) - j.turn - 1 }
+// Build implements [generator.Builder].
+func (j *job) Build() bool {
+	err := j.prepare()
+	if err != nil {
+		j.sender.control.abort(results.StoppedInput, err)
+	}
+	return err == nil
+}
 
-// prepare encodes the current turn, ahead of its due time.
+// prepare encodes the turn, ahead of its due time.
 func (j *job) prepare() (err error) {
+	if j.payload != nil {
+		return nil
+	}
 	turn := j.arrival.Turns[j.turn]
 	r := client.Request{
 		MaxTokens: turn.Output, Fields: turn.Fields,
-		KeepText: j.turnsLeft() > 0 || j.sender.SaveText || j.class.Validator != nil,
+		KeepText: j.isContinued() || turn.KeepReply != nil || j.sender.SaveText || j.class.Validator != nil,
 		Tools:    j.class.Tools, MustCall: j.class.MustCall, Schema: j.class.Schema,
 	}
 	if !j.to.IgnoresRowModels {
@@ -76,24 +76,31 @@ func (j *job) prepare() (err error) {
 	name := j.sender.SessionHeader
 	if name != "" {
 		r.Header = http.Header{}
-		r.Header.Set(name, fmt.Sprintf("%s-%d-%d", j.sender.SessionPrefix, j.sender.plan.Index, j.arrival.Seq))
+		r.Header.Set(name, fmt.Sprintf("%s-%d-%d", j.sender.SessionPrefix, j.sender.plan.Index, j.arrival.Number))
 	}
-	if turn.Batch != nil {
+	switch {
+	case turn.Batch != nil:
 		r.Query, r.Inputs = turn.Batch()
 		if j.sender.SaveText {
 			j.own = []client.Message{{Content: strings.Join(r.Inputs, "\n")}}
 		}
-	} else {
-		j.own = j.messages(turn)
-		j.history = extend(j.history, j.own)
-		r.Messages = j.history
+	case j.arrival.Recorded:
+		j.own = turn.Messages()
+		r.Messages = j.own
+	default:
+		j.own = j.chat.say(turn)
+		r.Messages = j.chat.history
 	}
 	j.payload, err = j.to.client.Prepare(r)
 	if err != nil {
 		return err
 	}
-	if j.turnsLeft() == 0 && !j.sender.SaveText { // the payload has its own copy, and thousands may be in flight
-		j.history, j.own = nil, nil
+	// The payload has its own copy, and thousands may be in flight.
+	if !j.sender.SaveText {
+		j.own = nil
+	}
+	if !j.arrival.Recorded && !j.isContinued() {
+		j.chat.history = nil
 	}
 	// How many are in flight in an open loop or a search is not known before it runs.
 	if j.sender.held.Add(int64(len(j.payload.Body()))) > workload.MostHeld {
@@ -104,50 +111,35 @@ func (j *job) prepare() (err error) {
 	return nil
 }
 
-// release counts the current turn as no longer held.
+// release counts the turn as no longer held.
 func (j *job) release() {
 	if j.payload != nil {
 		j.sender.held.Add(-int64(len(j.payload.Body())))
 	}
 }
 
-// messages answers the calls of the reply before. If there were none, the user speaks.
-func (j *job) messages(turn workload.Turn) (messages []client.Message) {
-	for i := range j.calls {
-		messages = append(messages, client.Message{Role: "tool", Content: turn.ToolResult(i), ResultOf: &j.calls[i]})
-	}
-	if messages == nil {
-		return turn.Messages()
-	}
-	if turn.FromFile {
-		messages = append(messages, turn.Messages()...)
-	}
-	return messages
-}
-
-// extend adds a turn's messages. After a reply that had no text they are joined to the
-// user's last, since some chat templates refuse two messages in a row from one side.
-func extend(history, more []client.Message) []client.Message {
-	isUsersText := func(m client.Message) bool { return m.Role == "user" && m.Whole == nil }
-	last := len(history) - 1
-	if last >= 0 && len(more) > 0 && isUsersText(history[last]) && isUsersText(more[0]) {
-		history[last].Content += "\n\n" + more[0].Content
-		history[last].Images = slices.Concat(history[last].Images, more[0].Images)
-		more = more[1:]
-	}
-	return append(history, more...)
-}
+// isContinued reports whether the next turn of a conversation goes on from this one's messages and reply.
+func (j *job) isContinued() bool { return !j.arrival.Recorded && j.turn < len(j.arrival.Turns)-1 }
 
 // Send implements [generator.Job].
 func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Duration) {
 	s, seq := j.sender, j.arrival.Seq+j.turn
+	if j.arrival.CountsAsSent() && !s.countSent(due) {
+		j.release()
+		return nil, 0
+	}
 	s.control.started(seq, due)
+	j.fallsDue(due)
 	s.Gate.Sent(j.payload.JSON())
 	res, closedEarly := j.exchange(due)
 	j.to.validator.checkLength(j.payload, &res)
 
-	reply := j.newReply(due)
-	reply.Held, reply.ClosedEarly = stats.Time(held), closedEarly
+	reply := level.Reply{
+		Due: s.recorder.at(due), Held: stats.Time(held), ClosedEarly: closedEarly, History: j.chat.tokens,
+	}
+	j.keepReply(&res)
+	var next generator.Fork
+	reply.Place, next = j.end(j.turn, res.End, res.Err == nil)
 	rec := s.recorder.record(j.arrival.Request(j.turn), reply, j.payload, &res)
 	j.noteServer(rec)
 	// One that the plan gave up has failed if it was silent for half of that time.
@@ -160,24 +152,48 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 	}
 	// The count of a batch is a sum, and each row's model has a context of its own.
 	if res.Err == nil && rec.PromptTokens != nil && rec.Inputs == 0 && rec.Model == "" {
-		rec.PromptCut = j.to.validator.promptCut(*rec.PromptTokens, rec.AskedPrompt, j.lastPrompt)
-		j.lastPrompt = *rec.PromptTokens
+		rec.PromptCut = j.to.validator.promptCut(*rec.PromptTokens, rec.AskedPrompt, j.chat.lastPrompt)
+		if j.isContinued() {
+			j.chat.lastPrompt = *rec.PromptTokens
+		}
 	}
 	f := finished{record: rec, gaps: res.Gaps, retryAfter: s.retryAfter(res.Err), promptBytes: len(j.payload.Body())}
 	if j.class.Validator != nil && res.Err == nil && res.ToolCalls == nil {
 		f.check = &schemaCheck{j.class.Validator, res.Text, res.AtLimit() || rec.OutputTokens >= rec.AskedOutput}
 	}
-	j.previousEnd = rec.End
 	j.release()
 	s.control.ended(seq)
 	s.finished <- f
 
 	if res.Err != nil {
-		s.control.addPlanned(-j.turnsLeft()) // a conversation cannot go on without its reply
 		s.afterFailure(res.Err)
-		return nil, 0
 	}
-	return j.nextTurn(&res)
+	return asJob(next)
+}
+
+// countSent reports whether the level's limit allows one more request, and ends the sending with the last.
+func (s *sender) countSent(due time.Time) (allowed bool) {
+	offset, sent := due.Sub(s.control.began), int(s.sent.Add(1))
+	// The shards' requests are counted as if they took turns.
+	before := (sent-1)*s.Shard.Count + s.Shard.Index
+	if stopped := s.plan.LimitReached(offset, before+s.Shard.Count); stopped != "" {
+		s.control.beginDraining(stopped)
+		s.control.stopSending()
+	}
+	return s.plan.LimitReached(offset, before) == ""
+}
+
+// keepReply hands the reply on to the turns whose prompts hold it.
+func (j *job) keepReply(res *client.Result) {
+	turn := &j.arrival.Turns[j.turn]
+	switch {
+	case res.Err != nil:
+	case j.isContinued():
+		j.chat.hear(res)
+	// A recorded prompt has room for just the reply that was asked for.
+	case turn.KeepReply != nil && !res.Reasoned && res.ToolCalls == nil && res.AtLimit():
+		turn.KeepReply(res.Text)
+	}
 }
 
 // exchange sends the turn, and closes it early if its user is one who leaves, or the plan gives it up.
@@ -194,32 +210,17 @@ func (j *job) exchange(due time.Time) (_ client.Result, closedEarly bool) {
 	return res, cancelled && errors.Is(waiting.Err(), context.DeadlineExceeded) && ctx.Err() == nil
 }
 
-func (j *job) nextTurn(res *client.Result) (_ generator.Job, pause time.Duration) {
-	if j.turnsLeft() == 0 {
-		return nil, 0
-	}
-	// A reply may be all reasoning. Servers refuse an empty message.
-	j.calls = res.ToolCalls
-	if strings.TrimSpace(res.Text) != "" || j.calls != nil {
-		j.history = append(j.history, client.Message{Role: "assistant", Content: res.Text, ToolCalls: j.calls})
-	}
-	j.turn++
-	if err := j.prepare(); err != nil {
-		j.sender.control.abort(results.StoppedInput, err)
-		return nil, 0
-	}
-	if j.sender.plan.NoPauses {
-		return j, 0
-	}
-	return j, j.arrival.Turns[j.turn].Pause
-}
-
 // Drop implements [generator.Job].
-func (j *job) Drop(due time.Time) { j.drop(due, time.Now()) }
-
-func (j *job) drop(due, at time.Time) {
+func (j *job) Drop(due time.Time) {
+	at := time.Now()
+	if j.missed {
+		at = due
+	}
 	j.release()
-	request, reply := j.arrival.Request(j.turn), j.newReply(due)
+	request, reply := j.arrival.Request(j.turn), level.Reply{Due: j.sender.recorder.at(due)}
+	j.fallsDue(due)
+	j.stop()
+	reply.Place, _ = j.end(j.turn, at, false)
 	if j.payload != nil {
 		describe(&request, j.payload)
 	}
@@ -227,16 +228,7 @@ func (j *job) drop(due, at time.Time) {
 	rec := new(request.Record(&reply))
 	j.noteServer(rec)
 	j.sender.finished <- finished{record: rec}
-	j.sender.control.addPlanned(-1 - j.turnsLeft())
-}
-
-// newReply places the current turn in time.
-func (j *job) newReply(due time.Time) level.Reply {
-	at := j.sender.recorder.at(due)
-	if j.turn == 0 {
-		j.firstDue = at
-	}
-	return level.Reply{Due: at, FirstDue: j.firstDue, PreviousEnd: j.previousEnd}
+	j.sender.control.addPlanned(-1)
 }
 
 // noteServer names the replica and the model, where a run has several.

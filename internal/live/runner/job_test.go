@@ -18,14 +18,15 @@ func TestNoRequestIsBuiltBeyondTheLimitOfThoseInFlight(t *testing.T) {
 	turn := workload.Turn{Output: 1, Messages: func() []client.Message {
 		return []client.Message{{Role: "user", Content: "a"}}
 	}}
-	j := &job{
+	own := &session{
 		sender: &sender{Options: &Options{}}, class: &level.Class{}, to: NewEndpoint(c, ServerFacts{}),
 		arrival: level.Arrival{Item: workload.Item{Turns: []workload.Turn{turn}}},
 	}
+	j := &job{session: own}
 	require.NoError(t, j.prepare())
 	j.release()
 	assert.Zero(t, j.sender.held.Load())
 
 	j.sender.held.Store(workload.MostHeld - 10)
-	assert.ErrorContains(t, j.prepare(), "limit of 4 GB")
+	assert.ErrorContains(t, (&job{session: own}).prepare(), "limit of 4 GB")
 }

@@ -25,7 +25,7 @@ func (c *collector) progress() results.Progress {
 	}
 	p.Rate, p.TokenRate = c.recent.rates(p.Elapsed)
 	p.Left = c.plan.TimeLeft(p.Elapsed, (p.OK+p.Failed)*c.Shard.Count) // a limit is of all the shards together
-	if c.plan.Load.Trace != nil && c.TraceSpan > 0 && (p.Left < 0 || p.Left > c.TraceSpan-p.Elapsed) {
+	if c.plan.Load.HasOwnEnd() && c.TraceSpan > 0 && (p.Left < 0 || p.Left > c.TraceSpan-p.Elapsed) {
 		p.Left = max(0, c.TraceSpan-p.Elapsed)
 	}
 	return p

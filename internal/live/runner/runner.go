@@ -12,6 +12,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/level"
@@ -115,7 +117,7 @@ func (r *Runner) generate(plan level.Plan, start Start, control *control, finish
 	shard, closed := r.options.Shard, plan.Load.Mode == results.Closed
 	source := &jobSource{
 		sender:   &sender{Options: &r.options, plan: plan, recorder: r.recorder, control: control, finished: finished},
-		arrivals: level.NewArrivals(plan, r.options.Classes), late: start.Late,
+		arrivals: level.NewArrivals(plan, r.options.Classes), late: start.Late, unfinished: map[int]*session{},
 	}
 	deadline := plan.Deadline()
 	if deadline > 0 {
@@ -191,12 +193,37 @@ func (r *Runner) Single(ctx context.Context, to *Endpoint, request client.Reques
 	return r.recorder.record(level.Request{}, level.Reply{Due: r.recorder.at(res.Sent)}, payload, &res), nil
 }
 
+// SendHistory sends what a level's first sessions have already asked, and times none of it.
+// Whatever goes wrong with it will go wrong in the level too.
+func (r *Runner) SendHistory(ctx context.Context, plan level.Plan, say func(string)) {
+	s := &sender{Options: &r.options, plan: plan}
+	history := level.NewArrivals(plan, r.options.Classes).History()
+	if len(history) > 0 {
+		say("sending the history of the sessions that are under way")
+	}
+	// A few at once keep the server busy, and leave its cache in nearly the right order.
+	const atOnce = 4
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, past := range history {
+		if !s.owns(&past) || ctx.Err() != nil {
+			continue
+		}
+		group.Go(func() error {
+			j := &job{session: s.newSession(past)}
+			if j.prepare() == nil {
+				j.to.client.Do(ctx, j.payload)
+			}
+			j.release()
+			return nil
+		})
+	}
+	_ = group.Wait()
+}
+
 // FirstBody encodes the first request of an arrival, and sends nothing.
 func (r *Runner) FirstBody(item workload.Item) ([]byte, error) {
-	j := &job{
-		sender: &sender{Options: &r.options}, arrival: level.Arrival{Item: item},
-		class: &r.options.Classes[item.ClassIndex], to: r.options.Endpoints[item.ClassIndex][0],
-	}
+	j := &job{session: (&sender{Options: &r.options}).newSession(level.Arrival{Item: item})}
 	if err := j.prepare(); err != nil {
 		return nil, err
 	}

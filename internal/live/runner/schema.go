@@ -44,7 +44,7 @@ func (c *collector) checkSchema(f finished) {
 	if r.Task == nil {
 		return
 	}
-	task := r.Seq - (r.Turn - 1)
+	task := r.Session
 	invalid := r.FailedAs(KindInvalidOutput)
 	goesOn := !r.Task.Ends && (invalid || r.Outcome == stats.OK)
 	if c.failedTasks[task] {

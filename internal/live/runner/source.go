@@ -17,6 +17,8 @@ type jobSource struct {
 	arrivals *level.Arrivals
 	// late is how long ago the level should have begun.
 	late time.Duration
+	// unfinished has the sessions of which another part is to come.
+	unfinished map[int]*session
 }
 
 // nextForWorker is the source of a closed loop. It returns nil when the level is over.
@@ -27,9 +29,8 @@ func (s *jobSource) nextForWorker() generator.Job {
 		if !more {
 			return nil
 		}
-		// The arrivals are dealt to the workers of all shards in turn, so that all shards end together.
-		var j *job
-		if s.owns(arrival.Number % *s.plan.Load.Concurrency) {
+		var j generator.Job
+		if s.owns(&arrival) {
 			j, more = s.build(arrival)
 		}
 		// If sending ended meanwhile, the job has no text. In a closed loop it was never due.
@@ -46,7 +47,7 @@ func (s *jobSource) nextForWorker() generator.Job {
 func (s *jobSource) scheduled(yield func(time.Duration, generator.Job) bool) {
 	defer s.noteEnd()
 	for arrival := range s.arrivals.Scheduled {
-		if !s.owns(arrival.Number) {
+		if !s.owns(&arrival) {
 			continue
 		}
 		j, ok := s.build(arrival)
@@ -55,32 +56,60 @@ func (s *jobSource) scheduled(yield func(time.Duration, generator.Job) bool) {
 		}
 		s.noteEnd()
 		if s.missed(arrival) {
-			due := s.control.began.Add(arrival.Offset)
-			j.drop(due, due)
+			j.Drop(s.control.began.Add(arrival.Offset))
 		} else if !yield(arrival.Offset, j) {
 			return
 		}
 	}
 }
 
-func (s *jobSource) owns(number int) bool { return number%s.Shard.Count == s.Shard.Index }
+// owns reports whether an arrival is this shard's to send.
+func (s *sender) owns(arrival *level.Arrival) bool {
+	number := arrival.Number
+	// A closed loop's are dealt to the workers of all shards in turn, so that all shards end together.
+	if s.plan.Load.Mode == results.Closed {
+		number %= *s.plan.Load.Concurrency
+	}
+	return number%s.Shard.Count == s.Shard.Index
+}
 
 // build reports false if the arrival cannot be encoded, which ends the planning.
-func (s *jobSource) build(arrival level.Arrival) (*job, bool) {
-	endpoints := s.Endpoints[arrival.ClassIndex]
-	j := &job{
-		sender: s.sender, arrival: arrival,
-		class: &s.Classes[arrival.ClassIndex], to: endpoints[arrival.NumberInClass%len(endpoints)],
-	}
-	// An arrival that can only be dropped needs no text.
-	if s.control.sending.Err() == nil && !s.missed(arrival) {
-		if err := j.prepare(); err != nil {
+func (s *jobSource) build(arrival level.Arrival) (generator.Job, bool) {
+	own := s.newSession(arrival)
+	own.missed = s.missed(arrival)
+	fork := own.start()
+	for _, branch := range fork {
+		// An arrival that can only be dropped needs no text.
+		if branch.Pause > 0 || s.control.sending.Err() != nil || own.missed {
+			continue
+		}
+		if err := branch.Job.(*job).prepare(); err != nil {
 			s.arrivals.Stopped, s.arrivals.Err = results.StoppedInput, err
 			return nil, false
 		}
 	}
 	s.control.addPlanned(len(arrival.Turns))
-	return j, true
+
+	earlier := s.unfinished[arrival.Session]
+	delete(s.unfinished, arrival.Session)
+	if arrival.Continues {
+		s.unfinished[arrival.Session] = own
+	}
+	switch {
+	case earlier != nil:
+		return resumption{earlier, fork}, true
+	case len(fork) == 1 && fork[0].Pause == 0:
+		return fork[0].Job, true
+	}
+	return fork, true
+}
+
+func (s *sender) newSession(arrival level.Arrival) *session {
+	endpoints := s.Endpoints[arrival.ClassIndex]
+	return &session{
+		sender: s, arrival: arrival,
+		class: &s.Classes[arrival.ClassIndex], to: endpoints[arrival.NumberInClass%len(endpoints)],
+	}
 }
 
 // noteEnd tells the level as soon as no more will come, so that the wait for stragglers starts when the last

@@ -123,10 +123,10 @@ func (e *Engine) Made(r *Request) int {
 }
 
 // RememberPrefix puts the first block of a prompt in the prefix cache.
-func (e *Engine) RememberPrefix(first Block) {
-	r := &Request{Blocks: []Block{first}, toRead: first.End}
+func (e *Engine) RememberPrefix(blocks ...Block) {
+	r := &Request{Blocks: blocks, toRead: blocks[len(blocks)-1].End}
 	e.cache.hold(r)
-	e.cache.release(r, first.End, false)
+	e.cache.release(r, r.toRead, false)
 }
 
 // ForgetPrefixes empties the prefix cache.

@@ -18,6 +18,7 @@ const (
 	served
 	userIsFree
 	pauseEnds
+	arrives
 	fallsDue
 	queues
 	givesUp

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/model/engine"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 )
@@ -52,12 +53,15 @@ type simulation struct {
 	// noise is apart from the engines', so that a request's overhead is the same under any model.
 	noise *rand.Rand
 
-	replicas []replica
-	inFlight []int // by replica
-	routed   int
-	flights  []*flight // by request
-	spare    []*flight
-	total    int
+	replicas         []replica
+	inFlight         []int // by replica
+	routed           int
+	flights          []*flight // by request
+	spare            []*flight
+	total, fallenDue int
+	// walks has the sessions under way by their first request, and laterParts the part that waits for each.
+	walks      map[int32]*level.Walk
+	laterParts map[int32]int32
 	// next is the first arrival that has not come, and held are those that wait under the cap.
 	next     int
 	held     []int32
@@ -80,6 +84,9 @@ func (f Fleet) run(load *Load, service func(int) Service) Result {
 		for _, prefix := range load.Warm {
 			s.replicas[i].RememberPrefix(prefix)
 		}
+	}
+	for _, past := range load.History {
+		s.replicas[past.Session%len(s.replicas)].RememberPrefix(past.Blocks...)
 	}
 	for user := range load.Users {
 		s.events.push(event{at: float64(user) * load.Stagger, kind: userIsFree})
@@ -108,8 +115,10 @@ func (s *simulation) handle(e event) {
 	switch e.kind {
 	case userIsFree:
 		if i, ok := s.takeArrival(); ok {
-			s.schedule(i, s.now)
+			s.begin(i)
 		}
+	case arrives:
+		s.arrive(e.index)
 	case pauseEnds:
 		s.schedule(e.index, s.now)
 	case fallsDue:
@@ -153,10 +162,30 @@ func (s *simulation) askForMore() bool {
 }
 
 func (s *simulation) scheduleArrival() {
-	if i, ok := s.takeArrival(); ok {
-		s.schedule(i, s.load.Requests[i].Due)
+	i, ok := s.takeArrival()
+	if ok && s.mayFallDue(s.load.Requests[i].Due) {
+		s.events.push(event{at: s.load.Requests[i].Due, kind: arrives, index: i})
 	}
 }
+
+// arrive starts an arrival of an open loop.
+func (s *simulation) arrive(i int32) {
+	if s.load.Requests[i].Session == nil {
+		s.fallDue(i)
+	} else {
+		s.begin(i)
+	}
+	s.scheduleArrival()
+}
+
+// mayFallDue reports whether sending goes on until then.
+func (s *simulation) mayFallDue(at float64) bool {
+	ended := s.load.Until > 0 && at >= s.load.Until
+	s.result.CutOff = s.result.CutOff || ended
+	return !ended && !s.result.Swamped && !s.allDue()
+}
+
+func (s *simulation) allDue() bool { return s.load.MostDue > 0 && s.fallenDue >= s.load.MostDue }
 
 // schedule makes a request fall due, unless sending has ended by then.
 func (s *simulation) schedule(i int32, at float64) {
@@ -164,32 +193,35 @@ func (s *simulation) schedule(i int32, at float64) {
 		at = max(at, s.nextFree)
 		s.nextFree = max(s.nextFree, s.now) + s.load.Spacing
 	}
-	if s.load.Until > 0 && at >= s.load.Until {
-		s.result.CutOff = true
-	} else if !s.result.Swamped {
+	if s.mayFallDue(at) {
 		s.events.push(event{at: at, kind: fallsDue, index: i})
 	}
 }
 
 func (s *simulation) fallDue(i int32) {
+	if s.allDue() {
+		return
+	}
+	s.fallenDue++
 	if most := s.load.MostInFlight; most > 0 && s.total+len(s.held) >= most {
 		s.result.Swamped = true
 		return
 	}
 	s.result.Outcomes[i].Due = s.now
+	if walk := s.walkOf(i); walk != nil {
+		walk.FallsDue(TimeOf(s.now))
+	}
 	if s.load.Cap > 0 && s.total >= s.load.Cap {
 		s.held = append(s.held, i)
 	} else {
 		s.send(i)
-	}
-	if s.load.Users == 0 && s.load.Requests[i].Turn == 0 {
-		s.scheduleArrival()
 	}
 }
 
 func (s *simulation) dropHeld() {
 	for _, i := range s.held {
 		s.result.Outcomes[i].Status, s.result.Outcomes[i].End = Unsent, s.now
+		s.endTurn(i, Unsent)
 	}
 	s.result.CutOff = s.result.CutOff || len(s.held) > 0
 	s.held = nil
@@ -343,9 +375,7 @@ func (s *simulation) finish(f *flight, status Status) {
 		s.send(s.held[0])
 		s.held = s.held[1:]
 	}
-	if next := int(i) + 1; status == Done && next < len(s.load.Requests) && s.load.Requests[next].Turn > 0 {
-		s.events.push(event{at: s.now + s.load.Requests[next].Pause, kind: pauseEnds, index: i + 1})
-	} else if s.load.Users > 0 {
+	if isOver := s.endTurn(i, status); isOver && s.load.Users > 0 {
 		s.events.push(event{at: s.now + s.backoff(status), kind: userIsFree})
 	}
 }

@@ -8,8 +8,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/model/engine"
 	"github.com/loadtest/loadtest/internal/model/servermodel"
+	"github.com/loadtest/loadtest/internal/workload"
 )
 
 func play(m servermodel.Model, requests ...Request) []Outcome {
@@ -44,8 +46,10 @@ func TestAFullKVCachePreemptsTheNewest(t *testing.T) {
 }
 
 func TestAConversationSkipsWhatTheCacheHas(t *testing.T) {
+	item := workload.Item{Conversation: true, Turns: []workload.Turn{{}, {After: []int{0}}}}
+	session := &Session{Graph: (&level.Arrival{Item: item}).Graph()}
 	o := play(servermodel.Model{Step: 10, Prefill: 1, CacheTokens: 1000},
-		Request{Prompt: 100, Output: 20, Blocks: []engine.Block{{Key: 1, End: 120}}},
+		Request{Session: session, Prompt: 100, Output: 20, Blocks: []engine.Block{{Key: 1, End: 120}}},
 		Request{Turn: 1, Pause: 500, Prompt: 150, Output: 1, Blocks: []engine.Block{{Key: 1, End: 151}}})
 	assert.Equal(t, []float64{800, 40, 120}, []float64{o[1].Due, o[1].First - o[1].Due, float64(o[1].Cached)})
 }

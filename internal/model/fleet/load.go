@@ -1,14 +1,20 @@
 package fleet
 
-import "github.com/loadtest/loadtest/internal/model/engine"
+import (
+	"github.com/loadtest/loadtest/internal/level"
+	"github.com/loadtest/loadtest/internal/model/engine"
+)
 
 // Request is one request of a load. Times are in milliseconds.
 type Request struct {
 	// Due is when an open loop's arrival comes. Later turns and closed loops do without.
 	Due float64
-	// Turn counts from 0. A later turn follows the request before it in the list, after Pause.
+	// Turn counts from 0 among the neighbouring requests that make one arrival. It is sent Pause after those that
+	// it waits for.
 	Turn  int
 	Pause float64
+	// Session is set on an arrival's first request, unless that is all and is sent at once.
+	Session *Session
 
 	Prompt, Output int
 	// These two are as in [engine.Request].
@@ -20,6 +26,13 @@ type Request struct {
 	Timeout float64
 }
 
+// Session says how the requests of an arrival follow one another.
+type Session struct {
+	*level.Graph
+	// Resumes is how many requests back the part begins that must end before this one starts; 0 if there is none.
+	Resumes int
+}
+
 // Load is requests, and how they are sent. An open loop's are in order of their due times.
 type Load struct {
 	Requests []Request
@@ -27,6 +40,8 @@ type Load struct {
 	More func(now float64) bool
 	// Warm are the prefixes that every replica has been sent before.
 	Warm []engine.Block
+	// History has the prompts that sessions sent before the start, the oldest first.
+	History []Past
 	// Users makes it a closed loop. They start Stagger apart, and together no more often than once in Spacing.
 	Users            int
 	Stagger, Spacing float64
@@ -34,8 +49,16 @@ type Load struct {
 	Cap int
 	// Until, if set, is when sending ends, and CancelAt when all that is left is cancelled.
 	Until, CancelAt float64
+	// MostDue, if set, is the number of requests after which sending ends.
+	MostDue int
 	// MostInFlight, if set, is the backlog at which sending ends.
 	MostInFlight int
+}
+
+// Past is a prompt of the session with that number.
+type Past struct {
+	Session int
+	Blocks  []engine.Block
 }
 
 // Status is how a request ended.
@@ -70,6 +93,8 @@ type Outcome struct {
 type Result struct {
 	// Outcomes are in the order of the requests, as far as the load had any by the end.
 	Outcomes []Outcome
+	// Places has those of the requests that are in a session.
+	Places map[int32]level.Place
 	// Peak is that of the busiest replica.
 	Peak         engine.Peak
 	PeakInFlight int

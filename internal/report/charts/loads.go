@@ -176,11 +176,14 @@ func searchChart(run *results.Run, prefix string) *Chart {
 			"A first look is a brief closed loop that helps to choose where to start.",
 		Wide: true, X: Axis{Name: "Trial", Whole: true}, Y: Axis{Name: "Load", Unit: "requests/s"},
 	}
-	if found.By != "rate" {
-		mode = results.Closed
-		c.Y.Unit = "users"
-		c.Y.Whole = true
-	} else if run.Method.Conversation != nil {
+	switch {
+	case found.By == results.SearchUsers:
+		mode, c.Y.Unit, c.Y.Whole = results.Closed, "users", true
+	case found.By == results.SearchSessions:
+		mode, c.Y.Unit, c.Y.Whole = results.Closed, "sessions", true
+	case found.By == results.SearchScale:
+		c.Y.Unit = "times the trace"
+	case run.Method.Conversation != nil:
 		c.Y.Unit = "conversations/s"
 	}
 	path, kinds := &series{Style: "guide"}, map[string]*series{}
@@ -191,7 +194,9 @@ func searchChart(run *results.Run, prefix string) *Chart {
 		}
 		l := run.Levels[trial.Level]
 		load, name := report.Offered(l.Load), report.TrialVerdict(trial)
-		if l.Load.Mode != mode {
+		if l.Load.Mode != mode && found.By == results.SearchScale {
+			continue // a first look has no scale
+		} else if l.Load.Mode != mode {
 			load, name = l.Throughput.Requests, name+", at the rate it reached"
 		}
 		load = cmp.Or(trial.Rate, load)
@@ -207,10 +212,9 @@ func searchChart(run *results.Run, prefix string) *Chart {
 	if len(path.X) < 2 {
 		c.Series = nil
 	}
-	if found.Outcome == results.Found && found.Concurrency != nil {
-		c.Rules = []rule{{"capacity: " + human.Counted(*found.Concurrency, "user"), float64(*found.Concurrency)}}
-	} else if found.Outcome == results.Found && found.Rate != nil {
-		c.Rules = []rule{{"capacity: about " + human.MaybeNumber(found.Rate) + "/s", *found.Rate}}
+	if estimate := found.Estimate(); found.Outcome == results.Found && estimate != nil {
+		about := human.When(!found.Closed(), "about ")
+		c.Rules = []rule{{"capacity: " + about + human.Number(*estimate) + " " + c.Y.Unit, *estimate}}
 	}
 	return c
 }

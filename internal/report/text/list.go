@@ -50,6 +50,10 @@ func listedLoad(run *results.Run) string {
 	switch c, levels := run.Capacity, run.Levels; {
 	case c != nil && !judge.HasCapacity(run):
 		return "capacity " + human.Missing
+	case c != nil && c.Scale != nil:
+		return "capacity " + human.When(c.Basis == results.Predicted, "~") + "×" + human.Number(*c.Scale)
+	case c != nil && c.Sessions != nil:
+		return "capacity " + human.When(c.Basis == results.Predicted, "~") + human.Counted(*c.Sessions, "session")
 	case c != nil && c.Concurrency != nil:
 		return "capacity " + human.When(c.Basis == results.Predicted, "~") + human.Counted(*c.Concurrency, "user")
 	case c != nil:

@@ -1,0 +1,253 @@
+package workload
+
+import (
+	"cmp"
+	"container/heap"
+	"errors"
+	"io"
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// This file chooses which of a trace's sessions are played, and when.
+
+// Playback is how much of a trace one level plays.
+type Playback struct {
+	// Scale multiplies the sessions, which start at their own times. 0 means 1.
+	Scale float64
+	// Sessions, if set, is how many are alive at any time. The trace is then played round and round.
+	Sessions int
+	// Typical is about how long a request will take; 0 to go by the recording.
+	Typical time.Duration
+}
+
+// A play is one use of a session.
+type play struct {
+	*traceSession
+	// copy is 0 for the original. Plays with the same number share all that their sessions did.
+	copy int
+	at   time.Duration
+	// joinedAt is the instant of the session at which it is taken up. It is 0 if it is played from its start.
+	joinedAt time.Duration
+}
+
+// A player yields the plays of a level. Those that are joined partway come first.
+type player interface {
+	next() (play, error)
+	takeFailed() int
+	close()
+}
+
+func (w *Workload) newPlayer(p Playback, rng *rand.Rand) (player, error) {
+	sessions, err := w.openSessions()
+	if err != nil {
+		return nil, err
+	}
+	if p.Sessions > 0 {
+		loop := &loopPlayer{Workload: w, sessionStream: sessions}
+		return loop, loop.pickFirst(p, rng)
+	}
+	whole, fraction := math.Modf(cmp.Or(p.Scale, 1))
+	timed := &timedPlayer{Workload: w, sessionStream: sessions, whole: int(whole), fraction: fraction}
+	timed.typical, timed.rng, timed.salt = p.Typical, rng, rng.Uint64()
+	if file := &w.Files[0]; file.Whole && w.Stretch == nil {
+		timed.unread, timed.wanted = file.Sessions, int(math.Round(fraction*float64(file.Sessions)))
+		if timed.whole == 0 {
+			timed.wanted = max(1, timed.wanted)
+		}
+	}
+	return timed, nil
+}
+
+// timedPlayer starts sessions at their recorded times, each in as many copies as the scale asks for.
+type timedPlayer struct {
+	*Workload
+	sessionStream
+	whole    int
+	fraction float64
+	typical  time.Duration
+
+	// Of the unread sessions, so many are still wanted for the fraction. Both are 0 if the file was not counted.
+	unread, wanted int
+	rng            *rand.Rand
+	salt           uint64
+
+	pending byStart
+	// readTo is the start of the latest session that was read, before which no further play can come.
+	readTo time.Duration
+	err    error
+}
+
+func (p *timedPlayer) next() (play, error) {
+	for p.err == nil && (len(p.pending) == 0 || p.pending[0].at > p.readTo) {
+		var s *traceSession
+		if s, p.err = p.sessionStream.next(); p.err == nil {
+			p.addCopies(s)
+		}
+	}
+	if len(p.pending) == 0 {
+		return play{}, p.err
+	}
+	first := heap.Pop(&p.pending).(play)
+	first.at = max(0, first.at)
+	return first, nil
+}
+
+func (p *timedPlayer) addCopies(s *traceSession) {
+	copies := p.whole
+	if p.fraction > 0 && p.inFraction(s) {
+		copies++
+	}
+	p.readTo = s.Start
+	var lastStart time.Duration
+	if p.Stretch != nil {
+		p.readTo -= p.Stretch.From
+		lastStart = timelineOf(s.Requests, p.typical).lastStart()
+	}
+	for n := range copies {
+		at := p.readTo + p.delayOf(n)
+		if at >= -lastStart {
+			heap.Push(&p.pending, play{traceSession: s, copy: n, at: at, joinedAt: max(0, -at)})
+		}
+	}
+}
+
+// inFraction picks sessions at random, since taking every so many would make arrivals smoother than they were.
+func (p *timedPlayer) inFraction(s *traceSession) bool {
+	// The rows of a flat trace that go on from one another are taken or left together, as are a session's parts.
+	family := uint64(s.Number)
+	own, isLinked := s.firstOwnBlock()
+	isLinked = isLinked && !p.Files[0].HasSessions
+	if isLinked {
+		family = own
+	}
+	if p.unread <= 0 || isLinked {
+		return stream(p.salt, family).Float64() < p.fraction
+	}
+	picked := p.rng.IntN(p.unread) < p.wanted
+	p.unread--
+	if picked {
+		p.wanted--
+	}
+	return picked
+}
+
+func (s *traceSession) firstOwnBlock() (id uint64, ok bool) {
+	for _, b := range s.Requests[0].Blocks {
+		if !b.Common {
+			return b.ID, true
+		}
+	}
+	return 0, false
+}
+
+// longestCopyDelay is short beside a day's peak, and long beside a request.
+const longestCopyDelay = time.Minute
+
+// delayOf shifts a copy of the whole trace. In step with the original, every request would come as a burst.
+func (w *Workload) delayOf(copy int) time.Duration {
+	longest := longestCopyDelay
+	if w.Files[0].Whole || !w.Files[0].HasStarts {
+		const shareOfSpan = 10
+		longest = min(longest, w.Span/shareOfSpan)
+	}
+	_, place := math.Modf(float64(copy) * math.Phi) // this spreads any number of copies evenly
+	return time.Duration(place * float64(longest))
+}
+
+// byStart is a heap of plays, with the earliest on top.
+type byStart []play
+
+func (h byStart) Len() int      { return len(h) }
+func (h byStart) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *byStart) Push(x any)   { *h = append(*h, x.(play)) }
+
+func (h byStart) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(h[i].at, h[j].at), h[i].Number-h[j].Number, h[i].copy-h[j].copy) < 0
+}
+
+func (h *byStart) Pop() any {
+	last := len(*h) - 1
+	p := (*h)[last]
+	(*h)[last], *h = play{}, (*h)[:last]
+	return p
+}
+
+// loopPlayer plays the trace round and round, for a closed loop.
+type loopPlayer struct {
+	*Workload
+	sessionStream
+	// first are the sessions that are under way when the level begins.
+	first []play
+	pass  int
+	// yielded says that this pass has had a session.
+	yielded bool
+}
+
+func (p *loopPlayer) next() (play, error) {
+	if len(p.first) > 0 {
+		first := p.first[0]
+		p.first = p.first[1:]
+		return first, nil
+	}
+	s, err := p.nextWhole()
+	if errors.Is(err, io.EOF) && p.yielded {
+		if err = p.rewind(); err == nil {
+			p.pass++
+			s, err = p.nextWhole()
+		}
+	}
+	return play{traceSession: s, copy: p.pass}, err
+}
+
+// nextWhole passes over the later parts of a session, which would have to wait for another user.
+func (p *loopPlayer) nextWhole() (*traceSession, error) {
+	for {
+		s, err := p.sessionStream.next()
+		if err != nil || !s.Resumes {
+			p.yielded = p.yielded || err == nil
+			return s, err
+		}
+	}
+}
+
+func (p *loopPlayer) rewind() error {
+	again, err := p.openSessions()
+	if err == nil {
+		p.sessionStream.close()
+		p.sessionStream, p.yielded = again, false
+	}
+	return err
+}
+
+// pickFirst finds what the users would be in the middle of after a long time. It lays a sample of sessions end to
+// end, and puts the users at even distances along it. So a long session is picked as much more often as it is alive.
+func (p *loopPlayer) pickFirst(playback Playback, rng *rand.Rand) error {
+	const leastSample = 64
+	var sample []*traceSession
+	var lengths []time.Duration
+	var total time.Duration
+	for len(sample) < max(leastSample, playback.Sessions) {
+		s, err := p.nextWhole()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		length := timelineOf(s.Requests, playback.Typical).lastStart()
+		sample, lengths, total = append(sample, s), append(lengths, length), total+length
+	}
+	if total == 0 { // lone requests have no middle
+		return p.rewind()
+	}
+	step := float64(total) / float64(playback.Sessions)
+	place := rng.Float64() * step
+	for i, s := range sample {
+		for ; place < float64(lengths[i]) && len(p.first) < playback.Sessions; place += step {
+			p.first = append(p.first, play{traceSession: s, copy: -1 - len(p.first), joinedAt: 1 + time.Duration(place)})
+		}
+		place -= float64(lengths[i])
+	}
+	return nil
+}
