@@ -31,6 +31,8 @@ func benchmarks() []benchmark {
 		{"loadtest/throughput", throughput}, {"loadtest/long-prompts", longPrompts}, {"loadtest/live", liveView},
 		{"loadtest/embeddings", embeddings}, {"loadtest/fast", fastStreams},
 		{"loadtest/tls-http1", overTLS("1.1")}, {"loadtest/tls-http2", overTLS("2")},
+		{"record/delay", proxyDelay(1000)}, {"record/long-prompts", proxyDelay(25_000)},
+		{"record/memory", proxyMemory},
 	}
 	for _, rate := range []int{400, 500, 600, 700, 800} {
 		list = append(list, benchmark{fmt.Sprint("saturation/", rate), func() []figure {

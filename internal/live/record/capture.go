@@ -132,9 +132,8 @@ type replyCopy struct {
 	mu      sync.Mutex
 	pieces  net.Buffers
 	isEnded bool
-	// more wakes the parser, which parse starts. It sends once on parsed.
+	// These are nil until a parser runs beside the stream.
 	more   chan struct{}
-	parse  func()
 	parsed chan client.Overheard
 }
 
@@ -149,16 +148,7 @@ func (c *capture) watch(resp *http.Response) {
 	r := &replyCopy{
 		capture: c, ReadCloser: resp.Body, header: resp.Header, end: time.Now(),
 		isStream: strings.Contains(form, "event-stream") || strings.Contains(form, "ndjson"),
-		more:     make(chan struct{}, 1), parsed: make(chan client.Overheard, 1),
 	}
-	r.parse = sync.OnceFunc(func() {
-		go func() {
-			body := &replyReader{replyCopy: r}
-			reply := c.kind.Overhear(r.header, decompressed(r.header, body))
-			_, _ = io.Copy(io.Discard, body) // what follows an error must not pile up
-			r.parsed <- reply
-		}()
-	})
 	c.reply, resp.Body = r, r
 }
 
@@ -193,19 +183,33 @@ func (r *replyCopy) drop() {
 	r.pieces = nil
 }
 
+// wake starts a parser beside the stream, or tells that of more.
 func (r *replyCopy) wake() {
-	r.parse()
+	if r.parsed == nil {
+		r.more, r.parsed = make(chan struct{}, 1), make(chan client.Overheard, 1)
+		go func() { r.parsed <- r.parse() }()
+	}
 	select {
 	case r.more <- struct{}{}:
 	default:
 	}
 }
 
-// result waits for the parser. Nothing more must be forwarded.
+func (r *replyCopy) parse() client.Overheard {
+	body := &replyReader{replyCopy: r}
+	reply := r.kind.Overhear(r.header, decompressed(r.header, body))
+	_, _ = io.Copy(io.Discard, body) // what follows an error must not pile up
+	return reply
+}
+
+// result parses what is left. Nothing more must be forwarded.
 func (r *replyCopy) result() client.Overheard {
 	r.mu.Lock()
 	r.isEnded = true
 	r.mu.Unlock()
+	if r.parsed == nil {
+		return r.parse()
+	}
 	r.wake()
 	return <-r.parsed
 }

@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -234,6 +235,29 @@ func TestAChunkIsNotHeldAndAHangUpReachesTheServer(t *testing.T) {
 	<-left
 	got, summary := r.lines("output_tokens")
 	assert.Equal(t, []any{[]string{"[2]"}, 1}, []any{got, summary.Cancelled})
+}
+
+func TestAStreamThatIsLongerThanTheRoomIsParsedAsItPasses(t *testing.T) {
+	t.Parallel()
+	const chunks = 5000
+	body, server := io.Pipe()
+	c := &capture{kind: client.Chat.Kind(), room: new(atomic.Int64)}
+	c.room.Store(4 * pieceBytes)
+	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}}, Body: body}
+	c.watch(resp)
+	go func() {
+		for range chunks {
+			for c.held.Load() > 2*pieceBytes {
+				runtime.Gosched()
+			}
+			_, _ = io.WriteString(server, chunk("word"))
+		}
+		_, _ = io.WriteString(server, ended)
+		_ = server.Close()
+	}()
+	read(resp.Body)
+	_, reply, ok := c.take()
+	assert.Equal(t, []any{true, chunks, "stop"}, []any{ok, reply.Chunks, reply.Finish})
 }
 
 func TestFailuresPassAndAreLeftOut(t *testing.T) {

@@ -35,6 +35,7 @@ type recorder struct {
 	// stored has the conversations that the server keeps, by the names under which a request can go on from them.
 	stored  *session.Recent[string, conversation]
 	summary Summary
+	flushed time.Time
 }
 
 // conversation is one whose history the server keeps, so that its requests hold only what is new.
@@ -51,9 +52,13 @@ func newRecorder(o Options) *recorder {
 	}
 	r.room.Store(mostHeld)
 	r.busy.Go(func() {
-		r.write([]byte(session.Header))
+		_, _ = io.WriteString(r.out, session.Header) // a journal fails only when it is flushed
+		r.flush()
 		for c := range r.ended {
 			r.record(c)
+			if len(r.ended) == 0 || time.Since(r.flushed) > longestUnflushed {
+				r.flush()
+			}
 		}
 	})
 	return r
@@ -141,7 +146,7 @@ func (r *recorder) link(e exchange) {
 		}
 	}
 	step := r.linker.Add(call)
-	r.write(step.AppendLine(nil))
+	_, _ = r.out.Write(step.AppendLine(nil))
 	r.summary.Add(step)
 	if isEstimate {
 		r.summary.Estimated++
@@ -158,9 +163,11 @@ func sessionIn(header http.Header) (id string) {
 	return id
 }
 
-// write hands each line to the system at once, where it outlives this process.
-func (r *recorder) write(line []byte) {
-	_, _ = r.out.Write(line) // it only gathers
+const longestUnflushed = 100 * time.Millisecond
+
+// flush hands the lines to the system, where they outlive this process.
+func (r *recorder) flush() {
+	r.flushed = time.Now()
 	if err := r.out.Flush(); err != nil {
 		r.cannotSave.Do(func() {
 			r.warn("cannot write " + err.Error() + ". Forwarding goes on, and lines wait in memory for room")
