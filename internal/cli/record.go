@@ -2,10 +2,13 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,12 +20,14 @@ import (
 	"github.com/loadtest/loadtest/internal/live/record"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/scenario/target"
+	"github.com/loadtest/loadtest/internal/workload"
 )
 
 type recordOptions struct {
 	out, address string
 	server       target.Options
 	noTokenize   bool
+	file         workload.FileOptions
 }
 
 func (a *App) recordCommand() *cobra.Command {
@@ -35,10 +40,25 @@ func (a *App) recordCommand() *cobra.Command {
 			"follows what. It has no text, name, key or id.",
 		Example: `  loadtest record --listen 127.0.0.1:9000 --url llm:8000 --out monday.jsonl
   loadtest record gateway.jsonl --out monday.jsonl`,
-		Args: noArgs,
-		RunE: a.action(func(cmd *cobra.Command, _ []string) error {
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return errors.New("record reads one log; for several, name their folder, or a pattern in quotes")
+			}
+			return nil
+		},
+		RunE: a.action(func(cmd *cobra.Command, logs []string) error {
 			if o.out == "" || o.out == "-" || o.out == "/dev/stdout" {
 				return exit.Errorf(exit.Usage, "name a new file for the recording, as in --out monday.jsonl")
+			}
+			err := refuseIdle(cmd,
+				scenario.Idle{Names: "listen url ca-cert insecure no-tokenize", When: len(logs) > 0,
+					Why: "is for the proxy, and a log is read without one; leave out either"},
+				scenario.Idle{Names: "map time-unit block-size encoding media-dir", When: len(logs) == 0,
+					Why: "says how to read a log; name one, or leave it out"})
+			if err != nil {
+				return err
+			} else if len(logs) > 0 {
+				return a.recordLog(cmd.Context(), logs[0], o)
 			}
 			return a.recordAsProxy(cmd, o)
 		}),
@@ -53,8 +73,37 @@ func (a *App) recordCommand() *cobra.Command {
 	proxy.BoolVar(&o.server.Insecure, "insecure", false, "do not check the server's certificate")
 	proxy.BoolVar(&o.noTokenize, "no-tokenize", false,
 		"estimate the lengths of calls without usage, and do not ask vLLM's or SGLang's /tokenize")
-	addFlags(cmd, out, proxy)
+	reading := scenario.NewFlags("Log")
+	scenario.AddReadingFlags(reading, &o.file)
+	addFlags(cmd, out, proxy, reading)
 	return cmd
+}
+
+func (a *App) recordLog(ctx context.Context, path string, o recordOptions) error {
+	if info, err := os.Stat(o.out); err == nil && info.Mode().IsRegular() {
+		return errTaken(o.out)
+	} else if err := disk.Reserve("out", o.out); err != nil {
+		return errUnwritable(err)
+	}
+	var summary record.Summary
+	var found workload.FileInfo
+	err := disk.Replace(o.out, func(w io.Writer) (err error) {
+		summary, found, err = record.FromLog(ctx, w, path, o.file)
+		return exit.With(exit.Usage, err)
+	})
+	if _, unwritten := errors.AsType[*disk.WriteError](err); unwritten {
+		return fmt.Errorf("cannot write %w; make room, or name another --out", err)
+	} else if err != nil {
+		return err
+	}
+	for _, notice := range found.Notices {
+		a.warn(notice.Message)
+	}
+	return a.showRecording(summary, o.out, "URL")
+}
+
+func (a *App) warn(text string) {
+	_, _ = fmt.Fprintln(a.Stderr, "warning:", human.Line(a.gate.Text(text)))
 }
 
 func (a *App) recordAsProxy(cmd *cobra.Command, o recordOptions) error {
@@ -71,19 +120,20 @@ func (a *App) recordAsProxy(cmd *cobra.Command, o recordOptions) error {
 	if server.IsAt(l) {
 		return exit.Errorf(exit.Usage, "--url %s is the proxy's own address; name the server there", t)
 	}
-	out, err := newRecording(o.out)
-	if err != nil {
-		return err
+	out, err := disk.NewJournal(o.out)
+	if errors.Is(err, fs.ErrExist) {
+		return errTaken(o.out)
+	} else if err != nil {
+		return errUnwritable(err)
 	}
-	warn := func(text string) { _, _ = fmt.Fprintln(a.Stderr, "warning:", human.Line(a.gate.Text(text))+".") }
 	if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		warn("whoever can reach this address can reach the server, and their keys come here unencrypted")
+		a.warn("Whoever can reach this address can reach the server, and keys come here unencrypted.")
 	}
 	_, _ = fmt.Fprintf(a.Stdout, "recording at http://%s\nPoint the application there, in place of %s. Ctrl-C ends it.\n",
 		l.Addr(), t)
 	a.endsBySignal = true
 	summary, err := record.Serve(cmd.Context(), l, record.Options{
-		Server: server, Out: out, NoTokenize: o.noTokenize, Warn: warn,
+		Server: server, Out: out, NoTokenize: o.noTokenize, Warn: a.warn,
 	})
 	_, _ = fmt.Fprintln(a.Stdout)
 	if _, unwritten := errors.AsType[*disk.WriteError](err); unwritten {
@@ -110,14 +160,12 @@ func (a *App) serverBehindProxy(cmd *cobra.Command, o target.Options) (*target.T
 			Why: "has no effect on plain HTTP; leave it out, or start the URL with https://"})
 }
 
-func newRecording(path string) (*disk.Journal, error) {
-	out, err := disk.NewJournal(path)
-	if errors.Is(err, fs.ErrExist) {
-		return nil, exit.Errorf(exit.Usage, "--out %q exists, and is never written over; name another, or remove it", path)
-	} else if err != nil {
-		return nil, exit.Errorf(exit.Usage, "cannot write %w; name another --out", err)
-	}
-	return out, nil
+func errTaken(path string) error {
+	return exit.Errorf(exit.Usage, "--out %q exists, and is never written over; name another, or remove it", path)
+}
+
+func errUnwritable(err error) error {
+	return exit.Errorf(exit.Usage, "cannot write %w; name another --out", err)
 }
 
 func (a *App) showRecording(s record.Summary, path, url string) error {

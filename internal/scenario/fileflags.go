@@ -12,6 +12,12 @@ import (
 // addFileFlags adds those that say how a data set or a trace is read.
 func (c *Class) addFileFlags(f *pflag.FlagSet) {
 	o := &c.File
+	AddReadingFlags(f, o)
+	f.BoolVar(&o.RowModels, "row-models", o.RowModels, "send each row of a file to the model that it names")
+}
+
+// AddReadingFlags adds those of them that do not bear on what is sent.
+func AddReadingFlags(f *pflag.FlagSet, o *workload.FileOptions) {
 	// A class may name a role again that it has inherited.
 	var own workload.Mapping
 	addMapping := func(text string) (err error) {
@@ -29,7 +35,6 @@ func (c *Class) addFileFlags(f *pflag.FlagSet) {
 	f.Var(One(&o.Encoding, "", textfile.ParseEncoding), "encoding",
 		"the `NAME` of a file's encoding, such as windows-1250 or shift_jis")
 	f.StringVar(&o.MediaDir, "media-dir", o.MediaDir, "let a file's rows name media under this `DIR` too")
-	f.BoolVar(&o.RowModels, "row-models", o.RowModels, "send each row of a file to the model that it names")
 }
 
 // fileRules find options that no file is there for. A class without a file may inherit them from one that has.

@@ -88,14 +88,6 @@ func measureText(text []byte) chunkSize {
 	return chunkSize{likely: 1}
 }
 
-// TokensIn estimates the tokens of a text.
-func TokensIn(text []byte) float64 {
-	if len(text) == 0 {
-		return 0
-	}
-	return float64(measureText(text).likely)
-}
-
 // likelyTokens adds up some chunks.
 func likelyTokens(chunks []chunkSize) (tokens float64) {
 	for _, c := range chunks {

@@ -6,9 +6,6 @@ import (
 	"hash/maphash"
 	"math"
 
-	"github.com/tidwall/gjson"
-
-	"github.com/loadtest/loadtest/internal/analysis/withheld"
 	"github.com/loadtest/loadtest/internal/workload/session"
 )
 
@@ -46,13 +43,9 @@ func newCounter(o Options) *counter {
 	}
 }
 
-func guess(text string) float64 { return withheld.TokensIn([]byte(text)) }
-
 // count gives the tokens of a call, of whose prompt the server has kept so many.
 func (c *counter) count(e exchange, stored int) (prompt, output int, isEstimate bool) {
-	if ids := e.body["prompt"]; ids.IsArray() && ids.Get("0").Type == gjson.Number {
-		prompt = int(ids.Get("#").Int())
-	} else if e.answer.Usage.Prompt != nil {
+	if prompt = tokenIDs(e.field("prompt").Value); e.answer.Usage.Prompt != nil {
 		prompt = *e.answer.Usage.Prompt
 	}
 	if prompt == 0 {
@@ -76,11 +69,7 @@ func (c *counter) count(e exchange, stored int) (prompt, output int, isEstimate 
 
 // split finds the longest earlier prompt with which this one begins, and guesses the tokens of the rest.
 func (c *counter) split(messages []session.Message) (hash uint64, known int, rest float64) {
-	const (
-		templateTokens = 4 // around a message
-		// Guessing takes some 10 ns a byte, so the start of a long text stands for the whole.
-		longestSample = 64 << 10
-	)
+	const templateTokens = 4 // around a message
 	seen := 0
 	for i, m := range messages {
 		hash = maphash.Comparable(c.seed, struct {
@@ -92,8 +81,7 @@ func (c *counter) split(messages []session.Message) (hash uint64, known int, res
 		}
 	}
 	for _, m := range messages[seen:] {
-		sample := m.Text[:min(len(m.Text), longestSample)]
-		rest += templateTokens + guess(m.Reasoning) + guess(sample)*float64(len(m.Text))/float64(max(1, len(sample)))
+		rest += templateTokens + session.GuessTokens(m.Reasoning) + session.GuessTokens(m.Text)
 	}
 	return hash, known, rest
 }
@@ -106,7 +94,7 @@ func (c *counter) output(e exchange) (tokens int, isEstimate bool) {
 	for _, call := range e.answer.ToolCalls { // as most open models write one
 		text += fmt.Sprintf("<tool_call>\n{\"name\": %q, \"arguments\": %s}\n</tool_call>", call.Name, call.Arguments)
 	}
-	guessed := guess(text)
+	guessed := session.GuessTokens(text)
 	counted := c.countedOutput(e, text, guessed)
 	if counted == 0 {
 		tokens = int(math.Round(guessed * cmp.Or(c.replies.value(), c.prompts.value(), 1)))
@@ -131,7 +119,7 @@ func (c *counter) countedOutput(e exchange, text string, guessed float64) int {
 	if counted == 0 && float64(e.answer.Chunks) >= leastChunksPerGuess*guessed && e.answer.ToolCalls == nil {
 		return e.answer.Chunks
 	}
-	limit := int(cmp.Or(e.body["max_completion_tokens"].Int(), e.body["max_tokens"].Int()))
+	limit, _ := e.field("maxcompletiontokens", "maxtokens").Count()
 	switch {
 	case e.answer.AtLimit() && limit > 0 && float64(limit) <= 2*max(guessed, float64(counted)): // not the context's
 		return limit

@@ -82,7 +82,7 @@ func newProxy(o Options) *proxy {
 				panic(http.ErrAbortHandler) // the application has left
 			}
 			text := o.Server.unanswered(err)
-			unanswered.Do(func() { o.Warn(text + "; such calls get 502 from the proxy") })
+			unanswered.Do(func() { o.Warn(text + ". Such calls get 502 from the proxy.") })
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusBadGateway)
 			_ = json.NewEncoder(w).Encode(map[string]any{"error": map[string]any{"message": "loadtest record: " + text}})

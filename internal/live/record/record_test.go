@@ -310,7 +310,7 @@ func TestAFullDiskStopsNoCall(t *testing.T) {
 		t.Skip("this system has no device that is always full")
 	}
 	r := start(t, answer, "/dev/full")
-	assert.Contains(t, <-r.warnings, "cannot write /dev/full")
+	assert.Contains(t, <-r.warnings, "Cannot write /dev/full")
 	assert.Contains(t, r.post(chat, hello), "Hi")
 	_, err := r.stop()
 	assert.ErrorAs(t, err, new(*disk.WriteError))
@@ -344,10 +344,11 @@ func TestACallWithNoRoomIsForwardedAndCounted(t *testing.T) {
 
 func TestLengthsWithoutUsage(t *testing.T) {
 	t.Parallel()
-	words := func(n int) string { return strings.Repeat("word ", n) }
+	words := func(n int) string { return strings.Repeat("words", n) }
 	for owner, want := range map[string][]string{
 		"vllm": {"[1000,6]", "[1000,6]"},
-		// The first prompt is guessed, as words and a template. What the server then counts doubles the guesses.
+		// The first prompt is guessed, at five letters a token and four for the template.
+		// What the server then counts doubles the guesses.
 		"another": {"[100,5]", "[200,5]", "[300,5]"},
 	} {
 		r := start(t, func(w http.ResponseWriter, req *http.Request) {
@@ -359,13 +360,13 @@ func TestLengthsWithoutUsage(t *testing.T) {
 				assert.Equal(t, []string{"vllm", "Bearer key"}, []string{owner, req.Header.Get("Authorization")})
 				_, _ = fmt.Fprintf(w, `{"count":%d}`, map[bool]int{true: 1000, false: 5}[strings.Contains(body, "role")])
 			default:
-				stream(w, strings.Repeat(chunk(" word"), 5), ended)
-				if owner == "another" && strings.Contains(body, "second") {
+				stream(w, strings.Repeat(chunk("words"), 5), ended)
+				if owner == "another" && strings.Contains(body, "other") {
 					stream(w, usage(200, 5))
 				}
 			}
 		}, "")
-		for i, text := range []string{"first " + words(95), "second " + words(95), words(146)}[:len(want)] {
+		for i, text := range []string{"first" + words(95), "other" + words(95), words(146)}[:len(want)] {
 			r.post(chat, `{"messages":[{"role":"user","content":"`+text+`"}]}`, "Authorization", "Bearer key")
 			require.Eventually(t, func() bool { return strings.Count(r.file(), "\n") == i+2 }, time.Minute, time.Millisecond)
 		}

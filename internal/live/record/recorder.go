@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/gjson"
+	"github.com/loadtest/loadtest/internal/workload/rows"
 
 	"github.com/loadtest/loadtest/internal/base/disk"
 	"github.com/loadtest/loadtest/internal/workload/session"
@@ -85,7 +85,7 @@ func (r *recorder) add(c *capture) {
 func (r *recorder) drop() {
 	r.dropped.Add(1)
 	r.fellBehind.Do(func() {
-		r.warn("a call is left out: it was too large, or the recording has fallen behind. Forwarding goes on")
+		r.warn("A call is left out: it was too large, or the recording has fallen behind. Forwarding goes on.")
 	})
 }
 
@@ -106,9 +106,12 @@ func (r *recorder) record(c *capture) {
 	if c.header.Get("Content-Encoding") != "" {
 		data, _ = io.ReadAll(decompressed(c.header, bytes.NewReader(data))) // if it is cut short, it is no JSON
 	}
-	body := gjson.ParseBytes(data).Map()
+	var body rows.Row
+	if data = bytes.TrimSpace(data); len(data) > 0 && data[0] == '{' {
+		body, ok = rows.FromJSON(data).Object()
+	}
 	messages := promptOf(body)
-	if !gjson.ValidBytes(data) || len(messages) == 0 && reply.Usage.Prompt == nil {
+	if !ok || len(messages) == 0 && reply.Usage.Prompt == nil {
 		r.summary.Unreadable++
 		return
 	}
@@ -121,15 +124,21 @@ func (r *recorder) record(c *capture) {
 // exchange is a call that has been read.
 type exchange struct {
 	*capture
-	body     map[string]gjson.Result
+	body     rows.Row
 	messages []session.Message
 	answer   client.Overheard
 }
 
+// field is blank if the body has none of the keys.
+func (e exchange) field(keys ...string) rows.Field {
+	f, _ := e.body.Get(keys...)
+	return f
+}
+
 func (r *recorder) link(e exchange) {
 	call := session.Call{Start: e.start.Sub(r.began), End: e.reply.end.Sub(r.began), Session: sessionIn(e.header)}
-	name := cmp.Or(e.body["conversation"].Get("id").Str, e.body["conversation"].Str)
-	earlier := r.stored.Get(cmp.Or(e.body["previous_response_id"].Str, name))
+	name := e.field("conversation").String()
+	earlier := r.stored.Get(cmp.Or(e.field("previousresponseid").String(), name))
 	var isEstimate bool
 	call.Prompt, call.Output, isEstimate = r.counter.count(e, earlier.tokens)
 	if earlier.name == "" && len(e.messages) > 0 { // otherwise the lengths show what it goes on from
@@ -141,7 +150,7 @@ func (r *recorder) link(e exchange) {
 		call.Agent = call.Trace
 		for _, key := range []string{e.answer.ID, name} {
 			if key != "" {
-				r.stored.Put(strings.Clone(key), conversation{call.Trace, call.Prompt + call.Output})
+				r.stored.Put(key, conversation{call.Trace, call.Prompt + call.Output})
 			}
 		}
 	}
@@ -170,7 +179,7 @@ func (r *recorder) flush() {
 	r.flushed = time.Now()
 	if err := r.out.Flush(); err != nil {
 		r.cannotSave.Do(func() {
-			r.warn("cannot write " + err.Error() + ". Forwarding goes on, and lines wait in memory for room")
+			r.warn("Cannot write " + err.Error() + ". Forwarding goes on, and lines wait in memory for room.")
 		})
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/loadtest/loadtest/internal/workload/rows"
 )
 
 // tokenizer asks vLLM or SGLang for the counts that a reply left out. No other server is sent any text.
@@ -32,8 +34,8 @@ func (t *tokenizer) prompt(e exchange) int {
 		"prompt", "messages", "tools", "chat_template", "chat_template_kwargs", "add_generation_prompt",
 		"continue_final_message", "add_special_tokens",
 	} {
-		if value := e.body[name]; value.Type != gjson.Null {
-			fields[name] = json.RawMessage(value.Raw)
+		if value, ok := e.body.Get(rows.Key(name)); ok {
+			fields[name] = value.JSON()
 		}
 	}
 	return t.count(e, fields)
@@ -53,7 +55,7 @@ func (t *tokenizer) count(e exchange, fields map[string]any) int {
 	if t.isAbsent || !t.isPresent {
 		return 0
 	}
-	if model := e.body["model"].Str; model != "" {
+	if model := e.field("model").String(); model != "" {
 		fields["model"] = model
 	}
 	body, _ := json.Marshal(fields) // the request was valid JSON

@@ -34,6 +34,8 @@ type piece struct {
 	hash uint64
 	// end counts bytes in a text, and otherwise tokens.
 	end int
+	// weight is that of all the text up to its end.
+	weight int
 	// answer is set on the first piece of a message from the assistant.
 	answer answer
 }
@@ -68,9 +70,9 @@ var seed = maphash.MakeSeed()
 func (c *Call) SetPrompt(messages []Message) {
 	c.pieces, c.isText = nil, true
 	messages = joinAnswers(messages)
-	at := 0
+	at, weight := 0, 0
 	for _, m := range messages {
-		at += messageBytes
+		at, weight = at+messageBytes, weight+messageBytes/bytesPerToken*weightPerToken
 		// The role is part of the first piece, so that prompts which have only that in common share nothing.
 		next := piece{hash: maphash.String(seed, m.Role)}
 		if m.Role == "assistant" {
@@ -78,8 +80,8 @@ func (c *Call) SetPrompt(messages []Message) {
 		}
 		for text, isFirst := m.Reasoning+m.Text, true; text != "" || isFirst; isFirst = false {
 			n := min(len(text), max(leastPiece, at/piecesPerLength))
-			at += n
-			next.hash, next.end = next.hash^maphash.String(seed, text[:n])>>1, at
+			at, weight = at+n, weight+weightOf(text[:n])
+			next.hash, next.end, next.weight = next.hash^maphash.String(seed, text[:n])>>1, at, weight
 			c.pieces, next, text = append(c.pieces, next), piece{}, text[n:]
 		}
 	}

@@ -73,13 +73,13 @@ func (n *numbering) walk(pieces []piece) path {
 
 // add takes a path to the end of its prompt. goesOn allows the new part the ID of the old.
 func (n *numbering) add(p *path, c *Call, goesOn bool) {
-	seen, total := len(p.positions), c.pieces[len(c.pieces)-1].end
-	known, from := End(p.blocks), 0
+	seen, total := len(p.positions), c.pieces[len(c.pieces)-1]
+	known, from := End(p.blocks), piece{}
 	if seen > 0 {
-		from = c.pieces[seen-1].end
+		from = c.pieces[seen-1]
 	}
 	if c.Prompt == 0 {
-		c.Prompt = known + (total-from+bytesPerToken-1)/bytesPerToken
+		c.Prompt = known + (total.end-from.end+bytesPerToken-1)/bytesPerToken
 	}
 	if seen == len(c.pieces) {
 		p.blocks = Cut(p.blocks, c.Prompt)
@@ -96,7 +96,7 @@ func (n *numbering) add(p *path, c *Call, goesOn bool) {
 	for _, next := range c.pieces[seen:] {
 		end := next.end
 		if c.isText { // the new text shares out the tokens that the old leaves
-			end = known + (end-from)*(c.Prompt-known)/(total-from)
+			end = known + (next.weight-from.weight)*(c.Prompt-known)/(total.weight-from.weight)
 		}
 		e.marks = append(e.marks, mark{next.hash, end})
 		p.step(e, len(e.marks)-1)
