@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/live/record"
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/scenario/target"
 	"github.com/loadtest/loadtest/internal/workload"
@@ -97,9 +99,14 @@ func (a *App) recordLog(ctx context.Context, path string, o recordOptions) error
 		return err
 	}
 	for _, notice := range found.Notices {
-		a.warn(notice.Message)
+		if notice.Code != results.WarningUnusedFields { // to leave them out is what a recording is for
+			a.warn(notice.Message)
+		}
 	}
-	return a.showRecording(summary, o.out, "URL")
+	if !found.HasStarts {
+		a.warn("The file does not say when its sessions start, so all start together. Replay it with --sessions.")
+	}
+	return a.showRecording(summary, o.out, "URL", found.Summary)
 }
 
 func (a *App) warn(text string) {
@@ -140,7 +147,7 @@ func (a *App) recordAsProxy(cmd *cobra.Command, o recordOptions) error {
 		return fmt.Errorf("%s passed, and the recording is incomplete: %w; make room, or name another --out",
 			human.Counted(summary.Requests, "request"), err)
 	}
-	return cmp.Or(err, a.showRecording(summary, o.out, t.String()))
+	return cmp.Or(err, a.showRecording(summary, o.out, t.String(), ""))
 }
 
 // serverBehindProxy refuses what may be a credential, which the proxy would lend to whoever calls it.
@@ -168,19 +175,22 @@ func errUnwritable(err error) error {
 	return exit.Errorf(exit.Usage, "cannot write %w; name another --out", err)
 }
 
-func (a *App) showRecording(s record.Summary, path, url string) error {
+func (a *App) showRecording(s record.Summary, path, url, source string) error {
 	var p document.Terminal
 	if s.Requests == 0 {
 		p.Text("Recorded nothing: no call of a model was answered through the proxy.")
 	} else {
 		p.Text("Recorded %s in %s, over %s, to %s.", human.Counted(s.Requests, "request"),
-			human.Counted(s.Sessions, "session"), human.Ms((s.To-s.From).Seconds()*1000), path)
+			human.Counted(s.Sessions, "session"), roughly(s.To-s.From), path)
 		p.Blank()
+		p.Field("Read", source)
 		p.Field("Tokens", fmt.Sprintf("%s in prompts, %s in replies", human.Count(s.Prompt), human.Count(s.Output)))
 	}
 	some := func(n int, phrase string) string { return human.When(n > 0, phrase, human.Count(n)) }
-	p.Field("Estimates", some(s.Estimated, "The lengths of %s are only estimates, since the server did not count them. "+
-		"For exact ones, have the application ask for usage (stream_options.include_usage)."))
+	if s.Estimated > 0 {
+		p.Field("Estimates", "The lengths of "+human.Counted(s.Estimated, "request")+" are only estimates, for want of "+
+			"the server's counts. For exact ones, have the application ask for usage (stream_options.include_usage).")
+	}
 	p.Field("Cancelled", some(s.Cancelled, "%s in mid-reply, recorded as far as they got"))
 	p.Field("Left out", human.Join(", ", some(s.Failed, "%s that failed"),
 		some(s.Unanswered, "%s cancelled before any output"), some(s.Unreadable, "%s that could not be read"),
@@ -189,4 +199,11 @@ func (a *App) showRecording(s record.Summary, path, url string) error {
 		p.Command("Replay", human.Command([]string{"loadtest", "--url", url, "--trace", path}))
 	}
 	return p.Print(a.Stdout)
+}
+
+func roughly(d time.Duration) time.Duration {
+	if d < time.Minute {
+		return d.Round(time.Millisecond)
+	}
+	return d.Round(time.Second)
 }

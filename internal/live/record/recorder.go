@@ -90,6 +90,11 @@ func (r *recorder) drop() {
 }
 
 func (r *recorder) record(c *capture) {
+	defer func() {
+		if recover() != nil { // a fault in reading one call must not end the application's traffic
+			r.summary.Unreadable++
+		}
+	}()
 	data, reply, ok := c.take()
 	isCut := reply.Err != nil && c.isCancelled && reply.Err.Kind != client.KindErrorEvent
 	switch {
@@ -156,10 +161,8 @@ func (r *recorder) link(e exchange) {
 	}
 	step := r.linker.Add(call)
 	_, _ = r.out.Write(step.AppendLine(nil))
+	step.IsEstimate = isEstimate
 	r.summary.Add(step)
-	if isEstimate {
-		r.summary.Estimated++
-	}
 }
 
 // sessionIn reads X-Session-ID, and the headers of agents and gateways that end alike.

@@ -28,4 +28,7 @@ func (s *Summary) Add(step session.Step) {
 	s.Requests++
 	s.Prompt += step.Prompt
 	s.Output += step.Output
+	if step.IsEstimate {
+		s.Estimated++
+	}
 }

@@ -23,6 +23,8 @@ type Step struct {
 	Start, Pause, Took time.Duration
 	Prompt, Output     int
 	Blocks             []Block
+	// IsEstimate says that Prompt is from the length of its text. A recording does not keep that.
+	IsEstimate bool
 }
 
 // Linker says of each call which session it belongs to, what it waits for, and what its prompt shares with others.
@@ -88,6 +90,7 @@ func (l *Linker) Sessions() int { return l.started - l.joined }
 // Add links a call to those before it. Leave out calls that failed.
 func (l *Linker) Add(c Call) Step {
 	c.End = max(c.Start, c.End)
+	isEstimate := c.Prompt == 0
 	p := l.walk(c.pieces)
 	before, holdsReply := l.extended(&c, p)
 	text := shinglesOf(c.unseenText(len(p.positions)))
@@ -109,7 +112,7 @@ func (l *Linker) Add(c Call) Step {
 		prompt: c.Prompt, output: c.Output, blocks: p.blocks, reply: c.reply, ownsEnd: ownsEnd,
 	}
 	s := Step{Ref: call.Ref, Start: c.Start, Took: c.End - c.Start, Prompt: c.Prompt, Output: c.Output}
-	s.Blocks, s.Pause = slices.Clone(p.blocks), max(0, c.Start-h.start)
+	s.Blocks, s.Pause, s.IsEstimate = slices.Clone(p.blocks), max(0, c.Start-h.start), isEstimate
 	for _, other := range append(h.awaited(&c, before), quoted...) {
 		s.After, s.Pause = append(s.After, other.Ref), min(s.Pause, max(0, c.Start-other.end))
 		if other.session != h && !other.session.isJoined {
