@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/analysis/diagnose"
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
@@ -36,6 +37,7 @@ func (a *Analyser) Conclude(tallies ...*tally.Tally) {
 			makeInconclusive(t.Level())
 		}
 	}
+	judge.Quality(a.run)
 	diagnose.Annotate(a.run, a.evidence)
 }
 

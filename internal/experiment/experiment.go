@@ -70,6 +70,9 @@ func (e *Experiment) start(ctx context.Context, s *scenario.Scenario, env level.
 
 // WarmUp readies the server for a load. Nothing of it is counted.
 func (e *Experiment) WarmUp(ctx context.Context, load results.Load) (err error) {
+	if err := e.askFirst(ctx); err != nil {
+		return err
+	}
 	e.Typical, err = e.Backend.WarmUp(ctx, load)
 	return err
 }

@@ -35,7 +35,8 @@ func (e *Experiment) NewPlan(load results.Load) Plan {
 func (e *Experiment) Level(ctx context.Context, p Plan) (level.Outcome, error) {
 	source := p.Source(e.Workload)
 	defer source.Close()
-	p.Index, p.Requests, e.latest = len(e.Run.Levels), source, source
+	requests, timeLeft := source.Checking(), e.Countdown(p.Within)
+	p.Index, p.Requests, e.latest = len(e.Run.Levels), requests, source
 
 	counter := &counter{Experiment: e, plan: p}
 	observer := level.Observer{Begin: counter.begin, Record: counter.add, Tick: counter.tick}
@@ -55,6 +56,16 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (level.Outcome, error) {
 	e.analyser.Conclude(counter.tally)
 	l.Ranges = rangesOf(l, outcome.Uncertainty)
 	e.writer.Checkpoint(e.Run)
+	if err == nil {
+		var within time.Duration
+		if p.Within > 0 {
+			within = cmp.Or(timeLeft(), -1)
+		}
+		err = e.recheck(ctx, l, requests, within)
+	}
+	if l.Recheck != nil {
+		e.analyser.Conclude()
+	}
 	e2e := l.E2E.P50
 	if e2e != nil {
 		e.Typical = time.Duration(*e2e * float64(time.Millisecond))
@@ -85,6 +96,9 @@ func (c *counter) begin(l *results.Level) {
 }
 
 func (c *counter) add(r *stats.Record, gaps []time.Duration) {
+	if r.Check.Question && c.Method.CannotRepeat() {
+		r.Check.Right = nil
+	}
 	c.tally.Add(r)
 	if r.Outcome == stats.OK {
 		for _, gap := range gaps {

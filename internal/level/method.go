@@ -26,7 +26,8 @@ func (s *Spec) startMethod() {
 		Command: human.Command(s.Gate.Command(s.Command)), Version: s.Version,
 		Workload: s.describeClasses(), Seed: own.Seed, NaturalLength: own.IgnoreEOS != nil && !*own.IgnoreEOS,
 		MinTime: (*stats.Time)(own.MinTime), Repetition: own.Repetition, Variant: own.Variant,
-		SLOs: own.SLOs, Settle: own.Settle, CostPerHour: own.CostPerHour, Chain: own.Chain,
+		Check: own.Checks(),
+		SLOs:  own.SLOs, Settle: own.Settle, CostPerHour: own.CostPerHour, Chain: own.Chain,
 		ExtraBody: s.redactedBody(own.Target.ExtraBody), FileWarnings: s.fileWarnings(), Notes: map[string]string{},
 	}
 	for i, c := range s.Classes {

@@ -27,6 +27,8 @@ type Plan struct {
 	Stagger time.Duration
 	// NoPauses sends a conversation's turns back to back.
 	NoPauses bool
+	// Unshared has a shard send all of it, as if it were the only one.
+	Unshared bool
 	// ExpectFailures keeps the level going even while every request fails.
 	ExpectFailures bool
 	// GiveUpAfter, if set, is when a request is cancelled, and Within is when all are.

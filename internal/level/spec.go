@@ -3,6 +3,7 @@ package level
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 
@@ -74,7 +75,7 @@ func (s *Spec) read(ctx context.Context) error {
 
 // setClasses finds each class's API, and checks that the class and the SLOs suit it.
 func (s *Spec) setClasses() error {
-	judged := results.Method{SLOs: s.Scenario.SLOs}
+	judged := results.Method{SLOs: s.Scenario.SLOs, Check: true} // an SLO that needs it implies it
 	for _, own := range s.Scenario.Classes() {
 		c := Class{Where: s.Scenario.EndpointOf(own)}
 		c.API = s.apiAt(c.Where)
@@ -84,6 +85,11 @@ func (s *Spec) setClasses() error {
 		}
 		s.Classes = append(s.Classes, c)
 		judged.Workload = append(judged.Workload, results.Class{Name: c.Name, SLOs: c.SLOs, NoStream: !c.Streams()})
+	}
+	generates := slices.ContainsFunc(s.Classes, func(c Class) bool { return c.API.Generates() })
+	if !generates && (s.Scenario.Checks() || s.Scenario.Expects()) {
+		return errors.New("this API generates no text, so no reply can be held against an answer; " +
+			"leave out --check, --map expect and any SLO on wrong")
 	}
 	return judged.CheckSLOs(s.Scenario.Stages...)
 }
@@ -107,6 +113,9 @@ func (s *Spec) readWorkload(ctx context.Context) error {
 	w.SentBefore = own.Repetition > 1 || own.SentBefore
 	for _, c := range s.Classes {
 		w.Classes = append(w.Classes, c.Class.Class)
+	}
+	if own.Checks() {
+		w.CodeWords = new(workload.CodeWords)
 	}
 	if own.Trace.Path != "" {
 		w.Trace = &own.Trace

@@ -120,7 +120,7 @@ func (b *Backend) makeRunner() error {
 	options := runner.Options{
 		Classes: b.Classes, TraceSpan: b.Workload.Span,
 		Origin: b.origin, Grace: s.Grace, Shard: s.Share(),
-		Gate: b.Gate, SaveText: s.SaveText, VirtualTime: b.VirtualTime,
+		Gate: b.Gate, SaveText: s.SaveText, CodeWords: b.Workload.CodeWords, VirtualTime: b.VirtualTime,
 		SessionHeader: s.SessionHeader, SessionPrefix: fmt.Sprintf("%012x", rand.Uint64N(1<<idBits)),
 	}
 	for _, end := range b.endpoints {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/analysis/quality"
 	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/results"
@@ -69,6 +70,10 @@ func (b *Backend) warmUpUnderLoad(ctx context.Context, load results.Load, limit 
 	}
 	counts.Fill()
 	b.noteFailures(outcome.Level.Figures)
+	// Only the run's own requests, sent one at a time, show what the idle server makes of them.
+	if q := outcome.Level.Quality; q != nil && load.Alone() && b.Scenario.Shard == nil && b.Workload.Trace == nil {
+		b.Method.IdleReplies = &q.Replies
+	}
 	if !outcome.Lost {
 		err = nil // the measured level will show whatever else is wrong
 	}
@@ -124,13 +129,18 @@ func (w *briefWarmUp) warmClass(ctx context.Context, class int, end *endpoint) e
 		}
 		brief-- // that took the place of one
 	}
+	prefixes := len(requests)
 	for range brief {
 		requests = append(requests, w.Workload.Brief(class))
 	}
-	for _, request := range requests {
+	for i, request := range requests {
 		rec, err := w.send(ctx, end, request)
 		if err != nil {
 			return err
+		}
+		if i >= prefixes && rec.Check.Checked {
+			w.Method.WarmReplies = cmp.Or(w.Method.WarmReplies, new(results.Replies))
+			quality.Count(w.Method.WarmReplies, rec.Check)
 		}
 		if rec.Answered() && end == w.endpoints[0] {
 			w.noteLoneRequest(rec, w.Workload.OutputLimit(class))

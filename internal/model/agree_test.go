@@ -72,6 +72,8 @@ const swamped = "--rate 200/s --requests 50 --max-in-flight 5"
 // refused are those that predict does not take, each with a part of its reason.
 var refused = map[string]string{
 	"--warmup 2":                        "is for live measurements",
+	"--check":                           "is for live measurements",
+	"--slo wrong<1%":                    "writes no replies",
 	"--grace 1s":                        "is for live measurements",
 	"--min-time 1s":                     "is for live measurements",
 	"--repeat 2":                        "is for live measurements",

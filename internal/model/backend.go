@@ -37,7 +37,7 @@ type Server struct {
 // Adapt takes out of a scenario whatever it says of a real server or of measuring it, which has no bearing.
 func (m *Server) Adapt(s *scenario.Scenario) {
 	s.Target, s.URLs, s.Sim, s.Model, s.MetricsURLs = target.Options{}, nil, "", "", nil
-	s.Repeat, s.Settle, s.ServerProfile = 0, false, 0
+	s.Repeat, s.Settle, s.Check, s.ServerProfile = 0, false, false, 0
 	// The APIs that generate text differ only on the wire, and chat can carry whatever the others can.
 	s.API = cmp.Or(s.API, client.API(m.Fit.Method.API))
 	if s.API.Generates() {
@@ -49,6 +49,10 @@ func (m *Server) Adapt(s *scenario.Scenario) {
 func (m *Server) Open(_ context.Context, spec *level.Spec) (level.Backend, error) {
 	if err := m.checkClasses(spec.Classes); err != nil {
 		return nil, exit.With(exit.Usage, err)
+	}
+	if spec.Scenario.Checks() {
+		return nil, exit.Errorf(exit.Usage,
+			"a model of a server writes no replies, so none can be wrong; leave out the SLO on wrong, or measure")
 	}
 	if err := disk.CheckReserved(); err != nil { // all the inputs are known by now
 		return nil, err

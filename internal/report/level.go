@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/document"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
@@ -120,6 +121,25 @@ func finishReasons(l *results.Level) string {
 	return strings.Join(reasons, ", ")
 }
 
+// replies says nothing of those that were all sound, unless some had a known answer.
+func replies(l *results.Level, full bool) string {
+	q := l.Quality
+	if q == nil || q.Bad == 0 && (!full || q.CodeWords.Asked+q.Expected.Asked == 0) {
+		return ""
+	}
+	text := fmt.Sprintf("%s checked", human.Count(q.Checked))
+	if q.Bad == 0 {
+		return fmt.Sprintf("%s, %s of them against a known answer; none was bad",
+			text, human.Count(q.CodeWords.Asked+q.Expected.Asked))
+	}
+	text += ": " + judge.Flaws(q.Replies)
+	if b := q.Baseline; b != nil {
+		text += fmt.Sprintf("; %s of %s were bad %s",
+			human.Count(b.Bad), human.Count(b.Checked), judge.BaselinePlace(b, l.Load))
+	}
+	return text
+}
+
 func abandoned(l *results.Level) string {
 	if l.Requests.Abandoned == 0 {
 		return ""
@@ -155,6 +175,7 @@ func LevelFacts(l *results.Level, full bool) (facts []document.Fact) {
 	add("Goodput", human.When(l.Goodput != nil, "%s req/s", human.MaybeNumber(l.Goodput)))
 	add("Tokens", human.When(full, "%s", Lengths(l)))
 	add("Ended by", finishReasons(l))
+	add("Replies", replies(l, full))
 	add("Abandoned", abandoned(l))
 	add("Cost", cost(l.Cost))
 	add("Queue", cmp.Or(l.Diagnosis.Backlog, human.When(full || growing(l), "%s", queue(l.Little))))

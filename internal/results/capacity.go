@@ -124,6 +124,9 @@ const (
 	TrialUndecided = "undecided"
 )
 
+// TrialBadReplies is the binding limit of a search in which replies went bad first.
+const TrialBadReplies = "bad_replies"
+
 // Bracket gives the trials that showed each side of a search's answer. Either may be nil.
 func (r *Run) Bracket() (met, failed *Level) {
 	c := r.Capacity

@@ -17,6 +17,9 @@ const (
 	Alternating  = "alternating"
 )
 
+// QualityRow is the metric of the change in the share of bad replies.
+const QualityRow = "quality"
+
 // Comparison sets a new run, or several, against a base.
 type Comparison struct {
 	Kind      string  `json:"kind"`

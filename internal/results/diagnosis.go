@@ -24,6 +24,7 @@ const (
 	CauseClient     Cause = "client"
 	CauseStalls     Cause = "stalls"
 	CauseErrors     Cause = "errors"
+	CauseBadReplies Cause = "bad_replies"
 	CausePreemption Cause = "preemption"
 	CauseEviction   Cause = "cache_eviction"
 	CauseQueueing   Cause = "queueing"
@@ -39,6 +40,7 @@ var causeTitles = map[Cause]string{
 	CauseClient:     "Limited client.",
 	CauseStalls:     "Stalls.",
 	CauseErrors:     "Errors.",
+	CauseBadReplies: "Bad replies.",
 	CausePreemption: "Preemption.",
 	CauseEviction:   "Cache eviction.",
 	CauseQueueing:   "Queueing.",

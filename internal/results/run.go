@@ -87,6 +87,12 @@ type Method struct {
 	WarmITL float64 `json:"warm_itl_ms,omitempty"`
 	// WarmLoad is the least time that the server reported for loading in the warm-up, which is 0 on most.
 	WarmLoad *float64 `json:"warm_load_ms,omitempty"`
+	// Check says that the load had questions, and Questions is what the idle server made of the first ones.
+	Check     bool     `json:"check,omitempty"`
+	Questions *Replies `json:"idle_questions,omitempty"`
+	// WarmReplies are the brief ones of the default warm-up. IdleReplies are those of a longer one with one user.
+	WarmReplies *Replies `json:"warm_up_replies,omitempty"`
+	IdleReplies *Replies `json:"idle_replies,omitempty"`
 	// NaturalLength says that replies were meant to end by themselves.
 	NaturalLength bool `json:"natural_length,omitempty"`
 	// Calibrated says that prompt lengths were set by the server's own counts.
@@ -198,9 +204,11 @@ type Derived struct {
 	Group
 	Lengths  Lengths   `json:"lengths"`
 	Sessions *Sessions `json:"sessions,omitempty"`
-	Cost     *Cost     `json:"cost,omitempty"`
-	Classes  []Part    `json:"classes,omitempty"`
-	Stages   []Part    `json:"stages,omitempty"`
+	// Quality is nil if no reply was looked at.
+	Quality *Quality `json:"quality,omitempty"`
+	Cost    *Cost    `json:"cost,omitempty"`
+	Classes []Part   `json:"classes,omitempty"`
+	Stages  []Part   `json:"stages,omitempty"`
 	// Servers are those of --urls, and Models those of --row-models.
 	Servers []Part      `json:"servers,omitempty"`
 	Models  []Part      `json:"models,omitempty"`
@@ -257,6 +265,8 @@ type Observed struct {
 	Stall      stats.Summary `json:"client_stall_ms"`
 	Samples    []Sample      `json:"server_series,omitempty"`
 	GPUSamples []GPUSample   `json:"gpu_series,omitempty"`
+	// Recheck counts the replies to those of the level's requests that were then sent again, one at a time.
+	Recheck *Replies `json:"recheck,omitempty"`
 	// Engine is what a model knows of its own state in a predicted level.
 	Engine *EngineView `json:"engine,omitempty"`
 	// Disturbed says that the server's own profiler ran, and slowed it.

@@ -16,6 +16,8 @@ type Sample struct {
 	Preemptions *float64 `json:"preemptions,omitempty"`
 	// Generated counts the output tokens that it has made since then.
 	Generated *float64 `json:"generated_tokens,omitempty"`
+	// Corrupted counts the requests in which the model has given NaN since then.
+	Corrupted *float64 `json:"corrupted_requests,omitempty"`
 	// Acceptance is the share of draft tokens that speculative decoding kept.
 	Acceptance *float64 `json:"speculative_acceptance,omitempty"`
 }

@@ -24,6 +24,7 @@ func NewSetup(m *Method, loads []Load) Setup {
 	s := Setup{}
 	s.describeLoads(loads)
 	s.Set("shard", shareOf(m))
+	s.Set("check", m.Check)
 	s.Set("extra-body", canonicalJSON(m.ExtraBody))
 	for i, c := range m.Workload {
 		prefix := ""
@@ -60,9 +61,14 @@ func (s Setup) Set(key string, value any) {
 	}
 }
 
+const search = "a search for capacity"
+
+// Searches reports whether a search chooses the loads.
+func (s Setup) Searches() bool { return s["load"] == search }
+
 func (s Setup) describeLoads(loads []Load) {
 	if loads == nil {
-		s["load"] = "a search for capacity"
+		s["load"] = search
 		return
 	}
 	var names []string

@@ -160,6 +160,9 @@ func (m *Method) CheckSLOs(stages ...Stage) error {
 		if goal.Class != "" {
 			streams = !m.ClassOf(goal.Class).NoStream
 		}
+		if goal.Metric == slo.Wrong && !m.Check {
+			return fmt.Errorf("the SLO %q needs questions with known answers; run again with --check", goal)
+		}
 		if goal.Metric.NeedsStream() && !streams {
 			return fmt.Errorf("the SLO %q needs a streamed reply, and these come in one piece; "+
 				"limit e2e instead, as in \"e2e<1s@p95\"", goal)

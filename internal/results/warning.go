@@ -64,6 +64,8 @@ const (
 	WarningCacheHits       WarningCode = "cache_hits"
 	WarningShortOutput     WarningCode = "short_output"
 	WarningEmptyReplies    WarningCode = "empty_replies"
+	WarningGarbled         WarningCode = "garbled_replies"
+	WarningCannotRepeat    WarningCode = "cannot_repeat"
 	WarningLimitIgnored    WarningCode = "limit_ignored"
 	WarningCutByLimit      WarningCode = "cut_by_limit"
 	WarningNoToolCalls     WarningCode = "no_tool_calls"

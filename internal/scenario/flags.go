@@ -122,6 +122,8 @@ func (s *Scenario) PacingFlags() *pflag.FlagSet {
 	f.Var(One(&s.Arrivals, "poisson", ParseArrivals), "arrivals", "an open loop's `PATTERN`: poisson, even or gamma:CV")
 	f.Var(One(&s.WarmUp, "", optional(countOrDuration)), "warmup",
 		"warm up for a `COUNT` or a time; 0 for none (default: 3 brief requests)")
+	f.BoolVar(&s.Check, "check", false,
+		"make one request in 20 a question with a known answer, to find wrong and crossed replies")
 	f.Var(One(&s.Grace, "", optional(durationOrZero)), "grace",
 		"the `TIME` to wait for stragglers (default: the timeout)")
 	f.Var(One(&s.MinTime, "30s", optional(durationOrZero)), "min-time",

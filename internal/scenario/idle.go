@@ -98,7 +98,7 @@ func (s *Scenario) idleInClass(c Class, getenv func(string) string) []Idle {
 		// With tools, it is also the length of their results.
 		{Names: "prompt-tokens", When: c.Dataset != "" && (c.Tools == nil || oneTurn), Cause: "dataset",
 			Why: "has no effect with --dataset, whose prompts have their own lengths; leave out one"},
-		{Names: "output-tokens ignore-eos no-stream think-time", When: !kind.Generates, Cause: byAPI,
+		{Names: "output-tokens ignore-eos no-stream think-time check", When: !kind.Generates, Cause: byAPI,
 			Why: fmt.Sprintf("has no effect on the %s API, which generates no text; leave it out", api)},
 		{Names: "think-time", When: oneTurn, Why: "is the pause between turns; add --turns 4"},
 		{Names: "unique", When: !hasFile,

@@ -16,6 +16,7 @@ import (
 	"github.com/loadtest/loadtest/internal/workload"
 	"github.com/loadtest/loadtest/internal/workload/schema"
 	"github.com/loadtest/loadtest/pkg/client"
+	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -54,6 +55,7 @@ type Scenario struct {
 	Grace       *time.Duration
 	MaxInFlight int
 	Settle      bool
+	Check       bool
 	MinTime     *time.Duration // nil for the default
 	// Searching says that a capacity search chooses the loads.
 	Searching bool
@@ -143,6 +145,23 @@ func (s *Scenario) MostUsers() int {
 func (s *Scenario) HasSLOs() bool {
 	staged := slices.ContainsFunc(s.Stages, func(stage results.Stage) bool { return len(stage.SLOs) > 0 })
 	return len(s.SLOs) > 0 || staged || slices.ContainsFunc(s.Mix, func(c Class) bool { return len(c.SLOs) > 0 })
+}
+
+// Checks reports whether the load has questions with known answers. A limit on wrong ones asks for them too.
+func (s *Scenario) Checks() bool {
+	all := slices.Clone(s.SLOs)
+	for _, stage := range s.Stages {
+		all = append(all, stage.SLOs...)
+	}
+	for _, c := range s.Mix {
+		all = append(all, c.SLOs...)
+	}
+	return s.Check || slices.ContainsFunc(all, func(o results.SLO) bool { return o.Metric == slo.Wrong })
+}
+
+// Expects reports whether a file's own answers are checked.
+func (s *Scenario) Expects() bool {
+	return slices.ContainsFunc(s.Classes(), func(c Class) bool { return c.File.Map.Expects() })
 }
 
 // Validate finds settings that contradict each other.

@@ -24,7 +24,7 @@ var (
 		concurrency rate max-rate arrivals trace scale sessions speed window too-long api extra-body ignore-eos
 		prompt-tokens output-tokens prefix-tokens prefixes turns think-time unique row-models
 		dataset column map time-unit encoding media-dir
-		no-stream batch-size images image-size json-schema tools tool-choice abandon`)
+		no-stream batch-size images image-size json-schema tools tool-choice abandon check`)
 )
 
 // Describe adds to a setup each further flag that is not at its default.

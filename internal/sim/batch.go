@@ -91,7 +91,7 @@ func (b batch) serve(e *simulator, w http.ResponseWriter, r *http.Request) {
 	case refusedBy(w, fault), !clock.Sleep(s.ctx, e.overhead(s)):
 	case !e.submit(s):
 		refuse(w, http.StatusServiceUnavailable, "the queue is full")
-	case s.await() && !spoiledBy(s.ctx, w, fault):
+	case s.await(s.want) && !spoiledBy(s.ctx, w, fault):
 		usage := object{"prompt_tokens": s.prompt.tokens, "total_tokens": s.prompt.tokens}
 		reply(w, http.StatusOK, object{"model": Model, b.key: b.results(&req), "usage": usage})
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/loadtest/loadtest/internal/model/servermodel"
 )
@@ -36,6 +37,9 @@ type Config struct {
 
 	FreezeEvery, FreezeFor time.Duration
 	Faults                 [len(faultKinds)]float64
+	// Damage has the share of each kind, among the replies that begin with more than DamageAbove running.
+	Damage      [len(damageKinds)]float64
+	DamageAbove int
 }
 
 // DefaultPreset is the preset of a bare --sim.
@@ -144,6 +148,12 @@ func (c *Config) Flags() *pflag.FlagSet {
 	for i, kind := range faultKinds {
 		f.Float64Var(&c.Faults[i], kind.name+"-rate", c.Faults[i], "share of requests that "+kind.effect)
 	}
+	for i := garbled; i <= crossed; i++ {
+		kind := damageKinds[i]
+		f.Float64Var(&c.Damage[i], kind.name+"-rate", c.Damage[i], "share of replies that "+kind.effect)
+	}
+	f.IntVar(&c.DamageAbove, "damage-above", c.DamageAbove,
+		"garble, loop and cross only with more than this many requests running")
 	return f
 }
 
@@ -166,16 +176,16 @@ func (c *Config) validate() (err error) {
 			err = fmt.Errorf("the simulator's %s is %q; try 0 or more", f.Name, v)
 		}
 	})
-	faults := 0.0
-	for _, share := range c.Faults {
-		faults += share
-	}
+	faults, damaged := floats.Sum(c.Faults[:]), floats.Sum(c.Damage[:])
 	switch {
 	case err != nil:
 		return err
 	case c.Slots == 0 || c.Context == 0:
 		return errors.New(`the simulator's slots and context cannot be "0"; try slots=4`)
-	case faults > 1 || c.Jitter > 1:
+	case damaged == 0 && c.DamageAbove > 0:
+		return errors.New("the simulator's damage-above needs a kind of damage; " +
+			"add garble-rate, loop-rate or cross-rate, as in garble-rate=0.1")
+	case faults > 1 || damaged > 1 || c.Jitter > 1:
 		return errors.New("the simulator's jitter, and its fault rates together, are shares of at most 1; " +
 			"try error-rate=0.05")
 	case c.FreezeFor > 0 && c.FreezeEvery <= c.FreezeFor:

@@ -26,6 +26,11 @@ func (f format) serve(e *simulator, w http.ResponseWriter, r *http.Request) {
 	s := &sequence{ctx: ctx, prompt: req.tokenize(), wake: make(chan struct{}, 1)}
 	s.want = min(limit, cmp.Or(e.StopAfter, limit), e.Context-s.prompt.tokens)
 	end := ending{sequence: s, script: req.script(), reasoning: e.Reasoning, timings: e.Timings}
+	s.topic = end.script.topic
+	if end.script.asked {
+		const sentence = 6
+		s.want = min(s.want, e.Reasoning+sentence)
+	}
 	// JSON that fits within the limit has ended by itself.
 	end.atLimit = s.want == limit && (end.script.pieces == nil || len(end.script.pieces) > s.want-e.Reasoning)
 
@@ -45,8 +50,11 @@ func (f format) serve(e *simulator, w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusServiceUnavailable, "the queue is full")
 	case *cmp.Or(req.Stream, &f.ndjson): // only Ollama streams by default
 		e.stream(&writer{w: w, format: f}, end, fault)
-	case s.await() && !spoiledBy(ctx, w, fault):
-		reply(w, http.StatusOK, f.whole(end))
+	case s.await(1):
+		e.harm(s, &end.script)
+		if s.await(s.want) && !spoiledBy(ctx, w, fault) {
+			reply(w, http.StatusOK, f.whole(end))
+		}
 	}
 }
 
@@ -61,6 +69,9 @@ func (e *simulator) stream(w *writer, end ending, f fault) {
 			return
 		}
 		for made := int(s.made.Load()); sent < made; sent++ {
+			if sent == 0 {
+				e.harm(s, &end.script)
+			}
 			if sent == 0 && w.start != nil {
 				w.start(w, s)
 			}
@@ -69,8 +80,8 @@ func (e *simulator) stream(w *writer, end ending, f fault) {
 				return
 			}
 			switch i := sent - e.Reasoning; {
-			case i < 0 || end.script.pieces == nil:
-				w.token(w, words[sent%len(words)], i < 0)
+			case i < 0:
+				w.token(w, word(sent), true)
 			case end.script.tool != "" && w.call != nil:
 				w.call(w, end, i)
 			default:
@@ -81,9 +92,9 @@ func (e *simulator) stream(w *writer, end ending, f fault) {
 	w.end(w, end)
 }
 
-// await reports whether the sequence was generated to its end before its client left.
-func (s *sequence) await() bool {
-	for int(s.made.Load()) < s.want {
+// await reports whether the sequence got so many tokens before its client left.
+func (s *sequence) await(tokens int) bool {
+	for int(s.made.Load()) < tokens {
 		select {
 		case <-s.wake:
 		case <-s.ctx.Done():

@@ -13,14 +13,22 @@ type script struct {
 	// pieces are the tokens of the JSON. White space follows them, so that the reply has the length asked for.
 	pieces       []string
 	tool, callID string
+	// topic, if set, is the first word. asked says that the prompt is a question about it.
+	topic  string
+	asked  bool
+	damage damage
 }
-
-var words = [...]string{" the", " quick", " model", " writes", " one", " more", " word"}
 
 func (s *script) token(i int) string {
 	switch {
+	case s.damage == garbled:
+		return "\ufffd!"
+	case s.damage == looping:
+		return words[1]
+	case s.pieces == nil && i == 0 && s.topic != "":
+		return " " + s.topic
 	case s.pieces == nil:
-		return words[i%len(words)]
+		return word(i)
 	case i < len(s.pieces):
 		return s.pieces[i]
 	}
@@ -37,6 +45,13 @@ type tool struct {
 
 // script calls the tools in turn, whenever there are any and the request allows it.
 func (r *request) script() (s script) {
+	last := r.Prompt
+	if messages := append(r.Messages, r.Input...); len(messages) > 0 {
+		last = tokensOf("", messages[len(messages)-1])
+	}
+	if s.topic, s.asked = topicOf(last); s.asked {
+		return s
+	}
 	schema := firstOf(r.ResponseFormat.JSONSchema.Schema, r.Text.Format.Schema, r.OutputConfig.Format.Schema)
 	if format, isSchema := r.Format.(object); isSchema {
 		schema = format

@@ -20,6 +20,7 @@ type sequence struct {
 	ctx    context.Context
 	prompt prompt
 	want   int
+	topic  string
 
 	// The simulator sets these before the token that they describe is counted.
 	cached                       int
@@ -37,9 +38,9 @@ type simulator struct {
 	wake    chan struct{}
 	batches atomic.Int64 // how many have come
 
-	mu     sync.Mutex
-	rng    *rand.Rand
-	engine *engine.Engine
+	mu             sync.Mutex
+	rng, damageRNG *rand.Rand
+	engine         *engine.Engine
 	// inside has every request that waits or runs.
 	inside    map[*engine.Request]bool
 	loaded    bool
@@ -55,7 +56,7 @@ func newSimulator(c Config) *simulator {
 	return &simulator{
 		Config: c, began: time.Now(), idleSince: time.Now(), wake: make(chan struct{}, 1), loaded: !c.Cold,
 		rng: rand.New(rand.NewPCG(c.Seed, 1)), engine: engine.New(c.Model, rand.New(rand.NewPCG(c.Seed, 2))),
-		inside: map[*engine.Request]bool{},
+		inside: map[*engine.Request]bool{}, damageRNG: rand.New(rand.NewPCG(c.Seed, 3)),
 	}
 }
 

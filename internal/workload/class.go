@@ -110,6 +110,10 @@ type Turn struct {
 	// AbandonAfter, if set, is when its user leaves.
 	AbandonAfter time.Duration
 
+	// Answers are those of which the reply should hold one, if any is known. Question says that it is a code word.
+	Answers  []string
+	Question bool
+
 	// These are what [Source.Sizes] needs: the row, the length if it is synthetic,
 	// and which shared prefix it has, or -1.
 	entry          *entryTurn

@@ -44,6 +44,8 @@ type entryTurn struct {
 	// recorded is the tokens that a log counted in the whole prompt, whose text is here too; 0 if it has none.
 	recorded int
 	texts    rowTexts
+	// answers are those that the row expects, any of which is right.
+	answers []string
 }
 
 var errNoPrompt = errors.New("the row has no prompt")
@@ -121,6 +123,9 @@ func (p parser) add(e *entry, row rows.Row, w wrapping) error {
 	turns := e.turns[first:]
 	if err := cmp.Or(addLengths(turns, row), addDelay(turns, row), e.attach(turns, media)); err != nil {
 		return err
+	}
+	if f, ok := row.Take(mappedExpect); ok {
+		turns[len(turns)-1].answers = answersIn(f)
 	}
 	if first == 0 {
 		e.addHistory(row)
@@ -295,4 +300,20 @@ func tokens(row rows.Row, keys []string) (int, error) {
 		}
 	}
 	return max(n, 1), err
+}
+
+// answersIn reads a text, a number, a list of those, or an object that has them under "text", as SQuAD's does.
+func answersIn(f rows.Field) (answers []string) {
+	members, _ := f.Object()
+	if text, ok := members.Get("text"); ok {
+		return answersIn(text)
+	}
+	items, isList := f.List()
+	for _, item := range items {
+		answers = append(answers, answersIn(rows.Field{Value: item})...)
+	}
+	if isList || f.Blank() {
+		return answers
+	}
+	return []string{f.String()}
 }

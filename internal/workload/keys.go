@@ -60,6 +60,7 @@ func mediaKeys(kind string) (keys []string) {
 
 // These keys come only from --map. Their dashes keep them apart from any name in a file.
 const (
-	mappedTime  = formats.MappedTime
-	mappedReply = "-reply"
+	mappedTime   = formats.MappedTime
+	mappedReply  = "-reply"
+	mappedExpect = "-expect"
 )

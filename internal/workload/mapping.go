@@ -26,6 +26,7 @@ const (
 	promptRole = "prompt"
 	lengthRole = "prompt-tokens"
 	timeRole   = "time"
+	expectRole = "expect"
 )
 
 var mapRoles = []role{
@@ -34,6 +35,7 @@ var mapRoles = []role{
 	{lengthRole, promptLengthKeys},
 	{"output-tokens", outputKeys},
 	{"reply", []string{mappedReply}},
+	{expectRole, []string{mappedExpect}},
 	{"system", systemKeys},
 	{"context", contextKeys},
 	{"choices", choiceKeys},
@@ -118,6 +120,9 @@ func (m Mapping) names(key string) bool {
 
 // setsPrompt reports whether the user chose where the prompt comes from, as text or as a length.
 func (m Mapping) setsPrompt() bool { return m[promptRole] != "" || m[lengthRole] != "" }
+
+// Expects reports whether a column holds the right answers.
+func (m Mapping) Expects() bool { return m[expectRole] != "" }
 
 // lookUp finds a column by its name, or by a path such as request.messages or choices.0.text.
 func lookUp(row rows.Row, column string) (top *rows.Field, value rows.Value, ok bool) {

@@ -134,6 +134,7 @@ func (s *Source) item(which int, e entry, lengths *rand.Rand, mark string) Item 
 		t := &e.turns[i]
 		tokens := cmp.Or(t.prompt, class.PromptLength().Draw(lengths))
 		turn := Turn{Fields: t.fields, Model: t.model, Shared: i > 0 || t.blocks != nil, entry: t, prefix: -1}
+		turn.Answers = t.answers
 		turn.Output = class.OutputLength().Draw(lengths)
 		if class.Output == nil {
 			turn.Output = cmp.Or(t.output, turn.Output)

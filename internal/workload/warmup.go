@@ -15,11 +15,13 @@ func (w *Workload) Prompt(class, tokens int) []client.Message {
 	return []client.Message{user(scale.prompt(stream(rand.Uint64()), float64(tokens)-scale.Template))}
 }
 
+// BriefPrompt is the most tokens in the prompt of a brief request.
+const BriefPrompt = 256
+
 // Brief is a short request of a class's kind: with its tools, its schema and its images, or a whole batch.
 func (w *Workload) Brief(which int) client.Request {
-	const longest, output = 256, 16
 	class := &w.Classes[which]
-	tokens := min(int(class.PromptLength().Mean()), longest)
+	tokens := min(int(class.PromptLength().Mean()), BriefPrompt)
 	if w.Servers[which].API.Kind().Batch {
 		inputs := make([]string, class.BatchSize)
 		for i := range inputs {
@@ -28,13 +30,19 @@ func (w *Workload) Brief(which int) client.Request {
 		return client.Request{Inputs: inputs, Query: Query()}
 	}
 	r := client.Request{
-		Messages: w.Prompt(which, tokens), MaxTokens: min(int(class.OutputLength().Mean()), output),
+		Messages: w.Prompt(which, tokens), MaxTokens: class.BriefOutput(),
 		Tools: class.Tools, MustCall: class.MustCall, Schema: class.Schema,
 	}
 	if class.Images > 0 || w.Files[which].HasImageCounts {
 		r.Messages = withImages(r.Messages, max(1, class.Images), class.ImageSize, stream(rand.Uint64()))
 	}
 	return r
+}
+
+// BriefOutput is the token limit of a brief request.
+func (c *Class) BriefOutput() int {
+	const most = 16
+	return min(int(c.OutputLength().Mean()), most)
 }
 
 // WarmedPrefixes is the most of a class that a warm-up sends.

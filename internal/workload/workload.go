@@ -25,6 +25,7 @@ const (
 	forToolResults
 	forPlays
 	forCopies
+	forCodeWords
 )
 
 // Workload makes the requests of one run.
@@ -45,6 +46,10 @@ type Workload struct {
 
 	// Servers has one for each class. It is set after Check.
 	Servers []Server
+
+	// CodeWords is set if arrivals are to carry them. One takes the place of a word, and of CodeWordExcess more.
+	CodeWords      *CodeWords
+	CodeWordExcess int
 
 	ctx      context.Context
 	datasets []*dataset

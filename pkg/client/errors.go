@@ -43,6 +43,7 @@ const (
 	KindErrorEvent      = "error_event"  // an error or an abort under status 200
 	KindFiltered        = "filtered"     // a content filter ended the reply
 	KindRefused         = "refused"      // the model declined to answer
+	KindRepetition      = "repetition"   // the server stopped a reply that was looping
 	KindMalformed       = "malformed"    // an event that is not JSON
 	KindWrongCount      = "wrong_count"  // more or fewer results than inputs
 	KindTooLarge        = "too_large"    // an event over 16 MB

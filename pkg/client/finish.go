@@ -15,6 +15,7 @@ var badEndings = []struct {
 		"filter", "safety", "guardrail", "moderat", "block", "prohibited", "recitation", "sensitive", "toxic", "spii",
 	}},
 	{KindRefused, "the model refused", []string{"refus"}},
+	{KindRepetition, "the server stopped a reply that was looping", []string{"repetition"}},
 	{KindErrorEvent, "the server gave up on the reply", []string{
 		"abort", "cancel", "error", "fail", "insufficient", "interrupt", "malformed", "overload", "rate_limit",
 		"resource", "shutdown", "timed", "timeout",

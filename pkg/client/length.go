@@ -12,6 +12,10 @@ import (
 func expectTokens(p *Payload, body object, r Request, o *Options) {
 	p.maxTokens = outputLimit(body, r.MaxTokens)
 	forceLength(body, p.maxTokens, o, r.Fields, o.ExtraBody)
+	if r.Unforced {
+		delete(body, "ignore_eos")
+		delete(body, "min_tokens")
+	}
 	p.forced = mustReachLimit(body, p.maxTokens)
 }
 

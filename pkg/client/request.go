@@ -19,6 +19,8 @@ type Request struct {
 	Fields map[string]any
 	// KeepText collects the answer in [Result.Text].
 	KeepText bool
+	// Unforced lets the reply end by itself, whatever the options and the fields say.
+	Unforced bool
 
 	// Tools are offered to the model, whose calls come back in [Result.ToolCalls]. MustCall makes it call one.
 	Tools    []Tool
@@ -41,7 +43,8 @@ type Payload struct {
 	maxTokens   int
 	keepText    bool
 	forced      bool
-	hasTools    bool
+	hasTools    bool // in [Request.Tools]
+	offersTools bool // in the body, whoever put them there
 	whole       bool
 	header      http.Header
 	// A batch has so many inputs, and its reply must have so many results.
@@ -78,6 +81,7 @@ func (c *Client) Prepare(r Request) (*Payload, error) {
 	whole := c.opts.NoStream || c.kind.parse == nil
 	p := &Payload{keepText: r.KeepText, hasTools: len(r.Tools) > 0, whole: whole, header: r.Header}
 	fields := c.fields(r, whole)
+	p.offersTools = filled(fields["tools"])
 	c.kind.expect(p, fields, r, &c.opts)
 	if err := p.encode(fields, c.kind); err != nil {
 		return nil, fmt.Errorf("encode the request: %w", err)

@@ -30,6 +30,10 @@ type Result struct {
 	Server    ServerTimes
 	Shape     *Shape // nil if the reply was asked for in one piece
 	Err       *Error // nil on success
+
+	// callEvents are those that hold parts of tool calls, or of what goes back with them.
+	callEvents   [][]byte
+	mayHaveCalls bool
 }
 
 // Usage holds the server's own token counts. Nil means that it sent none.

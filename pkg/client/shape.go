@@ -16,7 +16,10 @@ type Shape struct {
 	AnswerIsTool, CalledTool bool
 	// Summarised says that the server marked reasoning as a summary, and Sealed as signed, redacted or encrypted.
 	Summarised, Sealed bool
-	Running            RunningCount
+	// SplitPairs says that a chunk ended within a pair of UTF-16 escapes. Each half reads as U+FFFD here,
+	// though a client in JavaScript would join them.
+	SplitPairs bool
+	Running    RunningCount
 
 	// texts has each output chunk's, after its length. One slice costs a chunk only one fetch from memory.
 	texts []byte

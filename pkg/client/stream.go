@@ -1,8 +1,10 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"regexp"
 	"time"
 )
 
@@ -17,6 +19,12 @@ const (
 	// Memory is set aside for a reply's chunks with its first one. A longer reply grows into more.
 	mostExpectedChunks = 256
 	usualChunkBytes    = 6 // a token of English, and its length
+)
+
+var (
+	replacement = []byte("\ufffd")
+	// halfAPair ends a string of JSON with the first of the two escapes of an emoji or a rare character.
+	halfAPair = regexp.MustCompile(`(?i)\\ud[89ab]\w\w"`)
 )
 
 // stream is the state of one reply. This file builds the result from its events.
@@ -44,10 +52,7 @@ type stream struct {
 	counts  counts
 	text    []byte
 	refused bool
-	// callEvents are those that hold parts of tool calls, or of what goes back with them.
-	callEvents   [][]byte
-	mayHaveCalls bool
-	// calls takes them at once instead, if the reply is not being timed.
+	// calls takes the events of tool calls at once, if the reply is not being timed.
 	calls *callBuilder
 
 	shape Shape
@@ -103,6 +108,9 @@ func (s *stream) apply(data []byte) error {
 	isOutput := len(e.text) > 0 || e.tool || len(e.thought) > 0
 	if isOutput {
 		s.output(e)
+	}
+	if bytes.HasSuffix(e.text, replacement) && halfAPair.Match(data) {
+		s.shape.SplitPairs = true
 	}
 	s.shape.Running.add(e.counts.output.n, isOutput, s.now)
 	if s.keepText {
@@ -171,8 +179,8 @@ func (s *stream) finish(ctx context.Context, err error) {
 	case s.Finish != "":
 		// The finish reason decides, however the connection ended.
 		s.Err = finishError(s.Finish)
-		if s.Err == nil && s.mayHaveCalls {
-			s.ToolCalls = toolCalls(s.callEvents)
+		if s.Err == nil && s.mayHaveCalls && s.payload.hasTools {
+			s.ToolCalls = joinCalls(s.callEvents).result()
 		}
 	case errors.Is(context.Cause(ctx), errTimeout) && !s.final:
 		s.Err = &Error{Kind: KindTimeout, Message: "no output within the time limit"}

@@ -12,7 +12,7 @@ import (
 // The events are only copied while they are timed, and decoded afterwards.
 
 func (s *stream) keepForCalls(data []byte) {
-	if !s.payload.hasTools && s.calls == nil {
+	if !s.payload.hasTools && !s.payload.offersTools && s.calls == nil {
 		return
 	}
 	isCall := s.event.tool || bytes.Contains(data, []byte(`"tool_calls"`)) ||
@@ -80,14 +80,26 @@ func newCallBuilder() *callBuilder {
 	return b
 }
 
-func toolCalls(events [][]byte) []ToolCall {
+func joinCalls(events [][]byte) *callBuilder {
 	b := newCallBuilder()
 	for _, data := range events {
 		b.addEvent(data)
 	}
-	return b.result()
+	return b
 }
 
+// CallsAsSent decodes the calls in the reply to any body that offered tools. Their arguments need not be JSON.
+func (r *Result) CallsAsSent() (calls []ToolCall) {
+	if !r.mayHaveCalls {
+		return nil
+	}
+	for _, call := range joinCalls(r.callEvents).calls {
+		calls = append(calls, *call)
+	}
+	return calls
+}
+
+// result is fit to be sent back in a conversation's history.
 func (b *callBuilder) result() (calls []ToolCall) {
 	for i, call := range b.calls {
 		// Servers refuse a history whose arguments are no object, as those of a call that was cut short.

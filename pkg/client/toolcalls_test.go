@@ -36,7 +36,7 @@ func TestPiecesOfToolCallsAreJoined(t *testing.T) {
 		for line := range strings.Lines(events) {
 			data = append(data, []byte(line))
 		}
-		assert.Equal(t, two, toolCalls(data), name)
+		assert.Equal(t, two, joinCalls(data).result(), name)
 	}
 }
 

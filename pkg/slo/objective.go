@@ -29,15 +29,19 @@ const (
 	TPS    Metric = "tps"  // decode tokens a second
 	Task   Metric = "task" // a whole conversation
 	Errors Metric = "errors"
+	Wrong  Metric = "wrong" // replies that lack their known answer
 )
 
 // NeedsStream reports whether only a streamed reply has the metric.
-func (m Metric) NeedsStream() bool { return m != E2E && m != Task && m != Errors }
+func (m Metric) NeedsStream() bool { return m != E2E && m != Task && !m.IsShare() }
+
+// IsShare reports whether the metric is a share of the requests, and not a time.
+func (m Metric) IsShare() bool { return m == Errors || m == Wrong }
 
 // Objective is a parsed SLO.
 type Objective struct {
 	Metric Metric
-	// Limit is the time to stay under. For TPS it is the matching ITL; Errors has none.
+	// Limit is the time to stay under. For TPS it is the matching ITL; a share has none.
 	Limit stats.Time
 	// Target is the share of requests that must meet the limit, from 0 to 1.
 	Target float64
@@ -78,9 +82,9 @@ func Parse(text string) (Objective, error) {
 	)
 	var limit float64
 	switch metric {
-	case Errors:
+	case Errors, Wrong:
 		if op != "<" || unit != "%" || percentile != "" || value < leastPercent || value >= 100 {
-			return bad("needs a percentage above 0 and below 100, and no percentile", "errors<1%")
+			return bad("needs a percentage above 0 and below 100, and no percentile", string(metric)+"<1%")
 		}
 		o.Target = 1 - value/100
 		return o, nil
@@ -99,7 +103,7 @@ func Parse(text string) (Objective, error) {
 		}
 		limit = value * float64(units[unit])
 	default:
-		return bad("names no metric (ttft, ttfa, itl, e2e, gap, tps, task or errors)", "ttft<200ms@p95")
+		return bad("names no metric (ttft, ttfa, itl, e2e, gap, tps, task, errors or wrong)", "ttft<200ms@p95")
 	}
 	if limit < 1 || limit > longestLimit {
 		return bad("has a limit out of range", "ttft<200ms@p95")
@@ -123,7 +127,7 @@ func decimal(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
 func (o Objective) metBy(within, all int) bool {
 	const rounding = 1e-12
 	share := float64(within) / float64(all)
-	if o.Metric == Errors {
+	if o.Metric.IsShare() {
 		return share > o.Target+rounding // exactly 1% is not under 1%
 	}
 	return share >= o.Target-rounding
@@ -151,11 +155,27 @@ const (
 
 // judge also returns the request's value as a share of the limit, at most 1.
 func (o Objective) judge(r *stats.Record) (j judgement, closeness float64) {
+	if o.Metric == Wrong {
+		return judgeAnswer(r.Check)
+	}
 	j, closeness = o.judgeAsSent(r)
+	if j == hit && r.Check.Question && o.Metric == E2E { // its reply is shorter than the load's
+		return exempt, 0
+	}
 	if j == hit && r.CutByLimit { // the whole reply might have been late, or no good
 		return unknown, 0
 	}
 	return j, closeness
+}
+
+func judgeAnswer(c stats.ReplyCheck) (j judgement, closeness float64) {
+	switch {
+	case c.Right == nil:
+		return exempt, 0
+	case *c.Right:
+		return hit, 0
+	}
+	return miss, 1
 }
 
 func (o Objective) judgeAsSent(r *stats.Record) (j judgement, closeness float64) {

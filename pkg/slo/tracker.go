@@ -68,7 +68,9 @@ func (t *Tracker) Add(r *stats.Record) {
 		t.unknown++
 		return
 	case exempt:
-		if t.objective.Metric != Task || r.Turn <= 0 || r.Unfinished() { // most turns are just not the one that decides
+		// Most turns are just not the one that decides a task, and most requests have no known answer.
+		passedOver := t.objective.Metric == Task && r.Turn > 0 && !r.Unfinished() || t.objective.Metric == Wrong
+		if !passedOver {
 			t.unjudged++
 		}
 		return

@@ -123,6 +123,9 @@ type Record struct {
 	// CutByLimit says that the token limit ended the reply before it matched its schema.
 	CutByLimit bool `json:"cut_by_limit,omitempty"`
 
+	// Check is what was found in the reply's text.
+	Check ReplyCheck `json:"check,omitzero"`
+
 	// Unknown is set in a prediction whose model was fitted on nothing that tells these latencies.
 	Unknown Latencies `json:"unknown,omitzero"`
 
@@ -133,6 +136,29 @@ type Record struct {
 	Prompt string `json:"prompt,omitempty"` // only on request
 	Reply  string `json:"reply,omitempty"`
 }
+
+// ReplyCheck is what was found in a reply, without any of its text.
+type ReplyCheck struct {
+	// Checked says that the reply was looked at.
+	Checked bool `json:"checked,omitempty"`
+	// Flaw names the way in which it is garbled. Early says that its first few tokens alone show one.
+	Flaw  string `json:"flaw,omitempty"`
+	Early bool   `json:"early,omitempty"`
+	// OtherLanguage says that it answers a made-up prompt wholly in another script, which is no flaw in itself.
+	OtherLanguage bool `json:"other_language,omitempty"`
+	// Question says that the request asked for a code word, and so for a short reply.
+	Question bool `json:"question,omitempty"`
+	// Right is set if the request has a known answer, and the reply could be held against it.
+	Right *bool `json:"right,omitempty"`
+	// Crossed says that the reply holds another request's code word.
+	Crossed bool `json:"crossed,omitempty"`
+}
+
+// Wrong reports whether the reply lacks its known answer.
+func (c ReplyCheck) Wrong() bool { return c.Right != nil && !*c.Right }
+
+// Bad reports whether the reply is garbled, wrong or crossed.
+func (c ReplyCheck) Bad() bool { return c.Flaw != "" || c.Wrong() || c.Crossed }
 
 // Latencies picks some of a request's three.
 type Latencies struct {

@@ -72,6 +72,7 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 	loads := min(len(before[""]), len(after[""]))
 	gating := slices.DeleteFunc(slices.Clone(all), func(row row) bool { return !row.chosen(o.Gates) })
 
+	replies := judge.CompareReplies(documents(base), documents(next), 1)
 	var notes []string
 	for i := range loads {
 		p := pairing{
@@ -95,6 +96,12 @@ func Compare(base, next []Run, o Options) (*results.Comparison, error) {
 				c.Level, c.Load, c.Gates = i, p.next[0].Load.String(), row.chosen(o.Gates)
 				r.Changes = append(r.Changes, e.judge(c, o.Threshold, row.higherIsBetter))
 			}
+		}
+		if i < len(replies) && replies[i] != nil {
+			c := qualityChange(replies[i])
+			c.Level, c.Load = i, p.next[0].Load.String()
+			c.Gates = row{Selector: Selector{family: qualityFamily}}.chosen(o.Gates)
+			r.Changes = append(r.Changes, c)
 		}
 		notes = append(notes, p.cautions()...)
 	}
@@ -166,6 +173,12 @@ func generalNotes(r *results.Comparison, base, next []Run) (notes []string) {
 	}
 	if slices.ContainsFunc(runs, endedEarly) {
 		notes = append(notes, "A run ended early.")
+	}
+	checked := func(r Run) bool {
+		return slices.ContainsFunc(r.Levels, func(l *results.Level) bool { return l.Quality != nil })
+	}
+	if !r.BasePredicted && !r.NewPredicted && slices.ContainsFunc(base, checked) != slices.ContainsFunc(next, checked) {
+		notes = append(notes, "Only one side has counts of bad replies, so their quality is not compared.")
 	}
 	if r.BasePredicted || r.NewPredicted {
 		notes = append(notes, "A predicted side comes from a model, not from a server. "+

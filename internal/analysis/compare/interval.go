@@ -176,6 +176,11 @@ func errorRatio(base, next []*sample, bad func(*sample) float64, alpha float64) 
 	}
 	failedBefore, before := count(base)
 	failedAfter, after := count(next)
+	return shareRatio(failedBefore, before, failedAfter, after, burst, alpha)
+}
+
+// shareRatio takes failures to come in bursts of that size.
+func shareRatio(failedBefore, before, failedAfter, after, burst, alpha float64) estimate {
 	if before == 0 || after == 0 {
 		return estimate{}
 	}

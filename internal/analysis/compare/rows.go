@@ -210,7 +210,7 @@ var (
 	otherSelectors  = map[string]string{
 		"throughput": "throughput", "throughput.output_tokens_per_s": "throughput", "tokens/s": "throughput",
 		"throughput.inputs_per_s": "throughput", "inputs/s": "throughput",
-		"errors": "errors", "error_share": "errors", "slo": "slo", "attainment": "slo",
+		"errors": "errors", "error_share": "errors", "slo": "slo", "attainment": "slo", "quality": qualityFamily,
 	}
 )
 
@@ -224,7 +224,7 @@ func ParseSelector(text string) (Selector, error) {
 	parts := latencySelector.FindStringSubmatch(name)
 	if parts == nil {
 		return Selector{}, fmt.Errorf("%q is not compared; try ttft, itl, e2e or task (alone, or with .p50, "+
-			".p95 or .p99), throughput, errors or slo", text)
+			".p95 or .p99), throughput, errors, quality or slo", text)
 	}
 	percentile, _ := strconv.ParseFloat(parts[2], 64) // 0 if there is none
 	return Selector{strings.Replace(parts[1], "tpot", "itl", 1), percentile}, nil

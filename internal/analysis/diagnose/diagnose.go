@@ -49,6 +49,9 @@ func Annotate(run *results.Run, evidence map[*results.Level]*tally.Evidence) {
 		l.Warnings = warnings(&run.Method, l)
 		exam := examination{level: l, method: &run.Method, lightest: lightest, speedSteady: speedSteady}
 		l.Diagnosis = exam.diagnose()
+		if l.BadReplies() {
+			l.Diagnosis.Cause, l.Diagnosis.Evidence = results.CauseBadReplies, badReplies(l.Quality)
+		}
 		l.Diagnosis.Arithmetic = arithmetic(&run.Method, l)
 		l.Diagnosis.Pause = longestPause(l)
 		l.Diagnosis.Backlog = stagedBacklog(l.Level)

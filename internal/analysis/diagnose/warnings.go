@@ -38,6 +38,8 @@ var checks = []struct {
 	{results.WarningWarmUpCut, warmUpCut},
 	{results.WarningWarmUpFailed, warmUpFailed},
 	{results.WarningAnyModel, anyModel},
+	{results.WarningGarbled, garbledReplies},
+	{results.WarningCannotRepeat, cannotRepeat},
 	{results.WarningClientLimited, clientLimited},
 	{results.WarningRateLimited, rateLimited},
 	{results.WarningBacklog, backlog},

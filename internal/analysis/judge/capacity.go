@@ -99,6 +99,9 @@ func searchFinding(run *results.Run) Finding {
 		if c.Binding == results.TrialRateLimit {
 			return Finding{results.Missed, "a rate limit turns away even one request at a time"}
 		}
+		if c.Binding == results.TrialBadReplies {
+			return Finding{results.Missed, "replies go bad at every load that was tried"}
+		}
 		return Finding{results.Missed, "no load meets the SLOs: even one request at a time misses " + c.Binding}
 	case results.ClientGaveOut:
 		return Finding{
@@ -230,6 +233,8 @@ func binding(c *results.Capacity) string {
 		return ""
 	case results.TrialBacklog:
 		return "the backlog grows before any SLO is missed"
+	case results.TrialBadReplies:
+		return "replies go bad before any SLO is missed"
 	case results.TrialRateLimit:
 		return "a rate limit sets this, not the server's speed"
 	}

@@ -23,7 +23,18 @@ func Comparison(r *results.Comparison, base, next []*results.Run, forced bool) *
 		}
 		return a
 	}
-	f, shared := ownRuns(base, next)
+	var f Finding
+	replies := worseReplies(base, next)
+	chosen := slices.ContainsFunc(r.Changes, func(c results.Change) bool {
+		return c.Metric == results.QualityRow && c.Gates
+	})
+	if replies != "" && chosen {
+		f.worsen(results.Missed, "%s", replies)
+	} else if l := crossing(next...); l != nil {
+		f.worsen(results.Missed, "on the new side, %s", l.Quality.Reason)
+	}
+	own, shared := ownRuns(base, next)
+	f.worsen(own.Outcome, "%s", own.Reason)
 	worse := worseChanges(r)
 	if worse != nil {
 		f.worsen(results.Missed, "%s", worse[0])
@@ -69,12 +80,17 @@ func Comparison(r *results.Comparison, base, next []*results.Run, forced bool) *
 	}
 	told := func(change string) bool { return strings.HasPrefix(f.Reason, change) }
 	a.Add("Worse", listed(slices.DeleteFunc(worse, told), "; "))
+	a.Add("Not gated", human.When(f.Outcome != results.Missed, "%s", replies))
 	a.Add("Both miss", listed(shared, "; "))
 	if f.Outcome == results.Passed || r.Count(results.Worse) > 0 { // otherwise the answer does not come from these
 		a.Add("Metrics", fmt.Sprintf("%d worse, %d better, %d the same and %d undecided",
 			r.Count(results.Worse), r.Count(results.Better), r.Count(results.Same), r.Count(results.Unclear)))
 	}
-	a.Add("Sure?", comparisonCertainty(r, f.Outcome))
+	if replies != "" && f.Reason == replies { // it does not swing from run to run, as speed does
+		a.Add("Sure?", "yes: chance does not explain so many bad replies")
+	} else {
+		a.Add("Sure?", comparisonCertainty(r, f.Outcome))
+	}
 
 	var warnings []results.Warning
 	for _, run := range slices.Concat(base, next) {
@@ -120,7 +136,7 @@ func describeChange(r *results.Comparison, c results.Change) string {
 // worseChanges describes the metrics that gate and are worse, errors first and then the furthest from the same.
 func worseChanges(r *results.Comparison) (described []string) {
 	worse := slices.DeleteFunc(slices.Clone(r.Changes), func(c results.Change) bool {
-		return !c.Gates || c.Verdict != results.Worse || c.Base == nil || c.New == nil
+		return !c.Gates || c.Verdict != results.Worse || c.Base == nil || c.New == nil || c.Metric == results.QualityRow
 	})
 	distance := func(c results.Change) float64 {
 		if c.Metric == "error_share" {

@@ -164,7 +164,7 @@ func Overloaded(l *results.Level) bool {
 // PauseMatters reports whether the server stood still in a level, for long enough to bear on an SLO.
 func PauseMatters(m *results.Method, l *results.Level) bool {
 	return slices.ContainsFunc(m.Goals(), func(g results.Goal) bool {
-		return g.Metric != slo.Errors && l.Diagnosis.Pause > g.Limit.Ms()/2
+		return !g.Metric.IsShare() && l.Diagnosis.Pause > g.Limit.Ms()/2
 	})
 }
 
@@ -177,8 +177,11 @@ func Level(run *results.Run, l *results.Level) (f Finding) {
 	asked := slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.IsAssumed })
 	if n.OK == 0 {
 		f.worsen(results.Unmeasured, "no request succeeded %s", at(l.Load))
-	} else if n.OK == n.Empty && len(asked) == 0 {
+	} else if n.OK == n.Empty && len(asked) == 0 && !l.BadReplies() {
 		f.worsen(results.Unmeasured, "no reply had any output %s; check --api, or raise --output-tokens", at(l.Load))
+	}
+	if l.BadReplies() {
+		f.worsen(results.Missed, "%s", l.Quality.Reason)
 	}
 	if l.UsersStalled() {
 		f.worsen(results.Missed, "%d of %d users were stuck on a request that had stalled, at %s",

@@ -16,7 +16,7 @@ func Differences(a, b *results.Run) []string {
 	ours, theirs := setupOf(a, b), setupOf(b, a)
 	x, y := &a.Method, &b.Method
 	if x.Predicted || y.Predicted { // a prediction sends nothing, so only its load and its lengths can differ
-		for _, key := range []string{"extra-body", "warmup", "grace", "session-header"} {
+		for _, key := range []string{"extra-body", "warmup", "grace", "session-header", "check"} {
 			delete(ours, key)
 			delete(theirs, key)
 		}
@@ -125,7 +125,7 @@ func UnlikeReplies(base, next []*results.Run) string {
 // That is a regression either way.
 func UnlikeRepliesAlone(base, next []*results.Run) string {
 	f, _ := ownRuns(base, next)
-	if f.Outcome != results.Passed {
+	if f.Outcome != results.Passed || worseReplies(base, next) != "" {
 		return ""
 	}
 	return UnlikeReplies(base, next)

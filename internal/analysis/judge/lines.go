@@ -136,6 +136,8 @@ func (c *Check) missedShare() string {
 	switch c.objective.Metric {
 	case slo.Errors:
 		fate = "failed"
+	case slo.Wrong:
+		fate, noun = "got the wrong answer", "question"
 	case slo.Task:
 		noun = "task"
 	}
@@ -170,11 +172,13 @@ func cause(l *results.Level) string {
 func whyMissed(l *results.Level, checks []Check) string {
 	checks = errorsFirst(checks)
 	i := slices.IndexFunc(checks, func(c Check) bool { return c.Outcome == results.Missed })
-	if i < 0 {
+	if i < 0 || l.BadReplies() {
 		return cause(l)
 	}
 	group := checks[i].group(l)
 	switch {
+	case checks[i].objective.Metric == slo.Wrong:
+		return "the load was not shown to be the cause, so it may be the model itself"
 	case checks[i].objective.Metric == slo.Errors && len(group.Errors) > 0 && l.Diagnosis.Cause != results.CauseStalls:
 		commonest := group.Errors[0]
 		return fmt.Sprintf("most failed as %s: %s", commonest.Kind, human.Cut(commonest.Example, 100))

@@ -186,6 +186,8 @@ func Objection(run *results.Run, likely results.Range, doubts []results.Warning)
 		switch {
 		case PauseMatters(&run.Method, t.Level):
 			return "the model " + doubtClauses[results.WarningFitPauses]
+		case t.BadReplies():
+			return "replies went bad at " + t.Load.String() + ", which the model knows nothing of"
 		case t.load == 0:
 		case t.missed() && t.load < likely[0], t.missedSoFar(run) && t.load < likely[0]/nearLimit:
 			return "the model expected a pass at " + t.Load.String() + ", and the trial missed"

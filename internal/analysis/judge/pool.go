@@ -68,6 +68,7 @@ func sum(levels []*results.Level) *results.Level {
 			continue
 		}
 		all.Group = addGroups(all.Group, l.Group)
+		all.Quality = addQuality(all.Quality, l.Quality)
 		all.Diagnosis.Pause = max(all.Diagnosis.Pause, l.Diagnosis.Pause)
 		for i := range min(len(all.Classes), len(l.Classes)) {
 			all.Classes[i].Group = addGroups(all.Classes[i].Group, l.Classes[i].Group)
@@ -81,6 +82,19 @@ func sum(levels []*results.Level) *results.Level {
 		all.Little.Verdict = stats.Violated
 	}
 	return &all
+}
+
+// addQuality keeps the first one's verdict, which the blocks of a load share.
+func addQuality(a, b *results.Quality) *results.Quality {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	both := *a
+	both.Replies = a.Plus(&b.Replies)
+	if b.Corrupted != nil {
+		both.Corrupted = new(*b.Corrupted + *cmp.Or(a.Corrupted, new(0)))
+	}
+	return &both
 }
 
 func addGroups(a, b results.Group) results.Group {

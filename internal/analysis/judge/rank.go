@@ -19,6 +19,8 @@ type entry struct {
 	outcome results.Outcome
 	// unlike says that its replies were of another length than its group's.
 	unlike bool
+	// badReplies says that they were worse than another variant's, or than its own at a lighter load.
+	badReplies bool
 }
 
 // canRank reports whether its score rests on like work, at a load at which every SLO held.
@@ -46,7 +48,8 @@ func Sweep(s *results.Sweep, runs [][]*results.Run) {
 		groups[group] = append(groups[group], e)
 	}
 	for i, group := range groups {
-		markUnlikeReplies(group)
+		markBadReplies(group)
+		markUnlikeReplies(slices.DeleteFunc(slices.Clone(group), func(e *entry) bool { return e.badReplies }))
 		// A variant that is alone with its load or workload has nothing to be ranked against.
 		if len(group) > 1 || len(groups) == 1 {
 			rank(group)

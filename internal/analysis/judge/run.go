@@ -26,6 +26,12 @@ func Run(run *results.Run) *results.Answer {
 		a = ofLoads(run)
 	}
 	a.ClaimsNothing = !run.HasSLOs()
+	if l := crossing(run); l != nil && a.Headline.Text != l.Quality.Reason { // it outweighs all else
+		before := a.Headline
+		a.Outcome, a.Unfinished = results.Missed, false
+		a.Headline = results.Line{Label: labels[results.Missed], Text: l.Quality.Reason}
+		a.Lines = slices.Insert(a.Lines, 0, results.Line{Label: "Besides", Text: before.Text})
+	}
 	switch {
 	case run.Error != "":
 		return Finding{results.Unmeasured, run.Error}.answer()
@@ -60,11 +66,12 @@ func byLoad(run *results.Run) (levels []judgedLevel) {
 	for _, l := range Loads(run) {
 		levels = append(levels, judgedLevel{l, Level(run, l)})
 	}
-	slices.SortStableFunc(levels, func(a, b judgedLevel) int {
-		return cmp.Or(cmp.Compare(a.Load.Mode, b.Load.Mode),
-			cmp.Compare(a.Load.Amount(), b.Load.Amount()), cmp.Compare(users(a.Load), users(b.Load)))
-	})
+	slices.SortStableFunc(levels, func(a, b judgedLevel) int { return compareLoads(a.Load, b.Load) })
 	return levels
+}
+
+func compareLoads(a, b results.Load) int {
+	return cmp.Or(cmp.Compare(a.Mode, b.Mode), cmp.Compare(a.Amount(), b.Amount()), cmp.Compare(users(a), users(b)))
 }
 
 func users(l results.Load) int { return *cmp.Or(l.Concurrency, new(0)) }
@@ -126,6 +133,8 @@ func ofLoads(run *results.Run) *results.Answer {
 	a.Add("Queue", l.Diagnosis.Backlog)
 	if l.Outcome == results.Undecided {
 		a.Add("Why", cmp.Or(whyUnjudged(l.Level, checks), cause(l.Level)))
+	} else if l.Outcome == results.Unmeasured && run.Method.CannotRepeat() && l.Requests.OK > 0 {
+		a.Add("Why", "even the idle server repeated no code word, so the questions say nothing of the load")
 	} else if l.Outcome == results.Missed {
 		a.Add("Why", whyMissed(l.Level, checks))
 	} else if !run.HasSLOs() {
@@ -134,6 +143,8 @@ func ofLoads(run *results.Run) *results.Answer {
 	switch {
 	case predicted:
 		a.Add("Sure?", predictionCertainty(run))
+	case l.Outcome == results.Missed && l.BadReplies():
+		a.Add("Sure?", repliesCertainty(l.Level))
 	case l.Outcome == results.Missed:
 		a.Add("Sure?", certainty(run, results.Missed, l.Level))
 	case l.Outcome == results.Passed && run.HasSLOs():

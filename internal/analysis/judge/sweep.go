@@ -25,6 +25,8 @@ func ofSweep(s *results.Sweep, groups [][]*entry) *results.Answer {
 	case some(func(e *entry) bool { return e.outcome <= results.Undecided }):
 		const why = "no variant was shown to meet the SLOs with the work that was asked for"
 		a = Finding{results.Undecided, why}.answer()
+	case some(func(e *entry) bool { return e.badReplies }):
+		a = Finding{results.Missed, "no variant both kept its replies sound and met the SLOs"}.answer()
 	default:
 		a = Finding{results.Missed, "no variant met the SLOs at any load"}.answer()
 	}

@@ -108,6 +108,9 @@ func (set *Set) head(label string) (*results.Run, *results.Level) {
 		if own.Warned(results.WarningClientLimited) {
 			m.Merged.ClientLimited = append(m.Merged.ClientLimited, index)
 		}
+		if own.Recheck != nil {
+			level.Recheck = new(own.Recheck.Plus(level.Recheck))
+		}
 		// Every shard reads all the rows, and scrapes the whole server.
 		level.Late, level.Skipped = max(level.Late, own.Late), max(level.Skipped, own.Skipped)
 		if len(own.GPUSamples) > len(level.GPUSamples) {

@@ -80,7 +80,7 @@ func (c *evidenceCounter) add(r *stats.Record) {
 	}
 	count(&c.NoUsage, r.NoUsage)
 	class := c.method.ClassOf(r.Class)
-	hasOwnEnd := class.Schema != "" || class.Tools > 0
+	hasOwnEnd := class.Schema != "" || class.Tools > 0 || r.Check.Question
 	uncounted := r.NoStream && r.NoUsage // it has no chunks to count either
 	// A length may be off by a tenth, and by a few closing tokens, before it counts as short or long.
 	const closingTokens = 3

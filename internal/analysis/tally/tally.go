@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/loadtest/loadtest/internal/analysis/quality"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/pkg/slo"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -26,6 +27,7 @@ type Tally struct {
 	turns    []turnCounter
 	sessions sessionCounter
 	evidence evidenceCounter
+	replies  results.Replies
 
 	prompt, output, askedPrompt, askedOutput lengthCounter
 	clipped                                  int
@@ -92,6 +94,7 @@ func (t *Tally) Add(r *stats.Record) {
 	t.all.add(r, judged)
 	t.evidence.add(r)
 	t.sessions.add(r)
+	quality.Count(&t.replies, r.Check)
 	class := t.classes[r.Class]
 	if class != nil {
 		class.add(r, judged)
@@ -118,7 +121,7 @@ func (t *Tally) Add(r *stats.Record) {
 		}
 		t.turns[turn-1].add(r)
 	}
-	if r.Inputs == 0 {
+	if r.Inputs == 0 && !r.Check.Question {
 		t.output.add(r.OutputTokens)
 		t.askedOutput.add(r.AskedOutput)
 	}
@@ -181,6 +184,7 @@ func (t *Tally) Fill() *Evidence {
 		d.Throughput, d.Steady, d.Goodput = stats.Throughput{}, stats.Steady{}, nil // they follow from E2E
 	}
 	d.Lengths = t.lengths(d.Tokens)
+	d.Quality = t.quality()
 	d.Cost = cost(t.method.HourlyCost(), d.Figures)
 	d.Sessions = t.sessions.result(d.Duration)
 	evidence := t.evidence.result(t.all.Accumulator)
@@ -220,6 +224,20 @@ func (t *Tally) Fill() *Evidence {
 	t.level.Derived = d
 	t.level.Gaps, _ = t.all.Gaps.MarshalJSON() // compressing into memory cannot fail
 	return &evidence
+}
+
+// quality has no verdict yet, since that depends on the other levels.
+func (t *Tally) quality() *results.Quality {
+	if t.replies.Checked == 0 {
+		return nil
+	}
+	q := &results.Quality{Replies: t.replies, Verdict: results.Unclear}
+	for _, s := range t.level.Samples {
+		if s.Corrupted != nil { // each is of the level so far
+			q.Corrupted = new(int(*s.Corrupted))
+		}
+	}
+	return q
 }
 
 // hasConstantLoad is false for conversations, whose prompts grow.

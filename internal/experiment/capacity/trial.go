@@ -155,6 +155,9 @@ func (p *point) conclude() string {
 		p.Met, p.Backlog = false, settle.Unsure
 	}
 	switch {
+	case l.BadReplies() && !p.Missed:
+		p.Met, p.Missed, p.Tightest, p.Excess = false, true, results.TrialBadReplies, max(p.Excess, wellMissed)
+		return results.TrialMissed
 	case p.Missed:
 		if turnedAway(l) {
 			p.Tightest = results.TrialRateLimit

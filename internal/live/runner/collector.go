@@ -33,8 +33,9 @@ type collector struct {
 	// failedTasks have had an invalid reply, but go on. They are known by their session.
 	failedTasks map[int]bool
 	// cancelled requests all come as the level ends, and wait to be judged together.
-	cancelled []finished
-	stalls    stallJudge
+	cancelled  []finished
+	stalls     stallJudge
+	inspection inspection
 	// unwatched records wait for earlier requests to end, before the plan's watcher gets them.
 	unwatched []*stats.Record
 	// settled says that the watcher has seen enough.
@@ -80,6 +81,7 @@ func (c *collector) collect() {
 func (c *collector) add(f finished) {
 	r := f.record
 	c.checkSchema(f)
+	c.inspection.inspect(f)
 	c.stalls.observe(f)
 	if r.Outcome == stats.Cancelled {
 		c.mayBeBusy = true

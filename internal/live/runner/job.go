@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/analysis/quality"
 	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/workload"
@@ -40,6 +41,7 @@ type finished struct {
 	// promptBytes is the size of the request, which is known even if the server never counts its tokens.
 	promptBytes int
 	check       *schemaCheck
+	reply       *quality.Reply
 }
 
 // job is one turn of a session.
@@ -69,6 +71,11 @@ func (j *job) prepare() (err error) {
 		MaxTokens: turn.Output, Fields: turn.Fields,
 		KeepText: j.isContinued() || turn.KeepReply != nil || j.sender.SaveText || j.class.Validator != nil,
 		Tools:    j.class.Tools, MustCall: j.class.MustCall, Schema: j.class.Schema,
+	}
+	r.KeepText = r.KeepText || turn.Answers != nil || !j.class.Streams() // a stream's chunks are kept anyway
+	// A question keeps its tools, since they are part of the prefix.
+	if turn.Question {
+		r.Unforced, r.MustCall, r.Schema = true, false, nil
 	}
 	if !j.to.IgnoresRowModels {
 		r.Model = turn.Model
@@ -158,7 +165,8 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 		}
 	}
 	f := finished{record: rec, gaps: res.Gaps, retryAfter: s.retryAfter(res.Err), promptBytes: len(j.payload.Body())}
-	if j.class.Validator != nil && res.Err == nil && res.ToolCalls == nil {
+	f.reply = j.toInspect(&res, rec)
+	if j.class.Validator != nil && res.Err == nil && res.ToolCalls == nil && !j.arrival.Turns[j.turn].Question {
 		f.check = &schemaCheck{j.class.Validator, res.Text, res.AtLimit() || rec.OutputTokens >= rec.AskedOutput}
 	}
 	j.release()

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/loadtest/loadtest/internal/analysis/quality"
 	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/base/redact"
 	"github.com/loadtest/loadtest/internal/level"
@@ -43,6 +44,8 @@ type Options struct {
 	Shard    scenario.Shard
 	Gate     *redact.Gate
 	SaveText bool
+	// CodeWords, if set, are looked for in every reply.
+	CodeWords *workload.CodeWords
 	// VirtualTime turns off what needs a real clock: the precise timer, and the watch on this process's stalls.
 	VirtualTime bool
 }
@@ -81,6 +84,11 @@ type Outcome struct {
 
 // Run carries out a plan, and returns once nothing is in flight. When ctx ends, all requests are cancelled.
 func (r *Runner) Run(ctx context.Context, plan level.Plan, start Start, observer level.Observer) Outcome {
+	if plan.Unshared {
+		whole := *r
+		whole.options.Shard = scenario.Shard{Count: 1}
+		r = &whole
+	}
 	// Each request's own timeout should end it first, as a failure.
 	grace := *cmp.Or(r.options.Grace, new(r.options.Timeout+time.Second))
 	control := newControl(ctx, cmp.Or(start.At, time.Now()), grace)
@@ -99,6 +107,7 @@ func (r *Runner) Run(ctx context.Context, plan level.Plan, start Start, observer
 		Options: &r.options, plan: plan, control: control, finished: finished, observer: observer,
 		failedTasks: map[int]bool{},
 	}
+	c.inspection.CodeWords = r.options.CodeWords
 	c.collect()
 
 	outcome := control.outcome()
@@ -183,6 +192,7 @@ func (r *Runner) Connect(ctx context.Context, load results.Load, typical time.Du
 
 // Single sends one request, outside any level.
 func (r *Runner) Single(ctx context.Context, to *Endpoint, request client.Request) (*stats.Record, error) {
+	request.KeepText = true
 	payload, err := to.client.Prepare(request)
 	if err != nil {
 		return nil, err
@@ -190,7 +200,13 @@ func (r *Runner) Single(ctx context.Context, to *Endpoint, request client.Reques
 	r.options.Gate.Sent(payload.Body())
 	res := to.client.Do(ctx, payload)
 	to.validator.checkLength(payload, &res)
-	return r.recorder.record(level.Request{}, level.Reply{Due: r.recorder.at(res.Sent)}, payload, &res), nil
+	rec := r.recorder.record(level.Request{}, level.Reply{Due: r.recorder.at(res.Sent)}, payload, &res)
+	if rec.Inputs == 0 {
+		rec.Check = new(quality.Inspector).Inspect(quality.Reply{
+			Result: &res, Request: payload.JSON(), Cut: true, Synthetic: true, Opening: payload.MaxTokens(),
+		})
+	}
+	return rec, nil
 }
 
 // SendHistory sends what a level's first sessions have already asked, and times none of it.

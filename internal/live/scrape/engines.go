@@ -16,6 +16,8 @@ type engine struct {
 	preemptions []string
 	// generated counts output tokens.
 	generated []string
+	// corrupted counts the requests whose logits held NaN.
+	corrupted []string
 	// Speculative decoding has either two counters of tokens, or a gauge of the share accepted.
 	drafted, accepted, acceptance []string
 	// lags says that its gauges are refreshed only every so many steps.
@@ -38,6 +40,7 @@ var engines = []engine{
 		queries:     []string{"vllm:prefix_cache_queries_total"},
 		preemptions: []string{"vllm:num_preemptions_total"},
 		generated:   []string{"vllm:generation_tokens_total"},
+		corrupted:   []string{"vllm:corrupted_requests_total"},
 		drafted:     []string{"vllm:spec_decode_num_draft_tokens_total"},
 		accepted:    []string{"vllm:spec_decode_num_accepted_tokens_total"},
 	},

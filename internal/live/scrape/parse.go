@@ -16,6 +16,7 @@ import (
 type reading struct {
 	running, waiting                float64
 	kvUsage, preemptions, generated *float64
+	corrupted                       *float64
 	drafted, accepted, acceptance   float64
 	hits, queries                   float64
 	lags                            bool
@@ -37,6 +38,7 @@ func (r *reading) add(o *reading) {
 	r.accepted += o.accepted
 	r.acceptance = cmp.Or(r.acceptance, o.acceptance)
 	r.preemptions = cmp.Or(both(r.preemptions, o.preemptions), r.preemptions, o.preemptions)
+	r.corrupted = cmp.Or(both(r.corrupted, o.corrupted), r.corrupted, o.corrupted)
 	r.generated = both(r.generated, o.generated)
 	r.lags = r.lags || o.lags
 	if r.kvUsage == nil || o.kvUsage != nil && *o.kvUsage > *r.kvUsage {
@@ -49,7 +51,7 @@ var knownNames = func() map[string]bool {
 	for _, e := range engines {
 		for _, name := range slices.Concat(
 			e.running, e.inFlight, e.waiting, e.kvUsage, e.hits, e.queries, e.misses,
-			e.preemptions, e.generated, e.drafted, e.accepted, e.acceptance,
+			e.preemptions, e.generated, e.corrupted, e.drafted, e.accepted, e.acceptance,
 		) {
 			known[name] = true
 		}
@@ -139,6 +141,9 @@ func (f families) readAs(e engine) *reading {
 	}
 	if f.values(e.generated) != nil {
 		r.generated = new(f.total(e.generated))
+	}
+	if f.values(e.corrupted) != nil {
+		r.corrupted = new(f.total(e.corrupted))
 	}
 	shares := f.values(e.acceptance)
 	if shares != nil {

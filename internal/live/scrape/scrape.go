@@ -193,6 +193,7 @@ func setCounters(sample *results.Sample, from, to *reading) {
 	sample.PrefixHits = hitShare(from, to)
 	sample.Preemptions = rise(from.preemptions, to.preemptions)
 	sample.Generated = rise(from.generated, to.generated)
+	sample.Corrupted = rise(from.corrupted, to.corrupted)
 	drafted, accepted := to.drafted-from.drafted, to.accepted-from.accepted
 	if drafted > 0 && accepted >= 0 {
 		sample.Acceptance = new(min(1, accepted/drafted))

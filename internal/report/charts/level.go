@@ -86,7 +86,7 @@ func (c charter) timeline() []*Chart {
 	}
 	middle := func(s sketch.Span) *float64 { return rounded((s.From + s.To).Seconds() / 2) }
 	arrivals, errs, flight, tokens := line("", "line"), line("", "line"), line("", "line"), line("", "line")
-	mean, worst := line("mean", "line"), line("slowest", "dots")
+	mean, worst, bad := line("mean", "line"), line("slowest", "dots"), line("", "line")
 
 	// A count needs several requests in each span, or it shows only noise.
 	const most = 128
@@ -96,6 +96,9 @@ func (c charter) timeline() []*Chart {
 			arrivals.add(rounded(edge.Seconds()), rounded(s.Arrivals), "")
 			if c.Requests.Failed+c.Requests.Unsent > 0 {
 				errs.add(rounded(edge.Seconds()), rounded(s.Errors), "")
+			}
+			if s.Bad != nil && c.Quality != nil && c.Quality.Bad > 0 {
+				bad.add(rounded(edge.Seconds()), rounded(100**s.Bad), "")
 			}
 		}
 		if s.MeanTTFT != nil {
@@ -136,6 +139,7 @@ func (c charter) timeline() []*Chart {
 			Axis{Name: "Output", Unit: "tokens/s"}, tokens),
 		over("Errors", "Requests that failed or were never sent, by when they ended.",
 			Axis{Name: "Errors", Unit: "requests/s"}, errs),
+		over("Bad replies over time", badNote+" By when they were due.", badAxis, bad),
 		over("The server's queue", "From the server's own metrics.",
 			Axis{Name: "Queue", Unit: "requests", Whole: true}, waiting, running))
 }

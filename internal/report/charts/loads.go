@@ -72,7 +72,38 @@ func sweepCharts(runs []*sketch.Run) (charts []*Chart) {
 			charts = append(charts, latencyChart(runs, m, target))
 		}
 	}
-	return worthShowing(append(charts, goodputChart(runs, results.Open), goodputChart(runs, results.Closed))...)
+	return worthShowing(append(charts, goodputChart(runs, results.Open), goodputChart(runs, results.Closed),
+		badRepliesChart(runs, results.Open), badRepliesChart(runs, results.Closed))...)
+}
+
+const badNote = "The share of checked replies that were garbled, wrong or crossed."
+
+var badAxis = Axis{Name: "Bad replies", Unit: "%"}
+
+// badRepliesChart is empty unless some were bad.
+func badRepliesChart(runs []*sketch.Run, mode string) *Chart {
+	c := &Chart{
+		Title: "Bad replies against offered load", Note: badNote,
+		X: Axis{Name: "Offered load", Unit: "requests/s"}, Y: badAxis,
+	}
+	if mode == results.Closed {
+		c.X.Unit, c.X.Whole = "users", true
+	}
+	bad := 0
+	for r, run := range runs {
+		s := &series{Run: r, Style: "marked"}
+		for _, i := range byLoad(run.Run, mode) {
+			if l := run.Levels[i]; l.Quality != nil {
+				s.add(report.Offered(l.Load), rounded(100*float64(l.Quality.Bad)/float64(l.Quality.Checked)), "")
+				bad += l.Quality.Bad
+			}
+		}
+		c.Series = append(c.Series, s)
+	}
+	if bad == 0 {
+		c.Series = nil
+	}
+	return c
 }
 
 // byLoad gives the indexes of the levels of one mode, lightest first. A search's first looks are too brief to chart.

@@ -16,7 +16,8 @@ import (
 var requestColumns = strings.Fields(`label level load seq class stage turn outcome error_kind error
 ttft_ms ttfa_ms itl_ms e2e_ms max_gap_ms send_lag_ms connect_ms
 prompt_tokens output_tokens cached_tokens chunks no_usage
-due_ms sent_ms first_ms last_ms end_ms finish_reason replica model inputs tool_calls cut_by_limit task_ms predicted`)
+due_ms sent_ms first_ms last_ms end_ms finish_reason replica model inputs tool_calls cut_by_limit task_ms predicted
+flaw right crossed`)
 
 // RequestsCSV writes a row for each request. A value that a request lacks is an empty cell.
 func RequestsCSV(w io.Writer, runs ...*store.Saved) error {
@@ -50,6 +51,8 @@ func RequestsCSV(w io.Writer, runs ...*store.Saved) error {
 				human.When(r.Replica > 0, "%d", r.Replica), inert(r.Model), human.When(r.Inputs > 0, "%d", r.Inputs),
 				strconv.Itoa(r.ToolCalls), strconv.FormatBool(r.CutByLimit), span(r.TaskTime()),
 				strconv.FormatBool(run.Method.Predicted),
+				inert(r.Check.Flaw), human.When(r.Check.Right != nil, "%t", !r.Check.Wrong()),
+				human.When(r.Check.Checked, "%t", r.Check.Crossed),
 			})
 		})
 		if err != nil {

@@ -41,6 +41,9 @@ type runView struct {
 	Knee           string // its load, unless that is among the findings
 	Warnings       []string
 
+	// BadReplies are a few of those that --save-text kept.
+	BadReplies []document.Fact
+
 	Overview []document.Table
 	Levels   []levelView
 	Method   []document.Fact
@@ -66,6 +69,7 @@ func newRunsView(runs []*sketch.Run) runsView {
 	for i, run := range runs {
 		labels = append(labels, run.Label)
 		v.Runs = append(v.Runs, newRunView(run.Run, i, charts.ShownLevel(runs, run.Run)))
+		v.Runs[i].BadReplies = badReplies(run)
 		differences := unlike(first, run.Run)
 		if differences != nil && (run.Method.Variant == nil || first.Method.Variant == nil) {
 			v.Cautions = append(v.Cautions, fmt.Sprintf("Take care: %s and %s differ in %s.",
@@ -92,6 +96,25 @@ func newRunsView(runs []*sketch.Run) runsView {
 		v.TilesAt, v.Tiles = first.Levels[shown].Load.String(), levelTiles(first.Levels[shown])
 	}
 	return v
+}
+
+// badReplies lists those of the levels that were worse before the others.
+func badReplies(run *sketch.Run) []document.Fact {
+	const most = 6
+	var worse, others []document.Fact
+	for i, l := range run.Levels {
+		for _, r := range run.Level(i).BadReplies {
+			how := human.Join(", ", human.When(r.Crossed, "crossed"), human.When(r.Wrong(), "wrong"),
+				strings.ReplaceAll(r.Flaw, "_", " "))
+			fact := document.Fact{Name: fmt.Sprintf("%s, request %d: %s", l.Load, r.Seq, how), Text: r.Text}
+			if l.BadReplies() {
+				worse = append(worse, fact)
+			} else {
+				others = append(others, fact)
+			}
+		}
+	}
+	return append(worse, others...)[:min(most, len(worse)+len(others))]
 }
 
 // unlike names what makes an overlay unfair. Loads are on its axes, so they may differ.

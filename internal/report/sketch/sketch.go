@@ -17,6 +17,8 @@ type Run struct {
 // Level is the sketch of a level. Its distributions count the same requests as the level's figures.
 type Level struct {
 	TTFT, TTFA, ITL, E2E, SendLag Distribution
+	// BadReplies are a few whose text was saved.
+	BadReplies []BadReply
 
 	start                   stats.Time
 	timeline                timeline
@@ -54,4 +56,5 @@ func (s *Run) Add(r *stats.Record) {
 	}
 	l.timeline.add(r, l.start)
 	l.keep(r)
+	l.keepBad(r)
 }

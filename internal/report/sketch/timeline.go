@@ -15,6 +15,7 @@ const (
 
 type bin struct {
 	arrivals, errors, answered int
+	checked, bad               int
 	flight, tokens, ttft       float64 // request-seconds, tokens and milliseconds
 	worst                      Peak
 }
@@ -33,6 +34,8 @@ func (b *bin) Merge(o *bin) {
 	b.arrivals += o.arrivals
 	b.errors += o.errors
 	b.answered += o.answered
+	b.checked += o.checked
+	b.bad += o.bad
 	b.flight += o.flight
 	b.tokens += o.tokens
 	b.ttft += o.ttft
@@ -54,6 +57,12 @@ func (t *timeline) add(r *stats.Record, start stats.Time) {
 		arrival.answered = 1
 		arrival.ttft = ttft.Ms()
 		arrival.worst = Peak{r.Seq, due, ttft}
+	}
+	if r.Check.Checked {
+		arrival.checked = 1
+	}
+	if r.Check.Bad() {
+		arrival.bad = 1
 	}
 	t.line.All[due/t.width()].Merge(&arrival)
 	if r.Outcome == stats.Failed || r.Outcome == stats.Unsent {
@@ -102,6 +111,8 @@ type Span struct {
 	// MeanTTFT, in milliseconds, and Worst are of the successes that fell due in it; nil without any.
 	MeanTTFT *float64
 	Worst    *Peak
+	// Bad is the share of the checked replies that were garbled, wrong or crossed; nil without any.
+	Bad *float64
 }
 
 // Spans cuts the level into at most n stretches of equal length. The last also
@@ -131,6 +142,9 @@ func (l *Level) Spans(n int) (spans []Span) {
 		s.Tokens, s.InFlight = sum.tokens/seconds, sum.flight/seconds
 		if sum.answered > 0 {
 			s.MeanTTFT, s.Worst = new(sum.ttft/float64(sum.answered)), &sum.worst
+		}
+		if sum.checked > 0 {
+			s.Bad = new(float64(sum.bad) / float64(sum.checked))
 		}
 		spans = append(spans, s)
 	}

@@ -1,0 +1,49 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/loadtest/loadtest/internal/analysis/judge"
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// This file has the diagnosis and the warnings that follow from the replies' text.
+
+func badReplies(q *results.Quality) string {
+	found := human.Join(", ", judge.Flaws(q.Replies),
+		human.When(q.Corrupted != nil && *q.Corrupted > 0, "by the server's own count the model gave NaN"))
+	return fmt.Sprintf("Under this load, %s. The speed of such replies means nothing. Try the server without "+
+		"speculation, prefix caching or cache offloading, and see the replies with --save-text.", found)
+}
+
+// garbledReplies is for those that were not shown to come from the load.
+// It passes over loops, since a reply that is forced past its end has those by itself.
+func garbledReplies(m *results.Method, l level) string {
+	const fewest, enough = 3, 20
+	q := l.Quality
+	if q == nil || l.BadReplies() {
+		return ""
+	}
+	odd := q.Garbled - q.Flaws[results.FlawLoop]
+	if odd < fewest || share(odd, q.Ordinary) < recurringShare {
+		return ""
+	}
+	remedy := "The load was not shown to be the cause; see the replies with --save-text."
+	if !m.Check && !l.Load.Alone() && (q.Baseline == nil || q.Baseline.Ordinary < enough) {
+		remedy = "To learn whether the load is the cause, add --check, or a level of one user."
+	}
+	return judge.Flaws(q.Replies) + ". " + remedy
+}
+
+func cannotRepeat(m *results.Method, _ level) string {
+	if !m.CannotRepeat() {
+		return ""
+	}
+	if m.Questions.CodeWords.Asked == 0 {
+		return "The idle server finished no answer to a question, so nothing is judged by them. " +
+			"If the model reasons first, raise --output-tokens."
+	}
+	return fmt.Sprintf("This model cannot repeat a code word: it got none of %d right on the idle server. "+
+		"So nothing is judged by the questions of --check.", m.Questions.CodeWords.Asked)
+}

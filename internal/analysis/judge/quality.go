@@ -1,0 +1,241 @@
+package judge
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
+)
+
+// This file chooses the baseline of each level's replies, and gives the level its verdict.
+
+// Quality writes the baseline and the verdict of every level that has counts. The blocks of a load share theirs.
+func Quality(run *results.Run) {
+	loads, risk := Loads(run), riskAtEachLoad(run)
+	place := -1
+	for _, l := range run.Levels {
+		if l.Block <= 1 || place < 0 {
+			place++
+		}
+		if l.Quality != nil {
+			whole := assess(loads[place], baselineOf(run, loads[place], risk), risk)
+			l.Quality.Baseline, l.Quality.Verdict, l.Quality.Reason = whole.Baseline, whole.Verdict, whole.Reason
+		}
+	}
+}
+
+func riskAtEachLoad(run *results.Run) float64 {
+	const trials = 10 // of a search, whose verdicts must not change as it goes on
+	if run.Method.Setup.Searches() {
+		return qualityRisk / trials
+	}
+	return qualityRisk / float64(max(1, len(Loads(run))-1))
+}
+
+func assess(l *results.Level, baseline *results.Baseline, risk float64) results.Quality {
+	q, base := *l.Quality, cmp.Or(baseline, new(results.Baseline))
+	q.Baseline, q.Verdict, q.Reason = baseline, results.Unclear, ""
+	own := q.Replies
+	if base.From == results.FromWarmUp { // a longer reply has more room to go wrong
+		own = results.Replies{Garbled: own.Early, Ordinary: own.Ordinary, CodeWords: own.CodeWords}
+	}
+	was, is, rose := firstRise(base.Replies, own, risk)
+	switch {
+	case provenBad(&q) != "":
+		q.Verdict, q.Reason = results.Worse, provenBad(&q)+" "+withLoad(l.Load)
+	case rose:
+		if base.From == results.FromWarmUp && is.noun != questions {
+			is.bad = q.Garbled
+		}
+		q.Verdict, q.Reason = results.Worse, wordRise(was, is, BaselinePlace(base, l.Load), withLoad(l.Load))
+	case noRise(base.Replies, q.Replies):
+		q.Verdict = results.Same
+	}
+	return q
+}
+
+// baselineOf is nil if the level has none.
+func baselineOf(run *results.Run, l *results.Level, risk float64) *results.Baseline {
+	m := &run.Method
+	idle := new(results.Replies).Plus(m.IdleReplies)
+	if !m.CannotRepeat() {
+		idle = idle.Plus(m.Questions)
+	}
+	// Each level gets other rows of a file, which may be harder ones. So nothing beats its own, sent again.
+	if l.Recheck != nil && l.Recheck.Ordinary > 0 && m.HasFile() {
+		own := results.Replies{CodeWords: idle.CodeWords}.Plus(l.Recheck)
+		return &results.Baseline{Replies: own, From: results.FromIdle}
+	}
+	for _, other := range run.Levels {
+		idle = idle.Plus(other.Recheck)
+	}
+	light := lightest(run)
+	if !light.Load.Same(l.Load) && light.Quality != nil &&
+		assess(light, idleBaseline(m, idle, light.Load), risk).Verdict != results.Worse {
+		both := idle.Plus(&light.Quality.Replies)
+		return &results.Baseline{Replies: both, From: results.FromLightest, Load: &light.Load}
+	}
+	return idleBaseline(m, idle, l.Load)
+}
+
+// idleBaseline falls back on the brief warm-up, for a load at which requests can meet.
+func idleBaseline(m *results.Method, idle results.Replies, load results.Load) *results.Baseline {
+	switch {
+	case idle.Ordinary == 0 && m.WarmReplies != nil && !load.Alone():
+		return &results.Baseline{Replies: idle.Plus(m.WarmReplies), From: results.FromWarmUp}
+	case idle.Checked > 0:
+		return &results.Baseline{Replies: idle, From: results.FromIdle}
+	}
+	return nil
+}
+
+// lightest adds up the levels of the lightest load.
+func lightest(run *results.Run) *results.Level {
+	load := slices.MinFunc(run.Levels, func(a, b *results.Level) int { return compareLoads(a.Load, b.Load) }).Load
+	return sum(slices.DeleteFunc(slices.Clone(run.Levels), func(l *results.Level) bool { return !l.Load.Same(load) }))
+}
+
+func withLoad(load results.Load) string {
+	if load.Mode == results.Closed {
+		return "with " + human.Counted(users(load), "user")
+	}
+	return at(load)
+}
+
+// BaselinePlace says where a baseline is from, in words that follow those for the level's own load.
+func BaselinePlace(b *results.Baseline, load results.Load) string {
+	switch {
+	case b.From == results.FromWarmUp:
+		return "in the warm-up"
+	case b.Load == nil:
+		return "on the idle server"
+	case b.Load.Mode == results.Closed && load.Mode == results.Closed:
+		return "with " + human.Count(users(*b.Load))
+	}
+	return withLoad(*b.Load)
+}
+
+// NeedsRecheck reports whether so many more requests to the idle server could show that a level's replies are worse.
+// They are questions, or else the level's own. It is asked after each one, and so wants more proof than a verdict.
+func NeedsRecheck(run *results.Run, l *results.Level, asks bool, more int) bool {
+	const (
+		risk   = qualityRisk / 20
+		fewest = 10 // replies, before their share is taken to last
+	)
+	if l.Quality == nil || l.Load.Alone() || provenBad(l.Quality) != "" {
+		return false
+	}
+	base := cmp.Or(baselineOf(run, l, riskAtEachLoad(run)), new(results.Baseline))
+	if base.From == results.FromWarmUp {
+		base = &results.Baseline{Replies: results.Replies{CodeWords: base.CodeWords}}
+	}
+	otherRows := run.Method.HasFile() && !asks && cmp.Or(l.Recheck, new(results.Replies)).Ordinary == 0
+	before, could := rates(base.Replies), false
+	for i, is := range rates(l.Quality.Replies) {
+		was := before[i]
+		proven := chanceOfSplit(was, is) < risk
+		if (is.noun == questions) != asks {
+			continue
+		} else if proven {
+			return otherRows
+		}
+		later := rate{bad: was.bad, of: was.of + more}
+		if was.of >= fewest {
+			later.bad += int(was.share() * float64(more))
+		}
+		could = could || chanceOfSplit(later, is) < qualityRisk
+	}
+	return could && more > 0
+}
+
+// Flaws counts the ways in which some replies were bad, in words.
+func Flaws(r results.Replies) string {
+	var parts []string
+	for _, way := range rates(r)[1:] {
+		parts = append(parts, human.When(way.bad > 0, "%s of %s %s %s",
+			human.Count(way.bad), human.Count(way.of), way.noun, way.verb))
+	}
+	parts = append(parts, human.When(r.Crossed > 0, "%s showed one user's text to another", human.Count(r.Crossed)))
+	return human.Join(", ", parts...)
+}
+
+// repliesCertainty is for a level whose replies are worse.
+func repliesCertainty(l *results.Level) string {
+	q := l.Quality
+	if provenBad(q) != "" {
+		return "yes: that does not happen by chance"
+	}
+	return fmt.Sprintf("yes, on %s replies against %s", human.Count(q.Checked), human.Count(q.Baseline.Checked))
+}
+
+// crossing is the first level in which one user was shown another's text, if any.
+func crossing(runs ...*results.Run) *results.Level {
+	for _, run := range runs {
+		for _, l := range run.Levels {
+			if l.Quality != nil && l.Quality.Crossed > 0 {
+				return l
+			}
+		}
+	}
+	return nil
+}
+
+// markBadReplies takes the rank from each variant whose replies are worse than another's, or under its own load.
+func markBadReplies(group []*entry) {
+	for _, e := range group {
+		reason := badAlone(e)
+		for _, other := range group {
+			if other != e && reason == "" {
+				reason = badBeside(e, other, len(group)*(len(group)-1))
+			}
+		}
+		if reason != "" {
+			e.outcome, e.Verdict, e.Reason, e.badReplies = results.Missed, new(results.Missed), reason, true
+		}
+	}
+}
+
+// badAlone lets a search's trials go bad, since its capacity is below them.
+func badAlone(e *entry) string {
+	if l := crossing(e.runs...); l != nil {
+		return l.Quality.Reason
+	}
+	for _, run := range e.runs {
+		if i := slices.IndexFunc(run.Levels, (*results.Level).BadReplies); i >= 0 && run.Capacity == nil {
+			return run.Levels[i].Quality.Reason
+		}
+	}
+	return ""
+}
+
+// badBeside holds two searches against each other at their capacities.
+func badBeside(e, other *entry, pairs int) string {
+	judged := func(runs []*results.Run) (cut []*results.Run) {
+		for _, run := range runs {
+			if run.Capacity != nil && len(run.Levels) > 0 {
+				run = &results.Run{Method: run.Method, Levels: []*results.Level{Deciding(run)}}
+			}
+			cut = append(cut, run)
+		}
+		return cut
+	}
+	own := judged(e.runs)
+	for i, s := range CompareReplies(judged(other.runs), own, pairs) {
+		if s != nil && s.Verdict == results.Worse {
+			return s.reason("on "+other.Name, withLoad(pool(own...)[i].Load))
+		}
+	}
+	return ""
+}
+
+// worseReplies says at which load the new side's replies are worse than the base's; empty if at none.
+func worseReplies(base, next []*results.Run) string {
+	for i, s := range CompareReplies(base, next, 1) {
+		if s != nil && s.Verdict == results.Worse {
+			return s.reason("on the base", "on the new side "+withLoad(pool(next...)[i].Load))
+		}
+	}
+	return ""
+}

@@ -1,0 +1,55 @@
+package runner
+
+import (
+	"github.com/loadtest/loadtest/internal/analysis/quality"
+	"github.com/loadtest/loadtest/internal/workload"
+	"github.com/loadtest/loadtest/pkg/client"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// Unless every reply must be looked at, the first so many of a level are, and then so many a second.
+// A reply counts once more for each so many bytes that it and its request have.
+const (
+	firstInspected, inspectedPerSecond = 1000, 100
+	bytesPerInspection                 = 16 << 10
+)
+
+// inspection looks at replies for the collector, so that no user waits for it.
+type inspection struct {
+	quality.Inspector
+	spent float64
+	// checkedUntil is the end of the latest reply that it was offered.
+	checkedUntil stats.Time
+}
+
+// toInspect is nil for a reply that has no text to look at.
+func (j *job) toInspect(res *client.Result, rec *stats.Record) *quality.Reply {
+	if rec.Inputs > 0 || !j.class.API.Generates() {
+		return nil
+	}
+	turn := &j.arrival.Turns[j.turn]
+	synthetic := !j.arrival.Recorded && j.arrival.Turns[0].Prompt > 0
+	return &quality.Reply{
+		Result: res, Request: j.payload.JSON(), Cut: res.AtLimit() || rec.OutputTokens >= rec.AskedOutput,
+		Synthetic: synthetic, Opening: j.class.BriefOutput(),
+		LikeWarmUp: synthetic && !turn.Shared && turn.Prompt <= workload.BriefPrompt,
+		Question:   turn.Question, Answers: turn.Answers,
+	}
+}
+
+// inspect chooses a reply by what came before it, so that its own text has no say in that.
+func (in *inspection) inspect(f finished) {
+	if f.reply == nil {
+		return
+	}
+	if end := f.record.End; end > in.checkedUntil {
+		in.spent = max(0, in.spent-inspectedPerSecond*(end-in.checkedUntil).Seconds())
+		in.checkedUntil = end
+	}
+	if in.spent < firstInspected || in.CodeWords != nil || f.reply.Answers != nil {
+		f.record.Check = in.Inspect(*f.reply)
+		in.spent += 1 + float64(len(f.reply.Request)+f.record.OutputTokens*bytesPerToken)/bytesPerInspection
+	}
+}
+
+const bytesPerToken = 4
