@@ -197,8 +197,8 @@ func (f *findings) addSession(start time.Duration, s traceSession) (last time.Du
 	if !s.Resumes {
 		f.Sessions++
 	}
-	for i, at := range s.Starts() {
-		r := s.Requests[i]
+	times := timelineOf(s.Requests, 0)
+	for i, r := range s.Requests {
 		e := entry{turns: []entryTurn{{prompt: r.Prompt, output: r.Output}}}
 		if s.entries != nil {
 			e = s.entries[i]
@@ -208,13 +208,12 @@ func (f *findings) addSession(start time.Duration, s traceSession) (last time.Du
 			t.fieldTokens = r.Prompt - textTokens(t.messages)
 			e.turns = []entryTurn{t}
 		}
-		f.add(start+at, e)
+		f.add(start+times[i].start, e)
 		if !isFlat {
 			f.digest.addLinks(r)
 		}
-		last = max(last, start+at)
 	}
-	return last
+	return start + times.lastStart()
 }
 
 func (f *findings) addText(text string) {
@@ -353,7 +352,9 @@ func (f *findings) summary(r *feed, timing string) string {
 		count += fmt.Sprintf(" in the sheet %q", r.Sheet)
 	}
 	text := fmt.Sprintf("%s has %s%s; %s.", name, count, timing, lengths)
-	if f.failed > 0 {
+	if f.failed > 0 && r.format != nil {
+		text += fmt.Sprintf(" Skipped as failed, or without lengths: %s.", human.Counted(f.failed, "more call"))
+	} else if f.failed > 0 {
 		text += fmt.Sprintf(" Skipped as failed: %s with a reply of 0 tokens.", human.Counted(f.failed, "more row"))
 	}
 	if f.lacksEnds {

@@ -24,8 +24,8 @@ type logged struct {
 
 var (
 	replyKeys = []string{mappedReply, "response", "responsebody", "res", "reply", "output", "completion", "choices"}
-	tookName  = regexp.MustCompile(
-		`^(request|total|e2e)?(latency|duration|elapsed|elapsedtime|responsetime|took)(s|secs?|seconds|ms|millis|us|ns)?$`)
+	tookName  = regexp.MustCompile(`^(request|total|e2e)?(latency|duration|elapsed|elapsedtime|responsetime|took)` +
+		`(s|secs?|seconds|ms|millis|us|ns)?$`)
 	endName = regexp.MustCompile(`^end(time)?(s|ms|us|ns)$`)
 )
 

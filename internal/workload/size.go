@@ -131,7 +131,9 @@ func (s *Source) conversationSizes(item Item) []Size {
 		history += class.Images * server.ImageTokens
 		size := Size{Prompt: history, Output: turn.Output, Blocks: blocks, Shared: shared, Prefix: first.prefix}
 		size.Guessed = !isCounted && (len(turn.entry.messages) > 0 || turn.Batch != nil && turn.Prompt == 0)
-		history += turn.Output + turnTokens
+		if i+1 == len(item.Turns) || !item.Turns[i+1].BringsCall() {
+			history += turn.Output + turnTokens
+		}
 		if len(sizes) > 1 { // a conversation is one more block, which grows
 			size.Blocks = append(slices.Clip(blocks), Block{mix(key, s.id, s.index), size.Prompt + size.Output})
 		}

@@ -1,13 +1,17 @@
 package workload_test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/testutil/mock"
@@ -193,5 +197,28 @@ func TestATraceKeepsItsTimesSizesAndPrefixes(t *testing.T) {
 		l, rows = play("c", "--trace trace.jsonl --window 1m.. --too-long skip --warmup 2")
 		assert.ElementsMatch(r, []string{"0 1200 6 0", "0 600 7 0"}, rows)
 		assert.Equal(r, 1, l.Skipped)
+	})
+}
+
+func TestARecordedCallTakesThePlaceOfTheReply(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		var last []byte
+		simulator := r.Simulator("context=2000")
+		r.Serve(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			body, _ := io.ReadAll(req.Body)
+			if bytes.Contains(body, []byte("a.txt")) {
+				last = body
+			}
+			req.Body = io.NopCloser(bytes.NewReader(body))
+			simulator.ServeHTTP(w, req)
+		}))
+		r.Write("rows.jsonl", `{"conversation_id": "a", "turn": 1, "role": "user", "content": "List."}
+			{"conversation_id": "a", "turn": 2, "role": "assistant",
+				"tool_calls": [{"id": "c", "function": {"name": "ls"}}]}
+			{"conversation_id": "a", "turn": 3, "role": "tool",
+				"tool_results": [{"tool_call_id": "c", "content": "a.txt"}]}`)
+		r.Level(0, "--dataset rows.jsonl -c 1 -n 2")
+		assert.Equal(r, `["user","assistant","tool"]`, gjson.GetBytes(last, "messages.#.role").Raw)
+		assert.Equal(r, "c", gjson.GetBytes(last, "messages.1.tool_calls.0.id").Str)
 	})
 }

@@ -124,6 +124,9 @@ func (t Trace) check(ctx context.Context, p parser) (FileInfo, error) {
 		}
 		last = max(last, found.addSession(t.From+s.Start, s))
 	}
+	if p.format != nil && found.Sessions > 1 && r.last == 0 { // as in a recording of a file that had none
+		r.lacksStarts = true
+	}
 	found.failed, found.HasStarts = r.failed, !r.lacksStarts
 	switch n := found.requests; {
 	case n == 0 && r.steps != nil && r.added == 0 && found.Whole:
@@ -237,7 +240,8 @@ func (r *traceReader) assembled() (s session.Session, notes []note, err error) {
 }
 
 func (r *traceReader) readSteps() error {
-	if r.found != nil && !r.isSavedRun && r.reader.Size() >= checked {
+	hasComeToWindow := r.added > 0 && (r.From == 0 || r.firstNumber > 0)
+	if r.found != nil && !r.isSavedRun && hasComeToWindow && r.reader.Size() >= checked {
 		return errEnough
 	}
 	steps, err := r.steps.Next()

@@ -47,7 +47,7 @@ func (t *transcript) add(row rows.Row, found *findings) error {
 	if list, ok := row.Take("toolresults"); ok {
 		results, _ := list.List()
 		if len(results) == 0 {
-			return errors.New(`tool_results lists no result; write it like [{"tool_call_id": "c1", "content": "a.txt"}]`)
+			return errors.New(`tool_results is empty; write it like [{"tool_call_id": "c1", "content": "a.txt"}]`)
 		}
 		t.messages = t.messages[:from]
 		for _, item := range results {
@@ -82,7 +82,8 @@ func (t *transcript) addNumbered(row rows.Row, message map[string]any) error {
 		const longest = 1e6
 		seconds, ok := f.Float()
 		if !ok || seconds < 0 || seconds > longest {
-			return fmt.Errorf("%s %q is not a number from 0 to a million; write it like 0.5", f.Name, human.Cut(f.String(), 40))
+			return fmt.Errorf("%s %q is not a number from 0 to a million; write it like 0.5",
+				f.Name, human.Cut(f.String(), 40))
 		}
 		message["delay"] = seconds
 	}
@@ -139,4 +140,9 @@ func (p parser) addTranscript(e *entry, list rows.Field) error {
 	}
 	e.isTranscript = p.isTrace
 	return nil
+}
+
+// BringsCall reports whether the turn begins with a recorded call of tools, which takes the place of the last reply.
+func (t *Turn) BringsCall() bool {
+	return t.entry != nil && len(t.entry.messages) > 0 && t.entry.messages[0].Whole["tool_calls"] != nil
 }

@@ -20,6 +20,9 @@ type chat struct {
 // say adds a turn's messages, and returns them. They answer the calls of the reply before. If there were none,
 // the user speaks.
 func (c *chat) say(turn workload.Turn) (messages []client.Message) {
+	if last := len(c.history) - 1; turn.BringsCall() && last >= 0 && c.history[last].Role == "assistant" {
+		c.history, c.calls = c.history[:last], nil
+	}
 	for i := range c.calls {
 		messages = append(messages, client.Message{Role: "tool", Content: turn.ToolResult(i), ResultOf: &c.calls[i]})
 	}

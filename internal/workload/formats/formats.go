@@ -143,20 +143,21 @@ func (f *fields) duration(unit time.Duration, keys ...string) (_ time.Duration, 
 	return time.Duration(whole)*unit + time.Duration(math.Round(fraction*float64(unit))), true
 }
 
-// instant reads a date or an epoch time, as the time since 1970.
-func (f *fields) instant(keys ...string) (_ time.Duration, ok bool) {
+// instant reads a date or an epoch time, as the time since 1970. It is 0 if the row has none.
+func (f *fields) instant(keys ...string) time.Duration {
 	field, ok := f.Take(keys...)
 	if !ok {
-		return 0, false
+		return 0
 	} else if whole, _, isNumber := field.Number(); isNumber {
-		return f.duration(cmp.Or(rows.EpochUnit(whole), time.Nanosecond), keys...)
+		at, _ := f.duration(cmp.Or(rows.EpochUnit(whole), time.Nanosecond), keys...)
+		return at
 	}
 	text := field.String()
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02 15:04:05Z07:00", time.DateTime} {
 		if at, err := time.Parse(layout, text); err == nil {
-			return time.Duration(at.UnixNano()), true
+			return time.Duration(at.UnixNano())
 		}
 	}
 	f.fail(fmt.Errorf("%s %q is not a time; write it like 2024-04-03T18:17:03.979Z", field.Name, human.Cut(text, 40)))
-	return 0, false
+	return 0
 }

@@ -20,6 +20,9 @@ var (
 	replyKeys       = []string{"genaioutputmessages", "genaioutputtext", "genaicompletion"}
 	inputTokenKeys  = []string{"genaiusageinputtokens", "genaiusageprompttokens", "llmtokencountprompt"}
 	outputTokenKeys = []string{"genaiusageoutputtokens", "genaiusagecompletiontokens", "llmtokencountcompletion"}
+	cachedTokenKeys = []string{
+		"genaiusagecachereadinputtokens", "genaiusagecachedtokens", "llmtokencountpromptdetailscacheread",
+	}
 
 	modelOperation = regexp.MustCompile(`^(?i)(chat|text_completion|generate_content|completion|llm$)`)
 	otherOperation = regexp.MustCompile(`(?i)^(invoke_|create_agent|execute_tool|retriev)|embed|rerank`)
@@ -83,7 +86,7 @@ func isModelCall(name string, f *fields) bool {
 	return !otherOperation.MatchString(name) && (f.Has(inputKeys...) || f.Has(inputTokenKeys...))
 }
 
-// readCall reports false if the attributes do not tell the lengths of a prompt and a reply.
+// readCall reports false if the attributes have neither a prompt nor both lengths, or the reply was empty.
 func readCall(c *session.Call, f *fields) bool {
 	c.Session = f.text("sessionid", "genaiconversationid")
 	if i := slices.IndexFunc(f.Row, isSessionID); c.Session == "" && i >= 0 {
@@ -91,7 +94,7 @@ func readCall(c *session.Call, f *fields) bool {
 	}
 	c.Agent = f.text("agent", "genaiagentid", "genaiagentname")
 	c.Prompt, c.Output = f.tokens(inputTokenKeys...), f.tokens(outputTokenKeys...)
-	c.Cached = f.tokens("genaiusagecachereadinputtokens", "genaiusagecachedtokens", "llmtokencountpromptdetailscacheread")
+	c.Cached = f.tokens(cachedTokenKeys...)
 	if written := f.tokens("genaiusagecachecreationinputtokens"); c.Prompt > 0 && c.Prompt < c.Cached+written {
 		c.Prompt += c.Cached + written // Anthropic counts them apart
 	}
@@ -130,7 +133,10 @@ func readCall(c *session.Call, f *fields) bool {
 	} else if !f.Has(outputTokenKeys...) {
 		c.Output = f.tokens("genairequestmaxtokens")
 	}
-	return c.Output > 0 && (c.Prompt > 0 || len(messages) > 0)
+	if len(messages) > 0 { // as with a row of text, the run's own length of reply will do
+		return c.Output > 0 || !f.Has(outputTokenKeys...)
+	}
+	return c.Output > 0 && c.Prompt > 0
 }
 
 func isSessionID(f rows.Field) bool { return strings.HasSuffix(f.Name, ".session.id") }

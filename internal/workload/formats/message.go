@@ -31,7 +31,8 @@ func MessageIn(row rows.Row) session.Message {
 	var text, reasoning strings.Builder
 	writeObject(&text, &reasoning, row)
 	role, _ := row.Get("role")
-	if kind, _ := row.Get("type"); kind.String() == "function_call" || kind.String() == "reasoning" { // Responses' items
+	kind, _ := row.Get("type")
+	if kind.String() == "function_call" || kind.String() == "reasoning" { // items of the Responses API
 		role.Value = rows.FromJSON([]byte(`"assistant"`))
 	}
 	return session.Message{Role: role.String(), Text: text.String(), Reasoning: reasoning.String()}

@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -77,7 +78,8 @@ func (r *recording) Next() ([]Step, error) {
 func ReadGraph(row rows.Row, s *session.Step) error {
 	var after []int
 	var blocks [][]int64
-	if err := errors.Join(decode(row, "after", "[1, 2]", &after), decode(row, "blocks", "[[1, 600]]", &blocks)); err != nil {
+	err := cmp.Or(decode(row, "after", "[1, 2]", &after), decode(row, "blocks", "[[1, 600]]", &blocks))
+	if err != nil {
 		return err
 	}
 	for _, step := range after {
@@ -85,7 +87,7 @@ func ReadGraph(row rows.Row, s *session.Step) error {
 	}
 	for _, pair := range blocks {
 		if len(pair) != 2 || pair[1] < int64(session.End(s.Blocks)) {
-			return errors.New("blocks are not pairs of a number and an end, in order; write them like [[1, 600], [2, 900]]")
+			return errors.New("blocks are not pairs of a number and an end, in order; write [[1, 600], [2, 900]]")
 		}
 		s.Blocks = session.Grow(s.Blocks, uint64(pair[0]), int(pair[1]))
 	}

@@ -114,10 +114,9 @@ func (r *spans) read(row rows.Row) (s span, isCall bool, err error) {
 	context, _ := row.Get("context")
 	ids, _ := context.Object()
 	f.Row = append(f.Row, ids...)
-	s.id, s.parent, s.Trace, s.place = f.text("spanid"), f.text("parentspanid", "parentid"), f.text("traceid"), r.Place()
-	s.Start, _ = f.instant(startKeys...)
-	s.End, _ = f.instant("endtimeunixnano", "endtime")
-	s.End = max(s.Start, s.End)
+	s.id, s.parent, s.Trace = f.text("spanid"), f.text("parentspanid", "parentid"), f.text("traceid")
+	s.Start, s.place = f.instant(startKeys...), r.Place()
+	s.End = max(s.Start, f.instant("endtimeunixnano", "endtime"))
 	hasLengths := readCall(&s.Call, &attributes)
 	if r.inDocument {
 		s.Session = strconv.Itoa(r.document) + " " + s.Session
@@ -143,6 +142,5 @@ func hasFailed(span rows.Row) bool {
 // firstStart is the time of the first span in a file, or 0.
 func firstStart(in *Input) time.Duration {
 	row, _ := (&spans{Input: in}).nextSpan() // an error comes again when the file is read
-	start, _ := (&fields{Row: row}).instant(startKeys...)
-	return start
+	return (&fields{Row: row}).instant(startKeys...)
 }

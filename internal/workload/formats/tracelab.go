@@ -84,7 +84,7 @@ func (f *fields) events() (start, end time.Duration) {
 	for _, item := range items {
 		var event fields
 		event.Row, _ = item.Object()
-		at, _ := event.instant("timestamp")
+		at := event.instant("timestamp")
 		f.fail(event.err)
 		if !slices.Contains([]string{"usermessage", "toolresult"}, rows.Key(event.text("eventtype"))) {
 			start, end = cmp.Or(start, at), max(end, at)

@@ -69,6 +69,9 @@ func (r *weka) Next() ([]Step, error) {
 	if f.err != nil {
 		return nil, r.Wrap(f.err)
 	}
+	if !r.isGlobal || r.SharesNothing {
+		r.linker.Forget()
+	}
 	a, err := r.readAgent(row, r.Opens)
 	if err != nil {
 		return nil, err
@@ -153,9 +156,6 @@ func (r *weka) readEntry(a *agent, row rows.Row, follows bool) error {
 		if most := (next.Prompt + r.blockSize - 1) / r.blockSize; !ok || len(ids) > most {
 			f.fail(fmt.Errorf("hash_ids is not a list of at most %d ids, for blocks of %d tokens; "+
 				"correct it, or block_size", most, r.blockSize))
-		}
-		if len(ids) > 0 && !r.isGlobal {
-			ids[0] ^= uint64(r.sessions) << 40 // prompts that differ at the start share nothing
 		}
 		next.SetIDs(ids, r.blockSize)
 	}

@@ -111,6 +111,9 @@ func (v Value) List() (items []Value, ok bool) {
 // in hex. ok is false if it is no list, or an item is blank.
 func (v Value) IDs() (ids []uint64, ok bool) {
 	raw, ok := v.structure('[')
+	if ids, arePlain := plainNumbers(raw); ok && arePlain {
+		return ids, true
+	}
 	ok = ok && jx.DecodeBytes(raw).Arr(func(d *jx.Decoder) error {
 		item, err := element(d)
 		if err != nil || item.Blank() {
@@ -126,6 +129,23 @@ func (v Value) IDs() (ids []uint64, ok bool) {
 		return nil
 	}) == nil
 	return ids, ok
+}
+
+// plainNumbers reads a valid list of small whole numbers much faster than jx. An agent's session has millions.
+func plainNumbers(list []byte) (numbers []uint64, ok bool) {
+	const small = 1e15
+	n, inNumber := uint64(0), false
+	for _, b := range list[min(1, len(list)):] {
+		switch {
+		case b >= '0' && b <= '9' && n < small:
+			n, inNumber = 10*n+uint64(b-'0'), true
+		case b != ',' && b != ']' && b > ' ':
+			return nil, false
+		case inNumber:
+			numbers, n, inNumber = append(numbers, n), 0, false
+		}
+	}
+	return numbers, true
 }
 
 // JSON is the value as it is written. A cell's text becomes a string.

@@ -80,7 +80,7 @@ func (a *Assembler[N]) Add(step Step, note N, place int64) {
 	a.common.add(s.family, step.Blocks)
 	for _, ref := range step.After {
 		if other := a.session(ref.Session); other != nil && other != s && other.number == 0 {
-			a.join(s, other)
+			a.join(s, other, step.Session)
 		}
 	}
 }
@@ -117,14 +117,15 @@ func (a *Assembler[N]) release(s *assembly[N]) {
 	a.waiting = slices.Delete(a.waiting, at, at+1)
 }
 
-// join makes a sub-agent part of its parent's session. It then follows what ended there just before it began.
-func (a *Assembler[N]) join(parent, child *assembly[N]) {
-	own := parent.steps[len(parent.steps)-1].Session
+// join makes a sub-agent part of its parent's session, whose own steps have that number.
+// It then follows the last of those to end before it began.
+func (a *Assembler[N]) join(parent, child *assembly[N], own int) {
 	for i := range child.steps {
 		first, last := &child.steps[i], (*noted[N])(nil)
 		for j := 0; j < len(parent.steps) && len(first.After) == 0; j++ {
 			s := &parent.steps[j]
-			if s.Session == own && s.Start < first.Start && s.End() <= first.Start && (last == nil || s.End() > last.End()) {
+			isBefore := s.Session == own && s.Start < first.Start && s.End() <= first.Start
+			if isBefore && (last == nil || s.End() > last.End()) {
 				last = s
 			}
 		}

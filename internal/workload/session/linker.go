@@ -84,6 +84,13 @@ func NewLinker() *Linker {
 	return l
 }
 
+// Forget has no later call share anything with those so far, and frees their memory.
+func (l *Linker) Forget() {
+	fresh := NewLinker()
+	fresh.last, fresh.started, fresh.joined = l.last, l.started, l.joined
+	*l = *fresh
+}
+
 // Sessions counts those so far.
 func (l *Linker) Sessions() int { return l.started - l.joined }
 

@@ -73,7 +73,8 @@ func TestPromptsThatPartWithinAMessageShareItsStart(t *testing.T) {
 }
 
 func TestSubAgentsAreTiedToTheirParent(t *testing.T) {
-	ask, tasks, results := user(prose(1, 200)), []string{prose(2, 90), prose(3, 90)}, []string{prose(4, 90), prose(5, 90)}
+	ask := user(prose(1, 200))
+	tasks, results := []string{prose(2, 90), prose(3, 90)}, []string{prose(4, 90), prose(5, 90)}
 	play := func(session, plan, report string) (*Linker, []Step) {
 		l := NewLinker()
 		var steps []Step

@@ -53,15 +53,3 @@ type Block struct {
 	// such blocks. Neighbouring blocks may differ in nothing else.
 	Common bool
 }
-
-// Starts gives when each request began in the recording, counted from the session's Start.
-func (s Session) Starts() []time.Duration {
-	starts := make([]time.Duration, len(s.Requests))
-	for i, r := range s.Requests {
-		for _, before := range r.After {
-			starts[i] = max(starts[i], starts[before]+s.Requests[before].Took)
-		}
-		starts[i] += r.Pause
-	}
-	return starts
-}
