@@ -224,9 +224,9 @@ func (s *Source) turnOf(
 			turn.Prefix.Common = min(b.End, r.Prompt)
 		}
 	}
-	// The server's cache has the reply too, and the next prompt may hold it.
+	// The server's cache has the reply too, and the next prompt may hold it. One with text holds the recorded reply.
 	var reply *heldReply
-	if s.Files[0].HasSessions {
+	if s.Files[0].HasSessions && !hasText {
 		reply = state.filler.place(r)
 	}
 	if n := len(turn.Prefix.Blocks); reply != nil {

@@ -43,6 +43,9 @@ func (t trial) missed() bool {
 // missedSoFar reports whether enough of its requests missed an SLO, though not conclusively.
 func (t trial) missedSoFar(run *results.Run) bool {
 	const enough = 20
+	if run.Capacity.By == results.SearchSessions { // its brief trials miss by chance well below the capacity
+		return false
+	}
 	return t.verdict == results.TrialUndecided && t.Requests.Sent >= enough &&
 		Level(run, t.Level).Outcome == results.Missed
 }
@@ -138,7 +141,7 @@ func ofCapacity(run *results.Run) *results.Answer {
 		a.Add("Each", "alone, one takes "+capacity(run))
 	case m.Predicted:
 		a.Headline = results.Line{Label: "PREDICTED", Text: "a capacity of " + capacity(run)}
-	case c.Basis == results.Predicted:
+	case c.Basis == results.Predicted && c.Outcome == results.OutOfTime:
 		a.Headline.Text = "the budget ran out; predicted by a model, the capacity is " + capacity(run)
 		doubts := doubtsAmong(c.Warnings)
 		if doubts != "" {
@@ -300,6 +303,8 @@ func searchCertainty(run *results.Run, answered bool) string {
 		return "no: that load goes beyond what the fit saw"
 	case run.Method.Predicted:
 		return "it comes from a model that passed its check, and no request was sent"
+	case c.Basis == results.Predicted:
+		return "fairly: the figure is a model's, and a trial on each side of it went as the model expected"
 	case brevity(&run.Method, met) != "":
 		return "no: " + brevity(&run.Method, met)
 	}

@@ -36,6 +36,10 @@ func newEstimator(ctx context.Context, e *experiment.Experiment, o Options, left
 
 func (m *estimator) add(l *results.Level, records []*stats.Record) {
 	m.fitter.CountLevel(l, records)
+	// Without the server's counts it is not known which prompts had to be read again.
+	if l.Diagnosis.Cause == results.CauseEviction && l.Tokens.Cached == nil {
+		return
+	}
 	o := fit.FromRecords(l.Load.String(), l.Load, records, fit.PrefixTokens(m.Method))
 	if o != nil && m.Method.OneServer() {
 		m.fitter.Observations = append(m.fitter.Observations, o)
@@ -106,6 +110,9 @@ func (m *estimator) answer(c *results.Capacity) {
 		high = max(1, missed-1)
 	}
 	found.Confine(low, max(low, high))
+	if m.byUsers() {
+		found.Range = results.Range{math.Floor(found.Range[0]), math.Ceil(found.Range[1])}
+	}
 	c.Warnings = doubts
 	setEstimate(c, m.Spec, found)
 	_ = setFleet(ctx, c, p, found, m.Options) // a fleet that cannot be simulated leaves the capacity standing

@@ -24,6 +24,13 @@ func (s *search) explore() (load float64, err error) {
 	if ok, err := s.exploreAlone(budget); !ok {
 		return 0, err
 	}
+	s.result.PeakRate = 1 / s.loneE2E
+	// Throughput shows nothing of how many sessions the cache holds.
+	if s.By == results.SearchSessions {
+		if load, err = s.firstSessions(); load > 0 || err != nil {
+			return load, err
+		}
+	}
 	const (
 		// More users that gain less throughput than this have met the server's limit.
 		worthwhileGain = 1.3
@@ -31,7 +38,6 @@ func (s *search) explore() (load float64, err error) {
 		slowed = 1.25
 	)
 	users, best := 1, 1/s.loneE2E
-	s.result.PeakRate = best
 	for step := 4; users < s.MostUsers && s.Left() > budget/2; {
 		n := min(users*step, s.MostUsers)
 		p, err := s.run(s.exploringTrial(n), 0, func(point) bool { return false })

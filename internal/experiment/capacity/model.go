@@ -25,8 +25,7 @@ func (s *search) firstLoad() (load float64, err error) {
 	}
 	const trials, requests = 4, 400 // of the shortest search that can succeed
 	each := requests/(usualShareOfPeak*s.result.PeakRate) + 2*s.conversation.RampUp(s.loneE2E)
-	// Exploring shows nothing of how many sessions the cache holds, and a model does.
-	if trials*each > s.Left().Seconds() || s.By == results.SearchSessions {
+	if trials*each > s.Left().Seconds() {
 		err = s.probe()
 	}
 	return load, err
@@ -45,6 +44,9 @@ func (s *search) probe() error {
 // aimed puts a trial just to the side of the model's capacity that the bracket still lacks.
 // After a few, the trials themselves are the better guide, and the planned load stays.
 func (s *search) aimed(planned float64) float64 {
+	if s.By == results.SearchSessions {
+		return s.aimedAtSessions(planned)
+	}
 	const mostAimed = 3
 	if s.Aim == nil || s.low != nil && s.high != nil || len(s.points) >= mostAimed || s.quotaMeasured {
 		return planned
@@ -66,10 +68,7 @@ func (s *search) aimed(planned float64) float64 {
 	}
 	// The model may rest on little, so it moves a load only so far: less upwards, where a mistake floods the server.
 	const mostDown, mostUp = 3, 1.5
-	if s.By != results.SearchSessions {
-		load = max(load, planned/mostDown)
-	}
-	load = min(load, mostUp*planned)
+	load = min(max(load, planned/mostDown), mostUp*planned)
 	if s.byUsers() {
 		return s.wholeUsers(load)
 	}

@@ -59,6 +59,9 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options, deadline time
 	if err == nil && e.Run.Capacity.Outcome == results.OutOfTime {
 		model.answer(e.Run.Capacity)
 	}
+	if c := e.Run.Capacity; isBorneOut(c) {
+		c.Outcome, c.Needed = results.Found, nil
+	}
 	return err
 }
 
@@ -96,7 +99,7 @@ func runTrial(ctx context.Context, e *experiment.Experiment, t Trial, model *est
 func planOf(e *experiment.Experiment, t Trial) experiment.Plan {
 	p := e.NewPlan(e.Scenario.LoadOf(t.Rate+float64(t.Users), t.Rate == 0))
 	if !p.Load.HasOwnEnd() {
-		p.Limit = scenario.Limit{Requests: t.Requests}
+		p.Limit = scenario.Limit{Requests: t.Requests, Duration: t.Duration}
 	}
 	p.Seed += uint64(len(e.Run.Levels)) << 32 // trials must be independent, or one unlucky burst would fail them all
 	p.Watch = t.Watch

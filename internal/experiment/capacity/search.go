@@ -25,8 +25,10 @@ type Trial struct {
 	Requests, InFlight int
 	Watch              func(*stats.Record) bool
 	// Within is the time after which all must be cancelled.
-	Within  time.Duration
-	Stagger time.Duration
+	Within time.Duration
+	// Duration, if set, is when sending ends at the latest.
+	Duration time.Duration
+	Stagger  time.Duration
 	// Exploring trials look for throughput, and so leave out the pauses of conversations.
 	Exploring bool
 	// Rest is the time to wait before it. ExpectFailures keeps it going even while every request fails.
@@ -73,6 +75,11 @@ type search struct {
 	probed        bool
 	rest          time.Duration // before each trial, so that it can recover
 	precision     float64       // the high / low that is aimed at
+	budget        time.Duration
+	// modelSays is the sessions that a model expects the server to hold, or 0.
+	modelSays float64
+	// requestsAreFew says that a trial of sessions ran out of time.
+	requestsAreFew bool
 }
 
 // The high / low that a search first aims at.
@@ -98,7 +105,7 @@ const queuedFrom = 20
 func (s Search) Find() (*results.Capacity, error) {
 	f := &search{Search: s, conversation: s.Method.Arrival(), trialRequests: firstTrial, precision: ratePrecision}
 	f.result = &results.Capacity{By: cmp.Or(s.By, results.SearchRate), Outcome: results.OutOfTime}
-	f.result.Trials = []results.Trial{}
+	f.result.Trials, f.budget = []results.Trial{}, s.Left()
 	// The trace stands in for an arrival: a unit of load then makes so many requests a second.
 	if s.By == results.SearchScale {
 		f.conversation = results.Conversation{Turns: s.TraceRate, LongTurns: 1, Recorded: true}
@@ -107,7 +114,7 @@ func (s Search) Find() (*results.Capacity, error) {
 	if len(f.points) > 0 { // it met a rate limit
 		load = f.next()
 	}
-	for ; err == nil && f.result.Outcome == results.OutOfTime && s.Left() > 0; load = f.next() {
+	for ; err == nil && f.result.Outcome == results.OutOfTime && s.Left() > 0 && !f.leftToModel(); load = f.next() {
 		if f.timeToConfirm() > 0 && s.Left() <= f.timeToConfirm() {
 			err = f.confirm()
 			continue
@@ -151,8 +158,11 @@ func (s *search) tryAlone() error {
 
 // try runs a trial that counts towards the bracket.
 func (s *search) try(load float64) error {
-	if s.By == results.SearchScale {
+	switch s.By {
+	case results.SearchScale:
 		return s.tryScale(load)
+	case results.SearchSessions:
+		return s.trySessions(load)
 	}
 	least := s.least()
 	// A pass that is likely to be the answer goes on for the least time, which saves confirming it.

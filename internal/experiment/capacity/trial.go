@@ -76,7 +76,10 @@ func (a *arrivalCounter) rate() (_ float64, known bool) {
 // run runs one trial under a judge, ignoring its first skip records, and lists it in the result.
 func (s *search) run(t Trial, skip int, enough func(point) bool) (point, error) {
 	// The risk holds for a trial right on the boundary. Most lie well to one side, and err far less.
-	const risk = 0.14
+	risk := 0.14
+	if s.conversation.Recorded { // misses come in runs, while a few large sessions happen to be alive together
+		risk = 0.02
+	}
 	watch := settle.New(s.Method, t.Rate > 0, risk)
 	p := point{load: t.Rate + float64(t.Users), index: len(s.result.Trials)}
 	full := settle.FullLoad{Conversation: s.conversation}

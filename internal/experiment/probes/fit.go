@@ -74,7 +74,7 @@ func newProber(
 		return send(ctx, e, probe)
 	}
 	if ownWorkload {
-		p.Workload = e.SampleSizes()
+		p.Workload, p.HasSessions = e.SampleSizes(), e.Method.Arrival().Recorded
 	}
 	return p
 }

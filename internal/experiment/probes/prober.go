@@ -39,6 +39,8 @@ type Prober struct {
 	Context, MostUsers int
 	// Workload is a sample of the user's own requests, if they named any.
 	Workload []workload.Size
+	// HasSessions says that those come back to their history, so that the size of the prefix cache matters.
+	HasSessions bool
 
 	ctx context.Context
 	err error
@@ -121,6 +123,7 @@ func (p *Prober) Probe(ctx context.Context, share float64) error {
 		p.probeContexts()
 		p.probeStall()
 		p.probeCache()
+		p.probeCacheSize()
 		p.probeQueue()
 		p.probeReplies()
 	}

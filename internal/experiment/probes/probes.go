@@ -219,7 +219,7 @@ func (p *Prober) probeCache() {
 	}
 	script := same(times, prompt, 4)
 	for i := 1; i < times; i++ {
-		script[i].Repeat = true
+		script[i].Repeats = 1
 	}
 	p.observe(Probe{Name: "the same prompt again", Users: 1, Script: script}, times*allowed)
 }

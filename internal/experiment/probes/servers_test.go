@@ -59,7 +59,7 @@ func (s *otherServer) serve(script []workload.Scripted, users int) []*otherReque
 		if users > 0 && i >= users {
 			all[i].due = math.Inf(1)
 		}
-		if r.Repeat && !s.hasNoCache {
+		if r.Repeats > 0 && !s.hasNoCache {
 			all[i].read = r.Prompt - 1
 		}
 	}
@@ -126,7 +126,7 @@ func (s *otherServer) prober(budget time.Duration) (l *Prober, spent *time.Durat
 				Seq: i, Due: *at(r.due), Sent: at(r.due), First: at(r.first), Last: at(r.last), End: *at(r.last),
 				MaxGap: at(r.gap), Outcome: stats.OK,
 				PromptTokens: &r.Prompt, OutputTokens: r.Output, AskedOutput: r.Output,
-				Chunks: r.Output, Shared: r.Repeat,
+				Chunks: r.Output, Shared: r.Repeats > 0,
 			}
 			if duration(r.last) > p.Within {
 				rec.Outcome, rec.First, rec.Last, rec.End = stats.Cancelled, nil, nil, stats.Time(p.Within)

@@ -25,6 +25,8 @@ type Fitter struct {
 	// Both are hints, which the timings can overrule.
 	Told   results.Limits
 	Engine string
+	// CacheSize is the tokens that the prefix cache was seen to keep, or 0.
+	CacheSize int
 
 	failures []failures
 	model    *servermodel.Model
@@ -185,6 +187,11 @@ func (f *Fitter) rough(sample *problem) *results.Fit {
 	doc.Faults = f.faults(&m)
 	doc.Model = m
 	doc.Model.CacheBlock = p.engine.cacheBlock
+	// A prefix cache that fills the KV cache has no size of its own.
+	const nearly = 0.9
+	if f.CacheSize > 0 && (m.KVTokens == 0 || float64(f.CacheSize) < nearly*float64(m.KVTokens)) {
+		doc.Model.CacheTokens = f.CacheSize
+	}
 	doc.Model.Jitter, doc.Model.Drift = p.noise(&m)
 	return doc
 }
@@ -230,7 +237,7 @@ func (f *Fitter) withAlternatives(ctx context.Context) (*results.Fit, *linearise
 			m.Slots, m.KVTokens, m.ReservesReplies = f.rival.Slots, f.rival.KVTokens, f.rival.ReservesReplies
 		}
 		m.Jitter, m.Drift = doc.Model.Jitter, doc.Model.Drift
-		m.CacheBlock = doc.Model.CacheBlock
+		m.CacheBlock, m.CacheTokens = doc.Model.CacheBlock, doc.Model.CacheTokens
 		doc.Alternatives = append(doc.Alternatives, m)
 	}
 	doc.Faults.Pause = unexplainedPause(f.Observations, f.model)

@@ -113,6 +113,8 @@ func reusable(r, before *stats.Record, prefixTokens func(string) int) int {
 	switch {
 	case r.CachedTokens != nil && r.Shared:
 		return *r.CachedTokens
+	case r.Reusable != nil:
+		return *r.Reusable
 	case r.Turn > 1 && before != nil && before.PromptTokens != nil:
 		return *before.PromptTokens + before.OutputTokens
 	case r.Shared:
