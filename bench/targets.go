@@ -29,7 +29,7 @@ func benchmarks() []benchmark {
 		{"loadtest/starved", starved},
 		{"loadtest/lag", sendLag}, {"loadtest/streams", manyStreams}, {"loadtest/million", million},
 		{"loadtest/throughput", throughput}, {"loadtest/long-prompts", longPrompts}, {"loadtest/live", liveView},
-		{"loadtest/embeddings", embeddings}, {"loadtest/fast", fastStreams},
+		{"loadtest/sessions", liveSessions}, {"loadtest/embeddings", embeddings}, {"loadtest/fast", fastStreams},
 		{"loadtest/tls-http1", overTLS("1.1")}, {"loadtest/tls-http2", overTLS("2")},
 		{"record/delay", proxyDelay(1000)}, {"record/long-prompts", proxyDelay(25_000)},
 		{"record/memory", proxyMemory},

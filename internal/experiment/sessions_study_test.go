@@ -41,10 +41,6 @@ func TestStudyOfTheSessionsThatAServerHolds(t *testing.T) {
 					_, run := rig.Answered[results.Run](r, fmt.Sprint("capacity --by sessions --seed ", seed, traffic))
 					found := run.Capacity
 					t.Logf("long runs show %d; %s", truth, run.Answer.Headline.Text)
-					for _, trial := range found.Trials { // DEBUG
-						l := run.Levels[trial.Level]                                                                                                      // DEBUG
-						t.Logf("   %v %s n=%d %.0fs %v %s", l.Load, trial.Verdict, l.Requests.Sent, l.Duration, l.SLOs[0].Attainment != nil && *l.SLOs[0].Met, l.Diagnosis.Cause) // DEBUG
-					} // DEBUG
 					if assert.NotNil(t, found.Sessions, found.Warnings) {
 						assert.InEpsilon(t, truth, *found.Sessions, 0.15)
 					}

@@ -67,8 +67,8 @@ type Reply struct {
 	LongestGap *stats.Time
 	// Place is its place in a session, as the session's [Walk] gave it.
 	Place Place
-	// History is the tokens of the turn before and of its reply, in a conversation.
-	History int
+	// In a conversation, these are the tokens of the turn before: its prompt, and its reply as it went into the history.
+	LastPrompt, LastReply int
 
 	Chunks                                   int
 	PromptTokens, CachedTokens, OutputTokens *int
@@ -132,5 +132,8 @@ func (r *Request) describePrefix(rec *stats.Record, reply *Reply) {
 	if p.Prompt == 0 {
 		inCounted = func(tokens int) int { return min(tokens, counted) }
 	}
-	rec.Reusable, rec.Common = new(max(inCounted(p.Reusable), min(reply.History, counted))), inCounted(p.Common)
+	if reply.LastPrompt > 0 {
+		p.Reusable, p.Reply = reply.LastPrompt+reply.LastReply, reply.LastReply
+	}
+	rec.Reusable, rec.ReusableReply, rec.Common = new(inCounted(p.Reusable)), inCounted(p.Reply), inCounted(p.Common)
 }

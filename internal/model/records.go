@@ -48,7 +48,7 @@ func (t *traffic) record(store *recordStore, result *fleet.Result, i int, start 
 	reply.Place = result.Places[int32(i)]
 	reply.Place.FirstDue += start
 	if r.Turn > 0 && t.plan.Load.Trace == nil {
-		reply.History = t.Requests[i-1].Prompt + t.Requests[i-1].Output
+		reply.LastPrompt, reply.LastReply = t.Requests[i-1].Prompt, t.Requests[i-1].Output
 	}
 	store.record = t.asked[i].Record(&reply)
 	if o.Status == fleet.TimedOut {

@@ -34,6 +34,10 @@ func (f format) serve(e *simulator, w http.ResponseWriter, r *http.Request) {
 	// JSON that fits within the limit has ended by itself.
 	end.atLimit = s.want == limit && (end.script.pieces == nil || len(end.script.pieces) > s.want-e.Reasoning)
 
+	if end.script.pieces == nil && e.Reasoning == 0 {
+		s.prompt.addReply(s.want)
+	}
+
 	// Requests for one or two tokens are spared the faults, so that a preflight gets through.
 	switch fault := e.drawFault(limit <= 2); {
 	case err != nil:

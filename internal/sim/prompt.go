@@ -35,3 +35,12 @@ func (p *prompt) addMessage(role, text string) {
 	p.add(text)
 	p.add("<end>")
 }
+
+// addReply lets the blocks reach over a plain reply, which the cache keeps for the next turn.
+func (p *prompt) addReply(tokens int) {
+	asked := p.tokens
+	for i := range tokens {
+		p.add(word(i))
+	}
+	p.tokens = asked
+}

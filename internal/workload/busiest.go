@@ -30,7 +30,8 @@ func (w *Workload) NarrowToBusiest(length time.Duration, fewRequests int) (rate 
 			// A token of the reply costs a server about as much as this many of a prompt that is not cached.
 			const replyWeight = 10
 			at := int((s.Start + t[i].start) / bin)
-			reusable := cache.add(cacheBlocks(r.Blocks, r.Prompt, func(b session.Block) uint64 { return b.ID }))
+			blocks := cacheBlocks(r.Blocks, r.Prompt, func(b session.Block) uint64 { return b.ID })
+			reusable := cache.add(blocks)
 			work[at] += float64(r.Prompt - reusable + replyWeight*r.Output)
 			counts[at]++
 			lastBin = max(lastBin, at)
@@ -57,7 +58,7 @@ func (w *Workload) NarrowToBusiest(length time.Duration, fewRequests int) (rate 
 	stretch := Stretch{From: time.Duration(first) * bin, To: time.Duration(first)*bin + length}
 	kept := new(keptSessions)
 	err = w.eachSession(func(s *traceSession, t timeline) bool {
-		if s.Start < stretch.To && s.Start+t.end()+longestCopyDelay >= stretch.From {
+		if s.Start < stretch.To && s.Start+t.end()+longestCopySpread >= stretch.From {
 			kept.sessions = append(kept.sessions, s)
 		}
 		return s.Start < stretch.To

@@ -129,6 +129,8 @@ type Prefix struct {
 	Blocks []Block
 	// Reusable is what an endless cache would hold of it, and Common what other sessions have too.
 	Reusable, Common int
+	// Reply is the last of the reusable tokens, if those are a reply that no prompt has had yet.
+	Reply int
 }
 
 // Server is what a class's requests must be fitted to.

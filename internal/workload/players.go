@@ -74,17 +74,19 @@ type timedPlayer struct {
 	salt           uint64
 
 	pending byStart
-	// readTo is the start of the latest session that was read, before which no further play can come.
-	readTo time.Duration
+	// latest is the session that was read last. Its copies are made once the next is known.
+	latest *traceSession
 	err    error
 }
 
 func (p *timedPlayer) next() (play, error) {
-	for p.err == nil && (len(p.pending) == 0 || p.pending[0].at > p.readTo) {
+	for p.err == nil && (len(p.pending) == 0 || p.pending[0].at > p.startOf(p.latest)) {
 		var s *traceSession
-		if s, p.err = p.sessionStream.next(); p.err == nil {
-			p.addCopies(s)
+		s, p.err = p.sessionStream.next()
+		if p.latest != nil {
+			p.addCopies(p.latest, cmp.Or(s, p.latest).Start-p.latest.Start)
 		}
+		p.latest = s
 	}
 	if len(p.pending) == 0 {
 		return play{}, p.err
@@ -94,19 +96,26 @@ func (p *timedPlayer) next() (play, error) {
 	return first, nil
 }
 
-func (p *timedPlayer) addCopies(s *traceSession) {
+// startOf is negative for a session that began before the stretch.
+func (p *timedPlayer) startOf(s *traceSession) time.Duration {
+	if p.Stretch != nil {
+		return s.Start - p.Stretch.From
+	}
+	return s.Start
+}
+
+// addCopies takes a session that the next one follows after a gap.
+func (p *timedPlayer) addCopies(s *traceSession, gap time.Duration) {
 	copies := p.whole
 	if p.fraction > 0 && p.inFraction(s) {
 		copies++
 	}
-	p.readTo = s.Start
 	var lastStart time.Duration
 	if p.Stretch != nil {
-		p.readTo -= p.Stretch.From
 		lastStart = timelineOf(s.Requests, p.typical).lastStart()
 	}
 	for n := range copies {
-		at := p.readTo + p.delayOf(n)
+		at := p.startOf(s) + p.delayOf(n, gap)
 		if at >= -lastStart {
 			heap.Push(&p.pending, play{traceSession: s, copy: n, at: at, joinedAt: max(0, -at)})
 		}
@@ -142,18 +151,19 @@ func (s *traceSession) firstOwnBlock() (id uint64, ok bool) {
 	return 0, false
 }
 
-// longestCopyDelay is short beside a day's peak, and long beside a request.
-const longestCopyDelay = time.Minute
+// Copies are spread over the gap to the next session, but over at least and at most so long. In step with its
+// original, each of a copy's requests would come in a burst. Spread too far, the trace's own bursts would be lost.
+const leastCopySpread, longestCopySpread = 10 * time.Second, time.Minute
 
-// delayOf shifts a copy of the whole trace. In step with the original, every request would come as a burst.
-func (w *Workload) delayOf(copy int) time.Duration {
-	longest := longestCopyDelay
-	if w.Files[0].Whole || !w.Files[0].HasStarts {
+func (w *Workload) delayOf(copy int, gap time.Duration) time.Duration {
+	least := leastCopySpread
+	if w.Files[0].Whole {
 		const shareOfSpan = 10
-		longest = min(longest, w.Span/shareOfSpan)
+		least = min(least, w.Span/shareOfSpan)
 	}
+	spread := min(max(gap, least), longestCopySpread)
 	_, place := math.Modf(float64(copy) * math.Phi) // this spreads any number of copies evenly
-	return time.Duration(place * float64(longest))
+	return time.Duration(place * float64(spread))
 }
 
 // byStart is a heap of plays, with the earliest on top.

@@ -42,6 +42,8 @@ type played struct {
 	filler        *filler
 	// marked has, for each length of a common prefix, the first message that is past it.
 	marked map[int]int
+	// replyEnds has the length of each reply, by the position at which it ends.
+	replyEnds map[int]int
 }
 
 type pastRequest struct {
@@ -182,6 +184,7 @@ func (s *Source) stateOf(p play) *played {
 			return mix(level, copy, b.ID)
 		}
 		state = &played{number: r.sessions, filler: &filler{server: &s.Servers[0], keyOf: keyOf}}
+		state.marked, state.replyEnds = map[int]int{}, map[int]int{}
 	}
 	delete(r.unfinished, id)
 	if p.Continues && r.Sessions == 0 {
@@ -229,10 +232,13 @@ func (s *Source) turnOf(
 	if s.Files[0].HasSessions && !hasText {
 		reply = state.filler.place(r)
 	}
+	turn.Prefix.Reusable = s.replay.cache.add(turn.Prefix.Blocks)
+	turn.Prefix.Reply = state.replyEnds[turn.Prefix.Reusable]
 	if n := len(turn.Prefix.Blocks); reply != nil {
 		turn.Prefix.Blocks[n-1].End += r.Output
+		s.replay.cache.add(turn.Prefix.Blocks)
+		state.replyEnds[r.Prompt+r.Output] = r.Output
 	}
-	turn.Prefix.Reusable = min(r.Prompt, s.replay.cache.add(turn.Prefix.Blocks))
 	turn.Shared = turn.Prefix.Reusable > 0 || turn.Prefix.Common > 0 || !hasText && len(r.Blocks) > 0
 
 	if hasText {
@@ -275,9 +281,6 @@ func (s *Source) markCopy(turn *Turn, copy int, state *played) {
 	at, known := state.marked[common]
 	if !known { // the place is an estimate, and must be the same in every step
 		at = firstMessagePast(turn.entry, float64(common)/float64(max(1, turn.Prefix.Prompt)))
-		if state.marked == nil {
-			state.marked = map[int]int{}
-		}
 		state.marked[common] = at
 	}
 	original, mark := turn.Messages, words(stream(s.Salt, forCopies, s.id, uint64(copy)), markWords)
@@ -292,13 +295,14 @@ func (s *Source) markCopy(turn *Turn, copy int, state *played) {
 // firstMessagePast finds the first message that reaches clearly beyond a share of the whole prompt.
 func firstMessagePast(row *entryTurn, share float64) int {
 	const clearly = 1.05
-	tokens := row.fieldTokens
-	limit := clearly * share * float64(tokens+textTokens(row.messages))
-	for i := range row.messages {
-		tokens += textTokens(row.messages[i : i+1])
-		if float64(tokens) > limit {
-			return i
-		}
+	tokens := session.GuessTokens(row.toolsText())
+	var ends []float64
+	for _, m := range row.messages {
+		tokens += session.GuessTokens(readableText(m))
+		ends = append(ends, tokens)
+	}
+	if i := slices.IndexFunc(ends, func(end float64) bool { return end > clearly*share*tokens }); i >= 0 {
+		return i
 	}
 	return len(row.messages) - 1
 }

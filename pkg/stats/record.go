@@ -192,6 +192,8 @@ type SessionPart struct {
 	// Reusable is the prompt's tokens that a prefix cache would have had, had it never evicted any.
 	// It is nil if that is not known.
 	Reusable *int `json:"reusable_tokens,omitempty"`
+	// ReusableReply is those of them that are the reply before, which not every server keeps.
+	ReusableReply int `json:"reusable_reply_tokens,omitempty"`
 	// Common is the tokens at the prompt's start that other sessions have too.
 	Common int `json:"common_tokens,omitempty"`
 }

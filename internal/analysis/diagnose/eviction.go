@@ -22,7 +22,7 @@ func (r *examination) eviction() (_ results.Diagnosis, ok bool) {
 	isWellShort := missed >= leastMissed && reuse.Lost.Requests >= fewestRecurring
 	if cached == nil && r.Server != nil && r.Server.PrefixHits != nil {
 		cached, witness = r.Server.PrefixHits, ", by its metrics"
-		missed = reusable - *cached
+		missed = reusable - share(reuse.Replies, reuse.Prompt) - *cached
 		isWellShort = missed >= leastMissedByMetrics
 	}
 	// A server that never has a prompt cached has nothing to evict.

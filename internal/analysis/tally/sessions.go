@@ -10,6 +10,8 @@ import (
 type Reuse struct {
 	// These are tokens.
 	Prompt, Reusable int
+	// Replies are those of the reusable that were only generated, and are not held against a server.
+	Replies int
 	// Lost requests found clearly less in the cache than they could have, and Kept ones the rest of those that had
 	// something to find. Both need the server's counts of cached tokens.
 	Lost, Kept Reusing
@@ -45,11 +47,13 @@ func (c *sessionCounter) add(r *stats.Record) {
 	reusable := *r.Reusable
 	c.Prompt += *r.PromptTokens
 	c.Reusable += reusable
+	c.Replies += r.ReusableReply
 	c.common = max(c.common, r.Common)
 	c.tokenSeconds += float64(max(0, reusable-r.Common)) * r.Pause.Seconds()
 	c.tokenSeconds += float64(*r.PromptTokens+r.OutputTokens-r.Common) * (r.End - r.Due).Seconds()
 
-	// Caches hold whole blocks, of up to so many tokens, and a reply may be tokenized in another way when it comes back.
+	// Caches hold whole blocks, of up to so many tokens.
+	reusable -= r.ReusableReply
 	const largestBlock, clearly = 128, 0.1
 	slack := max(largestBlock, int(clearly*float64(reusable)))
 	if r.CachedTokens == nil || reusable <= slack {

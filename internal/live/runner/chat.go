@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -13,8 +14,8 @@ type chat struct {
 	history []client.Message
 	// calls are those of the latest reply, which the next turn answers.
 	calls []client.ToolCall
-	// lastPrompt is the server's count of the turn before. tokens adds as much of its reply as went into the history.
-	lastPrompt, tokens int
+	// These are the server's counts of the turn before, and of as much of its reply as went into the history.
+	lastPrompt, lastReply int
 }
 
 // say adds a turn's messages, and returns them. They answer the calls of the reply before. If there were none,
@@ -40,12 +41,9 @@ func (c *chat) hear(res *client.Result) {
 	if strings.TrimSpace(res.Text) != "" || c.calls != nil {
 		c.history = append(c.history, client.Message{Role: "assistant", Content: res.Text, ToolCalls: c.calls})
 	}
-	c.tokens = 0
-	if res.Usage.Prompt != nil {
-		c.tokens = *res.Usage.Prompt
-	}
+	c.lastPrompt, c.lastReply = *cmp.Or(res.Usage.Prompt, new(0)), 0
 	if res.Usage.Output != nil && !res.Reasoned {
-		c.tokens += *res.Usage.Output
+		c.lastReply = *res.Usage.Output
 	}
 }
 

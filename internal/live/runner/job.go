@@ -142,7 +142,8 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 	j.to.validator.checkLength(j.payload, &res)
 
 	reply := level.Reply{
-		Due: s.recorder.at(due), Held: stats.Time(held), ClosedEarly: closedEarly, History: j.chat.tokens,
+		Due: s.recorder.at(due), Held: stats.Time(held), ClosedEarly: closedEarly,
+		LastPrompt: j.chat.lastPrompt, LastReply: j.chat.lastReply,
 	}
 	j.keepReply(&res)
 	var next generator.Fork
@@ -159,10 +160,7 @@ func (j *job) Send(due time.Time, held time.Duration) (generator.Job, time.Durat
 	}
 	// The count of a batch is a sum, and each row's model has a context of its own.
 	if res.Err == nil && rec.PromptTokens != nil && rec.Inputs == 0 && rec.Model == "" {
-		rec.PromptCut = j.to.validator.promptCut(*rec.PromptTokens, rec.AskedPrompt, j.chat.lastPrompt)
-		if j.isContinued() {
-			j.chat.lastPrompt = *rec.PromptTokens
-		}
+		rec.PromptCut = j.to.validator.promptCut(*rec.PromptTokens, rec.AskedPrompt, reply.LastPrompt)
 	}
 	f := finished{record: rec, gaps: res.Gaps, retryAfter: s.retryAfter(res.Err), promptBytes: len(j.payload.Body())}
 	f.reply = j.toInspect(&res, rec)
