@@ -3,9 +3,10 @@ package workload
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/loadtest/loadtest/internal/workload/rows"
+	"github.com/loadtest/loadtest/internal/workload/session"
+	"github.com/loadtest/loadtest/pkg/client"
 )
 
 // addBlocks reads hash_ids, which say what prefixes the rows share.
@@ -26,25 +27,12 @@ func (p parser) addBlocks(t *entryTurn, row rows.Row) error {
 	return nil
 }
 
-// fromBlocks gives each block id its own text, so that rows share exactly the prefixes that the file's did.
-// tokens is the length of the text, and another key gives other text.
-func (t entryTurn) fromBlocks(scale Scale, tokens float64, key uint64) string {
-	write := func(n int) string {
-		var blocks []string
-		for i := 0; n > 0; i++ {
-			// Rounding each end, and not the size, keeps small blocks from drifting.
-			size := min(n, scale.words(float64((i+1)*t.blockSize))-min(i, 1)*scale.words(float64(i*t.blockSize)))
-			if size > 0 {
-				blocks = append(blocks, words(stream(key, t.blocks[min(i, len(t.blocks)-1)]), size))
-			}
-			n -= size
-		}
-		return strings.Join(blocks, " ")
+// fromBlocks gives each block id its own text, so that a data set's rows share exactly the prefixes that the file's
+// did. Another key gives other text.
+func (t *entryTurn) fromBlocks(server *Server, tokens int, key uint64) []client.Message {
+	p := fillerPrompt{tokens: tokens, blockSize: t.blockSize}
+	for i, id := range t.blocks {
+		p.blocks, p.ownKey = append(p.blocks, session.Block{ID: id, End: (i + 1) * t.blockSize}), mix(key, id)
 	}
-	// The closing instruction would take the place of most of a small block, which a later row may share.
-	const smallBlock = 64
-	if t.blockSize < smallBlock && tokens-scale.instruction < float64(t.prompt-t.prompt%t.blockSize) {
-		return write(scale.words(tokens))
-	}
-	return scale.fill(tokens, write)
+	return (&filler{server: server, keyOf: func(b session.Block) uint64 { return mix(key, b.ID) }}).messages(p)
 }

@@ -86,9 +86,18 @@ func (f *filler) setReply(reply *heldReply, text string) {
 	}
 }
 
-// messages writes a prompt of so many tokens. taken of those are in other things than its text, such as images.
-// ownKey is for what lies past its blocks.
-func (f *filler) messages(blocks []session.Block, prompt, taken int, ownKey uint64) (messages []client.Message) {
+// fillerPrompt is one prompt to write.
+type fillerPrompt struct {
+	blocks []session.Block
+	// tokens leave out what is no text, such as images.
+	tokens int
+	// ownKey is for what lies past its blocks.
+	ownKey uint64
+	// blockSize is that of the row's hash_ids, if it had any.
+	blockSize int
+}
+
+func (f *filler) messages(p fillerPrompt) (messages []client.Message) {
 	scale := f.server.Scale
 	// The template takes the place of the first tokens, so that a block ends where it did in the recording.
 	wordAt := func(position int) int { return scale.wordsOrNone(float64(position) - scale.Template) }
@@ -99,31 +108,33 @@ func (f *filler) messages(blocks []session.Block, prompt, taken int, ownKey uint
 		first, until := wordAt(from), max(wordAt(to), wordAt(from)+1)
 		var text strings.Builder
 		text.Grow((until-first)*wordBytes + len(instruction))
-		for _, b := range blocks {
+		for _, b := range p.blocks {
 			if end := min(wordAt(b.End+tail), until); end > first {
 				writeWords(&text, f.keyOf(b), first, end)
 				first = end
 			}
 		}
-		writeWords(&text, ownKey, first, until)
+		writeWords(&text, p.ownKey, first, until)
 		return strings.TrimSuffix(text.String(), " ")
 	}
 	ask := func(from, to int) client.Message {
-		const fewestWords = 8
+		const fewestWords, smallBlock = 8, 64
 		short := to - int(scale.instruction)
-		if f.server.ForcesLength || wordAt(short)-wordAt(from) < fewestWords {
+		// The instruction would take the place of most of a small block, which a later row may share.
+		spoilsBlock := p.blockSize > 0 && p.blockSize < smallBlock && short < to-to%p.blockSize
+		if f.server.ForcesLength || spoilsBlock || wordAt(short)-wordAt(from) < fewestWords {
 			return user(textBetween(from, to))
 		}
 		return user(textBetween(from, short) + instruction)
 	}
 
-	from, end := 0, prompt-taken
-	for _, reply := range f.repliesIn(blocks, end) {
+	from := 0
+	for _, reply := range f.repliesIn(p.blocks, p.tokens) {
 		f.setReply(reply, textBetween(reply.from, reply.from+reply.tokens)) // in case the server gave none
 		messages = append(messages, ask(from, reply.from), client.Message{Role: "assistant", Content: reply.text})
 		from = reply.to
 	}
-	return append(messages, ask(from, end))
+	return append(messages, ask(from, p.tokens))
 }
 
 // repliesIn lists those that a prompt holds, and has room for a message after.

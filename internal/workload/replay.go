@@ -245,11 +245,11 @@ func (s *Source) turnOf(
 		s.markCopy(&turn, copy, state)
 		return turn, true
 	}
-	blocks, prompt, ownKey := r.Blocks, r.Prompt, mix(s.Salt, forText, s.id, s.index, uint64(state.steps))
-	before, images := turn.entry.messages, row.images*s.Servers[0].ImageTokens
-	turn.Messages = func() []client.Message {
-		return slices.Concat(before, state.filler.messages(blocks, prompt, images, ownKey))
+	before, prompt := row.messages, fillerPrompt{
+		blocks: r.Blocks, tokens: r.Prompt - row.images*s.Servers[0].ImageTokens, blockSize: row.blockSize,
+		ownKey: mix(s.Salt, forText, s.id, s.index, uint64(state.steps)),
 	}
+	turn.Messages = func() []client.Message { return slices.Concat(before, state.filler.messages(prompt)) }
 	if reply != nil {
 		turn.KeepReply = func(text string) { state.filler.setReply(reply, text) }
 	}

@@ -189,7 +189,7 @@ func (s *Source) writer(which int, turn *Turn, i int) func() []client.Message {
 		messages := t.messages
 		switch {
 		case t.blocks != nil:
-			messages = append(messages, user(t.fromBlocks(*scale, textTokens, blockKey)))
+			messages = append(messages, t.fromBlocks(server, int(textTokens+scale.Template), blockKey)...)
 		case isSynthetic:
 			text := scale.prompt(stream(s.Salt, forText, s.id, index, uint64(i)), textTokens)
 			messages = append(messages, user(text))

@@ -129,14 +129,10 @@ func (s Scale) wordsOrNone(tokens float64) int { return max(0, int(math.Round(to
 // prompt writes a user's message of so many tokens. The random words come
 // first, so that no two prompts share a prefix.
 func (s Scale) prompt(rng *rand.Rand, tokens float64) string {
-	return s.fill(tokens, func(n int) string { return words(rng, n) })
-}
-
-func (s Scale) fill(tokens float64, write func(words int) string) string {
 	const fewest = 8
 	n := s.words(tokens - s.instruction)
 	if n >= fewest {
-		return write(n) + instruction
+		return words(rng, n) + instruction
 	}
-	return write(s.words(tokens))
+	return words(rng, s.words(tokens))
 }
