@@ -107,6 +107,15 @@ func Lengths(l *results.Level) string {
 		human.IfKnown(l.Lengths.ReusableShare, human.Percent, "%s reusable"))
 }
 
+func sessions(s *results.Sessions) string {
+	if s == nil {
+		return ""
+	}
+	held := func(tokens float64) string { return human.Number(human.Round(tokens, 2)) }
+	return fmt.Sprintf("%s started, %s finished", human.Count(s.Started), human.Count(s.Finished)) +
+		human.IfKnown(s.HeldTokens, held, "; they held about %s tokens at a time")
+}
+
 // finishReasons lists the commonest first. If all replies ended alike and well, there is nothing to tell.
 func finishReasons(l *results.Level) string {
 	counts := l.FinishReasons
@@ -174,6 +183,7 @@ func LevelFacts(l *results.Level, full bool) (facts []document.Fact) {
 	add("Ranges", ranges(l))
 	add("Goodput", human.When(l.Goodput != nil, "%s req/s", human.MaybeNumber(l.Goodput)))
 	add("Tokens", human.When(full, "%s", Lengths(l)))
+	add("Sessions", human.When(full, "%s", sessions(l.Sessions)))
 	add("Ended by", finishReasons(l))
 	add("Replies", replies(l, full))
 	add("Abandoned", abandoned(l))

@@ -36,7 +36,8 @@ little.in_system little.arrival_rate little.mean_time_s little.verdict warnings.
 lengths.cached_share cost.per_million_output_tokens
 throughput.inputs_per_s throughput.prompt_tokens_per_s requests.abandoned requests.cut_by_limit
 task_ms.p50 task_ms.p95 task_ms.p99
-method.predicted gpu.utilization gpu.memory_used_bytes gpu.power_w gpu.joules_per_output_token disturbed`)
+method.predicted gpu.utilization gpu.memory_used_bytes gpu.power_w gpu.joules_per_output_token disturbed
+load.trace.scale lengths.reusable_share sessions.started sessions.finished`)
 
 // generic turns a value into what decoding its JSON would give.
 func generic(v any) (map[string]any, error) {
