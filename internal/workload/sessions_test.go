@@ -315,6 +315,7 @@ func TestBrokenSessionsAreRefusedAtTheirLine(t *testing.T) {
 		{weka + `{"t": 0, "in": 9, "out": 1},` + "\n", ":3: the file ends before its list"},
 		{weka + `{"t": 0, "out": 1}]}`, ":2: the row has no in"},
 		{traceLab + "a,1,0,9,9\na,0,0,9,9\n", ":3: round 0 comes after round 1"},
+		{traceLab + "a,0,0,9,9\nTotal,0,0,9,9\n", ":3: the row is the total"},
 		{`{"span_id": "1", "start_time": 5, "attributes": {"http.method": "GET"}}`, " has no call of a model"},
 	} {
 		_, err := open(save(t, "trace", c[0]), trace())

@@ -60,10 +60,10 @@ func Recognise(in *Input) *Format {
 		return nil
 	}
 	switch mapped := in.Mapped(append(rows.Row(nil), row...)); {
-	case isRecording(row):
+	case isRecording(row), row.Has("step") && row.Has("blocks") && row.Has("startms"): // its first line may be gone
 		return &Format{HasStarts: true, Open: openRecording}
 	case mapped.Has("prefixlen") && mapped.Has(roundKeys...):
-		return &Format{HasStarts: mapped.Has(arrivalKeys...), Open: openTraceLab}
+		return &Format{HasStarts: true, Open: openTraceLab}
 	case row.Has("inputtokenstotal") && row.Has("prefixtokens"):
 		return &Format{Open: openTraceLab}
 	case row.Has(wekaList) && isWeka(row, firstItem(in, row, wekaList)):

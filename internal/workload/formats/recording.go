@@ -13,7 +13,7 @@ import (
 
 func isRecording(row rows.Row) bool {
 	kind, _ := row.Get("kind")
-	return kind.String() == session.Kind && row.Has("format")
+	return rows.Key(kind.String()) == session.Kind && row.Has("format")
 }
 
 // recording reads what [session.Step.AppendLine] wrote. Several are played side by side, and share nothing.

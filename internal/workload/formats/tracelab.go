@@ -2,6 +2,7 @@ package formats
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -52,6 +53,9 @@ func (r *traceLab) Next() ([]Step, error) {
 	c.Start, _ = f.duration(cmp.Or(r.TimeUnit, time.Millisecond), arrivalKeys...)
 
 	name := f.text("sessionid", "id")
+	if slices.Contains([]string{"total", "totals", "grandtotal", "sum"}, rows.Key(name)) {
+		f.fail(errors.New("the row is the total of those above it; remove it"))
+	}
 	before := r.rounds.Get(name)
 	this := round{session: before.session, number: f.count(roundKeys...)}
 	this.wait, _ = f.duration(time.Millisecond, "toolwaitafterms")
