@@ -22,7 +22,7 @@ func smolOnLlamaServer(t *testing.T) (url string) {
 	folder := filepath.Join(tools, "engines/models/HuggingFaceTB/SmolLM2-135M-Instruct")
 	out, err := exec.Command(filepath.Join(tools, "python/bin/python"), "convert_gguf.py", folder, file).CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	return llamaServer(t, "tiny", 12, "--model", file) // the last one counts
+	return llamaServer(t, "tiny", 32, "--model", file, "--ctx-size", "8192") // of each flag, the last counts
 }
 
 func smolOnVLLM(t *testing.T, flags ...string) (url string) {
@@ -42,7 +42,7 @@ func TestStudyOfRepliesOnSoundEngines(t *testing.T) {
 			var all results.Replies
 			for i := range runs {
 				// Greedy replies loop the most.
-				line := fmt.Sprintf(`--check -c 4,12 -n 24 --seed %d --extra-body {"temperature":%d}`, i+1, i%2)
+				line := fmt.Sprintf(`--check -c 32 -n 32 --seed %d --extra-body {"temperature":%d}`, i+1, i%2)
 				run, code := anyAnswer[results.Run](t, command(t.TempDir(), url, line+briefReplies), 0, 1)
 				alarms += code
 				for _, l := range run.Levels {
@@ -58,7 +58,8 @@ func TestStudyOfRepliesOnSoundEngines(t *testing.T) {
 func TestStudyOfRepliesOnABrokenEngine(t *testing.T) {
 	url := smolOnVLLM(t, "--worker-cls", "broken_worker.BrokenWorker")
 
-	run, _ := anyAnswer[results.Run](t, command(t.TempDir(), url, "-c 4,12 -n 48"+briefReplies), 1)
+	const greedy = `-c 4,12 -n 48 --extra-body {"temperature":0}`
+	run, _ := anyAnswer[results.Run](t, command(t.TempDir(), url, greedy+briefReplies), 1)
 	t.Log(run.Answer.All())
 	assert.False(t, run.Levels[0].BadReplies())
 	assert.Equal(t, results.CauseBadReplies, run.Levels[1].Diagnosis.Cause)

@@ -46,10 +46,12 @@ func assess(l *results.Level, baseline *results.Baseline, risk float64) results.
 	case provenBad(&q) != "":
 		q.Verdict, q.Reason = results.Worse, provenBad(&q)+" "+withLoad(l.Load)
 	case rose:
-		if base.From == results.FromWarmUp && is.noun != questions {
+		if base.From == results.FromWarmUp && is.noun == questions {
+			q.Baseline = &results.Baseline{Replies: base.Replies, From: results.FromIdle}
+		} else if base.From == results.FromWarmUp {
 			is.bad = q.Garbled
 		}
-		q.Verdict, q.Reason = results.Worse, wordRise(was, is, BaselinePlace(base, l.Load), withLoad(l.Load))
+		q.Verdict, q.Reason = results.Worse, wordRise(was, is, BaselinePlace(q.Baseline, l.Load), withLoad(l.Load))
 	case noRise(base.Replies, q.Replies):
 		q.Verdict = results.Same
 	}

@@ -37,7 +37,7 @@ func afterThinking(text string) (answer string, stillThinking bool) {
 
 // word is a number, a character of a script without spaces, or a run of other letters.
 var word = regexp.MustCompile(`(?:\B-)?(?:\d{1,3}(?:,\d{3})+\b|\d+)(?:\.\d+)?|` +
-	`[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[^\PL\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]+`)
+	`[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|(?:[^\PL\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]\pM*)+`)
 
 // Matches reports whether a reply has the words of an expected answer, in a row.
 func Matches(reply, expected string) bool {

@@ -77,7 +77,7 @@ func (in *Inspector) textOf(r *client.Result) []byte {
 }
 
 func (in *Inspector) flawOf(r Reply, text []byte) (flaw string, early bool) {
-	tokens, calls := *cmp.Or(r.Usage.Output, &r.Chunks), r.CallsAsSent()
+	calls := r.CallsAsSent()
 	if calls == nil && lacksText(r, text) {
 		return results.FlawNoText, r.LikeWarmUp
 	}
@@ -92,9 +92,24 @@ func (in *Inspector) flawOf(r Reply, text []byte) (flaw string, early bool) {
 		return flaw, false
 	}
 	// Another kind of prompt may bring on any flaw by itself, but hardly broken characters.
-	opening := text[:min(len(text), len(text)*r.Opening/max(1, tokens))]
-	found := flawIn(withoutCutCharacter(opening), r.Request)
+	found := flawIn(withoutCutCharacter(opening(r, text)), r.Request)
 	return flaw, found == results.FlawCharacters || r.LikeWarmUp && found != "" && found != otherLanguage
+}
+
+// opening is no longer than a warm-up's reply, whether that is reckoned by the mean token or by chunks.
+func opening(r Reply, text []byte) []byte {
+	size := min(len(text), len(text)*r.Opening/max(1, *cmp.Or(r.Usage.Output, &r.Chunks)))
+	if r.Shape == nil {
+		return text[:size]
+	}
+	chunks, inChunks := 0, 0
+	for chunk := range r.Shape.Texts() {
+		if chunks++; chunks > r.Opening {
+			break
+		}
+		inChunks += len(chunk)
+	}
+	return text[:min(size, inChunks)]
 }
 
 // lacksText reports whether the server counted tokens that were neither shown nor said to be reasoning.

@@ -76,7 +76,9 @@ func hasSpecialToken(text, request []byte) bool {
 			}
 			quoted, _ := json.Marshal(string(token)) // as the request spells it
 			closesHTML := string(token) == "</s>" && bytes.Contains(text, []byte("<s>"))
-			return !closesHTML && !bytes.Contains(request, bytes.Trim(quoted, `"`))
+			if !closesHTML && !bytes.Contains(request, bytes.Trim(quoted, `"`)) {
+				return true
+			}
 		}
 	}
 	return false

@@ -49,7 +49,7 @@ func (s *search) explore() (load float64, err error) {
 		if p.Missed && p.Tightest == results.TrialRateLimit && !s.byUsers() {
 			return 0, s.exploreQuota(float64(n) / s.loneE2E)
 		}
-		if l.E2E.Mean == nil || l.Requests.Cancelled > 0 {
+		if l.E2E.Mean == nil || l.Requests.Cancelled > 0 || l.BadReplies() {
 			break
 		}
 		// Little's law gives the rate that so many users would keep up.
