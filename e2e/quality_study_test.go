@@ -15,7 +15,7 @@ import (
 )
 
 // SmolLM2-135M is the hard case: forced past its end it loops by itself, and it gets some questions wrong.
-const briefReplies = " --prompt-tokens 56 --output-tokens 32 -q --no-save"
+const briefReplies = " --output-tokens 32 -q --no-save"
 
 func smolOnLlamaServer(t *testing.T) (url string) {
 	file := filepath.Join(t.TempDir(), "smol.gguf")
@@ -41,8 +41,8 @@ func TestStudyOfRepliesOnSoundEngines(t *testing.T) {
 			url, alarms := start(t), 0
 			var all results.Replies
 			for i := range runs {
-				// Greedy replies loop the most.
-				line := fmt.Sprintf(`--check -c 32 -n 32 --seed %d --extra-body {"temperature":%d}`, i+1, i%2)
+				// Greedy replies loop the most, and sampled ones get the most questions wrong.
+				line := fmt.Sprintf(`--check -c 32 -n 32 --prompt-tokens 56 --extra-body {"temperature":%d}`, i%2)
 				run, code := anyAnswer[results.Run](t, command(t.TempDir(), url, line+briefReplies), 0, 1)
 				alarms += code
 				for _, l := range run.Levels {
@@ -58,13 +58,14 @@ func TestStudyOfRepliesOnSoundEngines(t *testing.T) {
 func TestStudyOfRepliesOnABrokenEngine(t *testing.T) {
 	url := smolOnVLLM(t, "--worker-cls", "broken_worker.BrokenWorker")
 
-	const greedy = `-c 4,12 -n 48 --extra-body {"temperature":0}`
+	const greedy = `-c 4,12 -n 36 --prompt-tokens 56 --extra-body {"temperature":0}`
 	run, _ := anyAnswer[results.Run](t, command(t.TempDir(), url, greedy+briefReplies), 1)
 	t.Log(run.Answer.All())
 	assert.False(t, run.Levels[0].BadReplies())
 	assert.Equal(t, results.CauseBadReplies, run.Levels[1].Diagnosis.Cause)
 
-	run, _ = anyAnswer[results.Run](t, command(t.TempDir(), url, "--check -c 12 -n 48"+briefReplies), 1)
+	// With so many tokens, the block holds the end of a prompt, and nothing of its reply.
+	run, _ = anyAnswer[results.Run](t, command(t.TempDir(), url, "--check -c 12 -n 60 --prompt-tokens 64"+briefReplies), 1)
 	t.Log(run.Answer.All())
 	assert.Positive(t, run.Levels[0].Quality.Crossed)
 }

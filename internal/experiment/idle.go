@@ -44,14 +44,21 @@ func (e *Experiment) askFirst(ctx context.Context) error {
 	e.Say("asking the idle server some questions")
 	e.Method.Questions = new(results.Replies)
 	var excess, counted float64
+	refused := false
 	err := e.askIdle(ctx, source, firstQuestions, within, func(r *stats.Record) (enough bool) {
 		quality.Count(e.Method.Questions, r.Check)
 		if r.AskedPrompt > 0 && r.PromptTokens != nil && e.Method.Calibrated && e.Workload.Trace == nil {
 			excess += float64(*r.PromptTokens - r.AskedPrompt)
 			counted++
 		}
-		return false
+		// Hosted reasoning models take no temperature.
+		refused = !e.Workload.RefusesTemperature && (r.FailedAs("http_400") || r.FailedAs("http_422"))
+		return refused
 	})
+	if refused && err == nil {
+		e.Workload.RefusesTemperature, e.Method.Questions = true, nil
+		return e.askFirst(ctx)
+	}
 	const most = 10 // a word for each of its characters
 	words := excess / max(1, counted) / e.Workload.Servers[0].Scale.PerWord
 	e.Workload.CodeWordExcess = min(max(int(math.Round(words)), 0), most)
@@ -65,6 +72,9 @@ func (e *Experiment) recheck(
 ) error {
 	if !e.Method.Check && !e.Scenario.Expects() && !e.Scenario.Searching || l.Block > 0 {
 		return nil
+	}
+	if e.Scenario.Searching && !l.BadReplies() && judge.Level(e.Run, l).Outcome == results.Missed {
+		return nil // that load is too high either way
 	}
 	for _, asks := range []bool{false, true} {
 		if !judge.NeedsRecheck(e.Run, l, asks, workload.MostKept) || within < 0 {

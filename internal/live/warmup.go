@@ -122,7 +122,7 @@ func (w *briefWarmUp) warmClass(ctx context.Context, class int, end *endpoint) e
 	case end.server.ForcesLength():
 		askForOneWord := func() (*stats.Record, error) {
 			limit := w.Workload.Brief(class).MaxTokens
-			return w.send(ctx, end, client.Request{Messages: w.Workload.OneWord(), MaxTokens: limit})
+			return w.send(ctx, end, client.Request{Messages: w.Workload.OneWord(), MaxTokens: limit}, false)
 		}
 		if err := end.sender.TestForcedLength(askForOneWord); err != nil {
 			return err
@@ -134,11 +134,11 @@ func (w *briefWarmUp) warmClass(ctx context.Context, class int, end *endpoint) e
 		requests = append(requests, w.Workload.Brief(class))
 	}
 	for i, request := range requests {
-		rec, err := w.send(ctx, end, request)
+		rec, err := w.send(ctx, end, request, i >= prefixes)
 		if err != nil {
 			return err
 		}
-		if i >= prefixes && rec.Check.Checked {
+		if rec.Check.Checked {
 			w.Method.WarmReplies = cmp.Or(w.Method.WarmReplies, new(results.Replies))
 			quality.Count(w.Method.WarmReplies, rec.Check)
 		}
@@ -149,14 +149,16 @@ func (w *briefWarmUp) warmClass(ctx context.Context, class int, end *endpoint) e
 	return nil
 }
 
-func (w *briefWarmUp) send(ctx context.Context, end *endpoint, request client.Request) (*stats.Record, error) {
+func (w *briefWarmUp) send(
+	ctx context.Context, end *endpoint, request client.Request, isBaseline bool,
+) (*stats.Record, error) {
 	request.MaxTokens = max(request.MaxTokens, end.server.FewestTokens())
 	// One stalled request must not hold up the start for a whole timeout.
 	const leastWait, timesTheQuickest = 30 * time.Second, 100
 	limit := leastWait + timesTheQuickest*end.server.Quickest
 	try, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	rec, err := w.runner.Single(try, end.sender, request)
+	rec, err := w.runner.Single(try, end.sender, request, isBaseline)
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func topicOf(text string) (topic string, asked bool) {
 	const near = 80
 	end := text[max(0, len(text)-near):]
 	topic = oddWord.FindString(end)
-	return topic, topic != "" && strings.Contains(end, "?")
+	return topic, topic != "" && strings.Contains(end, "code word?")
 }
 
 // harm draws what happens to a reply that is about to begin.

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -105,6 +106,10 @@ func (w *Workload) withCodeWord(item Item, which int, asks bool, rng *rand.Rand)
 	if asks {
 		ending, spare = fmt.Sprintf(question, code), w.CodeWordExcess
 		turn.Question, turn.Answers, turn.AbandonAfter, turn.KeepReply = true, []string{code}, 0, nil
+		if !w.RefusesTemperature { // at 1, a small model answers only one in three
+			turn.Fields = maps.Collect(maps.All(turn.Fields))
+			turn.Fields["temperature"] = 0
+		}
 		context := w.Servers[item.ClassIndex].Context
 		if context == 0 || turn.Prompt+leastAnswer < context {
 			turn.Output = max(turn.Output, leastAnswer)

@@ -20,6 +20,7 @@ const BriefPrompt = 256
 
 // Brief is a short request of a class's kind: with its tools, its schema and its images, or a whole batch.
 func (w *Workload) Brief(which int) client.Request {
+	const output = 16
 	class := &w.Classes[which]
 	tokens := min(int(class.PromptLength().Mean()), BriefPrompt)
 	if w.Servers[which].API.Kind().Batch {
@@ -30,19 +31,13 @@ func (w *Workload) Brief(which int) client.Request {
 		return client.Request{Inputs: inputs, Query: Query()}
 	}
 	r := client.Request{
-		Messages: w.Prompt(which, tokens), MaxTokens: class.BriefOutput(),
+		Messages: w.Prompt(which, tokens), MaxTokens: min(int(class.OutputLength().Mean()), output),
 		Tools: class.Tools, MustCall: class.MustCall, Schema: class.Schema,
 	}
 	if class.Images > 0 || w.Files[which].HasImageCounts {
 		r.Messages = withImages(r.Messages, max(1, class.Images), class.ImageSize, stream(rand.Uint64()))
 	}
 	return r
-}
-
-// BriefOutput is the token limit of a brief request.
-func (c *Class) BriefOutput() int {
-	const most = 16
-	return min(int(c.OutputLength().Mean()), most)
 }
 
 // WarmedPrefixes is the most of a class that a warm-up sends.

@@ -50,6 +50,8 @@ type Workload struct {
 	// CodeWords is set if arrivals are to carry them. One takes the place of a word, and of CodeWordExcess more.
 	CodeWords      *CodeWords
 	CodeWordExcess int
+	// RefusesTemperature says that questions cannot ask for the likeliest answer.
+	RefusesTemperature bool
 
 	ctx      context.Context
 	datasets []*dataset

@@ -141,7 +141,7 @@ type Record struct {
 type ReplyCheck struct {
 	// Checked says that the reply was looked at.
 	Checked bool `json:"checked,omitempty"`
-	// Flaw names the way in which it is garbled. Early says that its first few tokens alone show one.
+	// Flaw names the way in which it is garbled. Early says that it shows one within the length of a warm-up's reply.
 	Flaw  string `json:"flaw,omitempty"`
 	Early bool   `json:"early,omitempty"`
 	// OtherLanguage says that it answers a made-up prompt wholly in another script, which is no flaw in itself.

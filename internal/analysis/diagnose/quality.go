@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/loadtest/loadtest/internal/analysis/judge"
@@ -14,7 +15,8 @@ func badReplies(q *results.Quality) string {
 	found := human.Join(", ", judge.Flaws(q.Replies),
 		human.When(q.Corrupted != nil && *q.Corrupted > 0, "by the server's own count the model gave NaN"))
 	return fmt.Sprintf("Under this load, %s. The speed of such replies means nothing. Try the server without "+
-		"speculation, prefix caching or cache offloading, and see the replies with --save-text.", found)
+		"speculation, prefix caching or cache offloading, and see the replies with --save-text.",
+		cmp.Or(found, "replies went bad")) // one block of it may have had none
 }
 
 // garbledReplies is for those that were not shown to come from the load.
@@ -40,7 +42,9 @@ func cannotRepeat(m *results.Method, _ level) string {
 	if !m.CannotRepeat() {
 		return ""
 	}
-	if m.Questions.CodeWords.Asked == 0 {
+	if m.Questions.Checked == 0 {
+		return "The idle server failed every question, so nothing is judged by them. See its log."
+	} else if m.Questions.CodeWords.Asked == 0 {
 		return "The idle server finished no answer to a question, so nothing is judged by them. " +
 			"If the model reasons first, raise --output-tokens."
 	}

@@ -164,10 +164,13 @@ func Flaws(r results.Replies) string {
 }
 
 // repliesCertainty is for a level whose replies are worse.
-func repliesCertainty(l *results.Level) string {
+func repliesCertainty(m *results.Method, l *results.Level) string {
 	q := l.Quality
 	if provenBad(q) != "" {
 		return "yes: that does not happen by chance"
+	}
+	if m.HasFile() && l.Load.Trace == nil && q.Baseline.From == results.FromLightest {
+		return "not fully: each level got other rows of the file; with --check, the same ones are tried again"
 	}
 	return fmt.Sprintf("yes, on %s replies against %s", human.Count(q.Checked), human.Count(q.Baseline.Checked))
 }

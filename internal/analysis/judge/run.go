@@ -144,7 +144,7 @@ func ofLoads(run *results.Run) *results.Answer {
 	case predicted:
 		a.Add("Sure?", predictionCertainty(run))
 	case l.Outcome == results.Missed && l.BadReplies():
-		a.Add("Sure?", repliesCertainty(l.Level))
+		a.Add("Sure?", repliesCertainty(&run.Method, l.Level))
 	case l.Outcome == results.Missed:
 		a.Add("Sure?", certainty(run, results.Missed, l.Level))
 	case l.Outcome == results.Passed && run.HasSLOs():

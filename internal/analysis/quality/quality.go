@@ -22,7 +22,7 @@ type Reply struct {
 	Synthetic bool
 	// Cut says that it ran into its token limit.
 	Cut bool
-	// Opening is the length in tokens of the warm-up's replies, and LikeWarmUp says that its prompts are like this one.
+	// Opening is the size of the warm-up's shortest reply. LikeWarmUp says that the prompts were like this one.
 	Opening    int
 	LikeWarmUp bool
 	// Question says that it was asked for a code word. Answers are those of which it should hold one, if any.
@@ -60,6 +60,9 @@ func (in *Inspector) Inspect(r Reply) (c stats.ReplyCheck) {
 	return c
 }
 
+// Size is the bytes of text in the latest reply.
+func (in *Inspector) Size() int { return len(in.text) }
+
 // textOf joins all that was streamed, reasoning and calls included. It is valid until the next call.
 func (in *Inspector) textOf(r *client.Result) []byte {
 	in.text = in.text[:0]
@@ -92,24 +95,8 @@ func (in *Inspector) flawOf(r Reply, text []byte) (flaw string, early bool) {
 		return flaw, false
 	}
 	// Another kind of prompt may bring on any flaw by itself, but hardly broken characters.
-	found := flawIn(withoutCutCharacter(opening(r, text)), r.Request)
+	found := flawIn(withoutCutCharacter(text[:min(len(text), r.Opening)]), r.Request)
 	return flaw, found == results.FlawCharacters || r.LikeWarmUp && found != "" && found != otherLanguage
-}
-
-// opening is no longer than a warm-up's reply, whether that is reckoned by the mean token or by chunks.
-func opening(r Reply, text []byte) []byte {
-	size := min(len(text), len(text)*r.Opening/max(1, *cmp.Or(r.Usage.Output, &r.Chunks)))
-	if r.Shape == nil {
-		return text[:size]
-	}
-	chunks, inChunks := 0, 0
-	for chunk := range r.Shape.Texts() {
-		if chunks++; chunks > r.Opening {
-			break
-		}
-		inChunks += len(chunk)
-	}
-	return text[:min(size, inChunks)]
 }
 
 // lacksText reports whether the server counted tokens that were neither shown nor said to be reasoning.

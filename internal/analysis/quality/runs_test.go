@@ -15,6 +15,7 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/testutil/mock"
 	"github.com/loadtest/loadtest/internal/testutil/rig"
+	"github.com/loadtest/loadtest/internal/workload"
 )
 
 const (
@@ -219,6 +220,27 @@ func TestWrongAnswersUnderLoadFailTheRun(t *testing.T) {
 	})
 }
 
+func TestQuestionsAreGreedyWhereTheServerAllowsIt(t *testing.T) {
+	for _, refuses := range []bool{false, true} {
+		rig.Fileless(t, func(r *rig.Rig) {
+			greedy := 0
+			r.Serve(&mock.Provider{Generate: echo, Refuse: func(g *mock.Generation) (int, string) {
+				if g.Body["temperature"] != 0.0 {
+					return 0, ""
+				}
+				if greedy++; refuses {
+					return http.StatusBadRequest, "Unsupported value: 'temperature'"
+				}
+				return 0, ""
+			}})
+			run := r.JSON(0, "--check -c 1 -n 20"+brief)
+			assert.Equal(r, results.Answers{Asked: 20}, run.Method.Questions.CodeWords)
+			assert.Equal(r, 20, run.Levels[0].Requests.OK)
+			assert.Equal(r, refuses, greedy < 21)
+		})
+	}
+}
+
 func TestAModelThatCannotRepeatAWordIsNotJudgedByIt(t *testing.T) {
 	rig.Fileless(t, func(r *rig.Rig) {
 		r.Serve(&mock.Provider{Generate: saying("I do not know.")})
@@ -259,7 +281,7 @@ func TestAFewBadRepliesAreRecheckedOnTheIdleServer(t *testing.T) {
 		l = r.Level(1, "--check -c 8 -n 60"+brief)
 		assert.Equal(r, results.FromIdle, l.Quality.Baseline.From)
 		assert.Zero(r, l.Recheck.Garbled)
-		assert.Less(r, l.Recheck.Checked, 100, "it stops once it can tell")
+		assert.Less(r, l.Recheck.Checked, workload.MostKept, "it stops once it can tell")
 		assert.Equal(r, 60, l.Requests.Sent)
 	})
 }

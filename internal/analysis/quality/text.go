@@ -123,16 +123,8 @@ func strangeScripts(text, request []byte) (opening, others bool) {
 	return all&first != 0, all&^first != 0
 }
 
-// A loop is a unit of text, many times in a row. Lengths are in bytes.
-const (
-	longestUnit   = 512
-	fewestRepeats = 4
-	// A loop of words is at least so long, and one of signs such as "!" so long.
-	shortestOfWords, shortestOfSigns = 40, 12
-	// Rules, tables, indentation and numbers repeat their few characters in any sound text.
-	shortestOfDrawing = 256
-	drawing           = " \t\r\n-=_*#|+:.,~/^0123456789"
-)
+// longestUnit is the most bytes that a loop repeats.
+const longestUnit = 512
 
 // hasLoop takes a few bytes here and there. Where they come again soon, it sees how long that goes on.
 func hasLoop(text []byte) bool {
@@ -149,7 +141,7 @@ func hasLoop(text []byte) bool {
 		for to+unit < len(text) && text[to] == text[to+unit] {
 			to++
 		}
-		if length := to + unit - from; length >= fewestRepeats*unit && length >= shortestLoop(text[at:at+unit]) {
+		if isLoop(text[from:to+unit], unit, to+unit == len(text)) {
 			return true
 		}
 		at = max(at, to-stride)
@@ -157,19 +149,16 @@ func hasLoop(text []byte) bool {
 	return false
 }
 
-func shortestLoop(unit []byte) int {
-	writes := func(r rune) bool {
-		const boxes, lastShape = 0x2500, 0x25ff
-		cutOrSpacing := r == utf8.RuneError || unicode.In(r, unicode.Pd, unicode.Zs) || r == '…'
+// isLoop judges a stretch that repeats a unit of so many bytes. One that lasts to the end might never have stopped.
+func isLoop(stretch []byte, unit int, lastsToTheEnd bool) bool {
+	atLeast := func(repeats, size int) bool { return len(stretch) >= max(repeats*unit, size) }
+	if !atLeast(4, 40) && !atLeast(10, 12) && (!lastsToTheEnd || !atLeast(3, 24)) {
+		return false
+	}
+	// Rules, tables, indentation and numbers repeat their few characters in any sound text.
+	const drawing, boxes, lastShape, longestDrawing = " \t\r\n-=_*#|+:.,~/^0123456789…", 0x2500, 0x25ff, 256
+	return len(stretch) >= longestDrawing || bytes.ContainsFunc(stretch, func(r rune) bool {
+		cutOrSpacing := r == utf8.RuneError || unicode.In(r, unicode.Pd, unicode.Zs)
 		return !strings.ContainsRune(drawing, r) && (r < boxes || r > lastShape) && !cutOrSpacing
-	}
-	// The unit may begin within a character, which is then whole only where two units meet.
-	twice := bytes.Repeat(unit, 2)
-	switch {
-	case !bytes.ContainsFunc(twice, writes):
-		return shortestOfDrawing
-	case len(unit) == 1 && !unicode.IsLetter(rune(unit[0])):
-		return shortestOfSigns
-	}
-	return shortestOfWords
+	})
 }

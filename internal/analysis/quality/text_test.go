@@ -57,7 +57,7 @@ func TestEachFlawIsFound(t *testing.T) {
 		results.FlawScript: {sound + "привет" + sound, "从前有一座山 مرحبا", sound + "的是"},
 		results.FlawLoop: {
 			times("!", 16), sound + times(" the", 12), times(sound, 4) + "The end.", sound + times("\n", 300),
-			times("我们", 10), times("0", 300),
+			times("我们", 10), times("0", 300), sound + times("\"\n", 10) + sound, "Then, " + times("she was young, ", 3),
 		},
 	} {
 		for _, text := range texts {
@@ -108,7 +108,7 @@ func BenchmarkInspect(b *testing.B) {
 		"loop": times(" tok", 128),
 	} {
 		b.Run(name, func(b *testing.B) {
-			reply := quality.Reply{Result: &client.Result{Text: text, Chunks: 128}, Opening: 16}
+			reply := quality.Reply{Result: &client.Result{Text: text, Chunks: 128}, Opening: 64}
 			for b.Loop() {
 				in.Inspect(reply)
 			}

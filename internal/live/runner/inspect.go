@@ -11,7 +11,7 @@ import (
 // A reply counts once more for each so many bytes that it and its request have.
 const (
 	firstInspected, inspectedPerSecond = 1000, 100
-	bytesPerInspection                 = 16 << 10
+	bytesPerInspection, bytesPerToken  = 16 << 10, 4
 )
 
 // inspection looks at replies for the collector, so that no user waits for it.
@@ -31,7 +31,7 @@ func (j *job) toInspect(res *client.Result, rec *stats.Record) *quality.Reply {
 	synthetic := !j.arrival.Recorded && j.arrival.Turns[0].Prompt > 0
 	return &quality.Reply{
 		Result: res, Request: j.payload.JSON(), Cut: res.AtLimit() || rec.OutputTokens >= rec.AskedOutput,
-		Synthetic: synthetic, Opening: j.class.BriefOutput(),
+		Synthetic: synthetic, Opening: j.sender.opening,
 		LikeWarmUp: synthetic && !turn.Shared && turn.Prompt <= workload.BriefPrompt,
 		Question:   turn.Question, Answers: turn.Answers,
 	}
@@ -51,5 +51,3 @@ func (in *inspection) inspect(f finished) {
 		in.spent += 1 + float64(len(f.reply.Request)+f.record.OutputTokens*bytesPerToken)/bytesPerInspection
 	}
 }
-
-const bytesPerToken = 4

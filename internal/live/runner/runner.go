@@ -10,6 +10,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -48,6 +49,9 @@ type Options struct {
 	CodeWords *workload.CodeWords
 	// VirtualTime turns off what needs a real clock: the precise timer, and the watch on this process's stalls.
 	VirtualTime bool
+
+	// opening is the size of the shortest reply in the warm-up.
+	opening int
 }
 
 // Runner sends load to the classes' servers. It runs one level at a time.
@@ -58,6 +62,7 @@ type Runner struct {
 
 // New makes no connection.
 func New(o Options) *Runner {
+	o.opening = math.MaxInt
 	return &Runner{options: o, recorder: recorder{origin: o.Origin, gate: o.Gate}}
 }
 
@@ -190,9 +195,12 @@ func (r *Runner) Connect(ctx context.Context, load results.Load, typical time.Du
 	}
 }
 
-// Single sends one request, outside any level.
-func (r *Runner) Single(ctx context.Context, to *Endpoint, request client.Request) (*stats.Record, error) {
-	request.KeepText = true
+// Single sends one request, outside any level. The reply to a baseline is looked at, and the replies of later
+// levels can be held against it as far as it is long.
+func (r *Runner) Single(
+	ctx context.Context, to *Endpoint, request client.Request, isBaseline bool,
+) (*stats.Record, error) {
+	request.KeepText = request.KeepText || isBaseline
 	payload, err := to.client.Prepare(request)
 	if err != nil {
 		return nil, err
@@ -201,10 +209,10 @@ func (r *Runner) Single(ctx context.Context, to *Endpoint, request client.Reques
 	res := to.client.Do(ctx, payload)
 	to.validator.checkLength(payload, &res)
 	rec := r.recorder.record(level.Request{}, level.Reply{Due: r.recorder.at(res.Sent)}, payload, &res)
-	if rec.Inputs == 0 {
-		rec.Check = new(quality.Inspector).Inspect(quality.Reply{
-			Result: &res, Request: payload.JSON(), Cut: true, Synthetic: true, Opening: payload.MaxTokens(),
-		})
+	if isBaseline && rec.Inputs == 0 && res.Err == nil {
+		var in quality.Inspector
+		rec.Check = in.Inspect(quality.Reply{Result: &res, Request: payload.JSON(), Cut: true, Synthetic: true})
+		r.options.opening = min(r.options.opening, in.Size())
 	}
 	return rec, nil
 }
