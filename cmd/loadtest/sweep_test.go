@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -81,6 +82,23 @@ func TestASweepOutlivesItsServersAndLeavesNoneBehind(t *testing.T) {
 	require.NoError(t, filepath.WalkDir(filepath.Join(cmd.Dir, "s"), func(path string, _ os.DirEntry, err error) error {
 		text, _ := os.ReadFile(path)
 		assert.False(t, bytes.Contains(text, []byte("hunter2")), path)
+		return err
+	}))
+}
+
+func TestASearchGivesTheWinnersCommandAndNoSecret(t *testing.T) {
+	t.Parallel()
+	cmd := sweepCommand(t, "4", "-n", "4", "--warmup", "0", "--total-budget", "2m")
+	cmd.Args = append(slices.DeleteFunc(cmd.Args, func(word string) bool { return word == "--json" }),
+		"--vary", "k=sesame77,sesame88", "--exclude", "k=sesame88")
+	cmd.Args[slices.Index(cmd.Args, "--launch")+1] += " --password {k}"
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, string(out))
+	assert.Contains(t, strings.Join(strings.Fields(strings.ReplaceAll(string(out), "\\\n", "")), " "),
+		"sh server.sh 4 '{port}' --api-key REDACTED --password REDACTED")
+	require.NoError(t, filepath.WalkDir(filepath.Join(cmd.Dir, "s"), func(path string, _ os.DirEntry, err error) error {
+		text, _ := os.ReadFile(path)
+		assert.NotRegexp(t, "hunter2|sesame", path+string(text)+string(out), path)
 		return err
 	}))
 }

@@ -28,6 +28,18 @@ func TestASweepsPageOnADeskAndOnAPhone(t *testing.T) {
 	}
 }
 
+func TestASearchsPageChartsEachSetting(t *testing.T) {
+	dir := t.TempDir()
+	loadtest(t, dir, 0, strings.Fields("sweep --vary sim=step=8ms,step=2ms --vary seed=2,1 -c 1 -n 4 --output-tokens 8 --total-budget 5m --out s")...)
+	p := open(t, filepath.Join(dir, "s/report.html"), chromedp.EmulateViewport(360, 800))
+	ofStep := p.charts()["The effect of sim"].Series[1].Y
+	require.Len(t, ofStep, 2)
+	assert.EqualValues(t, 100, ofStep[0])
+	assert.Greater(t, ofStep[1], 130.0)
+	assert.Contains(t, p.text("#ranking"), "more than the present settings")
+	assert.EqualValues(t, 360, eval[int](p, "document.documentElement.scrollWidth"))
+}
+
 func TestAPredictionsPageHasItsBandsAndTheMeasuredLevels(t *testing.T) {
 	dir := t.TempDir()
 	table := "prompt-tokens,output-tokens,concurrency,ttft_ms.p50,itl_ms.p50\n128,128,1,20,10\n128,128,4,31,12\n128,128,16,45,20\n"

@@ -41,7 +41,7 @@ func (a *App) newSweeping() *sweeping {
 	s := scenario.New()
 	s.Label, s.Sweep = "sweep", new(scenario.Sweep)
 	w := &sweeping{
-		scenario: s, output: a.output(), budget: 3 * time.Minute, load: s.LoadFlags(),
+		scenario: s, output: a.output(), load: s.LoadFlags(),
 		own: scenario.NewFlags("Sweep"),
 	}
 	w.own.BoolVar(&w.resume, "resume", false, "skip what the same command has already done")
@@ -81,7 +81,8 @@ func (a *App) sweepCommand() *cobra.Command {
 		Use:   "sweep [SCENARIO]",
 		Short: "Try a server's settings, or several lengths, and rank them",
 		Long: "Try each combination of --vary, and rank them: by goodput or throughput under\n" +
-			"the load that you name, or with SLOs and no load by capacity.",
+			"the load that you name, or with SLOs and no load by capacity. If --total-budget\n" +
+			"is too short for all, it searches. The first value of each is your present one.",
 		Example: `  loadtest sweep chat --slo "ttft<1s@p95" --vary slots=1,2,4,8 \
       --launch "llama-server -m q4.gguf -np {slots} --port {port}"
   loadtest sweep --url 127.0.0.1:8000 --vary prompt-tokens=128,1024 -c 1,8,32`,
@@ -214,8 +215,8 @@ func (a *App) sweepJob(w *sweeping, names []string) (*pipeline.SweepJob, error) 
 		if !e.Scenario.Searching {
 			return experiment.List(ctx, e)
 		}
-		search := capacity.Options{By: w.by, Budget: w.budget}
-		return capacity.Run(ctx, e, search, time.Now().Add(w.budget))
+		search := capacity.Options{By: w.by, Budget: job.Budget}
+		return capacity.Run(ctx, e, search, time.Now().Add(job.Budget))
 	}
 	return job, nil
 }
@@ -227,7 +228,8 @@ func (a *App) sweepID(w *sweeping, file *scenario.File) string {
 	// Parsing again into a set of no consequence gives each value as it was typed.
 	own := a.newSweeping()
 	_ = together(append(own.keys, own.own)...).ParseAll(a.args, func(f *pflag.Flag, value string) error {
-		if free.Lookup(f.Name) == nil && !slices.Contains([]string{"out", "vary", "launch-timeout"}, f.Name) {
+		mayChange := []string{"out", "vary", "launch-timeout", "total-budget"}
+		if free.Lookup(f.Name) == nil && !slices.Contains(mayChange, f.Name) {
 			settings = append(settings, f.Name+"="+new(redact.Gate).Flag(f.Name, value))
 		}
 		return nil

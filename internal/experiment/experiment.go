@@ -27,6 +27,8 @@ type Experiment struct {
 	Run     *results.Run
 	// OnRecord, if set, gets each record of the run, off the timed path.
 	OnRecord func(*stats.Record)
+	// WhenWarm, if set, is called after the warm-up. Its error ends the run.
+	WhenWarm func(context.Context, *Experiment) error
 	// Typical is about how long a request takes; 0 until that is known.
 	Typical time.Duration
 
@@ -74,6 +76,9 @@ func (e *Experiment) WarmUp(ctx context.Context, load results.Load) (err error) 
 		return err
 	}
 	e.Typical, err = e.Backend.WarmUp(ctx, load)
+	if err == nil && e.WhenWarm != nil {
+		return e.WhenWarm(ctx, e)
+	}
 	return err
 }
 

@@ -117,7 +117,7 @@ func (o *Output) saveSVGs(saved []*store.Saved) error {
 	}
 	sketches, err := o.sketchesOf(saved)
 	if err == nil {
-		err = svg.Save(o.svg, sketches...)
+		err = svg.Save(o.svg, o.sweep, sketches...)
 	}
 	if err != nil {
 		return fmt.Errorf("--svg: %w", err)

@@ -75,6 +75,13 @@ func (job Job) backend() level.Open {
 	return job.Backend
 }
 
+func (job Job) drive(ctx context.Context, e *experiment.Experiment) error {
+	if job.Drive == nil {
+		return experiment.List(ctx, e)
+	}
+	return job.Drive(ctx, e)
+}
+
 // measure makes one run, and saves it with its page. The run is nil if it did not begin.
 func (job Job) measure(ctx context.Context, s *scenario.Scenario) (*store.Saved, error) {
 	out, env := job.Output, job.Env
@@ -87,10 +94,7 @@ func (job Job) measure(ctx context.Context, s *scenario.Scenario) (*store.Saved,
 		e.Say(fmt.Sprintf("run %d of %d", s.Repetition, s.Repeat))
 	}
 	e.OnRecord = out.observeRecords(e.Run, out.Watch(e.Run))
-	if job.Drive == nil {
-		job.Drive = experiment.List
-	}
-	saved, saveErr := e.Finish(ctx, job.Drive(ctx, e))
+	saved, saveErr := e.Finish(ctx, job.drive(ctx, e))
 	return saved, errors.Join(saveErr, out.SavePage(saved))
 }
 

@@ -64,7 +64,10 @@ func (j *SweepJob) claim(ctx context.Context) (folder *disk.Folder, err error) {
 	return folder, nil
 }
 
-func (j *SweepJob) save() error { return sweepUnsaved(store.WriteSweep(j.dir, j.doc)) }
+func (j *SweepJob) save() error {
+	j.noteSpent()
+	return sweepUnsaved(store.WriteSweep(j.dir, j.doc))
+}
 
 func sweepUnsaved(err error) error {
 	if _, failed := errors.AsType[*disk.WriteError](err); failed {
@@ -89,6 +92,7 @@ func (j *SweepJob) resume(ctx context.Context) error {
 		err = fmt.Errorf("%q holds a sweep with other settings, whose runs would not compare; "+
 			"repeat its command, which is in %s, or give --out a new folder", j.dir, store.SweepFile)
 	default:
+		j.spentBefore = time.Duration(earlier.Spent * float64(time.Second))
 		err = j.takeOver(earlier.Variants)
 		if err == nil {
 			err = j.checkSameWork(ctx)
@@ -101,11 +105,13 @@ func (j *SweepJob) resume(ctx context.Context) error {
 func (j *SweepJob) checkSameWork(ctx context.Context) error {
 	quiet := j.Env
 	quiet.Tell = nil
+	checked := false
 	for _, v := range j.variants {
 		done := j.finished(v.Variant, 1)
-		if done == nil {
+		if done == nil || j.doc.Search != nil && (checked || v.lost()) { // a search's variants all do the same work
 			continue
 		}
+		checked = true
 		today, err := live.Preview(ctx, v.at("1"), quiet)
 		if err != nil {
 			return err
@@ -125,11 +131,18 @@ var diskFull = regexp.MustCompile(`(?i)no space left|not enough space|disk quota
 
 // takeOver keeps every earlier variant, also those that this command no longer names.
 func (j *SweepJob) takeOver(earlier []results.Variant) error {
+	for i := 0; j.doc.Search != nil && i < len(earlier); i++ {
+		for _, p := range j.pointsLike(earlier[i]) {
+			if v, err := j.variantAt(p); v == nil {
+				return err
+			}
+		}
+	}
 	unmatched := slices.Clone(j.variants)
 	var all []results.Variant
-	place := map[*variant]int{}
 	for _, e := range earlier {
 		folder := filepath.Base(e.Run)
+		e.Present = false // the values may now be in another order
 		if e.Run != "" {
 			e.Run = filepath.Join(j.dir, folder) // the sweep may have been moved
 		}
@@ -137,10 +150,11 @@ func (j *SweepJob) takeOver(earlier []results.Variant) error {
 		same := func(v *variant) bool { return v.Name == e.Name && (e.Run == "" || v.folder == folder) }
 		i := slices.IndexFunc(unmatched, same)
 		if i >= 0 {
-			if diskFull.MatchString(e.Error + strings.Join(e.LogTail, " ")) {
-				e.Outcome, e.Error, e.LogTail = results.VariantPending, "", nil
+			triesAll := j.doc.Search == nil && e.Outcome == results.VariantDropped
+			if triesAll || diskFull.MatchString(e.Error+strings.Join(e.LogTail, " ")) {
+				e.Outcome, e.Error, e.LogTail, e.Estimate = results.VariantPending, "", nil, 0
 			}
-			place[unmatched[i]] = len(all)
+			unmatched[i].place = len(all)
 			unmatched = slices.Delete(unmatched, i, i+1)
 		} else if i := slices.IndexFunc(j.variants, func(v *variant) bool { return v.folder == folder }); i >= 0 {
 			return fmt.Errorf("%s would take the folder of the earlier variant %s; give --out a new folder",
@@ -149,19 +163,16 @@ func (j *SweepJob) takeOver(earlier []results.Variant) error {
 		all = append(all, e)
 	}
 	for _, v := range unmatched {
-		place[v] = len(all)
-		all = append(all, *v.Variant)
+		v.place, all = len(all), append(all, *v.Variant)
 	}
 	j.doc.Variants = all
-	for v, i := range place {
-		v.Variant = &all[i]
-	}
+	j.link()
 	return nil
 }
 
 // runDir is where one round's run of the variant with that folder goes.
 func (j *SweepJob) runDir(folder string, round int) string {
-	if j.Scenario.Repeat > 1 {
+	if j.Scenario.Repeat > 1 || round > 1 {
 		return filepath.Join(j.dir, folder, strconv.Itoa(round))
 	}
 	return filepath.Join(j.dir, folder)

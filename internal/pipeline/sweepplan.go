@@ -69,21 +69,7 @@ func (j *SweepJob) expectedTime(turns []turn) string {
 	return "Expected time: " + roughly(least) + " to " + roughly(most)
 }
 
-// plan is one line, or in full a line more for each variant.
-func (j *SweepJob) plan(turns []turn, full bool) string {
-	first := j.variants[0]
-	each := "searches for its capacity"
-	s := first.scenario
-	if !s.Searching {
-		var loads []string
-		for _, load := range s.Loads() {
-			loads = append(loads, load.String())
-		}
-		each = "runs " + strings.Join(loads, ", ")
-		if slices.ContainsFunc(j.variants, func(v *variant) bool { return !v.scenario.Loads()[0].Same(s.Loads()[0]) }) {
-			each = "runs its own load"
-		}
-	}
+func (j *SweepJob) listPlan(turns []turn, each string) string {
 	rounds := max(1, j.Scenario.Repeat)
 	text := "Plan: " + human.Counted(len(j.variants), "variant")
 	if rounds > 1 {
@@ -94,18 +80,37 @@ func (j *SweepJob) plan(turns []turn, full bool) string {
 		text += fmt.Sprintf(" (%s done before)", human.Counted(done, "run"))
 	}
 	text += ". Each " + each + ". " + j.expectedTime(turns)
-	if first.command != nil {
+	if j.variants[0].command != nil {
 		text += ", plus each server's start"
 	}
-	text += "."
+	return text + "."
+}
+
+// plan is one line, or in full a line more for each variant.
+func (j *SweepJob) plan(turns []turn, full bool) string {
+	each := "searches for its capacity" + human.When(j.Sweep.TotalBudget > 0, " for %s", roughly(j.Budget))
+	s := j.variants[0].scenario
+	if !s.Searching {
+		var loads []string
+		for _, load := range s.Loads() {
+			loads = append(loads, load.String())
+		}
+		each = "runs " + strings.Join(loads, ", ")
+		if slices.ContainsFunc(j.variants, func(v *variant) bool { return !v.scenario.Loads()[0].Same(s.Loads()[0]) }) {
+			each = "runs its own load"
+		}
+	}
+	text := j.listPlan(turns, each)
+	if j.doc.Search != nil {
+		text = j.searchPlan(each) + human.When(full, " These have every value between them:")
+	}
 	if !full {
 		return text
 	}
 	for _, v := range j.variants {
 		text += "\n" + v.Name
 		if v.command != nil {
-			shown := j.Env.Gate.Words(v.filled(portPlaceholder).Words())
-			text += ": " + human.PrintableCommand(human.Command(shown))
+			text += ": " + human.PrintableCommand(j.shownCommand(v, portPlaceholder))
 		}
 	}
 	return text + "\n"

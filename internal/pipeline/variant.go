@@ -17,6 +17,8 @@ import (
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/redact"
+	"github.com/loadtest/loadtest/internal/experiment"
+	"github.com/loadtest/loadtest/internal/experiment/screen"
 	"github.com/loadtest/loadtest/internal/live/launch"
 	"github.com/loadtest/loadtest/internal/live/preflight"
 	"github.com/loadtest/loadtest/internal/results"
@@ -34,11 +36,27 @@ type variant struct {
 	command *launch.Command
 	values  map[string]string
 	folder  string
+	point   scenario.Point
+	// place is that of its entry in the document.
+	place int
+	// work has the values of the flags that change the load or the workload.
+	work string
 }
+
+// allowance is how long a variant may take. toMeasure is 0 for no limit.
+type allowance struct {
+	toStart, toMeasure time.Duration
+	// screen, if set, may drop it as hopeless beside best.
+	screen *screen.Screen
+	best   *results.Variant
+}
+
+const usualLaunchTimeout = 10 * time.Minute
 
 const portPlaceholder = "{" + launch.Port + "}"
 
 // newVariant sorts the settings into placeholders and flags, and checks all that can be checked before a server starts.
+// If only its scenario is at fault, it comes with the error.
 func (j *SweepJob) newVariant(from scenario.Variant) (*variant, error) {
 	v := &variant{values: map[string]string{}}
 	v.Variant = &results.Variant{
@@ -62,6 +80,7 @@ func (j *SweepJob) newVariant(from scenario.Variant) (*variant, error) {
 			v.values[s.Name] = s.Value
 		} else {
 			flags = append(flags, s)
+			v.work += human.When(scenario.ChangesWork(s.Name), "%q", s)
 		}
 	}
 	for _, name := range placeholders {
@@ -73,15 +92,29 @@ func (j *SweepJob) newVariant(from scenario.Variant) (*variant, error) {
 	}
 	var err error
 	v.scenario, err = j.Variant(flags)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		v.scenario.Conceal(j.Env.Gate, j.Env.Getenv)
 	}
-	v.scenario.Conceal(j.Env.Gate, j.Env.Getenv)
 	v.describe(from, j.Env.Gate)
+	if err != nil {
+		return v, err
+	}
 	v.noteInputs()
 	v.scenario.CostPerHour = cmp.Or(from.CostPerHour, v.scenario.CostPerHour)
 	v.scenario.Label, v.scenario.Variant = v.Name, v.Values
 	return v, cmp.Or(v.checkAddress(slices.Contains(placeholders, launch.Port)), v.scenario.Validate())
+}
+
+// concealValues shows the gate each value that is in no variant, since the command line has it all the same.
+func (j *SweepJob) concealValues() {
+	if j.Sweep.Exclude == nil {
+		return
+	}
+	for d, dimension := range j.grid.Dimensions {
+		for value := range dimension.Values {
+			_, _ = j.newVariant(j.grid.Variant(j.grid.First().With(d, value))) // it may be excluded for its fault
+		}
+	}
 }
 
 // noteInputs comes before any load, though the variant's files are only opened in its turn, or by its server.
@@ -130,6 +163,10 @@ func (v *variant) describe(from scenario.Variant, gate *redact.Gate) {
 func (v *variant) filled(port string) launch.Command {
 	v.values[launch.Port] = port
 	return v.command.With(v.values)
+}
+
+func (j *SweepJob) shownCommand(v *variant, port string) string {
+	return human.Command(j.Env.Gate.Words(v.filled(port).Words()))
 }
 
 // fillsSecret reports whether a placeholder stands where the command has a secret, or a part of one.
@@ -183,7 +220,9 @@ func (v *variant) at(port string) *scenario.Scenario {
 }
 
 // start launches the variant's server and waits for it. The server is returned if it was started, even with an error.
-func (j *SweepJob) start(ctx context.Context, v *variant, s *scenario.Scenario, port string) (*launch.Server, error) {
+func (j *SweepJob) start(
+	ctx context.Context, v *variant, s *scenario.Scenario, port string, timeout time.Duration,
+) (*launch.Server, error) {
 	t, err := target.New(s.Target, j.Env.Getenv, j.Env.Dial)
 	if err != nil {
 		return nil, exit.With(exit.Usage, err)
@@ -193,12 +232,12 @@ func (j *SweepJob) start(ctx context.Context, v *variant, s *scenario.Scenario, 
 		return nil, exit.Errorf(exit.Usage,
 			"a server already answers at %s, and would be measured in place of ours; end it, or use {port}", t)
 	}
-	command := v.filled(port)
-	v.Launch, v.Log = human.Command(j.Env.Gate.Words(command.Words())), filepath.Join(s.Out, "server.log")
+	v.Launch, v.Command = j.shownCommand(v, port), j.shownCommand(v, portPlaceholder)
+	v.Log = filepath.Join(s.Out, "server.log")
 	if err := disk.MakeDir(s.Out); err != nil {
 		return nil, err
 	}
-	server, err := launch.Start(command, v.Log, j.Env.Gate.Log)
+	server, err := launch.Start(v.filled(port), v.Log, j.Env.Gate.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -207,14 +246,48 @@ func (j *SweepJob) start(ctx context.Context, v *variant, s *scenario.Scenario, 
 	ready := func(ctx context.Context) error {
 		return preflight.Ready(ctx, t, preflight.Options{Model: first.Model, API: first.API})
 	}
-	return server, server.Await(ctx, j.Sweep.LaunchTimeout, ready)
+	began := time.Now()
+	err = server.Await(ctx, cmp.Or(j.Sweep.LaunchTimeout, timeout.Round(time.Millisecond)), ready)
+	if err == nil {
+		j.slowestStart = max(j.slowestStart, time.Since(began))
+	}
+	return server, err
+}
+
+// measureWithin makes the run. dropped says why it was given up, if it was.
+func (j *SweepJob) measureWithin(
+	ctx context.Context, s *scenario.Scenario, allowed allowance,
+) (saved *store.Saved, dropped, err error) {
+	if allowed.toMeasure > 0 {
+		tooSlow := fmt.Errorf("its run had not ended after %s, which is all that the search could spare",
+			roughly(allowed.toMeasure))
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, allowed.toMeasure, tooSlow)
+		defer cancel()
+	}
+	job := j.Job
+	job.Drive = func(ctx context.Context, e *experiment.Experiment) error {
+		if allowed.screen != nil {
+			e.WhenWarm = allowed.screen.Run
+		}
+		err := j.drive(ctx, e)
+		if hopeless, ok := errors.AsType[*screen.Hopeless](err); ok {
+			dropped = hopeless
+		}
+		return err
+	}
+	saved, err = job.measure(ctx, s)
+	if saved == nil || saved.Interrupted {
+		dropped = context.Cause(ctx)
+	}
+	return saved, dropped, err
 }
 
 var outOfMemory = regexp.MustCompile(
 	`(?i)out of memory|OutOfMemory|failed to allocate|cannot allocate|bad_alloc|signal: killed`)
 
 // run makes one run of a variant, and notes its outcome. An error ends the whole sweep.
-func (j *SweepJob) run(ctx context.Context, v *variant, round int) (err error) {
+func (j *SweepJob) run(ctx context.Context, v *variant, round int, allowed allowance) (err error) {
 	var port string
 	if v.command != nil {
 		port, err = launch.FreePort()
@@ -230,14 +303,15 @@ func (j *SweepJob) run(ctx context.Context, v *variant, round int) (err error) {
 
 	var server *launch.Server
 	var saved *store.Saved
+	var dropped error
 	failure := results.VariantLaunchFailed
 	if v.command != nil {
-		server, err = j.start(ctx, v, s, port)
+		server, err = j.start(ctx, v, s, port, allowed.toStart)
 	}
 	if err == nil {
 		failure, j.sent = results.VariantFailed, true
 		j.Output.sketches = nil // the sweep's own page reads the runs again, those of an earlier command too
-		saved, err = j.measure(ctx, s)
+		saved, dropped, err = j.measureWithin(ctx, s, allowed)
 	}
 	if saved != nil && saved.Dir != "" {
 		v.Run = filepath.Join(j.dir, v.folder)
@@ -251,13 +325,18 @@ func (j *SweepJob) run(ctx context.Context, v *variant, round int) (err error) {
 		// A server that has just dropped its connections needs a moment to be gone.
 		var patience time.Duration
 		hasFailures := func(l *results.Level) bool { return l.Requests.Failed > 0 }
-		if failure == results.VariantFailed && (err != nil || slices.ContainsFunc(saved.Levels, hasFailures)) {
+		if failure == results.VariantFailed && ctx.Err() == nil && dropped == nil &&
+			(err != nil || slices.ContainsFunc(saved.Levels, hasFailures)) {
 			patience = time.Second
 		}
 		if how, ended := server.Ended(patience); ended && failure == results.VariantFailed && ctx.Err() == nil {
-			failure, err = results.VariantCrashed, errors.New("the server "+how+" under load")
+			failure, dropped, err = results.VariantCrashed, nil, errors.New("the server "+how+" under load")
 		}
-		tail = server.Stop()
+		var by time.Time
+		if !j.deadline.IsZero() {
+			by = j.deadline.Add(j.reserve() / 2)
+		}
+		tail = server.Stop(by)
 	}
 	// A failure to save is not the variant's, and would befall the next ones too. It stays to be done.
 	_, unsaved := errors.AsType[*disk.WriteError](err)
@@ -266,15 +345,23 @@ func (j *SweepJob) run(ctx context.Context, v *variant, round int) (err error) {
 		return ctx.Err()
 	case unsaved:
 		return fmt.Errorf("%s: %w\nthe same command with --resume tries it again", v.Name, err)
-	case exit.Code(err) == exit.Usage:
+	case dropped != nil:
+		j.drop(v, dropped, allowed.best)
+	// In a search, a server whose context is too small for the load is only one more that fails.
+	case exit.Code(err) == exit.Usage && (j.doc.Search == nil || failure == results.VariantLaunchFailed):
 		return fmt.Errorf("%s: %w", v.Name, err)
 	case err == nil:
 		v.Outcome = results.VariantOK
-		return nil
+	default:
+		j.fail(v, failure, err, tail)
 	}
-	v.Outcome, v.Error, v.LogTail = failure, human.Line(j.Env.Gate.Text(err.Error())), tail
+	return nil
+}
+
+func (j *SweepJob) fail(v *variant, outcome string, err error, tail []string) {
+	v.Outcome, v.Error, v.LogTail = outcome, human.Line(j.Env.Gate.Text(err.Error())), tail
 	if outOfMemory.MatchString(v.Error + strings.Join(tail, " ")) {
 		v.Error += "; it seems to have run out of memory"
 	}
-	return nil
+	j.tell("%s: %s", v.Outcome, v.Error)
 }

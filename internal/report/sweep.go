@@ -3,6 +3,8 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/document"
@@ -15,21 +17,54 @@ func SweepTitle(s *results.Sweep) string {
 	if len(s.Winners()) == 0 {
 		how = "with their"
 	}
-	return fmt.Sprintf("%s: %s, %s %s", s.Label, human.Counted(len(s.Variants), "variant"), how, s.RankedBy)
+	count := human.Counted(len(s.Variants), "variant")
+	if s.Search != nil && s.Search.Tried < s.Search.Combinations {
+		count = human.Count(s.Search.Tried) + " of " + human.Counted(s.Search.Combinations, "variant")
+	}
+	return fmt.Sprintf("%s: %s, %s %s", s.Label, count, how, s.RankedBy)
 }
 
 // RankingTable has a row for each variant.
-func RankingTable(s *results.Sweep) document.Table {
+func RankingTable(s *results.Sweep) document.Table { return rankingOf(s, s.Ranked()) }
+
+// BriefRanking is the same, but of a search it has only the best and the present settings. Their names are long,
+// so it leaves out their latencies.
+func BriefRanking(s *results.Sweep) document.Table {
+	if s.Search == nil {
+		return RankingTable(s)
+	}
+	const mostRows = 10
+	var shown []results.Variant
+	for i, v := range s.Ranked() {
+		if v.Present || i < mostRows {
+			shown = append(shown, v)
+		}
+	}
+	t := rankingOf(s, shown)
+	for _, name := range []string{"TTFT p95", "ITL p50", "E2E p95"} {
+		if column := slices.Index(t.Header, name); column >= 0 {
+			t.Header = slices.Delete(t.Header, column, column+1)
+			for i, row := range t.Rows {
+				t.Rows[i] = slices.Delete(row, column, column+1)
+			}
+		}
+	}
+	return t
+}
+
+func rankingOf(s *results.Sweep, variants []results.Variant) document.Table {
 	unit := map[string]string{"requests/s": "req/s", "tokens/s": "tok/s"}[s.Unit]
 	if s.RankedBy == results.ByCost {
 		unit = "cost/1,000"
 	}
-	t := document.Table{
-		Header: []string{"Variant", "Rank", cmp.Or(unit, s.Unit), "at", "TTFT p95", "ITL p50", "E2E p95", "SLO"},
-	}
-	for _, v := range s.Ranked() {
+	t := document.Table{Header: []string{
+		"Variant", "Rank", "Runs", cmp.Or(unit, s.Unit), "at", "TTFT p95", "ITL p50", "E2E p95", "SLO",
+	}}
+	for _, v := range variants {
 		row := []string{
-			v.Name, human.Maybe(v.Rank, human.Count), human.MaybeNumber(v.Score) + human.When(v.Predicted, "~"),
+			human.When(v.Present, "now: ") + v.Name, human.Maybe(v.Rank, human.Count),
+			countIfAny(v.Runs),
+			human.MaybeNumber(v.Score) + human.When(v.Predicted, "~"),
 		}
 		if v.Best == nil {
 			t.Rows = append(t.Rows, append(row, strings.ReplaceAll(v.Outcome, "_", " "),
@@ -50,11 +85,58 @@ func RankingTable(s *results.Sweep) document.Table {
 	return document.WithoutEmptyColumns(t)
 }
 
+// EffectsTable has a row for each value of a search's settings.
+func EffectsTable(s *results.Sweep) document.Table {
+	t := document.Table{Header: []string{"Setting", "Effect", "Likely range", "Tried", "No rank", "Failed"}}
+	for _, e := range s.Effects {
+		for _, v := range e.Values {
+			if v.Tried == 0 {
+				continue
+			}
+			within := human.Maybe(v.Range, func(r results.Range) string { return signed(r[0]) + " to " + signed(r[1]) })
+			t.Rows = append(t.Rows, []string{
+				e.Setting + "=" + v.Value, cmp.Or(ChangeWords(v), human.Missing), within, human.Count(v.Tried),
+				countIfAny(v.Unranked), countIfAny(v.Failed),
+			})
+		}
+	}
+	return document.WithoutEmptyColumns(t)
+}
+
+// EffectsNote says how to read them.
+func EffectsNote(s *results.Sweep) string {
+	return "An effect is the estimated change in " + s.RankedBy +
+		" from the setting's first value, on average over the other settings."
+}
+
+func countIfAny(n int) string { return cmp.Or(human.When(n > 0, "%d", n), human.Missing) }
+
+func signed(share float64) string { return fmt.Sprintf("%+d%%", int(math.Round(100*share))) }
+
+// ChangeWords are empty for the value that the others are held against.
+func ChangeWords(v results.ValueEffect) string {
+	if v.Change == nil {
+		return "no score"
+	}
+	return human.When(v.Range != nil, "%s", signed(*v.Change))
+}
+
+// EffectWords say whether a setting matters.
+func EffectWords(e results.Effect) string {
+	switch {
+	case e.Matters == nil:
+		return "Too little was measured to tell whether it matters."
+	case *e.Matters:
+		return "It made a difference."
+	}
+	return "It made no difference."
+}
+
 // WinnersCommand starts the best variant's server. It is empty unless all were ranked together.
 func WinnersCommand(s *results.Sweep) string {
 	winners := s.Winners()
 	if len(winners) > 0 && winners[0].Group == 0 {
-		return winners[0].Launch
+		return cmp.Or(winners[0].Command, winners[0].Launch) // an earlier release saved only the second
 	}
 	return ""
 }

@@ -23,7 +23,45 @@ type Sweep struct {
 	RankedBy string    `json:"ranked_by"`
 	Unit     string    `json:"unit"`
 	Variants []Variant `json:"variants"`
-	Answer   *Answer   `json:"answer,omitempty"`
+	// Search and Effects are those of a sweep that chose its variants. It lists only the ones that it tried.
+	Search  *Search  `json:"search,omitempty"`
+	Effects []Effect `json:"effects,omitempty"`
+	// Budget is the time for the whole sweep, if it has one. Spent includes that of the commands that it resumes.
+	Budget float64 `json:"total_budget_s,omitempty"`
+	Spent  float64 `json:"spent_s,omitempty"`
+	Answer *Answer `json:"answer,omitempty"`
+}
+
+// Search says how much of the grid a sweep tried, and what it gained.
+type Search struct {
+	Method       string `json:"method"`
+	Combinations int    `json:"combinations"`
+	Tried        int    `json:"tried"`
+	// Gain is the share by which the winner's score is above that of the present settings, or its cost below.
+	// It is nil unless both have a rank.
+	Gain *float64 `json:"gain"`
+}
+
+// Effect is what one setting does to the score, on average over the values of the others.
+type Effect struct {
+	Setting string `json:"setting"`
+	// Matters is nil if too little was measured to tell.
+	Matters *bool         `json:"matters"`
+	Values  []ValueEffect `json:"values"`
+}
+
+// ValueEffect is one value of a setting.
+type ValueEffect struct {
+	Value string `json:"value"`
+	// Tried counts the variants that had it, Failed those of them that gave no score, and Unranked those that
+	// missed their SLOs or were dropped.
+	Tried    int `json:"tried"`
+	Failed   int `json:"failed"`
+	Unranked int `json:"unranked"`
+	// Change is the share by which it moves the score from that of the setting's first value that has one.
+	// It and its Range are nil if no variant with it gave a score.
+	Change *float64 `json:"change"`
+	Range  *Range   `json:"range,omitempty"`
 }
 
 // What a sweep ranks by. Only a cost is better when lower.
@@ -57,9 +95,19 @@ type Variant struct {
 	Predicted   bool    `json:"predicted,omitempty"`
 	CostPerHour float64 `json:"cost_per_hour,omitempty"`
 
-	// Launch is the command that started its server, without secrets. Log is that server's output.
-	Launch string `json:"launch,omitempty"`
-	Log    string `json:"log,omitempty"`
+	// In a search, Present marks the first value of every setting. Runs counts those that ran to their end, and
+	// Took is the seconds of the latest, with its server's start.
+	Present bool    `json:"present,omitempty"`
+	Runs    int     `json:"runs,omitempty"`
+	Took    float64 `json:"took_s,omitempty"`
+	// Estimate is the rough score of one that was dropped.
+	Estimate float64 `json:"estimate,omitempty"`
+
+	// Launch is the command that started its server, without secrets, and Command the same with {port} left open.
+	// Log is that server's output.
+	Launch  string `json:"launch,omitempty"`
+	Command string `json:"command,omitempty"`
+	Log     string `json:"log,omitempty"`
 	// Error and LogTail say what went wrong.
 	Error   string   `json:"error,omitempty"`
 	LogTail []string `json:"log_tail,omitempty"`
@@ -79,7 +127,8 @@ const (
 	VariantOK           = "ok"
 	VariantLaunchFailed = "launch_failed"
 	VariantCrashed      = "crashed"
-	VariantFailed       = "failed" // the server lived, but nothing could be measured
+	VariantFailed       = "failed"  // the server lived, but nothing could be measured
+	VariantDropped      = "dropped" // by a search, as hopeless
 	VariantPending      = "not_run"
 )
 
@@ -97,6 +146,8 @@ func (s *Sweep) Ranked() []Variant {
 		switch {
 		case order != 0 || a.Rank == nil || a.Score == nil || b.Score == nil:
 			return order
+		case *a.Rank == 1 && (a.Runs > 1) != (b.Runs > 1): // a search's winner is one that was measured again
+			return cmp.Compare(b.Runs, a.Runs)
 		case s.RankedBy == ByCost:
 			return cmp.Compare(*a.Score, *b.Score)
 		}

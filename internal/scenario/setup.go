@@ -27,6 +27,9 @@ var (
 		no-stream batch-size images image-size json-schema tools tool-choice abandon check`)
 )
 
+// ChangesWork reports whether runs that differ in a flag are unlike.
+func ChangesWork(flag string) bool { return !slices.Contains(notWork, keyOf(flag)) }
+
 // Describe adds to a setup each further flag that is not at its default.
 func (s *Scenario) Describe(setup results.Setup) {
 	defaults := New().settings()

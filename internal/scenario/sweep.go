@@ -14,14 +14,13 @@ import (
 	"github.com/loadtest/loadtest/internal/base/human"
 )
 
-// MostVariants is the limit of a sweep.
-const MostVariants = 1000
-
 // Sweep says which variants to try, and how to start their servers.
 type Sweep struct {
-	Launch        string
-	LaunchTimeout time.Duration
-	Vary          []Dimension
+	Launch string
+	// LaunchTimeout and TotalBudget are 0 unless the user chose them.
+	LaunchTimeout, TotalBudget time.Duration
+	Vary                       []Dimension
+	Exclude                    []string
 	// Listed are a scenario's own variants. Each is combined with all of Vary.
 	Listed []Variant
 }
@@ -47,13 +46,16 @@ type Setting struct{ Name, Value string }
 
 // Flags bind a sweep's settings, which are a scenario's keys too.
 func (w *Sweep) Flags() *pflag.FlagSet {
-	w.LaunchTimeout = 10 * time.Minute
 	f := NewFlags("Sweep")
 	// It stays a plain string, because a parse error here would quote its secrets.
 	f.StringVar(&w.Launch, "launch", "",
 		"start each variant's server with this `COMMAND`, with no shell; {port} is a free port")
 	f.Var(&value{"list", "", w.addDimension}, "vary",
 		"try each of `NAME=A,B`: a {NAME} in --launch, or else a request or load flag; repeatable")
+	f.StringArrayVar(&w.Exclude, "exclude", nil,
+		"leave out the combinations that have all of `NAME=A,OTHER=B`; repeatable")
+	f.Var(One(&w.TotalBudget, "", Duration), "total-budget",
+		"the `TIME` for the whole sweep; if that is too short to try everything, it searches for the best")
 	f.Var(One(&w.LaunchTimeout, "10m", Duration), "launch-timeout", "the `TIME` that a server may take to answer")
 	return f
 }
@@ -74,14 +76,19 @@ func (w *Sweep) addList(name, list string) error {
 	return w.addValues(name, values)
 }
 
+// nameOf takes a name that was written as a flag or a placeholder too.
+func nameOf(text string) string { return strings.Trim(strings.TrimSpace(text), "-{}") }
+
 func (w *Sweep) addValues(name string, values []string) error {
-	d := Dimension{Name: strings.Trim(strings.TrimSpace(name), "-{}")}
+	const mostValues = 1000
+	d := Dimension{Name: nameOf(name)}
 	if d.Name == "" || len(values) == 0 {
 		return errors.New("expected a name and its values; try slots=1,2,4")
 	} else if slices.ContainsFunc(w.Vary, func(other Dimension) bool { return other.Name == d.Name }) {
 		return fmt.Errorf("%s is varied twice; list all its values at once, as in %[1]s=1,2,4", d.Name)
-	} else if len(values) > MostVariants {
-		return errTooManyVariants
+	} else if len(values) > mostValues {
+		return fmt.Errorf("%s has over %s values; list fewer, and then sweep again around the best",
+			d.Name, human.Count(mostValues))
 	}
 	for _, v := range values {
 		v = strings.TrimSpace(v)
@@ -94,42 +101,6 @@ func (w *Sweep) addValues(name string, values []string) error {
 	}
 	w.Vary = append(w.Vary, d)
 	return nil
-}
-
-var errTooManyVariants = fmt.Errorf("that is over the limit of %s combinations; "+
-	"vary fewer values, and then sweep again around the best", human.Count(MostVariants))
-
-// Variants lists every combination. The last name varies fastest.
-func (w *Sweep) Variants() ([]Variant, error) {
-	if w.Vary == nil && w.Listed == nil {
-		return nil, errors.New("a sweep needs something to vary; " +
-			"add it, as in --vary slots=1,2,4 or --vary prompt-tokens=128,1024")
-	}
-	variants := w.Listed
-	if variants == nil {
-		variants = []Variant{{}}
-	}
-	for _, d := range w.Vary {
-		if len(variants)*len(d.Values) > MostVariants {
-			return nil, errTooManyVariants
-		}
-		var combined []Variant
-		for _, v := range variants {
-			if slices.ContainsFunc(v.Settings, func(s Setting) bool { return s.Name == d.Name }) {
-				return nil, fmt.Errorf("%s is both varied and set by a listed variant; leave out one", d.Name)
-			}
-			for _, text := range d.Values {
-				one := v
-				one.Settings = append(slices.Clip(v.Settings), Setting{d.Name, text})
-				if one.Label != "" {
-					one.Label += " " + d.Name + "=" + text
-				}
-				combined = append(combined, one)
-			}
-		}
-		variants = combined
-	}
-	return variants, nil
 }
 
 // loadVary reads a scenario's vary: names with lists of values, or a list in the flag's form.
@@ -191,7 +162,7 @@ func (w *Sweep) addListed(l loader, n *yaml.Node) (err error) {
 			v.Launch = node.Value
 		case key == "cost-per-hour":
 			v.CostPerHour, err = Positive("2.50")(node.Value)
-		case slices.ContainsFunc(v.Settings, func(s Setting) bool { return s.Name == name }):
+		case v.sets(name):
 			err = fmt.Errorf("%s is set twice; keep one", name)
 		default:
 			v.Settings = append(v.Settings, Setting{name, node.Value})

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -40,4 +41,31 @@ func TestAScenarioVariesJSONInEveryForm(t *testing.T) {
 		require.NoError(t, w.loadVary(loader{}, document.Content[0]), text)
 		assert.Equal(t, []Dimension{{"c", []string{`{"a":1,"b":2}`, `{"a":3}`}}}, w.Vary, text)
 	}
+}
+
+func TestExclusionsLeaveCombinationsOut(t *testing.T) {
+	t.Parallel()
+	gridWithout := func(exclude ...string) (*Grid, error) {
+		w := Sweep{Exclude: exclude, Listed: []Variant{
+			{Settings: []Setting{{"gpu", "a"}}}, {Settings: []Setting{{"gpu", "b"}}},
+		}}
+		require.NoError(t, w.addDimension("tp=1,2,4"))
+		require.NoError(t, w.addDimension(`c={"a":1,"b":2},big`))
+		return w.Grid()
+	}
+	g, err := gridWithout("tp=1, c=big", `gpu=b,c={"a":1,"b":2}`, "gpu=b,tp=1")
+	require.NoError(t, err)
+	assert.Equal(t, []Point{{0, 0, 0}, {0, 1, 0}, {0, 1, 1}, {0, 2, 0}, {0, 2, 1}, {1, 1, 1}, {1, 2, 1}},
+		slices.Collect(g.Points(nil)))
+	assert.Equal(t, 7, g.Size())
+
+	for exclude, want := range map[string]string{
+		"tp=3": "not among those", "pt=1": "is not varied", "tp=1,tp=2": "one value for each name",
+		"tp=1,2": "one value for each name", "gpu=c": "no listed variant",
+	} {
+		_, err := gridWithout(exclude)
+		assert.ErrorContains(t, err, want)
+	}
+	_, err = gridWithout("gpu=a", "gpu=b")
+	assert.ErrorContains(t, err, "leaves no combination")
 }

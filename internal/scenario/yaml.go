@@ -113,6 +113,8 @@ func keyOf(text string) string {
 	return strings.NewReplacer("_", "-", " ", "-").Replace(strings.ToLower(strings.TrimSpace(text)))
 }
 
+var sweepKeys = []string{"launch", "vary", "variants", "exclude", "total-budget"}
+
 // apply sets a flag for each key of a mapping. The nodes of the keys in others are put there.
 func (l loader) apply(mapping *yaml.Node, flags *pflag.FlagSet, others map[string]*yaml.Node) error {
 	mapping = resolve(mapping)
@@ -135,7 +137,7 @@ func (l loader) apply(mapping *yaml.Node, flags *pflag.FlagSet, others map[strin
 		key := keyOf(pair[0].Value)
 		_, isOther := others[key]
 		switch {
-		case !slices.Contains(valid, key) && slices.Contains([]string{"launch", "vary", "variants"}, key):
+		case !slices.Contains(valid, key) && slices.Contains(sweepKeys, key):
 			return l.errorf(pair[0], "%q is a key of a sweep, at the top of its file; run that with loadtest sweep",
 				key)
 		case !slices.Contains(valid, key):

@@ -64,7 +64,7 @@ func Sweep(s *results.Sweep, runs [][]*results.Run) {
 }
 
 func newEntry(v *results.Variant, runs []*results.Run, by string) *entry {
-	e := &entry{Variant: v, runs: runs, score: scoreOf(runs, by, v.CostPerHour)}
+	e := &entry{Variant: v, runs: runs, score: scoreOf(scoredRuns(v, runs), by, v.CostPerHour)}
 	var own Finding
 	for _, run := range runs {
 		a := Run(run)
@@ -137,7 +137,7 @@ func ranked(group []*entry) []*entry {
 		}
 		return -1
 	})
-	return order
+	return withWinnerFirst(order)
 }
 
 // rank lets variants that cannot be told apart share a rank. Each is held against the best of its rank.

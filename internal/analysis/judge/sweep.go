@@ -14,6 +14,9 @@ import (
 func ofSweep(s *results.Sweep, groups [][]*entry) *results.Answer {
 	all := slices.Concat(groups...)
 	some := func(is func(*entry) bool) bool { return slices.ContainsFunc(all, is) }
+	if s.Search != nil {
+		s.Search.Gain = nil
+	}
 	var a *results.Answer
 	switch {
 	case all == nil:
@@ -34,7 +37,9 @@ func ofSweep(s *results.Sweep, groups [][]*entry) *results.Answer {
 	var unranked []string
 	var warnings []results.Warning
 	for _, e := range all {
-		if !e.canRank() {
+		// A search is bound to try poor ones, so it names only those that would otherwise have won.
+		outdone := some(func(other *entry) bool { return other.canRank() && other.score.value >= e.score.value })
+		if !e.canRank() && (s.Search == nil || !outdone) {
 			unranked = append(unranked, e.Name+": "+e.Reason)
 		}
 		for _, run := range e.runs {
@@ -44,7 +49,7 @@ func ofSweep(s *results.Sweep, groups [][]*entry) *results.Answer {
 		}
 	}
 	for _, v := range s.Variants {
-		if v.Error != "" {
+		if v.Error != "" && s.Search == nil {
 			unranked = append(unranked, v.Name+": it could not be measured")
 		}
 	}
@@ -56,9 +61,13 @@ func ofSweep(s *results.Sweep, groups [][]*entry) *results.Answer {
 		}
 		a.Add("No rank", text)
 	}
-	if len(groups) == 1 && some((*entry).canRank) {
-		a.Add("Sure?", rankingCertainty(ranked(all)))
+	if s.Search != nil {
+		addSearch(a, s)
 	}
+	if len(groups) == 1 && some((*entry).canRank) {
+		a.Add("Sure?", rankingCertainty(s, ranked(all)))
+	}
+	addOutOfTime(a, s)
 	addDoubts(a, warnings)
 	if s.Interrupted {
 		a.Lines = slices.Insert(a.Lines, 0, results.Line{Label: "So far", Text: a.Headline.Text})
@@ -66,6 +75,16 @@ func ofSweep(s *results.Sweep, groups [][]*entry) *results.Answer {
 		a.Outcome, a.Unfinished = max(a.Outcome, results.Undecided), true
 	}
 	return a
+}
+
+// addOutOfTime keeps a sweep that its budget cut short from passing for a whole one.
+func addOutOfTime(a *results.Answer, s *results.Sweep) {
+	notRun := func(v results.Variant) bool { return v.Outcome == results.VariantPending }
+	if s.Budget == 0 || s.Interrupted || !slices.ContainsFunc(s.Variants, notRun) && len(s.Variants) > 0 {
+		return
+	}
+	a.Add("Cut short", "the time ran out before every variant was measured; raise --total-budget, and add --resume")
+	a.Outcome, a.ClaimsNothing = max(a.Outcome, results.Undecided), false
 }
 
 func (e *entry) describeScore(s *results.Sweep) string {
@@ -100,13 +119,20 @@ func ofWinner(s *results.Sweep, order []*entry) *results.Answer {
 	best := winners[0]
 	a := newAnswer(results.Passed, "WINNER", best.Name+", with "+best.describeScore(s))
 	if len(winners) > 1 {
+		others := listed(names(winners[1:]), "; ")
+		if s.Search != nil && len(winners) > 2 { // its names are long, and its table has them
+			others = fmt.Sprintf("%d others", len(winners)-1)
+		}
 		a.Headline.Label = "TIE"
-		a.Headline.Text += ", cannot be told apart from " + listed(names(winners[1:]), "; ")
+		a.Headline.Text += ", cannot be told apart from " + others
 	}
 	if *best.Verdict != results.Passed && best.runs[0].Capacity == nil {
 		a.Add("Only at", fmt.Sprintf("%s; %s", best.Best.Load, best.Reason))
 	}
-	if rest == nil {
+	if s.Search != nil {
+		addGain(a, s, order)
+	}
+	if rest == nil || s.Search != nil {
 		return a
 	}
 	switch next := rest[0]; {
@@ -146,17 +172,23 @@ func ofGroups(s *results.Sweep, groups [][]*entry) *results.Answer {
 	return a
 }
 
-func rankingCertainty(order []*entry) string {
+func rankingCertainty(s *results.Sweep, order []*entry) string {
 	best := order[0]
 	winners, _ := firstRank(order)
 	switch run := best.runs[0]; {
+	case s.Search != nil && doubtOfLuck(s, order) != "":
+		return doubtOfLuck(s, order)
+	case s.Search != nil && len(winners) > 1:
+		return fmt.Sprintf("not of which of them is best, though the first was measured %d times", best.Runs)
 	case len(winners) > 1:
 		return "no: longer runs or --repeat may separate them"
 	case best.Predicted:
 		return "no: its capacity is a model's; raise --budget to measure it"
 	case run.Capacity != nil && run.Capacity.Outcome != results.Found:
 		return "not of its capacity, which is only the most that was shown in time; raise --budget"
-	case len(best.runs) > 1:
+	case s.Search != nil && (run.Capacity != nil || brevity(&run.Method, run.Levels...) == ""):
+		return fmt.Sprintf("yes, among those tried: it was measured %d times", best.Runs)
+	case s.Search == nil && len(best.runs) > 1:
 		return fmt.Sprintf("yes, on %d runs each", len(best.runs))
 	case run.Capacity == nil && brevity(&run.Method, run.Levels...) != "":
 		return "no: " + brevity(&run.Method, run.Levels...)

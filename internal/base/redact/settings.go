@@ -18,10 +18,12 @@ import (
 // It hides the secrets that became known since: only a sweep's --launch tells which of the varied values are secrets.
 func (g *Gate) Command(words []string) (shown []string) {
 	for i, word := range words {
-		if values, attached := strings.CutPrefix(word, "--vary="); attached {
-			word = "--vary=" + g.Flag("vary", values)
-		} else if i > 0 && words[i-1] == "--vary" {
-			word = g.Flag("vary", word)
+		for _, flag := range []string{"vary", "exclude"} {
+			if values, attached := strings.CutPrefix(word, "--"+flag+"="); attached {
+				word = "--" + flag + "=" + g.Flag(flag, values)
+			} else if i > 0 && words[i-1] == "--"+flag {
+				word = g.Flag(flag, word)
+			}
 		}
 		shown = append(shown, g.Text(word))
 	}
@@ -51,6 +53,9 @@ func (g *Gate) Flag(name, value string) string {
 		}
 		items, _ := human.SplitList(values)
 		return varied + "=" + eachOf(items, func(one string) string { return g.Varied(varied, one) })
+	case "exclude":
+		pairs, _ := human.SplitList(value)
+		return eachOf(pairs, func(pair string) string { return g.Flag("vary", pair) })
 	case "note":
 		key, text, _ := strings.Cut(value, "=")
 		return strings.TrimSuffix(value, text) + g.Note(key, text)

@@ -111,11 +111,16 @@ func (s *Server) Ended(within time.Duration) (how string, ended bool) {
 }
 
 // Stop ends the whole group, by force if it takes too long, and returns the end of the log.
-func (s *Server) Stop() (tail []string) {
+// Unless it is zero, by cuts the group's time short.
+func (s *Server) Stop(by time.Time) (tail []string) {
+	deadline := time.Now().Add(grace)
+	if !by.IsZero() && by.Before(deadline) {
+		deadline = by
+	}
 	terminateGroup(s.cmd.Process)
 	const lookEvery = 20 * time.Millisecond
 	// The children get their time too, since it is they who hold the GPU's memory.
-	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(lookEvery) {
+	for ; time.Now().Before(deadline); time.Sleep(lookEvery) {
 		if _, ended := s.Ended(0); ended && s.log.drained() {
 			break
 		}

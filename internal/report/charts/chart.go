@@ -49,6 +49,9 @@ type Axis struct {
 	// Unit "ms" may be shown in seconds, and "nines" is shown as percentiles.
 	Unit  string `json:"unit,omitempty"`
 	Whole bool   `json:"whole,omitempty"`
+	// Names make it an axis of categories, each a unit wide. Most is a value that it must reach.
+	Names []string `json:"names,omitempty"`
+	Most  float64  `json:"most,omitempty"`
 }
 
 type series struct {

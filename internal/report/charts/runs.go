@@ -15,8 +15,9 @@ import (
 
 // Data is every chart of a page.
 type Data struct {
-	Sweep []*Chart `json:"sweep"`
-	Runs  []Run    `json:"runs"`
+	Sweep   []*Chart `json:"sweep"`
+	Effects []*Chart `json:"effects,omitempty"`
+	Runs    []Run    `json:"runs"`
 }
 
 type Run struct {

@@ -36,15 +36,16 @@ func Save(dir string, run *sketch.Run) error {
 }
 
 // Runs writes the page of a run, or of several laid over each other.
-func Runs(w io.Writer, runs ...*sketch.Run) error { return runsPage(w, runs, func(*runsView) {}) }
+func Runs(w io.Writer, runs ...*sketch.Run) error { return runsPage(w, runs, nil, func(*runsView) {}) }
 
 // runsPage lets the caller add to the view.
-func runsPage(w io.Writer, runs []*sketch.Run, adjust func(*runsView)) error {
+func runsPage(w io.Writer, runs []*sketch.Run, effects []*charts.Chart, adjust func(*runsView)) error {
 	runs = charts.DistinctLabels(runs)
 	data, err := charts.Of(runs)
 	if err != nil {
 		return err
 	}
+	data.Effects = effects
 	view := newRunsView(runs)
 	if len(data.Sweep) > 0 {
 		view.SweepNote = charts.SteadyNote

@@ -31,6 +31,9 @@ type runsView struct {
 	Ranking       []document.Table
 	Winner        answerView
 	WinnerCommand string
+	// These are those of a sweep that searched.
+	AllTried, Effects []document.Table
+	EffectsNote       string
 }
 
 type runView struct {

@@ -16,6 +16,7 @@ import (
 	"github.com/loadtest/loadtest/internal/report"
 	"github.com/loadtest/loadtest/internal/report/charts"
 	"github.com/loadtest/loadtest/internal/report/sketch"
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/results/store"
 )
 
@@ -49,8 +50,8 @@ var (
 	rulePen = Pen{Colour: ink, Width: 1.2, Dash: "7 4"}
 )
 
-// Save writes a file for each chart: those across loads, and those of every level.
-func Save(dir string, runs ...*sketch.Run) error {
+// Save writes a file for each chart: those across loads, and those of every level. sweep may be nil.
+func Save(dir string, sweep *results.Sweep, runs ...*sketch.Run) error {
 	runs = charts.DistinctLabels(runs)
 	data, err := charts.Of(runs)
 	if err != nil {
@@ -73,6 +74,7 @@ func Save(dir string, runs ...*sketch.Run) error {
 		subtitle = "SIMULATED, not a real server"
 	}
 	save("", subtitle, data.Sweep, labels)
+	save("", subtitle, charts.Effects(sweep), nil)
 	for r, run := range data.Runs {
 		for i, l := range run.Levels {
 			prefix := human.Join("-",

@@ -39,7 +39,10 @@ func newScale(a charts.Axis, values []float64, upright bool) *scale {
 		logSpan     = 40   // over a wider span, the low values would lie flat on a linear axis
 		secondsFrom = 3000 // ms
 	)
-	low, high := slices.Min(values), slices.Max(values)
+	if a.Names != nil {
+		return categoryScale(a.Name, a.Names, upright)
+	}
+	low, high := slices.Min(values), max(slices.Max(values), a.Most)
 	s := &scale{high: headroom * high, log: upright && a.Unit == "ms" && low > 0 && high > logSpan*low}
 	if high <= 0 {
 		s.high = 1

@@ -21,7 +21,12 @@ func Sweep(w io.Writer, s *results.Sweep, runs []*results.Run, dir string, markd
 	d := document.New(markdown)
 	simulated := slices.ContainsFunc(runs, func(r *results.Run) bool { return r.Method.Simulated })
 	d.Heading(report.SweepTitle(s) + human.When(simulated, " (SIMULATED, not a real server)"))
-	document.Figures(d, report.RankingTable(s))
+	document.Figures(d, report.BriefRanking(s))
+	if s.Effects != nil {
+		d.Table(report.EffectsTable(s))
+		d.Blank()
+		d.Field("Note", report.EffectsNote(s)+" The page lists every variant that was tried.")
+	}
 	d.Field("Note", human.When(slices.ContainsFunc(s.Variants, func(v results.Variant) bool { return v.Predicted }),
 		"~ marks a capacity that is predicted by a model of that server, since --budget was too short to measure it."))
 	warned := map[string][]string{}
@@ -42,16 +47,13 @@ func Sweep(w io.Writer, s *results.Sweep, runs []*results.Run, dir string, markd
 		}
 		d.Field("Warnings", code+" in "+variants)
 	}
-	for _, v := range s.Variants {
-		if v.Error == "" {
-			continue
-		}
+	for _, failure := range report.Failures(s) {
 		d.Blank()
-		d.Field("Failed", v.Name+": "+v.Error)
-		for _, line := range v.LogTail {
+		d.Field("Failed", failure.String())
+		for _, line := range failure[0].LogTail {
 			d.Field("Its log", line)
 		}
-		d.Field("All of it", v.Log)
+		d.Field("All of it", failure[0].Log)
 	}
 	d.Blank()
 	d.Field("Saved", dir)

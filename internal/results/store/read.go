@@ -87,6 +87,9 @@ func Expand(path string) []string {
 			if v.Run != "" && dir != filepath.Clean(path) && filepath.Dir(dir) == filepath.Clean(path) {
 				runs = append(runs, slices.DeleteFunc(Expand(dir),
 					func(run string) bool { return !has(run, RunFile) })...)
+				for n := 2; n <= v.Runs && has(filepath.Join(dir, strconv.Itoa(n)), RunFile); n++ {
+					runs = append(runs, filepath.Join(dir, strconv.Itoa(n))) // a search measured it again
+				}
 			}
 		}
 	}

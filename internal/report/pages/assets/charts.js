@@ -71,6 +71,13 @@ function scaled(axis, values, upright) {
   return { scale, ticks };
 }
 
+// categories is an axis with a unit for each name. Of many across, it labels only some.
+function categories(axis, names, upright) {
+  const { ticks } = scaled(axis, [names.length], upright), every = upright || !axis.names ? 1 : Math.ceil(names.length / 8);
+  Object.assign(ticks, { grid: { show: false }, splits: () => names.map((_, i) => i + 0.5), values: () => names.map((name, i) => (i % every ? "" : name)) });
+  return { ticks, scale: { time: false, dir: upright ? -1 : 1, range: [0, names.length] } };
+}
+
 function mark(ctx, x, y, { size: r, shape }) {
   const corners = {
     square: [[-0.9, -0.9], [0.9, -0.9], [0.9, 0.9], [-0.9, 0.9]],
@@ -142,11 +149,11 @@ function lines(chart, labels) {
   const rules = [...new Map(chart.rules?.map(r => [r.label, r])).values()];
   const tip = (s, i) => [
     [s.name, s.labels?.[i]].filter(Boolean).join(", "), `${chart.y.name}: ${quantity(s.y[i], chart.y.unit)}`,
-    chart.x.unit !== "nines" ? `${chart.x.name}: ${quantity(s.x[i], chart.x.unit)}` : i === s.x.length - 1 ? "the worst" : percentile(s.x[i]),
+    chart.x.unit !== "nines" ? `${chart.x.name}: ${chart.x.names?.[Math.floor(s.x[i])] ?? quantity(s.x[i], chart.x.unit)}` : i === s.x.length - 1 ? "the worst" : percentile(s.x[i]),
   ].filter(Boolean).join("\n");
   return {
-    x: scaled(chart.x, series.flatMap(s => s.x).concat(chart.until ?? []), false),
-    y: scaled(chart.y, series.flatMap(s => s.y.concat(s.low ?? [])).concat(rules.map(r => r.y)), true),
+    x: chart.x.names ? categories(chart.x, chart.x.names, false) : scaled(chart.x, series.flatMap(s => s.x).concat(chart.until ?? []), false),
+    y: scaled(chart.y, series.flatMap(s => s.y.concat(s.low ?? [])).concat(rules.map(r => r.y), chart.y.most ?? []), true),
     height: chart.x.unit === "s" ? 190 : chart.x.unit === "nines" ? 220 : 280,
     legend: series.concat(rules.length === 1 ? { ...RULE, name: rules[0].label } : [], series.some(s => s.knee != null) ? KNEE : []),
     paint(ctx, at, width, height) {
@@ -195,11 +202,6 @@ function waterfall(chart) {
 function heatMap(chart) {
   const { columns, rows, values, unit } = chart.heat;
   const known = values.flat().filter(v => v > 0), low = Math.min(...known), span = Math.log(Math.max(...known) / low) || 1;
-  const categories = (axis, names, upright) => {
-    const { ticks } = scaled(axis, [names.length], upright);
-    Object.assign(ticks, { grid: { show: false }, splits: () => names.map((_, i) => i + 0.5), values: () => names });
-    return { ticks, scale: { time: false, dir: upright ? -1 : 1, range: [0, names.length] } };
-  };
   return {
     x: categories(chart.x, columns, false),
     y: categories(chart.y, rows, true),

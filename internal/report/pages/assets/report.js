@@ -1,16 +1,16 @@
 
 // Lays out the page: the charts across loads, and those of the level chosen for each run.
 
-const { sweep, runs } = JSON.parse(document.getElementById("data").textContent);
+const { sweep, effects = [], runs } = JSON.parse(document.getElementById("data").textContent);
 const labels = runs.map(run => run.label);
 
-function fill(id, charts) {
+function fill(id, charts, overlay = labels) {
   const grid = document.getElementById(id);
   if (!grid) return [];
   for (const figure of grid.children) figure.plot?.destroy();
   grid.replaceChildren();
   grid.parentElement.hidden = charts.length === 0;
-  return charts.map(chart => addChart(grid, chart, labels));
+  return charts.map(chart => addChart(grid, chart, overlay));
 }
 
 function overlaid(charts) {
@@ -35,7 +35,7 @@ function render() {
   const timeline = of("timeline"), until = Math.max(...timeline.flatMap(chart => chart.series.map(s => s.x.at(-1))));
   const scrolled = scrollY;
   const drawers = [
-    fill("sweep", sweep), fill("percentiles", of("percentiles")),
+    fill("effects", effects, []), fill("sweep", sweep), fill("percentiles", of("percentiles")),
     fill("timeline", timeline.map(chart => ({ ...chart, until }))), fill("waterfalls", waterfalls()),
   ];
   drawers.flat().forEach(draw => draw());
