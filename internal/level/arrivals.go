@@ -2,6 +2,7 @@ package level
 
 import (
 	"io"
+	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
@@ -93,6 +94,12 @@ func (a *Arrivals) Take(offset time.Duration) (Arrival, bool) {
 		Item: item, Offset: offset, Seq: a.requests, Number: a.number, NumberInClass: a.numberInClass[item.ClassIndex],
 		class: &a.classes[item.ClassIndex], level: a.plan.Index, stage: a.plan.stageAt(offset), whole: true,
 	}
+	if a.plan.NoPauses {
+		arrival.Turns = slices.Clone(item.Turns) // a model plays them again, with their pauses
+		for i := range arrival.Turns {
+			arrival.Turns[i].Pause = 0
+		}
+	}
 	if item.Recorded { // the parts of a session go to one shard and one replica
 		arrival.Number, arrival.NumberInClass = item.Session-1, item.Session-1
 	}
@@ -101,7 +108,7 @@ func (a *Arrivals) Take(offset time.Duration) (Arrival, bool) {
 	case arrival.CountsAsSent():
 		a.counted++
 	case a.plan.Limit.Requests > 0 && left < len(item.Turns):
-		arrival.Turns, arrival.whole = item.Turns[:left], false
+		arrival.Turns, arrival.whole = arrival.Turns[:left], false
 		a.counted += left
 	default:
 		a.counted += len(item.Turns)

@@ -146,10 +146,7 @@ func (t *traffic) add(arrival level.Arrival) bool {
 			GiveUpAfter: millis(cmp.Or(turn.AbandonAfter, t.plan.GiveUpAfter)),
 			Timeout:     millis(t.classes[arrival.ClassIndex].Where.Timeout),
 		}
-		if !t.plan.NoPauses {
-			r.Pause = millis(turn.Pause)
-		}
-		r.Blocks = engineBlocks(size.Blocks)
+		r.Pause, r.Blocks = millis(turn.Pause), engineBlocks(size.Blocks)
 		if i == 0 {
 			r.Session = t.sessionOf(&arrival)
 		}

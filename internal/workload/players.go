@@ -3,8 +3,6 @@ package workload
 import (
 	"cmp"
 	"container/heap"
-	"errors"
-	"io"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -182,82 +180,4 @@ func (h *byStart) Pop() any {
 	p := (*h)[last]
 	(*h)[last], *h = play{}, (*h)[:last]
 	return p
-}
-
-// loopPlayer plays the trace round and round, for a closed loop.
-type loopPlayer struct {
-	*Workload
-	sessionStream
-	// first are the sessions that are under way when the level begins.
-	first []play
-	pass  int
-	// yielded says that this pass has had a session.
-	yielded bool
-}
-
-func (p *loopPlayer) next() (play, error) {
-	if len(p.first) > 0 {
-		first := p.first[0]
-		p.first = p.first[1:]
-		return first, nil
-	}
-	s, err := p.nextWhole()
-	if errors.Is(err, io.EOF) && p.yielded {
-		if err = p.rewind(); err == nil {
-			p.pass++
-			s, err = p.nextWhole()
-		}
-	}
-	return play{traceSession: s, copy: p.pass}, err
-}
-
-// nextWhole passes over the later parts of a session, which would have to wait for another user.
-func (p *loopPlayer) nextWhole() (*traceSession, error) {
-	for {
-		s, err := p.sessionStream.next()
-		if err != nil || !s.Resumes {
-			p.yielded = p.yielded || err == nil
-			return s, err
-		}
-	}
-}
-
-func (p *loopPlayer) rewind() error {
-	again, err := p.openSessions()
-	if err == nil {
-		p.sessionStream.close()
-		p.sessionStream, p.yielded = again, false
-	}
-	return err
-}
-
-// pickFirst finds what the users would be in the middle of after a long time. It lays a sample of sessions end to
-// end, and puts the users at even distances along it. So a long session is picked as much more often as it is alive.
-func (p *loopPlayer) pickFirst(playback Playback, rng *rand.Rand) error {
-	const leastSample = 64
-	var sample []*traceSession
-	var lengths []time.Duration
-	var total time.Duration
-	for len(sample) < max(leastSample, playback.Sessions) {
-		s, err := p.nextWhole()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return err
-		}
-		length := timelineOf(s.Requests, playback.Typical).lastStart()
-		sample, lengths, total = append(sample, s), append(lengths, length), total+length
-	}
-	if total == 0 { // lone requests have no middle
-		return p.rewind()
-	}
-	step := float64(total) / float64(playback.Sessions)
-	place := rng.Float64() * step
-	for i, s := range sample {
-		for ; place < float64(lengths[i]) && len(p.first) < playback.Sessions; place += step {
-			p.first = append(p.first, play{traceSession: s, copy: -1 - len(p.first), joinedAt: 1 + time.Duration(place)})
-		}
-		place -= float64(lengths[i])
-	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
@@ -36,6 +37,8 @@ func found(cause results.Cause, format string, args ...any) results.Diagnosis {
 // waitCounts makes a wait count double, since it is pure loss, while batching at least buys throughput.
 const waitCounts = 2
 
+var mildCauses = []results.Cause{results.CauseNone, results.CauseUnknown, results.CausePrefill, results.CauseBatching}
+
 func (r *examination) diagnose() results.Diagnosis {
 	if d, ok := r.overriding(); ok {
 		return d
@@ -56,7 +59,11 @@ func (r *examination) diagnose() results.Diagnosis {
 		best.Diagnosis = d
 	}
 	// Prompts that are read again in turn are what fills it.
-	if d, ok := r.eviction(); ok {
+	leastAdded := muchEvicted
+	if slices.Contains(mildCauses, best.Cause) {
+		leastAdded = someEvicted
+	}
+	if d, ok := r.eviction(leastAdded); ok {
 		best.Diagnosis = d
 	}
 	f := r.Evidence.Breakdown
@@ -75,6 +82,10 @@ func (r *examination) overriding() (_ results.Diagnosis, ok bool) {
 	// Where requests that did start had to queue too, those that never did were starved in that queue.
 	if f.Waited-f.NeverStarted >= max(fewestWaiting, f.Requests/10) &&
 		2*f.NeverStarted >= stalled-r.Evidence.StalledInReply {
+		stalled = r.Evidence.StalledInReply
+	}
+	// So were they behind prompts that had to be read again.
+	if _, evicts := r.eviction(muchEvicted); evicts {
 		stalled = r.Evidence.StalledInReply
 	}
 	otherFailures := n.Failed - r.Failures(stats.KindStalled)

@@ -7,12 +7,15 @@ import (
 	"github.com/loadtest/loadtest/internal/results"
 )
 
+// Evicted tokens add to those that had to be read anyway. With the first share they are worth naming, and with the
+// second they explain a queue too.
+const someEvicted, muchEvicted = 0.2, 0.5
+
 // eviction looks for a prefix cache that held well less than an endless one would have.
-func (r *examination) eviction() (_ results.Diagnosis, ok bool) {
+func (r *examination) eviction(leastAdded float64) (_ results.Diagnosis, ok bool) {
 	const (
-		// Of all prompt tokens so many must have been missed, and they must have added so much to those that had
-		// to be read anyway.
-		leastMissed, leastAdded = 0.03, 0.5
+		// Of all prompt tokens so many must have been missed.
+		leastMissed = 0.02
 		// The server's metrics also count what is lost to the size of its blocks.
 		leastMissedByMetrics = 0.15
 	)
@@ -41,7 +44,7 @@ func (r *examination) eviction() (_ results.Diagnosis, ok bool) {
 			human.Counted(lost.Requests, "request"), human.Ms(lost.MeanTTFT()), human.Ms(kept.MeanTTFT()))
 	default:
 		text += fmt.Sprintf(" So it read %s times as many tokens as it had to, and the mean TTFT was %s.",
-			human.Number(human.Round((1-*cached)/max(1-reusable, 0.001), 2)), human.Ms(r.ttft))
+			human.Number(human.Round((1-*cached)/max(1-reusable, 0.001), 2)), human.MaybeMs(r.TTFT.Mean))
 	}
 	return found(results.CauseEviction,
 		"%s Give it more KV cache or fewer sessions; behind a router, keep each session on one replica.", text), true

@@ -31,7 +31,9 @@ type sessionCounter struct {
 	started, finished int
 	// tokenSeconds adds up the sessions' own tokens, each for as long as it was held. common is what they share.
 	tokenSeconds float64
-	common       int
+	// seconds adds up the time of their requests and pauses.
+	seconds float64
+	common  int
 }
 
 func (c *sessionCounter) add(r *stats.Record) {
@@ -51,6 +53,7 @@ func (c *sessionCounter) add(r *stats.Record) {
 	c.common = max(c.common, r.Common)
 	c.tokenSeconds += float64(max(0, reusable-r.Common)) * r.Pause.Seconds()
 	c.tokenSeconds += float64(*r.PromptTokens+r.OutputTokens-r.Common) * (r.End - r.Due).Seconds()
+	c.seconds += (r.Pause + r.End - r.Due).Seconds()
 
 	// Caches hold whole blocks, of up to so many tokens.
 	reusable -= r.ReusableReply
@@ -68,11 +71,15 @@ func (c *sessionCounter) add(r *stats.Record) {
 }
 
 // result is nil if the level had no sessions. It lasted so many seconds.
-func (c *sessionCounter) result(seconds float64) *results.Sessions {
+func (c *sessionCounter) result(load results.Load, seconds float64) *results.Sessions {
 	if c.started == 0 {
 		return nil
 	}
 	s := &results.Sessions{Started: c.started, Finished: c.finished}
+	// The pauses that the level's end cut off are in no record, but the number of sessions is known.
+	if load.Trace != nil && load.Trace.Sessions > 0 {
+		seconds = min(seconds, c.seconds/float64(load.Trace.Sessions))
+	}
 	if c.Prompt > 0 && seconds > 0 {
 		s.HeldTokens = new(c.tokenSeconds/seconds + float64(c.common))
 	}

@@ -186,7 +186,7 @@ func (t *Tally) Fill() *Evidence {
 	d.Lengths = t.lengths(d.Tokens)
 	d.Quality = t.quality()
 	d.Cost = cost(t.method.HourlyCost(), d.Figures)
-	d.Sessions = t.sessions.result(d.Duration)
+	d.Sessions = t.sessions.result(t.level.Load, d.Duration)
 	evidence := t.evidence.result(t.all.Accumulator)
 	evidence.Reuse = t.sessions.Reuse
 	if t.hasConstantLoad() && d.Little.Verdict != stats.Violated && d.E2E.P50 != nil {

@@ -43,6 +43,11 @@ func (s *search) conclude() {
 		}
 		r.SetEstimate(s.low.load, *rates.Requests)
 		r.OutputTokens = rates.OutputTokens
+		if s.By == results.SearchSessions { // its bracket is wide
+			share := math.Floor(s.estimate()) / s.low.load
+			r.SetEstimate(math.Floor(s.estimate()), share**rates.Requests)
+			r.OutputTokens = new(share * *rates.OutputTokens)
+		}
 		arrivals = *r.Rate / s.conversation.Turns
 	} else {
 		arrivals = s.estimate()

@@ -168,6 +168,8 @@ func (s *search) narrow() bool {
 	switch {
 	case !s.byUsers():
 		return ratio <= s.precision*arrivalSlack
+	case s.By == results.SearchSessions:
+		return apart <= 1 || ratio <= sessionPrecision
 	case s.trialRequests > longTrial: // a whole number of users may sit on the boundary, where no sample decides
 		return apart <= 2 || ratio <= ratePrecision
 	}

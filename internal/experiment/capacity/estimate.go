@@ -35,11 +35,14 @@ func newEstimator(ctx context.Context, e *experiment.Experiment, o Options, left
 }
 
 func (m *estimator) add(l *results.Level, records []*stats.Record) {
-	m.fitter.CountLevel(l, records)
 	// Without the server's counts it is not known which prompts had to be read again.
-	if l.Diagnosis.Cause == results.CauseEviction && l.Tokens.Cached == nil {
+	// And requests that were given up in the queue behind those are no fault of the server's.
+	cached, reusable := l.Lengths.CachedShare, l.Lengths.ReusableShare
+	evicts := l.Diagnosis.Cause == results.CauseEviction || cached != nil && reusable != nil && *cached < *reusable/2
+	if evicts && (l.Tokens.Cached == nil || l.Failures(stats.KindStalled) > 0) {
 		return
 	}
+	m.fitter.CountLevel(l, records)
 	o := fit.FromRecords(l.Load.String(), l.Load, records, fit.PrefixTokens(m.Method))
 	if o != nil && m.Method.OneServer() {
 		m.fitter.Observations = append(m.fitter.Observations, o)
@@ -54,6 +57,16 @@ func (m *estimator) probe(allowed time.Duration) error {
 func (m *estimator) predictor(f *results.Fit) *model.Predictor {
 	f.Method = fit.MethodOf(m.Method, "live")
 	return model.NewPredictor(f, m.Spec, 1)
+}
+
+func (m *estimator) fillCache() float64 {
+	sizes := m.SampleSizes()
+	var tokens int
+	for _, size := range sizes {
+		tokens += size.Prompt + size.Output
+	}
+	cache := cmp.Or(m.fitter.CacheSize, m.fitter.Told.KVTokens.Value)
+	return float64(cache) * float64(len(sizes)) / float64(max(1, tokens))
 }
 
 // aim gives 0 unless the model explains what was measured.

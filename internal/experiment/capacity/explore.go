@@ -67,7 +67,7 @@ func (s *search) explore() (load float64, err error) {
 	}
 	if s.byUsers() { // those who pause between turns keep fewer requests in flight
 		withPauses := float64(users) * s.conversation.Seconds(s.loneE2E) / (s.conversation.Turns * s.loneE2E)
-		return min(math.Round(withPauses), float64(s.MostUsers)), nil
+		return s.withinCache(min(math.Round(withPauses), float64(s.MostUsers))), nil
 	}
 	return rounded(firstShareOfPeak * best / s.conversation.Turns), nil
 }

@@ -3,6 +3,7 @@ package capacity
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
@@ -50,6 +51,9 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options, deadline time
 	search.Run = func(t Trial) (*results.Level, error) { return runTrial(ctx, e, t, model) }
 	if e.Method.OneServer() {
 		search.Aim = model.aim
+	}
+	if o.By == results.SearchSessions {
+		search.FillCache = sync.OnceValue(model.fillCache)
 	}
 	if e.Method.OneServer() && probes.Apply(e) {
 		search.Probe = model.probe

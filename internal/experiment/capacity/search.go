@@ -46,6 +46,8 @@ type Search struct {
 	Left func() time.Duration
 	// Aim, if set, gives the capacity by a model of all that was measured so far, or 0 if it has none.
 	Aim func() float64
+	// FillCache, if set, gives the sessions whose histories would fill the server's cache, or 0 if that is unknown.
+	FillCache func() float64
 	// Probe, if set, measures the server's steps for that model, and takes no longer than it is allowed.
 	Probe func(allowed time.Duration) error
 	// Typical is about how long a request takes alone; 0 if unknown.
@@ -136,7 +138,9 @@ func (s Search) Find() (*results.Capacity, error) {
 // tryAlone asks, once two loads have missed and none has passed, whether the load is to blame at all.
 // One user shows errors that come at any load far sooner than ever lower rates would.
 func (s *search) tryAlone() error {
-	missed := slices.DeleteFunc(slices.Clone(s.points), func(p point) bool { return !p.Missed || p.quota })
+	missed := slices.DeleteFunc(slices.Clone(s.points), func(p point) bool {
+		return !p.Missed || p.quota || p.level.Diagnosis.Cause == results.CauseEviction
+	})
 	if s.triedAlone || s.low != nil || len(missed) < 2 || s.quotaMeasured || s.result.Outcome != results.OutOfTime {
 		return nil
 	}

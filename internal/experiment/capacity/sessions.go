@@ -1,7 +1,9 @@
 package capacity
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/results"
@@ -17,6 +19,8 @@ const (
 	sessionsAside = 1.3
 	// widestBracket is the high / low within which they count as bearing it out.
 	widestBracket = 2.5
+	// sessionPrecision is the high / low at which trials need no model.
+	sessionPrecision = 1.16
 	// sessionTrials is how many trials the budget must have room for.
 	sessionTrials = 4
 )
@@ -31,19 +35,34 @@ func (s *search) firstSessions() (float64, error) {
 	return s.modelSays, err
 }
 
+// withinCache lowers a guess that was made from throughput alone.
+func (s *search) withinCache(sessions float64) float64 {
+	if s.FillCache == nil || s.FillCache() == 0 {
+		return sessions
+	}
+	// What ended sessions left behind takes space too, and those that pause longest are evicted well before it is full.
+	const usable = 0.6
+	return min(sessions, math.Ceil(usable*s.FillCache()))
+}
+
 // aimedAtSessions tries a load above the model's answer first, since a miss is soon conclusive.
 func (s *search) aimedAtSessions(planned float64) float64 {
-	if s.modelSays == 0 || s.low != nil && s.high != nil || len(s.points) >= sessionTrials {
+	if s.low != nil && s.high != nil || len(s.points) >= sessionTrials {
 		return planned
 	}
-	lowest, highest := s.modelSays, s.modelSays
-	for _, p := range s.points {
-		lowest, highest = min(lowest, p.load), max(highest, p.load)
+	if len(s.points) == 0 {
+		return s.wholeUsers(cmp.Or(math.Ceil(s.modelSays*sessionsAside), planned))
 	}
-	if s.high == nil {
-		return s.wholeUsers(math.Ceil(highest * sessionsAside))
+	lowest, highest := slices.MinFunc(s.points, byLoad), slices.MaxFunc(s.points, byLoad)
+	switch {
+	case s.high == nil && s.requestsAreFew:
+		return s.wholeUsers(math.Ceil(highest.load * sessionsAside))
+	case s.high != nil && s.modelSays > 0 && lowest.load > s.modelSays:
+		return s.wholeUsers(math.Floor(s.modelSays / sessionsAside))
+	case s.high != nil && lowest.Excess < wellMissed:
+		return s.wholeUsers(math.Floor(lowest.load / sessionsAside))
 	}
-	return s.wholeUsers(math.Floor(lowest / sessionsAside))
+	return planned
 }
 
 // trySessions runs a trial that is cut off in time for others to follow.

@@ -19,24 +19,29 @@ func (p *Prober) probeCacheSize() {
 		// A size is known well enough once it is so many prompts.
 		enough = 12
 		// The first try holds a few sessions, or somewhat more than the server says it can.
-		fewSessions, beyond, step = 8, 1.3, 4
+		fewSessions, beyond, step = 8, 1.3, 3
 	)
 	total := fewSessions * p.Workload[len(p.Workload)/2].Prompt
 	total = cmp.Or(int(beyond*float64(p.Told.KVTokens.Value)), total)
-	until := p.left() - 0.3*p.budget
-	for {
+	until := p.left() / 2
+	// The probes that follow are sized by the budget, and share what this one leaves of it.
+	defer func(left float64) { p.budget *= p.left() / left }(p.left())
+	for tried := 0; ; {
+		affordable := int((p.left() - until) / (beyond * p.perPromptToken))
+		total = min(total, affordable)
 		prompt := min(max(total/prompts, 3*shortPrompt), p.longestPrompt)
 		count := max(prompts, total/max(1, prompt))
-		takes := float64(count) * (float64(prompt)*p.perPromptToken + 2*p.firstToken)
-		if prompt < 3*shortPrompt || takes > p.left()-max(0, until) {
+		if prompt < 3*shortPrompt || total <= tried && p.CacheSize == 0 || total <= 0 {
 			return
 		}
+		takes := float64(count) * (float64(prompt)*p.perPromptToken + 2*p.firstToken)
+		tried = count * prompt
 		kept := p.keptOf(count, prompt, takes)
 		switch {
 		case kept <= 0:
 			return
 		case kept == count && p.CacheSize == 0:
-			total = step * count * prompt
+			total = step * tried
 			continue
 		}
 		isFinest := p.CacheSize > 0 || prompt == 3*shortPrompt

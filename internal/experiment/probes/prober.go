@@ -119,11 +119,11 @@ func (p *Prober) Probe(ctx context.Context, share float64) error {
 	p.ctx, p.budget = ctx, p.left()/share
 	if p.probeAlone() {
 		p.probePrompts()
+		p.probeCacheSize()
 		p.probeBursts()
 		p.probeContexts()
 		p.probeStall()
 		p.probeCache()
-		p.probeCacheSize()
 		p.probeQueue()
 		p.probeReplies()
 	}

@@ -38,11 +38,7 @@ func (s *session) start() generator.Fork {
 
 func (s *session) fork(turns []int) (fork generator.Fork) {
 	for _, turn := range turns {
-		branch := generator.Branch{Job: &job{session: s, turn: turn}}
-		if !s.sender.plan.NoPauses {
-			branch.Pause = s.arrival.Turns[turn].Pause
-		}
-		fork = append(fork, branch)
+		fork = append(fork, generator.Branch{Job: &job{session: s, turn: turn}, Pause: s.arrival.Turns[turn].Pause})
 	}
 	return fork
 }
