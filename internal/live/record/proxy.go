@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -48,9 +49,11 @@ func Serve(ctx context.Context, l net.Listener, o Options) (Summary, error) {
 	}
 	waiting, stop := context.WithTimeout(context.WithoutCancel(ctx), grace)
 	defer stop()
+	slow := time.AfterFunc(grace/10, func() { o.Warn(fmt.Sprintf("Waiting up to %v for the calls in flight.", grace)) })
 	if server.Shutdown(waiting) != nil {
 		_ = server.Close()
 	}
+	slow.Stop()
 	p.open.Lock() // for good
 	summary, unwritten := p.recorder.close()
 	o.Server.close()
