@@ -98,7 +98,7 @@ func (c *counter) output(e exchange) (tokens int, isEstimate bool) {
 	counted := c.countedOutput(e, text, guessed)
 	if counted == 0 {
 		tokens = int(math.Round(guessed * cmp.Or(c.replies.value(), c.prompts.value(), 1)))
-		return max(e.answer.Chunks, tokens), text != ""
+		return max(1, e.answer.Chunks, tokens), true
 	}
 	// Reasoning that is hidden is counted too, and says nothing about the tokenizer.
 	const mostTokensPerGuess = 2
@@ -120,8 +120,10 @@ func (c *counter) countedOutput(e exchange, text string, guessed float64) int {
 		return e.answer.Chunks
 	}
 	limit, _ := e.field("maxcompletiontokens", "maxtokens").Count()
+	// vLLM and SGLang refuse a limit that is beyond the context. On another server the context may have ended the reply.
+	isOwnLimit := c.tokenizer.isPresent || float64(limit) <= 2*guessed
 	switch {
-	case e.answer.AtLimit() && limit > 0 && float64(limit) <= 2*max(guessed, float64(counted)): // not the context's
+	case e.answer.AtLimit() && limit > 0 && isOwnLimit:
 		return limit
 	case counted > 0 && e.answer.Err == nil && !e.answer.AtLimit():
 		return counted + 1 // the token that ended it has no text

@@ -101,6 +101,10 @@ func (r *running) file() string {
 	return string(data)
 }
 
+func (r *running) await(requests int) {
+	require.Eventually(r, func() bool { return strings.Count(r.file(), "\n") > requests }, time.Minute, time.Millisecond)
+}
+
 // lines ends the recording, and gives some fields of each request.
 func (r *running) lines(fields string) (_ []string, s Summary) {
 	s, err := r.stop()
@@ -301,7 +305,8 @@ func TestALineIsOnDiskBeforeTheEnd(t *testing.T) {
 	t.Parallel()
 	r := start(t, answer, "")
 	r.post(chat, hello)
-	require.Eventually(t, func() bool { return strings.Count(r.file(), "\n") == 2 }, time.Minute, time.Millisecond)
+	r.await(1)
+	assert.Contains(t, r.file(), `"prompt_tokens":7`)
 }
 
 func TestAFullDiskStopsNoCall(t *testing.T) {
@@ -368,11 +373,30 @@ func TestLengthsWithoutUsage(t *testing.T) {
 		}, "")
 		for i, text := range []string{"first" + words(95), "other" + words(95), words(146)}[:len(want)] {
 			r.post(chat, `{"messages":[{"role":"user","content":"`+text+`"}]}`, "Authorization", "Bearer key")
-			require.Eventually(t, func() bool { return strings.Count(r.file(), "\n") == i+2 }, time.Minute, time.Millisecond)
+			r.await(i + 1)
 		}
 		got, summary := r.lines("prompt_tokens,output_tokens")
 		assert.Equal(t, want, got, owner)
 		assert.Equal(t, map[string]int{"another": 2}[owner], summary.Estimated)
+	}
+}
+
+func TestAReplyThatTheServerDidNotReuseIsNotShared(t *testing.T) {
+	t.Parallel()
+	const asked = `{"role":"user","content":"Hello"}`
+	for cached, want := range map[int]string{96: "[[[1,100],[2,200]]]", 144: "[[[1,200]]]", 16: "[[[1,200]]]"} {
+		r := start(t, func(w http.ResponseWriter, req *http.Request) {
+			counts := usage(100, 50)
+			if strings.Contains(read(req.Body), "assistant") {
+				counts = strings.Replace(usage(200, 1), "}", fmt.Sprintf(`,"prompt_tokens_details":{"cached_tokens":%d}}`, cached), 1)
+			}
+			stream(w, chunk("Hi"), ended, counts)
+		}, "")
+		r.post(chat, `{"messages":[`+asked+`]}`)
+		r.await(1)
+		r.post(chat, `{"messages":[`+asked+`,{"role":"assistant","content":"Hi"},`+asked+`]}`)
+		got, _ := r.lines("blocks")
+		assert.Equal(t, want, got[1], cached)
 	}
 }
 
@@ -404,7 +428,7 @@ func TestACallFollowsTheOneWhoseToolCallItAnswers(t *testing.T) {
 		}, "")
 		for i, body := range []string{c.first, c.second} {
 			r.post(c.path, "{"+body+"}")
-			require.Eventually(t, func() bool { return strings.Count(r.file(), "\n") == i+2 }, time.Minute, time.Millisecond)
+			r.await(i + 1)
 		}
 		got, _ := r.lines("session,after,blocks")
 		assert.Equal(t, []string{"[1,[],[[1,20]]]", "[1,[1],[[1,40]]]"}, got, c.second)

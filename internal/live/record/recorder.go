@@ -149,6 +149,7 @@ func (r *recorder) link(e exchange) {
 	if earlier.name == "" && len(e.messages) > 0 { // otherwise the lengths show what it goes on from
 		call.SetPrompt(e.messages)
 	}
+	call.Cached = *cmp.Or(e.answer.Usage.Cached, new(0))
 	call.SetReply(replyOf(e.answer))
 	if e.answer.ID != "" {
 		call.Trace = cmp.Or(earlier.name, e.answer.ID)

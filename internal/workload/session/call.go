@@ -12,7 +12,7 @@ type Call struct {
 	Start, End time.Duration
 	// Prompt and Output are in tokens. A Prompt of 0 is estimated from the text.
 	Prompt, Output int
-	// Cached is how much of the prompt the server had seen. It counts only if there is neither text nor ids.
+	// Cached is how much of the prompt the server had seen. Text or ids, if there are any, count for more.
 	Cached int
 	// Session and Agent are the log's own names, if it has them. Trace holds calls together as Session does,
 	// but a conversation may go on in another.

@@ -108,7 +108,7 @@ func (l *Linker) Add(c Call) Step {
 	}
 	ownsEnd := len(p.positions) < len(c.pieces) || len(c.pieces) == 0 && c.Cached < c.Prompt
 	if len(c.pieces) > 0 {
-		l.add(&p, &c, holdsReply)
+		l.add(&p, &c, holdsReply && !c.cachedOnlyPrompt(before))
 	} else {
 		p.blocks = l.guessBlocks(&c, h, before)
 	}
@@ -165,6 +165,14 @@ func (l *Linker) extended(c *Call, p path) (_ *linked, holdsReply bool) {
 		}
 	}
 	return nil, false
+}
+
+// cachedOnlyPrompt reports that the server's cache had an earlier prompt and stopped before its reply. Its template
+// then writes that reply in another way than the model did, as many do with tool calls.
+func (c *Call) cachedOnlyPrompt(before *linked) bool {
+	const block = 32 // a cache holds whole ones
+	return c.Cached > 0 && c.Cached <= before.prompt && before.prompt-c.Cached < block &&
+		before.prompt+before.output-c.Cached > block
 }
 
 // choose takes, of calls with one prompt, the last that ended in time, and first of all one that none has continued.
