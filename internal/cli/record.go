@@ -136,8 +136,8 @@ func (a *App) recordAsProxy(cmd *cobra.Command, o recordOptions) error {
 	if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
 		a.warn("Whoever can reach this address can reach the server, and keys come here unencrypted.")
 	}
-	_, _ = fmt.Fprintf(a.Stdout, "recording at http://%s\nPoint the application there, in place of %s. Ctrl-C ends it.\n",
-		l.Addr(), t)
+	_, _ = fmt.Fprintf(a.Stdout, "recording at http://%s\n", l.Addr())
+	_, _ = fmt.Fprintf(a.Stdout, "Point the application there, in place of %s. Ctrl-C ends it.\n", t)
 	a.endsBySignal = true
 	summary, err := record.Serve(cmd.Context(), l, record.Options{
 		Server: server, Out: out, NoTokenize: o.noTokenize, Warn: a.warn,
@@ -188,8 +188,9 @@ func (a *App) showRecording(s record.Summary, path, url, source string) error {
 	}
 	some := func(n int, phrase string) string { return human.When(n > 0, phrase, human.Count(n)) }
 	if s.Estimated > 0 {
-		p.Field("Estimates", "The lengths of "+human.Counted(s.Estimated, "request")+" are only estimates, for want of "+
-			"the server's counts. For exact ones, have the application ask for usage (stream_options.include_usage).")
+		p.Field("Estimates", "The lengths of "+human.Counted(s.Estimated, "request")+" are only estimates, "+
+			"since no server's count was to be had. For exact ones, "+
+			"have the application ask for usage (stream_options.include_usage).")
 	}
 	p.Field("Cancelled", some(s.Cancelled, "%s in mid-reply, recorded as far as they got"))
 	p.Field("Left out", human.Join(", ", some(s.Failed, "%s that failed"),

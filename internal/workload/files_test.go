@@ -167,7 +167,8 @@ func TestDatasetLayoutsHoweverTheyAreSaved(t *testing.T) {
 			[]string{`tool: {"content":"ok","role":"tool","tool_call_id":"1"} + {"tools":[{"type":"function"}]} > 128`},
 		},
 		"a call with no content": {
-			`{"messages": [{"role": "assistant", "tool_calls": [{"id": "1"}]}, {"role": "user", "content": "Hi"}]}` + "\n",
+			`{"messages": [{"role": "assistant", "tool_calls": [{"id": "1"}]}, ` +
+				`{"role": "user", "content": "Hi"}]}` + "\n",
 			[]string{`assistant: {"role":"assistant","tool_calls":[{"id":"1"}]} + Hi > 128`},
 		},
 		"ShareGPT": {

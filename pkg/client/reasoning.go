@@ -28,7 +28,8 @@ var (
 // mayGoBack reports an event that may hold any of that.
 func (e *event) mayGoBack(data []byte) bool {
 	return len(e.thought) > 0 || e.sealed || bytes.Contains(data, []byte(`"thinking_blocks"`)) ||
-		bytes.Contains(data, []byte(`"reasoning_details"`)) || bytes.Contains(data, []byte(`"response.output_item.done"`))
+		bytes.Contains(data, []byte(`"reasoning_details"`)) ||
+		bytes.Contains(data, []byte(`"response.output_item.done"`))
 }
 
 // reasoningBuilder joins the pieces of a reply's reasoning.

@@ -78,7 +78,8 @@ func TestWhatCameWithACallGoesBackWithIt(t *testing.T) {
 			`{"type":"reasoning.text","index":0,"text":"I will","signature":"c2ln"},` +
 			`{"type":"reasoning.encrypted","data":"x"}]}]`},
 		"Ollama": {Ollama, []string{
-			`{"message":{"thinking":"I "}}`, `{"message":{"thinking":"will"}}`, `{"message":{` + native + `},"done":true}`,
+			`{"message":{"thinking":"I "}}`, `{"message":{"thinking":"will"}}`,
+			`{"message":{` + native + `},"done":true}`,
 		}, `[{"role":"assistant","content":"","thinking":"I will",` + native + `}]`},
 		"Anthropic": {Anthropic, []string{
 			`{"type":"content_block_start","index":0,"content_block":{"type":"thinking","thinking":""}}`,

@@ -120,7 +120,7 @@ func (c *counter) countedOutput(e exchange, text string, guessed float64) int {
 		return e.answer.Chunks
 	}
 	limit, _ := e.field("maxcompletiontokens", "maxtokens").Count()
-	// vLLM and SGLang refuse a limit that is beyond the context. On another server the context may have ended the reply.
+	// vLLM and SGLang refuse a limit beyond the context. On another server the context may have ended the reply.
 	isOwnLimit := c.tokenizer.isPresent || float64(limit) <= 2*guessed
 	switch {
 	case e.answer.AtLimit() && limit > 0 && isOwnLimit:

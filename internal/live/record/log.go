@@ -9,7 +9,9 @@ import (
 )
 
 // FromLog writes the recording of a log, of spans, or of any other trace. It also returns what the reader found.
-func FromLog(ctx context.Context, w io.Writer, path string, o workload.FileOptions) (Summary, workload.FileInfo, error) {
+func FromLog(
+	ctx context.Context, w io.Writer, path string, o workload.FileOptions,
+) (Summary, workload.FileInfo, error) {
 	var s Summary
 	if _, err := io.WriteString(w, session.Header); err != nil {
 		return s, workload.FileInfo{}, err

@@ -1,6 +1,6 @@
 // Package record is the proxy that writes down an application's calls, without their text.
 //
-// What forwards only copies bytes. All reading of them happens beside that, and is given up before it would slow a call.
+// What forwards only copies bytes. They are read beside that, and given up before they would slow a call.
 package record
 
 import (
@@ -88,7 +88,8 @@ func newProxy(o Options) *proxy {
 			unanswered.Do(func() { o.Warn(text + ". Such calls get 502 from the proxy.") })
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusBadGateway)
-			_ = json.NewEncoder(w).Encode(map[string]any{"error": map[string]any{"message": "loadtest record: " + text}})
+			failure := map[string]any{"message": "loadtest record: " + text}
+			_ = json.NewEncoder(w).Encode(map[string]any{"error": failure})
 		},
 	}
 	return p
@@ -96,7 +97,7 @@ func newProxy(o Options) *proxy {
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodConnect {
-		http.Error(w, "loadtest record opens no tunnels; make it the application's base URL", http.StatusMethodNotAllowed)
+		http.Error(w, "loadtest record opens no tunnels; use it as the base URL", http.StatusMethodNotAllowed)
 		return
 	}
 	w.Header()["Content-Type"], w.Header()["Date"] = nil, nil // or Go adds those that the server left out

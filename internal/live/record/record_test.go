@@ -74,7 +74,12 @@ func start(t *testing.T, h http.HandlerFunc, path string) *running {
 	return r
 }
 
-func (r *running) send(path, body string, header ...string) *http.Response {
+type response struct {
+	StatusCode int
+	Body       io.ReadCloser
+}
+
+func (r *running) send(path, body string, header ...string) response {
 	req, err := http.NewRequest(http.MethodPost, r.url+path, strings.NewReader(body))
 	require.NoError(r, err)
 	for i := 0; i < len(header); i += 2 {
@@ -83,7 +88,7 @@ func (r *running) send(path, body string, header ...string) *http.Response {
 	resp, err := r.client.Do(req)
 	require.NoError(r, err)
 	r.Cleanup(func() { _ = resp.Body.Close() })
-	return resp
+	return response{resp.StatusCode, resp.Body}
 }
 
 func (r *running) post(path, body string, header ...string) string {
@@ -102,7 +107,8 @@ func (r *running) file() string {
 }
 
 func (r *running) await(requests int) {
-	require.Eventually(r, func() bool { return strings.Count(r.file(), "\n") > requests }, time.Minute, time.Millisecond)
+	isWritten := func() bool { return strings.Count(r.file(), "\n") > requests }
+	require.Eventually(r, isWritten, time.Minute, time.Millisecond)
 }
 
 // lines ends the recording, and gives some fields of each request.
@@ -200,7 +206,8 @@ func TestAllPassesUnchanged(t *testing.T) {
 		require.NoError(t, err)
 		sent := http.Header{"X-Forwarded-For": {"a"}, "Content-Length": {fmt.Sprint(len(hello))}}
 		assert.Equal(t, []any{uri, sent, hello}, <-seen)
-		assert.Equal(t, http.Header{"Content-Encoding": {"gzip"}, "Content-Length": {fmt.Sprint(zipped.Len())}}, resp.Header)
+		answered := http.Header{"Content-Encoding": {"gzip"}, "Content-Length": {fmt.Sprint(zipped.Len())}}
+		assert.Equal(t, answered, resp.Header)
 		assert.Equal(t, zipped.String(), read(resp.Body))
 		require.NoError(t, cmp.Or(resp.Body.Close(), conn.Close()))
 	}
@@ -213,8 +220,8 @@ func TestAPathInTheURLIsNotDoubled(t *testing.T) {
 	for _, c := range [][3]string{
 		{"", chat, chat}, {"", "/rerank", "/rerank"}, {"", "//x", "//x"},
 		{"/v1", chat, chat}, {"/v1", "/chat/completions", chat}, {"/v1", "/metrics", "/metrics"}, {chat, chat, chat},
-		{"/llm", chat, "/llm" + chat}, {"/llm/v1", "/llm" + chat, "/llm" + chat}, {"/llm", "/api/chat", "/llm/api/chat"},
-		{"/v1beta/openai", chat, "/v1beta/openai/chat/completions"},
+		{"/llm", chat, "/llm" + chat}, {"/llm/v1", "/llm" + chat, "/llm" + chat},
+		{"/llm", "/api/chat", "/llm/api/chat"}, {"/v1beta/openai", chat, "/v1beta/openai/chat/completions"},
 	} {
 		got := serverAt(t, "llm.invalid"+c[0]).urlOf(&url.URL{Path: c[1]})
 		assert.Equal(t, "http://llm.invalid"+c[2], got.String(), c)
@@ -247,7 +254,8 @@ func TestAStreamThatIsLongerThanTheRoomIsParsedAsItPasses(t *testing.T) {
 	body, server := io.Pipe()
 	c := &capture{kind: client.Chat.Kind(), room: new(atomic.Int64)}
 	c.room.Store(4 * pieceBytes)
-	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}}, Body: body}
+	header := http.Header{"Content-Type": {"text/event-stream"}}
+	resp := &http.Response{StatusCode: http.StatusOK, Header: header, Body: body}
 	c.watch(resp)
 	go func() {
 		for range chunks {
@@ -343,7 +351,8 @@ func TestACallWithNoRoomIsForwardedAndCounted(t *testing.T) {
 		p.ServeHTTP(w, httptest.NewRequest(http.MethodPost, chat, strings.NewReader(body)))
 		summary, _ := p.recorder.close()
 		assert.Equal(t, want, w.Body.String())
-		assert.Equal(t, []any{Summary{Dropped: 1}, true, int64(room)}, []any{summary, warned.Load(), p.recorder.room.Load()})
+		assert.Equal(t, []any{Summary{Dropped: 1}, true, int64(room)},
+			[]any{summary, warned.Load(), p.recorder.room.Load()})
 	}
 }
 
@@ -363,7 +372,8 @@ func TestLengthsWithoutUsage(t *testing.T) {
 				_, _ = fmt.Fprintf(w, `{"data":[{"owned_by":%q}]}`, owner)
 			case "/tokenize":
 				assert.Equal(t, []string{"vllm", "Bearer key"}, []string{owner, req.Header.Get("Authorization")})
-				_, _ = fmt.Fprintf(w, `{"count":%d}`, map[bool]int{true: 1000, false: 5}[strings.Contains(body, "role")])
+				count := map[bool]int{true: 1000, false: 5}[strings.Contains(body, "role")]
+				_, _ = fmt.Fprintf(w, `{"count":%d}`, count)
 			default:
 				stream(w, strings.Repeat(chunk("words"), 5), ended)
 				if owner == "another" && strings.Contains(body, "other") {
@@ -388,7 +398,8 @@ func TestAReplyThatTheServerDidNotReuseIsNotShared(t *testing.T) {
 		r := start(t, func(w http.ResponseWriter, req *http.Request) {
 			counts := usage(100, 50)
 			if strings.Contains(read(req.Body), "assistant") {
-				counts = strings.Replace(usage(200, 1), "}", fmt.Sprintf(`,"prompt_tokens_details":{"cached_tokens":%d}}`, cached), 1)
+				details := fmt.Sprintf(`,"prompt_tokens_details":{"cached_tokens":%d}}`, cached)
+				counts = strings.Replace(usage(200, 1), "}", details, 1)
 			}
 			stream(w, chunk("Hi"), ended, counts)
 		}, "")

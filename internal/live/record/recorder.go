@@ -48,7 +48,8 @@ func newRecorder(o Options) *recorder {
 	const mostWaiting, mostStored = 1 << 14, 1 << 15
 	r := &recorder{
 		out: o.Out, warn: o.Warn, began: time.Now(), ended: make(chan *capture, mostWaiting),
-		linker: session.NewLinker(), counter: newCounter(o), stored: session.NewRecent[string, conversation](mostStored),
+		linker: session.NewLinker(), counter: newCounter(o),
+		stored: session.NewRecent[string, conversation](mostStored),
 	}
 	r.room.Store(mostHeld)
 	r.busy.Go(func() {
@@ -169,7 +170,8 @@ func (r *recorder) link(e exchange) {
 // sessionIn reads X-Session-ID, and the headers of agents and gateways that end alike.
 func sessionIn(header http.Header) (id string) {
 	for name, values := range header {
-		if name = strings.ToLower(name); strings.HasSuffix(name, "session-id") || strings.HasSuffix(name, "session_id") {
+		name = strings.ToLower(name)
+		if strings.HasSuffix(name, "session-id") || strings.HasSuffix(name, "session_id") {
 			id = max(id, values[0]) // of several, always the same
 		}
 	}

@@ -73,7 +73,8 @@ func (t *tokenizer) ask(e exchange, path string, body []byte) (reply []byte, sta
 	if body != nil {
 		method = http.MethodPost
 	}
-	r, err := http.NewRequestWithContext(ctx, method, t.server.urlOf(&url.URL{Path: path}).String(), bytes.NewReader(body))
+	address := t.server.urlOf(&url.URL{Path: path})
+	r, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, 0
 	}
