@@ -45,8 +45,9 @@ type SweepJob struct {
 	// saved has the finished runs that have been read, by their folders.
 	saved map[string]*store.Saved
 	// began is when this command did, and deadline when its measuring must end. That is zero without a total budget.
-	began, deadline           time.Time
-	spentBefore, slowestStart time.Duration
+	began, deadline time.Time
+	// spentBefore is the time of the commands that this one resumes.
+	spentBefore, slowestStart, slowestWarmUp time.Duration
 	// sent says that some variant has been measured, so that a server that they share has seen a file's prompts.
 	sent bool
 }

@@ -179,8 +179,11 @@ func (j *SweepJob) allowance(v *variant) allowance {
 		const timesUsual = 4
 		a.toMeasure = max(timesUsual*usual, total/20)
 	}
+	const timesSlowest, leastToWarm = 5, 10 * time.Second
+	if j.slowestWarmUp > 0 {
+		a.toWarm = max(timesSlowest*j.slowestWarmUp, leastToWarm, total/100)
+	}
 	if j.slowestStart > 0 {
-		const timesSlowest = 5
 		a.toStart = max(timesSlowest*j.slowestStart, total/20)
 	}
 	a.toStart, a.toMeasure = min(a.toStart, usualLaunchTimeout), max(a.toMeasure, 2*least)

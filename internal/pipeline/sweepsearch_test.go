@@ -3,6 +3,7 @@ package pipeline_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -123,6 +124,10 @@ func TestASearchOutlastsAServerThatHangsAndGoesOnWhenResumed(t *testing.T) {
 			assert.Equal(r, v.Name, s.Variants[i].Name)
 		}
 		assert.Equal(r, urls[2], s.Winners()[0].Values["url"])
+		hung := slices.DeleteFunc(s.Ranked(), func(v results.Variant) bool { return v.Values["url"] != urls[1] })
+		assert.LessOrEqual(r, len(hung), 3, "a third of the grid hangs")
+		assert.Equal(r, results.VariantDropped, hung[0].Outcome)
+		assert.Equal(r, 12.0, hung[0].Took, "five times the 2.4 s that the first took to warm up")
 
 		_, took = sweepOf(r, 0, line+" --total-budget 4m --resume")
 		assert.Zero(r, took)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -43,9 +44,9 @@ type variant struct {
 	work string
 }
 
-// allowance is how long a variant may take. toMeasure is 0 for no limit.
+// allowance is how long a variant may take. toWarm and toMeasure are 0 for no limit.
 type allowance struct {
-	toStart, toMeasure time.Duration
+	toStart, toWarm, toMeasure time.Duration
 	// screen, if set, may drop it as hopeless beside best.
 	screen *screen.Screen
 	best   *results.Variant
@@ -258,17 +259,24 @@ func (j *SweepJob) start(
 func (j *SweepJob) measureWithin(
 	ctx context.Context, s *scenario.Scenario, allowed allowance,
 ) (saved *store.Saved, dropped, err error) {
-	if allowed.toMeasure > 0 {
-		tooSlow := fmt.Errorf("its run had not ended after %s, which is all that the search could spare",
-			roughly(allowed.toMeasure))
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, allowed.toMeasure, tooSlow)
-		defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	giveUpAfter := func(limit time.Duration, what string) (stop func() bool) {
+		why := fmt.Errorf("its %s had not ended after %s, and the search could spare no more", what, roughly(limit))
+		return time.AfterFunc(cmp.Or(limit, math.MaxInt64), func() { cancel(why) }).Stop
 	}
+	began, warmed, measured := time.Now(), giveUpAfter(allowed.toWarm, "warm-up"), giveUpAfter(allowed.toMeasure, "run")
+	defer warmed()
+	defer measured()
 	job := j.Job
 	job.Drive = func(ctx context.Context, e *experiment.Experiment) error {
-		if allowed.screen != nil {
-			e.WhenWarm = allowed.screen.Run
+		e.WhenWarm = func(ctx context.Context, e *experiment.Experiment) error {
+			warmed()
+			j.slowestWarmUp = max(j.slowestWarmUp, time.Since(began))
+			if allowed.screen == nil {
+				return nil
+			}
+			return allowed.screen.Run(ctx, e)
 		}
 		err := j.drive(ctx, e)
 		if hopeless, ok := errors.AsType[*screen.Hopeless](err); ok {

@@ -101,6 +101,14 @@ func addSearch(a *results.Answer, s *results.Sweep) {
 		human.When(same != nil, "%s made no difference", strings.Join(same, ", ")),
 		human.When(unclear != nil, "too little was measured to judge %s", strings.Join(unclear, ", "))))
 
+	var untried []string
+	for _, e := range s.Effects {
+		for _, v := range e.Values {
+			if v.Tried == 0 {
+				untried = append(untried, e.Setting+"="+v.Value)
+			}
+		}
+	}
 	var dropped, failed int
 	for _, v := range s.Variants {
 		if v.Outcome == results.VariantDropped {
@@ -116,4 +124,5 @@ func addSearch(a *results.Answer, s *results.Sweep) {
 			human.When(tried < all, ", chosen by %s, so a better one may be among the rest", s.Search.Method),
 		human.When(dropped > 0, "%d dropped early as hopeless", dropped),
 		human.When(failed > 0, "%d failed", failed)))
+	a.Add("Not tried", listed(untried, ", "))
 }

@@ -24,9 +24,16 @@ type sample struct {
 	value, doubt float64
 }
 
+// likeness says how alike a setting's values are taken to be: in its own effect, and in what it does to the others'.
+// The second is smoother, since a setting mostly moves another's best value one way.
+type likeness struct{ alone, together *mat.SymDense }
+
+func likenessOf(d scenario.Dimension) likeness {
+	return likeness{alone: kernelOf(d, 0.7, 0.08), together: kernelOf(d, 1, 0.02)}
+}
+
 type process struct {
-	// likeness has a matrix for each setting, of how alike its values are taken to be.
-	likeness []*mat.SymDense
+	likeness []likeness
 	samples  []sample
 	mean     float64
 	// sizes are variances: one for each setting, then how strongly they interact, and then the noise.
@@ -55,10 +62,9 @@ func places(values []string) (at []float64) {
 	return at
 }
 
-// likenessOf takes nearby numbers to be alike. Its rows sum to zero, so that a setting's own term is its average
-// effect, and the terms of several are only what that leaves.
-func likenessOf(d scenario.Dimension) *mat.SymDense {
-	const reach, ownShare = 0.5, 0.2
+// kernelOf takes numbers within reach of each other to be alike, but for a share that is each one's own. Its rows sum
+// to zero, so that a setting's own term is its average effect, and the terms of several are only what that leaves.
+func kernelOf(d scenario.Dimension, reach, ownShare float64) *mat.SymDense {
 	n, at := len(d.Values), places(d.Values)
 	raw := func(a, b int) float64 {
 		if a == b {
@@ -85,13 +91,13 @@ func likenessOf(d scenario.Dimension) *mat.SymDense {
 }
 
 // learn finds the most probable sizes, one at a time. effect and noise are the standard deviations to start from.
-func learn(likeness []*mat.SymDense, samples []sample, effect, noise float64) *process {
+func learn(likeness []likeness, samples []sample, effect, noise float64) *process {
 	p := &process{likeness: likeness, samples: samples}
 	for _, s := range samples {
 		p.mean += s.value / float64(len(samples))
 	}
 	// Settings differ vastly in how much they matter. The spreads are of the sizes' logarithms.
-	const usualInteraction, effectSpread, otherSpread = 0.1, 2.5, 1.2
+	const usualInteraction, effectSpread, otherSpread = 0.2, 2.5, 1.2
 	usual := append(slices.Repeat([]float64{effect * effect}, len(likeness)),
 		usualInteraction/(effect*effect), noise*noise)
 	p.sizes = slices.Clone(usual)
@@ -129,10 +135,14 @@ func (p *process) noise() float64 { return p.sizes[len(p.sizes)-1] }
 func (p *process) covariance(a, b scenario.Point) float64 {
 	const ofMean = 1 // the samples' mean is not the grid's, since they gather where it is good
 	interaction, product := p.sizes[len(p.likeness)], 1.0
+	// The product has a term for every set of settings. Those for one alone are swapped for their rougher form.
+	var rougher float64
 	for d, k := range p.likeness {
-		product *= 1 + interaction*p.sizes[d]*k.At(a[d], b[d])
+		together := p.sizes[d] * k.together.At(a[d], b[d])
+		product *= 1 + interaction*together
+		rougher += p.sizes[d]*k.alone.At(a[d], b[d]) - together
 	}
-	return ofMean + (product-1)/interaction
+	return ofMean + (product-1)/interaction + rougher
 }
 
 // solve returns the negative log likelihood of the samples.
@@ -175,7 +185,7 @@ func (p *process) at(x scenario.Point) (mean, deviation float64) {
 
 // change estimates what going from one value of a setting to another adds, on average over the grid.
 func (p *process) change(d, from, to int) (mean, deviation float64) {
-	k, size := p.likeness[d], p.sizes[d]
+	k, size := p.likeness[d].alone, p.sizes[d]
 	variance := size * (k.At(from, from) + k.At(to, to) - 2*k.At(from, to))
 	return p.estimate(variance, func(x scenario.Point) float64 { return size * (k.At(to, x[d]) - k.At(from, x[d])) })
 }

@@ -13,7 +13,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/loadtest/loadtest/internal/results"
@@ -92,7 +91,7 @@ func (s *Search) score(t Trial) (_ float64, ok bool) {
 		value = 1 / value
 	}
 	measured := t.Outcome == results.VariantOK && t.Verdict != nil && (t.Rank != nil || *t.Verdict != results.Passed)
-	return value, measured || t.Outcome == results.VariantDropped
+	return value, measured || t.Outcome == results.VariantDropped && value > 0
 }
 
 func (s *Search) hasScore(t Trial) bool {
@@ -163,7 +162,7 @@ func thinned(samples []sample) []sample {
 	return kept
 }
 
-func (s *Search) likeness() (all []*mat.SymDense) {
+func (s *Search) likeness() (all []likeness) {
 	for _, d := range s.Grid.Dimensions {
 		all = append(all, likenessOf(d))
 	}
