@@ -108,6 +108,21 @@ func TestTheLuckiestVariantDoesNotWinASearch(t *testing.T) {
 	})
 }
 
+func TestAMachineThatSpeedsUpIsNoGain(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		began := time.Now()
+		r.Serve(&mock.Server{Answer: func(w *mock.Reply, _ int) {
+			step := 200 * time.Millisecond
+			if time.Since(began) < 10*time.Second {
+				step *= 2
+			}
+			w.Stream(w.MaxTokens, step)
+		}})
+		s, _ := sweepOf(r, 0, searching+" -c 1 -d 5s --total-budget 1h"+seeds(4))
+		assert.InDelta(r, 0, *s.Search.Gain, 0.01)
+	})
+}
+
 func TestASearchOutlastsAServerThatHangsAndGoesOnWhenResumed(t *testing.T) {
 	rig.Virtual(t, func(r *rig.Rig) {
 		hangs := &mock.Server{Answer: func(w *mock.Reply, _ int) { w.Sleep(time.Hour) }}

@@ -13,9 +13,9 @@ import (
 // This file has what is particular to a sweep that searched. The best of many noisy scores is partly luck.
 
 // scoredRuns leaves out the run for which a variant was chosen to be measured again.
-// The present settings are measured again whatever their score.
+// It does so for the present settings too, since the machine may have changed since the search began.
 func scoredRuns(v *results.Variant, runs []*results.Run) []*results.Run {
-	if v.Runs > 1 && len(runs) > 1 && !v.Present {
+	if v.Runs > 1 && len(runs) > 1 {
 		return runs[1:]
 	}
 	return runs
@@ -61,9 +61,10 @@ func addGain(a *results.Answer, s *results.Sweep, order []*entry) {
 		if gain < 0 {
 			slices.Reverse(words)
 		}
-		a.Add("Gain", fmt.Sprintf("%.0f%% %s than the present settings, %s, which have %s%s%s",
+		a.Add("Gain", fmt.Sprintf("%.0f%% %s than the present settings, %s, which have %s%s%s%s",
 			100*max(gain, -gain), words[0], present.Name, present.describeScore(s),
 			human.When(present.failsSomewhere(), " and fail at another load"),
+			human.When(present.Runs < 2 && best.Runs > 1, ", though they were measured only at the start"),
 			human.When(*present.Rank == 1, "; that is too little to tell from chance")))
 	}
 }

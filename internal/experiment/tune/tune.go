@@ -141,7 +141,8 @@ func (s *Search) samples(value func(Trial) (float64, bool)) (samples []sample) {
 			samples[i].value, samples[i].doubt = floor, roughVariance
 		}
 		const leeway = 0.1 // so that the process is not bent to match the poor ones exactly
-		samples[i].doubt += math.Pow(leeway*(samples[0].value-samples[i].value), 2)
+		deviation := leeway * (samples[0].value - samples[i].value)
+		samples[i].doubt += deviation * deviation
 	}
 	return thinned(samples)
 }
@@ -249,7 +250,7 @@ func (s *Search) promise() func(scenario.Point) float64 {
 		mean, deviation = works.at(p)
 		chance := distuv.UnitNormal.CDF(mean / math.Sqrt(deviation*deviation+works.noise()))
 		// What always fails is never scored, so its expected improvement stays high, and needs more to outweigh it.
-		return improvement * math.Pow(informative*chance, 2)
+		return improvement * informative * informative * chance * chance
 	}
 }
 
@@ -289,7 +290,7 @@ func (s *Search) toMeasureAgain(launches int) (turns []scenario.Point) {
 	few := min(max(launches-1, fewest), most, len(ranked))
 	for runs := 1; runs < runsEach; runs++ {
 		for place, t := range ranked {
-			if t.Runs <= runs && (place < few || t.Present && runs == 1) {
+			if t.Runs <= runs && (place < few || t.Present) {
 				turns = append(turns, t.Point)
 			}
 		}
