@@ -146,6 +146,23 @@ func (w *briefWarmUp) warmClass(ctx context.Context, class int, end *endpoint) e
 			w.noteLoneRequest(rec, w.Workload.OutputLimit(class))
 		}
 	}
+	if w.Workload.Files[class].HasSessions && w.Classes[class].API.Generates() && !w.Method.PrefixCache {
+		return w.lookForCache(ctx, class, end)
+	}
+	return nil
+}
+
+// lookForCache sends a prompt twice. Under load, a cache that loses everything looks like none at all.
+func (w *briefWarmUp) lookForCache(ctx context.Context, class int, end *endpoint) error {
+	const tokens = 256
+	request := client.Request{Messages: w.Workload.Prompt(class, tokens), MaxTokens: 1}
+	for range 2 {
+		rec, err := w.send(ctx, end, request, false)
+		if err != nil {
+			return err
+		}
+		w.Method.PrefixCache = rec.CachedTokens != nil && *rec.CachedTokens > tokens/2
+	}
 	return nil
 }
 

@@ -100,6 +100,7 @@ func (m *Server) describe(spec *level.Spec) {
 			method.Workload[i].API = string(c.API)
 		}
 	}
+	method.PrefixCache = m.Fit.Model.CacheTokens > 0
 	method.StartedAt = time.Now().UTC()
 	method.Predicted, method.Calibrated, method.IgnoreEOS = true, true, !method.NaturalLength
 

@@ -93,6 +93,8 @@ type Method struct {
 	// WarmReplies are the brief ones of the default warm-up. IdleReplies are those of a longer one with one user.
 	WarmReplies *Replies `json:"warm_up_replies,omitempty"`
 	IdleReplies *Replies `json:"idle_replies,omitempty"`
+	// PrefixCache says that the server is known to have one.
+	PrefixCache bool `json:"prefix_cache,omitempty"`
 	// NaturalLength says that replies were meant to end by themselves.
 	NaturalLength bool `json:"natural_length,omitempty"`
 	// Calibrated says that prompt lengths were set by the server's own counts.

@@ -177,8 +177,12 @@ func TestACacheThatIsTooSmallIsNamedWithItsCost(t *testing.T) {
 		assert.InEpsilon(r, 14*1200, *tight.Sessions.HeldTokens, 0.15)
 		assert.Regexp(r, `held about 1\d,000 tokens .* mean TTFT of \d+ ms, against`, tight.Diagnosis.Evidence)
 
-		r.Simulate("jitter=0,cache-tokens=0")
+		r.Simulate("jitter=0,cache-tokens=400")
 		l := r.Level(0, "--no-save --trace agents.jsonl --sessions 6 -d 5s")
+		assert.Equal(r, results.CauseEviction, l.Diagnosis.Cause, "though it kept next to nothing")
+
+		r.Simulate("jitter=0,cache-tokens=0")
+		l = r.Level(0, "--no-save --trace agents.jsonl --sessions 6 -d 5s")
 		assert.NotEqual(r, results.CauseEviction, l.Diagnosis.Cause, "it has no cache to evict from")
 	})
 }

@@ -29,7 +29,8 @@ func (r *examination) eviction(leastAdded float64) (_ results.Diagnosis, ok bool
 		isWellShort = missed >= leastMissedByMetrics
 	}
 	// A server that never has a prompt cached has nothing to evict.
-	if cached == nil || *cached == 0 || !isWellShort || missed < leastAdded*(1-reusable) {
+	hasCache := r.method.PrefixCache || value(cached) > 0 || value(r.lightest.Lengths.CachedShare) > 0
+	if !hasCache || !isWellShort || missed < leastAdded*(1-reusable) {
 		return results.Diagnosis{}, false
 	}
 

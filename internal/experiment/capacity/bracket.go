@@ -145,7 +145,7 @@ func (s *search) checkEnd(p point) {
 	switch {
 	case s.low != nil && s.high != nil && s.narrow():
 		s.result.Outcome = results.Found
-	case p.failed() && !p.quota && s.low == nil && s.isAlone(p.load):
+	case p.failed() && !p.quota && s.low == nil && (s.isAlone(p.load) || s.playedOneSession(p.level)):
 		s.result.Outcome = results.MissedAlone
 	case p.Met && s.byUsers() && s.high == nil:
 		if int(p.load) >= s.MostUsers || *p.level.E2E.Mean > queuedFrom*1000*s.loneE2E {
@@ -160,7 +160,11 @@ func (s *search) isAlone(load float64) bool {
 		return load == 1
 	}
 	const mostInFlight = 0.05 // on average, by Little's law
-	return load*s.conversation.Turns*s.loneE2E < mostInFlight
+	each := s.loneE2E
+	if c := s.Method.Arrival(); c.Recorded { // sessions meet in the cache while they pause, too
+		each = c.Seconds(s.loneE2E) / c.Turns
+	}
+	return load*s.conversation.Turns*each < mostInFlight
 }
 
 func (s *search) narrow() bool {

@@ -21,9 +21,10 @@ import (
 type estimator struct {
 	*experiment.Experiment
 	Options
-	ctx    context.Context
-	left   func() time.Duration
-	fitter fit.Fitter
+	ctx     context.Context
+	left    func() time.Duration
+	fitter  fit.Fitter
+	checked *results.Fit
 }
 
 func newEstimator(ctx context.Context, e *experiment.Experiment, o Options, left func() time.Duration) *estimator {
@@ -42,6 +43,7 @@ func (m *estimator) add(l *results.Level, records []*stats.Record) {
 	if evicts && (l.Tokens.Cached == nil || l.Failures(stats.KindStalled) > 0) {
 		return
 	}
+	m.checked = nil
 	m.fitter.CountLevel(l, records)
 	o := fit.FromRecords(l.Load.String(), l.Load, records, fit.PrefixTokens(m.Method))
 	if o != nil && m.Method.OneServer() {
@@ -90,21 +92,35 @@ func (m *estimator) aim() float64 {
 	return c.Low
 }
 
+var anyLoad = results.Range{0, math.Inf(1)}
+
+func (m *estimator) isTrusted(sofar *results.Capacity) bool {
+	m.Run.Capacity = sofar
+	return judge.Objection(m.Run, anyLoad, judge.Doubts(m.checkedFit(m.ctx))) == ""
+}
+
+// checkedFit is made only once for the same trials.
+func (m *estimator) checkedFit(ctx context.Context) *results.Fit {
+	if m.checked == nil {
+		m.Say("working out the capacity from a model of the server")
+		m.checked = m.fitter.FitAndCheck(ctx)
+	}
+	return m.checked
+}
+
 // answer gives a search that ran out of time the model's capacity, unless the trials speak against it.
 func (m *estimator) answer(c *results.Capacity) {
 	if m.fitter.Observations == nil || c.Binding == results.TrialRateLimit || m.ctx.Err() != nil {
 		return
 	}
 	// Most objections are known before the model's range is, and then the time for that is saved.
-	anyLoad := results.Range{0, math.Inf(1)}
 	if m.objects(c, anyLoad, nil) {
 		return
 	}
-	m.Say("working out the capacity from a model of the server")
 	const most = time.Minute // the budget is used up already
 	ctx, cancel := context.WithTimeout(m.ctx, most)
 	defer cancel()
-	f := m.fitter.FitAndCheck(ctx)
+	f := m.checkedFit(ctx)
 	doubts := judge.Doubts(f)
 	if m.objects(c, anyLoad, doubts) {
 		return

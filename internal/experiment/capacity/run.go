@@ -50,7 +50,7 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options, deadline time
 	model := newEstimator(ctx, e, o, left)
 	search.Run = func(t Trial) (*results.Level, error) { return runTrial(ctx, e, t, model) }
 	if e.Method.OneServer() {
-		search.Aim = model.aim
+		search.Aim, search.Trusts = model.aim, model.isTrusted
 	}
 	if o.By == results.SearchSessions {
 		search.FillCache = sync.OnceValue(model.fillCache)

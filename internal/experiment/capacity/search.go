@@ -46,6 +46,8 @@ type Search struct {
 	Left func() time.Duration
 	// Aim, if set, gives the capacity by a model of all that was measured so far, or 0 if it has none.
 	Aim func() float64
+	// Trusts is set with Aim, and reports whether that model may give the answer.
+	Trusts func(*results.Capacity) bool
 	// FillCache, if set, gives the sessions whose histories would fill the server's cache, or 0 if that is unknown.
 	FillCache func() float64
 	// Probe, if set, measures the server's steps for that model, and takes no longer than it is allowed.

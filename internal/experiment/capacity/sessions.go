@@ -88,6 +88,9 @@ func (s *search) trySessions(load float64) error {
 		s.result.Trials[p.index].Verdict = p.conclude()
 	}
 	s.setMet(&p, p.Met && s.holds(p))
+	if p.failed() && load < s.modelSays/sessionsAside+1 || p.Met && load > s.modelSays*sessionsAside-1 {
+		s.modelSays = 0 // it has been shown wrong
+	}
 	return s.note(p, err)
 }
 
@@ -100,8 +103,15 @@ func (s *search) leftToModel() bool {
 	if s.requestsAreFew && s.Left() < s.sessionTrialTime()/2 {
 		return true
 	}
-	return s.requestsAreFew && s.modelSays > 0 && s.low != nil && s.high != nil &&
-		s.low.load <= s.modelSays && s.modelSays < s.high.load && s.high.load <= widestBracket*s.low.load
+	isBetween := s.low != nil && s.high != nil && s.low.load <= s.modelSays && s.modelSays < s.high.load
+	if !s.requestsAreFew || !isBetween || s.high.load > widestBracket*s.low.load {
+		return false
+	}
+	if s.Trusts(s.result) {
+		return true
+	}
+	s.modelSays = 0 // trials go on in its place
+	return false
 }
 
 // isBorneOut reports whether a model's number of sessions lies between two trials that are near enough.

@@ -72,3 +72,11 @@ func (s *search) tryScale(scale float64) error {
 	s.result.Trials[p.index].Verdict = p.conclude()
 	return s.note(p, err)
 }
+
+// playedOneSession reports whether a scale is so small that no smaller one would play anything.
+func (s *search) playedOneSession(l *results.Level) bool {
+	if l.Sessions == nil {
+		return s.By == results.SearchScale && l.Requests.Sent == 1
+	}
+	return s.By == results.SearchScale && l.Sessions.Started == 1
+}
