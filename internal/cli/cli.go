@@ -73,8 +73,9 @@ func (a *App) commands() *cobra.Command {
 	a.gate = new(redact.Gate)
 	root := a.rootCommand()
 	root.AddCommand(a.runCommand(), a.probeCommand(), a.capacityCommand(), a.fitCommand(), a.predictCommand(),
-		a.sweepCommand(), a.compareCommand(), a.recordCommand(), a.reportCommand(), a.listCommand(), a.mergeCommand(),
-		a.profileCommand(), a.serveCommand(), a.selftestCommand(), a.referenceCommand(), a.versionCommand())
+		a.planCommand(), a.sweepCommand(), a.compareCommand(), a.recordCommand(), a.reportCommand(), a.listCommand(),
+		a.mergeCommand(), a.profileCommand(), a.serveCommand(), a.selftestCommand(), a.referenceCommand(),
+		a.versionCommand())
 	makeStrict(root)
 	return root
 }

@@ -52,7 +52,7 @@ var samples = strings.Fields(`
 	shard=0/2 start-at=2000-01-01T00:01:00Z csv=a.csv html=a.html junit=a.xml requests-csv=b.csv hdr-log=a.hlog svg=a
 	prometheus-listen=0 label=a note=a=b cost-per-hour=2 chain=5 out=a long-tokens=99 by=concurrency budget=1s
 	target-rate=900/s replicas=3 headroom=90% launch=a vary=seed=1,2 launch-timeout=1s
-	total-budget=1h exclude=timeout=1m threshold=50% metric=ttft
+	total-budget=1h exclude=timeout=1m threshold=50% metric=ttft router=session slo-window=1s start-time=1s
 	vs=b.invalid vs-model=other vs-api-key-env=KEY vs-header=X-Team:a
 	prompt=a batch=2 threads=2 ubatch-size=2 flash-attn=on cache-type=f16 gpu-layers=1 llama-lib=a top=1`)
 
@@ -69,7 +69,7 @@ func sample(t testing.TB, f *pflag.Flag) string {
 
 func TestEveryFlagTakesOneValueOrAddsUp(t *testing.T) {
 	repeatable := strings.Fields(`
-		concurrency rate scale sessions slo urls header note map metrics-url vary exclude metric vs-header`)
+		concurrency rate scale sessions replicas slo urls header note map metrics-url vary exclude metric vs-header`)
 	ofProfile := strings.Fields(`model trace label batch threads ubatch-size flash-attn cache-type`)
 	rig.Virtual(t, func(r *rig.Rig) {
 		for command, flags := range flagsOf() {

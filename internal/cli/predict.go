@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,14 +17,14 @@ import (
 	"github.com/loadtest/loadtest/internal/live"
 	"github.com/loadtest/loadtest/internal/model"
 	"github.com/loadtest/loadtest/internal/pipeline"
-	"github.com/loadtest/loadtest/internal/results/store"
+	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
 )
 
 func (a *App) predictCommand() *cobra.Command {
 	s, out := scenario.New(), a.output()
 	s.Label = "predicted"
-	server := &model.Server{Replicas: 1}
+	server := &model.Server{Replicas: 1, Router: results.LeastBusy}
 	var search capacity.Options
 	loadFlags, serverFlags := s.LoadFlags(), s.ServerFlags(live.CheckSimulator)
 	cmd := &cobra.Command{
@@ -35,20 +34,14 @@ func (a *App) predictCommand() *cobra.Command {
 			"It contacts no server. With SLOs and no load, it gives the capacity.",
 		Example: `  loadtest predict h100.json --rate 5/s,10/s --prompt-tokens 2000
   loadtest predict h100.json rag --target-rate 200/s --cost-per-hour 2.5
-  loadtest predict h100.json --trace monday.csv --replicas 6`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return errors.New("name a model's file; loadtest fit --out FILE makes one")
-			}
-			return noArgs(cmd, args[min(2, len(args)):])
-		},
-		RunE: a.action(func(cmd *cobra.Command, args []string) (err error) {
+  loadtest predict h100.json --trace monday.csv --replicas 6
+  loadtest predict h100.json day.yaml --replicas 8,12,16 --router session`,
+		Args: needFit,
+		RunE: a.action(func(cmd *cobra.Command, args []string) error {
 			flags := cmd.Flags()
 			searching := search.TargetRate > 0 || flags.Changed("by") ||
 				len(args) > 1 && asksForCapacity(args[1], flags, loadFlags)
-			server.Name = filepath.Base(args[0])
-			server.Fit, err = store.ReadFit(args[0])
-			if err != nil {
+			if err := server.Read(args[0]); err != nil {
 				return exit.With(exit.Usage, err)
 			}
 			for _, name := range args[1:] {
@@ -61,6 +54,9 @@ func (a *App) predictCommand() *cobra.Command {
 				if err != nil {
 					return exit.With(exit.Usage, err)
 				}
+			}
+			if s.Replicas != nil {
+				server.Replicas = s.Replicas[0]
 			}
 			s.Searching = searching || s.HasSLOs() && !s.HasLoad()
 			idle := slices.Concat(idleInPrediction(s, flags, serverFlags, searching), idleInSearch(s, search.By))
@@ -84,7 +80,9 @@ func (a *App) predictCommand() *cobra.Command {
 		}),
 	}
 	f := scenario.NewFlags("Fleet")
-	f.Var(scenario.One(&server.Replicas, "1", parseReplicas), "replicas", "spread the load over `N` replicas")
+	f.Var(scenario.List(&s.Replicas, parseReplicas), "replicas",
+		"spread the load over `N` replicas; a list tries each (default 1)")
+	routerFlag(f, &server.Router)
 	f.Var(scenario.One(&search.TargetRate, "", scenario.Rate), "target-rate",
 		"work out the replicas that this `RATE` needs: of conversations, if there are any")
 	f.Var(scenario.One(&search.Headroom, "", parseHeadroom), "headroom",
@@ -94,6 +92,18 @@ func (a *App) predictCommand() *cobra.Command {
 	serverFlags.VisitAll(func(f *pflag.Flag) { f.Hidden = !slices.Contains([]string{"api", "timeout"}, f.Name) })
 	addFlags(cmd, f, loadFlags, s.Flags(), s.TraceFlags(), serverFlags, s.PacingFlags(), out.Flags(true), s.SaveFlags())
 	return cmd
+}
+
+func needFit(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return errors.New("name a model's file; loadtest fit --out FILE makes one")
+	}
+	return noArgs(cmd, args[min(2, len(args)):])
+}
+
+func routerFlag(f *pflag.FlagSet, router *string) {
+	f.Var(scenario.One(router, results.LeastBusy, scenario.Choice(results.Routers...)), "router",
+		"the `RULE` that picks a replica: "+strings.Join(results.Routers, ", "))
 }
 
 // asksForCapacity reports whether an SLO was given with a built-in scenario and no load.
@@ -126,6 +136,10 @@ func idleInPrediction(s *scenario.Scenario, flags, serverFlags *pflag.FlagSet, s
 		s.KeepsStages("target-rate by", "leave it out, and predict them with --replicas N"),
 		{Names: "replicas", When: flags.Changed("target-rate"),
 			Why: "is what --target-rate works out; leave it out, or try the replicas with --rate"},
+		{Names: "replicas", When: s.Searching && len(s.Replicas) > 1,
+			Why: "is a list, and a capacity is of one fleet; name one number, or add a load such as --rate 20/s"},
+		{Names: "router", When: slices.Max(append([]int{1}, s.Replicas...)) == 1 && !flags.Changed("target-rate"),
+			Why: "picks among several replicas; add --replicas 8 or --target-rate 100/s"},
 		{Names: "headroom", When: !flags.Changed("target-rate"),
 			Why: "is above a target; add one, as in --target-rate 100/s"},
 	}

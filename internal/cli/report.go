@@ -29,6 +29,9 @@ func (a *App) reportCommand() *cobra.Command {
   loadtest report results/np1-*/ results/np4-*/ --html slots.html`,
 		Args: needRuns,
 		RunE: a.action(func(cmd *cobra.Command, paths []string) error {
+			if plan := store.FindPlan(paths[0]); plan != "" && len(paths) == 1 {
+				return a.reportPlan(cmd, plan, out)
+			}
 			paths = expand(a.skipOthers(paths))
 			if len(paths) > 1 && out.Wants("hdr-log") {
 				return exit.Errorf(exit.Usage,

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/results/store"
 	"github.com/loadtest/loadtest/internal/scenario"
 	"github.com/loadtest/loadtest/internal/scenario/target"
 	"github.com/loadtest/loadtest/internal/workload"
@@ -32,6 +34,14 @@ type Server struct {
 	// Name is that of the fit's file.
 	Name     string
 	Replicas int
+	Router   string
+}
+
+// Read opens the fit's file.
+func (m *Server) Read(path string) (err error) {
+	m.Name = filepath.Base(path)
+	m.Fit, err = store.ReadFit(path)
+	return err
 }
 
 // Adapt takes out of a scenario whatever it says of a real server or of measuring it, which has no bearing.
@@ -105,7 +115,7 @@ func (m *Server) describe(spec *level.Spec) {
 	method.Predicted, method.Calibrated, method.IgnoreEOS = true, true, !method.NaturalLength
 
 	p := &results.Prediction{
-		Fit: m.Name, Replicas: m.Replicas, Measured: []results.FitLevel{},
+		Fit: m.Name, Replicas: m.Replicas, Router: m.Router, Measured: []results.FitLevel{},
 		Unknown: m.Fit.Unknown(), Warnings: judge.Doubts(m.Fit),
 	}
 	if lacking := judge.NotMeasured(m.Fit); lacking != "" && method.Streams() {
@@ -127,6 +137,9 @@ func (m *Server) describe(spec *level.Spec) {
 				"For exact lengths, measure a few and predict with --trace on the run's requests.jsonl.",
 		})
 	}
+	if len(spec.Scenario.Replicas) > 1 {
+		p.Replicas = 0
+	}
 	method.Prediction = p
 }
 
@@ -134,6 +147,8 @@ func (m *Server) describe(spec *level.Spec) {
 type backend struct {
 	*Predictor
 	now stats.Time
+	// traced is the whole of a trace, if only its busiest stretch is played.
+	traced *workload.Survey
 }
 
 func (b *backend) Now() stats.Time                         { return b.now }
@@ -156,12 +171,17 @@ func (b *backend) WarmUp(ctx context.Context, _ results.Load) (typical time.Dura
 	if b.spec.Method.Streams() && !b.unknown.ITL {
 		b.spec.Method.WarmITL = lone.itl
 	}
-	return time.Duration(timeOf(lone.e2e)), err
+	return time.Duration(timeOf(lone.e2e)), cmp.Or(err, b.narrowTrace())
 }
 
 // Run gives a plan without a limit enough requests that chance hardly moves its figures.
 func (b *backend) Run(ctx context.Context, plan level.Plan, observer level.Observer) (level.Outcome, error) {
-	plan.MaxInFlight *= b.Replicas
+	replicas := cmp.Or(plan.Load.Replicas, b.Replicas)
+	plan.MaxInFlight *= replicas
+	sampled, err := b.shorten(ctx, &plan, replicas)
+	if err != nil {
+		return level.Outcome{}, err
+	}
 	if plan.HasDefaultLimit() {
 		const enough = 3000
 		requests, err := b.steadyRequests(ctx, plan.Load, enough)
@@ -172,7 +192,7 @@ func (b *backend) Run(ctx context.Context, plan level.Plan, observer level.Obser
 	}
 	t := newTraffic(ctx, plan, b.spec.Classes)
 	outcome := level.Outcome{Gaps: new(stats.Histogram)}
-	servers := fleet.Fleet{Model: b.Fit.Model, Replicas: b.Replicas, Seed: plan.Seed}
+	servers := fleet.Fleet{Model: b.Fit.Model, Replicas: replicas, Router: b.router, Seed: plan.Seed}
 	result := b.predict(t, servers, outcome.Gaps)
 	stopped := t.stopped(&result.Result)
 	if plan.Watch != nil && t.err == nil {
@@ -188,7 +208,7 @@ func (b *backend) Run(ctx context.Context, plan level.Plan, observer level.Obser
 	l := plan.Begin(b.now, observer)
 	beyond := beyondFit(b.Fit, t, &result.Result)
 	l.Stopped, l.PeakInFlight, l.Extrapolated = stopped, result.PeakInFlight, beyond.message()
-	l.Engine = engineView(&result.Result, b.Fit.Model.KVTokens)
+	l.Engine, l.Sampled = engineView(&result.Result, b.Fit.Model.KVTokens), sampled
 	end, streamed := b.now, false
 	for _, i := range inOrder(result.Outcomes, func(o *fleet.Outcome) float64 { return o.End }) {
 		rec := t.record(new(recordStore), &result.Result, i, b.now)
@@ -204,7 +224,7 @@ func (b *backend) Run(ctx context.Context, plan level.Plan, observer level.Obser
 	b.now = stats.Time(time.Duration(math.Ceil(end.Seconds()+1)) * time.Second)
 
 	outcome.Level = l
-	outcome.Uncertainty = b.uncertainty(ctx, t, &result, beyond, plan.Seed)
+	outcome.Uncertainty = b.uncertainty(ctx, t, &result, beyond, servers)
 	if result.Swamped {
 		return outcome, plan.InFlightError()
 	}

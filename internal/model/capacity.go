@@ -23,6 +23,8 @@ type Capacity struct {
 	// Arrivals, Requests and OutputTokens are those of a second at Low.
 	Arrivals, Requests, OutputTokens float64
 	Extrapolated                     string
+	// CachedShare is that of the prompts' tokens at Low.
+	CachedShare float64
 
 	// correction is by how much measurements have moved it from the model's own answer.
 	correction float64
@@ -114,6 +116,7 @@ func (p *Predictor) capacityOf(b bracket, byUsers bool) *Capacity {
 	c := &Capacity{
 		Outcome: results.Found, Low: b.low, High: b.high, Binding: b.missed.missed, correction: 1,
 		Extrapolated: beyondFit(p.Fit, b.met.traffic, &b.met.result.Result).message(),
+		CachedShare:  b.met.cachedShare(),
 	}
 	figures, turns := fleet.Summarise(b.met.result.Outcomes, nil), p.spec.Method.Arrival().Turns
 	c.Arrivals, c.Requests = b.low, b.low*turns

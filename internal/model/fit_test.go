@@ -89,7 +89,7 @@ func TestFitAndPredictRefuseWhatTheyCannotUse(t *testing.T) {
 		"predict fit.json --headroom 20":            "try 20%",
 		"predict fit.json --images 1":               "what images cost",
 		"predict fit.json --api embeddings":         "says nothing of an API that generates none",
-		"predict fit.json --rate 1000 -d 24h":       "limited to 2,000,000 requests",
+		"predict fit.json --rate 1000 -n 3000000":   "limited to 2,000,000 requests",
 		"serve --preset notes.txt --listen invalid": "not a saved fit",
 	} {
 		res := r.Run(line)

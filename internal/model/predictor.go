@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -18,6 +19,7 @@ type Predictor struct {
 	Replicas int
 
 	spec       *level.Spec
+	router     string
 	correction correction.Correction
 	unknown    stats.Latencies
 	// sample has the requests of all its trials, so that only the load differs between them.
@@ -29,7 +31,8 @@ type Predictor struct {
 // NewPredictor reads the spec's files by itself, and so uses none of their rows up. The caller must call Close.
 func NewPredictor(f *results.Fit, spec *level.Spec, replicas int) *Predictor {
 	return &Predictor{
-		Fit: f, Replicas: replicas, spec: spec, sample: newSample(spec),
+		router: cmp.Or(spec.Method.Prediction, new(results.Prediction)).Router,
+		Fit:    f, Replicas: replicas, spec: spec, sample: newSample(spec),
 		correction: correction.New(f.Levels, f.Correction), unknown: f.Unknown(),
 	}
 }

@@ -54,7 +54,7 @@ func (s *spread) factors(modelError float64, fromLeftOut bool) results.Range {
 
 // uncertainty plays a level's load on the fit's alternatives, with other random numbers each time.
 func (p *Predictor) uncertainty(
-	ctx context.Context, t *traffic, made *prediction, b beyond, seed uint64,
+	ctx context.Context, t *traffic, made *prediction, b beyond, servers fleet.Fleet,
 ) map[results.Figure]results.Range {
 	const fewest, most, requestsInAll = 4, 16, 200_000
 	pairs := requestsInAll / (len(t.Requests) + 1) / 2
@@ -67,8 +67,8 @@ func (p *Predictor) uncertainty(
 		if ctx.Err() != nil {
 			return nil
 		}
-		other := fleet.Fleet{Model: b.alternative(p.Fit, draw), Replicas: p.Replicas, Seed: seed + uint64(draw) + 1}
-		figures := fleet.Summarise(t.play(other, nil).Outcomes, nil)
+		servers.Model, servers.Seed = b.alternative(p.Fit, draw), servers.Seed+1
+		figures := fleet.Summarise(t.play(servers, nil).Outcomes, nil)
 		for i, figure := range fleet.Ranged {
 			spreads[i].add(figures[figure], predicted[figure])
 		}

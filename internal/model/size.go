@@ -61,6 +61,7 @@ func (p *Predictor) Size(ctx context.Context, one *Capacity, target, headroom fl
 		return nil, err
 	}
 	f.AtTarget = p.fleetLevel(enough, v)
+	f.Divided = &results.Divided{Replicas: rate / one.Low, CachedAlone: one.CachedShare, CachedInFleet: v.cachedShare()}
 	f.CostPerHour, f.Cost = p.fleetCost(enough, target, v.traffic.Requests)
 	if enough > 1 {
 		if v, err = try(enough-1, target); err != nil {

@@ -26,19 +26,13 @@ var ErrTooLong = fmt.Errorf(
 	"a predicted level is limited to %s requests; shorten it with --duration, --requests or --window",
 	human.Count(MostRequests))
 
-// CheckSize returns ErrTooLong for the loads that are known to be over the limit before any is simulated.
+// CheckSize returns ErrTooLong for the loads whose count is known to be over the limit before any is simulated.
+// One that only a time ends is shortened instead.
 func CheckSize(loads []results.Load, limit scenario.Limit) error {
 	for _, load := range loads {
-		expected := *cmp.Or(load.Rate, new(0.0)) * limit.Duration.Seconds()
-		for _, stage := range load.Stages {
-			expected += (stage.Rate + stage.EndRate) / 2 * stage.Duration.Seconds()
-		}
-		most := float64(limit.Requests)
+		expected := *cmp.Or(load.Rate, new(0.0))*limit.Duration.Seconds() + arrivalsIn(load.Stages)
 		onlyCounted := expected == 0 && limit.Duration == 0
-		if most > 0 && load.Trace == nil && (onlyCounted || most < expected) {
-			expected = most
-		}
-		if expected > MostRequests {
+		if limit.Requests > MostRequests && load.Trace == nil && (onlyCounted || expected > MostRequests) {
 			return ErrTooLong
 		}
 	}
@@ -142,7 +136,7 @@ func (t *traffic) add(arrival level.Arrival) bool {
 	for i, size := range t.plan.Requests.Sizes(arrival.Item) {
 		turn := &arrival.Turns[i]
 		r := fleet.Request{
-			Due: millis(arrival.Offset), Turn: i, Prompt: size.Prompt, Output: size.Output,
+			Due: millis(arrival.Offset), Turn: i, Number: arrival.Number, Prompt: size.Prompt, Output: size.Output,
 			GiveUpAfter: millis(cmp.Or(turn.AbandonAfter, t.plan.GiveUpAfter)),
 			Timeout:     millis(t.classes[arrival.ClassIndex].Where.Timeout),
 		}

@@ -39,13 +39,21 @@ func (p *Predictor) try(ctx context.Context, t trial, load float64) (verdict, er
 	if err != nil || v.missed != "" || t.byUsers || p.spec.Workload.Trace != nil {
 		return v, err
 	}
-	const margin = 0.02
-	even, _ := scenario.ParseArrivals("even")
-	above, err := p.simulate(ctx, t, even, load*(1+margin+visibleOverload))
-	if above.overloaded {
+	full, err := p.nearLimit(ctx, t, load)
+	if full {
 		v.missed = results.TrialBacklog
 	}
 	return v, err
+}
+
+// withMargin raises a rate so that a trial shows an overload if the rate is within 2% of one.
+const withMargin = 1 + 0.02 + visibleOverload
+
+// nearLimit reports whether a rate is within the margin of the most that the servers can get through, or above it.
+func (p *Predictor) nearLimit(ctx context.Context, t trial, rate float64) (bool, error) {
+	even, _ := scenario.ParseArrivals("even")
+	above, err := p.simulate(ctx, t, even, rate*withMargin)
+	return above.overloaded, err
 }
 
 func (p *Predictor) simulate(ctx context.Context, t trial, arrivals scenario.Arrivals, load float64) (verdict, error) {
@@ -58,12 +66,17 @@ func (p *Predictor) simulate(ctx context.Context, t trial, arrivals scenario.Arr
 	plan.Arrivals = arrivals
 	plan.MaxInFlight *= t.replicas
 	v := verdict{traffic: newTraffic(ctx, plan, p.spec.Classes)}
-	v.result = p.predict(v.traffic, fleet.Fleet{Model: t.model, Replicas: t.replicas, Seed: plan.Seed}, nil)
+	servers := fleet.Fleet{Model: t.model, Replicas: t.replicas, Router: p.router, Seed: plan.Seed}
+	v.result = p.predict(v.traffic, servers, nil)
 	if v.traffic.err != nil {
 		return verdict{}, v.traffic.err
 	}
 	v.judge(p.spec.Method.Goals(), p.unknown)
 	return v, ctx.Err()
+}
+
+func (v *verdict) cachedShare() float64 {
+	return fleet.ConditionsOf(&v.traffic.Load, &v.result.Result).CachedShare
 }
 
 // judge leaves out the start, when the server is empty, and the end, when no more arrive.

@@ -20,7 +20,12 @@ func Offered(l results.Load) *float64 {
 
 // LoadName is a load in a word or two.
 func LoadName(l results.Load) string {
-	switch {
+	switch replicas := l.Replicas; {
+	case replicas > 0 && Offered(l) == nil:
+		return human.Counted(replicas, "replica")
+	case replicas > 0:
+		l.Replicas = 0
+		return LoadName(l) + " on " + human.Count(replicas)
 	case Offered(l) == nil, l.Mode == results.Closed && l.Trace != nil:
 		return l.String()
 	case l.Trace != nil:

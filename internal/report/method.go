@@ -100,12 +100,12 @@ func predictedSubject(m *results.Method) string {
 }
 
 func predictionFacts(m *results.Method) []document.Fact {
-	measured := *m
+	p, measured := Prediction(m), *m
 	measured.Predicted = false
 	return []document.Fact{
 		{Name: "Model of", Text: human.When(m.Model != "", "%s", Subject(&measured))},
 		{Name: "Method", Text: human.Join(", ", "predicted by simulation, and no request was sent",
-			human.When(Prediction(m).Replicas > 1, "each request to the replica with the fewest in flight"),
+			human.When(p.Replicas != 1, "behind a router that %s", results.RouterRules[p.Router]),
 			fmt.Sprintf("seed %d", m.Seed), "loadtest "+cmp.Or(m.Version, "unknown"), StartTime(m))},
 	}
 }

@@ -94,6 +94,12 @@ func SweepTable(levels []*results.Level) document.Table {
 	names, groups := make([]string, len(levels)), make([]*results.Group, len(levels))
 	for i, l := range levels {
 		names[i], groups[i] = shortLoad(l.Load), &l.Group
+		if l.Load.Replicas > 0 {
+			names[i] = LoadName(l.Load)
+		}
+	}
+	if levels[0].Load.Replicas > 0 {
+		return groupTable("Fleet", names, groups)
 	}
 	if levels[0].Load.Mode == results.Closed {
 		return groupTable("Users", names, groups)

@@ -202,8 +202,11 @@ func (f *Fit) Poor() bool { return HasWarning(f.Warnings, WarningPoorFit) }
 // Prediction says what a predicted run rests on.
 type Prediction struct {
 	// Fit is the name of the model's file.
-	Fit      string `json:"fit"`
-	Replicas int    `json:"replicas"`
+	Fit string `json:"fit"`
+	// Replicas is 0 for a list, whose loads each name their own.
+	Replicas int `json:"replicas"`
+	// Router is one of [Routers]. Earlier releases saved none, and had only the least busy.
+	Router string `json:"router,omitempty"`
 	// Measured are the steady loads that the model was fitted on or checked with, each of one replica.
 	Measured []FitLevel `json:"measured"`
 	// Unknown are the latencies that the fit cannot tell.
@@ -221,6 +224,7 @@ type Fleet struct {
 	// AtTarget is the whole fleet at the target rate. OneLost is nil for a fleet of one.
 	AtTarget FleetLevel  `json:"at_target"`
 	OneLost  *FleetLevel `json:"one_lost"`
+	Divided  *Divided    `json:"divided,omitempty"`
 
 	CostPerHour *float64 `json:"cost_per_hour"`
 	Cost        *Cost    `json:"cost,omitempty"`
@@ -235,12 +239,12 @@ type FleetLevel struct {
 	Figures Figures `json:"figures"`
 }
 
-// HourlyCost is that of all the replicas. Only a prediction multiplies --cost-per-hour by them.
-func (m *Method) HourlyCost() float64 {
+// HourlyCost is that of all the replicas under a load. Only a prediction multiplies --cost-per-hour by them.
+func (m *Method) HourlyCost(l Load) float64 {
 	if m.Prediction == nil {
 		return m.CostPerHour
 	}
-	return m.CostPerHour * float64(m.Prediction.Replicas)
+	return m.CostPerHour * float64(max(l.Replicas, m.Prediction.Replicas))
 }
 
 // Range is the low and the high end of a prediction. About nine measurements in ten lie within it.

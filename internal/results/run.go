@@ -150,6 +150,8 @@ type Load struct {
 	// An open loop has a Rate, Stages or a Trace. A closed one has a Trace if its users play that trace's sessions.
 	Stages []Stage `json:"stages,omitempty"`
 	Trace  *Trace  `json:"trace,omitempty"`
+	// Replicas is set in a prediction for a list of them.
+	Replicas int `json:"replicas,omitempty"`
 }
 
 // Stage is a stretch of an open loop, whose rate moves evenly from Rate to EndRate.
@@ -271,6 +273,8 @@ type Observed struct {
 	Recheck *Replies `json:"recheck,omitempty"`
 	// Engine is what a model knows of its own state in a predicted level.
 	Engine *EngineView `json:"engine,omitempty"`
+	// Sampled is set if a predicted load was too long to simulate. The level's counts are then those of a part of it.
+	Sampled *Sampled `json:"sampled,omitempty"`
 	// Disturbed says that the server's own profiler ran, and slowed it.
 	Disturbed     bool           `json:"disturbed,omitempty"`
 	ServerProfile *ServerProfile `json:"server_profile,omitempty"`
@@ -278,6 +282,16 @@ type Observed struct {
 	GaugesLag bool `json:"server_gauges_lag,omitempty"`
 	// Gaps is a stats.Histogram, kept encoded because that is far smaller.
 	Gaps json.RawMessage `json:"gap_histogram"`
+}
+
+// Sampled is the whole of a load, of which a level has a part.
+type Sampled struct {
+	Requests int        `json:"whole_requests"`
+	Duration stats.Time `json:"whole_duration_ms"`
+	// Busiest is the part of a trace. Of any other load, the long stages were shortened.
+	Busiest *Stretch `json:"busiest,omitempty"`
+	// Saturated says that the servers hardly get through one of those, so that a backlog would grow in its full time.
+	Saturated bool `json:"saturated,omitempty"`
 }
 
 // The reasons for a level to stop sending.
@@ -334,6 +348,10 @@ type Length struct {
 
 // String names the load for people.
 func (l Load) String() string {
+	if replicas := l.Replicas; replicas > 0 {
+		l.Replicas = 0
+		return l.String() + " on " + human.Counted(replicas, "replica")
+	}
 	var text string
 	switch {
 	case l.Rate != nil:
@@ -359,7 +377,7 @@ func (l Load) String() string {
 // Same reports whether two loads ask for the same amount, whatever the pattern of their arrivals.
 func (l Load) Same(other Load) bool {
 	amount := func(l Load) Load {
-		a := Load{Rate: l.Rate, Concurrency: l.Concurrency}
+		a := Load{Rate: l.Rate, Concurrency: l.Concurrency, Replicas: l.Replicas}
 		if l.Trace != nil {
 			a.Trace = &Trace{Speed: l.Trace.Speed, Scale: cmp.Or(l.Trace.Scale, 1)}
 		}

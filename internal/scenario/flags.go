@@ -64,7 +64,7 @@ func (s *Scenario) LoadFlags() *pflag.FlagSet {
 	f.BoolVar(&s.Settle, "settle", false,
 		"stop each level once every SLO is conclusive; exit 4 if its limit comes first")
 	f.Var(One(&s.MaxRate, "", Rate), "max-rate", "keep a closed loop under this `RATE`")
-	f.Var(One(&s.Stagger, "", durationOrZero), "stagger", "start the users over this `TIME` (default: 1ms apart)")
+	f.Var(One(&s.Stagger, "", DurationOrZero), "stagger", "start the users over this `TIME` (default: 1ms apart)")
 	f.VarPF(One(&s.ServerProfile, "", Duration), "server-profile", "",
 		"run vLLM's or SGLang's own profiler for this `TIME` of the last level (default 3s)").NoOptDefVal = "3s"
 	return f
@@ -107,8 +107,8 @@ func between(least, most float64, example string) func(string) (float64, error) 
 func (s *Scenario) setWindow(text string) error {
 	from, to, isSpan := strings.Cut(text, "..")
 	var fromErr, toErr error
-	s.Trace.From, fromErr = durationOrZero(cmp.Or(from, "0"))
-	s.Trace.To, toErr = durationOrZero(cmp.Or(to, "0"))
+	s.Trace.From, fromErr = DurationOrZero(cmp.Or(from, "0"))
+	s.Trace.To, toErr = DurationOrZero(cmp.Or(to, "0"))
 	if !isSpan || fromErr != nil || toErr != nil || to != "" && s.Trace.To <= s.Trace.From {
 		//nolint:staticcheck // the dots are syntax
 		return fmt.Errorf("%q is not a span of time; try 10m..20m, ..5m or 1h..", text)
@@ -124,9 +124,9 @@ func (s *Scenario) PacingFlags() *pflag.FlagSet {
 		"warm up for a `COUNT` or a time; 0 for none (default: 3 brief requests)")
 	f.BoolVar(&s.Check, "check", false,
 		"make one request in 20 a question with a known answer, to find wrong and crossed replies")
-	f.Var(One(&s.Grace, "", optional(durationOrZero)), "grace",
+	f.Var(One(&s.Grace, "", optional(DurationOrZero)), "grace",
 		"the `TIME` to wait for stragglers (default: the timeout)")
-	f.Var(One(&s.MinTime, "30s", optional(durationOrZero)), "min-time",
+	f.Var(One(&s.MinTime, "30s", optional(DurationOrZero)), "min-time",
 		"the least `TIME` that a pass must rest on, unless you set a shorter limit")
 	f.Var(One(&s.MaxInFlight, "20000", Whole(1, 20000)), "max-in-flight", "give up at `N` requests in flight")
 	f.Var(One(&s.Seed, "1", seed), "seed", "the `SEED` of arrivals and lengths")
@@ -143,7 +143,7 @@ func (c *Class) Flags() *pflag.FlagSet {
 	f.Var(One(&c.PrefixTokens, "", Whole(0, 1000)), "prefix-tokens", "add a shared system prompt of `N` tokens")
 	f.Var(One(&c.Prefixes, "1", Whole(1, 4)), "prefixes", "draw it from a pool of `N`")
 	f.Var(One(&c.Turns, "1", optional(turns)), "turns", "hold conversations of `N` turns; a range works too")
-	f.Var(One(&c.Think, "", optional(durationOrZero)), "think-time", "pause for this `TIME` between turns")
+	f.Var(One(&c.Think, "", optional(DurationOrZero)), "think-time", "pause for this `TIME` between turns")
 	f.StringVar(&c.Dataset, "dataset", c.Dataset, "take prompts from a `FILE`: text, CSV, JSON, Parquet or xlsx")
 	f.StringVar(&c.Column, "column", c.Column, "the `NAME` of the file's field that holds the prompt")
 	c.addFileFlags(f)

@@ -44,8 +44,10 @@ type Scenario struct {
 	Stages      []results.Stage
 	Trace       workload.Trace
 	// Scales and Sessions list the levels of a trace.
-	Scales      []float64
-	Sessions    []int
+	Scales   []float64
+	Sessions []int
+	// Replicas lists the fleets of a prediction.
+	Replicas    []int
 	Context     int
 	Arrivals    Arrivals
 	MaxRate     float64
@@ -222,7 +224,22 @@ func (s *Scenario) Validate() error {
 }
 
 // Loads lists the levels to run.
-func (s *Scenario) Loads() (loads []results.Load) {
+func (s *Scenario) Loads() []results.Load {
+	loads := s.loadsOfOneFleet()
+	if len(s.Replicas) <= 1 {
+		return loads
+	}
+	var each []results.Load
+	for _, replicas := range s.Replicas {
+		for _, load := range loads {
+			load.Replicas = replicas
+			each = append(each, load)
+		}
+	}
+	return each
+}
+
+func (s *Scenario) loadsOfOneFleet() (loads []results.Load) {
 	var open []results.Load
 	switch {
 	case s.Sessions != nil:

@@ -135,14 +135,15 @@ func Choice[T ~string](choices ...T) func(string) (T, error) {
 
 // Duration parses a time above zero.
 func Duration(text string) (time.Duration, error) {
-	d, err := durationOrZero(text)
+	d, err := DurationOrZero(text)
 	if err == nil && d == 0 {
 		err = fmt.Errorf("%q is no time at all; try 30s or 5m", text)
 	}
 	return d, err
 }
 
-func durationOrZero(text string) (time.Duration, error) {
+// DurationOrZero parses a time that may be 0.
+func DurationOrZero(text string) (time.Duration, error) {
 	d, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
 	if err != nil || d < 0 || d > longestTime {
 		return 0, fmt.Errorf("%q is not a time with a unit; try 30s or 5m", text)
@@ -162,7 +163,7 @@ func countOrDuration(text string) (Limit, error) {
 	if n, err := Whole(0, 0)(text); err == nil {
 		return Limit{Requests: n}, nil
 	}
-	d, err := durationOrZero(text)
+	d, err := DurationOrZero(text)
 	if err != nil {
 		return Limit{}, fmt.Errorf("%q is neither a count nor a time; try 10 or 30s", text)
 	}

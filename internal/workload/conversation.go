@@ -60,8 +60,8 @@ func (w *Workload) sampleTurns() (turns []int, pauses []time.Duration) {
 
 // sampleSessions counts the pauses along each session's longest path.
 func (w *Workload) sampleSessions() (turns []int, pauses []time.Duration) {
-	const sample = 32                                          // each may be a large file
-	_ = w.eachSession(func(s *traceSession, _ timeline) bool { // the run will come to a broken row, and report it
+	const sample = 32                                             // each may be a large file
+	_ = w.eachSession(0, func(s *traceSession, _ timeline) bool { // the run will come to a broken row, and report it
 		turns, pauses = append(turns, len(s.Requests)), append(pauses, timelineOf(s.Requests, 1).lastStart())
 		return len(turns) < sample
 	})

@@ -163,6 +163,7 @@ func ofCapacity(run *results.Run) *results.Answer {
 	if answered && c.Fleet != nil {
 		a.Add("One lost", oneLost(run))
 		a.Add("Cost", fleetCost(c.Fleet))
+		a.Add("Fleet", human.When(m.Predicted, "%s", unlikeDividing(*c.Replicas, c.Fleet.Divided, routerOf(m), false)))
 	}
 	if c.Outcome != results.MissedAlone {
 		if !m.Predicted {
@@ -251,14 +252,14 @@ func fleetSize(run *results.Run) string {
 	if f == nil {
 		return fmt.Sprintf("%s for %s, if the load is spread evenly", replicas, target)
 	}
-	if f.Range[0] != f.Range[1] {
-		replicas += fmt.Sprintf(" (likely %d to %d)", f.Range[0], f.Range[1])
-	}
+	replicas += likely(f.Range)
 	if f.Headroom > 0 {
 		target += " with " + human.Percent(f.Headroom) + " of headroom"
 	}
-	return fmt.Sprintf("%s for %s, behind a router that picks the least busy", replicas, target)
+	return fmt.Sprintf("%s for %s, %s", replicas, target, behind(routerOf(&run.Method)))
 }
+
+func routerOf(m *results.Method) string { return cmp.Or(m.Prediction, new(results.Prediction)).Router }
 
 func oneLost(run *results.Run) string {
 	f := run.Capacity.Fleet

@@ -194,6 +194,9 @@ func Level(run *results.Run, l *results.Level) (f Finding) {
 	case len(asked) == 0:
 	case !slices.ContainsFunc(asked, func(c Check) bool { return c.Met != nil && *c.Met }):
 		f.worsen(results.Undecided, "no stage had enough requests to judge; make the stages longer")
+	case l.Sampled != nil && l.Sampled.Saturated:
+		f.worsen(results.Undecided, "the SLOs hold in a shortened run %s, but the servers hardly keep up, "+
+			"so a backlog may grow in the full time; add replicas, or use loadtest plan", at(l.Load))
 	case Overloaded(l):
 		f.worsen(results.Undecided, "the SLOs hold so far at %s, but the backlog is growing; lower the load", l.Load)
 	}

@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -52,6 +53,9 @@ func metLoads(m *results.Method, levels []judgedLevel) string {
 	if first.Same(last) {
 		return ""
 	}
+	if first.Replicas > 0 {
+		return metFleets(levels)
+	}
 	number := func(l judgedLevel) string { return human.Number(l.Load.Amount()) }
 	withUnit := func(l judgedLevel) string { return arrivalRate(m, l.Load.Amount()) }
 	if first.Amount() == last.Amount() { // only the cap differs
@@ -82,6 +86,24 @@ func metLoads(m *results.Method, levels []judgedLevel) string {
 		}
 	}
 	return strings.Join(parts, "; ")
+}
+
+// metFleets sorts the levels of a list of --replicas by how they did.
+func metFleets(levels []judgedLevel) string {
+	names := map[results.Outcome][]string{}
+	for _, l := range slices.Backward(levels) {
+		name := human.Counted(l.Load.Replicas, "replica")
+		if levels[0].Load.Amount() != levels[len(levels)-1].Load.Amount() {
+			name = l.Load.String()
+		}
+		names[l.Outcome] = append(names[l.Outcome], name)
+	}
+	with := func(word string, outcome results.Outcome) string {
+		return human.When(names[outcome] != nil, "%s %s", word, strings.Join(names[outcome], ", "))
+	}
+	return human.Join("; ", cmp.Or(with("with", results.Passed), "with none"),
+		with("undecided with", results.Undecided), with("missed with", results.Missed),
+		with("not measured with", results.Unmeasured))
 }
 
 // metStages sorts a level's stages by how they did.

@@ -71,12 +71,11 @@ func byLoad(run *results.Run) (levels []judgedLevel) {
 }
 
 func compareLoads(a, b results.Load) int {
-	return cmp.Or(cmp.Compare(a.Mode, b.Mode), cmp.Compare(a.Amount(), b.Amount()), cmp.Compare(users(a), users(b)))
+	return cmp.Or(cmp.Compare(a.Mode, b.Mode), b.Replicas-a.Replicas, cmp.Compare(a.Amount(), b.Amount()),
+		cmp.Compare(users(a), users(b)))
 }
 
 func users(l results.Load) int { return *cmp.Or(l.Concurrency, new(0)) }
-
-// amount is a load's rate or, without one, its users.
 
 // Deciding is the level that an answer is about: the lightest of those that did worst or, if all passed, the heaviest.
 // It is nil if there is none.
@@ -130,6 +129,7 @@ func ofLoads(run *results.Run) *results.Answer {
 			metStages(l.Level, checks)))
 	}
 	a.Add("How far", shortfall(checks))
+	a.Add("Sampled", sampled(l.Level))
 	a.Add("Queue", l.Diagnosis.Backlog)
 	if l.Outcome == results.Undecided {
 		a.Add("Why", cmp.Or(whyUnjudged(l.Level, checks), cause(l.Level)))

@@ -185,7 +185,7 @@ func (t *Tally) Fill() *Evidence {
 	}
 	d.Lengths = t.lengths(d.Tokens)
 	d.Quality = t.quality()
-	d.Cost = cost(t.method.HourlyCost(), d.Figures)
+	d.Cost = cost(t.method.HourlyCost(t.level.Load), d.Figures)
 	d.Sessions = t.sessions.result(t.level.Load, d.Duration)
 	evidence := t.evidence.result(t.all.Accumulator)
 	evidence.Reuse = t.sessions.Reuse

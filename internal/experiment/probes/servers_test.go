@@ -76,40 +76,47 @@ func (s *otherServer) serve(script []workload.Scripted, users int) []*otherReque
 			}
 			running, reserved = append(running, all[next]), reserved+need
 		}
-		var decoding, held, prompt int
-		for _, r := range running {
-			if r.made > 0 {
-				decoding, held = decoding+1, held+r.Prompt+r.made
-				continue
-			}
-			chunk := min(r.Prompt-r.read, cmp.Or(s.budget, math.MaxInt)-prompt)
-			r.read, prompt = r.read+chunk, prompt+chunk
-		}
-		stalled := s.prefillFirst && prompt > 0
-		if stalled {
-			decoding, held = 0, 0
-		}
-		now += s.step(float64(decoding), float64(held), float64(prompt)) * math.Exp(s.jitter*s.rng.NormFloat64())
-		running = slices.DeleteFunc(running, func(r *otherRequest) bool {
-			if r.read < r.Prompt || r.made > 0 && stalled {
-				return false
-			}
-			if r.made++; r.made == 1 {
-				r.first = now
-			} else {
-				r.gap = max(r.gap, now-r.last)
-			}
-			if r.last = now; r.made < r.Output {
-				return false
-			}
+		running = s.runStep(running, &now, func(r *otherRequest) {
 			if reserved -= r.Prompt + r.Output; users > 0 && released < len(all) {
 				all[released].due = now
 				released++
 			}
-			return true
 		})
 	}
 	return all
+}
+
+// runStep moves the clock on, and returns the requests that are not yet done.
+func (s *otherServer) runStep(running []*otherRequest, now *float64, done func(*otherRequest)) []*otherRequest {
+	var decoding, held, prompt int
+	for _, r := range running {
+		if r.made > 0 {
+			decoding, held = decoding+1, held+r.Prompt+r.made
+			continue
+		}
+		chunk := min(r.Prompt-r.read, cmp.Or(s.budget, math.MaxInt)-prompt)
+		r.read, prompt = r.read+chunk, prompt+chunk
+	}
+	stalled := s.prefillFirst && prompt > 0
+	if stalled {
+		decoding, held = 0, 0
+	}
+	*now += s.step(float64(decoding), float64(held), float64(prompt)) * math.Exp(s.jitter*s.rng.NormFloat64())
+	return slices.DeleteFunc(running, func(r *otherRequest) bool {
+		if r.read < r.Prompt || r.made > 0 && stalled {
+			return false
+		}
+		if r.made++; r.made == 1 {
+			r.first = *now
+		} else {
+			r.gap = max(r.gap, *now-r.last)
+		}
+		if r.last = *now; r.made < r.Output {
+			return false
+		}
+		done(r)
+		return true
+	})
 }
 
 // prober fits the server with a budget of its own time. spent says how much it has used.

@@ -90,8 +90,9 @@ func randomTrial(t *testing.T, shape string, capacity float64, rng *rand.Rand) *
 }
 
 // predicting opens an experiment of the trial's traffic and SLOs on a fit.
-func (c *trialOf) predicting(t *testing.T, f *results.Fit) *experiment.Experiment {
+func (c *trialOf) predicting(t *testing.T, f *results.Fit, router string, day ...results.Stage) *experiment.Experiment {
 	s := scenario.New()
+	s.Stages = day
 	s.Prompt, s.Output, s.NoSave = &c.prompt, &c.output, true
 	slos := []string{fmt.Sprintf("ttft<%.3fms@p95", c.ttftLimit), fmt.Sprintf("itl<%.3fms@p95", c.itlLimit)}
 	for _, text := range slos {
@@ -99,7 +100,7 @@ func (c *trialOf) predicting(t *testing.T, f *results.Fit) *experiment.Experimen
 		require.NoError(t, err)
 		s.SLOs = append(s.SLOs, o)
 	}
-	server := &model.Server{Fit: f, Replicas: 1}
+	server := &model.Server{Fit: f, Replicas: 1, Router: router}
 	server.Adapt(s)
 	e, err := experiment.Start(t.Context(), s, level.Env{Getenv: func(string) string { return "" }}, server.Open)
 	require.NoError(t, err)
@@ -124,7 +125,7 @@ func TestStudyOfServersOfAnotherShape(t *testing.T) {
 			poor++
 		}
 
-		e := c.predicting(t, f)
+		e := c.predicting(t, f, results.LeastBusy)
 		found, err := model.NewPredictor(f, e.Spec, 1).Capacity(t.Context(), false)
 		require.NoError(t, err)
 		score.AddFigure("capacity", found.Low, found.Range, capacity)

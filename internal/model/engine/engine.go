@@ -129,6 +129,12 @@ func (e *Engine) RememberPrefix(blocks ...Block) {
 	e.cache.release(r, r.toRead, false)
 }
 
+// CachedPrefix is the leading tokens of a prompt that the prefix cache has.
+func (e *Engine) CachedPrefix(blocks []Block) int {
+	cached, _ := e.cache.match(&Request{Blocks: blocks})
+	return cached
+}
+
 // ForgetPrefixes empties the prefix cache.
 func (e *Engine) ForgetPrefixes() { e.cache.evict(0) }
 

@@ -14,6 +14,7 @@ type eventKind uint8
 // Of events at one instant, those of an earlier kind come first.
 const (
 	sendingEnds eventKind = iota
+	scales
 	stepEnds
 	served
 	userIsFree

@@ -1,6 +1,6 @@
 // Package fleet plays a load against replicas of a modelled server, in computed time.
 //
-// Its router gives each request to the replica with the fewest in flight. The same seed gives the same result.
+// A router gives each request to one of them. The same seed gives the same result.
 package fleet
 
 import (
@@ -16,7 +16,11 @@ import (
 type Fleet struct {
 	Model    servermodel.Model
 	Replicas int
-	Seed     uint64
+	// Router is one of [results.Routers]. Empty stands for the least busy.
+	Router string
+	// NewScaler, if set, makes what changes the number of replicas as a load is played.
+	NewScaler func() Scaler
+	Seed      uint64
 	// OnGaps is as in [engine.Engine].
 	OnGaps func(length float64, count int)
 	// Timeouts makes those of the requests count. Their timers slow a simulation down.
@@ -25,8 +29,10 @@ type Fleet struct {
 
 type replica struct {
 	*engine.Engine
-	busy    bool
-	version int32
+	busy bool
+	// draining says that it gets no further requests.
+	draining bool
+	version  int32
 	// endsAt is when the steps under way end; 0 if they have not begun.
 	endsAt   float64
 	frontEnd servermodel.FrontEnd
@@ -53,9 +59,10 @@ type simulation struct {
 	// noise is apart from the engines', so that a request's overhead is the same under any model.
 	noise *rand.Rand
 
-	replicas         []replica
-	inFlight         []int // by replica
-	routed           int
+	replicas []replica
+	inFlight []int // by replica
+	router
+	scaler           Scaler
 	flights          []*flight // by request
 	spare            []*flight
 	total, fallenDue int
@@ -74,19 +81,21 @@ func (f Fleet) Run(load *Load) Result { return f.run(load, nil) }
 func (f Fleet) run(load *Load, service func(int) Service) Result {
 	s := &simulation{
 		Fleet: &f, load: load, service: service, noise: rand.New(rand.NewPCG(f.Seed, 1)),
-		replicas: make([]replica, max(1, f.Replicas)), inFlight: make([]int, max(1, f.Replicas)),
 		flights: make([]*flight, len(load.Requests)),
 	}
 	s.result.Outcomes = make([]Outcome, len(load.Requests))
+	s.resize(max(1, f.Replicas))
+	if f.NewScaler != nil {
+		s.scaler = f.NewScaler()
+		s.events.push(event{kind: scales})
+	}
 	for i := range s.replicas {
-		s.replicas[i].Engine = engine.New(f.Model, rand.New(rand.NewPCG(f.Seed, uint64(2+i))))
-		s.replicas[i].OnGaps = f.OnGaps
 		for _, prefix := range load.Warm {
 			s.replicas[i].RememberPrefix(prefix)
 		}
 	}
 	for _, past := range load.History {
-		s.replicas[past.Session%len(s.replicas)].RememberPrefix(past.Blocks...)
+		s.replicas[s.homeOf(past.Session)].RememberPrefix(past.Blocks...)
 	}
 	for user := range load.Users {
 		s.events.push(event{at: float64(user) * load.Stagger, kind: userIsFree})
@@ -125,6 +134,8 @@ func (s *simulation) handle(e event) {
 		s.fallDue(e.index)
 	case queues:
 		s.queue(e.index)
+	case scales:
+		s.scale()
 	case sendingEnds:
 		s.dropHeld()
 	case givesUp:
@@ -230,7 +241,7 @@ func (s *simulation) dropHeld() {
 func (s *simulation) send(i int32) {
 	r := &s.load.Requests[i]
 	f := s.newFlight()
-	*f = flight{index: i, replica: s.route()}
+	*f = flight{index: i, replica: s.route(r)}
 	f.Request = engine.Request{
 		Prompt: max(1, r.Prompt), Output: max(1, r.Output),
 		Blocks: r.Blocks, Reusable: r.Reusable, Owner: f,
@@ -257,18 +268,6 @@ func (s *simulation) newFlight() (f *flight) {
 		return f
 	}
 	return new(flight)
-}
-
-// route picks the replica with the fewest requests in flight. Of equals, each takes its turn.
-func (s *simulation) route() int32 {
-	s.routed = (s.routed + 1) % len(s.inFlight)
-	best := s.routed
-	for i, n := range s.inFlight {
-		if n < s.inFlight[best] {
-			best = i
-		}
-	}
-	return int32(best)
 }
 
 func (s *simulation) queue(i int32) {

@@ -13,6 +13,8 @@ type Request struct {
 	// it waits for.
 	Turn  int
 	Pause float64
+	// Number is that of its arrival, by which a router knows the requests of one session.
+	Number int
 	// Session is set on an arrival's first request, unless that is all and is sent at once.
 	Session *Session
 

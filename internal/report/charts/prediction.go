@@ -39,7 +39,7 @@ func rangeBand(run *results.Run, index int, mode string, key results.Figure) *se
 func measuredPoints(run *results.Run, key results.Figure) []*series {
 	alike := &series{Name: "measured", Style: "measured"}
 	unlike := &series{Name: "measured with other lengths", Style: "unlike"}
-	if len(run.Levels) == 0 {
+	if len(run.Levels) == 0 || run.Levels[0].Load.Replicas > 0 { // one replica stands for no list of them
 		return nil
 	}
 	lengths, p := run.Levels[0].Lengths, report.Prediction(&run.Method)

@@ -25,8 +25,8 @@ type tradeOff struct {
 func tradeOffCharts(runs []*sketch.Run) []*Chart {
 	unscaled := func(*results.Method) float64 { return 1 }
 	charts := []*Chart{tradeOffChart(runs, "the server", Axis{Name: "The server", Unit: "tokens/s"}, unscaled)}
-	if !slices.ContainsFunc(runs, func(run *sketch.Run) bool { return run.Method.HourlyCost() == 0 }) {
-		perCost := func(m *results.Method) float64 { return 3600 / m.HourlyCost() / 1e6 }
+	if !slices.ContainsFunc(runs, func(run *sketch.Run) bool { return run.Method.HourlyCost(results.Load{}) == 0 }) {
+		perCost := func(m *results.Method) float64 { return 3600 / m.HourlyCost(results.Load{}) / 1e6 }
 		charts = append(charts,
 			tradeOffChart(runs, "the cost", Axis{Name: "For a unit of cost", Unit: "million tokens"}, perCost))
 	}

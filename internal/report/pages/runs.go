@@ -30,6 +30,8 @@ var (
 	reportCSS string
 )
 
+var chartScript = "/*\n" + uplotLicence + "*/\n" + uplotJS + chartsJS + reportJS
+
 // Save writes report.html into a saved run's folder.
 func Save(dir string, run *sketch.Run) error {
 	return disk.Replace(filepath.Join(dir, store.PageFile), func(w io.Writer) error { return Runs(w, run) })
@@ -54,6 +56,6 @@ func runsPage(w io.Writer, runs []*sketch.Run, effects []*charts.Chart, adjust f
 	return webpage.Page{
 		Title: view.Heading, Templates: templates, Template: "run.html",
 		View: view, Data: data, CSS: uplotCSS + reportCSS,
-		Script: "/*\n" + uplotLicence + "*/\n" + uplotJS + chartsJS + reportJS,
+		Script: chartScript,
 	}.Write(w)
 }

@@ -14,17 +14,20 @@ import (
 	"github.com/loadtest/loadtest/internal/base/exit"
 )
 
-// The files of saved results. A sweep's and a comparison's are beside the folders of their runs. All three have a page.
+// The files of saved results. A sweep's and a comparison's are beside the folders of their runs. All have a page.
 const (
 	RunFile        = "run.json"
 	RecordsFile    = "requests.jsonl"
 	SweepFile      = "sweep.json"
 	ComparisonFile = "compare.json"
+	PlanFile       = "plan.json"
 	PageFile       = "report.html"
 )
 
 // owners says what a folder holds, by a file in it.
-var owners = map[string]string{RunFile: "run", RecordsFile: "run", SweepFile: "sweep", ComparisonFile: "comparison"}
+var owners = map[string]string{
+	RunFile: "run", RecordsFile: "run", SweepFile: "sweep", ComparisonFile: "comparison", PlanFile: "plan",
+}
 
 // FileName makes a label safe as part of a path.
 func FileName(label string) string {

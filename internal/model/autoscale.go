@@ -1,0 +1,182 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/model/fleet"
+	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
+)
+
+// This file finds the cheapest autoscaler that holds. It follows many through the day on the curve alone, and
+// simulates the requests only for a few of those, where each falls furthest behind the load.
+
+// autoscaler is a candidate, with what the curve says of it.
+type autoscaler struct {
+	// Autoscaler is as it starts the day.
+	fleet.Autoscaler
+	hours float64
+	// shortfall is the most that any window needs, over what it has.
+	shortfall float64
+}
+
+// course is an autoscaler's way through the day.
+type course struct {
+	*fleet.Autoscaler
+	// ready has the replicas that serve in each bin.
+	ready []float64
+}
+
+// follow takes an autoscaler to a time, with the requests in flight that the curve gives.
+func (p *Planner) follow(start *fleet.Autoscaler, c *curve, until time.Duration) course {
+	d, rng := p.day, rand.New(rand.NewPCG(p.spec.Scenario.Seed, 1))
+	way := course{Autoscaler: start.Clone(), ready: make([]float64, 0, len(d.bins))}
+	for i := 0; i < len(d.bins) && time.Duration(i)*d.tick < until; i++ {
+		ready := float64(way.Ready())
+		inFlight := ready * c.inFlight.at(d.bins[i].Work/ready)
+		// The count varies as Poisson's does, and the stabilization window keeps its highs.
+		way.Scale(millis(time.Duration(i)*d.tick), max(0, inFlight+math.Sqrt(inFlight)*rng.NormFloat64()))
+		way.ready = append(way.ready, float64(way.Ready()))
+	}
+	return way
+}
+
+// shortfalls has for each window the replicas that it needs, over those that its requests find.
+// It is 0 where the whole fixed fleet serves, since that is known to hold.
+func (p *Planner) shortfalls(way course, needs []int) []float64 {
+	d := p.day
+	all := make([]float64, len(d.windows))
+	for i, w := range d.windows {
+		isFull := true
+		load := d.burstLoad(w.Stretch, func(bin int) float64 {
+			isFull = isFull && way.ready[bin] == float64(way.Max)
+			return way.ready[bin]
+		})
+		if !isFull && w.load > 0 && !d.stageOf(i).Unjudged() {
+			all[i] = float64(needs[i]) * load / w.load
+		}
+	}
+	return all
+}
+
+// candidates lists autoscalers from the cheapest up. Each falls less far behind than any that is cheaper.
+func (p *Planner) candidates(ctx context.Context, most int, needs []int, c *curve) (front []autoscaler) {
+	const minimums = 24
+	var all []autoscaler
+	for _, share := range []float64{8, 4, 2.5, 1.6, 1.3, 1.1, 1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1} {
+		target := human.Round(share*c.atPeak, 2)
+		for least := 1; least < most && ctx.Err() == nil; least += 1 + most/minimums {
+			a := fleet.Autoscaler{Min: least, Max: most, Target: target, StartTime: millis(p.StartTime)}
+			// The day begins as if its first load had been there for a while.
+			inFlight := float64(needs[0]) * c.inFlight.at(p.day.windows[0].load/float64(needs[0]))
+			start := a.Start(max(needs[0], int(math.Ceil(inFlight/a.Target))))
+			way := p.follow(start, c, p.day.length)
+			all = append(all, autoscaler{*start, p.replicaHours(way.Steps), slices.Max(p.shortfalls(way, needs))})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b autoscaler) int {
+		return cmp.Or(cmp.Compare(a.hours, b.hours), cmp.Compare(a.shortfall, b.shortfall), b.Min-a.Min)
+	})
+	for _, a := range all {
+		if front == nil || a.shortfall < front[len(front)-1].shortfall {
+			front = append(front, a)
+		}
+	}
+	return front
+}
+
+// autoscale bisects the candidates. If none is worth having, the choice is one that never leaves the fixed fleet.
+func (p *Planner) autoscale(ctx context.Context, own *fixed, needs []int, c *curve) (*results.Choice, error) {
+	const worthHaving = 0.95 // of the fixed fleet's cost
+	best := p.varyingChoice([]results.Step{{Replicas: own.replicas}}, c, own.attempts)
+	best.MaxReplicas, best.Target = own.replicas, human.Round(c.atPeak, 2)
+	dearest := worthHaving * *best.ReplicaHours
+	if p.replicaHours(p.stepsOf(needs)) > dearest || c.atPeak == 0 {
+		return best, nil
+	}
+	best.SpareOnly = true
+	var tooLate *results.Window
+	front := p.candidates(ctx, own.replicas, needs, c)
+	front = slices.DeleteFunc(front, func(a autoscaler) bool { return a.hours > dearest })
+	for len(front) > 0 {
+		middle := len(front) / 2
+		choice, err := p.verify(ctx, &front[middle].Autoscaler, needs, c)
+		switch {
+		case err != nil:
+			return nil, err
+		case !choice.Worst.Met:
+			front, tooLate = front[middle+1:], &choice.Worst.Window
+			continue
+		case *choice.ReplicaHours <= dearest:
+			best, dearest = choice, *choice.ReplicaHours
+		}
+		front = front[:middle]
+	}
+	best.TooLate = tooLate
+	return best, ctx.Err()
+}
+
+// verify simulates the requests under an autoscaler: all of a short day, or those of the windows that are shortest of
+// replicas. It stops at the first miss.
+func (p *Planner) verify(ctx context.Context, start *fleet.Autoscaler, needs []int, c *curve) (*results.Choice, error) {
+	way := p.follow(start, c, p.day.length)
+	excerpts, steps := p.wholeDraws(), way.Steps
+	if excerpts == nil {
+		excerpts = p.shortest(p.shortfalls(way, needs))
+	}
+	if err := p.read(excerpts...); err != nil {
+		return nil, err
+	}
+	var attempts []*attempt
+	for _, e := range excerpts {
+		atStart := p.follow(start, c, e.played.From).Autoscaler
+		var scaling *fleet.Autoscaler
+		f := p.fleet(atStart.Ready(), p.router)
+		f.NewScaler = func() fleet.Scaler {
+			scaling = atStart.Clone()
+			return func(now, inFlight float64) (int, float64) {
+				ready, next := scaling.Scale(millis(e.played.From)+now, inFlight)
+				// Rounding must not have it asked at the same time for ever.
+				return ready, max(next-millis(e.played.From), now+1)
+			}
+		}
+		a, err := p.try(ctx, e, f)
+		if err != nil {
+			return nil, err
+		}
+		if e.whole && e.draw == 0 {
+			afterDay := func(s results.Step) bool { return s.At >= stats.Time(p.day.length) }
+			steps = slices.DeleteFunc(scaling.Steps, afterDay)
+		}
+		a.worst.Replicas = replicasAt(scaling.Steps, time.Duration(a.worst.From))
+		if attempts = append(attempts, a); !a.worst.Met {
+			break
+		}
+	}
+	choice := p.varyingChoice(steps, c, attempts)
+	choice.MinReplicas, choice.MaxReplicas, choice.Target = start.Min, start.Max, start.Target
+	return choice, nil
+}
+
+// shortest gives the excerpts of the few windows with the largest shortfall.
+func (p *Planner) shortest(shortfalls []float64) (excerpts []excerpt) {
+	const fewest, most, requestsInAll = 3, 24, 150_000
+	d := p.day
+	var requests float64
+	for i, w := range d.ranked(func(w window) float64 { return shortfalls[d.windowAt(w.From)] }) {
+		if requests += d.windows[w].requests; i >= most || i >= fewest && requests > requestsInAll {
+			break
+		}
+		// The autoscaler gets a few periods to answer to the simulated requests, in place of the curve's.
+		e := p.around(d.windows[w].Stretch)
+		e.played.From = max(0, e.played.From-time.Minute)
+		excerpts = append(excerpts, e)
+	}
+	return excerpts
+}
