@@ -28,8 +28,6 @@ func LoadName(l results.Load) string {
 		return LoadName(l) + " on " + human.Count(replicas)
 	case Offered(l) == nil, l.Mode == results.Closed && l.Trace != nil:
 		return l.String()
-	case l.Trace != nil:
-		return "×" + human.Number(l.Trace.Scale) + human.IfKnown(l.Concurrency, human.Count, " ≤%s")
 	case l.Mode == results.Closed:
 		return human.Counted(*l.Concurrency, "user")
 	}
@@ -37,10 +35,32 @@ func LoadName(l results.Load) string {
 }
 
 func shortLoad(l results.Load) string {
+	if l.Trace != nil && l.Trace.Scale > 0 {
+		return "×" + human.Number(l.Trace.Scale) + human.IfKnown(l.Concurrency, human.Count, " ≤%s")
+	}
 	if l.Rate == nil {
 		return human.Maybe(l.Concurrency, human.Count)
 	}
 	return human.Number(*l.Rate) + "/s" + human.IfKnown(l.Concurrency, human.Count, " ≤%s")
+}
+
+// loadKind heads a column of loads like this one, and gives the unit of [Offered].
+func loadKind(l results.Load) (heading, unit string) {
+	switch {
+	case l.Trace != nil && l.Trace.Sessions > 0:
+		return "Sessions", "sessions"
+	case l.Trace != nil && l.Trace.Scale > 0:
+		return "Scale", "times the trace"
+	case l.Mode == results.Closed:
+		return "Users", "users"
+	}
+	return "Rate", "requests/s"
+}
+
+// OfferedUnit is that of [Offered].
+func OfferedUnit(l results.Load) string {
+	_, unit := loadKind(l)
+	return unit
 }
 
 // WorkUnit is that of [stats.Throughput.Work] in these levels.

@@ -101,10 +101,8 @@ func SweepTable(levels []*results.Level) document.Table {
 	if levels[0].Load.Replicas > 0 {
 		return groupTable("Fleet", names, groups)
 	}
-	if levels[0].Load.Mode == results.Closed {
-		return groupTable("Users", names, groups)
-	}
-	return groupTable("Rate", names, groups)
+	heading, _ := loadKind(levels[0].Load)
+	return groupTable(heading, names, groups)
 }
 
 // PartTables break a level down by class, stage, server, model and turn.

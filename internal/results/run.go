@@ -401,3 +401,16 @@ func (l Load) Amount() float64 {
 	}
 	return 0
 }
+
+// AmountName words that amount, for any load but a rate.
+func (l Load) AmountName() string {
+	switch {
+	case l.Trace != nil && l.Trace.Scale > 0:
+		return human.Number(l.Trace.Scale) + " times the trace"
+	case l.Trace != nil && l.Trace.Sessions > 0:
+		return human.Counted(l.Trace.Sessions, "session")
+	case l.Mode == Open:
+		return "a cap of " + human.Count(int(l.Amount()))
+	}
+	return human.Counted(int(l.Amount()), "user")
+}

@@ -124,6 +124,8 @@ func TestCopiesShareTheSystemPromptAndNothingElse(t *testing.T) {
 		}
 		run := r.JSON(0, "--no-save --trace agents.jsonl --scale 1,2")
 		assert.Equal(r, []int{40, 80}, []int{run.Levels[0].Requests.OK, run.Levels[1].Requests.OK})
+		text := rig.OneLine(r.Run("--no-save --trace agents.jsonl --scale 1,2 --slo ttft<1s").Stdout)
+		assert.Regexp(r, "Scale p50 .* ×1 .* ×2 .* up to 2 times the trace", text)
 	})
 }
 

@@ -62,7 +62,7 @@ func metLoads(m *results.Method, levels []judgedLevel) string {
 		number = func(l judgedLevel) string { return human.Count(users(l.Load)) }
 		withUnit = func(l judgedLevel) string { return "a cap of " + number(l) }
 	} else if first.Rate == nil {
-		withUnit = func(l judgedLevel) string { return human.Counted(users(l.Load), "user") }
+		withUnit = func(l judgedLevel) string { return l.Load.AmountName() }
 	}
 
 	met := slices.IndexFunc(levels, func(l judgedLevel) bool { return l.Outcome != results.Passed })

@@ -101,7 +101,7 @@ func lightest(run *results.Run) *results.Level {
 
 func withLoad(load results.Load) string {
 	if load.Mode == results.Closed {
-		return "with " + human.Counted(users(load), "user")
+		return "with " + load.AmountName()
 	}
 	return at(load)
 }

@@ -55,8 +55,15 @@ func (s *search) aimedAtSessions(planned float64) float64 {
 	}
 	lowest, highest := slices.MinFunc(s.points, byLoad), slices.MaxFunc(s.points, byLoad)
 	switch {
-	case s.high == nil && s.requestsAreFew:
+	case s.high == nil && s.requestsAreFew && highest.missedSoFar:
 		return s.wholeUsers(math.Ceil(highest.load * sessionsAside))
+	case s.high == nil && s.requestsAreFew: // there is time for only a few trials, so steps must be long
+		const step, longestStep = 2, 8
+		inCache := s.withinCache(longestStep * highest.load)
+		if s.FillCache() == 0 {
+			inCache = step * highest.load
+		}
+		return s.wholeUsers(max(inCache, math.Ceil(highest.load*sessionsAside)))
 	case s.high != nil && s.modelSays > 0 && lowest.load > s.modelSays:
 		return s.wholeUsers(math.Floor(s.modelSays / sessionsAside))
 	case s.high != nil && lowest.Excess < wellMissed:
@@ -88,7 +95,9 @@ func (s *search) trySessions(load float64) error {
 		s.result.Trials[p.index].Verdict = p.conclude()
 	}
 	s.setMet(&p, p.Met && s.holds(p))
-	if p.failed() && load < s.modelSays/sessionsAside+1 || p.Met && load > s.modelSays*sessionsAside-1 {
+	isTooHigh := p.failed() && load <= s.modelSays/sessionsAside
+	isTooLow := !p.failed() && !p.missedSoFar && load >= s.modelSays*sessionsAside
+	if isTooHigh || isTooLow {
 		s.modelSays = 0 // it has been shown wrong
 	}
 	return s.note(p, err)

@@ -84,10 +84,7 @@ var badAxis = Axis{Name: "Bad replies", Unit: "%"}
 func badRepliesChart(runs []*sketch.Run, mode string) *Chart {
 	c := &Chart{
 		Title: "Bad replies against offered load", Note: badNote,
-		X: Axis{Name: "Offered load", Unit: "requests/s"}, Y: badAxis,
-	}
-	if mode == results.Closed {
-		c.X.Unit, c.X.Whole = "users", true
+		X: offeredAxis(runs, mode), Y: badAxis,
 	}
 	bad := 0
 	for r, run := range runs {
@@ -161,15 +158,20 @@ func latencyChart(runs []*sketch.Run, m latency, target float64) *Chart {
 	return c
 }
 
+func offeredAxis(runs []*sketch.Run, mode string) Axis {
+	load := results.Load{Mode: mode}
+	if levels := byLoad(runs[0].Run, mode); len(levels) > 0 {
+		load = runs[0].Levels[levels[0]].Load
+	}
+	return Axis{Name: "Offered load", Unit: report.OfferedUnit(load), Whole: mode == results.Closed}
+}
+
 func goodputChart(runs []*sketch.Run, mode string) *Chart {
 	c := &Chart{
 		Title: "Throughput against offered load",
 		Note:  "Successful requests. With an SLO, this chart shows goodput too.",
-		X:     Axis{Name: "Offered load", Unit: "requests/s"},
+		X:     offeredAxis(runs, mode),
 		Y:     Axis{Name: "Completed", Unit: "requests/s"},
-	}
-	if mode == results.Closed {
-		c.X.Unit, c.X.Whole = "users", true
 	}
 	var loads []float64
 	for r, run := range runs {
@@ -191,7 +193,7 @@ func goodputChart(runs []*sketch.Run, mode string) *Chart {
 	}
 	if len(loads) < 2 {
 		c.Series = nil
-	} else if mode == results.Open {
+	} else if c.X.Unit == c.Y.Unit {
 		ends := []float64{0, slices.Max(loads)}
 		c.Series = append(c.Series, &series{Name: "the rate asked for", Style: "guide", X: ends, Y: ends})
 	}
