@@ -308,7 +308,7 @@ func (j *SweepJob) runAll(ctx context.Context, turns []turn) error {
 			return err
 		}
 	}
-	return nil
+	return ctx.Err()
 }
 
 func (j *SweepJob) take(ctx context.Context, t turn, allowed allowance) error {

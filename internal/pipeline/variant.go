@@ -328,6 +328,7 @@ func (j *SweepJob) run(ctx context.Context, v *variant, round int, allowed allow
 		}
 	}
 
+	cut := ctx.Err() // what is known by now stands, even if time runs out while the server stops
 	var tail []string
 	if server != nil {
 		// A server that has just dropped its connections needs a moment to be gone.
@@ -349,8 +350,8 @@ func (j *SweepJob) run(ctx context.Context, v *variant, round int, allowed allow
 	// A failure to save is not the variant's, and would befall the next ones too. It stays to be done.
 	_, unsaved := errors.AsType[*disk.WriteError](err)
 	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
+	case cut != nil:
+		return cut
 	case unsaved:
 		return fmt.Errorf("%s: %w\nthe same command with --resume tries it again", v.Name, err)
 	case dropped != nil:

@@ -15,7 +15,7 @@ import (
 type Failure []results.Variant
 
 var (
-	complaint = regexp.MustCompile(`(?i)error|fail|fatal|exception|panic|invalid|unknown|unsupported|cannot|memory`)
+	complaint = regexp.MustCompile(`(?i)error|fail|fatal|exception|panic|invalid|unknown|unsupported|cannot|of memory`)
 	number    = regexp.MustCompile(`0x[0-9a-fA-F]+|\d[\d.,]*( ?[KMGT]i?B)?`)
 	logWord   = regexp.MustCompile(`[^\s"'=:,()\[\]]+`)
 )
@@ -25,10 +25,10 @@ var (
 func causeOf(v results.Variant) string {
 	lines := slices.DeleteFunc(slices.Clone(v.LogTail), func(line string) bool { return !complaint.MatchString(line) })
 	if len(lines) == 0 {
-		lines = v.LogTail[max(0, len(v.LogTail)-1):]
+		lines = slices.Clone(v.LogTail[max(0, len(v.LogTail)-1):])
 	}
 	own := slices.Collect(maps.Values(v.Values))
-	text := logWord.ReplaceAllStringFunc(v.Error+"\n"+strings.Join(lines, "\n"), func(word string) string {
+	text := logWord.ReplaceAllStringFunc(v.Error+"\n"+strings.Join(append(lines, ""), "\n"), func(word string) string {
 		if slices.Contains(own, word) {
 			return "0"
 		}
@@ -39,16 +39,19 @@ func causeOf(v results.Variant) string {
 
 // Failures groups them by cause.
 func Failures(s *results.Sweep) (all []Failure) {
-	places := map[string]int{}
+	var causes []string
 	for _, v := range s.Variants {
 		if v.Error == "" || v.Outcome == results.VariantDropped {
 			continue
 		}
 		cause := causeOf(v)
-		if _, known := places[cause]; !known {
-			places[cause], all = len(all), append(all, nil)
+		// A crash may lose the end of a log.
+		same := func(other string) bool { return strings.HasPrefix(cause, other) || strings.HasPrefix(other, cause) }
+		if i := slices.IndexFunc(causes, same); i >= 0 {
+			all[i] = append(all[i], v)
+		} else {
+			causes, all = append(causes, cause), append(all, Failure{v})
 		}
-		all[places[cause]] = append(all[places[cause]], v)
 	}
 	return all
 }

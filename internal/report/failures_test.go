@@ -17,11 +17,14 @@ func TestFailuresAreGroupedByWhatTheirLogsComplainOf(t *testing.T) {
 			LogTail: []string{"loading " + model, complaint, "RuntimeError: the engine failed; see above"},
 		}
 	}
+	cutOff := failed("vast", "ERROR 10:34:00 'vast' needs 2 GiB more memory")
+	cutOff.LogTail = cutOff.LogTail[:2]
 	all := Failures(&results.Sweep{Variants: []results.Variant{
 		failed("big", "ERROR 10:31:02 'big' needs 1.5 GiB more memory"),
 		failed("odd", "ERROR 10:32:40 unknown architecture"),
 		failed("huge", "ERROR 10:33:15 'huge' needs 900 MiB more memory"),
+		cutOff,
 	}})
 	require.Len(t, all, 2)
-	assert.Equal(t, "2 variants, all with tp=1, such as model=big: the server exited with code 1", all[0].String())
+	assert.Equal(t, "3 variants, all with tp=1, such as model=big: the server exited with code 1", all[0].String())
 }

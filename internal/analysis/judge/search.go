@@ -64,7 +64,7 @@ func addGain(a *results.Answer, s *results.Sweep, order []*entry) {
 		a.Add("Gain", fmt.Sprintf("%.0f%% %s than the present settings, %s, which have %s%s%s%s",
 			100*max(gain, -gain), words[0], present.Name, present.describeScore(s),
 			human.When(present.failsSomewhere(), " and fail at another load"),
-			human.When(present.Runs < 2 && best.Runs > 1, ", though they were measured only at the start"),
+			human.When(present.score.runs < 2, ", by only one run"),
 			human.When(*present.Rank == 1, "; that is too little to tell from chance")))
 	}
 }
@@ -119,10 +119,11 @@ func addSearch(a *results.Answer, s *results.Sweep) {
 		}
 	}
 	tried, all := s.Search.Tried, s.Search.Combinations
+	mayHaveMissed := tried < all && dropped+failed < tried
 	a.Add("Tried", human.Join("; ",
 		fmt.Sprintf("%s of %s (%s) in %v", human.Count(tried), human.Counted(all, "combination"),
 			human.Percent(float64(tried)/float64(all)), time.Duration(s.Spent)*time.Second)+
-			human.When(tried < all, ", chosen by %s, so a better one may be among the rest", s.Search.Method),
+			human.When(mayHaveMissed, ", chosen by %s, so a better one may be among the rest", s.Search.Method),
 		human.When(dropped > 0, "%d dropped early as hopeless", dropped),
 		human.When(failed > 0, "%d failed", failed)))
 	a.Add("Not tried", listed(untried, ", "))

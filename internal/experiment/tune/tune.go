@@ -281,8 +281,8 @@ func (s *Search) toMeasureAgain(launches int) (turns []scenario.Point) {
 	for _, t := range ranked {
 		expected[t.Variant], _ = scores.at(t.Point)
 		if t.Runs > 1 && !t.Present { // if near ties took turns, the luckiest of many would win after all
-			const headStart = 0.05
-			expected[t.Variant] += headStart
+			const least, deviations = 0.05, 1.5
+			expected[t.Variant] += max(least, deviations*math.Sqrt(scores.noise()))
 		}
 	}
 	slices.SortStableFunc(ranked, func(a, b Trial) int { return cmp.Compare(expected[b.Variant], expected[a.Variant]) })

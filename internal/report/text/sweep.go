@@ -21,7 +21,9 @@ func Sweep(w io.Writer, s *results.Sweep, runs []*results.Run, dir string, markd
 	d := document.New(markdown)
 	simulated := slices.ContainsFunc(runs, func(r *results.Run) bool { return r.Method.Simulated })
 	d.Heading(report.SweepTitle(s) + human.When(simulated, " (SIMULATED, not a real server)"))
-	document.Figures(d, report.BriefRanking(s))
+	if len(s.Variants) > 0 {
+		document.Figures(d, report.BriefRanking(s))
+	}
 	if s.Effects != nil {
 		d.Table(report.EffectsTable(s))
 		d.Blank()
