@@ -53,3 +53,18 @@ func TestAPredictionsPageHasItsBandsAndTheMeasuredLevels(t *testing.T) {
 	assert.Equal(t, []float64{10, 12, 20}, series[2].Y)
 	assert.Contains(t, p.text("h1"), "PREDICTED")
 }
+
+func TestAPlansPageOnADeskAndOnAPhone(t *testing.T) {
+	dir := t.TempDir()
+	saved, err := filepath.Abs("../../internal/model/testdata/format1/plan.json")
+	require.NoError(t, err)
+	loadtest(t, dir, 0, "report", saved, "--html", "plan.html")
+	for _, width := range []int64{1280, 390} {
+		p := open(t, filepath.Join(dir, "plan.html"), chromedp.EmulateViewport(width, 800))
+		charts := p.charts()
+		assert.Len(t, charts, 4)
+		assert.Equal(t, []float64{10, 10}, charts["Replicas under each choice"].Series[0].Y)
+		assert.Contains(t, p.text("#choices"), "<b>spike")
+		assert.EqualValues(t, width, eval[int](p, "document.documentElement.scrollWidth"))
+	}
+}

@@ -59,6 +59,8 @@ type judged struct {
 	observed
 	goals    results.Goals
 	trackers []*slo.Tracker
+	// waited is the part of their time in flight that its requests spent in a queue.
+	waited float64
 }
 
 func (p *Planner) newJudged(stage results.Stage) *judged {
@@ -136,6 +138,7 @@ func (p *Planner) judgeAttempt(a *attempt, t *traffic, result *fleet.Result) (du
 			periods[period] = p.newJudged(stage)
 		}
 		periods[period].add(record)
+		periods[period].waited += min(o.Waited, o.End-o.Sent) / 1000
 		p.observe(&periods[period].observed, record)
 		if a.whole && stage.SLOs == nil {
 			together.add(record)
@@ -165,6 +168,8 @@ func (p *Planner) judgeAttempt(a *attempt, t *traffic, result *fleet.Result) (du
 
 // weigh takes the judge's finding on each objective, and keeps the worst.
 func (p *Planner) weigh(a *attempt, j *judged, where results.Window, isPeriod bool) {
+	// An SLO on the speed of decoding is met however long the queue, so without one on waiting that needs a bound.
+	onlyQueues := j.waited > j.inFlight/2 && !slices.ContainsFunc(j.goals, mindsWaiting)
 	for g, goal := range j.goals {
 		result, isAssumed := j.trackers[g].Result(false), g == len(j.goals)-1
 		finding, tooFew := judge.InWindow(result, where, isPeriod, isAssumed)
@@ -179,6 +184,9 @@ func (p *Planner) weigh(a *attempt, j *judged, where results.Window, isPeriod bo
 		s.Window, s.Objective, s.Met = where, goal.String(), finding.Outcome != results.Missed
 		s.Attainment, s.Latency = result.Attainment, p.latency(&j.observed, goal)
 		s.load = p.meanLoad(workload.Stretch{From: time.Duration(where.From), To: time.Duration(where.To)})
+		if s.Met && onlyQueues {
+			s.Met, s.Backlog = false, true
+		}
 		if s.Latency != nil {
 			s.closeness = *s.Latency / goal.Limit.Ms()
 		}

@@ -37,9 +37,15 @@ type course struct {
 func (p *Planner) follow(start *fleet.Autoscaler, c *curve, until time.Duration) course {
 	d, rng := p.day, rand.New(rand.NewPCG(p.spec.Scenario.Seed, 1))
 	way := course{Autoscaler: start.Clone(), ready: make([]float64, 0, len(d.bins))}
+	var inFlight float64
 	for i := 0; i < len(d.bins) && time.Duration(i)*d.tick < until; i++ {
 		ready := float64(way.Ready())
-		inFlight := ready * c.inFlight.at(d.bins[i].Work/ready)
+		steady := ready * c.inFlight.at(d.bins[i].Work/ready)
+		if i == 0 || steady == 0 {
+			inFlight = steady
+		} else { // it gets there in about the time that a request takes, which Little's law gives
+			inFlight += (steady - inFlight) * min(1, d.tick.Seconds()*d.bins[i].Requests/steady)
+		}
 		// The count varies as Poisson's does, and the stabilization window keeps its highs.
 		way.Scale(millis(time.Duration(i)*d.tick), max(0, inFlight+math.Sqrt(inFlight)*rng.NormFloat64()))
 		way.ready = append(way.ready, float64(way.Ready()))
@@ -71,11 +77,14 @@ func (p *Planner) candidates(ctx context.Context, most int, needs []int, c *curv
 	var all []autoscaler
 	for _, share := range []float64{8, 4, 2.5, 1.6, 1.3, 1.1, 1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1} {
 		target := human.Round(share*c.atPeak, 2)
+		// The day begins as if its first load had been there for a while.
+		first := needs[0]
+		for first < most && c.inFlight.at(p.meanLoad(p.day.windows[0].Stretch)/float64(first)) > target {
+			first++
+		}
 		for least := 1; least < most && ctx.Err() == nil; least += 1 + most/minimums {
 			a := fleet.Autoscaler{Min: least, Max: most, Target: target, StartTime: millis(p.StartTime)}
-			// The day begins as if its first load had been there for a while.
-			inFlight := float64(needs[0]) * c.inFlight.at(p.day.windows[0].load/float64(needs[0]))
-			start := a.Start(max(needs[0], int(math.Ceil(inFlight/a.Target))))
+			start := a.Start(first)
 			way := p.follow(start, c, p.day.length)
 			all = append(all, autoscaler{*start, p.replicaHours(way.Steps), slices.Max(p.shortfalls(way, needs))})
 		}
@@ -88,19 +97,28 @@ func (p *Planner) candidates(ctx context.Context, most int, needs []int, c *curv
 			front = append(front, a)
 		}
 	}
+	// Of those that cost about the same, the last is the safest.
+	const same = 1.015
+	for i := len(front) - 1; i > 0; i-- {
+		if front[i].hours < same*front[i-1].hours {
+			front = slices.Delete(front, i-1, i)
+		}
+	}
 	return front
 }
 
 // autoscale bisects the candidates. If none is worth having, the choice is one that never leaves the fixed fleet.
 func (p *Planner) autoscale(ctx context.Context, own *fixed, needs []int, c *curve) (*results.Choice, error) {
 	const worthHaving = 0.95 // of the fixed fleet's cost
-	best := p.varyingChoice([]results.Step{{Replicas: own.replicas}}, c, own.attempts)
+	best := p.varyingChoice([]results.Step{{Replicas: own.replicas}}, own.attempts)
+	best.Latencies = p.latencies(c, own.attempts, func(int) float64 { return float64(own.replicas) })
 	best.MaxReplicas, best.Target = own.replicas, human.Round(c.atPeak, 2)
 	dearest := worthHaving * *best.ReplicaHours
 	if p.replicaHours(p.stepsOf(needs)) > dearest || c.atPeak == 0 {
 		return best, nil
 	}
-	best.SpareOnly = true
+	const clearSaving = 0.8 // of a schedule; where that saves less, the start time is not what stands in the way
+	best.SpareOnly = p.replicaHours(p.stepsOf(needs)) < clearSaving**best.ReplicaHours
 	var tooLate *results.Window
 	front := p.candidates(ctx, own.replicas, needs, c)
 	front = slices.DeleteFunc(front, func(a autoscaler) bool { return a.hours > dearest })
@@ -159,7 +177,8 @@ func (p *Planner) verify(ctx context.Context, start *fleet.Autoscaler, needs []i
 			break
 		}
 	}
-	choice := p.varyingChoice(steps, c, attempts)
+	choice := p.varyingChoice(steps, attempts)
+	choice.Latencies = p.latencies(c, attempts, func(bin int) float64 { return way.ready[bin] })
 	choice.MinReplicas, choice.MaxReplicas, choice.Target = start.Min, start.Max, start.Target
 	return choice, nil
 }

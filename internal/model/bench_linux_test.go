@@ -3,8 +3,11 @@ package model_test
 import (
 	"fmt"
 	"io"
+	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 	"testing"
 
@@ -14,6 +17,7 @@ import (
 )
 
 // BenchmarkPlan holds the targets of a day at 200 requests a second, and at ten times that. It goes by CPU time.
+// The memory is the whole process's, so run each benchmark by itself.
 func BenchmarkPlan(b *testing.B) {
 	fit, err := filepath.Abs("testdata/gpu.json")
 	require.NoError(b, err)
@@ -25,21 +29,41 @@ func BenchmarkPlan(b *testing.B) {
 			{ramp-to: %[1]v, duration: 8h}]}`, 0.4*mean, 1.6*mean)
 		require.NoError(b, os.WriteFile("day.yaml", []byte(day), 0o666))
 		b.Run(fmt.Sprint(mean), func(b *testing.B) {
-			before, _ := used(b)
-			for b.Loop() {
-				app := cli.App{Stdout: io.Discard, Stderr: io.Discard, Getenv: os.Getenv}
-				require.Zero(b, app.Run(b.Context(), []string{"plan", fit, "day.yaml"}))
-			}
-			after, megabytes := used(b)
-			took := (after - before) / float64(b.N)
-			b.ReportMetric(took, "cpu-s")
-			b.ReportMetric(megabytes, "peak-MB")
-			if took > target || mean == 200 && megabytes > 500 {
-				b.Errorf("%.1f s and %.0f MB miss the target of %.0f s, or of 500 MB", took, megabytes, target)
-			}
-			target = 10 * took
+			target = 10 * holdTo(b, target, 500*mean/200, "plan", fit, "day.yaml")
 		})
 	}
+}
+
+// BenchmarkPlanOfATrace has the same load in a trace, whose windows are simulated whole.
+func BenchmarkPlanOfATrace(b *testing.B) {
+	fit, err := filepath.Abs("testdata/gpu.json")
+	require.NoError(b, err)
+	b.Chdir(b.TempDir())
+	rng, rows := rand.New(rand.NewPCG(1, 1)), []byte("timestamp_s,prompt_tokens,output_tokens\n")
+	const day = 86_400
+	for at := 0.0; at < day; at += rng.ExpFloat64() / (2 - 1.2*math.Cos(2*math.Pi*at/day)) {
+		rows = fmt.Appendf(rows, "%.3f,%d,%d\n", at, 500+rng.IntN(2500), 100+rng.IntN(300))
+	}
+	require.NoError(b, os.WriteFile("day.csv", rows, 0o666))
+	holdTo(b, 60, 500, "plan", fit, "--trace", "day.csv", "--scale", "100", "--slo", "ttft<1s@p95")
+}
+
+// holdTo runs a command, and gives its CPU time.
+func holdTo(b *testing.B, seconds, megabytes float64, args ...string) (took float64) {
+	defer debug.SetGCPercent(debug.SetGCPercent(100)) // the default, which the tests raise
+	before, _ := used(b)
+	for b.Loop() {
+		app := cli.App{Stdout: io.Discard, Stderr: io.Discard, Getenv: os.Getenv}
+		require.Zero(b, app.Run(b.Context(), args))
+	}
+	after, peak := used(b)
+	took = (after - before) / float64(b.N)
+	b.ReportMetric(took, "cpu-s")
+	b.ReportMetric(peak, "peak-MB")
+	if took > seconds || peak > megabytes {
+		b.Errorf("%.1f s and %.0f MB miss the target of %.0f s and %.0f MB", took, peak, seconds, megabytes)
+	}
+	return took
 }
 
 // used is the process's CPU time so far, and the most memory that it has had.

@@ -196,13 +196,14 @@ func (s bisection) next(b *bracket, step float64) float64 {
 	return math.Sqrt(b.low * b.high)
 }
 
+func mindsWaiting(g results.Goal) bool {
+	return slices.Contains([]slo.Metric{slo.TTFT, slo.TTFA, slo.E2E, slo.Task}, g.Metric)
+}
+
 // onlyQueues reports whether more users would only wait, with no SLO that minds.
 // Only the timeout would then end the search.
 func (p *Predictor) onlyQueues(v *verdict) bool {
 	const waiting = 8 // times as many as run
-	mindsWaiting := func(g results.Goal) bool {
-		return slices.Contains([]slo.Metric{slo.TTFT, slo.TTFA, slo.E2E, slo.Task}, g.Metric)
-	}
 	longQueue := v.result.PeakInFlight > waiting*p.Replicas*v.result.Peak.Streams
 	return longQueue && !slices.ContainsFunc(p.spec.Method.Goals(), mindsWaiting)
 }

@@ -139,17 +139,23 @@ func (p *Planner) deciding() (excerpts []excerpt) {
 		if e.sustained && isWhole {
 			continue
 		}
-		if stage := d.stageOf(w); e.sustained && d.load.Stages != nil {
-			raised, end := e, d.periods[d.windows[w].period].To
-			if stage.Rate == stage.EndRate { // its end has a lead-in even in the day's first stage
-				raised = p.around(workload.Stretch{From: end - (e.judged.To - e.judged.From), To: end})
-			}
-			raised.sustained, raised.raised = true, true
-			excerpts = append(excerpts, raised)
-		}
-		excerpts = append(excerpts, p.drawn(e)...)
+		excerpts = slices.Concat(excerpts, p.raised(e, w), p.drawn(e))
 	}
 	return excerpts
+}
+
+// raised gives the excerpt that must hold too, if that of a window is only a part of its stage.
+func (p *Planner) raised(e excerpt, window int) []excerpt {
+	d := p.day
+	if !e.sustained || d.load.Stages == nil {
+		return nil
+	}
+	if stage := d.stageOf(window); stage.Rate == stage.EndRate { // its end has a lead-in even in the day's first stage
+		end := d.periods[d.windows[window].period].To
+		e = p.around(workload.Stretch{From: end - (e.judged.To - e.judged.From), To: end})
+	}
+	e.sustained, e.raised = true, true
+	return []excerpt{e}
 }
 
 // decidingStages has the heaviest window of the heaviest periods, which is all that a short day needs drawn again.
@@ -225,8 +231,11 @@ func (p *Planner) trafficOf(ctx context.Context, e excerpt) (*traffic, error) {
 	if p.traffic != nil && p.playing == e {
 		return p.traffic, nil
 	}
-	p.traffic, p.playing = nil, e
-	if p.day.load.Mode == results.Open && p.day.sum(e.played).Requests > MostRequests {
+	p.traffic, p.played, p.playing = nil, prediction{}, e
+	expected := p.day.sum(e.played).Requests
+	if p.day.load.Mode == results.Closed {
+		expected = 0
+	} else if expected > MostRequests {
 		return nil, exit.Errorf(exit.Usage, "%s has more than the limit of %s requests; "+
 			"lower --slo-window, or plan a tenth of the load and multiply",
 			named(e.judged, p.day.stageOf(p.day.windowAt(e.judged.From))), human.Count(MostRequests))
@@ -254,7 +263,8 @@ func (p *Planner) trafficOf(ctx context.Context, e excerpt) (*traffic, error) {
 		plan.Limit.Duration = e.played.To - e.played.From
 	}
 	plan.Requests = plan.Source(source)
-	t := newTraffic(ctx, plan, p.spec.Classes)
+	const spare = 1.1
+	t := newTrafficOf(ctx, plan, p.spec.Classes, int(spare*expected))
 	if t.err == nil {
 		p.traffic = t
 	}
@@ -275,6 +285,11 @@ func (p *Planner) raisedStages(e excerpt) []results.Stage {
 	}
 	rate = max(withMargin*rate, rate+deviations*math.Sqrt(rate/lead.Seconds()))
 	return slices.Insert(stages, 0, results.Stage{Rate: rate, EndRate: rate, Duration: stats.Time(lead)})
+}
+
+// isCostly reports whether an excerpt has so many requests that only the fixed fleet is worth every simulation.
+func (p *Planner) isCostly(e excerpt) bool {
+	return p.day.load.Mode == results.Open && p.day.sum(e.played).Requests > wholeDay
 }
 
 // latencySLOs lists those of the run, its classes and its stages that limit a time of each request.

@@ -78,6 +78,10 @@ type fixed struct {
 	// attempts are those with that many replicas.
 	attempts []*attempt
 	beyond   beyond
+	// modelError is the fit's usual one under that load.
+	modelError float64
+	// copies says that its router has so far done just what another does.
+	copies bool
 }
 
 // Fixed gives only the fewest replicas that hold all day, or 0 if none do.
@@ -114,6 +118,9 @@ func (p *Planner) Plan(ctx context.Context) (*results.Plan, error) {
 		plan.Unjudged = "no window has enough requests to judge against the SLOs"
 	}
 	for i, router := range results.Routers {
+		if plan.Unjudged != "" { // any number would seem to hold
+			fleets[i].replicas = 0
+		}
 		plan.Routers = append(plan.Routers, p.fixedChoice(router, &fleets[i]))
 	}
 	chosen := slices.Index(results.Routers, p.router)
@@ -122,7 +129,7 @@ func (p *Planner) Plan(ctx context.Context) (*results.Plan, error) {
 	if message := own.beyond.message(); message != "" {
 		plan.Warnings = append(plan.Warnings, results.Warning{Code: results.WarningExtrapolated, Message: message})
 	}
-	if own.replicas == 0 || plan.Unjudged != "" {
+	if own.replicas == 0 {
 		return plan, nil
 	}
 	return plan, p.addChoices(ctx, plan, own)
@@ -146,14 +153,17 @@ func (p *Planner) addChoices(ctx context.Context, plan *results.Plan, own *fixed
 		return err
 	}
 	plan.Fixed.Steps = []results.Step{{Replicas: own.replicas}}
-	plan.Fixed.Latencies = p.latencies(curve, plan.Fixed.Steps, own.attempts)
+	plan.Fixed.Latencies = p.latencies(curve, own.attempts, func(int) float64 { return float64(own.replicas) })
 
 	p.spec.Say("sizing each window")
 	needs, attempts, err := p.schedule(ctx, own)
 	if err != nil {
 		return err
 	}
-	plan.Scheduled = p.varyingChoice(p.stepsOf(needs), curve, attempts)
+	plan.Scheduled = p.varyingChoice(p.stepsOf(needs), attempts)
+	plan.Scheduled.Latencies = p.latencies(curve, attempts, func(bin int) float64 {
+		return float64(needs[p.day.windowAt(time.Duration(bin)*p.day.tick+p.day.tick/2)])
+	})
 	p.spec.Say("trying autoscalers")
 	if plan.Autoscaled, err = p.autoscale(ctx, own, needs, curve); err != nil {
 		return err
@@ -184,37 +194,74 @@ func (p *Planner) fixedFleets(ctx context.Context, routers ...string) ([]fixed, 
 	}
 	found := make([]fixed, len(routers))
 	guess := int(math.Ceil(p.meanLoad(excerpts[0].judged)))
+	if guess > 2*MostReplicas {
+		return nil, errTooMany
+	}
 	for n, e := range excerpts {
 		for i, router := range routers {
 			f := &found[i]
 			if n > 0 && f.replicas == 0 {
 				continue
 			}
-			least := max(1, f.replicas)
-			held, missed, err := p.fewest(cmp.Or(f.replicas, guess), least, func(replicas int) (*attempt, error) {
-				a, err := p.try(ctx, e, p.fleet(replicas, router))
-				if err == nil && (a.worst.Met && replicas > f.replicas || f.binding == nil) {
-					f.beyond = beyondFit(p.Fit, p.traffic, &p.played.Result)
-				}
-				return a, err
-			})
-			switch {
-			case err != nil:
+			same, err := p.actsAs(ctx, e, router)
+			if err != nil {
 				return nil, err
-			case held == nil:
-				f.replicas, f.attempts = 0, []*attempt{missed}
-				missed.worst.Backlog = false // with a replica for each request, there is none
-			case held.worst.Replicas > f.replicas:
-				f.replicas, f.binding, f.missed, f.attempts = held.worst.Replicas, held, missed, []*attempt{held}
-				guess = f.replicas
-			case f.binding.raised && !e.raised:
-				f.binding, f.attempts = held, []*attempt{held}
-			case !e.raised:
-				f.attempts = append(f.attempts, held)
 			}
+			if j := slices.Index(routers[:i], same); j >= 0 && (n == 0 || f.copies) {
+				*f = found[j]
+				f.copies, f.attempts = true, slices.Clip(f.attempts)
+				continue
+			}
+			if err := p.raise(ctx, f, e, router, cmp.Or(f.replicas, guess)); err != nil {
+				return nil, err
+			}
+			f.copies, guess = false, cmp.Or(f.replicas, guess)
 		}
 	}
 	return found, nil
+}
+
+// raise adds replicas to a fixed fleet until it holds one more excerpt.
+func (p *Planner) raise(ctx context.Context, f *fixed, e excerpt, router string, guess int) error {
+	held, missed, err := p.fewest(guess, max(1, f.replicas), func(replicas int) (*attempt, error) {
+		a, err := p.try(ctx, e, p.fleet(replicas, router))
+		if err == nil && a.worst.Met && replicas > f.replicas {
+			f.beyond = beyondFit(p.Fit, p.traffic, &p.played.Result)
+			f.modelError = f.beyond.modelError(p.usualErrors(&p.played), results.ITLP50)
+		}
+		return a, err
+	})
+	switch {
+	case err != nil:
+	case held == nil:
+		f.beyond = beyondFit(p.Fit, p.traffic, &p.played.Result)
+		missed.worst.Backlog = false // with a replica for each request, there is none
+		f.replicas, f.attempts = 0, []*attempt{missed}
+	case held.worst.Replicas > f.replicas:
+		f.replicas, f.binding, f.missed, f.attempts = held.worst.Replicas, held, missed, []*attempt{held}
+	case f.binding.raised && !e.raised:
+		f.binding, f.attempts = held, []*attempt{held}
+	case !e.raised:
+		f.attempts = append(f.attempts, held)
+	}
+	return err
+}
+
+// actsAs names the simpler router that one comes down to, if the requests have no sessions or share no prefixes.
+func (p *Planner) actsAs(ctx context.Context, e excerpt, router string) (string, error) {
+	t, err := p.trafficOf(ctx, e)
+	if err != nil {
+		return "", err
+	}
+	inSession := func(r fleet.Request) bool { return r.Session != nil }
+	shares := func(r fleet.Request) bool { return r.Blocks != nil }
+	switch {
+	case router == results.BySession && !slices.ContainsFunc(t.Requests, inSession):
+		return results.RoundRobin, nil
+	case router == results.ByPrefix && !slices.ContainsFunc(t.Requests, shares):
+		return results.LeastBusy, nil
+	}
+	return router, nil
 }
 
 func (p *Planner) fleet(replicas int, router string) fleet.Fleet {
@@ -227,9 +274,6 @@ var errTooMany = exit.Errorf(exit.Usage,
 // fewest searches from a guess for the replicas that hold, and are no fewer than least. It gives that attempt, which
 // is nil if no number holds, and the one with the most replicas that missed.
 func (p *Planner) fewest(guess, least int, try func(replicas int) (*attempt, error)) (held, missed *attempt, _ error) {
-	if guess > 2*MostReplicas {
-		return nil, nil, errTooMany
-	}
 	tooFew, n := least-1, min(max(guess, least), MostReplicas)
 	for step := max(1, n/16); ; step *= 2 {
 		a, err := try(n)
@@ -294,14 +338,14 @@ func (p *Planner) price(c *results.Choice, steps []results.Step) {
 
 // rangeOf sizes the binding excerpt on the fit's alternatives, each made slower or quicker by the fit's usual error.
 func (p *Planner) rangeOf(ctx context.Context, own *fixed, plan *results.Plan) ([2]int, error) {
-	const draws, leastError, deviations = 4, 0.03, 1.64
+	const leastError, deviations = 0.03, 1.64
 	likely, binding := [2]int{own.replicas, own.replicas}, cmp.Or(own.missed, own.binding).excerpt
-	if _, err := p.try(ctx, binding, p.fleet(own.replicas, p.router)); err != nil {
-		return likely, err
+	draws := 4
+	if p.isCostly(binding) {
+		draws = 2
 	}
-	modelError := max(leastError, own.beyond.modelError(p.usualErrors(&p.played), results.ITLP50))
 	for i := range draws {
-		side, factor := 1, math.Exp(deviations*modelError)
+		side, factor := 1, math.Exp(deviations*max(leastError, own.modelError))
 		if i%2 == 1 {
 			side, factor = 0, 1/factor
 		}

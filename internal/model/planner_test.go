@@ -58,12 +58,12 @@ func TestABacklogOfHoursIsNotMissedInALongDay(t *testing.T) {
 	rig.SkipIfShort(t)
 	r := rig.Actual(t)
 	r.ModelFile(8) // 8 requests a second at most
-	const line = "fit.json --rate 40.1/s -d 24h --slo ttft<1m" + oneSecond
+	const line = "fit.json --rate 40.1/s -d 24h --slo ttft<1m --arrivals even" + oneSecond
 	p := rig.Decode[results.Plan](r, 0, "plan "+line)
 	assert.Equal(t, 6, *p.Fixed.Replicas, "5 would be 0.25% short")
 	assert.False(t, p.Whole)
 
-	run := r.JSON(4, "predict "+line+"--replicas 5 --arrivals even")
+	run := r.JSON(4, "predict "+line+"--replicas 5")
 	assert.Equal(t, 3_464_640, run.Levels[0].Sampled.Requests)
 	assert.Contains(t, rig.Said(run.Answer, "Sampled"), "the counts are of those 250,")
 }
@@ -80,6 +80,7 @@ func TestAnOverloadThatIsNotJudgedStillLeavesItsBacklog(t *testing.T) {
 }
 
 func TestEachWindowOfATraceMustHold(t *testing.T) {
+	rig.SkipIfShort(t)
 	r := rig.Actual(t)
 	r.ModelFile(1)
 	rows := "timestamp_s,prompt_tokens,output_tokens\n"
@@ -90,10 +91,10 @@ func TestEachWindowOfATraceMustHold(t *testing.T) {
 	r.Write("t.csv", rows)
 	p := planned(r, 0, "--trace t.csv --slo ttft<500ms")
 	assert.Equal(t, 3, *p.Fixed.Replicas)
-	assert.Contains(t, rig.Said(p.Answer, "Limit"), "from 0:15 to 0:20")
+	assert.Contains(t, rig.Said(p.Answer, "Limit"), "from 15m to 20m")
 	assert.InDelta(t, (55+3*5)/60.0, *p.Scheduled.ReplicaHours, 0.01)
 	assert.Equal(t, 1, *planned(r, 0, "--trace t.csv --slo ttft<500ms --slo-window 1h").Fixed.Replicas)
-	assert.Equal(t, 4, *planned(r, 0, "--trace t.csv --sessions 4 --slo ttft<500ms").Fixed.Replicas)
+	assert.Equal(t, 2, *planned(r, 0, "--trace t.csv --sessions 2 --slo ttft<500ms").Fixed.Replicas)
 
 	// No window has enough requests to tell, but together they do.
 	assert.Nil(t, planned(r, 1, "--trace t.csv --slo ttft<5ms --slo-window 2s").Fixed.Replicas)
@@ -130,6 +131,7 @@ func TestAPlanKeepsTheDoubtsOfItsFitAndRefusesWhatItCannotUse(t *testing.T) {
 		assert.Contains(t, res.Stderr, want, line)
 	}
 	const day = "--rate 2 -d 1m --slo "
+	assert.Equal(t, 3, *planned(r, 0, day+"itl<50ms").Fixed.Replicas, "one meets it too, with a queue of a minute")
 	assert.Contains(t, planned(r, 1, day+"ttft<5ms").Answer.Headline.Text, "no number of replicas meets ttft<5ms@p95")
 
 	r.Write("fit.json", strings.Replace(r.Read("fit.json"), `"check"`, `"faults": {"pause_ms": 2000}, "check"`, 1))

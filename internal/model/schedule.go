@@ -49,8 +49,11 @@ type curve struct {
 
 // learnCurve plays the binding excerpt on fleets of several sizes, which also gives the plan its attainment.
 func (p *Planner) learnCurve(ctx context.Context, own *fixed, plan *results.Plan) (*curve, error) {
-	sizes := []int{own.replicas - 1, own.replicas + 1}
-	for _, factor := range []float64{0.6, 0.8, 1, 1.25, 1.6, 2.5, 6} {
+	sizes, factors := []int{own.replicas - 1, own.replicas, own.replicas + 1}, []float64{0.6, 0.8, 1.25, 1.6, 2.5, 6}
+	if p.isCostly(own.binding.excerpt) {
+		sizes, factors = sizes[:2], []float64{0.8, 1.3, 2, 6}
+	}
+	for _, factor := range factors {
 		sizes = append(sizes, min(MostReplicas, int(math.Round(factor*float64(own.replicas)))))
 	}
 	slices.Sort(sizes)
@@ -67,9 +70,10 @@ func (p *Planner) learnCurve(ctx context.Context, own *fixed, plan *results.Plan
 		if err != nil {
 			return nil, err
 		}
-		if replicas == own.replicas-1 && own.missed != nil {
-			plan.Attainment = append(plan.Attainment, own.missed.worst.Attained)
-		} else if replicas <= 2*own.replicas && (replicas >= own.replicas || !a.worst.Met) {
+		if replicas < own.replicas && a.worst.Met { // it misses only at the raised rate
+			a.worst.Met, a.worst.Backlog = false, true
+		}
+		if replicas <= 2*own.replicas {
 			plan.Attainment = append(plan.Attainment, a.worst.Attained)
 		}
 		n, seen := float64(replicas), cmp.Or(a.windows[peak], new(observed))
@@ -91,7 +95,7 @@ func (p *Planner) learnCurve(ctx context.Context, own *fixed, plan *results.Plan
 func byEnd(a, b fleet.Outcome) int { return cmp.Compare(a.End, b.End) }
 
 // latencies gives the worst that was simulated in each window, and takes the others from the curve.
-func (p *Planner) latencies(c *curve, ready []results.Step, attempts []*attempt) []*float64 {
+func (p *Planner) latencies(c *curve, attempts []*attempt, replicas func(bin int) float64) []*float64 {
 	d := p.day
 	all := make([]*float64, len(d.windows))
 	for _, a := range attempts {
@@ -101,7 +105,6 @@ func (p *Planner) latencies(c *curve, ready []results.Step, attempts []*attempt)
 			}
 		}
 	}
-	replicas := func(bin int) float64 { return float64(replicasAt(ready, time.Duration(bin)*d.tick+d.tick/2)) }
 	for i, w := range d.windows {
 		// The curve says nothing of a deliberate overload.
 		if all[i] == nil && w.requests > 0 && c.latency != nil && !d.stageOf(i).Unjudged() {
@@ -134,18 +137,13 @@ func (p *Planner) schedule(ctx context.Context, own *fixed) (needs []int, attemp
 	bySLOs, perLoad := map[string]line{}, float64(own.replicas)/d.windows[samples[0]].load
 	for i, w := range samples {
 		load := d.windows[w].load
-		held, _, err := p.fewest(int(math.Round(perLoad*load)), 1, func(replicas int) (*attempt, error) {
-			if replicas >= own.replicas { // the fixed fleet holds the whole of its stage
-				return &attempt{worst: standing{Attained: results.Attained{Replicas: replicas, Met: true}}}, nil
-			}
-			return p.try(ctx, excerpts[i], p.scheduled(excerpts[i], replicas))
-		})
+		both, guess := append(p.raised(excerpts[i], w), excerpts[i]), int(math.Round(perLoad*load))
+		need, held, err := p.need(ctx, both, guess, own.replicas)
 		if err != nil {
 			return nil, nil, err
 		}
-		needs[w] = own.replicas
-		if held != nil && held.worst.Replicas < own.replicas {
-			needs[w], attempts = held.worst.Replicas, append(attempts, held)
+		if needs[w] = need; need < own.replicas {
+			attempts = append(attempts, held)
 		}
 		slos := fmt.Sprint(d.stageOf(w).SLOs)
 		known := bySLOs[slos]
@@ -169,6 +167,25 @@ func (p *Planner) schedule(ctx context.Context, own *fixed) (needs []int, attemp
 	}
 	p.raiseEquals(needs)
 	return needs, append(attempts, p.within(own.attempts, needs, own.replicas)...), nil
+}
+
+// need gives the replicas that hold these excerpts of a window, and the last one's attempt.
+// They are at most the fixed fleet, which is known to hold.
+func (p *Planner) need(ctx context.Context, excerpts []excerpt, guess, most int) (need int, held *attempt, err error) {
+	for _, e := range excerpts {
+		held, _, err = p.fewest(min(guess, most), max(1, need), func(replicas int) (*attempt, error) {
+			if replicas >= most {
+				return &attempt{worst: standing{Attained: results.Attained{Replicas: replicas, Met: true}}}, nil
+			}
+			return p.try(ctx, e, p.scheduled(e, replicas))
+		})
+		if err != nil || held == nil {
+			return most, nil, err
+		}
+		need = min(most, held.worst.Replicas)
+		guess = need
+	}
+	return need, held, nil
 }
 
 // sameLoad is the digits in which two windows agree if one can stand for the other.
@@ -218,7 +235,10 @@ func (p *Planner) samples() (windows []int) {
 	if d.load.Trace != nil && d.requests <= wholeDay {
 		return ranked
 	}
-	const steps = 12
+	steps := 12.0
+	if p.isCostly(p.excerptOf(ranked[0], false)) {
+		steps = 6
+	}
 	heaviest, last, lightest := map[string]float64{}, map[string]float64{}, map[string]int{}
 	for _, w := range ranked {
 		slos, load := fmt.Sprint(d.stageOf(w).SLOs), d.windows[w].load
@@ -266,10 +286,10 @@ func (p *Planner) stepsOf(needs []int) (steps []results.Step) {
 }
 
 // varyingChoice is a fleet that changes in these steps.
-func (p *Planner) varyingChoice(steps []results.Step, c *curve, attempts []*attempt) *results.Choice {
+func (p *Planner) varyingChoice(steps []results.Step, attempts []*attempt) *results.Choice {
 	byReplicas := func(a, b results.Step) int { return a.Replicas - b.Replicas }
 	choice := &results.Choice{
-		Router: p.router, Steps: steps, Worst: worstOf(attempts), Latencies: p.latencies(c, steps, attempts),
+		Router: p.router, Steps: steps, Worst: worstOf(attempts),
 		Replicas:    new(slices.MaxFunc(steps, byReplicas).Replicas),
 		MinReplicas: slices.MinFunc(steps, byReplicas).Replicas,
 	}

@@ -64,15 +64,21 @@ type traffic struct {
 
 // newTraffic takes all the arrivals of an open loop. A closed loop takes them as its users become free.
 func newTraffic(ctx context.Context, plan level.Plan, classes []level.Class) *traffic {
+	if n := plan.Limit.Requests; plan.Deadline() == 0 && plan.Load.Trace == nil && n <= MostRequests {
+		return newTrafficOf(ctx, plan, classes, n)
+	}
+	return newTrafficOf(ctx, plan, classes, 0)
+}
+
+// newTrafficOf makes room for the requests that are expected, since growing to millions would double their memory.
+func newTrafficOf(ctx context.Context, plan level.Plan, classes []level.Class, expected int) *traffic {
 	t := &traffic{ctx: ctx, plan: plan, classes: classes, arrivals: level.NewArrivals(plan, classes)}
 	t.unfinished = map[int]int{}
 	t.Until, t.CancelAt = millis(plan.Deadline()), millis(plan.Within)
 	if t.CancelAt > 0 {
 		t.Until = min(t.CancelAt, cmp.Or(t.Until, t.CancelAt))
 	}
-	if n := plan.Limit.Requests; plan.Deadline() == 0 && plan.Load.Trace == nil && n <= MostRequests {
-		t.Requests, t.asked = make([]fleet.Request, 0, n), make([]level.Request, 0, n)
-	}
+	t.Requests, t.asked = make([]fleet.Request, 0, expected), make([]level.Request, 0, expected)
 
 	for _, past := range t.arrivals.History() {
 		if blocks := engineBlocks(past.Turns[0].Prefix.Blocks); blocks != nil {

@@ -1,7 +1,6 @@
 package results
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
@@ -107,18 +106,12 @@ type Window struct {
 	Stretch
 }
 
-// String names it for people.
+// String is its stage, or its span as --window takes one.
 func (w Window) String() string {
 	if w.Stage != "" {
 		return w.Stage
 	}
-	return Clock(w.From) + "-" + Clock(w.To)
-}
-
-// Clock writes a time since the day's start, such as 14:05 or 0:02:30.
-func Clock(t stats.Time) string {
-	seconds := int(time.Duration(t).Round(time.Second) / time.Second)
-	return fmt.Sprintf("%d:%02d", seconds/3600, seconds/60%60) + human.When(seconds%60 > 0, ":%02d", seconds%60)
+	return human.Duration(time.Duration(w.From)) + ".." + human.Duration(time.Duration(w.To))
 }
 
 // Attained is how a fleet did in a window, against the objective that it came nearest to missing.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/base/human"
@@ -59,7 +60,7 @@ func during(w results.Window) string {
 	if w.Stage != "" {
 		return fmt.Sprintf("in the stage %q", w.Stage)
 	}
-	return "from " + results.Clock(w.From) + " to " + results.Clock(w.To)
+	return "from " + strings.Replace(w.String(), "..", " to ", 1)
 }
 
 func missedBy(a results.Attained) string {
@@ -134,10 +135,10 @@ func autoscaler(p *results.Plan) string {
 		if c.TooLate != nil {
 			where += " " + during(*c.TooLate)
 		}
-		return fmt.Sprintf("only spare replicas can meet the %s, since a new one takes %v to start; "+
-			"keep the fixed fleet, or add replicas ahead of time", where, start)
+		return fmt.Sprintf("only spare replicas can meet the %s, since new ones come too late with a "+
+			"--start-time of %s; keep the fixed fleet, or add replicas ahead of time", where, start)
 	case c.MinReplicas == *p.Fixed.Replicas:
-		return "it would save next to nothing, since the replicas that are needed hardly change"
+		return "it would save little, since the replicas that are needed change little"
 	}
 	return fmt.Sprintf("%d to %d replicas, with a target of %s in flight for each, hold too, and cost %.0f%% less",
 		c.MinReplicas, c.MaxReplicas, human.Number(c.Target), 100*(1 - *c.ReplicaHours / *p.Fixed.ReplicaHours))

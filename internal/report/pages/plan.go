@@ -41,15 +41,14 @@ func planTiles(p *results.Plan) (tiles []webpage.Tile) {
 	if p.Scheduled == nil {
 		return nil
 	}
-	names := map[string]string{"fixed": "Fixed fleet", "scheduled": "On a perfect schedule", "autoscaled": "Autoscaled"}
 	notes := map[string]string{
-		"fixed":      fmt.Sprintf("replicas; %d if one may be lost", p.Fixed.IfOneLost),
-		"scheduled":  "replicas; the least for each window",
-		"autoscaled": fmt.Sprintf("replicas; target %s in flight", human.Number(p.Autoscaled.Target)),
+		"fixed":      fmt.Sprintf("%d if one may be lost", p.Fixed.IfOneLost),
+		"scheduled":  "the least for each window",
+		"autoscaled": fmt.Sprintf("target: %s requests in flight", human.Number(p.Autoscaled.Target)),
 	}
 	var costs []webpage.Tile
 	for _, c := range report.Choices(p) {
-		tiles = append(tiles, webpage.Tile{Name: names[c.Name], Figure: report.Replicas(c.Choice), Note: notes[c.Name]})
+		tiles = append(tiles, webpage.Tile{Name: "Replicas, " + c.Name, Figure: report.Replicas(c.Choice), Note: notes[c.Name]})
 		hours, span := human.MaybeNumber(c.ReplicaHours), human.Duration(time.Duration(p.Duration))
 		cost := webpage.Tile{Name: "Replica-hours, " + c.Name, Figure: hours, Note: fmt.Sprintf("in %v", span)}
 		if c.Cost != nil {
