@@ -160,7 +160,8 @@ func (w *sweeping) idle(shared *scenario.Scenario, launches bool) []scenario.Idl
 		scenario.Idle{Names: "duration requests", When: s.Stages != nil && s.Limit != shared.Limit,
 			Why: "would give each variant another part of the stages; vary something else"},
 		scenario.Idle{Names: "budget", When: !s.Searching,
-			Why: "is the time of a search for capacity, which takes an SLO and no load; limit a load with --duration"},
+			Why: "is the time of a search for capacity, which takes an SLO and no load; " +
+				"limit a load with --duration, or with a trace add --by scale or --by sessions"},
 		scenario.Idle{Names: "launch-timeout", When: !launches,
 			Why: "is for a server that the sweep starts; add --launch COMMAND, or leave it out"},
 		scenario.Idle{Names: "cost-per-hour", When: sweep.Listed != nil && !unpriced,

@@ -2,6 +2,7 @@ package experiment_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -92,5 +93,18 @@ func TestACapacityIsInWhatTheTraceHas(t *testing.T) {
 			assert.Equal(r, 2, res.Code, line)
 			assert.Contains(r, rig.OneLine(res.Stderr), remedy)
 		}
+	})
+}
+
+func TestTheBusiestStretchIsFoundAtTheServersOwnPace(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		quick := mock.Agents{Sessions: 4, Steps: 8, First: 100, Added: 9, Reply: 10, Apart: time.Second}
+		r.Write("slow.jsonl", strings.ReplaceAll(quick.Recording(), `"took_ms":0`, `"took_ms":9000`))
+		r.Simulate("slots=1,step=10ms,jitter=0")
+		const traffic = " --no-save --trace slow.jsonl --slo ttft<300ms@p90"
+		c := r.JSON(0, "capacity --budget 2m"+traffic).Capacity
+		assert.Nil(r, c.Busiest, "this server gets through all of it in seconds")
+		assert.Equal(r, 0, r.Run(fmt.Sprint("--scale ", 0.8**c.Low, traffic)).Code)
+		assert.Equal(r, 1, r.Run(fmt.Sprint("--scale ", 1.2**c.High, traffic)).Code)
 	})
 }

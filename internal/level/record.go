@@ -124,7 +124,7 @@ func (r *Request) describePrefix(rec *stats.Record, reply *Reply) {
 		const exactInJSON = 1<<53 - 1
 		rec.Blocks = append(rec.Blocks, [2]int64{int64(b.Key & exactInJSON), int64(min(b.End, p.Prompt))})
 	}
-	if reply.PromptTokens == nil || r.turn == 0 && p.Blocks == nil {
+	if reply.PromptTokens == nil || p.Unknown || r.turn == 0 && p.Blocks == nil {
 		return
 	}
 	counted := *reply.PromptTokens

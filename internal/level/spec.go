@@ -126,6 +126,9 @@ func (s *Spec) readWorkload(ctx context.Context) error {
 	if err := own.CheckFiles(w.Files); err != nil {
 		return err
 	}
+	if w.Trace != nil && own.Sessions == nil && !own.Searching {
+		w.NoticeLoad(own.Scales)
+	}
 	for i, file := range w.Files {
 		s.Classes[i].countsImages = file.HasImageCounts
 	}

@@ -84,7 +84,7 @@ func (b *backend) narrowTrace() error {
 		busiest = max(busiest, bin.Requests)
 	}
 	minutes := math.Ceil(sampledRequests / (scale * busiest))
-	if _, err = w.NarrowToBusiest(time.Duration(minutes)*time.Minute, 0); w.Stretch != nil {
+	if _, err = w.NarrowToBusiest(time.Duration(minutes)*time.Minute, 0, 0); w.Stretch != nil {
 		b.traced = survey
 	}
 	return err

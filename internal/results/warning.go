@@ -79,6 +79,7 @@ const (
 	WarningNoRowModels      WarningCode = "no_row_models"
 	WarningTimeUnitAssumed  WarningCode = "time_unit_assumed"
 	WarningDoubtfulPrompts  WarningCode = "doubtful_prompts"
+	WarningTraceLoad        WarningCode = "trace_load"
 	WarningLongSession      WarningCode = "long_session"
 	WarningRowsChanged      WarningCode = "rows_changed"
 )

@@ -54,10 +54,10 @@ const binsInStretch = 10
 
 // NarrowToBusiest has every later replay play only the stretch of that length with the most work. The sessions
 // that are under way at its start are joined partway. A trace that is no longer than that stays whole, and so does
-// one of at most fewRequests. It returns the requests a second of what will be played.
-func (w *Workload) NarrowToBusiest(length time.Duration, fewRequests int) (rate float64, _ error) {
+// one of at most fewRequests. It returns the requests a second of what will be played. typical is as for Survey.
+func (w *Workload) NarrowToBusiest(length, typical time.Duration, fewRequests int) (rate float64, _ error) {
 	bin := length / binsInStretch
-	survey, err := w.Survey(bin, 0, UsualWork)
+	survey, err := w.Survey(bin, typical, UsualWork)
 	if err != nil || survey.End <= length || survey.Requests <= fewRequests {
 		return float64(survey.Requests) / max(survey.End, time.Second).Seconds(), err
 	}
@@ -74,9 +74,11 @@ func (w *Workload) NarrowToBusiest(length time.Duration, fewRequests int) (rate 
 			most, first = sum, from
 		}
 	}
-	narrowed, err := w.Excerpts(0, Stretch{From: time.Duration(first) * bin, To: time.Duration(first)*bin + length})
+	from := time.Duration(first) * bin
+	narrowed, err := w.Excerpts(typical, Stretch{From: from, To: from + length})
 	w.kept.close()
 	w.kept, w.Stretch, w.Span = narrowed[0].kept, narrowed[0].Stretch, max(w.Span, survey.End)
+	w.typicalInStretch = typical
 	for at := range binsInStretch {
 		rate += survey.Bins[first+at].Requests / length.Seconds()
 	}
@@ -94,7 +96,7 @@ func UsualWork(prompt, reusable, output int) float64 {
 func (w *Workload) Excerpts(typical time.Duration, stretches ...Stretch) (excerpts []*Workload, _ error) {
 	for _, stretch := range stretches {
 		own := *w
-		own.kept, own.Stretch = new(keptSessions), &stretch
+		own.kept, own.Stretch, own.typicalInStretch = new(keptSessions), &stretch, typical
 		excerpts = append(excerpts, &own)
 	}
 	err := w.eachSession(typical, func(s *traceSession, t timeline) (more bool) {

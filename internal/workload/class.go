@@ -129,6 +129,8 @@ type Prefix struct {
 	Blocks []Block
 	// Reusable is what an endless cache would hold of it, and Common what other sessions have too.
 	Reusable, Common int
+	// Unknown says that none of this can be told.
+	Unknown bool
 	// Reply is the last of the reusable tokens, if those are a reply that no prompt has had yet.
 	Reply int
 }

@@ -54,6 +54,9 @@ func (s *Source) complete(item Item, lengths *rand.Rand, err error) (Item, error
 		}
 		images := class.Images + turn.entry.images
 		if images > 0 {
+			if item.Recorded { // each request gets new ones, in the midst of what it would have shared
+				turn.Prefix = Prefix{Unknown: true}
+			}
 			text := turn.Messages
 			turn.Messages = func() []client.Message {
 				return withImages(text(), images, class.ImageSize, stream(s.Salt, forImages, s.id, index, uint64(i)))

@@ -6,6 +6,9 @@ import (
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/loadtest/loadtest/internal/base/human"
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 // This file chooses which of a trace's sessions are played, and when.
@@ -50,12 +53,33 @@ func (w *Workload) newPlayer(p Playback, rng *rand.Rand) (player, error) {
 	timed := &timedPlayer{Workload: w, sessionStream: sessions, whole: int(whole), fraction: fraction}
 	timed.typical, timed.rng, timed.salt = p.Typical, rng, rng.Uint64()
 	if file := &w.Files[0]; file.Whole && w.Stretch == nil {
-		timed.unread, timed.wanted = file.Sessions, int(math.Round(fraction*float64(file.Sessions)))
-		if timed.whole == 0 {
-			timed.wanted = max(1, timed.wanted)
-		}
+		timed.unread, timed.wanted = file.Sessions, file.sessionsAt(cmp.Or(p.Scale, 1))-timed.whole*file.Sessions
 	}
 	return timed, nil
+}
+
+func (f *FileInfo) sessionsAt(scale float64) int {
+	return max(1, int(math.Round(scale*float64(f.Sessions))))
+}
+
+// NoticeLoad warns where playing the trace at these scales does not give the load that one would expect.
+func (w *Workload) NoticeLoad(scales []float64) {
+	file := &w.Files[0]
+	notice := func(format string, args ...any) {
+		file.Notices = append(file.Notices, results.Warningf(results.WarningTraceLoad, format, args...))
+	}
+	if !file.HasStarts && file.Sessions > 1 {
+		notice("The trace does not say when its sessions start, so they all started at once. " +
+			"For a steady load, add --sessions N.")
+	}
+	for _, scale := range scales {
+		const clearly = 0.1
+		played := float64(file.sessionsAt(scale)) / float64(file.Sessions)
+		if file.Whole && math.Abs(played/scale-1) > clearly {
+			notice("The trace has only %s, so --scale %v played it %s times.",
+				human.Counted(file.Sessions, "session"), scale, human.Number(played))
+		}
+	}
 }
 
 // timedPlayer starts sessions at their recorded times, each in as many copies as the scale asks for.

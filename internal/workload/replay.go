@@ -53,6 +53,9 @@ type pastRequest struct {
 
 // Replay starts a level that plays the trace. The first session is found now, before the level's clock starts.
 func (w *Workload) Replay(seed uint64, p Playback) *Source {
+	if w.Stretch != nil && p.Sessions == 0 {
+		p.Typical = w.typicalInStretch
+	}
 	s := w.Source(seed)
 	s.replay = &replayState{Playback: p, pass: w.replays, unfinished: map[playID]*played{}}
 	w.replays++
@@ -96,12 +99,17 @@ func (s *Source) nextReplayed() (Item, error) {
 
 // nextPlayed passes over the sessions that have nothing left to send.
 func (s *Source) nextPlayed() (Item, error) {
-	const mostInVain = 100_000 // a closed loop would otherwise go round for ever
-	for inVain := 0; inVain < mostInVain || s.replay.Sessions == 0; inVain++ {
+	for firstPass := -1; ; {
 		p, err := s.replay.player.next()
 		s.Skipped += s.replay.player.takeFailed()
 		if err != nil {
 			return Item{}, err
+		}
+		// A closed loop would otherwise go round for ever.
+		if firstPass < 0 {
+			firstPass = p.copy
+		} else if s.replay.Sessions > 0 && p.copy > firstPass+1 {
+			return Item{}, errAllTooLong
 		}
 		s.index++
 		lengths := stream(s.seed, forLengths, s.index)
@@ -110,7 +118,6 @@ func (s *Source) nextPlayed() (Item, error) {
 			return s.complete(item, lengths, err)
 		}
 	}
-	return Item{}, errAllTooLong
 }
 
 // arrivalOf makes a turn of each request that is still to be sent.

@@ -214,3 +214,30 @@ func TestASessionKeepsItsReplicaAndItsHeader(t *testing.T) {
 		}
 	})
 }
+
+func TestCopiesOverlapWhenIdleTimeIsCutOut(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		nightly := agents
+		nightly.Sessions, nightly.Apart = 2, 8*time.Hour
+		r.Write("night.jsonl", nightly.Recording())
+		r.Simulate("jitter=0")
+		once, _ := steps(r, "--trace night.jsonl --max-pause 500ms")
+		twice, _ := steps(r, "--trace night.jsonl --max-pause 500ms --scale 2")
+		assert.InEpsilon(r, once.Duration, twice.Duration, 0.15)
+	})
+}
+
+func TestALoadThatATraceCannotGiveIsNamed(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Write("forked.jsonl", forked)
+		r.Write("agents.jsonl", agents.Recording())
+		r.Simulate("jitter=0")
+		assert.Contains(r, rig.Codes(r.Level(0, "--no-save --trace forked.jsonl --scale 1.4")), "trace_load")
+		l := r.Level(0, "--no-save --trace agents.jsonl --scale 1.4 --images 1 --image-size 8x8")
+		assert.NotContains(r, rig.Codes(l), "trace_load")
+		assert.Nil(r, l.Lengths.ReusableShare, "images spoil what the prompts share")
+
+		res := r.Run("--no-save --trace agents.jsonl --sessions 2 --context 100 --too-long skip")
+		assert.Contains(r, rig.OneLine(res.Stderr), "make them fit with --shrink")
+	})
+}

@@ -43,6 +43,8 @@ type Workload struct {
 
 	// Stretch is set if only that part of the trace is played.
 	Stretch *Stretch
+	// typicalInStretch is the time of a request by which that was found. By another, its sessions might be over.
+	typicalInStretch time.Duration
 
 	// Servers has one for each class. It is set after Check.
 	Servers []Server
@@ -72,7 +74,19 @@ func (w *Workload) Check(ctx context.Context) (err error) {
 	}
 	w.Span = w.Files[0].span
 	w.rewind()
+	if err == nil && w.Trace != nil && w.Trace.MaxPause > 0 && w.Files[0].Whole {
+		err = w.cutSpan()
+	}
 	return err
+}
+
+// cutSpan takes the idle time out of the trace's span.
+func (w *Workload) cutSpan() error {
+	w.Span = 0
+	return w.eachSession(0, func(s *traceSession, t timeline) bool {
+		w.Span = max(w.Span, s.Start+t.lastStart())
+		return true
+	})
 }
 
 func (w *Workload) checkFile(c *Class) (FileInfo, error) {

@@ -40,7 +40,7 @@ func (r *examination) eviction(leastAdded float64) (_ results.Diagnosis, ok bool
 		text += fmt.Sprintf(" The sessions held about %s tokens at a time.", human.Number(human.Round(*r.Sessions.HeldTokens, 2)))
 	}
 	switch lost, kept := reuse.Lost, reuse.Kept; {
-	case lost.Requests > 0 && kept.Requests > 0:
+	case lost.Requests > 0 && kept.Requests > 0 && lost.MeanTTFT() > kept.MeanTTFT(): // a queue can hide it
 		text += fmt.Sprintf(" %s found their history gone, and had a mean TTFT of %s, against %s with it cached.",
 			human.Counted(lost.Requests, "request"), human.Ms(lost.MeanTTFT()), human.Ms(kept.MeanTTFT()))
 	default:

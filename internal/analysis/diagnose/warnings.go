@@ -260,8 +260,9 @@ func rowsChanged(_ *results.Method, l level) string {
 			human.Counted(l.Skipped, "row"))
 	}
 	return human.When(l.Skipped+l.Lengths.Clipped > 0, "Some rows of the trace were longer than the context: "+
-		"%s were clipped and %s skipped, so the load was lighter than the trace's.",
-		human.Count(l.Lengths.Clipped), human.Count(l.Skipped))
+		"%s were clipped and %s skipped, so the load was lighter than the trace's.%s",
+		human.Count(l.Lengths.Clipped), human.Count(l.Skipped),
+		human.When(l.Sessions != nil, " Clipped steps are all alike, and hit the cache; use --shrink instead."))
 }
 
 func promptLength(_ *results.Method, l level) string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // This file words the answer of a search, measured or predicted.
@@ -294,7 +295,10 @@ func fleetCost(f *results.Fleet) string {
 
 func searchCertainty(run *results.Run, answered bool) string {
 	c := run.Capacity
-	met, _ := run.Bracket()
+	met, failed := run.Bracket()
+	isConclusive := func(l *results.Level) bool {
+		return l != nil && !slices.ContainsFunc(l.Verdicts(), func(v slo.Result) bool { return !v.Conclusive })
+	}
 	switch {
 	case c.Needed != nil && c.Outcome == results.OutOfTime:
 		return fmt.Sprintf("no: finishing needs roughly %v more; raise --budget", time.Duration(*c.Needed)*time.Second)
@@ -306,6 +310,9 @@ func searchCertainty(run *results.Run, answered bool) string {
 		return "it comes from a model that passed its check, and no request was sent"
 	case c.Basis == results.Predicted:
 		return "fairly: the figure is a model's, and a trial on each side of it went as the model expected"
+	case c.Sessions != nil && (!isConclusive(met) || !isConclusive(failed)):
+		return "fairly: the trials had too few requests to rule chance out; " +
+			"a long run with --sessions would, as would a larger --budget"
 	case brevity(&run.Method, met) != "":
 		return "no: " + brevity(&run.Method, met)
 	}

@@ -18,9 +18,13 @@ func Predict(ctx context.Context, e *experiment.Experiment, server *model.Server
 	if err := o.chooseAxis(e); err != nil {
 		return err
 	}
+	alone := e.Scenario.LoadOf(1, true)
+	if err := e.WarmUp(ctx, alone); err != nil {
+		return err
+	}
 	if o.By == results.SearchScale {
 		const stretch, fewRequests = 15 * time.Minute, 20_000
-		if _, err := e.Workload.NarrowToBusiest(stretch, fewRequests); err != nil {
+		if _, err := e.Workload.NarrowToBusiest(stretch, e.Typical, fewRequests); err != nil {
 			return exit.With(exit.Usage, err)
 		}
 	}
@@ -39,10 +43,6 @@ func Predict(ctx context.Context, e *experiment.Experiment, server *model.Server
 	}
 	e.Run.Capacity = c
 
-	alone := e.Scenario.LoadOf(1, true)
-	if err := e.WarmUp(ctx, alone); err != nil {
-		return err
-	}
 	if found.Outcome != results.Found {
 		_, err := e.Level(ctx, e.NewPlan(alone))
 		return err

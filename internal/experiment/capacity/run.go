@@ -34,16 +34,16 @@ func Run(ctx context.Context, e *experiment.Experiment, o Options, deadline time
 	if err := o.chooseAxis(e); err != nil {
 		return err
 	}
-	var traceRate float64
-	if o.By == results.SearchScale {
-		e.Say("looking for the busiest stretch of the trace")
-		if traceRate, err = e.Workload.NarrowToBusiest(trialStretch(left()), 0); err != nil {
-			return exit.With(exit.Usage, err)
-		}
-	}
 	// If the warm-up uses up the budget, the search still has to say so.
 	if err := e.WarmUpUntil(ctx, deadline); err != nil {
 		return err
+	}
+	var traceRate float64
+	if o.By == results.SearchScale {
+		e.Say("looking for the busiest stretch of the trace")
+		if traceRate, err = e.Workload.NarrowToBusiest(trialStretch(left()), e.Typical, 0); err != nil {
+			return exit.With(exit.Usage, err)
+		}
 	}
 	search := Search{Options: o, Method: e.Method, MostUsers: e.Scenario.MaxInFlight, Left: left, Typical: e.Typical}
 	search.TraceRate = traceRate

@@ -44,8 +44,8 @@ func busiest(e *experiment.Experiment) *results.Stretch {
 
 // trialStretch is as much of a trace as each trial can play within a budget.
 func trialStretch(budget time.Duration) time.Duration {
-	const trials = 10
-	return max(budget/trials, time.Second).Round(time.Second)
+	const trials, shortest = 10, 5 * time.Second
+	return max(budget/trials, shortest).Round(time.Second)
 }
 
 // tryScale plays the whole trace, or all of its busiest stretch. Its load is not steady, so no part of it can stand

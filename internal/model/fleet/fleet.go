@@ -163,13 +163,14 @@ func (s *simulation) takeArrival() (_ int32, ok bool) {
 }
 
 func (s *simulation) askForMore() bool {
-	if s.load.More == nil || !s.load.More(s.now) {
+	if s.load.More == nil {
 		return false
 	}
+	more := s.load.More(s.now) // it may add requests even as it gives up
 	added := len(s.load.Requests) - len(s.flights)
 	s.flights = append(s.flights, make([]*flight, added)...)
 	s.result.Outcomes = append(s.result.Outcomes, make([]Outcome, added)...)
-	return true
+	return more
 }
 
 func (s *simulation) scheduleArrival() {

@@ -102,3 +102,14 @@ func TestManyStepsAsOneChangeNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestALoadThatGivesUpMayHaveAddedARequest(t *testing.T) {
+	load := &Load{Users: 2}
+	load.More = func(float64) bool {
+		if len(load.Requests) == 0 {
+			load.Requests = append(load.Requests, Request{Output: 1})
+		}
+		return false
+	}
+	assert.Len(t, Fleet{Model: servermodel.Model{Step: 10}}.Run(load).Outcomes, 1)
+}
