@@ -20,14 +20,18 @@ var (
 	doubtfulWord = regexp.MustCompile(`(keys?|token)$`)
 	settingWords = strings.Fields("stop eos bos pad unk sep special start end first last next image think cache max " +
 		"min num per")
+	// After one of those, these words make it a number, as in "token-budget".
+	amountWords = strings.Fields("budget limit count")
 	accessWords = strings.Fields("access api id refresh user")
 )
 
 // secretName reports whether a field, header or note of this name is likely to hold a credential.
 func secretName(name string) bool {
 	var before string
-	for _, word := range wordsOf(name) {
-		if doubtfulWord.MatchString(word) && !slices.Contains(settingWords, before) ||
+	words := wordsOf(name)
+	for i, word := range words {
+		isAmount := i+1 < len(words) && slices.Contains(amountWords, words[i+1])
+		if doubtfulWord.MatchString(word) && !isAmount && !slices.Contains(settingWords, before) ||
 			word == "tokens" && slices.Contains(accessWords, before) {
 			return true
 		}

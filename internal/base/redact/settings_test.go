@@ -21,7 +21,7 @@ func TestAURLLosesItsPasswordAndItsQuerysValues(t *testing.T) {
 
 func TestOnlyTheSecretsOfACommandAreHidden(t *testing.T) {
 	const kept = "vllm serve Qwen/Qwen3-8B --max-num-batched-tokens 8192 --max-total-tokens=20000 --tokenizer gpt2 " +
-		"--tokenizer-mode auto --api-key-file /run/key --cache-type-k q8_0 " +
+		"--token-budget 2048 --tokenizer-mode auto --api-key-file /run/key --cache-type-k q8_0 " +
 		"-m Meta-Llama-3-8B-Instruct.Q4_K_M.gguf --port {port}"
 	g := new(Gate)
 	shown := g.Words(strings.Fields("HF_TOKEN=first-one OLLAMA_HOST=127.0.0.1:9 " + kept +
