@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 	"testing"
@@ -50,7 +51,9 @@ func BenchmarkPlanOfATrace(b *testing.B) {
 
 // holdTo runs a command, and gives its CPU time.
 func holdTo(b *testing.B, seconds, megabytes float64, args ...string) (took float64) {
-	defer debug.SetGCPercent(debug.SetGCPercent(100)) // the default, which the tests raise
+	// The collector is set as cmd/loadtest sets it.
+	defer debug.SetGCPercent(debug.SetGCPercent(20))
+	defer runtime.KeepAlive(make([]byte, 96<<20))
 	before, _ := used(b)
 	for b.Loop() {
 		app := cli.App{Stdout: io.Discard, Stderr: io.Discard, Getenv: os.Getenv}

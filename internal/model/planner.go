@@ -168,6 +168,11 @@ func (p *Planner) addChoices(ctx context.Context, plan *results.Plan, own *fixed
 	if plan.Autoscaled, err = p.autoscale(ctx, own, needs, curve); err != nil {
 		return err
 	}
+	// An autoscaler can change within a window. If that makes it the cheaper, a schedule can take the same steps.
+	if a := plan.Autoscaled; *a.ReplicaHours < *plan.Scheduled.ReplicaHours {
+		plan.Scheduled = p.varyingChoice(a.Steps, attempts)
+		plan.Scheduled.Worst, plan.Scheduled.Latencies = a.Worst, a.Latencies
+	}
 
 	choices := []*results.Choice{plan.Fixed, plan.Scheduled, plan.Autoscaled}
 	for i := range plan.Routers {

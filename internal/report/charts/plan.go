@@ -11,6 +11,8 @@ import (
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
+var fleet = Axis{Name: "Fleet", Unit: "replicas", Whole: true}
+
 // OfPlan has the day's load, each choice's replicas and latency, and what fewer or more replicas would attain.
 func OfPlan(p *results.Plan) []*Chart {
 	clock, unit := Axis{Name: "Time", Unit: "h"}, time.Hour
@@ -33,7 +35,7 @@ func OfPlan(p *results.Plan) []*Chart {
 	}
 	replicas := &Chart{
 		Title: "Replicas under each choice", Note: "Those that are paid for. The area under a line is its cost.",
-		Wide: true, X: clock, Y: Axis{Name: "Replicas", Whole: true},
+		Wide: true, X: clock, Y: fleet,
 	}
 	latency := &Chart{Title: "The worst latency over the day", X: clock}
 	if o := p.Objective; o != nil {
@@ -80,7 +82,7 @@ func attainment(p *results.Plan) *Chart {
 	c := &Chart{
 		Title: "Replicas against SLO attainment", Series: []*series{line, met, missed},
 		Note: "The share of requests within the tightest SLO, in the worst window of a fixed fleet.",
-		X:    Axis{Name: "Replicas", Whole: true}, Y: Axis{Name: "Within the SLO", Unit: "%"},
+		X:    fleet, Y: Axis{Name: "Within the SLO", Unit: "%"},
 	}
 	if o := p.Objective; o != nil {
 		c.Rules = []rule{{"SLO " + o.String(), 100 * o.Target}}
