@@ -26,7 +26,7 @@ var (
 func benchmarks() []benchmark {
 	list := []benchmark{
 		{"loadtest/open", openLoop}, {"loadtest/closed", closedLoop}, {"loadtest/busy", busyCore},
-		{"loadtest/starved", starved},
+		{"loadtest/starved", starved}, {"loadtest/inspection", inspection},
 		{"loadtest/lag", sendLag}, {"loadtest/streams", manyStreams}, {"loadtest/million", million},
 		{"loadtest/throughput", throughput}, {"loadtest/long-prompts", longPrompts}, {"loadtest/live", liveView},
 		{"loadtest/sessions", liveSessions}, {"loadtest/embeddings", embeddings}, {"loadtest/fast", fastStreams},

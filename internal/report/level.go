@@ -144,7 +144,7 @@ func replies(l *results.Level, full bool) string {
 	text += ": " + judge.Flaws(q.Replies)
 	if b := q.Baseline; b != nil {
 		text += fmt.Sprintf("; %s of %s were bad %s",
-			human.Count(b.Bad), human.Count(b.Checked), judge.BaselinePlace(b, l.Load))
+			human.Count(b.Bad), human.Count(b.Checked), judge.BaselinePlace(b))
 	}
 	return text
 }

@@ -32,19 +32,23 @@ func garbledReplies(m *results.Method, l level) string {
 		return ""
 	}
 	remedy := "The load was not shown to be the cause; see the replies with --save-text."
-	if !m.Check && !l.Load.Alone() && (q.Baseline == nil || q.Baseline.Ordinary < enough) {
+	base := cmp.Or(q.Baseline, new(results.Baseline))
+	if !m.Check && !l.Load.Alone() && base.Ordinary < enough && base.Garbled == 0 {
 		remedy = "To learn whether the load is the cause, add --check, or a level of one user."
 	}
 	return judge.Flaws(q.Replies) + ". " + remedy
 }
 
 func cannotRepeat(m *results.Method, _ level) string {
-	if !m.CannotRepeat() {
+	switch {
+	case m.Check && m.Questions == nil:
+		return "The idle server was asked no question. Either --start-at left no time, or the trace's prompts " +
+			"leave no room for one in the context; then add --shrink."
+	case !m.CannotRepeat():
 		return ""
-	}
-	if m.Questions.Checked == 0 {
+	case m.Questions.Checked == 0:
 		return "The idle server failed every question, so nothing is judged by them. See its log."
-	} else if m.Questions.CodeWords.Asked == 0 {
+	case m.Questions.CodeWords.Asked == 0:
 		return "The idle server finished no answer to a question, so nothing is judged by them. " +
 			"If the model reasons first, raise --output-tokens."
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // This file chooses the baseline of each level's replies, and gives the level its verdict.
@@ -51,7 +52,11 @@ func assess(l *results.Level, baseline *results.Baseline, risk float64) results.
 		} else if base.From == results.FromWarmUp {
 			is.bad = q.Garbled
 		}
-		q.Verdict, q.Reason = results.Worse, wordRise(was, is, BaselinePlace(q.Baseline, l.Load), withLoad(l.Load))
+		place := BaselinePlace(q.Baseline)
+		if base.Load != nil && base.Load.Mode == results.Closed && l.Load.Mode == results.Closed {
+			place = "with " + human.Count(users(*base.Load)) // the users have just been named
+		}
+		q.Verdict, q.Reason = results.Worse, wordRise(was, is, place, withLoad(l.Load))
 	case noRise(base.Replies, q.Replies):
 		q.Verdict = results.Same
 	}
@@ -106,15 +111,13 @@ func withLoad(load results.Load) string {
 	return at(load)
 }
 
-// BaselinePlace says where a baseline is from, in words that follow those for the level's own load.
-func BaselinePlace(b *results.Baseline, load results.Load) string {
+// BaselinePlace says where a baseline is from.
+func BaselinePlace(b *results.Baseline) string {
 	switch {
 	case b.From == results.FromWarmUp:
 		return "in the warm-up"
 	case b.Load == nil:
 		return "on the idle server"
-	case b.Load.Mode == results.Closed && load.Mode == results.Closed:
-		return "with " + human.Count(users(*b.Load))
 	}
 	return withLoad(*b.Load)
 }
@@ -137,17 +140,16 @@ func NeedsRecheck(run *results.Run, l *results.Level, asks bool, more int) bool 
 	before, could := rates(base.Replies), false
 	for i, is := range rates(l.Quality.Replies) {
 		was := before[i]
-		proven := chanceOfSplit(was, is) < risk
-		if (is.noun == questions) != asks {
+		if chanceOfSplit(was, is) < risk {
+			return otherRows && is.noun != questions
+		} else if (is.noun == questions) != asks {
 			continue
-		} else if proven {
-			return otherRows
 		}
 		later := rate{bad: was.bad, of: was.of + more}
 		if was.of >= fewest {
 			later.bad += int(was.share() * float64(more))
 		}
-		could = could || chanceOfSplit(later, is) < qualityRisk
+		could = could || chanceOfSplit(later, is) < qualityRisk/2
 	}
 	return could && more > 0
 }
@@ -173,6 +175,18 @@ func repliesCertainty(m *results.Method, l *results.Level) string {
 		return "not fully: each level got other rows of the file; with --check, the same ones are tried again"
 	}
 	return fmt.Sprintf("yes, on %s replies against %s", human.Count(q.Checked), human.Count(q.Baseline.Checked))
+}
+
+// whyNoAnswers says why an SLO on wrong answers had none to judge; empty if that is not what happened.
+func whyNoAnswers(m *results.Method, l *results.Level, checks []Check) string {
+	unjudged := func(c Check) bool { return c.objective.Metric == slo.Wrong && c.Judged == 0 }
+	switch {
+	case l.Requests.OK == 0 || !slices.ContainsFunc(checks, unjudged):
+		return ""
+	case m.CannotRepeat():
+		return "even the idle server repeated no code word, so the questions say nothing of the load"
+	}
+	return "no question was answered, and only one request in 20 is one; raise --requests"
 }
 
 // crossing is the first level in which one user was shown another's text, if any.

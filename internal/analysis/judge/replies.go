@@ -20,6 +20,8 @@ import (
 const (
 	// qualityRisk is the chance of a false alarm, over all of a command's loads and all kinds of bad reply.
 	qualityRisk = 0.01
+	// fewestBad keeps one odd reply from deciding.
+	fewestBad = 2
 	// leastOdds keeps a huge sample from finding fault with a trifle.
 	leastOdds = 1.5
 	// sameWithin is the rise in the share of bad replies that must be ruled out, for a verdict of the same.
@@ -61,7 +63,7 @@ func rates(r results.Replies) []rate {
 // chanceOfSplit is Fisher's exact test: how often the bad replies would fall so unevenly, if the two were alike.
 func chanceOfSplit(base, next rate) (p float64) {
 	odds := func(r rate) float64 { return float64(r.bad) / float64(r.of-r.bad) }
-	if next.bad == 0 || base.of == 0 || base.bad == base.of || odds(next) < leastOdds*odds(base) {
+	if next.bad < fewestBad || base.of == 0 || base.bad == base.of || odds(next) < leastOdds*odds(base) {
 		return 1
 	}
 	ways := func(n, k int) float64 { return combin.LogGeneralizedBinomial(float64(n), float64(k)) }

@@ -133,12 +133,15 @@ func ofLoads(run *results.Run) *results.Answer {
 	a.Add("Queue", l.Diagnosis.Backlog)
 	if l.Outcome == results.Undecided {
 		a.Add("Why", cmp.Or(whyUnjudged(l.Level, checks), cause(l.Level)))
-	} else if l.Outcome == results.Unmeasured && run.Method.CannotRepeat() && l.Requests.OK > 0 {
-		a.Add("Why", "even the idle server repeated no code word, so the questions say nothing of the load")
+	} else if l.Outcome == results.Unmeasured {
+		a.Add("Why", whyNoAnswers(&run.Method, l.Level, checks))
 	} else if l.Outcome == results.Missed {
 		a.Add("Why", whyMissed(l.Level, checks))
 	} else if !run.HasSLOs() {
 		a.Add("Why", cause(l.Level))
+	}
+	if l.Warned(results.WarningGarbled) {
+		a.Add("Replies", Flaws(l.Quality.Replies)+"; the load was not shown to be the cause")
 	}
 	switch {
 	case predicted:

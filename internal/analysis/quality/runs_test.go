@@ -70,6 +70,9 @@ func TestRepliesThatGoBadUnderLoadFailTheRun(t *testing.T) {
 		l := r.Level(0, "-c 8 -n 32 --warmup 0 --no-save"+brief)
 		assert.Equal(r, results.Unclear, l.Quality.Verdict, "without a baseline")
 		assert.True(r, l.Warned(results.WarningGarbled))
+
+		r.Simulate(engine + ",garble-rate=1")
+		assert.Contains(r, rig.Said(r.JSON(0, "-c 1,2 -n 8 --no-save"+brief).Answer, "Replies"), "had broken characters")
 	})
 }
 
