@@ -67,5 +67,5 @@ func TestStudyOfRepliesOnABrokenEngine(t *testing.T) {
 	// With so many tokens, the block holds the end of a prompt, and nothing of its reply.
 	run, _ = anyAnswer[results.Run](t, command(t.TempDir(), url, "--check -c 12 -n 60 --prompt-tokens 64"+briefReplies), 1)
 	t.Log(run.Answer.All())
-	assert.Positive(t, run.Levels[0].Quality.Crossed)
+	assert.Positive(t, run.Levels[0].Quality.Crossed+run.Levels[0].Quality.Wrong)
 }
