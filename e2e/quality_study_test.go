@@ -20,7 +20,8 @@ const briefReplies = " --output-tokens 32 -q --no-save"
 func smolOnLlamaServer(t *testing.T) (url string) {
 	file := filepath.Join(t.TempDir(), "smol.gguf")
 	folder := filepath.Join(tools, "engines/models/HuggingFaceTB/SmolLM2-135M-Instruct")
-	out, err := exec.Command(filepath.Join(tools, "python/bin/python"), "convert_gguf.py", folder, file).CombinedOutput()
+	python := filepath.Join(tools, "python/bin/python")
+	out, err := exec.Command(python, "convert_gguf.py", folder, file).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return llamaServer(t, "tiny", 32, "--model", file, "--ctx-size", "8192") // of each flag, the last counts
 }
@@ -48,7 +49,8 @@ func TestStudyOfRepliesOnSoundEngines(t *testing.T) {
 				for _, l := range run.Levels {
 					all = all.Plus(&l.Quality.Replies)
 				}
-				t.Logf("run %d: %s; idle %+v; so far %+v", i+1, run.Answer.Headline, run.Method.Questions.CodeWords, all)
+				t.Logf("run %d: %s; idle %+v; so far %+v",
+					i+1, run.Answer.Headline, run.Method.Questions.CodeWords, all)
 			}
 			assert.Zero(t, alarms, "false alarms in %d runs", runs)
 		})
@@ -65,7 +67,8 @@ func TestStudyOfRepliesOnABrokenEngine(t *testing.T) {
 	assert.Equal(t, results.CauseBadReplies, run.Levels[1].Diagnosis.Cause)
 
 	// With so many tokens, the block holds the end of a prompt, and nothing of its reply.
-	run, _ = anyAnswer[results.Run](t, command(t.TempDir(), url, "--check -c 12 -n 60 --prompt-tokens 64"+briefReplies), 1)
+	const checked = "--check -c 12 -n 60 --prompt-tokens 64"
+	run, _ = anyAnswer[results.Run](t, command(t.TempDir(), url, checked+briefReplies), 1)
 	t.Log(run.Answer.All())
 	assert.Positive(t, run.Levels[0].Quality.Crossed+run.Levels[0].Quality.Wrong)
 }

@@ -55,10 +55,10 @@ func TestRepliesThatGoBadUnderLoadFailTheRun(t *testing.T) {
 		assert.Equal(r, "100% of replies were garbled with 8 users, and none with 1", run.Answer.Headline.Text)
 		light, heavy := run.Levels[0], run.Levels[1]
 		assert.Equal(r, []string{results.Same, results.Worse}, []string{light.Quality.Verdict, heavy.Quality.Verdict})
-		assert.Equal(r, []int{32, 32, 32, 0},
-			[]int{heavy.Quality.Checked, heavy.Quality.Garbled, heavy.Quality.Baseline.Checked, heavy.Quality.Baseline.Garbled})
+		q := heavy.Quality
+		assert.Equal(r, []int{32, 32, 32, 0}, []int{q.Checked, q.Garbled, q.Baseline.Checked, q.Baseline.Garbled})
 		assert.Equal(r, results.CauseBadReplies, heavy.Diagnosis.Cause)
-		assert.Equal(r, heavy.Quality, r.JSON(1, "report run --slo ttft<1s").Levels[1].Quality, "the records say the same")
+		assert.Equal(r, q, r.JSON(1, "report run --slo ttft<1s").Levels[1].Quality, "the records say the same")
 		assert.NotContains(r, r.Everything(rig.Result{}), "\ufffd!")
 		assert.Contains(r, r.Read("run/report.html"), "Bad replies against offered load")
 		assert.Contains(r, r.Read("run/report.html"), "Bad replies over time")
@@ -72,7 +72,8 @@ func TestRepliesThatGoBadUnderLoadFailTheRun(t *testing.T) {
 		assert.True(r, l.Warned(results.WarningGarbled))
 
 		r.Simulate(engine + ",garble-rate=1")
-		assert.Contains(r, rig.Said(r.JSON(0, "-c 1,2 -n 8 --no-save"+brief).Answer, "Replies"), "had broken characters")
+		run = r.JSON(0, "-c 1,2 -n 8 --no-save"+brief)
+		assert.Contains(r, rig.Said(run.Answer, "Replies"), "had broken characters")
 	})
 }
 
@@ -98,7 +99,8 @@ func TestEachKindOfDamageIsFound(t *testing.T) {
 	calling := func(name, arguments string) func(*mock.Generation) {
 		return func(g *mock.Generation) {
 			g.Reason = "tool_calls"
-			g.Each(1, mock.Object{"tool_calls": []mock.Object{{"function": mock.Object{"name": name, "arguments": arguments}}}})
+			function := mock.Object{"name": name, "arguments": arguments}
+			g.Each(1, mock.Object{"tool_calls": []mock.Object{{"function": function}}})
 		}
 	}
 	search := calling("search", `{"q":"x"}`)
@@ -142,7 +144,8 @@ func splitting(pieces ...string) func(*mock.Generation) {
 
 func TestACharacterThatIsSplitBetweenChunksIsWhole(t *testing.T) {
 	rig.Fileless(t, func(r *rig.Rig) {
-		r.Serve(&mock.Provider{Generate: splitting("你\xe5", "\xa5", "\xbd\\n\xe5\xa5", "\xbd", `\ud83d`, `\ude00`, "。")})
+		split := splitting("你\xe5", "\xa5", "\xbd\\n\xe5\xa5", "\xbd", `\ud83d`, `\ude00`, "。")
+		r.Serve(&mock.Provider{Generate: split})
 		q := r.Level(0, "-c 2 -n 4"+brief).Quality
 		assert.Equal(r, []int{4, 0}, []int{q.Checked, q.Garbled})
 	})
@@ -152,7 +155,8 @@ func TestTheServersOwnCountOfCorruptedRequestsFailsTheRun(t *testing.T) {
 	rig.Fileless(t, func(r *rig.Rig) {
 		p := underLoad(echo, echo)
 		p.Owner, p.Pages = "vllm", map[string]func() (int, string){"/metrics": func() (int, string) {
-			return http.StatusOK, fmt.Sprintf("vllm:num_requests_running 1\nvllm:corrupted_requests_total %d\n", 7+len(p.Log)/20)
+			const page = "vllm:num_requests_running 1\nvllm:corrupted_requests_total %d\n"
+			return http.StatusOK, fmt.Sprintf(page, 7+len(p.Log)/20)
 		}}
 		r.Serve(p)
 		run := r.JSON(1, "-c 1 -n 20 --ignore-eos=false"+brief)
@@ -250,7 +254,8 @@ func TestAModelThatCannotRepeatAWordIsNotJudgedByIt(t *testing.T) {
 		l := r.Level(0, "--check -c 8 -n 40"+brief)
 		assert.True(r, l.Warned(results.WarningCannotRepeat))
 		assert.Zero(r, l.Quality.Wrong)
-		assert.Contains(r, rig.Said(r.JSON(3, "--slo wrong<1% -c 8 -n 20"+brief).Answer, "Why"), "repeated no code word")
+		run := r.JSON(3, "--slo wrong<1% -c 8 -n 20"+brief)
+		assert.Contains(r, rig.Said(run.Answer, "Why"), "repeated no code word")
 
 		r.Serve(&mock.Provider{Generate: func(g *mock.Generation) { g.Each(1, mock.Object{"reasoning": "Hm."}) }})
 		assert.Contains(r, r.Run("--check -c 2 -n 20"+brief).Stderr, "finished no answer")
@@ -301,10 +306,12 @@ func TestADataSetsOwnAnswersAreChecked(t *testing.T) {
 		r.Serve(underLoad(echo, saying("No idea")))
 		run := r.JSON(1, line)
 		assert.Equal(r, results.Answers{Asked: 30}, run.Levels[0].Quality.Expected)
-		assert.Contains(r, run.Answer.Headline.Text, "lacked the expected answer with 8 users, and none on the idle server")
+		assert.Contains(r, run.Answer.Headline.Text,
+			"lacked the expected answer with 8 users, and none on the idle server")
 
 		// The second level's rows are too hard, with or without load.
-		onlyEasy := func(g *mock.Generation) { saying(regexp.MustCompile(`[3-5]\d`).ReplaceAllString(promptOf(g), "?"))(g) }
+		hard := regexp.MustCompile(`[3-5]\d`)
+		onlyEasy := func(g *mock.Generation) { saying(hard.ReplaceAllString(promptOf(g), "?"))(g) }
 		r.Serve(underLoad(onlyEasy, onlyEasy))
 		run = r.JSON(0, line)
 		assert.Equal(r, []int{0, 30}, []int{run.Levels[0].Quality.Wrong, run.Levels[1].Quality.Wrong})
@@ -335,7 +342,8 @@ func TestCapacityStaysBelowTheLoadAtWhichRepliesGoBad(t *testing.T) {
 	rig.SkipIfShort(t)
 	t.Parallel()
 	rig.Fileless(t, func(r *rig.Rig) {
-		const slow, search = "slots=16,step=50ms,per-sequence=0,damage-above=5,", "capacity --by concurrency --slo ttft<1s"
+		const slow = "slots=16,step=50ms,per-sequence=0,damage-above=5,"
+		const search = "capacity --by concurrency --slo ttft<1s"
 		r.Simulate(slow + "garble-rate=0.3")
 		run := r.JSON(0, search+" --min-time 5s --prompt-tokens 32 --output-tokens 8 -q")
 		assert.Equal(r, 5, *run.Capacity.Concurrency)

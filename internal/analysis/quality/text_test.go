@@ -28,7 +28,8 @@ var soundTexts = map[string][]string{
 		"┌" + times("─", 60) + "┐\n", times("| 0.00 ", 12) + "|\n", "Chapter 1 " + times(". ", 30) + "7\n",
 	},
 	"JSON": {
-		`{"items":[` + times(`{"id":null,"ok":true},`, 8) + `{}]}`, `{"city":"Paris","tags":["a","b"],"n":1000000000000000}`,
+		`{"items":[` + times(`{"id":null,"ok":true},`, 8) + `{}]}`,
+		`{"city":"Paris","tags":["a","b"],"n":1000000000000000}`,
 	},
 }
 
@@ -52,7 +53,8 @@ func TestEachFlawIsFound(t *testing.T) {
 	for flaw, texts := range map[string][]string{
 		results.FlawCharacters: {"\ufffd\ufffd\ufffd\ufffd!!!!", sound + "\xff" + sound, sound + "\x00\x01"},
 		results.FlawSpecial: {
-			sound + "<|im_end|>", "<｜end▁of▁sentence｜>", "<unk>" + sound, sound + "</s>", "[PAD151871]", "a<b <end_of_turn>",
+			sound + "<|im_end|>", "<｜end▁of▁sentence｜>", "<unk>" + sound, sound + "</s>",
+			"[PAD151871]", "a<b <end_of_turn>",
 		},
 		results.FlawScript: {sound + "привет" + sound, "从前有一座山 مرحبا", sound + "的是"},
 		results.FlawLoop: {
@@ -103,7 +105,7 @@ func BenchmarkInspect(b *testing.B) {
 		"prose": "Once upon a time, in a village by the river, there lived a girl who wanted to see the ocean. Every " +
 			"morning she walked to the bridge and watched the barges pass, loaded with timber and grain. One day a " +
 			"pilot called up to her, and asked whether she could read a map. She could not, but said that she would " +
-			"learn by spring. All winter she copied charts at the kitchen table, until she knew each bend and sandbank " +
+			"learn by spring. All winter she copied charts at the kitchen table, until she knew each sandbank " +
 			"between her door and the salt marshes. When the ice broke, she was waiting on the quay with her bag.",
 		"loop": times(" tok", 128),
 	} {
