@@ -21,7 +21,7 @@ func TestStudyOfTheSessionsThatVLLMHolds(t *testing.T) {
 	}
 	e := startEngine(t, "vllm-timed", []string{"TIMED_KV_TOKENS=120000"})
 	awaitReady(t, e.url+"/health")
-	traffic := " --trace " + folder + " --shrink 20 --max-pause 30s --slo ttft<400ms@p95"
+	traffic := " --trace " + folder + " --shrink 20 --max-pause 30s --slo ttft<250ms@p95"
 	search := decode[results.Run](t, command(t.TempDir(), e.url, "capacity --by sessions"+traffic), 0)
 	found := *search.Capacity.Sessions
 	t.Log(search.Answer.Headline.Text)

@@ -66,7 +66,8 @@ func TestTheScaleOfALongTraceIsThatOfItsBusiestStretch(t *testing.T) {
 
 func TestATraceIsComparedAndSweptWhole(t *testing.T) {
 	rig.Virtual(t, func(r *rig.Rig) {
-		brief := mock.Agents{Sessions: 3, Steps: 3, First: 200, Added: 9, Reply: 3, Apart: time.Minute, Pause: time.Second}
+		brief := mock.Agents{Sessions: 3, Steps: 3, First: 200, Added: 9, Reply: 3}
+		brief.Apart, brief.Pause = time.Minute, time.Second
 		r.Write("agents.jsonl", brief.Recording())
 		both := r.ServeTwo(r.Simulator("jitter=0"), r.Simulator("jitter=0,cache-tokens=0"))
 		c := rig.Decode[results.Comparison](r, 1, "compare --trace agents.jsonl --out pair"+both)

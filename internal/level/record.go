@@ -67,7 +67,7 @@ type Reply struct {
 	LongestGap *stats.Time
 	// Place is its place in a session, as the session's [Walk] gave it.
 	Place Place
-	// In a conversation, these are the tokens of the turn before: its prompt, and its reply as it went into the history.
+	// In a conversation, these are the tokens of the turn before: its prompt, and what was kept of its reply.
 	LastPrompt, LastReply int
 
 	Chunks                                   int

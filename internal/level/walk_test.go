@@ -11,7 +11,9 @@ import (
 
 // diamond is a step, two that follow it side by side, and one that waits for both.
 func diamond(recorded bool) *Arrival {
-	turns := []workload.Turn{{Step: 1}, {Step: 2, After: []int{0}}, {Step: 3, After: []int{0}}, {Step: 4, After: []int{1, 2}}}
+	turns := []workload.Turn{
+		{Step: 1}, {Step: 2, After: []int{0}}, {Step: 3, After: []int{0}}, {Step: 4, After: []int{1, 2}},
+	}
 	item := workload.Item{Turns: turns, Conversation: true, Recorded: recorded, Session: 7}
 	return &Arrival{Item: item, class: new(Class), whole: true}
 }

@@ -80,7 +80,8 @@ func (s *Scenario) TraceFlags() *pflag.FlagSet {
 	f.Var(List(&s.Sessions, Whole(1, 50)), "sessions", "keep `N` of its sessions alive at any time; a list is a sweep")
 	f.Var(One(&t.Speed, "1", Positive("2")), "speed", "make its pauses and arrivals `X` times as fast")
 	f.Var(One(&t.MaxPause, "", Duration), "max-pause", "cut longer pauses to this `TIME`")
-	f.Var(One(&t.Shrink, "", between(1, MostScale, "20")), "shrink", "divide all its lengths by `X`, for a small server")
+	f.Var(One(&t.Shrink, "", between(1, MostScale, "20")), "shrink",
+		"divide all its lengths by `X`, for a small server")
 	f.Var(&value{"value", "", s.setWindow}, "window", "replay only a `SPAN` of it, such as 10m..20m")
 	f.Var(One(&t.TooLong, workload.Clip, Choice(workload.Clip, workload.Skip, workload.Send)), "too-long",
 		"the `POLICY` for rows over the context: clip, skip or send")

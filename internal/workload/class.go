@@ -124,7 +124,7 @@ type Turn struct {
 
 // Prefix is what a prompt has in common with others, in tokens.
 type Prefix struct {
-	// Prompt is the whole of a trace's prompt, which for a text may be an estimate. Its Blocks may reach into the reply.
+	// Prompt is the whole of a trace's prompt, or an estimate of it. Its Blocks may reach into the reply.
 	Prompt int
 	Blocks []Block
 	// Reusable is what an endless cache would hold of it, and Common what other sessions have too.

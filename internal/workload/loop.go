@@ -109,7 +109,7 @@ func (t *Trace) joined(earlier, later *traceSession) *traceSession {
 func (p *loopPlayer) rewind() error {
 	again, err := p.openSessions()
 	if err == nil {
-		p.sessionStream.close()
+		p.close()
 		p.sessionStream, p.passed, p.yielded = again, nil, false
 	}
 	return err

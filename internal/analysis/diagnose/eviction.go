@@ -37,7 +37,8 @@ func (r *examination) eviction(leastAdded float64) (_ results.Diagnosis, ok bool
 	text := fmt.Sprintf("%s of prompt tokens had been sent before, but the server had only %s in its cache%s.",
 		human.Percent(reusable), human.Percent(*cached), witness)
 	if r.Sessions != nil && r.Sessions.HeldTokens != nil {
-		text += fmt.Sprintf(" The sessions held about %s tokens at a time.", human.Number(human.Round(*r.Sessions.HeldTokens, 2)))
+		held := human.Round(*r.Sessions.HeldTokens, 2)
+		text += fmt.Sprintf(" The sessions held about %s tokens at a time.", human.Number(held))
 	}
 	switch lost, kept := reuse.Lost, reuse.Kept; {
 	case lost.Requests > 0 && kept.Requests > 0 && lost.MeanTTFT() > kept.MeanTTFT(): // a queue can hide it

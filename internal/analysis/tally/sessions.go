@@ -17,7 +17,7 @@ type Reuse struct {
 	Lost, Kept Reusing
 }
 
-// Reusing is a set of requests. TTFT is their sum, in milliseconds, and Missed the reusable tokens that were not cached.
+// Reusing is a set of requests. TTFT is their sum, in milliseconds. Missed reusable tokens were not cached.
 type Reusing struct {
 	Requests, Missed int
 	TTFT             float64
