@@ -1,3 +1,4 @@
+import os
 import subprocess
 from pathlib import Path
 
@@ -8,8 +9,11 @@ import transformers
 
 @pytest.fixture(scope="session", autouse=True)
 def loadtest(tmp_path_factory):
-    binary = tmp_path_factory.mktemp("bin") / "loadtest"
-    subprocess.run(["go", "build", "-o", binary, "./cmd/loadtest"], cwd=Path(__file__).parents[2], check=True)
+    """The program that LOADTEST_BIN names, for a machine without Go, or else one built from this source."""
+    binary = os.environ.get("LOADTEST_BIN")
+    if not binary:
+        binary = tmp_path_factory.mktemp("bin") / "loadtest"
+        subprocess.run(["go", "build", "-o", binary, "./cmd/loadtest"], cwd=Path(__file__).parents[2], check=True)
     torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOADTEST_BIN", str(binary))

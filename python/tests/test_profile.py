@@ -13,7 +13,7 @@ from loadtest_torch.__main__ import main
 
 
 def generation(model, batch=1, prompt=10, output=6, **settings):
-    ids = torch.ones(batch, prompt, dtype=torch.long)
+    ids = torch.ones(batch, prompt, dtype=torch.long, device=model.device)
     settings |= {"min_new_tokens": output, "max_new_tokens": output, "do_sample": False, "pad_token_id": 0}
     return lambda: model.generate(ids, attention_mask=torch.ones_like(ids), **settings)
 
