@@ -4,10 +4,10 @@ import json
 
 import pytest
 import torch
+from test_profile import by_name, codes, generation, profiled
 
 import loadtest_torch
 from loadtest_torch.__main__ import main
-from test_profile import by_name, codes, generation, profiled
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
