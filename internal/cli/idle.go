@@ -52,7 +52,7 @@ func idleInSearch(s *scenario.Scenario, by string) []scenario.Idle {
 			Why: "is for a search by rate, and a trace has its own arrivals; leave it out"},
 		{Names: "arrivals", When: s.Searching && by == results.SearchUsers,
 			Why: "shapes an open loop, and --by concurrency tries closed ones; leave out one"},
-		{Names: "max-rate", When: s.Searching && by != results.SearchUsers && by != results.SearchSessions,
+		{Names: "max-rate", When: s.Searching && !results.SearchesClosed(by),
 			Why: "is for closed loops, and this search is for a rate; leave it out, or add --by concurrency"},
 	}
 }

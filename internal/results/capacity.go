@@ -68,7 +68,10 @@ const (
 )
 
 // Closed reports whether the search tried closed loops.
-func (c *Capacity) Closed() bool { return c.By == SearchUsers || c.By == SearchSessions }
+func (c *Capacity) Closed() bool { return SearchesClosed(c.By) }
+
+// SearchesClosed reports whether a search by that tries closed loops.
+func SearchesClosed(by string) bool { return by == SearchUsers || by == SearchSessions }
 
 // Estimate is the answer in the unit that By names, or nil.
 func (c *Capacity) Estimate() *float64 {

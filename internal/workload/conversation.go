@@ -60,9 +60,10 @@ func (w *Workload) sampleTurns() (turns []int, pauses []time.Duration) {
 
 // sampleSessions counts the pauses along each session's longest path.
 func (w *Workload) sampleSessions() (turns []int, pauses []time.Duration) {
-	const sample = 32                                             // each may be a large file
-	_ = w.eachSession(0, func(s *traceSession, _ timeline) bool { // the run will come to a broken row, and report it
-		turns, pauses = append(turns, len(s.Requests)), append(pauses, timelineOf(s.Requests, 1).lastStart())
+	const sample = 32 // each may be a large file
+	// With requests that take next to no time, a timeline is all pauses. The run will report a broken row.
+	_ = w.eachSession(time.Nanosecond, func(s *traceSession, t timeline) bool {
+		turns, pauses = append(turns, len(s.Requests)), append(pauses, t.lastStart())
 		return len(turns) < sample
 	})
 	return turns, pauses

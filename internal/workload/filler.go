@@ -86,6 +86,16 @@ func (f *filler) setReply(reply *heldReply, text string) {
 	}
 }
 
+// textOf gives the server's reply or, if it gave none, a stand-in that then stays.
+func (f *filler) textOf(reply *heldReply, standIn func() string) string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if reply.text == "" {
+		reply.text = standIn()
+	}
+	return reply.text
+}
+
 // fillerPrompt is one prompt to write.
 type fillerPrompt struct {
 	blocks []session.Block
@@ -130,8 +140,8 @@ func (f *filler) messages(p fillerPrompt) (messages []client.Message) {
 
 	from := 0
 	for _, reply := range f.repliesIn(p.blocks, p.tokens) {
-		f.setReply(reply, textBetween(reply.from, reply.from+reply.tokens)) // in case the server gave none
-		messages = append(messages, ask(from, reply.from), client.Message{Role: "assistant", Content: reply.text})
+		text := f.textOf(reply, func() string { return textBetween(reply.from, reply.from+reply.tokens) })
+		messages = append(messages, ask(from, reply.from), client.Message{Role: "assistant", Content: text})
 		from = reply.to
 	}
 	return append(messages, ask(from, p.tokens))

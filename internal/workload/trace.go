@@ -138,7 +138,7 @@ func (t Trace) check(ctx context.Context, p parser) (FileInfo, error) {
 		return FileInfo{}, fmt.Errorf("%s has no rows to replay (it lasts %v); "+
 			"check the file, --window and --time-unit", t.Path, r.last.Round(time.Second))
 	case found.Whole:
-		found.span = t.offset(last)
+		found.span = t.faster(last - t.From)
 	}
 	if err := r.checkUnit(found.Sessions); err != nil {
 		return FileInfo{}, err
@@ -172,10 +172,6 @@ func (r *traceReader) timing(n int, span time.Duration) (text string) {
 		text += fmt.Sprintf(", or %s at this --speed", human.Number(rate*r.Speed))
 	}
 	return text
-}
-
-func (t Trace) offset(at time.Duration) time.Duration {
-	return time.Duration(float64(at-t.From) / t.Speed)
 }
 
 // next returns the next session that starts in the window. An error comes after the sessions that were read before it.

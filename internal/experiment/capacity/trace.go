@@ -31,7 +31,7 @@ func (o *Options) chooseAxis(e *experiment.Experiment) error {
 	return nil
 }
 
-func (o *Options) byUsers() bool { return (&results.Capacity{By: o.By}).Closed() }
+func (o *Options) byUsers() bool { return results.SearchesClosed(o.By) }
 
 // busiest is the stretch that the trace has been narrowed to, if it has.
 func busiest(e *experiment.Experiment) *results.Stretch {
