@@ -57,8 +57,7 @@ func TestStudyOfRepliesOnSoundEngines(t *testing.T) {
 	}
 }
 
-// With -c 4,12 -n 36 at temperature 0, 8 replies looped with 12 users, and none with 4. With --check -c 12 -n 60, all 3
-// questions were wrong, against none of 20 when idle, and one reply was crossed.
+// The results are in docs/reference/quality.md.
 func TestStudyOfRepliesOnABrokenEngine(t *testing.T) {
 	url := smolOnVLLM(t, "--worker-cls", "broken_worker.BrokenWorker")
 
