@@ -33,6 +33,21 @@ func TestEachKindIsFoundWithItsEnds(t *testing.T) {
 	assert.InEpsilon(t, 5*20*0.5, found[2].Requests, 0.3)
 }
 
+// With chunked prefill the replies go on while a prompt is read, so a prompt that waits does not explain a pause.
+func TestAPauseIsFoundAmongLongPromptsThatAreReadInChunks(t *testing.T) {
+	for _, s := range []soak{busy["a GPU with long prompts"], awkward["long prompts in chunks"]} {
+		for from := 100_000.0; from < 550_000; from += 90_000 {
+			s.troubles = append(s.troubles, trouble{results.IncidentStall, from, 5000, 0})
+		}
+		found, _ := s.play(1, 10*minute)
+		require.Len(t, found, len(s.troubles))
+		for i, made := range s.troubles {
+			assert.InDelta(t, made.from, found[i].From.Ms(), 1200, "a step takes up to a second")
+			assert.InDelta(t, made.length, found[i].Length().Ms(), 1200)
+		}
+	}
+}
+
 func TestWhatTheLoadExplainsIsNoIncident(t *testing.T) {
 	for name, s := range awkward {
 		if s.stages == nil {

@@ -18,22 +18,28 @@ func (s span) overlaps(o span) bool { return s.from < o.to && o.from < s.to }
 const (
 	// ShortestPause is the least that a record notes, of a reply or of the client.
 	ShortestPause = second / 2
-	// mostPauses bounds a record. A reply with so many is slow by nature, or comes in blocks.
+	// mostPauses bounds a record.
 	mostPauses = 16
 )
 
-// Pauses lists the long gaps of a reply whose output began at first, as its record keeps them.
+// Pauses lists the longest gaps of a reply whose output began at first, in order, as its record keeps them.
 func Pauses(first stats.Time, gaps []time.Duration) (pauses [][2]stats.Time) {
 	at := first
 	for _, gap := range gaps {
 		next := at + stats.Time(gap)
-		if next-at >= ShortestPause && len(pauses) < mostPauses {
+		if next-at >= ShortestPause {
 			pauses = append(pauses, [2]stats.Time{at, next})
+		}
+		if len(pauses) > mostPauses {
+			shortest := slices.Index(pauses, slices.MinFunc(pauses, byLength))
+			pauses = slices.Delete(pauses, shortest, shortest+1)
 		}
 		at = next
 	}
 	return pauses
 }
+
+func byLength(a, b [2]stats.Time) int { return cmp.Compare(a[1]-a[0], b[1]-b[0]) }
 
 // request is what is kept of a record, until the silences around it have been judged.
 type request struct {
@@ -118,12 +124,18 @@ func outputOf(r *stats.Record) float64 {
 }
 
 func (q *request) setPauses(r *stats.Record) {
+	// A reply with more pauses than its record holds is slow by nature, so only those that stand out count.
+	var natural stats.Time
 	if len(r.Pauses) == mostPauses {
-		return // there may be more, so it counts as streaming throughout
+		const standsOut = 2
+		shortest := slices.MinFunc(r.Pauses, byLength)
+		natural = standsOut * (shortest[1] - shortest[0])
 	}
 	var paused stats.Time
 	for _, p := range r.Pauses {
-		q.pauses, paused = append(q.pauses, span{p[0], p[1]}), paused+p[1]-p[0]
+		if pause := (span{p[0], p[1]}); pause.length() > natural {
+			q.pauses, paused = append(q.pauses, pause), paused+pause.length()
+		}
 	}
 	// The records of earlier releases have only the length of the longest. In a short reply, that places it too.
 	const mostDoubt = second

@@ -264,6 +264,8 @@ var (
 var busy = map[string]soak{
 	"a GPU at a light rate":       {model: gpu, rate: 5, prompt: chat, output: reply},
 	"a GPU near its capacity":     {model: gpu, rate: 13, prompt: chat, output: reply},
+	"a GPU with long prompts":     {model: gpu, users: 8, prompt: length{15000, 0.5}, output: length{300, 0.5}},
+	"a GPU with a rare huge one":  {model: gpu, rate: 2, prompt: length{1000, 1.4}, output: length{300, 0.5}},
 	"a GPU with long replies":     {model: gpu, users: 8, prompt: chat, output: length{1500, 0.3}},
 	"more users than slots":       {model: gpu, users: 100, prompt: chat, output: reply},
 	"whole prompts first":         {model: unchunked, rate: 4, prompt: chat, output: reply},

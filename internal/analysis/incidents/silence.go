@@ -62,7 +62,7 @@ func (f *silenceFinder) judgeUntil(until stats.Time, final bool) {
 	if n := len(silences); !final && n > 0 && silences[n-1].to == until && silences[n-1].length() < longEnough {
 		until, silences = silences[n-1].from, silences[:n-1]
 	}
-	silences = slices.DeleteFunc(silences, func(s span) bool { return s.length() < shortestSilence })
+	long := slices.DeleteFunc(slices.Clone(silences), func(s span) bool { return s.length() < shortestSilence })
 
 	firstOutput := stats.Time(math.MaxInt64)
 	for i := range f.pending {
@@ -70,10 +70,11 @@ func (f *silenceFinder) judgeUntil(until stats.Time, final bool) {
 			firstOutput = min(firstOutput, f.pending[i].first)
 		}
 	}
-	if len(silences) > 0 {
+	if len(long) > 0 {
 		usual := newUsualWaits(f.pending, f.closedLoop)
-		for i, inFlight := range inFlightIn(silences, f.pending) {
-			s := silence{silences[i], inFlight, usual}
+		silentShare := usual.silentShare(silences, span{f.judged, until})
+		for i, inFlight := range inFlightIn(long, f.pending) {
+			s := silence{long[i], inFlight, usual, silentShare}
 			if outage, ok := s.outage(); ok {
 				f.note(outage)
 			} else if stall, ok := s.stall(); ok && (f.served || firstOutput <= s.from) {
@@ -144,8 +145,9 @@ func inFlightIn(silences []span, requests []request) [][]*request {
 // silence is one that is being judged.
 type silence struct {
 	span
-	inFlight []*request
-	usual    *usualWaits
+	inFlight    []*request
+	usual       *usualWaits
+	silentShare float64
 }
 
 // outage reports whether requests kept failing, with the server at work on none.
@@ -197,8 +199,12 @@ func (s silence) stall() (_ results.Incident, ok bool) {
 		}
 	}
 	stalled := span{from, s.to}
+	explained := s.timeForPrompts(from)
+	if slices.ContainsFunc(s.inFlight, s.interrupts) {
+		explained = timeOf(s.silentShare * explained.Seconds())
+	}
 	const margin = 2 // times as long as the prompts usually take
-	if stalled.length() < shortestSilence || stalled.length() < margin*s.timeForPrompts(from) {
+	if stalled.length() < shortestSilence || stalled.length() < margin*explained {
 		return results.Incident{}, false
 	}
 	return results.Incident{Kind: results.IncidentStall, From: from, To: s.to, Requests: len(s.inFlight)}, true

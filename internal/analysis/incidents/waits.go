@@ -20,6 +20,8 @@ type usualWaits struct {
 	// atOnce is how many prompts the server is known to read at a time, without their delaying each other.
 	atOnce float64
 	kinds  map[requestKind]*kindWaits
+	// longReads are the times in which the server took long over a prompt, while another reply was under way.
+	longReads []span
 }
 
 // kindWaits are in seconds, for a request of the median size.
@@ -71,7 +73,11 @@ func newUsualWaits(requests []request, closedLoop bool) *usualWaits {
 			began = max(began, ends[before-1])
 		}
 		k.unqueued = append(k.unqueued, (q.first-began).Seconds()/size)
+		if read := (span{began, q.first}); read.length() >= 2*ShortestPause && !q.kind.inOnePiece {
+			u.longReads = append(u.longReads, read)
+		}
 	}
+	u.longReads = duringReplies(u.longReads, served)
 	var reading float64
 	for _, k := range u.kinds {
 		slices.Sort(k.all)
@@ -83,6 +89,46 @@ func newUsualWaits(requests []request, closedLoop bool) *usualWaits {
 		u.atOnce = max(1, reading/(busyUntil-served[0].sent).Seconds())
 	}
 	return u
+}
+
+// duringReplies keeps the times that lie between the first and the last output of one of the requests.
+func duringReplies(times []span, requests []*request) (kept []span) {
+	slices.SortFunc(times, func(a, b span) int { return cmp.Compare(a.from, b.from) })
+	requests = slices.SortedFunc(slices.Values(requests), func(a, b *request) int {
+		return cmp.Compare(a.first, b.first)
+	})
+	var streamsUntil stats.Time
+	for _, t := range times {
+		for ; len(requests) > 0 && requests[0].first <= t.from; requests = requests[1:] {
+			streamsUntil = max(streamsUntil, requests[0].last)
+		}
+		if streamsUntil >= t.to {
+			kept = append(kept, t)
+		}
+	}
+	return kept
+}
+
+// silentShare is the most of a long prompt's time for which the other replies usually stand still. It is 1 if the
+// server reads a prompt in one step, or if that is not known, and less with chunked prefill.
+func (u *usualWaits) silentShare(silences []span, within span) float64 {
+	var shares []float64
+	for _, read := range u.longReads {
+		if read.from < within.from || read.to > within.to {
+			continue
+		}
+		longest := ShortestPause // a shorter one would not be on record
+		i := sort.Search(len(silences), func(i int) bool { return silences[i].to > read.from })
+		for ; i < len(silences) && silences[i].from < read.to; i++ {
+			longest = max(longest, min(silences[i].to, read.to)-max(silences[i].from, read.from))
+		}
+		shares = append(shares, longest.Seconds()/read.length().Seconds())
+	}
+	if len(shares) < fewestWaits {
+		return 1
+	}
+	slices.Sort(shares)
+	return quantile(shares, 0.7)
 }
 
 // size is how many times as long as the median request's this one's wait may be. A smaller one may take as long.
