@@ -76,7 +76,7 @@ var otherServers = map[string]func(draws) drawn{
 		period := d.seconds(8, 25)
 		return drawn{
 			mock.Pausing(period, time.Duration(float64(period)*d.between(0.2, 0.35)), d.step),
-			fmt.Sprint("--rate ", 2+d.IntN(15)), "unknown", "ttft<500ms", false,
+			fmt.Sprint("--rate ", 2+d.IntN(15)), "stalls", "ttft<500ms", false,
 		}
 	},
 	"quota": func(d draws) drawn {

@@ -62,11 +62,17 @@ func checksOf(l *results.Level) (checks []Check) {
 	return checks
 }
 
-// errorsFirst reorders checks for naming a reason. Failures miss every other SLO too.
-func errorsFirst(checks []Check) []Check {
-	ofErrors := func(c Check) bool { return c.objective.Metric == slo.Errors }
-	others := slices.DeleteFunc(slices.Clone(checks), ofErrors)
-	return append(slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return !ofErrors(c) }), others...)
+// byWeight reorders checks for naming a reason. Errors come first, since failures miss every other SLO too.
+// Among the stages, one that chance cannot explain comes before one that it can.
+func byWeight(checks []Check) []Check {
+	checks = toFront(checks, func(c Check) bool { return c.stage > 0 && c.Conclusive })
+	return toFront(checks, func(c Check) bool { return c.objective.Metric == slo.Errors })
+}
+
+// toFront keeps the order otherwise.
+func toFront(checks []Check, is func(Check) bool) []Check {
+	isNot := func(c Check) bool { return !is(c) }
+	return append(slices.DeleteFunc(slices.Clone(checks), isNot), slices.DeleteFunc(slices.Clone(checks), is)...)
 }
 
 // at places something at a load, in words.
@@ -187,7 +193,7 @@ func Level(run *results.Run, l *results.Level) (f Finding) {
 		f.worsen(results.Missed, "%d of %d users were stuck on a request that had stalled, at %s",
 			l.Failures(stats.KindStalled), *l.Load.Concurrency, l.Load)
 	}
-	for _, c := range errorsFirst(checks) {
+	for _, c := range byWeight(checks) {
 		f.worsen(c.Outcome, "%s", c.Reason)
 	}
 	switch {

@@ -144,6 +144,7 @@ func metStages(l *results.Level, checks []Check) string {
 
 // shortfall gives the counts behind the first objective of the user's that was missed.
 func shortfall(checks []Check) string {
+	checks = byWeight(checks)
 	i := slices.IndexFunc(checks, func(c Check) bool { return c.Outcome == results.Missed && !c.IsAssumed })
 	if i < 0 {
 		return ""
@@ -193,7 +194,7 @@ func cause(l *results.Level) string {
 
 // whyMissed goes by the requests that missed. The diagnosis is of the whole level, whose other stages may differ.
 func whyMissed(l *results.Level, checks []Check) string {
-	checks = errorsFirst(checks)
+	checks = byWeight(checks)
 	i := slices.IndexFunc(checks, func(c Check) bool { return c.Outcome == results.Missed })
 	if i < 0 || l.BadReplies() {
 		return cause(l)
@@ -207,8 +208,36 @@ func whyMissed(l *results.Level, checks []Check) string {
 		return fmt.Sprintf("most failed as %s: %s", commonest.Kind, human.Cut(commonest.Example, 100))
 	case l.Diagnosis.Cause == results.CauseErrors && group.Requests.Failed == 0:
 		return ""
+	case checks[i].stage > 0 && pausedElsewhere(l, checks[i].stage):
+		if l.Diagnosis.Cause == results.CauseStalls {
+			return ""
+		}
+		unpaused := *l
+		unpaused.Diagnosis.Pause = 0
+		return cause(&unpaused)
 	}
 	return cause(l)
+}
+
+// pausedElsewhere reports whether the level had stalls, and none reached into the stage, which counts from 1.
+func pausedElsewhere(l *results.Level, stage int) (paused bool) {
+	if stage > len(l.Load.Stages) {
+		return false
+	}
+	from, to := l.Start, l.Start
+	for _, s := range l.Load.Stages[:stage] {
+		from, to = to, to+s.Duration
+	}
+	for _, i := range l.Incidents {
+		if i.Kind != results.IncidentStall {
+			continue
+		}
+		if i.From < to && (i.NormalAfter == nil || i.To+*i.NormalAfter > from) {
+			return false
+		}
+		paused = true
+	}
+	return paused
 }
 
 // group is the figures of the check's stage, or of the level.

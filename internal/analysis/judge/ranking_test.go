@@ -152,6 +152,10 @@ func TestAWorkloadIsNoWinner(t *testing.T) {
 		assert.NotContains(r, res.Stdout+r.Read("s/report.html"), "WINNER")
 		assert.Contains(r, r.Read("s/report.html"), "TTFT p95 by length")
 
+		res = r.Run("sweep --vary prompt-tokens=64,512 --vary output-tokens=4,8 -c 2 -n 4 --out m --url " + urls[0])
+		assert.Contains(r, rig.OneLine(res.Stdout), "differ in --output-tokens, --prompt-tokens,")
+		assert.Contains(r, r.Read("m/report.html"), "output-tokens=4, 2 users")
+
 		s := rig.Decode[results.Sweep](r, 0, line+rig.VaryURL(urls))
 		assert.Equal(r, []int{2, 1, 2, 1}, rig.Ranks(s), "the servers are ranked at each length")
 	})

@@ -21,7 +21,7 @@ func ownRuns(base, next []*results.Run) (f Finding, shared []string) {
 			f.worsen(results.Missed, "the new side's users were stuck on requests that had stalled, %s", at(b.Load))
 		}
 		ofBase := checksOf(a.Level)
-		for _, c := range errorsFirst(checksOf(b.Level)) {
+		for _, c := range byWeight(checksOf(b.Level)) {
 			same := slices.IndexFunc(ofBase, func(own Check) bool {
 				return own.Objective == c.Objective && own.stage == c.stage
 			})

@@ -44,6 +44,25 @@ func TestACalmDoesNotHideASpikeThatMissed(t *testing.T) {
 	})
 }
 
+func TestTheAnswerIsAboutOneStageThatClearlyMissed(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Simulate("slots=8,step=20ms,freeze-every=40s,freeze-for=3s")
+		r.Write("s.yaml", `output-tokens: 20
+slo: ttft<1s@p97
+stages:
+  - {name: evening, rate: 4/s, duration: 50s}
+  - {name: spike, rate: 25/s, duration: 6s}
+  - {name: morning, rate: 4/s, duration: 10s}
+`)
+		a := r.JSON(1, "run s.yaml").Answer
+		require.Contains(r, rig.Said(a, "Met"), `missed in "evening", "spike"`, "a freeze hit the evening")
+		assert.Contains(r, rig.Said(a, "FAIL"), `"spike"`)
+		assert.Contains(r, rig.Said(a, "Sure?"), `"spike"`)
+		assert.Regexp(r, `^[6-9]\d`, rig.Said(a, "How far"))
+		assert.Regexp(r, "^queueing", rig.Said(a, "Why"))
+	})
+}
+
 func TestABacklogThatTheLastStageBuildsIsStillGrowing(t *testing.T) {
 	rig.Virtual(t, func(r *rig.Rig) {
 		r.Simulate("step=20ms")

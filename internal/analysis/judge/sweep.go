@@ -156,11 +156,17 @@ func ofWinner(s *results.Sweep, order []*entry) *results.Answer {
 
 // ofGroups answers a sweep over loads or workloads. Lighter work is quicker, and that makes it no better.
 func ofGroups(s *results.Sweep, groups [][]*entry) *results.Answer {
-	differences := Differences(groups[0][0].runs[0], groups[1][0].runs[0])
-	what, _, _ := strings.Cut(differences[0], " (")
+	var settings []string
+	for _, group := range groups[1:] {
+		for _, difference := range Differences(groups[0][0].runs[0], group[0].runs[0]) {
+			if name, _, _ := strings.Cut(difference, " ("); !slices.Contains(settings, name) {
+				settings = append(settings, name)
+			}
+		}
+	}
 	a := newAnswer(results.Passed, "MEASURED",
 		fmt.Sprintf("%d kinds of work, which differ in %s, and so are not ranked against each other",
-			len(groups), what))
+			len(groups), listed(settings, ", ")))
 	a.ClaimsNothing = true
 	const mostShown = 6
 	for _, group := range groups {

@@ -71,6 +71,8 @@ func Counted(n int, noun string) string {
 // Ms writes milliseconds in the unit that suits them.
 func Ms(ms float64) string {
 	switch size := math.Abs(ms); {
+	case size >= 999_500:
+		return Duration(time.Duration(math.Round(ms/1000)) * time.Second)
 	case size >= 99950:
 		return fmt.Sprintf("%.0f s", ms/1000)
 	case size >= 9995:

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -93,7 +92,7 @@ func newHeatMap(runs []*sketch.Run, flag, unit string, of func(*results.Level) *
 			value := of(l)
 			if value != nil {
 				cell := [2]int{
-					place(&h.Rows, human.Join(" ", strings.TrimSpace(strings.Join(others, " ")), load)),
+					place(&h.Rows, human.Join(", ", human.Join(" ", others...), load)),
 					place(&h.Columns, values[flag]),
 				}
 				cells[cell] = append(cells[cell], *value)

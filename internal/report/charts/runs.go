@@ -3,7 +3,10 @@ package charts
 import (
 	_ "embed"
 	"fmt"
+	"path"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/analysis/judge"
@@ -28,7 +31,7 @@ type Run struct {
 	Levels []Level `json:"levels"`
 }
 
-// DistinctLabels numbers runs that share a label, as those with none do.
+// DistinctLabels tells runs that share a label apart by their folders, or else by numbers.
 func DistinctLabels(runs []*sketch.Run) (named []*sketch.Run) {
 	for i, run := range runs {
 		if run.Method.Predicted && len(runs) > 1 && !strings.Contains(run.Label, "predicted") {
@@ -37,14 +40,28 @@ func DistinctLabels(runs []*sketch.Run) (named []*sketch.Run) {
 			copied.Run, run = &renamed, &copied
 		}
 		sameLabel := func(other *sketch.Run) bool { return other.Label == run.Label }
-		if slices.ContainsFunc(slices.Concat(runs[:i], runs[i+1:]), sameLabel) {
+		sameFolder := func(other *sketch.Run) bool { return folderOf(other) == folderOf(run) }
+		if others := slices.Concat(runs[:i], runs[i+1:]); slices.ContainsFunc(others, sameLabel) {
+			mark := folderOf(run)
+			if run.Dir == "" || slices.ContainsFunc(others, sameFolder) {
+				mark = strconv.Itoa(i + 1)
+			}
 			renamed, copied := *run.Run, *run
-			renamed.Label = fmt.Sprintf("%s (%d)", run.Label, i+1)
+			renamed.Label = fmt.Sprintf("%s (%s)", run.Label, mark)
 			copied.Run, run = &renamed, &copied
 		}
 		named = append(named, run)
 	}
 	return named
+}
+
+// folderOf leaves out the rest of the path, since a page gets passed on. A repeat's number comes with its parent.
+func folderOf(run *sketch.Run) string {
+	name := filepath.Base(run.Dir)
+	if _, err := strconv.Atoi(name); err == nil {
+		return path.Join(filepath.Base(filepath.Dir(run.Dir)), name)
+	}
+	return name
 }
 
 // Of makes the charts of runs that are laid over each other. zoomable keeps more detail than fits in a chart's width.

@@ -71,7 +71,7 @@ func TestLongNamesStayApartInTheTerminalAndInHeatMaps(t *testing.T) {
 		require.Equal(r, 0, res.Code, res.Stderr)
 		for _, url := range urls {
 			assert.Regexp(r, `(?m)^prompt-tokens=16 url=`+url+`\n +\d`, res.Stdout)
-			assert.Contains(r, r.Read("s/report.html"), `"url=`+url+` 1 user"`)
+			assert.Contains(r, r.Read("s/report.html"), `"url=`+url+`, 1 user"`)
 		}
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/loadtest/loadtest/internal/analysis/tally"
+	"github.com/loadtest/loadtest/internal/report/charts"
 	"github.com/loadtest/loadtest/internal/report/sketch"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/testutil/testrun"
@@ -98,4 +99,16 @@ func BenchmarkHTML(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestRunsOfOneLabelAreNamedByTheirFolders(t *testing.T) {
+	var runs []*sketch.Run
+	for _, dir := range []string{"/home/me/old/1", "/home/me/old/2", "new", "a/twin", "b/twin", ""} {
+		runs = append(runs, &sketch.Run{Run: &results.Run{Label: "run"}, Dir: dir})
+	}
+	var labels []string
+	for _, run := range charts.DistinctLabels(runs) {
+		labels = append(labels, run.Label)
+	}
+	assert.Equal(t, []string{"run (old/1)", "run (old/2)", "run (new)", "run (4)", "run (5)", "run (6)"}, labels)
 }

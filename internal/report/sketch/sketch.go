@@ -11,6 +11,8 @@ import (
 // Run is the sketch of a run. It is not safe for concurrent use.
 type Run struct {
 	*results.Run
+	// Dir is where it was read from; empty if it never was saved.
+	Dir    string
 	levels []*Level
 }
 
@@ -34,6 +36,7 @@ func New(run *results.Run) *Run { return &Run{Run: run} }
 // Read sketches a saved run.
 func Read(saved *store.Saved) (*Run, error) {
 	s := New(saved.Run)
+	s.Dir = saved.Dir
 	return s, saved.Records(s.Add)
 }
 
