@@ -23,6 +23,23 @@ func cutHeader(text string) (name, value string, ok bool) {
 	return parts[1], parts[2], true
 }
 
+var bedrockHost = regexp.MustCompile(`^bedrock-runtime(-fips)?\.[a-z0-9-]+\.amazonaws\.com$`)
+
+// vendorKey names the variable that may go to a vendor's host, and to no other. It is empty for other hosts.
+func vendorKey(host string) string {
+	switch {
+	case host == "api.openai.com":
+		return "OPENAI_API_KEY"
+	case host == "api.anthropic.com":
+		return "ANTHROPIC_API_KEY"
+	case host == "openrouter.ai":
+		return "OPENROUTER_API_KEY"
+	case bedrockHost.MatchString(host):
+		return "AWS_BEARER_TOKEN_BEDROCK"
+	}
+	return ""
+}
+
 func (t *Target) setCredentials(o Options, getenv func(string) string) error {
 	header := t.options.Header
 	var key string
@@ -38,12 +55,8 @@ func (t *Target) setCredentials(o Options, getenv func(string) string) error {
 		return fmt.Errorf("the variable %s is empty; "+
 			"export the key and give the variable's name, as in --api-key-env MY_KEY", name)
 	}
-	vendorKey := vendorKeys[t.Host()]
-	if bedrockHost.MatchString(t.Host()) {
-		vendorKey = "AWS_BEARER_TOKEN_BEDROCK"
-	}
-	if key == "" && vendorKey != "" && t.url.Scheme == "https" {
-		key = getenv(vendorKey)
+	if variable := vendorKey(t.Host()); key == "" && variable != "" && t.url.Scheme == "https" {
+		key = getenv(variable)
 	}
 	key = strings.TrimSpace(key)
 	if key != "" && o.SignIn == (SignIn{}) {

@@ -17,7 +17,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
@@ -82,15 +81,6 @@ type Target struct {
 
 // KeyVariable is the environment variable that holds the key, unless the user names another.
 const KeyVariable = "LOADTEST_API_KEY"
-
-// vendorKeys names the variable that may go to each host, and to no other.
-var vendorKeys = map[string]string{
-	"api.openai.com":    "OPENAI_API_KEY",
-	"api.anthropic.com": "ANTHROPIC_API_KEY",
-	"openrouter.ai":     "OPENROUTER_API_KEY",
-}
-
-var bedrockHost = regexp.MustCompile(`^bedrock-runtime(-fips)?\.[a-z0-9-]+\.amazonaws\.com$`)
 
 // New checks the options. It makes no connection. dial is nil outside tests.
 func New(o Options, getenv func(string) string, dial Dialer) (*Target, error) {
