@@ -54,8 +54,19 @@ func makeInconclusive(l *results.Level) {
 	}
 }
 
+// Watch lets a caller see a run's records as they are read, which saves reading them again. It may be nil.
+type Watch func(*results.Run) func(*stats.Record)
+
+// Start returns the function that is to get the run's records.
+func (w Watch) Start(run *results.Run) func(*stats.Record) {
+	if w == nil {
+		return func(*stats.Record) {}
+	}
+	return w(run)
+}
+
 // Recount analyses a saved run again from its records, against the SLOs that its method now has.
-func Recount(saved *store.Saved) error {
+func Recount(saved *store.Saved, watch Watch) error {
 	tallies := make([]*tally.Tally, len(saved.Levels))
 	for i, level := range saved.Levels {
 		tallies[i] = tally.New(&saved.Method, level)
@@ -63,7 +74,12 @@ func Recount(saved *store.Saved) error {
 			return err
 		}
 	}
-	if err := saved.Records(func(r *stats.Record) { tallies[r.Level].Add(r) }); err != nil {
+	see := watch.Start(saved.Run)
+	err := saved.Records(func(r *stats.Record) {
+		tallies[r.Level].Add(r)
+		see(r)
+	})
+	if err != nil {
 		return err
 	}
 	New(saved.Run).Conclude(tallies...)
@@ -92,7 +108,7 @@ func HoldToSameSLOs(runs []*store.Saved, slos []results.SLO) error {
 		if slices.Equal(before, m.Goals()) {
 			continue
 		}
-		if err := cmp.Or(m.CheckSLOs(), Recount(run)); err != nil {
+		if err := cmp.Or(m.CheckSLOs(), Recount(run, nil)); err != nil {
 			return err
 		}
 	}

@@ -41,7 +41,7 @@ func (a *App) listCommand() *cobra.Command {
 				}
 				for _, path := range paths {
 					// One damaged run must not hide the others.
-					if saved, err := openRuns(cmd.Context(), []string{path}, nil); err != nil {
+					if saved, err := new(opening).open(cmd.Context(), []string{path}); err != nil {
 						a.complain(err)
 					} else {
 						runs = append(runs, saved...)

@@ -25,9 +25,7 @@ import (
 )
 
 func (a *App) reportCommand() *cobra.Command {
-	var slos []results.SLO
-	var chain int
-	var from, to *stretch.Bound
+	var how opening
 	out := a.output()
 	cmd := &cobra.Command{
 		Use:   "report RUN...",
@@ -42,11 +40,11 @@ func (a *App) reportCommand() *cobra.Command {
 			if plan := store.FindPlan(paths[0]); plan != "" && len(paths) == 1 {
 				return a.reportPlan(cmd, plan, out)
 			}
-			isCut, isChanged := from != nil || to != nil, slos != nil || chain > 0
+			isCut := how.isCut()
 			sweepDir := strings.TrimSuffix(paths[0], store.SweepFile)
 			sweep, err := store.ReadSweep(sweepDir)
 			switch {
-			case len(paths) > 1 || isCut || chain > 0 || err != nil: // those are about each run
+			case len(paths) > 1 || isCut || how.chain > 0 || err != nil: // those are about each run
 				sweep, paths = nil, expand(a.skipOthers(paths))
 			default:
 				sweepDir = filepath.Clean(sweepDir)
@@ -56,24 +54,15 @@ func (a *App) reportCommand() *cobra.Command {
 				return exit.Errorf(exit.Usage,
 					"--hdr-log holds one run, and %d were named; export each to its own file", len(paths))
 			}
-			var change func(*store.Saved)
-			if isChanged {
-				change = func(s *store.Saved) {
-					s.Method.Chain = cmp.Or(chain, s.Method.Chain)
-					if slos != nil {
-						s.SetSLOs(slos)
-					}
-				}
+			if isCut || out.WantsCharts() {
+				how.watch = out.Watch
 			}
-			saved, err := openRuns(cmd.Context(), paths, change)
-			if err == nil && isCut {
-				err = cutRuns(saved, from, to)
-			}
+			saved, err := how.open(cmd.Context(), paths)
 			if err != nil {
 				return err
 			}
 			if sweep != nil {
-				return reportSweep(sweep, sweepDir, saved, isChanged, out)
+				return reportSweep(sweep, sweepDir, saved, how.slos != nil, out)
 			}
 			if err := out.Check(saved[0].Label); err != nil {
 				return err
@@ -90,14 +79,14 @@ func (a *App) reportCommand() *cobra.Command {
 		}),
 	}
 	judging := scenario.NewFlags("Judging")
-	judging.Var(scenario.List(&slos, results.ParseSLO), "slo",
+	judging.Var(scenario.List(&how.slos, results.ParseSLO), "slo",
 		"judge against this `SLO` in place of the saved ones; repeatable")
-	judging.Var(scenario.One(&chain, "", scenario.Whole(1, 20)), "chain",
+	judging.Var(scenario.One(&how.chain, "", scenario.Whole(1, 20)), "chain",
 		"report the chance that one of `N` calls in a row is slow")
 	part := scenario.NewFlags("Stretch")
-	part.Var(scenario.One(&from, "", stretch.ParseBound), "from",
-		"show only the requests due from this `TIME` on: 2h10m after the load began, or 02:14 by the clock")
-	part.Var(scenario.One(&to, "", stretch.ParseBound), "to", "show only the requests due before this `TIME`")
+	part.Var(scenario.One(&how.from, "", stretch.ParseBound), "from",
+		"show only the requests due from this `TIME` on: 2h10m into the load, 02:14 by the clock, or -10m from the end")
+	part.Var(scenario.One(&how.to, "", stretch.ParseBound), "to", "show only the requests due before this `TIME`")
 	addFlags(cmd, judging, part, out.Flags(false))
 	return cmd
 }
@@ -153,22 +142,24 @@ func (a *App) skipOthers(paths []string) []string {
 	return runs
 }
 
-// openRuns reads saved runs, and counts their records again where the saved figures will not do.
-func openRuns(ctx context.Context, paths []string, change func(*store.Saved)) ([]*store.Saved, error) {
+// opening says how saved runs are to be read. The zero value takes them as they are.
+type opening struct {
+	slos     []results.SLO
+	chain    int
+	from, to *stretch.Bound
+	// watch gets the records of each run whose figures have to be counted.
+	watch analysis.Watch
+}
+
+func (o opening) isCut() bool { return o.from != nil || o.to != nil }
+
+func (o opening) open(ctx context.Context, paths []string) ([]*store.Saved, error) {
 	saved := make([]*store.Saved, len(paths))
 	for i, path := range paths {
 		s, err := store.Read(path)
 		if err == nil {
 			s.Cancel = ctx.Done()
-		}
-		if err == nil && (change != nil || s.Unfinished()) {
-			if change != nil {
-				change(s)
-			}
-			err = s.Method.CheckSLOs()
-			if err == nil {
-				err = analysis.Recount(s)
-			}
+			s, err = o.count(s)
 		}
 		if err != nil {
 			return nil, exit.With(exit.Usage, err)
@@ -178,14 +169,25 @@ func openRuns(ctx context.Context, paths []string, change func(*store.Saved)) ([
 	return saved, nil
 }
 
-// cutRuns puts a stretch in the place of each run.
-func cutRuns(saved []*store.Saved, from, to *stretch.Bound) (err error) {
-	for i, whole := range saved {
-		disk.NoteInputs(filepath.Join(whole.Dir, store.PageFile)) // so that no export takes its place
-		if saved[i], err = stretch.Cut(whole, from, to); err != nil {
-			return exit.Errorf(exit.Usage, "%s: %w", whole.Dir, err)
+// count reads a run's records again where its saved figures will not do.
+func (o opening) count(s *store.Saved) (*store.Saved, error) {
+	s.Method.Chain = cmp.Or(o.chain, s.Method.Chain)
+	if o.slos != nil {
+		s.SetSLOs(o.slos)
+		if err := s.Method.CheckSLOs(); err != nil {
+			return nil, err
 		}
-		saved[i].Answer = judge.Run(saved[i].Run)
 	}
-	return nil
+	switch {
+	case o.isCut():
+		disk.NoteInputs(filepath.Join(s.Dir, store.PageFile)) // so that no export takes its place
+		part, err := stretch.Cut(s, o.from, o.to, o.watch)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", s.Dir, err)
+		}
+		return part, nil
+	case o.slos != nil || o.chain > 0 || s.Unfinished():
+		return s, analysis.Recount(s, o.watch)
+	}
+	return s, nil
 }

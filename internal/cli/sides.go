@@ -19,13 +19,13 @@ func openSides(ctx context.Context, paths []string) (base, next []*store.Saved, 
 			"or two servers, with --url A --vs B")
 	}
 	if len(paths) == 2 {
-		base, err = openRuns(ctx, store.Expand(paths[0]), nil)
+		base, err = new(opening).open(ctx, store.Expand(paths[0]))
 		if err == nil {
-			next, err = openRuns(ctx, store.Expand(paths[1]), nil)
+			next, err = new(opening).open(ctx, store.Expand(paths[1]))
 		}
 		return base, next, err
 	}
-	runs, err := openRuns(ctx, expand(paths), nil)
+	runs, err := new(opening).open(ctx, expand(paths))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -39,7 +39,7 @@ func (e *Experiment) Level(ctx context.Context, p Plan) (level.Outcome, error) {
 	p.Index, p.Requests, e.latest = len(e.Run.Levels), requests, source
 
 	counter := &counter{Experiment: e, plan: p}
-	observer := level.Observer{Begin: counter.begin, Record: counter.add, Tick: counter.tick}
+	observer := level.Observer{Begin: counter.begin, Record: counter.add, Tick: counter.tick, Checkpoint: counter.save}
 	outcome, err := e.Backend.Run(ctx, p.Plan, observer)
 	l := outcome.Level
 	if l == nil {
@@ -86,16 +86,16 @@ type counter struct {
 	*Experiment
 	plan  Plan
 	tally *tally.Tally
-	// saved is how long the level had run when it was last saved.
-	saved time.Duration
 }
 
 func (c *counter) begin(l *results.Level) {
 	c.tally = tally.New(c.Method, l)
 	c.tally.Fill() // so that a run killed now still has a valid level
 	c.Run.Levels = append(c.Run.Levels, l)
-	c.writer.Checkpoint(c.Run)
+	c.save()
 }
+
+func (c *counter) save() { c.writer.Checkpoint(c.Run) }
 
 func (c *counter) add(r *stats.Record, gaps []time.Duration) {
 	if r.Check.Question && c.Method.CannotRepeat() {
@@ -118,12 +118,6 @@ func (c *counter) add(r *stats.Record, gaps []time.Duration) {
 
 func (c *counter) tick(progress results.Progress) {
 	c.writer.Flush()
-	// The server's metrics are in no record, and a report on a run that goes on, or was killed, needs them too.
-	const saveEvery = 2 * time.Minute
-	if progress.Elapsed >= c.saved+saveEvery {
-		c.saved = progress.Elapsed
-		c.writer.Checkpoint(c.Run)
-	}
 	if c.Progress != nil {
 		progress.Of, progress.SLOs = c.plan.Of, c.tally.Verdicts()
 		c.Progress(progress)

@@ -42,6 +42,8 @@ type Observer struct {
 	Record func(r *stats.Record, gaps []time.Duration)
 	// Tick, if set, gets the level's own part of the progress, a few times a second of real time.
 	Tick func(results.Progress)
+	// Checkpoint, if set, is called now and then, when what no record holds has been written into the level.
+	Checkpoint func()
 }
 
 // Outcome is what a backend knows of a level, besides its records.

@@ -32,11 +32,18 @@ func (b *Backend) Run(ctx context.Context, plan level.Plan, observer level.Obser
 	}
 
 	l := plan.Begin(b.at(cmp.Or(start.At, time.Now())), observer)
-	stopWatching := b.watchServers(ctx, l)
-	if tick := observer.Tick; tick != nil {
-		observer.Tick = func(p results.Progress) {
-			l.Samples = b.scraper.SoFar() // for whoever saves the level meanwhile
-			tick(p)
+	engines, gpus := b.scraper.Watch(ctx), b.gpus.Watch(ctx)
+	takeSamples := func() {
+		l.Samples = slices.DeleteFunc(engines.Samples(), func(s results.Sample) bool { return s.At < l.Start })
+		l.GPUSamples = slices.DeleteFunc(gpus.Samples(), func(s results.GPUSample) bool { return s.At < l.Start })
+	}
+	var checkpoint func(runner.SoFar)
+	if observer.Checkpoint != nil {
+		checkpoint = func(soFar runner.SoFar) {
+			takeSamples()
+			l.RecordedUntil, l.PeakInFlight = soFar.RecordedUntil, soFar.PeakInFlight
+			l.GaugesLag = b.scraper.GaugesLag.Load()
+			observer.Checkpoint()
 		}
 	}
 	finishProfile := func() {}
@@ -44,40 +51,53 @@ func (b *Backend) Run(ctx context.Context, plan level.Plan, observer level.Obser
 		finishProfile = b.profileServer(ctx, plan, l, &observer)
 	}
 	start.Late = b.lateness(start.At)
-	ended := b.runner.Run(allowed, plan, start, withDeadline(allowed, observer))
+	ended := b.runner.Run(allowed, plan, start, withDeadline(allowed, observer), checkpoint)
 	if ctx.Err() != nil {
 		ended.Stopped, ended.Err = results.StoppedInterrupted, ctx.Err()
 	} else if allowed.Err() != nil {
 		ended.Stopped = results.StoppedBudget
 	}
-	stopWatching()
+	engines.Stop()
+	gpus.Stop()
+	takeSamples()
+	if len(l.Samples) > 0 {
+		b.scraper.Finish(ctx, &l.Samples[len(l.Samples)-1])
+	}
+	l.RecordedUntil, l.GaugesLag = 0, b.scraper.GaugesLag.Load()
 	finishProfile()
 	l.Stopped, l.PeakInFlight, l.Stall, l.Late = ended.Stopped, ended.PeakInFlight, ended.Stall, stats.Time(start.Late)
 	b.mayBeBusy = ended.MayBeBusy
 	b.noteRenewals()
 
-	last := ended.EndedFailing
-	outcome := level.Outcome{Level: l, Lost: (ended.Err != nil || last != nil) && !b.reachable(ctx)}
-	if outcome.Lost && ended.Err == nil && plan.Within == 0 {
-		outcome.Lost = !b.awaitReturn(ctx, ended.OutageLeft)
+	outcome := level.Outcome{Level: l, Lost: (ended.Err != nil || ended.EndedFailing != nil) && !b.reachable(ctx)}
+	if ended.Err != nil {
+		return outcome, ended.Err
 	}
-	if outcome.Lost && ended.Err == nil {
-		return outcome, fmt.Errorf("the server was lost in mid-run (%s: %s); see its log", *last.ErrorKind, last.Error)
+	if plan.Within == 0 && (outcome.Lost || ended.EndedInOutage) {
+		outcome.Lost = !b.awaitReturn(ctx, ended)
 	}
-	return outcome, ended.Err
+	if last := ended.EndedFailing; outcome.Lost {
+		return outcome, cmp.Or(ctx.Err(),
+			fmt.Errorf("the server was lost in mid-run (%s: %s); see its log", *last.ErrorKind, last.Error))
+	}
+	return outcome, nil
 }
 
 // awaitReturn reports whether a server that was away as a level ended came back in time.
-func (b *Backend) awaitReturn(ctx context.Context, within time.Duration) bool {
-	for deadline := time.Now().Add(within); time.Now().Before(deadline); {
+// After an outage it must answer a request, since a gateway or a hung engine may still list its models.
+func (b *Backend) awaitReturn(ctx context.Context, ended runner.Outcome) bool {
+	isSilent := func(end *endpoint) bool { return !end.server.Answers(ctx) }
+	deadline := time.Now().Add(ended.OutageLeft)
+	for !b.reachable(ctx) || ended.EndedInOutage && slices.ContainsFunc(b.endpoints, isSilent) {
+		if !time.Now().Before(deadline) {
+			return false
+		}
 		b.Say("waiting for the server to come back")
 		if !clock.Sleep(ctx, time.Second) {
 			return false
-		} else if b.reachable(ctx) {
-			return true
 		}
 	}
-	return false
+	return true
 }
 
 // Rest implements [level.Backend].
@@ -109,16 +129,6 @@ func (b *Backend) prepare(ctx context.Context, plan level.Plan, start time.Time)
 	const usualITL = 25 * time.Millisecond
 	guess := b.Server.Quickest + usualITL*time.Duration(b.Workload.OutputLimit(0))
 	b.runner.Connect(ctx, plan.Load, cmp.Or(plan.Typical, guess))
-}
-
-// watchServers samples the metrics of the servers and their GPUs until stop, which adds them to the level.
-func (b *Backend) watchServers(ctx context.Context, l *results.Level) (stop func()) {
-	stopScraping, stopWatchingGPUs := b.scraper.Watch(ctx), b.gpus.Watch(ctx)
-	return func() {
-		l.GPUSamples = slices.DeleteFunc(stopWatchingGPUs(), func(s results.GPUSample) bool { return s.At < l.Start })
-		l.Samples = slices.DeleteFunc(stopScraping(), func(s results.Sample) bool { return s.At < l.Start })
-		l.GaugesLag = b.scraper.GaugesLag
-	}
 }
 
 // withDeadline keeps the time that is shown as left within a budget.

@@ -80,15 +80,18 @@ func (o *Output) writeHTML(w io.Writer, dir string, saved []*store.Saved) error 
 
 // sketchesOf reads the records again only of the runs that were not sketched as they went.
 func (o *Output) sketchesOf(saved []*store.Saved) (sketches []*sketch.Run, err error) {
-	if o.sketches != nil {
-		return o.sketches, nil
+	if o.charted != nil {
+		return o.charted, nil
 	}
-	sketches = make([]*sketch.Run, len(saved))
-	for i, s := range saved {
-		sketches[i], err = sketch.Read(s)
-		if err != nil {
-			return nil, err
+	for _, s := range saved {
+		if o.watched(s) == nil {
+			read, err := sketch.Read(s)
+			if err != nil {
+				return nil, err
+			}
+			o.sketches = append(o.sketches, read)
 		}
+		sketches = append(sketches, o.watched(s))
 	}
 	return sketches, nil
 }

@@ -35,8 +35,9 @@ type Output struct {
 	unsaved bool
 	// sketches are made as the runs go, so that their pages never wait for the records to be read again.
 	sketches []*sketch.Run
-	// sweep is set if the runs are its variants.
-	sweep *results.Sweep
+	// sweep is set if the runs are its variants, and charted are then those that are drawn.
+	sweep   *results.Sweep
+	charted []*sketch.Run
 
 	// listen is the address for Prometheus, and exporter is set once that is served.
 	listen   string
@@ -84,6 +85,9 @@ func (o *Output) asked() []*export {
 func (o *Output) Wants(flag string) bool {
 	return slices.ContainsFunc(o.asked(), func(e *export) bool { return e.flag == flag })
 }
+
+// WantsCharts reports whether a flag asks for any.
+func (o *Output) WantsCharts() bool { return o.Wants("html") || o.svg != "" }
 
 // printing names the flags that claim standard output.
 func (o *Output) printing() (flags []string) {
@@ -147,7 +151,7 @@ func (o *Output) checkCSV() error {
 
 // Watch returns a function that sketches a run record by record, or nil if it will have no page.
 func (o *Output) Watch(run *results.Run) func(*stats.Record) {
-	if o.unsaved && !o.Wants("html") && o.svg == "" {
+	if o.unsaved && !o.WantsCharts() {
 		return nil
 	}
 	s := sketch.New(run)
@@ -155,13 +159,20 @@ func (o *Output) Watch(run *results.Run) func(*stats.Record) {
 	return s.Add
 }
 
+// watched is the sketch that Watch made of a run, or nil.
+func (o *Output) watched(saved *store.Saved) *sketch.Run {
+	if i := slices.IndexFunc(o.sketches, func(s *sketch.Run) bool { return s.Run == saved.Run }); i >= 0 {
+		return o.sketches[i]
+	}
+	return nil
+}
+
 // SavePage writes report.html into a run that has just been saved.
 func (o *Output) SavePage(saved *store.Saved) error {
 	if saved.Dir == "" {
 		return nil
 	}
-	own := slices.IndexFunc(o.sketches, func(s *sketch.Run) bool { return s.Run == saved.Run })
-	if err := pages.Save(saved.Dir, o.sketches[own]); err != nil {
+	if err := pages.Save(saved.Dir, o.watched(saved)); err != nil {
 		return fmt.Errorf("the run is saved, but not its page (%w); make one with loadtest report --html", err)
 	}
 	return nil
@@ -172,9 +183,8 @@ func (o *Output) SaveStretchPages(stretches []*store.Saved) (err error) {
 	if o.Wants("html") {
 		return nil
 	}
-	o.sketches, err = o.sketchesOf(stretches)
 	for i := 0; i < len(stretches) && err == nil; i++ {
-		err = pages.Save(stretches[i].Dir, o.sketches[i])
+		err = pages.Save(stretches[i].Dir, o.watched(stretches[i]))
 	}
 	return err
 }

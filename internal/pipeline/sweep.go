@@ -373,7 +373,7 @@ func (j *SweepJob) conclude() error {
 	errs := []error{j.save()}
 	if all != nil {
 		var err error
-		out.sketches, err = out.sketchesOf(j.charted(all))
+		out.charted, err = out.sketchesOf(j.charted(all))
 		if err == nil {
 			page := filepath.Join(j.dir, store.PageFile)
 			err = disk.Replace(page, func(w io.Writer) error { return out.writeHTML(w, j.dir, all) })

@@ -133,6 +133,8 @@ type Observed struct {
 	// Stopped is why sending ended; empty while it goes on.
 	Stopped      string `json:"stopped"`
 	PeakInFlight int    `json:"peak_in_flight"`
+	// RecordedUntil is set while it goes on. Every request that fell due before then has its record.
+	RecordedUntil stats.Time `json:"recorded_until_ms,omitempty"`
 	// Skipped counts rows of a file that were not sent: too long for the context, or with nothing to send.
 	Skipped int `json:"rows_skipped"`
 	// Stall is how late this process was for a timer that it set every 10 ms; in a merged run, the worst shard's.

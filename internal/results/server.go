@@ -1,17 +1,25 @@
 package results
 
 import (
+	"cmp"
+
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 // Sample is one reading of the server's /metrics. Nil means that the server has no such metric.
+// In a long level it stands for those of the last few seconds: see [Sample.Merged].
 type Sample struct {
 	At      stats.Time `json:"at_ms"`
 	Running float64    `json:"running"`
 	Waiting float64    `json:"waiting"`
 	KVUsage *float64   `json:"kv_cache_usage"`
+	// PeakRunning and PeakWaiting are set if it stands for several readings.
+	PeakRunning float64 `json:"peak_running,omitempty"`
+	PeakWaiting float64 `json:"peak_waiting,omitempty"`
 	// PrefixHits is the share of prompt tokens that came from the cache, since the level began.
-	PrefixHits *float64 `json:"prefix_hit_share"`
+	// PrefixQueries counts those tokens, or their blocks.
+	PrefixHits    *float64 `json:"prefix_hit_share"`
+	PrefixQueries float64  `json:"prefix_queries,omitempty"`
 	// Preemptions counts the requests that it has put back in its queue, since the level began.
 	Preemptions *float64 `json:"preemptions,omitempty"`
 	// Generated counts the output tokens that it has made since then.
@@ -20,6 +28,25 @@ type Sample struct {
 	Corrupted *float64 `json:"corrupted_requests,omitempty"`
 	// Acceptance is the share of draft tokens that speculative decoding kept.
 	Acceptance *float64 `json:"speculative_acceptance,omitempty"`
+}
+
+// Merged stands for this sample and a later one, which has that share of their readings.
+// It has the means and the peaks of the requests, the fullest KV cache, and the later time and counters.
+func (s Sample) Merged(later Sample, share float64) Sample {
+	both := later
+	both.Running = s.Running + share*(later.Running-s.Running)
+	both.Waiting = s.Waiting + share*(later.Waiting-s.Waiting)
+	both.PeakRunning = max(s.Running, s.PeakRunning, later.Running, later.PeakRunning)
+	both.PeakWaiting = max(s.Waiting, s.PeakWaiting, later.Waiting, later.PeakWaiting)
+	both.KVUsage = higher(s.KVUsage, later.KVUsage)
+	return both
+}
+
+func higher(a, b *float64) *float64 {
+	if a == nil || b != nil && *b > *a {
+		return b
+	}
+	return a
 }
 
 // ServerView sums up the samples: means over the inner window if there is one, else over the level.
@@ -51,6 +78,20 @@ type GPUSample struct {
 	MemoryBytes *float64 `json:"memory_used_bytes"`
 	Power       *float64 `json:"power_w"`
 	Energy      *float64 `json:"energy_j"`
+}
+
+// Merged is like [Sample.Merged]. It has the mean utilization and power, the most memory, and the later energy.
+func (s GPUSample) Merged(later GPUSample, share float64) GPUSample {
+	mean := func(a, b *float64) *float64 {
+		if a == nil || b == nil {
+			return cmp.Or(a, b)
+		}
+		return new(*a + share*(*b-*a))
+	}
+	both := later
+	both.Utilization, both.Power = mean(s.Utilization, later.Utilization), mean(s.Power, later.Power)
+	both.MemoryBytes = higher(s.MemoryBytes, later.MemoryBytes)
+	return both
 }
 
 // GPUView sums up those samples: means, but the most memory.

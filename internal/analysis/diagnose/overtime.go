@@ -43,8 +43,8 @@ func lostToOutages(l *results.Level) (requests int) {
 // It leaves a queue and crowded batches behind it, and is then the cause of those.
 func (r *examination) orStandstills(best candidate) candidate {
 	stood, delay := r.standstill()
-	// A first request that waits for the model to load looks the same.
-	if stood.Cause == "" || best.Cause == results.CauseColdStart {
+	// A first request that waits for the model to load looks the same, but it does not fail.
+	if stood.Cause == "" || best.Cause == results.CauseColdStart && !slices.ContainsFunc(r.Incidents, isOutage) {
 		return best
 	}
 	adds := waitCounts * r.each(delay+r.Evidence.Breakdown.Paused.Sum)

@@ -1,7 +1,10 @@
 package stretch
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,30 +15,62 @@ import (
 
 // Bound is one end of a stretch, as a user gives it: a time since the load began, or a clock time.
 type Bound struct {
-	text   string
+	text string
+	// offset counts back from the end if it is negative.
 	offset time.Duration
-	// layout is set if it is a clock time.
-	layout  string
-	hasDate bool
+	// If it is a clock time, layout reads clock.
+	layout, clock string
+	hasDate       bool
 }
 
-// ParseBound reads 2h10m, 02:14, 02:14:07 or 2027-01-31 02:14. A clock time may end with a zone, as in 02:14+01:00.
+var (
+	leadingDays = regexp.MustCompile(`^(\d{1,4})d`)
+	// namedZone matches UTC and UTC+01:00, as we print them. Other names, such as CST, stand for several zones.
+	namedZone = regexp.MustCompile(` *(?:UTC|GMT)? *([-+]\d\d(?::?\d\d)?)$| *(?:UTC|GMT)$`)
+)
+
+// ParseBound reads 2h10m, 1d2h, -10m, 02:14, 2:14pm or 2027-01-31 02:14:07.
+// A clock time may end with a zone, as in 02:14+01:00 or 01:14 UTC.
 func ParseBound(text string) (*Bound, error) {
 	b := &Bound{text: strings.TrimSpace(text)}
-	var err error
-	if b.offset, err = time.ParseDuration(strings.ReplaceAll(text, " ", "")); err == nil && b.offset >= 0 {
+	if b.parseOffset() || b.parseClock() {
 		return b, nil
 	}
+	return nil, fmt.Errorf("%q is neither a time since the start nor a clock time; "+
+		`try 2h10m, 02:14, "2027-01-31 02:14:07+01:00", or -10m before the end`, text)
+}
+
+func (b *Bound) parseOffset() bool {
+	text := strings.NewReplacer(" ", "", "min", "m").Replace(b.text)
+	text = leadingDays.ReplaceAllStringFunc(text, func(days string) string {
+		n, _ := strconv.Atoi(strings.TrimSuffix(days, "d"))
+		return strconv.Itoa(24*n) + "h"
+	})
+	var err error
+	b.offset, err = time.ParseDuration(text)
+	return err == nil
+}
+
+func (b *Bound) parseClock() bool {
+	b.clock = strings.ToUpper(b.text)
+	if _, err := time.Parse(time.DateOnly, b.clock); err == nil {
+		b.layout, b.hasDate = time.DateOnly, true
+		return true
+	}
+	if zone := namedZone.FindStringSubmatch(b.clock); zone != nil {
+		b.clock = strings.TrimSuffix(b.clock, zone[0]) + cmp.Or(zone[1], "Z")
+	}
 	for _, date := range []string{"", "2006-01-02 ", "2006-01-02T"} {
-		for _, clock := range []string{"15:04", "15:04:05", "15:04Z07:00", "15:04:05Z07:00"} {
-			if _, err := time.Parse(date+clock, b.text); err == nil {
-				b.layout, b.hasDate = date+clock, date != ""
-				return b, nil
+		for _, clock := range []string{"15:04", "15:04:05", "3PM", "3:04PM", "3:04:05PM", "3:04 PM", "3:04:05 PM"} {
+			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
+				if _, err := time.Parse(date+clock+zone, b.clock); err == nil {
+					b.layout, b.hasDate = date+clock+zone, date != ""
+					return true
+				}
 			}
 		}
 	}
-	return nil, fmt.Errorf("%q is neither a time since the start nor a clock time; "+
-		`try 2h10m, 02:14 or "2027-01-31 02:14:07"`, text)
+	return false
 }
 
 func (b *Bound) isTimeOfDay() bool { return b != nil && b.layout != "" && !b.hasDate }
@@ -51,10 +86,12 @@ const (
 // candidates are the instants of a run that the bound may mean, in order.
 // A time of day has one for each day, from the day before the load to the day after.
 func (b *Bound) candidates(m *results.Method, load results.Stretch) (instants []stats.Time) {
-	if b.layout == "" {
+	if b.offset < 0 {
+		return []stats.Time{load.To + max(stats.Time(b.offset), -farAway)}
+	} else if b.layout == "" {
 		return []stats.Time{load.From + min(stats.Time(b.offset), farAway)}
 	}
-	t, _ := time.ParseInLocation(b.layout, b.text, m.Zone())
+	t, _ := time.ParseInLocation(b.layout, b.clock, m.Zone())
 	if b.hasDate {
 		return []stats.Time{min(max(stats.Time(t.Sub(m.StartedAt)), -farAway), farAway)}
 	}

@@ -20,15 +20,15 @@ import (
 )
 
 // Cut counts the part of a run between two bounds. A nil bound is the start or the end of the load.
-// The run's own figures must be up to date.
-func Cut(whole *store.Saved, from, to *Bound) (*store.Saved, error) {
+func Cut(whole *store.Saved, from, to *Bound, watch analysis.Watch) (*store.Saved, error) {
 	if whole.Method.Predicted {
 		return nil, errors.New("a prediction has no course in time to cut; predict the load of that time instead")
 	} else if len(whole.Levels) == 0 {
 		return nil, errors.New("the run has sent no load")
 	}
-	if whole.Levels[0].Incidents == nil { // the release that saved it did not look for any
-		if err := analysis.Recount(whole); err != nil {
+	// Its length and its incidents are needed, and the first release did not look for any.
+	if whole.Unfinished() || whole.Levels[0].Incidents == nil {
+		if err := analysis.Recount(whole, nil); err != nil {
 			return nil, err
 		}
 	}
@@ -37,23 +37,28 @@ func Cut(whole *store.Saved, from, to *Bound) (*store.Saved, error) {
 	if err != nil {
 		return nil, err
 	}
-	run := cutRun(whole.Run, within, load)
+	run := cutRun(whole.Run, within)
 	if within.To == load.To { // only the records tell exactly when the last request fell due
 		run.Method.Stretch.To = math.MaxInt64
 	}
 	run.Label += fmt.Sprintf(" from %s to %s", nameOf(from, "its start"), nameOf(to, "its end"))
+
+	first := firstRecords(whole)
 
 	// Only the records tell which levels have a part in it.
 	var counted []*part
 	ofLevel := map[int]*part{}
 	cut := whole.Part(run, func(r *stats.Record) {
 		if ofLevel[r.Level] == nil {
-			p := newPart(&run.Method, whole.Levels[r.Level], len(counted))
+			p := newPart(&run.Method, whole.Levels[r.Level], len(counted), first)
 			ofLevel[r.Level], counted, run.Levels = p, append(counted, p), append(run.Levels, p.Level())
 		}
 		ofLevel[r.Level].adopt(r)
 	})
+	isOver, see := within.To < load.To && isRecorded(whole.Run, within), watch.Start(run)
 	err = cut.Records(func(r *stats.Record) {
+		see(r)
+		isOver = isOver && r.Outcome != stats.Cancelled
 		counted[r.Level].Add(r)
 		counted[r.Level].peak.Add(r)
 		within.To = max(within.To, r.Due+1)
@@ -64,12 +69,27 @@ func Cut(whole *store.Saved, from, to *Bound) (*store.Saved, error) {
 	} else if counted == nil {
 		return nil, errors.New("no request fell due in that stretch, or none of them has ended yet; widen it")
 	}
+	if isOver { // what became of the run later does not touch it
+		run.Interrupted, run.InProgress, run.Error = false, false, ""
+	}
 	var tallies []*tally.Tally
 	for _, p := range counted {
 		p.Level().PeakInFlight, tallies = p.peak.Result(), append(tallies, p.Tally)
 	}
 	analysis.New(run).Conclude(tallies...)
 	return cut, nil
+}
+
+// firstRecords leaves a damaged file to be reported when all of it is read.
+func firstRecords(whole *store.Saved) (first []*stats.Record) {
+	const enough = 2000
+	for r, err := range whole.All {
+		if err != nil || len(first) == enough {
+			break
+		}
+		first = append(first, r)
+	}
+	return first
 }
 
 func nameOf(b *Bound, otherwise string) string {
@@ -83,16 +103,19 @@ func nameOf(b *Bound, otherwise string) string {
 func endOf(l *results.Level) stats.Time { return l.Start + stats.Time(l.Duration*float64(time.Second)) }
 
 // cutRun has no levels yet.
-func cutRun(whole *results.Run, within, load results.Stretch) *results.Run {
+func cutRun(whole *results.Run, within results.Stretch) *results.Run {
 	run := *whole
 	run.Levels, run.Capacity, run.Answer = nil, nil, nil
 	run.Method.Stretch, run.Method.Settle = &within, false
-	// What became of the run later does not touch a stretch whose requests had all had their time.
-	longest := *cmp.Or(whole.Levels[len(whole.Levels)-1].E2E.Max, new(0.0))
-	if within.To.Ms()+longest < load.To.Ms() {
-		run.Interrupted, run.InProgress, run.Error = false, false, ""
-	}
 	return &run
+}
+
+// isRecorded reports whether none of a stretch's requests is still under way, or was when the run was killed.
+// Those would be its slowest.
+func isRecorded(whole *results.Run, within results.Stretch) bool {
+	return !slices.ContainsFunc(whole.Levels, func(l *results.Level) bool {
+		return l.Stopped == "" && max(l.Start, l.RecordedUntil) < within.To
+	})
 }
 
 // part counts a level's share of the stretch.
@@ -103,7 +126,7 @@ type part struct {
 	index, stagesBefore int
 }
 
-func newPart(m *results.Method, whole *results.Level, index int) *part {
+func newPart(m *results.Method, whole *results.Level, index int, first []*stats.Record) *part {
 	within := *m.Stretch
 	l := &results.Level{Load: whole.Load, Block: whole.Block}
 	l.Start, l.Stopped = max(whole.Start, within.From), whole.Stopped
@@ -113,6 +136,7 @@ func newPart(m *results.Method, whole *results.Level, index int) *part {
 	skipped := l.Start - whole.Start
 	l.Stagger, l.Late = max(0, whole.Stagger-skipped), max(0, whole.Late-skipped)
 	l.Recheck, l.GaugesLag, l.Disturbed = whole.Recheck, whole.GaugesLag, whole.Disturbed
+	l.Stall = whole.Stall // a client that was short of CPU must not pass for a slow server
 	l.Samples = cutSamples(whole.Samples, within)
 	l.GPUSamples = keep(whole.GPUSamples, func(s results.GPUSample) bool { return within.Has(s.At) })
 	l.Recoveries = keep(whole.Recoveries, func(r results.Recovery) bool { return within.Has(r.From) })
@@ -122,6 +146,9 @@ func newPart(m *results.Method, whole *results.Level, index int) *part {
 	p := &part{index: index, peak: tally.Peak{Reach: stats.Time(time.Hour)}}
 	l.Load.Stages, p.stagesBefore = cutStages(whole.Load.Stages, whole.Start, within)
 	p.Tally = tally.New(m, l)
+	if skipped > 0 {
+		p.Follow(first)
+	}
 	return p
 }
 
@@ -159,7 +186,7 @@ func cutStages(stages []results.Stage, start stats.Time, within results.Stretch)
 	return kept, before
 }
 
-// cutSamples starts the server's counters again. Its shares are of the whole level, and cannot be cut.
+// cutSamples starts the server's counters again. Its acceptance is of the whole level, and cannot be cut.
 func cutSamples(all []results.Sample, within results.Stretch) (kept []results.Sample) {
 	var before results.Sample
 	since := func(now, before *float64) *float64 {
@@ -173,9 +200,20 @@ func cutSamples(all []results.Sample, within results.Stretch) (kept []results.Sa
 			before = s
 		} else if s.At < within.To {
 			s.Preemptions, s.Corrupted = since(s.Preemptions, before.Preemptions), since(s.Corrupted, before.Corrupted)
-			s.Generated, s.PrefixHits, s.Acceptance = nil, nil, nil
+			s.PrefixHits, s.PrefixQueries = prefixHitsBetween(before, s), max(0, s.PrefixQueries-before.PrefixQueries)
+			s.Generated, s.Acceptance = nil, nil
 			kept = append(kept, s)
 		}
 	}
 	return kept
+}
+
+// prefixHitsBetween is nil if the server was asked nothing, or the release that saved the run did not count that.
+func prefixHitsBetween(from, to results.Sample) *float64 {
+	hits := func(s results.Sample) float64 { return s.PrefixQueries * *cmp.Or(s.PrefixHits, new(0.0)) }
+	queries := to.PrefixQueries - from.PrefixQueries
+	if queries <= 0 || to.PrefixHits == nil {
+		return nil
+	}
+	return new(min(max(0, (hits(to)-hits(from))/queries), 1))
 }

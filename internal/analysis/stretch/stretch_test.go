@@ -1,8 +1,11 @@
 package stretch_test
 
 import (
+	"cmp"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/internal/testutil/mock"
 	"github.com/loadtest/loadtest/internal/testutil/rig"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
@@ -115,5 +119,98 @@ func TestAStretchOfARunUnderWayHasTheServersMetrics(t *testing.T) {
 		time.Sleep(125 * time.Second)
 		assert.InDelta(r, 30, len(r.Level(0, "report run --from 1m --to 90s").Samples), 1)
 		wait()
+	})
+}
+
+func TestAStretchInAStandingQueueIsQueueing(t *testing.T) {
+	for _, heavy := range []string{"-c 8", "--rate 8 --arrivals even"} {
+		rig.Virtual(t, func(r *rig.Rig) {
+			r.Simulate("step=50ms,slots=2")
+			r.JSON(0, heavy+" -d 40s --output-tokens 6 --prompt-tokens 16 --metrics-url off --out run")
+			assert.Equal(r, results.CauseQueueing, r.Level(0, "report run --from 20s --to 35s").Diagnosis.Cause, heavy)
+		})
+	}
+}
+
+func TestAStretchIsJudgedByItsOwnRecords(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Simulate(frozen)
+		whole := r.Level(0, "--rate 5 -d 1m"+load)
+		r.Level(1, "report run --from 35s --to 45s --slo gap<1s@p99")
+		assert.Equal(r, 100, r.Level(0, "report run --from 10s --to 30s --slo gap<1s@p99").SLOs[0].Judged)
+
+		var count, tokens int
+		var waited stats.Time
+		for _, record := range r.Records("run") {
+			if due := time.Duration(record.Due - whole.Start); due >= 38*time.Second && due < 50*time.Second {
+				count, tokens, waited = count+1, tokens+record.OutputTokens, waited+*record.First-record.Due
+			}
+		}
+		l := r.Level(0, "report run --from 38s --to 50s")
+		assert.Equal(r, []int{count, tokens}, []int{l.Requests.OK, l.Tokens.Output})
+		assert.InEpsilon(r, waited.Ms()/float64(count), *l.TTFT.Mean, 0.001)
+		assert.Equal(r, results.CauseStalls, l.Diagnosis.Cause, "it begins in the freeze, which is no cold start")
+	})
+}
+
+func TestAStretchHasNoVerdictWhileOneOfItsRequestsHangs(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Serve(&mock.Server{Answer: func(w *mock.Reply, n int) {
+			if n == 75 { // it fell due at 15 s
+				w.Sleep(30 * time.Second)
+			}
+			w.Stream(6, 10*time.Millisecond)
+		}})
+		wait := r.Beside("--rate 5 -d 1m --slo ttft<1s@p100" + load)
+		time.Sleep(40 * time.Second)
+		require.NoError(r, os.CopyFS("killed", os.DirFS("run")))
+		assert.Equal(r, "STILL RUNNING", r.JSON(4, "report run --from 10s --to 20s").Answer.Headline.Label)
+		assert.Equal(r, "INTERRUPTED", r.JSON(4, "report killed --from 10s --to 20s").Answer.Headline.Label)
+		r.JSON(0, "report killed --to 10s")
+		assert.Equal(r, 2, r.Level(4, "report killed").PeakInFlight)
+		time.Sleep(10 * time.Second)
+		r.JSON(1, "report run --from 10s --to 20s")
+		wait()
+	})
+}
+
+// The server has a full cache and a queue for one second, and is restarted later. Its prefix cache supplies
+// half of the prompts before that, and a tenth afterwards. It preempts a request a minute.
+func TestALongRunKeepsTheServersPeaksAndCounts(t *testing.T) {
+	rig.SkipIfShort(t)
+	const length, peak, restart, away = 2 * time.Hour, 10*time.Minute + 7*time.Second, time.Hour, time.Minute
+	rig.Virtual(t, func(r *rig.Rig) {
+		began := time.Now()
+		r.Serve(&mock.Provider{Owner: "vllm", Pages: map[string]func() (int, string){"/metrics": func() (int, string) {
+			up, cache, waiting, hitShare := time.Since(began), 0.2, 0, 0.5
+			switch {
+			case up.Truncate(time.Second) == peak:
+				cache, waiting = 0.99, 40
+			case up >= restart+away:
+				up, hitShare = up-restart-away, 0.1
+			case up >= restart:
+				return http.StatusBadGateway, ""
+			}
+			return mock.Page("vllm:num_requests_running 1\nvllm:num_requests_waiting %d\nvllm:kv_cache_usage_perc %v\n"+
+				"vllm:num_preemptions_total %d\nvllm:prefix_cache_queries_total %v\nvllm:prefix_cache_hits_total %v\n",
+				waiting, cache, up/time.Minute, up.Seconds(), hitShare*up.Seconds())()
+		}}})
+		whole := r.Level(0, "--rate 0.02 -q -d "+length.String()+load)
+		assert.Less(r, len(whole.Samples), 6000)
+		assert.Equal(r, 0.99, *whole.Server.PeakKV)
+		assert.InDelta(r, 118, *whole.Server.Preemptions, 1)
+		assert.InDelta(r, 0.3, *whole.Server.PrefixHits, 0.01)
+
+		part := r.Level(0, "report run --from 5m --to 15m")
+		assert.InDelta(r, 300, len(part.Samples), 1)
+		assert.Equal(r, 0.99, *part.Server.PeakKV)
+		assert.InDelta(r, 40.0/600, part.Server.Waiting, 0.002)
+		longest := func(a, b results.Sample) int { return cmp.Compare(a.PeakWaiting, b.PeakWaiting) }
+		assert.Equal(r, 40.0, slices.MaxFunc(part.Samples, longest).PeakWaiting)
+
+		after := r.Level(0, "report run --from 90m --to 100m").Server
+		assert.Equal(r, 0.2, *after.PeakKV)
+		assert.InDelta(r, 10, *after.Preemptions, 1)
+		assert.InDelta(r, 0.1, *after.PrefixHits, 1e-6)
 	})
 }

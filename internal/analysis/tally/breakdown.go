@@ -109,6 +109,16 @@ func (c *breakdownCounter) add(r *stats.Record) {
 	}
 }
 
+// follow is for requests that came after others, and so may never have met an idle server.
+func (c *breakdownCounter) follow(first []*stats.Record) {
+	var earlier breakdownCounter
+	for _, r := range first {
+		earlier.add(r)
+	}
+	c.quickest = setIdleTTFTs(earlier.pending, earlier.quickest)
+	c.warmLoad = cmp.Or(c.warmLoad, new(math.Inf(1)))
+}
+
 func (c *breakdownCounter) result() Breakdown {
 	c.flush()
 	b := c.sums

@@ -96,6 +96,10 @@ func (t *Tally) RestoreGaps() error {
 	return t.all.Gaps.UnmarshalJSON(t.level.Gaps)
 }
 
+// Follow is for a level that is cut from the middle of another. The run's first records, which are not counted,
+// show how soon an idle server starts a reply. Without them, a standing queue would pass for its usual speed.
+func (t *Tally) Follow(first []*stats.Record) { t.evidence.breakdown.follow(first) }
+
 // Add counts a record.
 func (t *Tally) Add(r *stats.Record) {
 	judged := !t.level.Load.HasOwnSLOs(r)

@@ -196,6 +196,12 @@ func (s *Server) AwaitIdle(ctx context.Context) {
 	}
 }
 
+// Answers reports whether the server answers the simplest request.
+func (s *Server) Answers(ctx context.Context) bool {
+	r, err := s.send(ctx, s.Options, s.plain(hello))
+	return err == nil && answered(r)
+}
+
 // Reachable reports whether the server still accepts a request.
 func (s *Server) Reachable(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

@@ -30,6 +30,9 @@ type collector struct {
 	outage   *outage
 	lag      *lagWatch
 
+	checkpoint   func(SoFar)
+	checkpointed time.Duration // since the level began
+
 	recent   recent
 	failures failureStreak
 	// failedTasks have had an invalid reply, but go on. They are known by their session.
@@ -73,6 +76,7 @@ func (c *collector) collect() {
 		case <-ticker.C:
 			c.feedWatcher(false)
 			c.stopIfFailing()
+			c.checkpointIfDue()
 			if c.observer.Tick != nil {
 				c.observer.Tick(c.progress())
 			}
@@ -128,12 +132,8 @@ func (c *collector) handOn(f finished) {
 	}
 }
 
-// feedWatcher hands the plan's watcher the records that no earlier request is still outstanding for,
-// or at the end all of them. In order of ending the quick would come first, and flatter the level.
-func (c *collector) feedWatcher(all bool) {
-	if c.plan.Watch == nil || !all && c.control.inFlight.Err() != nil {
-		return
-	}
+// catchUp takes the records that are waiting, and returns the time before which no request is still outstanding.
+func (c *collector) catchUp() stats.Time {
 	oldest, busy := c.control.oldestInFlight()
 	if !busy {
 		oldest = time.Now()
@@ -142,8 +142,29 @@ func (c *collector) feedWatcher(all bool) {
 	for range len(c.finished) {
 		c.add(<-c.finished)
 	}
+	return stats.Time(oldest.Sub(c.Origin))
+}
+
+// checkpointIfDue waits the longer the older the level is, since there is then more to write.
+func (c *collector) checkpointIfDue() {
+	const soonest, latest, shareOfAge = 2 * time.Second, time.Minute, 30
+	elapsed := time.Since(c.control.began)
+	isDue := elapsed-c.checkpointed >= min(max(soonest, elapsed/shareOfAge), latest)
+	// Cancelled requests are no longer in flight, and not yet handed on.
+	if c.checkpoint != nil && isDue && c.control.inFlight.Err() == nil {
+		c.checkpointed = elapsed
+		c.checkpoint(SoFar{RecordedUntil: c.catchUp(), PeakInFlight: c.control.outcome().PeakInFlight})
+	}
+}
+
+// feedWatcher hands the plan's watcher the records that no earlier request is still outstanding for,
+// or at the end all of them. In order of ending the quick would come first, and flatter the level.
+func (c *collector) feedWatcher(all bool) {
+	if c.plan.Watch == nil || !all && c.control.inFlight.Err() != nil {
+		return
+	}
+	complete := c.catchUp()
 	slices.SortFunc(c.unwatched, func(a, b *stats.Record) int { return cmp.Compare(a.Due, b.Due) })
-	complete := stats.Time(oldest.Sub(c.Origin))
 	for len(c.unwatched) > 0 && (all || c.unwatched[0].Due <= complete) && !c.settled {
 		c.settled = c.plan.Watch(c.unwatched[0])
 		c.unwatched = c.unwatched[1:]

@@ -76,6 +76,14 @@ func (o *outage) left() time.Duration {
 	return allowed - o.age()
 }
 
+// goesOn reports whether a level that is not short has had no success for a while.
+func (o *outage) goesOn() bool {
+	isLong := o.allowed() > level.LeastOutage
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return isLong && time.Since(o.lastSuccess) >= level.LeastOutage
+}
+
 // excusesPileUp reports whether it is a hung server that has filled the limit in flight, and not a slow one.
 // The excuse lasts for the outage's limit, since the server needs time to work the pile off when it is back.
 func (o *outage) excusesPileUp() bool {

@@ -46,6 +46,7 @@ func troubled(r *rig.Rig, from, to time.Duration, trouble func(w *mock.Reply, le
 }
 
 func fails(w *mock.Reply, _ time.Duration) bool {
+	w.Sleep(ms) // or a closed loop would never let virtual time go on
 	w.WriteHeader(http.StatusInternalServerError)
 	return false
 }
@@ -83,10 +84,7 @@ func TestAnOpenLoopKeepsItsScheduleThroughARestart(t *testing.T) {
 func TestUsersBackOffInAnOutage(t *testing.T) {
 	t.Parallel()
 	rig.Fileless(t, func(r *rig.Rig) {
-		troubled(r, 10*sec, 30*sec, func(w *mock.Reply, left time.Duration) bool {
-			w.Sleep(ms)
-			return fails(w, left)
-		})
+		troubled(r, 10*sec, 30*sec, fails)
 		l := r.Level(1, "-c 2 -d 40s --max-outage 25s --turns 2"+brief)
 		assertOutage(r, l, 10*sec, 30*sec)
 		assert.Less(r, l.Requests.Failed, 150, "without a wait it would be 40,000")
@@ -169,5 +167,41 @@ func TestProgressTellsTheTimeTheStageAndAnOutage(t *testing.T) {
 		said := r.Run("run s.yaml --max-outage 1m --no-save" + brief).Stderr
 		assert.Regexp(r, began.Format("15:04")+`:10, staged load, stage "calm" \(1 of 2\), 10s, 15s left`, said)
 		assert.Regexp(r, `stage "busy" \(2 of 2\).*every request has failed for [45]s, giving up at 1m`, said)
+	})
+}
+
+// behindAGateway lists its models all along, while from one time to another trouble meets every request for a reply.
+func behindAGateway(r *rig.Rig, from, to time.Duration, trouble func(*mock.Reply, time.Duration) bool) {
+	began, server := time.Now(), &mock.Server{Answer: func(w *mock.Reply, _ int) { w.Stream(2, 100*ms) }}
+	r.Serve(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		now := time.Since(began)
+		if req.Method == http.MethodGet || now < from || now >= to ||
+			trouble(&mock.Reply{ResponseWriter: w, Ctx: r.Context()}, to-now) {
+			server.ServeHTTP(w, req)
+		}
+	}))
+}
+
+func TestARunWhoseServerNeverCameBackDoesNotPass(t *testing.T) {
+	t.Parallel()
+	const load = "-c 2 -d 100s --timeout 20s --slo errors<20%" + brief
+	for _, trouble := range []func(*mock.Reply, time.Duration) bool{fails, hangs} {
+		rig.Fileless(t, func(r *rig.Rig) {
+			behindAGateway(r, 93*sec, time.Hour, trouble)
+			assert.Contains(r, r.JSON(3, load).Error, "the server was lost in mid-run")
+		})
+		rig.Fileless(t, func(r *rig.Rig) {
+			behindAGateway(r, 93*sec, 102*sec, trouble)
+			assert.Len(r, r.Level(0, load).Incidents, 1)
+		})
+	}
+}
+
+func TestAHangThatFailsRequestsIsNoColdStart(t *testing.T) {
+	t.Parallel()
+	rig.Fileless(t, func(r *rig.Rig) {
+		troubled(r, 50*sec, 68*sec, hangs)
+		l := r.Level(0, "--rate 2 -d 200s --timeout 5s"+brief)
+		assert.Equal(r, results.CauseStalls, l.Diagnosis.Cause)
 	})
 }

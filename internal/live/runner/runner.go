@@ -85,14 +85,26 @@ type Outcome struct {
 	MayBeBusy bool
 	// EndedFailing is the last record, if that was a failure.
 	EndedFailing *stats.Record
-	// OutageLeft is then how much longer the server may stay away.
+	// EndedInOutage says that nothing had succeeded for a while by then. A short level never sets it.
+	EndedInOutage bool
+	// OutageLeft is how much longer the server may stay away.
 	OutageLeft time.Duration
 	// Err is set if no further level should run.
 	Err error
 }
 
+// SoFar is what the records of a level under way do not tell.
+type SoFar struct {
+	// Every request that fell due before RecordedUntil has been handed on.
+	RecordedUntil stats.Time
+	PeakInFlight  int
+}
+
 // Run carries out a plan, and returns once nothing is in flight. When ctx ends, all requests are cancelled.
-func (r *Runner) Run(ctx context.Context, plan level.Plan, start Start, observer level.Observer) Outcome {
+// checkpoint, if set, is called now and then on the observer's goroutine.
+func (r *Runner) Run(
+	ctx context.Context, plan level.Plan, start Start, observer level.Observer, checkpoint func(SoFar),
+) Outcome {
 	if plan.Unshared {
 		whole := *r
 		whole.options.Shard = scenario.Shard{Count: 1}
@@ -117,7 +129,7 @@ func (r *Runner) Run(ctx context.Context, plan level.Plan, start Start, observer
 	}()
 	c := &collector{
 		Options: &r.options, plan: plan, control: control, finished: finished, observer: observer,
-		outage: outage, lag: lag, failedTasks: map[int]bool{},
+		checkpoint: checkpoint, outage: outage, lag: lag, failedTasks: map[int]bool{},
 	}
 	c.inspection.CodeWords = r.options.CodeWords
 	c.collect()
@@ -129,6 +141,8 @@ func (r *Runner) Run(ctx context.Context, plan level.Plan, start Start, observer
 	outcome.Stall, outcome.MayBeBusy = lag.stop(), c.mayBeBusy
 	if c.failures.count > 0 {
 		outcome.EndedFailing, outcome.OutageLeft = c.failures.last, outage.left()
+		outcome.EndedInOutage = outage.goesOn() && !plan.ExpectFailures &&
+			!c.failures.last.FailedAs(client.KindRateLimited)
 	}
 	return outcome
 }

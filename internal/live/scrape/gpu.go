@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/base/clock"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario/target"
 	"github.com/loadtest/loadtest/pkg/stats"
@@ -20,6 +19,9 @@ type GPUs struct {
 
 // read reports false unless every exporter answered, since a sum without one would pass for the whole.
 func (g *GPUs) read(ctx context.Context) (s results.GPUSample, ok bool) {
+	if g.URLs == nil {
+		return s, false
+	}
 	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
 	defer cancel()
 	var all []*gpu
@@ -60,27 +62,5 @@ func meanUtilization(gpus []*gpu) *float64 {
 	return new(sum / float64(len(gpus)))
 }
 
-// Watch samples until the returned function is called.
-func (g *GPUs) Watch(ctx context.Context) (stop func() []results.GPUSample) {
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan []results.GPUSample)
-	go func() {
-		var samples []results.GPUSample
-		for interval := firstInterval; g.URLs != nil; {
-			if s, ok := g.read(ctx); ok {
-				samples = append(samples, s)
-			}
-			if len(samples) == mostSamples {
-				samples, interval = everyOther(samples), 2*interval
-			}
-			if !clock.Sleep(ctx, interval) {
-				break
-			}
-		}
-		done <- samples
-	}()
-	return func() []results.GPUSample {
-		cancel()
-		return <-done
-	}
-}
+// Watch starts to sample.
+func (g *GPUs) Watch(ctx context.Context) *Series[results.GPUSample] { return watch(ctx, g.read) }

@@ -46,6 +46,23 @@ func (r *reading) add(o *reading) {
 	}
 }
 
+// countsLess reports whether a counter has fallen since an earlier reading.
+func (r *reading) countsLess(earlier *reading) bool {
+	fell := func(now, before *float64) bool { return before != nil && (now == nil || *now < *before) }
+	return r.queries < earlier.queries || fell(r.generated, earlier.generated) ||
+		fell(r.preemptions, earlier.preemptions)
+}
+
+// countersPlus adds its counters to others, which may be nil, and leaves out its gauges.
+func (r *reading) countersPlus(others *reading) *reading {
+	sum := *r
+	sum.running, sum.waiting, sum.acceptance, sum.kvUsage = 0, 0, 0, nil
+	if others != nil {
+		sum.add(others)
+	}
+	return &sum
+}
+
 var knownNames = func() map[string]bool {
 	known := map[string]bool{}
 	for _, e := range engines {

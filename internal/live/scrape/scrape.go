@@ -3,9 +3,8 @@
 // What each engine calls its metrics is data, in engines.go. The package returns samples and draws no conclusion.
 //
 // Each address is recognised as an engine's or as a DCGM exporter's, and several of a kind are added up. If none is an
-// engine's, the server is still asked for its own. A long level is thinned to 600 samples. SGLang refreshes its running
-// and waiting requests only every so many steps, so only an excess over our own count is reported. Dynamo counts a
-// request as waiting until its first token.
+// engine's, the server is still asked for its own. SGLang refreshes its running and waiting requests only every so many
+// steps, so only an excess over our own count is reported. Dynamo counts a request as waiting until its first token.
 //
 // GPU readings from before the exporter's first new one are left out. The energy counter is used only with readings 20
 // s apart. Under MIG, each instance's utilization is weighted by its size. The names are those of the exporter's
@@ -32,10 +31,9 @@ type Scraper struct {
 	Sources []*Source
 	Origin  time.Time
 	// GaugesLag is set if a server refreshes its counts of requests only now and then.
-	GaugesLag bool
+	GaugesLag atomic.Bool
 
 	baseline *reading // from before the level
-	soFar    atomic.Value
 }
 
 // Source is one server's metrics.
@@ -48,12 +46,14 @@ type Source struct {
 
 	found  bool
 	misses int // rounds in which every address answered, with nothing of use
+
+	// latest is its last reading, and beforeRestart what it had counted by the time of its last restart.
+	latest, beforeRestart *reading
+	wasAway               bool
 }
 
 const (
-	firstInterval = time.Second
-	mostSamples   = 600
-	mostMisses    = 3
+	mostMisses = 3
 	// edgeTimeout bounds the readings before and after a level, which hold up the run.
 	edgeTimeout   = time.Second
 	sampleTimeout = 5 * time.Second
@@ -81,66 +81,31 @@ func Identify(ctx context.Context, t *target.Target, url string) Page {
 // Prepare notes where the server's counters stand before a level sends anything.
 func (s *Scraper) Prepare(ctx context.Context) { s.baseline = s.read(ctx, edgeTimeout) }
 
-// SoFar gives the samples of the level under way. It alone may be called while the scraper watches.
-func (s *Scraper) SoFar() []results.Sample {
-	samples, _ := s.soFar.Load().([]results.Sample)
-	return samples
+// Watch starts to sample.
+func (s *Scraper) Watch(ctx context.Context) *Series[results.Sample] { return watch(ctx, s.sample) }
+
+func (s *Scraper) sample(ctx context.Context) (sample results.Sample, ok bool) {
+	r := s.read(ctx, sampleTimeout)
+	if r == nil {
+		return sample, false
+	}
+	s.baseline = cmp.Or(s.baseline, r)
+	sample = results.Sample{
+		At: stats.Time(time.Since(s.Origin)), Running: r.running, Waiting: r.waiting, KVUsage: r.kvUsage,
+	}
+	if r.acceptance > 0 { // SGLang reports 0 while it does not speculate
+		sample.Acceptance = new(r.acceptance)
+	}
+	setCounters(&sample, s.baseline, r)
+	return sample, true
 }
 
-// Watch samples until the returned function is called.
-func (s *Scraper) Watch(ctx context.Context) (stop func() []results.Sample) {
-	s.soFar.Store([]results.Sample(nil))
-	watching, cancel := context.WithCancel(ctx)
-	done := make(chan []results.Sample)
-	go func() { done <- s.watch(watching) }()
-	return func() []results.Sample {
-		cancel()
-		samples := <-done
-		// Some counters rise only when a request ends. The gauges now are those of an idle server, and are not kept.
-		if len(samples) > 0 {
-			last := s.read(ctx, edgeTimeout)
-			if last != nil {
-				setCounters(&samples[len(samples)-1], s.baseline, last)
-			}
-		}
-		return samples
+// Finish brings the counters of a level's last sample up to date, since some rise only when a request ends.
+// The gauges now are those of an idle server, and are not kept.
+func (s *Scraper) Finish(ctx context.Context, last *results.Sample) {
+	if r := s.read(ctx, edgeTimeout); r != nil {
+		setCounters(last, s.baseline, r)
 	}
-}
-
-func (s *Scraper) watch(ctx context.Context) (samples []results.Sample) {
-	for interval := firstInterval; s.worthReading() && ctx.Err() == nil; {
-		next := time.NewTimer(interval)
-		r := s.read(ctx, sampleTimeout)
-		if r != nil {
-			s.baseline = cmp.Or(s.baseline, r)
-			sample := results.Sample{
-				At: stats.Time(time.Since(s.Origin)), Running: r.running, Waiting: r.waiting, KVUsage: r.kvUsage,
-			}
-			if r.acceptance > 0 { // SGLang reports 0 while it does not speculate
-				sample.Acceptance = new(r.acceptance)
-			}
-			setCounters(&sample, s.baseline, r)
-			samples = append(samples, sample)
-		}
-		// A long level keeps every other sample, and goes on half as often.
-		if len(samples) == mostSamples {
-			samples, interval = everyOther(samples), 2*interval
-		}
-		s.soFar.Store(slices.Clone(samples))
-		select {
-		case <-next.C:
-		case <-ctx.Done():
-			next.Stop()
-		}
-	}
-	return samples
-}
-
-func everyOther[T any](samples []T) []T {
-	for i := range len(samples) / 2 {
-		samples[i] = samples[2*i+1]
-	}
-	return samples[:len(samples)/2]
 }
 
 // worthReading is false if any server has no metrics, since a sum without it would pass for the whole.
@@ -167,7 +132,7 @@ func (s *Scraper) read(ctx context.Context, timeout time.Duration) *reading {
 	for _, other := range readings[1:] {
 		readings[0].add(other)
 	}
-	s.GaugesLag = readings[0].lags
+	s.GaugesLag.Store(readings[0].lags)
 	return readings[0]
 }
 
@@ -188,17 +153,32 @@ func (s *Source) read(ctx context.Context, timeout time.Duration) *reading {
 		if r != nil {
 			s.URLs = []string{url}
 			s.found = true
+			s.countOn(r)
 			return r
 		}
 	}
 	if !mayBeBusy {
 		s.misses++
 	}
+	s.wasAway = true
 	return nil
 }
 
+// countOn adds to a reading what the server had counted before it was restarted. Counters that fall are a restart
+// only if the server was away, since a load balancer may give one replica's page and then another's.
+func (s *Source) countOn(r *reading) {
+	own := *r
+	if s.wasAway && s.latest != nil && own.countsLess(s.latest) {
+		s.beforeRestart = s.latest.countersPlus(s.beforeRestart)
+	}
+	s.latest, s.wasAway = &own, false
+	if s.beforeRestart != nil {
+		r.add(s.beforeRestart)
+	}
+}
+
 // hitShare is the share of prompt tokens that the cache supplied between two readings.
-// It is nil if there were none, or if a restart has reset the counters.
+// It is nil if there were none, or if the counters fell.
 func hitShare(from, to *reading) *float64 {
 	hits, queries := to.hits-from.hits, to.queries-from.queries
 	if queries <= 0 || hits < 0 {
@@ -209,7 +189,7 @@ func hitShare(from, to *reading) *float64 {
 
 // setCounters writes into a sample what the server has counted between two readings.
 func setCounters(sample *results.Sample, from, to *reading) {
-	sample.PrefixHits = hitShare(from, to)
+	sample.PrefixHits, sample.PrefixQueries = hitShare(from, to), max(0, to.queries-from.queries)
 	sample.Preemptions = rise(from.preemptions, to.preemptions)
 	sample.Generated = rise(from.generated, to.generated)
 	sample.Corrupted = rise(from.corrupted, to.corrupted)

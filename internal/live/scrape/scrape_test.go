@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/loadtest/loadtest/internal/results"
 )
 
 func captured(t *testing.T, name string) string {
@@ -64,5 +66,30 @@ func TestPrefixHitsCountFromTheStartOfTheLevel(t *testing.T) {
 	first := &reading{hits: 900, queries: 1000}
 	assert.Nil(t, hitShare(first, first))
 	assert.Equal(t, 0.25, *hitShare(first, &reading{hits: 950, queries: 1200}))
-	assert.Nil(t, hitShare(first, &reading{hits: 5, queries: 2000}), "the server was restarted")
+	assert.Nil(t, hitShare(first, &reading{hits: 5, queries: 2000}), "it is another replica's page")
+}
+
+func TestCountersGoOnAfterARestartAndNotAfterAnotherReplicasPage(t *testing.T) {
+	t.Parallel()
+	var s Source
+	read := func(wasAway bool, preemptions float64) float64 {
+		r := &reading{running: 3, preemptions: &preemptions}
+		s.wasAway = wasAway
+		s.countOn(r)
+		assert.Equal(t, 3.0, r.running)
+		return *r.preemptions
+	}
+	assert.Equal(t, []float64{7, 2, 9, 10, 11, 15, 17}, []float64{
+		read(false, 7), read(false, 2), read(false, 9), read(true, 10), read(true, 1), read(false, 5), read(true, 2),
+	})
+}
+
+func TestMergedReadingsOfGPUsKeepTheMeansAndTheMostMemory(t *testing.T) {
+	t.Parallel()
+	var b bin[results.GPUSample]
+	for i, v := range []float64{100, 700, 100} {
+		b.Merge(&bin[results.GPUSample]{results.GPUSample{Power: &v, MemoryBytes: &v, Energy: new(float64(i))}, 1})
+	}
+	assert.InDeltaSlice(t, []float64{300, 700, 2},
+		[]float64{*b.sample.Power, *b.sample.MemoryBytes, *b.sample.Energy}, 1e-9)
 }
