@@ -77,6 +77,10 @@ func (a *App) compareCommand() *cobra.Command {
 	f.BoolVar(&c.noFail, "no-fail", false, "exit 0 even after a regression, or an undecided answer")
 	addFlags(cmd, append([]*pflag.FlagSet{f}, ofLive...)...)
 	hideFlags(cmd, "repeat settle min-time server-profile")
+	rewordFlags(cmd, map[string]string{
+		"duration": "measure each side for this `TIME` in all (default 1m)",
+		"requests": "send each side `N` requests in all",
+	})
 	cmd.MarkFlagsMutuallyExclusive("json", "markdown")
 	return cmd
 }
@@ -84,7 +88,7 @@ func (a *App) compareCommand() *cobra.Command {
 func (c *comparing) versusFlags() *pflag.FlagSet {
 	f := scenario.NewFlags("Two live servers")
 	f.StringVar(&c.versus.URL, "vs", "",
-		"the new server's `URL`; --url is the base. --duration (1m) or --requests is each side's total")
+		"the new server's `URL`; --url is the base")
 	f.StringVar(&c.versus.Model, "vs-model", "", "the `NAME` of its model, if that is not --model")
 	f.StringVar(&c.versus.KeyEnv, "vs-api-key-env", "",
 		"the `NAME` of the variable that holds its key; another host never gets the base's")

@@ -209,6 +209,11 @@ func TestEveryFlagChangesSomethingOrIsRefused(t *testing.T) {
 		_, again := outcome(t, saved, line)
 		require.Equal(t, plain, again, "by itself, %s must do the same each time", line)
 		all[command].VisitAll(func(f *pflag.Flag) {
+			if f.Hidden && !slices.Contains(strings.Fields(untried), f.Name) {
+				code, _ := outcome(t, saved, line, sample(t, f))
+				assert.Equal(t, 2, code, "%s takes --%s, so its help should list it", line, f.Name)
+				return
+			}
 			if slices.Contains(strings.Fields(latent+untried+hidden), f.Name) {
 				return
 			}

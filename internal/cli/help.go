@@ -60,6 +60,13 @@ func hideFlags(cmd *cobra.Command, names string) {
 	}
 }
 
+// rewordFlags replaces the text of shared flags that mean something else in this command.
+func rewordFlags(cmd *cobra.Command, texts map[string]string) {
+	for name, text := range texts {
+		cmd.Flags().Lookup(name).Usage = text
+	}
+}
+
 // withPlainHelp puts --help in the place of --help-all, and reports whether it did.
 func withPlainHelp(args []string) (_ []string, all bool) {
 	at := slices.Index(args, helpAll)

@@ -14,6 +14,8 @@ import (
 
 var listedFlag = regexp.MustCompile(`(?m)^  (?:-., )?--([a-z0-9-]+)`)
 
+var namedFlag = regexp.MustCompile(` --([a-z0-9-]+)`)
+
 func listedIn(help string) (names []string) {
 	for _, match := range listedFlag.FindAllStringSubmatch(help, -1) {
 		names = append(names, match[1])
@@ -36,6 +38,12 @@ func TestHelpHasTheUsualFlagsAndHelpAllHasTheRest(t *testing.T) {
 			assert.Equal(r, len(used) > 20, strings.Contains(brief, "--help-all lists"), command)
 			if usual, has := cli.UsualFlags[command]; has {
 				assert.ElementsMatch(r, strings.Fields(usual), listedIn(brief), command)
+			}
+			_, ofFlags, _ := strings.Cut(all, "\n  --")
+			for _, named := range namedFlag.FindAllStringSubmatch(ofFlags, -1) {
+				if named[1] != "help" && named[1] != "help-all" {
+					assert.Contains(r, used, named[1], "the help of %q speaks of a flag that it lacks", command)
+				}
 			}
 			for line := range strings.Lines(all) {
 				assert.LessOrEqual(r, len([]rune(line)), 81, "%s: %s", command, line)

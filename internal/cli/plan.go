@@ -31,7 +31,7 @@ func (a *App) planCommand() *cobra.Command {
 	server := &model.Server{Replicas: 1, Router: results.LeastBusy}
 	options := model.PlanOptions{SLOWindow: 5 * time.Minute, StartTime: 3 * time.Minute}
 	serverFlags := s.ServerFlags(live.CheckSimulator)
-	ofServer := namesOf(except(serverFlags, "api", "timeout", "ignore-eos"))
+	ofServer := namesOf(except(serverFlags, ofRequests...))
 	cmd := &cobra.Command{
 		Use:   "plan FIT [SCENARIO]",
 		Short: "Size a fleet for a whole day: fixed, scheduled or autoscaled",
@@ -82,15 +82,13 @@ func (a *App) planCommand() *cobra.Command {
 	addFlags(cmd, f, s.LoadFlags(), s.Flags(), s.TraceFlags(), serverFlags, s.PacingFlags())
 	addFlags(cmd, out.Flags(true), s.SaveFlags())
 	hideFlags(cmd, ofServer+" "+unplanned+" "+exportsOfRuns+" "+ofMedia)
-	for name, usage := range map[string]string{
+	rewordFlags(cmd, map[string]string{
 		"rate":     "plan for a steady `RATE`, such as 200/s",
 		"duration": "the `TIME` that a steady load lasts (default 24h)",
 		"scale":    "play `X` times as many of its sessions", "sessions": "keep `N` of its sessions alive at any time",
 		"cost-per-hour": "the `PRICE` of one replica", "json": "print plan.json in place of the table",
-		"html": "write the page to `FILE`", "label": "the plan's `NAME`",
-	} {
-		cmd.Flags().Lookup(name).Usage = usage
-	}
+		"html": "write the page to `FILE`", "label": "the plan's `NAME`", "api": apiOfModel,
+	})
 	return cmd
 }
 

@@ -89,7 +89,8 @@ func (a *App) predictCommand() *cobra.Command {
 		"`PERCENT`: size for this much more than the target, such as 20%")
 	byFlag(f, &search.By)
 	addFlags(cmd, f, loadFlags, s.Flags(), s.TraceFlags(), serverFlags, s.PacingFlags(), out.Flags(true), s.SaveFlags())
-	hideFlags(cmd, namesOf(except(serverFlags, "api", "timeout"))+" "+ofMeasuring+" "+ofMedia)
+	hideFlags(cmd, namesOf(except(serverFlags, ofRequests...))+" "+ofMeasuring+" "+ofMedia)
+	rewordFlags(cmd, map[string]string{"duration": "predict each load for this `TIME`", "api": apiOfModel})
 	return cmd
 }
 
@@ -125,7 +126,7 @@ func withoutGroup(flags, group *pflag.FlagSet) *pflag.FlagSet {
 
 func idleInPrediction(s *scenario.Scenario, flags, serverFlags *pflag.FlagSet, searching bool) []scenario.Idle {
 	return []scenario.Idle{
-		{Names: namesOf(except(serverFlags, "api", "timeout", "ignore-eos")), When: true,
+		{Names: namesOf(except(serverFlags, ofRequests...)), When: true,
 			Why: "has no use, since predict contacts no server; leave it out, or measure with loadtest itself"},
 		{Names: ofMeasuring, When: true,
 			Why: "is for live measurements, and a prediction makes none; leave it out"},
@@ -170,3 +171,8 @@ const (
 	ofMeasuring = "warmup check grace max-outage settle repeat min-time save-text server-profile prometheus-listen"
 	ofMedia     = "images image-size audio-seconds voice"
 )
+
+// ofRequests are the flags of a server that describe the requests, so that a model has a use for them too.
+var ofRequests = []string{"api", "timeout", "ignore-eos"}
+
+const apiOfModel = "the `API` of the requests, such as chat or embeddings (default: the fit's)"

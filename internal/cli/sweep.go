@@ -109,6 +109,9 @@ func (a *App) sweepCommand() *cobra.Command {
 	}
 	addFlags(cmd, slices.Insert(slices.Clone(w.keys), 1, w.own)...)
 	hideFlags(cmd, "no-save hdr-log")
+	rewordFlags(cmd, map[string]string{
+		"json": "print sweep.json in place of the table", "html": "write the sweep's page to `FILE` too",
+	})
 	return cmd
 }
 

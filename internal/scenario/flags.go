@@ -128,9 +128,9 @@ func (s *Scenario) setWindow(text string) error {
 
 // PacingFlags hold for every level, whoever chooses its load.
 func (s *Scenario) PacingFlags() *pflag.FlagSet {
-	f := NewFlags("Pacing")
+	f := NewFlags("Measuring")
 	f.Var(One(&s.Arrivals, "poisson", ParseArrivals), "arrivals",
-		"`PATTERN`: how the requests of a --rate arrive: poisson, even or gamma:CV")
+		"`PATTERN`: how requests arrive at a rate: poisson, even or gamma:CV")
 	f.Var(One(&s.WarmUp, "", optional(countOrDuration)), "warmup",
 		"`N`: warm up with this many requests, or for a time such as 10s; 0 for none (default: 3 brief requests)")
 	f.BoolVar(&s.Check, "check", false,
