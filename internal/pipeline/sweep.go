@@ -347,21 +347,6 @@ func (j *SweepJob) noteSpent() {
 	j.doc.Spent = (j.spentBefore + time.Since(j.began)).Round(time.Millisecond).Seconds()
 }
 
-// charted are the runs that the page draws. Of a search, those are the latest of the best few and of the present
-// settings.
-func (j *SweepJob) charted(all []*store.Saved) (runs []*store.Saved) {
-	if j.doc.Search == nil {
-		return all
-	}
-	const mostRuns = 7
-	for _, v := range j.doc.Ranked() {
-		if own := j.runsOf(&v); own != nil && (len(runs) < mostRuns || v.Present) {
-			runs = append(runs, own[len(own)-1])
-		}
-	}
-	return runs
-}
-
 // conclude ranks what there is, and writes every output, even if one of them fails.
 func (j *SweepJob) conclude() error {
 	if j.doc.Search != nil {
@@ -373,7 +358,7 @@ func (j *SweepJob) conclude() error {
 	errs := []error{j.save()}
 	if all != nil {
 		var err error
-		out.charted, err = out.sketchesOf(j.charted(all))
+		out.charted, err = out.sketchesOf(charted(j.doc, j.runsOf))
 		if err == nil {
 			page := filepath.Join(j.dir, store.PageFile)
 			err = disk.Replace(page, func(w io.Writer) error { return out.writeHTML(w, j.dir, all) })

@@ -86,15 +86,35 @@ func RankingTable(s *results.Sweep, variants []results.Variant) document.Table {
 			value, ok := v.Best.Figures[key]
 			row = append(row, cmp.Or(human.When(ok, "%s", human.Ms(value)), human.Missing))
 		}
-		word := human.Maybe(v.Best.Met, func(met bool) string { return cmp.Or(human.When(met, "met"), "MISSED") })
-		if v.Best.Met == nil && *v.Verdict != results.Passed {
-			word = SLOWords[*v.Verdict]
-		} else if v.Best.Met != nil && *v.Best.Met && v.FailsItsRun() {
-			word = metHere
-		}
-		t.Rows = append(t.Rows, append(row, word))
+		t.Rows = append(t.Rows, append(row, verdictWord(v)))
 	}
-	return document.WithoutEmptyColumns(t)
+	return document.WithoutEmptyColumns(nameVerdicts(t))
+}
+
+func verdictWord(v results.Variant) string {
+	met := v.Best.Met != nil && *v.Best.Met
+	switch {
+	case v.Fault != "" && (!met || v.Rank == nil):
+		return v.Fault
+	case met && v.FailsItsRun():
+		return metHere
+	case met:
+		return SLOWords[results.Passed]
+	case v.Best.Met != nil:
+		return SLOWords[results.Missed]
+	case *v.Verdict != results.Passed:
+		return SLOWords[*v.Verdict]
+	}
+	return human.Missing
+}
+
+// nameVerdicts heads a table's last column "Verdict" in place of "SLO", unless it says that one was met or missed.
+func nameVerdicts(t document.Table) document.Table {
+	last, ofSLOs := len(t.Header)-1, []string{SLOWords[results.Passed], SLOWords[results.Missed], metHere}
+	if !slices.ContainsFunc(t.Rows, func(row []string) bool { return slices.Contains(ofSLOs, row[last]) }) {
+		t.Header[last] = "Verdict"
+	}
+	return t
 }
 
 // EffectsTable has a row for each value of a search's settings.

@@ -82,6 +82,8 @@ type Variant struct {
 	// Verdict is the outcome of its own run, or of the worst of several, and Reason says why that is no pass.
 	Verdict *Outcome `json:"verdict,omitempty"`
 	Reason  string   `json:"reason,omitempty"`
+	// Fault names what made it fail, if that was no SLO: "bad replies", "stalled" or "errors".
+	Fault string `json:"fault,omitempty"`
 	// Group counts from 1, where variants differ in their load or workload.
 	// Only those of one group are ranked together.
 	Group int `json:"group,omitempty"`

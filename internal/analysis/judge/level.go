@@ -208,3 +208,25 @@ func Level(run *results.Run, l *results.Level) (f Finding) {
 	}
 	return f
 }
+
+const faultBadReplies = "bad replies"
+
+// Fault says in a word or two why levels fail though they miss no SLO that was set. Otherwise it is empty.
+func Fault(run *results.Run, levels ...*results.Level) (fault string) {
+	for _, l := range levels {
+		for _, c := range Checks(run, l) {
+			if c.Outcome == results.Missed && !c.IsAssumed {
+				return ""
+			}
+		}
+		switch {
+		case l.BadReplies():
+			fault = faultBadReplies
+		case l.UsersStalled():
+			fault = "stalled"
+		case Level(run, l).Outcome == results.Missed:
+			fault = "errors"
+		}
+	}
+	return fault
+}

@@ -247,6 +247,7 @@ func markBadReplies(group []*entry) {
 		}
 		if reason != "" {
 			e.outcome, e.Verdict, e.Reason, e.badReplies = results.Missed, new(results.Missed), reason, true
+			e.Fault = faultBadReplies
 		}
 	}
 }

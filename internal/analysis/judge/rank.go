@@ -36,7 +36,7 @@ func Sweep(s *results.Sweep, runs [][]*results.Run) {
 	for i := range s.Variants {
 		v := &s.Variants[i]
 		v.Rank, v.Score, v.Best, v.Verdict = nil, nil, nil, nil
-		v.Group, v.Reason, v.Predicted = 0, "", false
+		v.Group, v.Reason, v.Fault, v.Predicted = 0, "", "", false
 		if v.Outcome != results.VariantOK || len(runs[i]) == 0 {
 			continue
 		}
@@ -69,6 +69,9 @@ func newEntry(v *results.Variant, runs []*results.Run, by string) *entry {
 	for _, run := range runs {
 		a := Run(run)
 		own.worsen(a.Outcome, "%s", a.Headline.Text)
+		if a.Outcome == results.Missed {
+			v.Fault = cmp.Or(v.Fault, Fault(run, run.Levels...))
+		}
 		_, best := bestOf(run, by)
 		outcome := a.Outcome
 		if best != nil && (run.Capacity == nil || HasCapacity(run)) {

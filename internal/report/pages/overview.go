@@ -1,6 +1,7 @@
 package pages
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/loadtest/loadtest/internal/analysis/judge"
@@ -45,7 +46,7 @@ func sloWord(run *results.Run, l *results.Level) string {
 	if outcome == results.Passed && !run.HasSLOs() {
 		return human.Missing
 	}
-	return report.SLOWords[outcome]
+	return cmp.Or(judge.Fault(run, l), report.SLOWords[outcome])
 }
 
 // checkTable has a row for each SLO in each stage and class of a level. One SLO alone needs no table.

@@ -99,7 +99,8 @@ type rankingRow struct {
 func newRankingView(s *results.Sweep, variants []results.Variant, links map[string]string) *rankingView {
 	t := report.RankingTable(s, variants)
 	v := &rankingView{Note: report.RankingNote(t)}
-	if score := slices.Index(t.Header, "at") - 1; score > 0 && t.Header[len(t.Header)-1] == "SLO" {
+	last := t.Header[len(t.Header)-1]
+	if score := slices.Index(t.Header, "at") - 1; score > 0 && (last == "SLO" || last == "Verdict") {
 		t = lastColumnTo(score+1, t)
 	}
 	v.Header = t.Header
