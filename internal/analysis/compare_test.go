@@ -117,7 +117,7 @@ func TestDriftWithinSingleRunsWidensTheInterval(t *testing.T) {
 		r.JSON(0, "-c 2 -d 20s --out second"+rig.Small)
 		c := rig.Decode[results.Comparison](r, 0, "compare first second")
 		assert.Greater(r, *c.Changes[3].Ratio, 1.2)
-		assert.Contains(r, strings.Join(c.Notes, " "), "the noise between runs is unknown")
+		assert.Contains(r, strings.Join(c.Notes, " "), "noise can pass for a change")
 	})
 }
 

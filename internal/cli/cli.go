@@ -86,9 +86,14 @@ var errReported = errors.New("reported")
 
 func (a *App) complain(err error) {
 	for line := range strings.Lines(err.Error()) {
-		_, _ = fmt.Fprintln(a.Stderr, "loadtest:", human.Line(a.gate.Text(line)))
+		a.tell("loadtest: " + line)
 	}
 }
+
+// warn is for what no document keeps, and so has no code: a finding and its remedy, in a line.
+func (a *App) warn(text string) { a.tell("warning: " + text) }
+
+func (a *App) tell(text string) { _, _ = fmt.Fprintln(a.Stderr, human.Line(a.gate.Text(text))) }
 
 // action marks the point at which the command line has been accepted.
 func (a *App) action(run func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -9,7 +8,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/pipeline"
 	"github.com/loadtest/loadtest/internal/results"
 	"github.com/loadtest/loadtest/internal/scenario"
@@ -27,11 +25,11 @@ func (a *App) checkUse(cmd *cobra.Command, s *scenario.Scenario, own ...scenario
 	return a.refuseUnused(s, s.Unused(cmd.Flags(), a.Getenv, own...))
 }
 
-// refuseUnused also says what is left out of the scenario's file. Like a warning, that is said despite --quiet.
+// refuseUnused also says what is left out of the scenario's file. That is said despite --quiet.
 func (a *App) refuseUnused(s *scenario.Scenario, each ...[]scenario.Unused) error {
 	lines, err := s.CheckUse(each...)
 	for _, line := range lines {
-		_, _ = fmt.Fprintln(a.Stderr, human.Line(line)+".")
+		a.tell(line + ".")
 	}
 	return exit.With(exit.Usage, err)
 }

@@ -100,17 +100,13 @@ func (a *App) recordLog(ctx context.Context, path string, o recordOptions) error
 	}
 	for _, notice := range found.Notices {
 		if notice.Code != results.WarningUnusedFields { // to leave them out is what a recording is for
-			a.warn(notice.Message)
+			document.Warn(a.Stderr, string(notice.Code), a.gate.Text(notice.Message), false)
 		}
 	}
 	if !found.HasStarts {
-		a.warn("The file does not say when its sessions start, so all start together. Replay it with --sessions.")
+		a.warn("The file does not say when its sessions start. Replay with --sessions.")
 	}
 	return a.showRecording(summary, o.out, "URL", found.Summary)
-}
-
-func (a *App) warn(text string) {
-	_, _ = fmt.Fprintln(a.Stderr, "warning:", human.Line(a.gate.Text(text)))
 }
 
 func (a *App) recordAsProxy(cmd *cobra.Command, o recordOptions) error {
@@ -134,7 +130,7 @@ func (a *App) recordAsProxy(cmd *cobra.Command, o recordOptions) error {
 		return errUnwritable(err)
 	}
 	if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		a.warn("Whoever can reach this address can reach the server, and keys come here unencrypted.")
+		a.warn("Others can reach the server here, and keys come unencrypted. Listen on 127.0.0.1.")
 	}
 	_, _ = fmt.Fprintf(a.Stdout, "recording at http://%s\n", l.Addr())
 	_, _ = fmt.Fprintf(a.Stdout, "Point the application there, in place of %s. Ctrl-C ends it.\n", t)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 
@@ -11,7 +10,6 @@ import (
 
 	"github.com/loadtest/loadtest/internal/analysis/judge"
 	"github.com/loadtest/loadtest/internal/base/exit"
-	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/base/version"
 	"github.com/loadtest/loadtest/internal/level"
 	"github.com/loadtest/loadtest/internal/live"
@@ -100,7 +98,7 @@ func (a *App) measure(cmd *cobra.Command, job pipeline.Job, idle ...scenario.Idl
 		if err != nil {
 			return err
 		}
-		return text.Preview(a.Stdout, preview)
+		return job.Output.ShowPreview(preview)
 	}
 	job.Env, job.Measured = a.env(job.Output.Quiet)
 	defer job.Measured() // it closes the view, also if no run began
@@ -135,13 +133,12 @@ func exitOf(noFail, shown bool, answers ...*results.Answer) error {
 func (a *App) env(quiet bool) (env level.Env, closeView func()) {
 	env = level.Env{
 		Getenv: a.Getenv, Gate: a.gate, Dial: a.Dial, VirtualTime: a.VirtualTime,
-		Command: a.repeat, Version: version.String(), Say: func(string) {},
+		Command: a.repeat, Version: version.String(), Say: func(string) {}, Warn: a.warn,
 	}
-	env.Warn = func(text string) { _, _ = fmt.Fprintln(a.Stderr, human.Line(a.gate.Text(text))) }
 	if quiet {
 		return env, func() {}
 	}
-	env.Tell = env.Warn
+	env.Tell = a.tell
 	var size func() (int, int)
 	f, isFile := a.Stderr.(*os.File)
 	if isFile && term.IsTerminal(int(f.Fd())) && a.Getenv("TERM") != "dumb" && enableEscapes(f) {

@@ -104,7 +104,7 @@ func TestAFitThatBreaksOffSavesWhatWasMeasured(t *testing.T) {
 			assert.Equal(r, []any{130, after}, []any{res.Code, res.Took})
 			f := r.SavedFit([]string{"f.json", "f-2.json"}[i])
 			assert.True(r, f.Poor())
-			assert.Contains(r, rig.OneLine(res.Stderr), "the measuring was interrupted")
+			assert.Contains(r, rig.OneLine(res.Stdout), "the measuring was interrupted")
 			assert.InEpsilon(r, 40, f.Levels[0].Measured["itl_ms.p50"], 0.1)
 			assert.InEpsilon(r, 40, f.Levels[0].Predicted["itl_ms.p50"], 0.1)
 		}

@@ -110,7 +110,7 @@ func (s *Spec) fileWarnings() (warnings []results.Warning) {
 			if i < 0 {
 				warnings = append(warnings, results.Warning{Code: n.Code, Message: message})
 			} else if !strings.Contains(warnings[i].Message, message) {
-				warnings[i].Message += " " + message
+				warnings[i].Message += "\n" + message
 			}
 		}
 	}

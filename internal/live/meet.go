@@ -42,7 +42,7 @@ func (b *Backend) meetServers(ctx context.Context) error {
 func (b *Backend) checkModelIsUsed(end *endpoint) {
 	asked, used := b.preflightOptions(end).Model, end.server.Options.Model
 	if asked != "" && asked != used && end.target.FixesModel(end.server.Options.API) {
-		b.Warn(fmt.Sprintf("The URL names the model %s, so that is measured, and not %s.", used, asked))
+		b.Warn(fmt.Sprintf("The URL's model %s is measured, and not %s. Drop --model.", used, asked))
 	}
 }
 

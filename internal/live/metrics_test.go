@@ -56,7 +56,7 @@ func TestTheServersCountsAreSavedAndHeldAgainstOurs(t *testing.T) {
 		r.Serve(withMetrics(r.Simulator("slots=2,step=100ms"), func(w http.ResponseWriter, _ *http.Request) {
 			_, _ = io.WriteString(w, "tgi_batch_current_size 2\ntgi_queue_size 30\n")
 		}))
-		assert.Contains(r, rig.OneLine(r.Run(scraped).Stderr), "the server counted 32: something else is using it")
+		assert.Contains(r, r.Run(scraped, "--verbose").Stderr, "the server counted 32: something else is using it")
 	})
 }
 

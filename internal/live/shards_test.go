@@ -237,7 +237,8 @@ func TestMergeNamesTheShardThatIsWrong(t *testing.T) {
 		run := r.JSON(0, "merge s0 s2 --partial --out merged")
 		assert.True(t, run.Partial)
 		assert.Equal(t, []int{1}, run.Method.Merged.Missing)
-		assert.Contains(t, rig.OneLine(r.Run("report merged --slo ttft<1s").Stderr), "partial: it lacks shard 1 of 3")
+		assert.Contains(t, rig.OneLine(r.Run("report merged --slo ttft<1s").Stderr),
+			"partial: This run lacks shard 1 of 3")
 	})
 }
 
@@ -251,7 +252,7 @@ func TestMergeMarksAKilledShard(t *testing.T) {
 		assert.Contains(t, res.Stderr, "interrupted or still running: shard 1 of 3")
 		run := r.JSON(0, "merge s0 killed s2 --partial")
 		assert.True(t, run.Interrupted && run.Partial)
-		assert.Contains(t, run.Levels[0].Warnings[0].Message, "it lacks the end of shard 1")
+		assert.Contains(t, run.Levels[0].Warnings[0].Message, "lacks the end of shard 1")
 		assert.Equal(t, results.StoppedInterrupted, run.Levels[0].Stopped)
 		assert.Equal(t, 24, run.Levels[0].Requests.OK)
 		assert.Nil(t, run.Levels[0].Gap.P50)

@@ -95,7 +95,7 @@ func TestAFailedRenewalKeepsTheLastKeyAndWarns(t *testing.T) {
 		guard(r, keysLast(time.Hour))
 		res := r.Run("--rate 1/s -d 20s --output-tokens 2 --api-key-ttl 5s -q --out saved", keyCommand)
 		require.Equal(r, 0, res.Code)
-		assert.Equal(r, 1, strings.Count(res.Stderr, "not renewed"), res.Stderr)
+		assert.Equal(r, 1, strings.Count(res.Stderr, "warning: The credentials were not renewed"), res.Stderr)
 		assert.Equal(r, 5, runs(), "at 0, 5, 7, 11 and 19 s")
 		l := r.JSON(0, "report saved").Levels[0]
 		assert.Zero(r, l.Requests.Failed)

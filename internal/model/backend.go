@@ -117,7 +117,7 @@ func (m *Server) describe(spec *level.Spec) {
 	}
 	if lacking := judge.NotMeasured(m.Fit); lacking != "" && method.Streams() {
 		p.Warnings = append(p.Warnings, results.Warningf(results.WarningNotMeasured,
-			"The fit was given %s, so none is predicted. Fit again with those figures.", lacking))
+			"The fit was given %s. So none is predicted. Fit again with those figures.", lacking))
 	}
 	const mostShown = 200
 	for _, l := range m.Fit.Levels {
@@ -127,12 +127,10 @@ func (m *Server) describe(spec *level.Spec) {
 		}
 	}
 	if slices.ContainsFunc(spec.SampleSizes(), func(s workload.Size) bool { return s.Guessed }) {
-		p.Warnings = append(p.Warnings, results.Warning{
-			Code: results.WarningEstimatedLengths,
-			Message: "With no server to count them, " +
-				"the file's prompts are taken to have a token for every four bytes. " +
-				"For exact lengths, measure a few and predict with --trace on the run's requests.jsonl.",
-		})
+		p.Warnings = append(p.Warnings, results.Warningf(results.WarningEstimatedLengths,
+			"The prompts' tokens are guessed. With no server to count them, the file's prompts are taken to have "+
+				"a token for every four bytes. A run's requests.jsonl has exact lengths. "+
+				"Use a measured run as --trace."))
 	}
 	if len(spec.Scenario.Replicas) > 1 {
 		p.Replicas = 0

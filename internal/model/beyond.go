@@ -86,8 +86,9 @@ func (b beyond) message() string {
 	if b.unknowns == nil {
 		return ""
 	}
-	return "This load goes beyond what the fit saw, so its ranges are wider. " + strings.Join(b.unknowns, " ") +
-		" Fit again with this workload, or with a longer --budget."
+	return results.Warningf(results.WarningExtrapolated,
+		"This load goes beyond what the fit saw. So its ranges are wider. %s A longer --budget sees more. "+
+			"Fit with this workload.", strings.Join(b.unknowns, " ")).Message
 }
 
 // modelError is the fit's usual error in a figure, and more for lengths unlike those that it was fitted on.

@@ -94,7 +94,7 @@ func TestALevelThatTheModelCannotReproduceIsNamed(t *testing.T) {
 			"100 30 1", "400 30 2", "100 30 4", "100 30 8")
 		res := r.Run("fit t.csv")
 		assert.Equal(t, 4, res.Code, wild)
-		assert.Contains(t, rig.OneLine(res.Stderr), "at concurrency 4, 100 in, 30 out, "+wild.Name()+" was")
+		assert.Contains(t, rig.OneLine(res.Stdout), "at concurrency 4, 100 in, 30 out, "+wild.Name()+" was")
 	}
 }
 

@@ -225,3 +225,6 @@ func (o *Output) Show(saved ...*store.Saved) error {
 	}
 	return errors.Join(errs...)
 }
+
+// ShowPreview writes a dry run.
+func (o *Output) ShowPreview(p *results.Preview) error { return text.Preview(o.Stdout, p, o.style) }

@@ -60,7 +60,7 @@ func TestAProfileOfFormat1Opens(t *testing.T) {
 
 func TestProfilesSideBySide(t *testing.T) {
 	r := withProfile(t)
-	res := r.Run("profile p.json --trace t.json --label cpu --label gpu --html both.html")
+	res := r.Run("profile p.json --trace t.json --label cpu --label gpu --html both.html --verbose")
 	require.Zero(t, res.Code, res.Stderr)
 	assert.Contains(t, res.Stderr, "cuda_graphs in gpu")
 	assert.Contains(t, rig.OneLine(res.Stderr), "SGLang with --disable-decode-cuda-graph --disable-prefill-cuda-graph")

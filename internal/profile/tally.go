@@ -93,7 +93,8 @@ func (t Tally) Fill(p *Profile) {
 		const mostUnseen = 0.1 // any more could hide the largest module
 		unseen := ph.UnattributedMs / ph.TotalMs
 		if unseen > mostUnseen {
-			p.Warn(results.WarningUnattributed, "%s of %s is in no module, so the rows do not tell the whole story.",
+			p.Warn(results.WarningUnattributed,
+				"%s of %s is in no module. So the rows do not tell the whole story. Go by the phase's total.",
 				human.Percent(unseen), name)
 		}
 	}
@@ -113,11 +114,12 @@ func warnOfOverhead(p *Profile, ph *Phase) {
 	switch {
 	case *ph.Overhead > highOverhead:
 		p.Warn(results.WarningHighOverhead,
-			"Profiled, %s took %.2f times as long, so small modules look larger than they are. "+
-				"Several threads, a GPU, a tiny model or a busy machine can cause this.", ph.Name, *ph.Overhead)
+			"Profiled, %s took %.2f times as long. So small modules look larger than they are. "+
+				"Several threads, a GPU, a tiny model or a busy machine can cause this. Go by large modules.",
+			ph.Name, *ph.Overhead)
 	case *ph.Overhead < impossibleOverhead:
-		p.Warn(results.WarningNoisy, "Profiled, %s took only %.2f times as long, "+
-			"so something else disturbed the timing. Repeat on an idle machine.", ph.Name, *ph.Overhead)
+		p.Warn(results.WarningNoisy, "Profiled, %s took only %.2f times as long. "+
+			"So something else disturbed the timing. Repeat on an idle machine.", ph.Name, *ph.Overhead)
 	}
 }
 

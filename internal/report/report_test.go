@@ -24,7 +24,7 @@ func TestTooFewSamplesAreMarked(t *testing.T) {
 		r.Serve(&mock.Server{})
 		res := r.Run("-c 1 -n 71 --output-tokens 2")
 		assert.Regexp(r, `TTFT +1.00 ms +1.00 ms +1.00 ms\*`, res.Stdout)
-		assert.Contains(r, rig.OneLine(res.Stderr), "With 71 samples, p99 is only the slowest one. Raise --requests")
+		assert.Contains(r, rig.OneLine(res.Stderr), "p99 needs more than 71 samples. Run longer.")
 	})
 }
 
@@ -33,7 +33,7 @@ func TestAWarningAmongSeveralRunsNamesItsOwn(t *testing.T) {
 		r.Serve(&mock.Server{})
 		r.JSON(0, "-c 1 -n 71 --output-tokens 2 --label brief --out a")
 		r.JSON(0, "-c 1 -n 110 --output-tokens 2 --label long --out b")
-		assert.Regexp(r, `^warning: few_samples \(in brief\): With 71 samples`,
+		assert.Regexp(r, `^warning: few_samples \(in brief\): p99 needs more than 71 samples`,
 			rig.OneLine(r.Run("report b a").Stderr))
 		assert.NotContains(r, r.Run("report a").Stderr, "brief")
 	})

@@ -15,7 +15,7 @@ func WarningName(w results.Warning) string {
 	return string(w.Code)
 }
 
-// PlacedWarning has the load at which it was given, as " at concurrency 8", if the run has several.
+// PlacedWarning has the load at which it was given, as " at concurrency 8", unless every load had the same.
 type PlacedWarning struct {
 	results.Warning
 	Where string
@@ -43,8 +43,10 @@ func Warnings(run *results.Run) (all []PlacedWarning) {
 	}
 	for _, l := range slices.Backward(levels) {
 		for _, warning := range l.Warnings {
+			lacksIt := func(other *results.Level) bool { return !slices.Contains(other.Warnings, warning) }
 			if !told[warning.Code] {
-				all = append(all, PlacedWarning{warning, human.When(len(run.Levels) > 1, " at %s", l.Load)})
+				where := human.When(slices.ContainsFunc(run.Levels, lacksIt), " at %s", l.Load)
+				all = append(all, PlacedWarning{warning, where})
 			}
 			told[warning.Code] = true
 		}

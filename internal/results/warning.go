@@ -7,11 +7,13 @@ import (
 
 // Warning says why a figure may mislead.
 type Warning struct {
-	Code    WarningCode `json:"code"`
-	Message string      `json:"message"`
+	Code WarningCode `json:"code"`
+	// Message has a line for each finding. Only a warning about files has several.
+	Message string `json:"message"`
 }
 
-// Warningf words a warning.
+// Warningf words a warning. Its first sentence is the finding and its last the remedy. A terminal shows only those two,
+// so they are short, and a user's text in them is quoted, or passed through human.Names. Those between them explain.
 func Warningf(code WarningCode, format string, args ...any) Warning {
 	return Warning{Code: code, Message: fmt.Sprintf(format, args...)}
 }
@@ -20,11 +22,6 @@ func Warningf(code WarningCode, format string, args ...any) Warning {
 func HasWarning(warnings []Warning, code WarningCode) bool {
 	return slices.ContainsFunc(warnings, func(w Warning) bool { return w.Code == code })
 }
-
-// RenewalFailedMessage is that of [WarningRenewalFailed], in a run and in a probe.
-const RenewalFailedMessage = "A renewal of the key or of the AWS credentials failed, so the last ones stayed in use. " +
-	"Any request that failed as unauthorized may be due to that, and not to the server. " +
-	"Check that they can be renewed by hand."
 
 // WarningCode is a kind of warning. This file lists all that are given, and the manual has a row for each.
 // A document that another release saved may hold others, which are kept as they are.

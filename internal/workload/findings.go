@@ -280,25 +280,24 @@ func (f *findings) finish(r *feed, timing string) (FileInfo, error) {
 func (f *findings) noticeDoubts() {
 	if f.hasLongSession {
 		f.notice(results.WarningLongSession,
-			"A session in %s is over the limit of 1,000 turns, and was sent as several conversations. "+
-				"Split it in the file.", f.name)
+			"A session is over the limit of 1,000 turns. It was sent as several conversations, from %s. Split it.",
+			f.name)
 	}
 	if f.toolReplies {
 		f.notice(results.WarningToolCallsLeftOut,
-			"The recorded tool calls in %s, their results and the answers to those were left out: only the user's "+
-				"turns were sent. To replay them, write each request as messages in OpenAI's form.", f.name)
+			"Only the user's turns were sent. The recorded tool calls in %s, their results and the answers to those "+
+				"were left out. Use OpenAI's messages.", f.name)
 	}
 	if f.numbers > 0 && f.numbers == f.texts {
-		f.notice(results.WarningDoubtfulPrompts, "Every prompt in %s is a bare number, and was sent as text. "+
-			"If these are lengths, name their column with --map prompt-tokens=COLUMN.", f.name)
+		f.notice(results.WarningDoubtfulPrompts, "Every prompt is a bare number. Those in %s were sent as text, "+
+			"but may be lengths. Try --map prompt-tokens=COLUMN.", f.name)
 	} else if f.pythonLists > 0 {
-		f.notice(results.WarningDoubtfulPrompts, "Prompts in %s look like lists of messages as Python prints them, "+
-			"and were sent as text. To send them as messages, save them as JSON.", f.name)
+		f.notice(results.WarningDoubtfulPrompts, "Prompts look like Python's lists. Those in %s were sent as text, "+
+			"and not as messages. Save them as JSON.", f.name)
 	}
 }
 
 func (f *findings) noticeUnused(r *feed) {
-	var sentences []string
 	if len(f.unused) > 0 {
 		names := make([]string, len(f.unused))
 		for i, name := range f.unused {
@@ -307,27 +306,27 @@ func (f *findings) noticeUnused(r *feed) {
 		if f.moreUnused {
 			names = append(names, "and more")
 		}
-		sentences = append(sentences,
-			fmt.Sprintf("%s has fields that were not used: %s.", f.name, strings.Join(names, ", ")))
 		if r.format == nil {
-			sentences = append(sentences, "If one belongs in the request, give it a role with --map.")
+			f.notice(results.WarningUnusedFields,
+				"Fields not used: %s. They are in %s. Give a role with --map.",
+				human.Names(names...), f.name)
+		} else {
+			f.notice(results.WarningUnusedFields,
+				"Fields not used: %s. They are in %s. Check that none matters.",
+				human.Names(names...), f.name)
 		}
 	}
 	if f.unusedModel && !r.RowModels && r.format == nil {
-		sentences = append(sentences,
-			"The rows' model was not used, but the run's; --row-models sends each row to its own.")
+		f.notice(results.WarningUnusedFields, "The rows' model was not used. All went to the run's. Add --row-models.")
 	}
 	if len(r.OtherSheets) > 0 {
-		others := human.Cut(strings.Join(r.OtherSheets, ", "), 200)
-		sentences = append(sentences,
-			fmt.Sprintf("Of %s, only the sheet %q was read, and not: %s.", f.name, r.Sheet, others))
-	}
-	if sentences != nil {
-		f.notice(results.WarningUnusedFields, "%s", strings.Join(sentences, " "))
+		f.notice(results.WarningUnusedFields,
+			"Sheets not read: %s. Of %s, only the sheet %q was read. Save each as a file.",
+			human.Cut(human.Names(r.OtherSheets...), 200), f.name, r.Sheet)
 	}
 	if r.RowModels && f.Models == nil {
-		f.notice(results.WarningNoRowModels, "No row of %s names a model, so --row-models sent all to the run's. "+
-			"Name the column with --map model=COLUMN.", f.name)
+		f.notice(results.WarningNoRowModels, "No row names a model. So --row-models sent all of %s to the run's. "+
+			"Add --map model=COLUMN.", f.name)
 	}
 }
 

@@ -199,7 +199,7 @@ func TestAllThatARowAsksIsSent(t *testing.T) {
 			file: `{"prompt": "q", "choices": [{"text": "a reply", "index": 0}]}`, want: []string{"q > 128"},
 			notice: "not used: choices.",
 		},
-		{file: "row-fields.jsonl", notice: "The rows' model was not used, but the run's; --row-models", want: []string{
+		{file: "row-fields.jsonl", notice: "The rows' model was not used. All went to the run's", want: []string{
 			"List three rivers. + {temperature:0.2} > 20",
 			"Give a shopping list as JSON. + {response_format:{type:json_object},temperature:0.9} > 30",
 			"Count to ten. + {stop:[seven],top_p:0.5} > 40",

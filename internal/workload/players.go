@@ -65,19 +65,20 @@ func (f *FileInfo) sessionsAt(scale float64) int {
 // NoticeLoad warns where playing the trace at these scales does not give the load that one would expect.
 func (w *Workload) NoticeLoad(scales []float64) {
 	file := &w.Files[0]
-	notice := func(format string, args ...any) {
-		file.Notices = append(file.Notices, results.Warningf(results.WarningTraceLoad, format, args...))
+	notice := func(code results.WarningCode, format string, args ...any) {
+		file.Notices = append(file.Notices, results.Warningf(code, format, args...))
 	}
 	if !file.HasStarts && file.Sessions > 1 {
-		notice("The trace does not say when its sessions start, so they all started at once. " +
-			"For a steady load, add --sessions N.")
+		notice(results.WarningTraceLoad, "All sessions started at once. "+
+			"The trace does not say when its sessions start. Add --sessions N for a steady load.")
 	}
 	for _, scale := range scales {
 		const clearly = 0.1
 		played := float64(file.sessionsAt(scale)) / float64(file.Sessions)
 		if file.Whole && math.Abs(played/scale-1) > clearly {
-			notice("The trace has only %s, so --scale %v played it %s times.",
-				human.Counted(file.Sessions, "session"), scale, human.Number(played))
+			notice(results.WarningTraceLoad,
+				"--scale %v played the trace %s times. It has only %s. Use a longer one.",
+				scale, human.Number(played), human.Counted(file.Sessions, "session"))
 		}
 	}
 }

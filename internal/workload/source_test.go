@@ -77,7 +77,7 @@ func TestACachingServerIsNeverHitByAccident(t *testing.T) {
 			}
 		}
 		again := r.Level(0, "-c 1 -n 2 --output-tokens 2 --dataset two.txt")
-		assert.Contains(r, again.Warnings[0].Message, "add --unique always")
+		assert.Contains(r, again.Warnings[0].Message, "Add --unique always")
 		asked := r.Level(0, "-c 1 -n 20 --output-tokens 2 --dataset two.txt --unique never")
 		assert.Greater(r, *asked.Lengths.CachedShare, 0.9)
 		assert.NotContains(r, rig.Codes(asked), "cache_hits")

@@ -140,23 +140,23 @@ func (r *traceReader) chooseUnit(f rows.Field, row rows.Row) error {
 func (r *traceReader) checkUnit(n int) error {
 	// The published traces in milliseconds have a few requests a second. Seconds read so would have thousands.
 	const implausibleRate = 100
-	const remedy = "--time-unit s or --time-unit ms, or name the column timestamp_s or timestamp_ms"
 	rate := float64(n-1) / r.last.Seconds()
 	switch {
 	case !r.unitFrom.imitated:
 	case r.hasFractions && rate > implausibleRate:
 		return fmt.Errorf("%s: its timestamps could be seconds, since as milliseconds they make %.0f requests "+
-			"a second; give %s", r.Path, rate, remedy)
+			"a second; give --time-unit s or --time-unit ms, or name the column timestamp_s or timestamp_ms",
+			r.Path, rate)
 	case r.last > 0 && (r.hasFractions || rate > implausibleRate):
 		r.found.notice(results.WarningTimeUnitAssumed,
-			"The times in %s were read as %s's milliseconds, which makes %s requests a second, "+
-				"but they may be seconds. Say which with %s.",
-			r.found.name, r.unitFrom.name, human.Number(rate), remedy)
+			"Times were read as ms, and may be seconds. Those in %s were read as %s's milliseconds, which makes %s "+
+				"requests a second. A column named timestamp_s or timestamp_ms says which. Set --time-unit.",
+			r.found.name, r.unitFrom.name, human.Number(rate))
 	}
 	if r.doubtfulComma != "" && r.clock.Unit >= time.Second {
 		r.found.notice(results.WarningTimeUnitAssumed,
-			"The comma in a time of %s, %s, was taken to mark thousands. "+
-				"If it marks a fraction, write a point in its place.", r.found.name, r.doubtfulComma)
+			"%q was read as thousands. The comma in that time of %s was taken to mark thousands. "+
+				"Write a point for a fraction.", r.doubtfulComma, r.found.name)
 	}
 	return nil
 }

@@ -167,20 +167,18 @@ func generalNotes(r *results.Comparison, base, next []Run) (notes []string) {
 		notes = append(notes, "The runs differ in "+difference+".")
 	}
 	if slices.ContainsFunc(runs, endedEarly) {
-		notes = append(notes, "A run ended early.")
+		notes = append(notes, "A run ended early. Run it again.")
 	}
 	checked := func(r Run) bool {
 		return slices.ContainsFunc(r.Levels, func(l *results.Level) bool { return l.Quality != nil })
 	}
 	if !r.BasePredicted && !r.NewPredicted && slices.ContainsFunc(base, checked) != slices.ContainsFunc(next, checked) {
-		notes = append(notes, "Only one side has counts of bad replies, so their quality is not compared.")
+		notes = append(notes, "Only one side has counts of bad replies. Measure the other again.")
 	}
 	if r.BasePredicted || r.NewPredicted {
-		notes = append(notes, "A predicted side comes from a model, not from a server. "+
-			"The ranges here leave out the model's own error.")
+		notes = append(notes, "A predicted side's ranges leave out the model's error. Measure it.")
 	} else if r.Design == results.SingleRuns {
-		notes = append(notes, "With one run a side, the noise between runs is unknown, and can pass for a change. "+
-			"Use --repeat 5, or compare --url A --vs B.")
+		notes = append(notes, "With one run a side, noise can pass for a change. Use --repeat 5.")
 	}
 	return notes
 }
@@ -194,17 +192,15 @@ func (p pairing) cautions() (notes []string) {
 	for _, s := range slices.Concat(p.base, p.next) {
 		for _, w := range s.Warnings {
 			if slices.Contains(distorting, w.Code) {
-				notes = append(notes, fmt.Sprintf("At %s, a run warned of %s, which can distort the comparison.",
+				notes = append(notes, fmt.Sprintf("At %s, a run warned of %s. Fix that first.",
 					load, w.Code))
 			}
 		}
 		if len(s.Turns) > 1 && s.Task == nil && s.Block > 0 {
-			notes = append(notes, fmt.Sprintf("At %s, a block ended before any conversation did; "+
-				"raise --duration or --requests to compare whole tasks.", load))
+			notes = append(notes, fmt.Sprintf("At %s, no conversation ended in a block. Run longer.", load))
 		}
 		if p.design == results.SingleRuns && s.drift(itl) > p.threshold {
-			notes = append(notes, fmt.Sprintf(
-				"At %s, the server's speed drifted within a run, and the ranges are wider by that much.", load))
+			notes = append(notes, fmt.Sprintf("At %s, speed drifted within a run. Use --repeat 5.", load))
 		}
 	}
 	slices.Sort(notes)

@@ -91,7 +91,7 @@ func (r *examination) overriding() (_ results.Diagnosis, ok bool) {
 	}
 	otherFailures := n.Failed - r.Failures(stats.KindStalled)
 
-	switch finding, _ := clientTrouble(r.method, r.level); {
+	switch finding := clientTrouble(r.method, r.level); {
 	case finding != "":
 		return found(results.CauseClient, "%s These figures are partly the client's.", finding), true
 	case stalled > otherFailures && share(stalled, n.Sent) >= tailShare || stalled > 0 && r.UsersStalled():

@@ -22,11 +22,11 @@ func badReplies(q *results.Quality) string {
 // garbledReplies is for those that were not shown to come from the load.
 // It passes over loops, since a reply that is forced past its end has those by itself,
 // unless nearly every reply has one under load, and none of the few in the baseline does.
-func garbledReplies(m *results.Method, l level) string {
+func garbledReplies(m *results.Method, l level) results.Warning {
 	const fewest, enough, nearlyAll = 3, 20, 0.9
 	q := l.Quality
 	if q == nil || l.BadReplies() {
-		return ""
+		return none
 	}
 	base := cmp.Or(q.Baseline, new(results.Baseline))
 	mayBeTheLoad := !l.Load.Alone() && base.Ordinary < enough && base.Garbled == 0
@@ -39,30 +39,37 @@ func garbledReplies(m *results.Method, l level) string {
 		odd -= q.Flaws[results.FlawNoWords]
 	}
 	if odd < fewest || share(odd, q.Ordinary) < recurringShare {
-		return ""
+		return none
 	}
-	remedy := "The load was not shown to be the cause; see the replies with --save-text."
-	if !m.Check && mayBeTheLoad {
-		remedy = "To learn whether the load is the cause, add " + human.When(!m.HasAudio(), "--check, or ") +
-			"a level of one user."
+	if !m.Check && mayBeTheLoad && !m.HasAudio() {
+		return results.Warningf(results.WarningGarbled, "%s replies were garbled. In all, %s. "+
+			"A level of one user also shows whether the load is the cause. Add --check to see why.",
+			human.Count(q.Garbled), judge.Flaws(q.Replies))
 	}
-	return judge.Flaws(q.Replies) + ". " + remedy
+	return results.Warningf(results.WarningGarbled,
+		"%s replies were garbled. In all, %s. The load was not shown to be the cause.%s See them with --save-text.",
+		human.Count(q.Garbled), judge.Flaws(q.Replies),
+		human.When(!m.Check && mayBeTheLoad, " To learn whether it is, add a level of one user."))
 }
 
-func cannotRepeat(m *results.Method, _ level) string {
+func cannotRepeat(m *results.Method, _ level) results.Warning {
 	switch {
 	case m.Check && m.Questions == nil:
-		return "The idle server was asked no question. Either --start-at left no time, or the trace's prompts " +
-			"leave no room for one in the context; then add --shrink."
+		return results.Warningf(results.WarningCannotRepeat,
+			"--check had no baseline. The idle server was asked no question: either --start-at left no time, "+
+				"or the trace's prompts leave no room for one in the context. Start later, or add --shrink.")
 	case !m.CannotRepeat():
-		return ""
+		return none
 	case m.Questions.Checked == 0:
-		return "The idle server failed every question, so nothing is judged by them. See its log."
+		return results.Warningf(results.WarningCannotRepeat,
+			"The idle server failed every question. So nothing is judged by them. See its log.")
 	case m.Questions.CodeWords.Asked == 0:
-		return "The idle server finished no answer to a question, so nothing is judged by them. " +
-			"If the model reasons first, raise --output-tokens."
+		return results.Warningf(results.WarningCannotRepeat,
+			"--check got no whole answer. The idle server finished no answer to a question, as when a model "+
+				"reasons first, so nothing is judged by them. Raise --output-tokens.")
 	}
-	return fmt.Sprintf("This model cannot repeat a code word: it got none of %d right on the idle server. "+
-		"So nothing is judged by the questions of --check; try a data set's answers with --map expect.",
+	return results.Warningf(results.WarningCannotRepeat,
+		"--check is too hard for this model. It cannot repeat a code word: it got none of %d right on the idle "+
+			"server. So nothing is judged by the questions, but a data set's answers may do. Try --map expect.",
 		m.Questions.CodeWords.Asked)
 }

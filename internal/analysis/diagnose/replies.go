@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -14,61 +13,80 @@ import (
 
 // This file has the warnings about what the server made of our requests.
 
-func warmUpFailed(m *results.Method, _ level) string {
+func warmUpFailed(m *results.Method, _ level) results.Warning {
 	f := m.WarmUpFailures
 	if f == nil {
-		return ""
+		return none
 	}
-	return fmt.Sprintf("%d of %s in the warm-up failed (%s: %s), "+
-		"so the first measured ones may have met a cold server. "+
-		"See its log.",
-		f.Failed, human.Counted(f.Sent, "request"), f.Kind, f.Example)
+	return results.Warningf(results.WarningWarmUpFailed,
+		"%d of %s failed (%s). That was in the warm-up (%s), so the first measured ones may have met a cold server. "+
+			"See the server's log.", f.Failed, human.Counted(f.Sent, "request"), f.Kind, f.Example)
 }
 
-func anyModel(m *results.Method, _ level) string {
-	return human.When(m.Server.AnyModel,
-		"The server does not list the model %q, and answers to any name, so these figures may be another model's. "+
-			"Check --model against its list.", m.Model)
-}
-
-func renewalFailed(m *results.Method, _ level) string {
-	return human.When(m.RenewalFailed, "%s", results.RenewalFailedMessage)
-}
-
-func generatedAudio(m *results.Method, _ level) string {
-	return human.When(slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.AudioLength > 0 }),
-		"The sound was generated, and a model does less work on that than on speech. "+
-			"Give it recordings with --dataset.")
-}
-
-func unknownAudioLength(_ *results.Method, l level) string {
-	return human.When(l.RTF != nil && l.AudioLength.Count < l.Requests.OK && l.Throughput.Audio == nil,
-		"The length of some sounds is not known, so they have no RTF or underrun. Use WAV.")
-}
-
-func rateLimited(_ *results.Method, l level) string {
-	remedy := "Keep under the limit with --max-rate, as in --max-rate 60/m."
-	if l.Load.Mode == results.Open {
-		remedy = "Lower --rate, or use --concurrency with --max-rate."
+func anyModel(m *results.Method, _ level) results.Warning {
+	if !m.Server.AnyModel {
+		return none
 	}
+	return AnyModel(m.Model)
+}
+
+func renewalFailed(m *results.Method, _ level) results.Warning {
+	if !m.RenewalFailed {
+		return none
+	}
+	return RenewalFailed()
+}
+
+// RenewalFailed is the same in a run and in a probe.
+func RenewalFailed() results.Warning {
+	return results.Warningf(results.WarningRenewalFailed,
+		"The credentials were not renewed. So the last key or AWS credentials stayed in use. Any request that "+
+			"failed as unauthorized may be due to that, and not to the server. Try that by hand.")
+}
+
+// AnyModel is the same in a run and in a probe.
+func AnyModel(model string) results.Warning {
+	return results.Warningf(results.WarningAnyModel, "The server does not list %q. "+
+		"It answers to any name, so these figures may be another model's. Check --model.", model)
+}
+
+func generatedAudio(m *results.Method, _ level) results.Warning {
+	generated := slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.AudioLength > 0 })
+	return warnIf(generated, results.WarningGeneratedAudio,
+		"The sound was not speech. It was generated, and a model does less work on that than on speech. "+
+			"Try a real --dataset.")
+}
+
+func unknownAudioLength(_ *results.Method, l level) results.Warning {
+	return warnIf(l.RTF != nil && l.AudioLength.Count < l.Requests.OK && l.Throughput.Audio == nil,
+		results.WarningUnknownAudio, "Some sounds have no RTF or underrun. Their length is not known. Use WAV.")
+}
+
+func rateLimited(_ *results.Method, l level) results.Warning {
 	rejected := l.Failures(client.KindRateLimited)
-	return human.When(rejected > 0,
-		"A rate limit turned away %s of %s, so these figures show a quota and not what the server can do. %s",
-		human.Count(rejected), human.Counted(l.Requests.Sent, "request"), remedy)
+	if l.Load.Mode == results.Open {
+		return warnIf(rejected > 0, results.WarningRateLimited,
+			"A quota turned away %s of %s. So these figures show a rate limit and not what the server can do. "+
+				"--concurrency with --max-rate keeps under it too. Lower --rate.",
+			human.Count(rejected), human.Counted(l.Requests.Sent, "request"))
+	}
+	return warnIf(rejected > 0, results.WarningRateLimited,
+		"A quota turned away %s of %s. So these figures show a rate limit and not what the server can do. "+
+			"--max-rate 60/m would keep under one of 60 a minute. Set --max-rate.",
+		human.Count(rejected), human.Counted(l.Requests.Sent, "request"))
 }
 
-func buffered(_ *results.Method, l level) string {
-	return human.When(share(l.Evidence.Buffered, l.Requests.OK) > notableShare,
-		"%d of %d replies arrived all at once, so their TTFT includes the decoding and their ITL cannot be known. "+
-			"Turn off buffering in any gateway on the way.",
-		l.Evidence.Buffered, l.Requests.OK)
+func buffered(_ *results.Method, l level) results.Warning {
+	return warnIf(share(l.Evidence.Buffered, l.Requests.OK) > notableShare, results.WarningBuffered,
+		"%d of %d replies came all at once. So their TTFT includes the decoding, and their ITL cannot be known. "+
+			"A gateway on the way may hold them back. Turn off proxy buffering.", l.Evidence.Buffered, l.Requests.OK)
 }
 
-func blocks(_ *results.Method, l level) string {
-	return human.When(share(l.Evidence.InBlocks, l.Requests.OK) > notableShare,
-		"%d of %d replies came in blocks, as from a content filter. "+
-			"Their TTFT includes decoding the first block, and their ITL is that of the later ones. "+
-			"Turn off any filter on the way, or judge by E2E.",
+func blocks(_ *results.Method, l level) results.Warning {
+	return warnIf(share(l.Evidence.InBlocks, l.Requests.OK) > notableShare, results.WarningBlocks,
+		"%d of %d replies came in blocks. A content filter on the way does that. "+
+			"Their TTFT includes decoding the first block, and their ITL is that of the later ones. Go by E2E, "+
+			"not TTFT.",
 		l.Evidence.InBlocks, l.Requests.OK)
 }
 
@@ -79,7 +97,7 @@ var whyNoITL = map[string]string{
 	withheld.Unseen:    "the server counted more tokens than it streamed, and did not say when it made them",
 }
 
-func noITL(_ *results.Method, l level) string {
+func noITL(_ *results.Method, l level) results.Warning {
 	var total int
 	var commonest string
 	for _, reason := range slices.Sorted(maps.Keys(l.Evidence.NoITL)) {
@@ -88,82 +106,83 @@ func noITL(_ *results.Method, l level) string {
 			commonest = reason
 		}
 	}
-	return human.When(total > 0, "%d of %d replies have no ITL, because %s. Go by TTFT and E2E, which still hold.",
+	return warnIf(total > 0, results.WarningNoITL,
+		"%d of %d replies have no ITL. That is because %s. Go by TTFT and E2E.",
 		total, l.Requests.OK, cmp.Or(whyNoITL[commonest], "their tokens were kept back"))
 }
 
-func cacheHits(m *results.Method, l level) string {
+func cacheHits(m *results.Method, l level) results.Warning {
 	if l.Tokens.Prompt == nil {
-		return ""
+		return none
 	}
 	stray, witness := share(l.Evidence.StrayCached, *l.Tokens.Prompt), ""
 	if l.Tokens.Cached == nil { // its replies do not say, but its metrics may
 		for _, s := range l.Samples {
 			if s.PrefixHits != nil {
-				stray, witness = *s.PrefixHits-share(l.Evidence.MayBeCached, *l.Tokens.Prompt), ", by its metrics,"
+				stray, witness = *s.PrefixHits-share(l.Evidence.MayBeCached, *l.Tokens.Prompt), ", by its metrics"
 			}
 		}
 	}
-	fromFile := slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.Unique != "" })
-	return human.When(stray > notableShare,
-		"The server's cache supplied%s %s of prompt tokens that were not meant to be "+
-			"shared, which lowers TTFT.%s", witness, human.Percent(stray),
-		cmp.Or(human.When(fromFile, " If an earlier run sent the same file, add --unique always."),
-			" Use longer prompts, or turn off its prefix cache."))
+	if slices.ContainsFunc(m.Workload, func(c results.Class) bool { return c.Unique != "" }) {
+		return warnIf(stray > notableShare, results.WarningCacheHits,
+			"%s of prompt tokens were cached. The server's cache supplied them%s, though they were not meant to be "+
+				"shared, which lowers TTFT. An earlier run may have sent the same file. Add --unique always.",
+			human.Percent(stray), witness)
+	}
+	return warnIf(stray > notableShare, results.WarningCacheHits,
+		"%s of prompt tokens were cached. The server's cache supplied them%s, though they were not meant to be "+
+			"shared, which lowers TTFT. Its prefix cache can also be turned off. Use longer prompts.",
+		human.Percent(stray), witness)
 }
 
-func shortOutput(m *results.Method, l level) string {
+func shortOutput(m *results.Method, l level) results.Warning {
 	asked, got := value(l.Lengths.Output.Asked), value(l.Lengths.Output.Mean)
-	return human.When(share(l.Evidence.Short, l.Requests.OK) > notableShare && !m.NaturalLength,
-		"%d of %d replies ended early: %s tokens on average, of the %s asked. "+
-			"E2E and throughput are for the shorter replies. "+
-			"Use --ignore-eos if the server obeys it, or ask for fewer.",
+	return warnIf(share(l.Evidence.Short, l.Requests.OK) > notableShare && !m.NaturalLength, results.WarningShortOutput,
+		"%d of %d replies ended early. They had %s tokens on average, of the %s asked. E2E and throughput are for "+
+			"the shorter replies. --ignore-eos helps if the server obeys it. Lower --output-tokens.",
 		l.Evidence.Short, l.Requests.OK, human.Number(got), human.Number(asked))
 }
 
-func limitIgnored(_ *results.Method, l level) string {
+func limitIgnored(_ *results.Method, l level) results.Warning {
 	asked, got := value(l.Lengths.Output.Asked), value(l.Lengths.Output.Mean)
-	return human.When(l.Evidence.Long > 0,
-		"%d of %d replies ran past their token limit: %s tokens on average, of the %s asked. "+
-			"E2E is for the longer replies. If the server calls its limit something else, set that with --extra-body.",
+	return warnIf(l.Evidence.Long > 0, results.WarningLimitIgnored,
+		"%d of %d replies were too long. They had %s tokens on average, of the %s asked. "+
+			"E2E is for the longer replies. "+
+			"They ran past their token limit, which the server may call something else. Try --extra-body.",
 		l.Evidence.Long, l.Requests.OK, human.Number(got), human.Number(asked))
 }
 
-func emptyReplies(_ *results.Method, l level) string {
-	return human.When(l.Requests.Empty > 0,
+func emptyReplies(_ *results.Method, l level) results.Warning {
+	return warnIf(l.Requests.Empty > 0, results.WarningEmptyReplies,
 		"%d of %d replies had no output. They have no latency, and miss every latency SLO. "+
-			"See the server's log, or try real prompts with --dataset.",
-		l.Requests.Empty, l.Requests.OK)
+			"Real prompts from --dataset may help. See the server's log.", l.Requests.Empty, l.Requests.OK)
 }
 
-func noUsage(m *results.Method, l level) string {
+func noUsage(m *results.Method, l level) results.Warning {
+	effect := "So chunks were counted. If a chunk holds several tokens, ITL is too high and throughput too low."
 	if !m.Streams() {
-		return human.When(l.Evidence.NoUsage > 0, "The server gave no token count for %d of %d replies, "+
-			"so their tokens are missing from the throughput. "+
-			"Have the server, and any gateway, send usage.", l.Evidence.NoUsage, l.Requests.OK)
+		effect = "So their tokens are missing from the throughput."
 	}
-	return human.When(l.Evidence.NoUsage > 0,
-		"The server gave no token count for %d of %d replies, so chunks were counted. "+
-			"If a chunk holds several tokens, ITL is too high and throughput too low. "+
-			"Have the server, and any gateway, send usage.",
-		l.Evidence.NoUsage, l.Requests.OK)
+	return warnIf(l.Evidence.NoUsage > 0, results.WarningNoUsage,
+		"%d of %d replies had no token count. %s A gateway may drop it. Have the server send it.",
+		l.Evidence.NoUsage, l.Requests.OK, effect)
 }
 
-func cutByLimit(_ *results.Method, l level) string {
-	return human.When(l.Requests.CutByLimit > 0,
-		"The token limit ended %d of %d replies before their JSON did. They count neither as errors nor as goodput. "+
-			"Raise --output-tokens.",
-		l.Requests.CutByLimit, l.Requests.OK)
+func cutByLimit(_ *results.Method, l level) results.Warning {
+	return warnIf(l.Requests.CutByLimit > 0, results.WarningCutByLimit,
+		"%d of %d replies ended mid-JSON. The token limit ended them, "+
+			"and they count neither as errors nor as goodput. "+
+			"Raise --output-tokens.", l.Requests.CutByLimit, l.Requests.OK)
 }
 
-func noToolCalls(_ *results.Method, l level) string {
-	return human.When(l.Evidence.OfferedTools > 0 && l.Evidence.CalledTools == 0,
-		"No reply called a tool, so no results were sent. "+
-			"Try --tool-choice required, and check that the server has a tool parser.")
+func noToolCalls(_ *results.Method, l level) results.Warning {
+	return warnIf(l.Evidence.OfferedTools > 0 && l.Evidence.CalledTools == 0, results.WarningNoToolCalls,
+		"No reply called a tool. So no results were sent. The server needs a tool parser. Try --tool-choice required.")
 }
 
-func abandonedNotFreed(_ *results.Method, l level) string {
-	return human.When(l.Server != nil && l.Server.FreedAbandoned != nil && !*l.Server.FreedAbandoned,
-		"The server went on generating for users who had left, which slowed the others. "+
-			"Check that any gateway passes on a closed connection.")
+func abandonedNotFreed(_ *results.Method, l level) results.Warning {
+	kept := l.Server != nil && l.Server.FreedAbandoned != nil && !*l.Server.FreedAbandoned
+	return warnIf(kept, results.WarningAbandonedNotFreed,
+		"Work went on after users left. The server kept generating for them, which slowed the others. "+
+			"A closed connection may not be reaching it. Check any gateway.")
 }

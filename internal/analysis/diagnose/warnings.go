@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"strings"
 
 	"github.com/loadtest/loadtest/internal/analysis/tally"
 	"github.com/loadtest/loadtest/internal/base/human"
@@ -14,67 +13,46 @@ import (
 )
 
 func warnings(m *results.Method, l level) []results.Warning {
-	found := append([]results.Warning{}, m.FileWarnings...)
+	found, wanted := append([]results.Warning{}, m.FileWarnings...), checks
 	if m.Predicted {
-		return append(found, predictionWarnings(m, l)...)
+		found, wanted = append(found, cmp.Or(m.Prediction, new(results.Prediction)).Warnings...), checksOfPredictions
 	}
-	for _, c := range checks {
-		message := c.check(m, l)
-		if message != "" {
-			found = append(found, results.Warning{Code: c.code, Message: message})
+	for _, check := range wanted {
+		if w := check(m, l); w != none {
+			found = append(found, w)
 		}
 	}
 	return found
 }
 
-// checks are in the order in which their warnings are told. Each gives its message, or nothing.
-var checks = []struct {
-	code  results.WarningCode
-	check func(*results.Method, level) string
-}{
-	{results.WarningShard, shardOnly},
-	{results.WarningPartial, partial},
-	{results.WarningLateStart, lateStart},
-	{results.WarningWarmUpCut, warmUpCut},
-	{results.WarningWarmUpFailed, warmUpFailed},
-	{results.WarningAnyModel, anyModel},
-	{results.WarningRenewalFailed, renewalFailed},
-	{results.WarningGeneratedAudio, generatedAudio},
-	{results.WarningUnknownAudio, unknownAudioLength},
-	{results.WarningGarbled, garbledReplies},
-	{results.WarningCannotRepeat, cannotRepeat},
-	{results.WarningClientLimited, clientLimited},
-	{results.WarningRateLimited, rateLimited},
-	{results.WarningBacklog, backlog},
-	{results.WarningShedding, shedding},
-	{results.WarningDrift, drift},
-	{results.WarningServerMismatch, serverMismatch},
-	{results.WarningNoMetrics, noMetrics},
-	{results.WarningGPUStale, gpuStale},
-	{results.WarningDisturbed, disturbed},
-	{results.WarningNoServerProfile, noServerProfile},
-	{results.WarningCapBinding, capBinding},
-	{results.WarningConcurrencyNotReached, concurrencyNotReached},
-	{results.WarningLeftOut, requestsLeftOut},
-	{results.WarningBuffered, buffered},
-	{results.WarningBlocks, blocks},
-	{results.WarningNoITL, noITL},
-	{results.WarningRampUp, rampUp},
-	{results.WarningFinalStall, finalStall},
-	{results.WarningPromptTruncated, promptTruncated},
-	{results.WarningRowsChanged, rowsChanged},
-	{results.WarningPromptLength, promptLength},
-	{results.WarningCacheHits, cacheHits},
-	{results.WarningShortOutput, shortOutput},
-	{results.WarningLimitIgnored, limitIgnored},
-	{results.WarningCutByLimit, cutByLimit},
-	{results.WarningNoToolCalls, noToolCalls},
-	{results.WarningAbandonedNotFreed, abandonedNotFreed},
-	{results.WarningEmptyReplies, emptyReplies},
-	{results.WarningNoUsage, noUsage},
-	{results.WarningResent, resent},
-	{results.WarningOpeningBurst, openingBurst},
-	{results.WarningFewSamples, fewSamples},
+// check gives its warning, or none.
+type check func(*results.Method, level) results.Warning
+
+var none results.Warning
+
+// checks are in the order in which their warnings are told.
+var checks = []check{
+	shardOnly, partial, lateStart, warmUpCut,
+	warmUpFailed, anyModel, renewalFailed, generatedAudio, unknownAudioLength, garbledReplies, cannotRepeat,
+	clientLimited, rateLimited, backlog, shedding, drift,
+	serverMismatch, noMetrics, gpuStale, disturbed, noServerProfile,
+	capBinding, concurrencyNotReached, requestsLeftOut, buffered, blocks, noITL, rampUp, finalStall,
+	promptTruncated, rowsChanged, promptLength, cacheHits, shortOutput, limitIgnored, cutByLimit, noToolCalls,
+	abandonedNotFreed, emptyReplies, noUsage, resent, openingBurst, fewSamples,
+}
+
+// checksOfPredictions leave out those of a measurement, such as of the client.
+var checksOfPredictions = []check{extrapolated, backlog, capBinding, rowsChanged, fewSamples}
+
+func warnIf(found bool, code results.WarningCode, format string, args ...any) results.Warning {
+	if !found {
+		return none
+	}
+	return results.Warningf(code, format, args...)
+}
+
+func extrapolated(_ *results.Method, l level) results.Warning {
+	return warnIf(l.Extrapolated != "", results.WarningExtrapolated, "%s", l.Extrapolated)
 }
 
 func value(p *float64) float64 {
@@ -86,28 +64,32 @@ func value(p *float64) float64 {
 
 func share(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }
 
-func clientLimited(m *results.Method, l level) string {
-	finding, remedy := clientTrouble(m, l)
-	return strings.TrimSpace(finding + " " + remedy)
+func clientLimited(m *results.Method, l level) results.Warning {
+	finding := clientTrouble(m, l)
+	if l.Stopped == results.StoppedResources {
+		return results.Warningf(results.WarningClientLimited,
+			"The client ran out of files or ports. A lower load needs fewer. Raise ulimit -n.")
+	}
+	return warnIf(finding != "", results.WarningClientLimited,
+		"Our own delays are in these times. %s A lower load helps too, "+
+			"and loadtest selftest finds this machine's limit. Give loadtest more CPU.", finding)
 }
 
 // clientTrouble sets the client's own delays against the latency that they would distort.
-// Both results are sentences, or empty.
-func clientTrouble(m *results.Method, l level) (finding, remedy string) {
-	const moreCPU = "Give the client more CPU or less load; loadtest selftest finds this machine's limit."
+// It gives a sentence, or nothing.
+func clientTrouble(m *results.Method, l level) string {
 	if l.Stopped == results.StoppedResources {
-		return "The client ran out of files or ports.", "Raise ulimit -n, or lower the load."
+		return "The client ran out of files or ports."
 	}
 	if m.Merged != nil && len(m.Merged.ClientLimited) > 0 { // the other shards' requests would dilute the evidence
-		return fmt.Sprintf("The client of %s could not keep up.",
-			human.Numbered("shard", m.Merged.ClientLimited)), moreCPU
+		return fmt.Sprintf("The client of %s could not keep up.", human.Numbered("shard", m.Merged.ClientLimited))
 	}
 	first, name := l.TTFT, "a TTFT"
 	if first.Count == 0 {
 		first, name = l.E2E, "an E2E"
 	}
 	if first.Count == 0 {
-		return "", ""
+		return ""
 	}
 	for _, p := range []struct {
 		name                   string
@@ -122,7 +104,7 @@ func clientTrouble(m *results.Method, l level) (finding, remedy string) {
 		lag := value(p.lag)
 		if lag > limit {
 			return fmt.Sprintf("The client sent late: %s at %s, inside %s of %s.",
-				human.Ms(lag), p.name, name, human.Ms(*p.ttft)), moreCPU
+				human.Ms(lag), p.name, name, human.Ms(*p.ttft))
 		}
 		// The kernel's stamps stay true until a second chunk lands on an unread one.
 		if l.ReadLag.Count > 0 {
@@ -132,52 +114,53 @@ func clientTrouble(m *results.Method, l level) (finding, remedy string) {
 		late := max(value(p.stall), min(value(p.read), value(l.Stall.P99)))
 		if late > limit {
 			return fmt.Sprintf("The client read late: %s at %s, against %s of %s.",
-				human.Ms(late), p.name, name, human.Ms(*p.ttft)), moreCPU
+				human.Ms(late), p.name, name, human.Ms(*p.ttft))
 		}
 	}
-	return "", ""
+	return ""
 }
 
-func drift(_ *results.Method, l level) string {
+func drift(_ *results.Method, l level) results.Warning {
 	if !l.drifted {
-		return ""
+		return none
 	}
 	d, changed := l.Evidence.Drift, "slowed"
 	if d.Late < d.Early {
 		changed = "sped up"
 	}
-	return fmt.Sprintf("The server %s while the load stayed the same: %s went from %s to %s. "+
-		"Levels and runs then differ by when they ran. Look for heat, a neighbour, a leak or an autoscaler.",
-		changed, d.Metric, human.Ms(d.Early), human.Ms(d.Late))
+	return results.Warningf(results.WarningDrift,
+		"%s went from %s to %s. The server %s while the load stayed the same, so levels and runs differ by when "+
+			"they ran. A neighbour or an autoscaler does that too. Look for heat or a leak.",
+		d.Metric, human.Ms(d.Early), human.Ms(d.Late), changed)
 }
 
-func backlog(_ *results.Method, l level) string {
-	if l.Little.Verdict == stats.Violated && share(l.Evidence.StalledInReply, l.Requests.Sent) >= notableShare {
-		return "Requests piled up, because those that stalled never ended. " +
-			"Lower --timeout, and see the server's log."
+func backlog(_ *results.Method, l level) results.Warning {
+	grew := l.Little.Verdict == stats.Violated
+	if grew && share(l.Evidence.StalledInReply, l.Requests.Sent) >= notableShare {
+		return results.Warningf(results.WarningBacklog,
+			"Stalled requests piled up. They never ended, and a lower --timeout would end them. See the server's log.")
 	}
-	if n := len(l.Incidents); l.Little.Verdict == stats.Violated && n > 0 && l.Incidents[n-1].NormalAfter == nil {
-		return "Requests piled up in the last incident, and the backlog had not cleared at the end."
+	if n := len(l.Incidents); grew && n > 0 && l.Incidents[n-1].NormalAfter == nil {
+		return results.Warningf(results.WarningBacklog,
+			"The last incident left a queue. It had not cleared at the end. Run longer to see it clear.")
 	}
-	staged := stagedBacklog(l.Level)
-	if staged != "" {
-		return "There was " + staged + ". Lower the rate there, unless the overload is meant."
+	if staged := stagedBacklog(l.Level); staged != "" {
+		return results.Warningf(results.WarningBacklog,
+			"Requests piled up in a stage. There was %s. Lower its rate, unless intended.", staged)
 	}
-	return human.When(l.Little.Verdict == stats.Violated,
-		"The backlog was growing, so this load is more than the server can take, "+
-			"and a longer run would show worse latencies. "+
-			"Lower the rate.")
+	return warnIf(grew, results.WarningBacklog,
+		"The backlog was growing. This load is more than the server can take, "+
+			"and a longer run would show worse latencies. Lower the rate.")
 }
 
-func shedding(_ *results.Method, l level) string {
+func shedding(_ *results.Method, l level) results.Warning {
 	failed := share(l.Requests.Failed-lostToOutages(l.Level), l.Requests.Sent)
-	return human.When(l.Little.Verdict == stats.Holds && failed > notableShare,
-		"The queue was stable, but %s of requests failed: a server that turns load away also has no backlog. "+
-			"Lower the load.",
-		human.Percent(failed))
+	return warnIf(l.Little.Verdict == stats.Holds && failed > notableShare, results.WarningShedding,
+		"%s of requests failed. The queue was stable, but a server that turns load away also has no backlog. "+
+			"Lower the load.", human.Percent(failed))
 }
 
-func serverMismatch(m *results.Method, l level) string {
+func serverMismatch(m *results.Method, l level) results.Warning {
 	const (
 		fewestToCompare = 10   // samples, for their standard error to mean something
 		rounding        = 0.5  // a gauge counts whole requests
@@ -186,122 +169,121 @@ func serverMismatch(m *results.Method, l level) string {
 	)
 	ours, theirs := value(l.Little.InSystem), l.Little.ServerInSystem
 	if theirs == nil || !m.Whole() || l.Server.Samples < fewestToCompare || l.Evidence.Held > 0 {
-		return ""
+		return none
 	}
 	if math.Abs(*theirs-ours) < rounding+inTransit*ours+standardErrors*l.Evidence.ServerNoise {
-		return ""
+		return none
 	}
-	if abandonedNotFreed(m, l) != "" {
-		return ""
+	if abandonedNotFreed(m, l) != none {
+		return none
 	}
 	// A gauge that lags shows what we had in flight at some earlier time.
 	if l.GaugesLag && *theirs < rounding+(1+inTransit)*float64(l.PeakInFlight) {
-		return ""
+		return none
 	}
-	why := "the rest are in the network, a gateway, another replica or the server's front end"
 	if *theirs > ours {
-		why = "something else is using it"
+		return results.Warningf(results.WarningServerMismatch,
+			"The server had more than we sent. We had %s requests in the system and the server counted %s: "+
+				"something else is using it, or --metrics-url is another's. Stop other traffic.",
+			human.Number(ours), human.Number(*theirs))
 	}
-	return fmt.Sprintf("We had %s requests in the system and the server counted %s: %s. "+
-		"Stop other traffic, or check --metrics-url.",
-		human.Number(ours), human.Number(*theirs), why)
+	return results.Warningf(results.WarningServerMismatch,
+		"The server had less than we sent. We had %s requests in the system and the server counted %s: "+
+			"the rest are in the network, a gateway, another replica or the server's front end. Check --metrics-url.",
+		human.Number(ours), human.Number(*theirs))
 }
 
-func capBinding(_ *results.Method, l level) string {
+func capBinding(_ *results.Method, l level) results.Warning {
 	heldBack := l.Evidence.Held > 0 || l.Requests.Unsent > 0 && l.Late == 0
-	return human.When(l.Load.Mode == results.Open && l.Load.Concurrency != nil && heldBack,
-		"The --concurrency cap held back %s for up to %s, and %d were never sent. That wait counts as latency. "+
-			"Raise the cap, or leave it out.",
+	return warnIf(l.Load.Mode == results.Open && l.Load.Concurrency != nil && heldBack, results.WarningCapBinding,
+		"--concurrency held back %s. They waited for up to %s, and %d were never sent. That wait counts as latency. "+
+			"Raise it.",
 		human.Counted(l.Evidence.Held, "request"), human.Ms(l.Evidence.LongestHeld.Ms()), l.Requests.Unsent)
 }
 
-func concurrencyNotReached(m *results.Method, l level) string {
+func concurrencyNotReached(m *results.Method, l level) results.Warning {
 	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil ||
 		m.Arrival().Pause > 0 || !m.Whole() || l.Requests.Sent == 0 {
-		return ""
+		return none
 	}
-	set, reached, why := *l.Load.Concurrency, float64(l.PeakInFlight), ""
-	if l.Little.InSystem != nil {
-		reached = *l.Little.InSystem
-	}
-	switch {
-	case l.Failures(client.KindRateLimited) > 0:
-		why = ", because users waited after being turned away"
-	case l.Load.MaxRate > 0:
-		why = ", because of --max-rate"
-	case l.Requests.Sent < set:
-		why = ", because there were fewer requests than users"
-	}
+	set, reached := *l.Load.Concurrency, *cmp.Or(l.Little.InSystem, new(float64(l.PeakInFlight)))
 	const nearlyAll = 0.9 // a user has nothing in flight for a moment between requests
-	return human.When(reached > 0 && reached < nearlyAll*float64(set),
-		"Only %s of the %d users had a request in flight%s. "+
-			"Send more requests, or use fewer users.",
-		human.Number(reached), set, why)
+	switch {
+	case reached == 0 || reached >= nearlyAll*float64(set):
+		return none
+	case l.Failures(client.KindRateLimited) > 0:
+		return results.Warningf(results.WarningConcurrencyNotReached, "Only %s of %d were busy. "+
+			"That is because users waited after being turned away. Use fewer users.", human.Number(reached), set)
+	case l.Load.MaxRate > 0:
+		return results.Warningf(results.WarningConcurrencyNotReached, "Only %s of %d were busy. "+
+			"The other users waited because of --max-rate. Raise --max-rate.", human.Number(reached), set)
+	}
+	return results.Warningf(results.WarningConcurrencyNotReached,
+		"Only %s of %d were busy. The other users had no request in flight%s. Raise --requests.", human.Number(reached),
+		set, human.When(l.Requests.Sent < set, ", because there were fewer requests than users"))
 }
 
-func requestsLeftOut(_ *results.Method, l level) string {
+func requestsLeftOut(_ *results.Method, l level) results.Warning {
 	r := l.Requests
-	return human.When(l.Evidence.UnsurePercentile > 0, "Percentiles leave out %s that failed, "+
-		"were cancelled or were not sent. Had those been slow, p%v would be higher. "+
-		"Lower the load, or mend the errors.",
-		human.Counted(r.Failed+r.Cancelled+r.Unsent, "request"), l.Evidence.UnsurePercentile)
+	return warnIf(l.Evidence.UnsurePercentile > 0, results.WarningLeftOut,
+		"p%v omits %s. Percentiles leave out those that failed, were cancelled or were not sent. "+
+			"Had those been slow, it would be higher. Fix errors, or lower the load.",
+		l.Evidence.UnsurePercentile, human.Counted(r.Failed+r.Cancelled+r.Unsent, "request"))
 }
 
-func rampUp(m *results.Method, l level) string {
+func rampUp(m *results.Method, l level) results.Warning {
 	lasts := m.Arrival().Seconds(value(l.E2E.P50) / 1000)
 	tooShort := l.Stopped != results.StoppedSettled && l.Requests.OK > 0 && l.Duration < 2*lasts
-	return human.When(m.Conversation != nil && l.Load.Rate != nil && tooShort,
-		"A conversation lasts about %s, so for much of this level later turns were not yet arriving and the load was "+
-			"lighter. Run several times as long.", human.Ms(1000*lasts))
+	return warnIf(m.Conversation != nil && l.Load.Rate != nil && tooShort, results.WarningRampUp,
+		"A conversation lasts about %s. So for much of this level later turns were not yet arriving, "+
+			"and the load was lighter. Run several times as long.", human.Ms(1000*lasts))
 }
 
-func finalStall(_ *results.Method, l level) string {
-	return human.When(tally.FinalStall(l.Level) > 0, "The last requests took until %s after the last was sent. "+
-		"The steady rates leave that out; throughput counts it. "+
-		"Lower --timeout, and see the server's log.", human.Ms(1000*tally.FinalStall(l.Level)))
+func finalStall(_ *results.Method, l level) results.Warning {
+	return warnIf(tally.FinalStall(l.Level) > 0, results.WarningFinalStall,
+		"The last requests hung for %s. That is from when the last was sent. The steady rates leave it out; "+
+			"throughput counts it. A lower --timeout would end them. See the server's log.",
+		human.Ms(1000*tally.FinalStall(l.Level)))
 }
 
-func promptTruncated(m *results.Method, l level) string {
-	context := human.When(m.Server.Context > 0, " of %s", human.Counted(m.Server.Context, "token"))
-	return human.When(l.Evidence.Cut > 0,
-		"The server cut %s, so TTFT is for shorter ones. Raise its context%s, or shorten the prompts.",
-		human.Counted(l.Evidence.Cut, "prompt"), context)
+func promptTruncated(m *results.Method, l level) results.Warning {
+	return warnIf(l.Evidence.Cut > 0, results.WarningPromptTruncated,
+		"The server cut %s. So TTFT is for shorter ones.%s Raise its context.", human.Counted(l.Evidence.Cut, "prompt"),
+		human.When(m.Server.Context > 0, " A request may hold %s.", human.Counted(m.Server.Context, "token")))
 }
 
-func rowsChanged(_ *results.Method, l level) string {
+func rowsChanged(_ *results.Method, l level) results.Warning {
 	if l.Load.Trace == nil {
-		return human.When(l.Skipped > 0, "%s of the data set had no human turn, and could not be sent. "+
-			"Take them out of the file.",
+		return warnIf(l.Skipped > 0, results.WarningRowsChanged,
+			"%s had no human turn. Such rows of the data set cannot be sent. Take them out of the file.",
 			human.Counted(l.Skipped, "row"))
 	}
-	return human.When(l.Skipped+l.Lengths.Clipped > 0, "Some rows of the trace were longer than the context: "+
-		"%s were clipped and %s skipped, so the load was lighter than the trace's.%s",
-		human.Count(l.Lengths.Clipped), human.Count(l.Skipped),
-		cmp.Or(human.When(l.Sessions != nil, " Clipped steps are all alike, and hit the cache; use --shrink instead."),
-			" Raise the server's context, or add --shrink."))
+	return warnIf(l.Skipped+l.Lengths.Clipped > 0, results.WarningRowsChanged,
+		"%s did not fit the context. Of those, %s were clipped and %s skipped, so the load was lighter than the "+
+			"trace's.%s A larger context would hold them. Add --shrink.",
+		human.Counted(l.Skipped+l.Lengths.Clipped, "row"), human.Count(l.Lengths.Clipped), human.Count(l.Skipped),
+		human.When(l.Sessions != nil, " Clipped steps are all alike, and hit the cache."))
 }
 
-func promptLength(_ *results.Method, l level) string {
+func promptLength(_ *results.Method, l level) results.Warning {
 	asked, got := value(l.Lengths.Prompt.Asked), value(l.Lengths.Prompt.Mean)
 	const fewTokens, smallShare = 3, 0.02 // prompts are sized without the server's tokenizer, so they are never exact
-	return human.When(asked > 0 && got > 0 && l.Evidence.Cut == 0 &&
-		math.Abs(got-asked) > max(fewTokens, smallShare*asked),
-		"Prompts averaged %s tokens by the server's count, not the %s asked. "+
-			"The chat template counts too, and sets the least. "+
-			"Go by the server's count.",
+	isOff := math.Abs(got-asked) > max(fewTokens, smallShare*asked)
+	return warnIf(asked > 0 && got > 0 && l.Evidence.Cut == 0 && isOff, results.WarningPromptLength,
+		"Prompts had %s tokens, not %s. That is their mean by the server's count, "+
+			"in which the chat template counts too, and sets the least. Go by that count.",
 		human.Number(got), human.Number(asked))
 }
 
-func resent(_ *results.Method, l level) string {
-	return human.When(l.Requests.Resent > 0,
-		"The server closed a kept connection under %s, which went again on a new one with the clock running. "+
-			"Have it keep idle connections for longer.",
-		human.Counted(l.Requests.Resent, "request"))
+func resent(_ *results.Method, l level) results.Warning {
+	return warnIf(l.Requests.Resent > 0, results.WarningResent,
+		"%s had to go twice. The server closed a kept connection under each, which went again on a new one "+
+			"with the clock running. Raise the server's keep-alive.", human.Counted(l.Requests.Resent, "request"))
 }
 
-func openingBurst(_ *results.Method, l level) string {
+func openingBurst(_ *results.Method, l level) results.Warning {
 	if l.Load.Mode != results.Closed || l.Load.Concurrency == nil || *l.Load.Concurrency == 1 {
-		return ""
+		return none
 	}
 	later := l.Evidence.LaterTTFT
 	for _, p := range []struct {
@@ -310,22 +292,21 @@ func openingBurst(_ *results.Method, l level) string {
 	}{{"p50", l.TTFT.P50, later.P50}, {"p95", l.TTFT.P95, later.P95}, {"p99", l.TTFT.P99, later.P99}} {
 		const timerMs = 1
 		if p.later != nil && *p.all > *p.later*clearlySlower+timerMs {
-			return fmt.Sprintf("The users starting together set TTFT %s: "+
-				"it is %s, and %s without their first requests. Run longer, or use --stagger.",
-				p.name, human.Ms(*p.all), human.Ms(*p.later))
+			return results.Warningf(results.WarningOpeningBurst,
+				"Users starting together set TTFT %s. It is %s, and %s without their first requests. "+
+					"A longer run helps too. Use --stagger.", p.name, human.Ms(*p.all), human.Ms(*p.later))
 		}
 	}
-	return human.When(later.Count == 0 && l.TTFT.Count > 1,
-		"Every request was part of the opening burst. Send more requests than there are users.")
+	return warnIf(later.Count == 0 && l.TTFT.Count > 1, results.WarningOpeningBurst,
+		"Each user sent only once. So every request was part of the opening burst. Raise --requests.")
 }
 
-func fewSamples(_ *results.Method, l level) string {
-	n, which := cmp.Or(l.TTFT.Count, l.E2E.Count), "p99 is"
+func fewSamples(_ *results.Method, l level) results.Warning {
+	n, which := cmp.Or(l.TTFT.Count, l.E2E.Count), "p99"
 	if n < results.SamplesForP95 {
-		which = "p95 and p99 are"
+		which = "p95"
 	}
-	return human.When(n > 0 && n < results.SamplesForP99,
-		"With %s, %s only the slowest one. A p99 needs 100, and 299 to bound it with confidence. "+
-			"Raise --requests or --duration.",
-		human.Counted(n, "sample"), which)
+	return warnIf(n > 0 && n < results.SamplesForP99, results.WarningFewSamples,
+		"%s needs more than %s. With so few, it is only the slowest one. "+
+			"A p99 needs 100, and 299 to bound it with confidence. Run longer.", which, human.Counted(n, "sample"))
 }

@@ -35,7 +35,7 @@ func TestClientLimitedWeighsLagAgainstLatency(t *testing.T) {
 		if c.stamps {
 			l.ReadLag = summary(0.3, c.stall)
 		}
-		message := clientLimited(new(results.Method), l)
+		message := clientLimited(new(results.Method), l).Message
 		assert.Contains(t, message, c.want, name)
 		assert.Equal(t, c.want == "", message == "", name)
 	}
@@ -43,6 +43,6 @@ func TestClientLimitedWeighsLagAgainstLatency(t *testing.T) {
 
 func TestOneLimitedShardMarksTheMergedRun(t *testing.T) {
 	m := &results.Method{Merged: &results.Merged{Count: 9, ClientLimited: []int{4}}}
-	assert.Contains(t, clientLimited(m, level{Level: new(results.Level), Evidence: new(tally.Evidence)}),
+	assert.Contains(t, clientLimited(m, level{Level: new(results.Level), Evidence: new(tally.Evidence)}).Message,
 		"shard 4 could not keep up")
 }

@@ -21,13 +21,14 @@ func Doubts(f *results.Fit) (doubts []results.Warning) {
 	faults := f.Faults
 	if failuresMatter(faults) {
 		add(results.WarningFitFailures,
-			"While the model was fitted, %s of %s failed, and %s (%s) in the worst load: %s. "+
-				"The model never fails a request, so measure the load that you care about.", human.Count(faults.Failed),
+			"%s of %s failed. That was while the model was fitted, with %s (%s) in the worst load: %s. "+
+				"The model never fails a request. Measure your real load.", human.Count(faults.Failed),
 			human.Counted(faults.Sent, "request"), human.Percent(faults.Share), faults.Kind, faults.Load)
 	}
 	if f.Faults.Pause > 0 {
-		add(results.WarningFitPauses, "While the model was fitted, the server stood still for up to %s. "+
-			"The model never does, so measure the load that you care about.", human.Ms(f.Faults.Pause))
+		add(results.WarningFitPauses, "The server stood still for %s. "+
+			"That was its longest pause while the model was fitted, and the model never pauses. "+
+			"Measure your real load.", human.Ms(f.Faults.Pause))
 	}
 	for _, w := range f.Warnings {
 		if w.Code == results.WarningPoorFit {
@@ -36,7 +37,7 @@ func Doubts(f *results.Fit) (doubts []results.Warning) {
 	}
 	if f.Check == nil {
 		add(results.WarningUncheckedFit,
-			"The model was never checked, which takes three different loads. Fit it on more loads.")
+			"The model was never checked. That takes three different loads. Fit on three loads or more.")
 	}
 	return doubts
 }

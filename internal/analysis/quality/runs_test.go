@@ -294,7 +294,7 @@ func TestAModelThatCannotRepeatAWordIsNotJudgedByIt(t *testing.T) {
 		assert.Contains(r, rig.Said(run.Answer, "Why"), "repeated no code word")
 
 		r.Serve(&mock.Provider{Generate: func(g *mock.Generation) { g.Each(1, mock.Object{"reasoning": "Hm."}) }})
-		assert.Contains(r, r.Run("--check -c 2 -n 20"+brief).Stderr, "finished no answer")
+		assert.Contains(r, r.Run("--check -c 2 -n 20"+brief).Stderr, "got no whole answer")
 	})
 }
 

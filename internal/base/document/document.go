@@ -4,6 +4,8 @@ package document
 import (
 	"fmt"
 	"io"
+	"regexp"
+	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 )
@@ -56,11 +58,16 @@ func Figures(d Document, tables ...Table) {
 	d.Blank()
 }
 
-// Warn writes a warning on one line. One that cannot be written is no reason to stop.
+// outerSentences finds the first sentence and the last. A full stop within quotes does not end the first.
+var outerSentences = regexp.MustCompile(`^((?:"(?:\\.|[^"\\])*"|[^"])*?\. ).*\. (.*)$`)
+
+// Warn writes a line for each line of a warning. One that cannot be written is no reason to stop.
 // Unless it is to be whole, it keeps only its first sentence, which is the finding, and its last, which is the remedy.
 func Warn(w io.Writer, subject, message string, whole bool) {
-	if sentences := human.Sentences(message); !whole && len(sentences) > 2 {
-		message = sentences[0] + " " + sentences[len(sentences)-1]
+	for line := range strings.Lines(message) {
+		if line = human.Line(line); !whole {
+			line = outerSentences.ReplaceAllString(line, "$1$2")
+		}
+		_, _ = fmt.Fprintf(w, "warning: %s: %s\n", human.Line(subject), line)
 	}
-	_, _ = fmt.Fprintf(w, "warning: %s: %s\n", human.Line(subject), human.Line(message))
 }

@@ -3,6 +3,7 @@ package human
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -48,20 +49,13 @@ func Bytes(n int64) string {
 	return Number(size) + " " + units[0]
 }
 
-// Sentences cuts a text at each full stop that a space follows, outside brackets and quotes.
-func Sentences(text string) (sentences []string) {
-	depth, quoted, from := 0, false, 0
-	for i, c := range text {
-		switch {
-		case c == '"':
-			quoted = !quoted
-		case c == '(':
-			depth++
-		case c == ')':
-			depth = max(0, depth-1)
-		case depth == 0 && !quoted && strings.HasPrefix(text[i:], ". "):
-			sentences, from = append(sentences, text[from:i+1]), i+2
+// Names lists a user's names in a sentence. It quotes one that would seem to end the sentence.
+func Names(names ...string) string {
+	listed := make([]string, len(names))
+	for i, name := range names {
+		if listed[i] = Line(name); strings.Contains(listed[i], ". ") || strings.Contains(name, `"`) {
+			listed[i] = strconv.Quote(listed[i])
 		}
 	}
-	return append(sentences, text[from:])
+	return strings.Join(listed, ", ")
 }

@@ -151,8 +151,8 @@ func (m *estimator) answer(c *results.Capacity) {
 func (m *estimator) objects(c *results.Capacity, likely results.Range, doubts []results.Warning) bool {
 	objection := judge.Objection(m.Run, likely, doubts)
 	if objection != "" {
-		message := "A model of the server gives no estimate: " + objection + "."
-		c.Warnings = []results.Warning{{Code: results.WarningNoEstimate, Message: message}}
+		c.Warnings = []results.Warning{results.Warningf(results.WarningNoEstimate,
+			"A model of the server gives no estimate. The reason: %s. Raise --budget.", objection)}
 	}
 	return objection != ""
 }

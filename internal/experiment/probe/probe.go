@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/loadtest/loadtest/internal/analysis/diagnose"
 	"github.com/loadtest/loadtest/internal/base/exit"
 	"github.com/loadtest/loadtest/internal/experiment"
 	"github.com/loadtest/loadtest/internal/level"
@@ -51,8 +52,8 @@ func measure(ctx context.Context, b *live.Backend, o Options) (*results.Probe, e
 	longest := b.Server.Context - o.Output - keptFree
 	if b.Server.Context > 0 && o.Long > longest {
 		o.Long = max(1, longest)
-		warn(report, results.WarningPromptLength, "The long prompt was shortened to %d tokens, to fit the context.",
-			o.Long)
+		warn(report, results.WarningPromptLength,
+			"The long prompt was shortened to %d tokens. No more fit. Raise the server's context.", o.Long)
 	}
 	report.Method.Workload = []results.Class{
 		{PromptTokens: fmt.Sprintf("%d or %d", o.Prompt, o.Long), OutputTokens: fmt.Sprint(o.Output)},
@@ -97,7 +98,7 @@ func measure(ctx context.Context, b *live.Backend, o Options) (*results.Probe, e
 	}
 	report.Interrupted = ctx.Err() != nil
 	if b.Method.RenewalFailed {
-		warn(report, results.WarningRenewalFailed, results.RenewalFailedMessage)
+		report.Warnings = append(report.Warnings, diagnose.RenewalFailed())
 	}
 	addWarnings(report, records, o)
 	return report, err
@@ -108,19 +109,20 @@ func addWarnings(report *results.Probe, records map[string][]*stats.Record, o Op
 	long := records["long"]
 	if long != nil && long[0].NoUsage {
 		warn(report, results.WarningNoUsage,
-			"The server gave no token counts, so chunks were counted and prompt lengths are estimates.")
+			"The server gave no token counts. So chunks were counted, and prompt lengths are estimates. "+
+				"Have it send usage.")
 	} else if long != nil && long[0].PromptTokens != nil && *long[0].PromptTokens < fewestUncut {
 		warn(report, results.WarningPromptTruncated,
-			"The server counted %d tokens of the long prompt's %d, so it may have cut it.",
+			"The server counted %d of %d tokens. So it may have cut the long prompt. Raise its context.",
 			*long[0].PromptTokens, o.Long)
 	}
 	warm := records["warm"]
 	if warm != nil && warm[0].Withheld != "" && report.Conditions[0].ITL.Count == 0 {
-		warn(report, results.WarningNoITL, "The server did not stream its tokens one by one, so ITL cannot be known.")
+		warn(report, results.WarningNoITL,
+			"Tokens did not come one by one. So ITL cannot be known. Go by TTFT and E2E.")
 	}
 	if report.Method.Server.AnyModel {
-		warn(report, results.WarningAnyModel,
-			"The server does not list that model, and answers to any name, so these figures may be another model's.")
+		report.Warnings = append(report.Warnings, diagnose.AnyModel(report.Method.Model))
 	}
 }
 

@@ -328,10 +328,10 @@ func TestAFailedWarmUpIsReported(t *testing.T) {
 					w.Stream(w.MaxTokens, ms)
 				}
 			}})
-			res := r.Run(rig.Short + flags)
+			res := r.Run(rig.Short+flags, "--verbose")
 			assert.Equal(r, 0, res.Code)
 			assert.Contains(r, rig.OneLine(res.Stderr),
-				"warm_up_failed: "+want+" in the warm-up failed (http_500: no memory)")
+				"warm_up_failed: "+want+" failed (http_500). That was in the warm-up (no memory)")
 		})
 	}
 }
@@ -345,7 +345,7 @@ func TestAServerThatIgnoresTheLimitIsReported(t *testing.T) {
 			res := r.Run("-c 1 -n 2 --output-tokens " + asked)
 			assert.Equal(r, 0, res.Code, res.Stderr)
 			assert.True(r, strings.Contains(rig.OneLine(res.Stderr),
-				"limit_ignored: 2 of 2 replies ran past their token limit"), res.Stderr)
+				"limit_ignored: 2 of 2 replies were too long"), res.Stderr)
 		})
 	}
 }

@@ -47,7 +47,7 @@ func Serve(ctx context.Context, l net.Listener, o Options) (Summary, error) {
 	}
 	waiting, stop := context.WithTimeout(context.WithoutCancel(ctx), grace)
 	defer stop()
-	slow := time.AfterFunc(grace/10, func() { o.Warn(fmt.Sprintf("Waiting up to %v for the calls in flight.", grace)) })
+	slow := time.AfterFunc(grace/10, func() { o.Warn(fmt.Sprintf("Calls are in flight. Wait up to %v.", grace)) })
 	if server.Shutdown(waiting) != nil {
 		_ = server.Close()
 	}
@@ -83,7 +83,7 @@ func newProxy(o Options) *proxy {
 				panic(http.ErrAbortHandler) // the application has left
 			}
 			text := o.Server.unanswered(err)
-			unanswered.Do(func() { o.Warn(text + ". Such calls get 502 from the proxy.") })
+			unanswered.Do(func() { o.Warn(fmt.Sprintf("%s, so calls get 502. Check --url.", text)) })
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusBadGateway)
 			failure := map[string]any{"message": "loadtest record: " + text}

@@ -3,6 +3,7 @@ package record
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -86,7 +87,7 @@ func (r *recorder) add(c *capture) {
 func (r *recorder) drop() {
 	r.dropped.Add(1)
 	r.fellBehind.Do(func() {
-		r.warn("A call is left out: it was too large, or the recording has fallen behind. Forwarding goes on.")
+		r.warn("A call is left out, though forwarded: too large, or we fell behind. Check CPU and disk.")
 	})
 }
 
@@ -185,7 +186,7 @@ func (r *recorder) flush() {
 	r.flushed = time.Now()
 	if err := r.out.Flush(); err != nil {
 		r.cannotSave.Do(func() {
-			r.warn("Cannot write " + err.Error() + ". Forwarding goes on, and lines wait in memory for room.")
+			r.warn(fmt.Sprintf("Cannot write %v. Lines wait in memory. Make room.", err))
 		})
 	}
 }

@@ -95,11 +95,9 @@ func allowedMiss(key results.Figure) float64 {
 
 // markIfPoor says what is wrong with a model, if anything is. check is a load that it was not fitted on, or nil.
 func (f *Fitter) markIfPoor(doc *results.Fit, check *Check) {
-	warn := func(message string) {
-		doc.Warnings = append(doc.Warnings, results.Warning{Code: results.WarningPoorFit, Message: message})
-	}
 	if check != nil && check.Failed != "" {
-		warn("The model could not be checked: " + check.Failed + ". Do not size a fleet by it.")
+		doc.Warnings = append(doc.Warnings, results.Warningf(results.WarningPoorFit,
+			"The model could not be checked. The reason: %s. Do not size a fleet by it.", check.Failed))
 		return
 	}
 	faults := slices.Concat(f.unreproduced(), check.faults(), f.largeErrors(doc))
@@ -108,9 +106,10 @@ func (f *Fitter) markIfPoor(doc *results.Fit, check *Check) {
 		faults = []string{"single requests were mostly off by " + human.Percent(math.Expm1(check.scatter)) + " or more"}
 	}
 	if faults != nil {
-		warn("The server does not behave as the model says: " + strings.Join(faults, ". Also, ") + ". " +
-			"Other people's load does that, as on a shared hosted API; so do several servers behind one address, " +
-			"or separate workers for prefill. Do not size a fleet by this model.")
+		doc.Warnings = append(doc.Warnings, results.Warningf(results.WarningPoorFit,
+			"The server does not behave as the model says. Here, %s. "+
+				"Other people's load does that, as on a shared hosted API; so do several servers behind one address, "+
+				"or separate workers for prefill. Do not size a fleet by it.", strings.Join(faults, ". Also, ")))
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/model/measured"
@@ -102,7 +101,8 @@ func (in *inputs) addOthers(ctx context.Context, paths []string) error {
 		return firstUnknown
 	}
 	if unknown != nil {
-		in.warnings = append(in.warnings, skipped("These files were not used: "+strings.Join(unknown, ", ")+"."))
+		in.warn(results.WarningLevelSkipped, "These files were not used: %s. They hold no results that we know. "+
+			"Check their format.", human.Names(unknown...))
 	}
 	return nil
 }
@@ -170,10 +170,11 @@ func (in *inputs) addLevelsOf(s *store.Saved) error {
 		o := FromRecords(name, l.Load, records[i], PrefixTokens(&s.Method))
 		switch {
 		case l.Disturbed:
-			in.warnings = append(in.warnings, skipped(name+" was left out, since the server's profiler slowed it."))
+			in.warn(results.WarningLevelSkipped,
+				"%q was left out. The server's profiler slowed it. Run it unprofiled.", name)
 		case o == nil:
-			const why = "too many of its requests failed, or their prompts were not counted."
-			in.warnings = append(in.warnings, skipped(name+" was left out: "+why))
+			in.warn(results.WarningLevelSkipped, "%q was left out. "+
+				"Too many of its requests failed, or their prompts were not counted. Check it for errors.", name)
 		default:
 			in.Observations = append(in.Observations, o)
 		}
@@ -181,6 +182,6 @@ func (in *inputs) addLevelsOf(s *store.Saved) error {
 	return err
 }
 
-func skipped(message string) results.Warning {
-	return results.Warning{Code: results.WarningLevelSkipped, Message: message}
+func (in *inputs) warn(code results.WarningCode, format string, args ...any) {
+	in.warnings = append(in.warnings, results.Warningf(code, format, args...))
 }

@@ -23,7 +23,8 @@ func readAIPerf(path, encoding string, objects []object) (*Source, error) {
 		}
 		s, sourceErr := aiperf.source(path, objects, records)
 		if sourceErr == nil && err != nil {
-			s.warn(results.WarningUnusedFields, "Only the summary was read, since %v.", err)
+			s.warn(results.WarningUnusedFields,
+				"Only the summary was read. The records were not, since %v. Check the .jsonl beside it.", err)
 		}
 		return s, sourceErr
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/loadtest/loadtest/internal/base/disk"
+	"github.com/loadtest/loadtest/internal/base/human"
 	"github.com/loadtest/loadtest/internal/model/told"
 	"github.com/loadtest/loadtest/internal/results"
 )
@@ -104,18 +105,20 @@ func (t *tool) source(path string, levels, requests []object) (*Source, error) {
 		l, err := t.level(o, requests)
 		if err != nil {
 			firstErr, s.Lost = cmp.Or(firstErr, fmt.Errorf("%s: %w", place, err)), s.Lost+l.Failed
-			s.warn(results.WarningLevelSkipped, "Left out %s: %v.", place, err)
+			s.warn(results.WarningLevelSkipped,
+				"Left out %s. The reason: %v. Measure that load again.", human.Names(place), err)
 			continue
 		}
 		if t.lacksSpread(o, &l) && l.dropTailsOfE2E() {
-			s.warn(results.WarningEstimatedLengths, "The replies of %s differ in length, "+
-				"and it tells only their mean, so of E2E only the mean is used.", place)
+			s.warn(results.WarningEstimatedLengths,
+				"Only the mean of E2E is used. The replies of %s differ in length, "+
+					"and it tells only their mean. Save each request's details.", place)
 		}
 		if slices.ContainsFunc(l.Records, isCached) {
 			s.Server.Told.PrefixCache = told.Limit(1)
 		} else if o.has(t.sharing) {
-			s.warn(results.WarningUnusedFields, "The prompts of %s begin alike, and it does not say what was cached "+
-				"of each, so reading a prompt may seem quicker than it is.", place)
+			s.warn(results.WarningUnusedFields, "Cached prompts may pass for fast ones. The prompts of %s begin "+
+				"alike, and it does not say what was cached of each. Measure with no shared prefix.", place)
 		}
 		s.Levels = append(s.Levels, l)
 	}
@@ -126,5 +129,5 @@ func (t *tool) source(path string, levels, requests []object) (*Source, error) {
 }
 
 func (s *Source) warn(code results.WarningCode, format string, args ...any) {
-	s.Warnings = append(s.Warnings, results.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+	s.Warnings = append(s.Warnings, results.Warningf(code, format, args...))
 }

@@ -99,7 +99,9 @@ func ReadTable(ctx context.Context, path, encoding string) (*Source, error) {
 		level, err := readLevel(row)
 		if errors.Is(err, errAllFailed) {
 			s.Lost += level.Failed
-			s.warn(results.WarningLevelSkipped, "Left out %s:%d: %v.", path, reader.Place().Line, err)
+			s.warn(results.WarningLevelSkipped,
+				"Left out %s: %v. Measure it again.",
+				human.Names(fmt.Sprintf("%s:%d", path, reader.Place().Line)), err)
 			continue
 		}
 		if err := cmp.Or(reader.Wrap(err), points.check(row, reader.Place())); err != nil {
@@ -120,8 +122,9 @@ func ReadTable(ctx context.Context, path, encoding string) (*Source, error) {
 		return nil, fmt.Errorf("%s has no levels; %s", path, tableForm)
 	}
 	if len(unused) > 0 {
-		names := strings.Join(slices.Sorted(maps.Keys(unused)), ", ")
-		s.warn(results.WarningUnusedFields, "These columns of %s were not used: %s.", path, names)
+		names := human.Names(slices.Sorted(maps.Keys(unused))...)
+		s.warn(results.WarningUnusedFields,
+			"Columns were not used: %s. They are in %s. Rename any that matter.", names, path)
 	}
 	return s, nil
 }

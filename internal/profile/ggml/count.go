@@ -123,8 +123,8 @@ func (m Memory) Fill(p *profile.Profile, modelBytes, prefilled, decoded int64) e
 		p.KVCache = &after
 	}
 	if state > 0 {
-		p.Warn(results.WarningRecurrentState, "The model also keeps %d bytes of recurrent state, "+
-			"which does not grow and is not counted as KV cache.", state)
+		p.Warn(results.WarningRecurrentState, "The model also keeps %d bytes of state. "+
+			"That is recurrent, so it does not grow and is not counted as KV cache. Add them to its memory.", state)
 	}
 	return nil
 }

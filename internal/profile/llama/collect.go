@@ -95,8 +95,9 @@ func Collect(req gguf.Request, say func(string)) (*profile.Profile, error) {
 	p, err := s.profile(req)
 	const matters = 0.05
 	if err == nil && lost > matters {
-		p.Warn(results.WarningCPUContended, "Other work took the CPU for %s of the time that the model wanted it, "+
-			"so its times are too long and uneven. Stop that work, or lower --threads.", human.Percent(lost))
+		p.Warn(results.WarningCPUContended, "Other work took the CPU for %s of the time. That is of the time that the "+
+			"model wanted it, so its times are too long and uneven. Fewer --threads help too. Stop that work.",
+			human.Percent(lost))
 	}
 	return p, err
 }
@@ -218,7 +219,8 @@ func (s *session) profile(req gguf.Request) (*profile.Profile, error) {
 		p.MemoryBytesPerS = new(readSpeed(req.Threads))
 		if req.GPULayers != nil && *req.GPULayers != 0 {
 			p.Warn(results.WarningNoGPU,
-				"--gpu-layers had no effect: this llama.cpp found no GPU, so everything ran on the CPU.")
+				"--gpu-layers had no effect. This llama.cpp found no GPU, so everything ran on the CPU. "+
+					"Point --llama-lib at a GPU build.")
 		}
 	}
 	return p, nil

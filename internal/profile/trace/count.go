@@ -26,8 +26,8 @@ func (t *trace) profile() (*profile.Profile, error) {
 		p.Method.Device = ""
 		if len(t.launches) > 0 || t.device != "" && t.notes == nil {
 			p.Warn(results.WarningHostTime,
-				"The machine has a GPU, but the trace has none of its work. If the model ran there, these times are "+
-					"only those of launching it; record with ProfilerActivity.CUDA.")
+				"The trace has no GPU work. The machine has a GPU, and if the model ran there, these times are "+
+					"only those of launching it. Record with ProfilerActivity.CUDA.")
 		}
 	}
 	if t.notes != nil {
@@ -126,25 +126,27 @@ func (n *nesting) countGPU(tally profile.Tally, p *profile.Profile) {
 	}
 	share := func(d time.Duration) string { return human.Percent(float64(d) / float64(total)) }
 	if inGraphs > 0 {
-		p.Warn(results.WarningCUDAGraphs, "CUDA graphs hide the modules of %s of the GPU time, "+
-			"so that is listed by kernel, and its kinds are guessed from the "+
-			"kernels' names. To see modules, start vLLM with --enforce-eager or SGLang with "+
-			"--disable-decode-cuda-graph --disable-prefill-cuda-graph; both make decode slower.", share(inGraphs))
+		p.Warn(results.WarningCUDAGraphs, "Graphs hide modules in %s of GPU time. "+
+			"So that is listed by kernel, and its kinds are guessed from the kernels' names. To see modules, "+
+			"start vLLM with --enforce-eager or SGLang with --disable-decode-cuda-graph "+
+			"--disable-prefill-cuda-graph; both make decode slower. Try --enforce-eager in vLLM.", share(inGraphs))
 	}
 	if unlaunched > 0 {
-		p.Warn(results.WarningNoLaunch, "%s of the GPU time was launched before the trace began, "+
-			"or has no launch in it, so its phase is unknown.", share(unlaunched))
+		p.Warn(results.WarningNoLaunch, "%s of GPU time has no known phase. "+
+			"It was launched before the trace began, or has no launch in it. Start the trace earlier.",
+			share(unlaunched))
 	}
 	if !hasModules && inGraphs < total/2 {
 		p.Warn(results.WarningNoModules,
-			"The trace names no modules, so it is listed by kernel. Record it with with_stack=True.")
+			"The trace names no modules. So it is listed by kernel. Record it with with_stack=True.")
 	}
 }
 
 func warnOfGaps(p *profile.Profile) {
 	if len(p.Phases) == 1 && p.Phases[0].Name == profile.Unknown {
 		p.Warn(results.WarningNoSteps,
-			"The trace has none of vLLM's or SGLang's step annotations, so prefill cannot be told from decode.")
+			"Prefill cannot be told from decode. The trace has none of vLLM's or SGLang's step annotations. "+
+				"Use the engine's own profiler.")
 	}
 	for _, ph := range p.Phases {
 		if len(ph.Modules) == 0 {
@@ -153,8 +155,8 @@ func warnOfGaps(p *profile.Profile) {
 		const most = 0.5
 		m := ph.Modules[0]
 		if m.Share > most && wrapperClass.MatchString(m.Type) {
-			p.Warn(results.WarningCoarse, "%s of %s is in %s itself, and in none of its parts. "+
-				"torch.compile hides those; in vLLM, try --enforce-eager.",
+			p.Warn(results.WarningCoarse, "%s of %s is not broken down. It is in %s itself, and in none of its parts. "+
+				"In vLLM, --enforce-eager shows those. Turn off torch.compile.",
 				human.Percent(m.Share), ph.Name, m.Type)
 		}
 	}

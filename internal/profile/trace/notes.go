@@ -160,20 +160,21 @@ func (n *notes) fill(p *profile.Profile, tally profile.Tally, nested *nesting) {
 	const mostSpread = 1.1 // any more is as large as the overhead that the runs are to measure
 	ratio := max(runs[0], runs[1]) / min(runs[0], runs[1])
 	if ratio > mostSpread {
-		p.Warn(results.WarningNoisy, "Of two unprofiled runs, one took %.2f times as long, "+
-			"so the overhead is unsure. Repeat on an idle machine.", ratio)
+		p.Warn(results.WarningNoisy, "Two like runs differed by %.2f times. "+
+			"Both were unprofiled, so the overhead is unsure. Repeat on an idle machine.", ratio)
 	}
 	if !n.WarmedUp {
 		p.Warn(results.WarningNoWarmUp,
-			"There was no warm-up, so the first pass includes one-time costs. Pass warmup= to profile().")
+			"There was no warm-up. So the first pass includes one-time costs. Pass warmup= to profile().")
 	}
 	switch {
 	case strings.HasPrefix(n.Device, "mps"):
 		p.Warn(results.WarningSynchronized,
-			"On MPS the profiler waits for the GPU around every module, so small modules look larger than they are.")
+			"Small modules look larger than they are. On MPS the profiler waits for the GPU around every module. "+
+				"Go by the large ones.")
 	case strings.HasPrefix(n.Device, "cuda") && m.Clock != profile.GPUClock && len(nested.launches) == 0:
-		p.Warn(results.WarningHostTime, "torch.profiler saw no GPU work, "+
-			"so these times are only those of launching it. Check that CUPTI is installed and allowed.")
+		p.Warn(results.WarningHostTime, "torch.profiler saw no GPU work. "+
+			"So these times are only those of launching it. Check that CUPTI is installed.")
 	}
 }
 
@@ -227,7 +228,7 @@ func (n *notes) fillCache(p *profile.Profile) {
 		after.GrowthBytes, p.KVCache = growth, &after
 	}
 	if p.KVCache == nil {
-		p.Warn(results.WarningNoCache, "The model showed no KV cache that can be measured. "+
-			"Without one, a pass of one token counts as decode, and any other as prefill.")
+		p.Warn(results.WarningNoCache, "The model showed no KV cache. "+
+			"Without one, a pass of one token counts as decode, and any other as prefill. Try use_cache=True.")
 	}
 }

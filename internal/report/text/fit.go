@@ -50,6 +50,11 @@ func Fit(w io.Writer, f *results.Fit, path string, style Style) error {
 		document.Figures(p, t)
 	}
 	p.Blank()
+	for _, warning := range f.Warnings {
+		if warning.Code == results.WarningPoorFit { // its line alone does not name the load, and a fit has no page
+			p.Field("Poor fit", warning.Message)
+		}
+	}
 	p.Field("Saved", path)
 	p.repeat(f.Method.Command)
 	if len(judge.Doubts(f)) == 0 {

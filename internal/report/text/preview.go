@@ -14,7 +14,7 @@ import (
 )
 
 // Preview writes what a run would send. Each body has a line to itself, so that it can be copied.
-func Preview(w io.Writer, p *results.Preview) error {
+func Preview(w io.Writer, p *results.Preview, style Style) error {
 	var page document.Terminal
 	page.Heading("Dry run: nothing was sent")
 	page.Blank()
@@ -30,11 +30,9 @@ func Preview(w io.Writer, p *results.Preview) error {
 	}
 	page.Field("Time", totalTime(p))
 	page.Field("SLOs", joined(p.Method.Goals()))
-	for _, warning := range p.Method.FileWarnings {
-		page.Field("Warning", string(warning.Code)+": "+warning.Message)
-	}
 	page.Field("Note", "A real run first asks the server for its model"+
 		human.When(!p.Method.HasAudio(), ", fits prompts to its tokenizer, and adds what forces a reply's length")+".")
+	Warnings(&page, p.Method.FileWarnings, style)
 	for i, r := range p.Requests {
 		page.Blank()
 		page.Text("%s", human.Join(", ", fmt.Sprintf("Request %d to %s", i+1, r.URL),

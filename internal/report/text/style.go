@@ -64,12 +64,6 @@ func Warnings(w io.Writer, warnings []results.Warning, style Style) {
 	}
 }
 
-// listsOfFindings have a sentence for each thing that was wrong in a file, so that none can be left out.
-var listsOfFindings = []results.WarningCode{
-	results.WarningUnusedFields, results.WarningDoubtfulPrompts, results.WarningTraceLoad,
-	results.WarningTimeUnitAssumed, results.WarningLevelSkipped,
-}
-
 func (s Style) warn(w io.Writer, warning report.PlacedWarning) {
-	document.Warn(w, warning.Subject(), warning.Message, s.Verbose || slices.Contains(listsOfFindings, warning.Code))
+	document.Warn(w, warning.Subject(), warning.Message, s.Verbose)
 }

@@ -27,7 +27,7 @@ func Sweep(w io.Writer, s *results.Sweep, runs []*results.Run, dir string, style
 		d.detail("Note", report.EffectsNote(s)+" The page lists every variant that was tried.")
 	}
 	d.Field("Note", human.When(slices.ContainsFunc(s.Variants, func(v results.Variant) bool { return v.Predicted }),
-		"~ marks a capacity that is predicted by a model of that server, since --budget was too short to measure it."))
+		"~ marks a predicted capacity. Raise --budget to measure it."))
 	for _, warning := range sweepWarnings(runs) {
 		d.detail("Warnings", warning.Subject())
 	}

@@ -153,7 +153,7 @@ func (s *Source) keepFresh(ctx context.Context) {
 		}
 		s.failures.Add(1)
 		if pause == shortestPause { // once for a row of failures
-			s.warn(fmt.Sprintf("The credentials were not renewed, so the last ones stay in use: %v.", err))
+			s.warn(fmt.Sprintf("The credentials were not renewed: %v.", err))
 		}
 		pause = min(2*pause, longestPause)
 		next = ended.Add(pause)
