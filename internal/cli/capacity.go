@@ -64,6 +64,6 @@ func (a *App) capacityCommand() *cobra.Command {
 	addFlags(cmd, out.Flags(true), s.SaveFlags())
 	refused := s.ShardFlags(a.Getenv)
 	addFlags(cmd, refused)
-	hideFlags(cmd, namesOf(refused)+" scale sessions")
+	hideFlags(cmd, namesOf(refused)+" scale sessions max-outage")
 	return cmd
 }

@@ -56,8 +56,10 @@ func TestHelpHasTheUsualFlagsAndHelpAllHasTheRest(t *testing.T) {
 func TestACommandListsNoFlagThatItAlwaysRefuses(t *testing.T) {
 	rig.Virtual(t, func(r *rig.Rig) {
 		for command, refused := range map[string]string{
-			"predict": "url warmup check save-text images", "fit": "slo speed metrics-url", "capacity": "scale shard",
-			"probe": "session-header", "sweep": "no-save hdr-log", "plan": "concurrency csv", "compare": "repeat",
+			"predict": "url warmup check save-text images", "fit": "slo speed metrics-url",
+			"capacity": "scale shard max-outage",
+			"probe":    "session-header urls",
+			"sweep":    "no-save hdr-log", "plan": "concurrency csv", "compare": "repeat",
 		} {
 			listed := listedIn(r.Run(command, "--help-all").Stdout)
 			assert.Contains(r, listed, "json", command)

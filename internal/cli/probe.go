@@ -53,6 +53,6 @@ func (a *App) probeCommand() *cobra.Command {
 	f.BoolVarP(&quiet, "quiet", "q", false, "show no progress")
 	pipeline.VerboseFlag(f, &style.Verbose)
 	addFlags(cmd, f, s.ServerFlags(live.CheckSimulator))
-	hideFlags(cmd, "session-header metrics-url")
+	hideFlags(cmd, "session-header metrics-url urls")
 	return cmd
 }
