@@ -214,3 +214,12 @@ func TestALongRunKeepsTheServersPeaksAndCounts(t *testing.T) {
 		assert.InDelta(r, 0.1, *after.PrefixHits, 1e-6)
 	})
 }
+
+func TestOnlyAnEarlyStretchIsWarnedOfConversationsRampingUp(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Simulate("step=50ms")
+		r.JSON(0, "--rate 1 --turns 3 --think-time 5s -d 40s"+load)
+		assert.True(r, r.Level(0, "report run --to 10s").Warned(results.WarningRampUp))
+		assert.False(r, r.Level(0, "report run --from 20s --to 30s").Warned(results.WarningRampUp))
+	})
+}
