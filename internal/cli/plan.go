@@ -132,7 +132,9 @@ func makeDay(s *scenario.Scenario, o *model.PlanOptions) error {
 // reportPlan shows a saved plan.
 func (a *App) reportPlan(cmd *cobra.Command, path string, out *pipeline.Output) error {
 	err := refuseIdle(cmd, idleInSavedPlan,
-		scenario.Idle{Names: "slo chain from to", When: true, Why: "cannot change a saved plan; run loadtest plan again"})
+		scenario.Idle{
+			Names: "slo chain from to", When: true, Why: "cannot change a saved plan; run loadtest plan again",
+		})
 	if err != nil {
 		return err
 	}

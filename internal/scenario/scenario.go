@@ -119,7 +119,8 @@ func New() *Scenario {
 		Timeout: 5 * time.Minute, Arrivals: Arrivals{kind: "poisson"}, MaxInFlight: 20_000,
 		Target: target.Options{Keyring: new(signin.Keyring)},
 		Trace:  workload.Trace{Speed: 1, TooLong: workload.Clip},
-		Class:  Class{Class: workload.Default, SLOs: []results.SLO{}}, Seed: 1, Label: "run", Notes: map[string]string{},
+		Class:  Class{Class: workload.Default, SLOs: []results.SLO{}}, Seed: 1,
+		Label: "run", Notes: map[string]string{},
 	}
 }
 

@@ -95,11 +95,12 @@ func (r *examination) overriding() (_ results.Diagnosis, ok bool) {
 	case finding != "":
 		return found(results.CauseClient, "%s These figures are partly the client's.", finding), true
 	case stalled > otherFailures && share(stalled, n.Sent) >= tailShare || stalled > 0 && r.UsersStalled():
-		return found(results.CauseStalls, "%d of %d requests went silent and never ended, and count as failed. "+
-			"Look for a hung worker, or a gateway that loses streams.", stalled, n.Sent), true
+		return found(results.CauseStalls, "%s requests went silent and never ended, and count as failed. "+
+			"Look for a hung worker, or a gateway that loses streams.", outOf(stalled, n.Sent)), true
 	case share(otherFailures+stalled, n.Sent) >= notableShare:
-		return found(results.CauseErrors, "%d of %d requests failed, most as %s%s. The latencies are of the rest only.",
-			n.Failed, n.Sent, r.Errors[0].Kind, human.When(2*lostToOutages(r.Level) > n.Failed, ", in an outage")), true
+		return found(results.CauseErrors, "%s requests failed, most as %s%s. The latencies are of the rest only.",
+			outOf(n.Failed, n.Sent), r.Errors[0].Kind,
+			human.When(2*lostToOutages(r.Level) > n.Failed, ", in an outage")), true
 	case r.method.Streams() && r.method.Prediction != nil && r.method.Prediction.Unknown != stats.Latencies{}:
 		return found(results.CauseUnknown, "The fit was given too little to tell waiting from decoding."), true
 	case !r.method.Whole():
@@ -291,11 +292,11 @@ func (r *examination) queueing() candidate {
 
 func (r *examination) queueEvidence() string {
 	f := r.Evidence.Breakdown
-	who := fmt.Sprintf("%d of %d requests had to wait", f.Waited, f.Requests)
+	who := outOf(f.Waited, f.Requests) + " requests had to wait"
 	c := r.Load.Concurrency
 	if r.Load.Mode == results.Closed && c != nil && *c > f.Streams && *c <= r.PeakInFlight &&
 		r.method.Arrival().Pause == 0 && r.Load.MaxRate == 0 {
-		who = fmt.Sprintf("%d of %d requests were waiting", *c-f.Streams, *c)
+		who = outOf(*c-f.Streams, *c) + " requests were waiting"
 	}
 	// The streams show only a wait for another's end. A wait for other prompts to be read shows in the gauges alone.
 	onlyCounted := r.each(f.Queue) < r.queue/2
@@ -303,7 +304,7 @@ func (r *examination) queueEvidence() string {
 		who = "Requests waited in the server's queue"
 	}
 	text := fmt.Sprintf("%s, about %s of the %s mean TTFT", who, human.Ms(r.queue), human.Ms(r.ttft))
-	text += human.When(f.NeverStarted > 0, ", with %d still waiting at the end", f.NeverStarted)
+	text += human.When(f.NeverStarted > 0, ", with %s still waiting at the end", human.Count(f.NeverStarted))
 	v := r.gauges()
 	if v != nil {
 		text += fmt.Sprintf("; the %s counted %s waiting", cmp.Or(human.When(r.Engine != nil, "model"), "server"),
@@ -343,9 +344,9 @@ func (r *examination) coldStarts() candidate {
 		return candidate{}
 	}
 	return candidate{found(results.CauseColdStart,
-		"%d of %d requests took about %s longer to start than a warm one, as when the model has to be loaded. "+
+		"%s requests took about %s longer to start than a warm one, as when the model has to be loaded. "+
 			"Keep it loaded, or warm it up.",
-		f.ColdStarts, f.Requests, human.Ms(f.Cold/float64(f.ColdStarts))), waitCounts * cold}
+		outOf(f.ColdStarts, f.Requests), human.Ms(f.Cold/float64(f.ColdStarts))), waitCounts * cold}
 }
 
 func recurs(count, requests int) bool {
@@ -359,9 +360,9 @@ func (r *examination) lateStarts() candidate {
 		return candidate{}
 	}
 	return candidate{found(results.CauseUnknown,
-		"%d of %d requests waited up to %s to start, though no slot seemed to be lacking. "+
+		"%s requests waited up to %s to start, though no slot seemed to be lacking. "+
 			"The server may pause now and then or have gained slots, or a gateway may hold requests.",
-		f.HeldUp.Count, f.Requests, human.Ms(f.HeldUp.Longest)), r.each(f.HeldUp.Sum)}
+		outOf(f.HeldUp.Count, f.Requests), human.Ms(f.HeldUp.Longest)), r.each(f.HeldUp.Sum)}
 }
 
 func (r *examination) pauses() candidate {
@@ -370,9 +371,9 @@ func (r *examination) pauses() candidate {
 		return candidate{}
 	}
 	return candidate{found(results.CauseUnknown,
-		"%d of %d replies stopped for up to %s and then went on. "+
+		"%s replies stopped for up to %s and then went on. "+
 			"The server may pause now and then, or preempt requests; its metrics would tell.",
-		f.Paused.Count, f.Requests, human.Ms(f.Paused.Longest)), r.each(f.Paused.Sum)}
+		outOf(f.Paused.Count, f.Requests), human.Ms(f.Paused.Longest)), r.each(f.Paused.Sum)}
 }
 
 func (r *examination) preemption() (_ results.Diagnosis, ok bool) {
@@ -391,3 +392,5 @@ func (r *examination) preemption() (_ results.Diagnosis, ok bool) {
 		human.Counted(int(count), "time"), human.Counted(r.Requests.Sent, "request"), fullness,
 	), count >= max(fewestRecurring, recurringShare*float64(r.Requests.Sent))
 }
+
+func outOf(part, whole int) string { return human.Count(part) + " of " + human.Count(whole) }

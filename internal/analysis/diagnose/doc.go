@@ -28,7 +28,7 @@
 //	shortest first, overloaded          1           1        40           0        0
 //	newest first, under its capacity    37          0        39           0        1
 //	some requests hang                  40          0        40           0        0
-//	pauses every 8 to 25 s              16          0                     40       0
+//	pauses every 8 to 25 s              16          0        22           18       0
 //	a quota that refuses                40          0        40           0        0
 //	a token bucket that holds requests  36          0        40           0        0
 //	slows with time                     31          0                     39       1

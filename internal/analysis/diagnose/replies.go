@@ -76,18 +76,23 @@ func rateLimited(_ *results.Method, l level) results.Warning {
 		human.Count(rejected), human.Counted(l.Requests.Sent, "request"))
 }
 
-func buffered(_ *results.Method, l level) results.Warning {
-	return warnIf(share(l.Evidence.Buffered, l.Requests.OK) > notableShare, results.WarningBuffered,
-		"%d of %d replies came all at once. So their TTFT includes the decoding, and their ITL cannot be known. "+
-			"A gateway on the way may hold them back. Turn off proxy buffering.", l.Evidence.Buffered, l.Requests.OK)
+func buffered(m *results.Method, l level) results.Warning {
+	least := notableShare
+	if clientTrouble(m, l) != "" { // the replies that ended while the client stood still came all at once too
+		least = 0.5
+	}
+	return warnIf(share(l.Evidence.Buffered, l.Requests.OK) > least, results.WarningBuffered,
+		"%s replies came all at once. So their TTFT includes the decoding, and their ITL cannot be known. "+
+			"A gateway on the way may hold them back. Turn off proxy buffering.",
+		outOf(l.Evidence.Buffered, l.Requests.OK))
 }
 
 func blocks(_ *results.Method, l level) results.Warning {
 	return warnIf(share(l.Evidence.InBlocks, l.Requests.OK) > notableShare, results.WarningBlocks,
-		"%d of %d replies came in blocks. A content filter on the way does that. "+
+		"%s replies came in blocks. A content filter on the way does that. "+
 			"Their TTFT includes decoding the first block, and their ITL is that of the later ones. Go by E2E, "+
 			"not TTFT.",
-		l.Evidence.InBlocks, l.Requests.OK)
+		outOf(l.Evidence.InBlocks, l.Requests.OK))
 }
 
 var whyNoITL = map[string]string{
@@ -107,8 +112,8 @@ func noITL(_ *results.Method, l level) results.Warning {
 		}
 	}
 	return warnIf(total > 0, results.WarningNoITL,
-		"%d of %d replies have no ITL. That is because %s. Go by TTFT and E2E.",
-		total, l.Requests.OK, cmp.Or(whyNoITL[commonest], "their tokens were kept back"))
+		"%s replies have no ITL. That is because %s. Go by TTFT and E2E.",
+		outOf(total, l.Requests.OK), cmp.Or(whyNoITL[commonest], "their tokens were kept back"))
 }
 
 func cacheHits(m *results.Method, l level) results.Warning {
@@ -138,24 +143,24 @@ func cacheHits(m *results.Method, l level) results.Warning {
 func shortOutput(m *results.Method, l level) results.Warning {
 	asked, got := value(l.Lengths.Output.Asked), value(l.Lengths.Output.Mean)
 	return warnIf(share(l.Evidence.Short, l.Requests.OK) > notableShare && !m.NaturalLength, results.WarningShortOutput,
-		"%d of %d replies ended early. They had %s tokens on average, of the %s asked. E2E and throughput are for "+
+		"%s replies ended early. They had %s tokens on average, of the %s asked. E2E and throughput are for "+
 			"the shorter replies. --ignore-eos helps if the server obeys it. Lower --output-tokens.",
-		l.Evidence.Short, l.Requests.OK, human.Number(got), human.Number(asked))
+		outOf(l.Evidence.Short, l.Requests.OK), human.Number(got), human.Number(asked))
 }
 
 func limitIgnored(_ *results.Method, l level) results.Warning {
 	asked, got := value(l.Lengths.Output.Asked), value(l.Lengths.Output.Mean)
 	return warnIf(l.Evidence.Long > 0, results.WarningLimitIgnored,
-		"%d of %d replies were too long. They had %s tokens on average, of the %s asked. "+
+		"%s replies were too long. They had %s tokens on average, of the %s asked. "+
 			"E2E is for the longer replies. "+
 			"They ran past their token limit, which the server may call something else. Try --extra-body.",
-		l.Evidence.Long, l.Requests.OK, human.Number(got), human.Number(asked))
+		outOf(l.Evidence.Long, l.Requests.OK), human.Number(got), human.Number(asked))
 }
 
 func emptyReplies(_ *results.Method, l level) results.Warning {
 	return warnIf(l.Requests.Empty > 0, results.WarningEmptyReplies,
-		"%d of %d replies had no output. They have no latency, and miss every latency SLO. "+
-			"Real prompts from --dataset may help. See the server's log.", l.Requests.Empty, l.Requests.OK)
+		"%s replies had no output. They have no latency, and miss every latency SLO. "+
+			"Real prompts from --dataset may help. See the server's log.", outOf(l.Requests.Empty, l.Requests.OK))
 }
 
 func noUsage(m *results.Method, l level) results.Warning {
@@ -164,15 +169,15 @@ func noUsage(m *results.Method, l level) results.Warning {
 		effect = "So their tokens are missing from the throughput."
 	}
 	return warnIf(l.Evidence.NoUsage > 0, results.WarningNoUsage,
-		"%d of %d replies had no token count. %s A gateway may drop it. Have the server send it.",
-		l.Evidence.NoUsage, l.Requests.OK, effect)
+		"%s replies had no token count. %s A gateway may drop it. Have the server send it.",
+		outOf(l.Evidence.NoUsage, l.Requests.OK), effect)
 }
 
 func cutByLimit(_ *results.Method, l level) results.Warning {
 	return warnIf(l.Requests.CutByLimit > 0, results.WarningCutByLimit,
-		"%d of %d replies ended mid-JSON. The token limit ended them, "+
+		"%s replies ended mid-JSON. The token limit ended them, "+
 			"and they count neither as errors nor as goodput. "+
-			"Raise --output-tokens.", l.Requests.CutByLimit, l.Requests.OK)
+			"Raise --output-tokens.", outOf(l.Requests.CutByLimit, l.Requests.OK))
 }
 
 func noToolCalls(_ *results.Method, l level) results.Warning {

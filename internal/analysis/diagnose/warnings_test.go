@@ -46,3 +46,16 @@ func TestOneLimitedShardMarksTheMergedRun(t *testing.T) {
 	assert.Contains(t, clientLimited(m, level{Level: new(results.Level), Evidence: new(tally.Evidence)}).Message,
 		"shard 4 could not keep up")
 }
+
+func TestRepliesThatAPausedClientReadAtOnceAreNotBlamedOnAProxy(t *testing.T) {
+	for _, c := range []struct {
+		stall    float64
+		buffered int
+		warns    bool
+	}{{1, 100, true}, {300, 100, false}, {300, 900, true}} {
+		l := level{Level: new(results.Level), Evidence: new(tally.Evidence)}
+		l.TTFT, l.Stall = summary(50, 50), summary(0.5, c.stall)
+		l.Requests.OK, l.Evidence.Buffered = 1000, c.buffered
+		assert.Equal(t, c.warns, buffered(new(results.Method), l) != none, "%+v", c)
+	}
+}

@@ -261,6 +261,8 @@ func whyUnjudged(l *results.Level, checks []Check) string {
 		return "replies arrived all at once, so their ITL is unknown; turn off buffering on the way, or limit e2e"
 	case l.Requests.Cancelled > 0:
 		return "requests were cancelled at the end; raise --grace"
+	case l.Warned(results.WarningClientLimited) && !l.Warned(results.WarningNoITL):
+		return "the client read some replies too late to know their ITL; give loadtest more CPU"
 	}
 	return "the server kept tokens back, so their ITL is unknown; limit ttft and e2e instead"
 }

@@ -46,7 +46,9 @@ func planTiles(p *results.Plan) (tiles []webpage.Tile) {
 	}
 	var costs []webpage.Tile
 	for _, c := range report.Choices(p) {
-		tiles = append(tiles, webpage.Tile{Name: "Replicas, " + c.Name, Figure: report.Replicas(c.Choice), Note: notes[c.Name]})
+		tiles = append(tiles, webpage.Tile{
+			Name: "Replicas, " + c.Name, Figure: report.Replicas(c.Choice), Note: notes[c.Name],
+		})
 		hours, span := human.MaybeNumber(c.ReplicaHours), human.Duration(time.Duration(p.Duration))
 		cost := webpage.Tile{Name: "Replica-hours, " + c.Name, Figure: hours, Note: fmt.Sprintf("in %v", span)}
 		if c.Cost != nil {
