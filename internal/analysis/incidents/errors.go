@@ -11,20 +11,42 @@ import (
 
 // This file finds the times in which far more requests failed than usual.
 
+// fewestInPart is how many requests give a rough share of failures.
+const fewestInPart = 30
+
 // failures finds a stage's bursts of errors, and keeps those of them and of its outages that chance does not explain.
 // An outage among the earlier incidents may reach into it.
 func (t *timeline) failures(stage span, outages, earlier []results.Incident) []results.Incident {
-	all := t.sum(stage)
-	rest := background{float64(all.failed), all.ended(), float64(len(t.line.All))}
+	rest := t.backgroundOf(stage, outages)
 	outages = rest.beyondChance(outages, func(i results.Incident) float64 { return float64(i.Requests) })
-	bursts := t.errorBursts(stage, slices.Concat(earlier, outages))
-	bursts = slices.DeleteFunc(bursts, func(i results.Incident) bool {
-		return i.Requests < fewestFailures || t.isShedding(span{i.From, i.To}, stage)
-	})
-	return append(outages, rest.beyondChance(bursts, func(i results.Incident) float64 {
-		own := t.sum(span{i.From, i.To})
-		return own.ended()
-	})...)
+	// Errors that last for most of a stage are its median, so its best parts are tried next.
+	for _, ordinary := range []float64{0.5, 0.1} {
+		bursts := t.errorBursts(stage, t.usualFailures(stage, ordinary), slices.Concat(earlier, outages))
+		bursts = slices.DeleteFunc(bursts, func(i results.Incident) bool {
+			return i.Requests < fewestFailures || t.isShedding(span{i.From, i.To}, stage)
+		})
+		bursts = rest.beyondChance(bursts, func(i results.Incident) float64 {
+			own := t.sum(span{i.From, i.To})
+			return own.ended()
+		})
+		if bursts != nil {
+			return append(outages, bursts...)
+		}
+	}
+	return outages
+}
+
+// backgroundOf counts a stage's requests, or the whole level's if the outages leave too few of those to go by.
+func (t *timeline) backgroundOf(stage span, outages []results.Incident) background {
+	all := t.sum(stage)
+	others := all.ended()
+	for _, outage := range outages {
+		others -= float64(outage.Requests)
+	}
+	if outages != nil && others < fewestInPart {
+		all = t.sum(span{t.start, never})
+	}
+	return background{float64(all.failed), all.ended(), min(all.ended(), float64(len(t.line.All)))}
 }
 
 // background counts a stage's requests outside the incidents that have been accepted.
@@ -57,10 +79,9 @@ func (b *background) beyondChance(
 }
 
 // errorBursts uses Page's CUSUM test: a sum that failures raise and successes lower, whose peak ends a burst.
-func (t *timeline) errorBursts(stage span, known []results.Incident) (found []results.Incident) {
+func (t *timeline) errorBursts(stage span, usual float64, known []results.Incident) (found []results.Incident) {
 	const leastShare, timesUsual = 0.01, 3
 	const calmTime, calmRequests = 10 * second, 30 // without a new peak, these end a burst
-	usual := t.usualFailures(stage)
 	threshold := min(max(leastShare, timesUsual*usual), (1+usual)/2)
 
 	var outages []span
@@ -100,9 +121,9 @@ func (t *timeline) errorBursts(stage span, known []results.Incident) (found []re
 }
 
 // usualFailures is roughly the share of a stage's requests that fail at an ordinary time.
-// It is the median of many parts, so that the bursts themselves do not count.
-func (t *timeline) usualFailures(stage span) float64 {
-	const parts, fewestInPart = 100, 30
+// It is a quantile of many parts, so that the bursts themselves do not count.
+func (t *timeline) usualFailures(stage span, ordinary float64) float64 {
+	const parts = 100
 	var shares []float64
 	var part bin
 	from := stage.from
@@ -112,7 +133,8 @@ func (t *timeline) usualFailures(stage span) float64 {
 			shares, part, from = append(shares, float64(part.failed)/part.ended()), bin{}, own.to
 		}
 	}
-	return median(shares)
+	slices.Sort(shares)
+	return quantile(shares, ordinary)
 }
 
 // isShedding reports whether a burst is of a full server, which turns away what exceeds its capacity and still serves

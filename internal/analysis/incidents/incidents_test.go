@@ -1,6 +1,8 @@
 package incidents_test
 
 import (
+	"cmp"
+	"slices"
 	"testing"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/analysis/incidents"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/client"
 	"github.com/loadtest/loadtest/pkg/stats"
 )
 
@@ -160,4 +163,77 @@ func TestRecordsOfEarlierReleasesShowAStall(t *testing.T) {
 
 	level.Stall.Max = new(2990.0)
 	assert.Empty(t, streams(new(results.Method), level, old))
+}
+
+// evenly finds the incidents of requests that come at a rate for 200 s. Each waits 100 ms and streams for 200, unless
+// change, which gets its number and its due time in seconds, makes it fail or wait.
+func evenly(rate float64, stages []results.Stage, change func(r *stats.Record, n int, due float64)) []results.Incident {
+	var records []*stats.Record
+	for n := range int(200 * rate) {
+		due := 1000 * float64(n) / rate
+		r := &stats.Record{
+			Outcome: stats.OK, Due: timeOf(due), Sent: new(timeOf(due)), Chunks: 21, OutputTokens: 21,
+			First: new(timeOf(due + 100)), Last: new(timeOf(due + 300)), End: timeOf(due + 300),
+		}
+		change(r, n, due/1000)
+		records = append(records, r)
+	}
+	slices.SortFunc(records, func(a, b *stats.Record) int { return cmp.Compare(a.End, b.End) })
+	f := incidents.NewFinder(new(results.Method), &results.Level{Load: results.Load{Mode: results.Open, Stages: stages}})
+	for _, r := range records {
+		f.Add(r)
+	}
+	found, _ := f.Result()
+	return found
+}
+
+func fail(r *stats.Record, kind string, after float64) {
+	r.Outcome, r.ErrorKind, r.First, r.Last, r.End = stats.Failed, &kind, nil, nil, r.Due+timeOf(after)
+}
+
+func TestTroubleThatLastsToTheEndIsAnIncident(t *testing.T) {
+	stages := []results.Stage{stage("a", 45*time.Second, 3, 3), stage("b", 155*time.Second, 3, 3)}
+	for _, from := range []float64{40, 45, 50} {
+		found := evenly(3, stages, func(r *stats.Record, _ int, due float64) {
+			if due >= from {
+				fail(r, client.KindTimeout, 10_000)
+			}
+		})
+		require.Len(t, found, 1, "a hang from %v s", from)
+		assert.Equal(t, results.IncidentOutage, found[0].Kind)
+		assert.InDelta(t, from, found[0].From.Seconds(), 1)
+		assert.InDelta(t, 3*(200-from), found[0].Requests, 1)
+	}
+
+	found := evenly(4, nil, func(r *stats.Record, n int, due float64) {
+		if due >= 50 && n%2 == 0 {
+			fail(r, "http_503", 1)
+		}
+	})
+	require.Len(t, found, 1, "one replica of two is down")
+	assert.Equal(t, results.IncidentErrors, found[0].Kind)
+	assert.InDelta(t, 50, found[0].From.Seconds(), 1)
+	assert.InDelta(t, 300, found[0].Requests, 1)
+}
+
+func TestAnOutageIsFoundAtALowRate(t *testing.T) {
+	found := evenly(0.1, nil, func(r *stats.Record, n int, _ float64) {
+		if n >= 10 && n < 15 {
+			fail(r, client.KindConnect, 1)
+		}
+	})
+	require.Len(t, found, 1)
+	assert.Equal(t, 5, found[0].Requests)
+}
+
+func TestOneReplicaThatHangsIsNoRowOfShortStalls(t *testing.T) {
+	found := evenly(1, nil, func(r *stats.Record, n int, due float64) {
+		if due >= 100 && due < 130 && n%2 == 0 {
+			r.First, r.Last, r.End = new(timeOf(130_100)), new(timeOf(130_300)), timeOf(130_300)
+		}
+	})
+	require.Len(t, found, 2, "the silence with which it ends cannot be told from a stall")
+	assert.Equal(t, results.IncidentSlow, found[0].Kind)
+	assert.InDelta(t, 100, found[0].From.Seconds(), 1)
+	assert.InDelta(t, 130, found[0].To.Seconds(), 2)
 }

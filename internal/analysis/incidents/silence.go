@@ -228,7 +228,15 @@ func (s silence) keepsWaiting(q *request) bool {
 	if q.sent < s.from && (!q.hadOutput || q.first > s.to+second) && s.from-q.sent > second {
 		return false
 	}
-	return s.to-max(s.from, q.sent) > s.usual.longestWait(q, len(s.inFlight))
+	return s.to-max(s.from, q.sent) > s.usual.longestWait(q, len(s.inFlight)) && !s.wasOvertaken(q)
+}
+
+// wasOvertaken reports whether a later request ended the silence, while this one went on waiting.
+// It has then hung by itself, or with its replica, and the others were only idle.
+func (s silence) wasOvertaken(q *request) bool {
+	return q.first > s.to+second && slices.ContainsFunc(s.inFlight, func(o *request) bool {
+		return o.sent > q.sent && o.hadOutput && o.first == s.to
+	})
 }
 
 // timeForPrompts is how long the server usually needs for the prompts that it may have been reading since from.

@@ -58,7 +58,7 @@ func (t *timeline) isUnexplained(spell span, usual *normal, known []results.Inci
 		// A request may be held up by whatever comes while it waits.
 		waited := int(min(b.usualWait(), reach) / t.width())
 		explained := slices.Max(backlogs[i:min(len(backlogs), i+waited+1)])
-		if i++; own.from < spell.from || usual.excess(b) <= margin*explained || t.isAftermath(own, b, known) {
+		if i++; own.from < spell.from || usual.excess(b) <= margin*explained || t.isAftermath(own, b, usual, known) {
 			continue
 		}
 		if slowBins++; slowBins == fewestSlowBins {
@@ -101,7 +101,12 @@ func (t *timeline) backlogs(s span, usual *normal) (all []float64) {
 }
 
 // isAftermath reports whether a bin's requests were waiting during one of the incidents, or before it had passed.
-func (t *timeline) isAftermath(own span, b *bin, known []results.Incident) bool {
-	own.to += b.usualWait()
-	return slices.ContainsFunc(known, func(i results.Incident) bool { return own.overlaps(t.affected(i)) })
+// Those that were sent before it cannot have lost much more time to it than it lasted.
+func (t *timeline) isAftermath(own span, b *bin, usual *normal, known []results.Incident) bool {
+	const margin = 2
+	waiting := span{own.from, own.to + b.usualWait()}
+	return slices.ContainsFunc(known, func(i results.Incident) bool {
+		mayBeItsDoing := own.to > i.From || usual.excess(b) <= margin*i.Length().Seconds()
+		return mayBeItsDoing && waiting.overlaps(t.affected(i))
+	})
 }

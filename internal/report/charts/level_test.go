@@ -15,7 +15,7 @@ func TestThinningKeepsThePeakOfTheServersQueue(t *testing.T) {
 	for i := range 599 {
 		level.Samples = append(level.Samples, results.Sample{At: stats.Time(i * 1e9), Running: 8, Waiting: float64(i)})
 	}
-	level.Samples[301].Waiting = 5000
+	level.Samples[301].PeakWaiting = 5000
 	run := sketch.New(&results.Run{Levels: []*results.Level{level}})
 	charts := charter{run.Levels[0], run.Run, run.Level(0), 0, 16, 32}.timeline()
 	waiting := charts[len(charts)-1].Series[0]

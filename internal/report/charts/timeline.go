@@ -116,8 +116,8 @@ func (c charter) gauge(name, style string, of func(results.Sample) *float64) *se
 func (c charter) serversQueue() *Chart {
 	return c.overTime("The server's queue", "From the server's own metrics.",
 		Axis{Name: "Queue", Unit: "requests", Whole: true},
-		c.gauge("waiting", "line", func(s results.Sample) *float64 { return &s.Waiting }),
-		c.gauge("running", "dashed", func(s results.Sample) *float64 { return &s.Running }))
+		c.gauge("waiting", "line", func(s results.Sample) *float64 { return new(max(s.Waiting, s.PeakWaiting)) }),
+		c.gauge("running", "dashed", func(s results.Sample) *float64 { return new(max(s.Running, s.PeakRunning)) }))
 }
 
 func (c charter) kvCache() *Chart {
