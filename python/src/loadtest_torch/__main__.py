@@ -48,10 +48,11 @@ def parse_args(argv: list[str] | None) -> argparse.Namespace:
     p.add_argument("--device", choices=["cpu", "cuda", "mps"], help="default: a GPU if there is one")
     p.add_argument("--dtype", choices=["float32", "float16", "bfloat16"], help="default: float32 on CPU, else as saved")
     p.add_argument("--threads", metavar="N", type=whole(1), help="default: PyTorch's own")
-    p.add_argument("--top", metavar="N", type=whole(0), default=10, help="modules to print for a phase (10); 0 for all")
+    shown = p.add_mutually_exclusive_group()
+    shown.add_argument("--top", metavar="N", type=whole(0), default=10, help="how many modules to print (10); 0: all")
+    shown.add_argument("--json", action="store_true", help="print JSON in place of the tables")
     p.add_argument("--html", metavar="FILE", type=output_file(".html", ".htm"), help="also write the page")
     p.add_argument("--save", metavar="FILE", type=output_file(".json"), help="keep it for loadtest profile --trace")
-    p.add_argument("--json", action="store_true", help="print JSON in place of the tables")
     return p.parse_args(argv)
 
 
@@ -106,7 +107,9 @@ def run(args: argparse.Namespace) -> int:
     result = measure(model, lambda: model.generate(prompts, attention_mask=torch.ones_like(prompts), **settings))
     if args.save:
         result.save(args.save)
-    flags = ["--top", str(args.top)] + ["--json"] * args.json + (["--html", args.html] if args.html else [])
+    flags = ["--json"] if args.json else ["--top", str(args.top)]
+    if args.html:
+        flags += ["--html", args.html]
     return subprocess.run([loadtest, "profile", "--quiet", "--trace", result.path, *flags]).returncode
 
 
