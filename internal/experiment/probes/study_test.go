@@ -115,8 +115,8 @@ func (c *trialOf) predicting(t *testing.T, f *results.Fit, router string, day ..
 //	Figure    Median error  90th percentile  Inside its range  Range
 //	capacity  2.1%          5.4%             90%               ±6%
 //	TTFT p50  2.4%          7.8%             96%               ±9%
-//	TTFT p95  4.6%          16%              81%               ±10%
-//	ITL p50   1.6%          4.4%             84%               ±3%
+//	TTFT p95  4.5%          14%              81%               ±10%
+//	ITL p50   1.0%          2.9%             94%               ±3%
 func TestStudyOfServersOfAnotherShape(t *testing.T) {
 	const servers = 100
 	var score testfit.Score
