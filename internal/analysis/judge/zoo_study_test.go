@@ -168,11 +168,11 @@ func (c zooCase) try(t *testing.T, seed uint64) map[string]mark {
 //	healthy                   18.2           0    0         0        0      0                 0
 //	fails 12% of requests     0              0    0         0        0      20                20
 //	sheds from a short queue  5.12           0    15        0        0      0                 0
-//	pauses for 1.5 s in 8     0              0    1         0        0      20                20
-//	pauses for 3 s in 20      0              0    3         0        0      20                20
-//	pauses for 8 s in 50      0              0    9         0        0      20                20
+//	pauses for 1.5 s in 8     0              0    0         0        0      20                20
+//	pauses for 3 s in 20      0              0    6         0        0      20                20
+//	pauses for 8 s in 50      0              0    6         0        0      20                20
 //	has a quota               6.32           0    0         0        0      20                20
-//	slows to half its speed   8.61           0    2         0        0      0                 0
+//	slows to half its speed   8.61           0    1         0        0      0                 0
 //	has a slow replica        0              0    0         0        0      20                20
 //	cuts its replies short    53.1           0    0         20       0      0                 0
 //	buffers its slow replies  0              20   20        0        0      20                20
