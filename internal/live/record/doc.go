@@ -12,10 +12,10 @@
 // against vLLM's counts of the original. Each row is one run. Those with tools use agent.py --tools.
 //
 //	vLLM                   Usage in streams  Prompt tokens  Output tokens  Cached: original, replay
-//	timed worker           with              −0.1%          0.0%           64.8%, 65.5%
-//	timed worker           without           0.0%           0.0%           65.0%, 65.1%
-//	real weights           with              0.0%           0.0%           59.3%, 59.8%
-//	real weights           without           0.1%           0.0%           60.4%, 59.9%
+//	timed worker           with              0.0%           0.0%           65.5%, 65.7%
+//	timed worker           without           0.0%           0.0%           65.0%, 65.5%
+//	real weights           with              0.0%           0.0%           59.8%, 59.8%
+//	real weights           without           0.0%           0.0%           60.6%, 60.6%
 //	real weights, tools    with              within 0.3%    0.0%           58.1%, 60.3%
 //	real weights, tools    without           within 0.3%    −8.6%          58.6%, 61.4%
 //
