@@ -28,7 +28,7 @@ func (o *Output) ShowSweep(sweep *results.Sweep, dir string, saved []*store.Save
 		runs[i] = Documents(runsOf(&sweep.Variants[i]))
 	}
 	judge.Sweep(sweep, runs)
-	if drawn := charted(sweep, runsOf); drawn != nil && (o.Wants("html") || o.svg != "") {
+	if drawn := charted(sweep, runsOf); drawn != nil && o.WantsCharts() {
 		o.sweep = sweep
 		if o.charted, err = o.sketchesOf(drawn); err != nil {
 			return exit.With(exit.Usage, err)

@@ -234,7 +234,7 @@ func requestsLeftOut(_ *results.Method, l level) results.Warning {
 func rampUp(m *results.Method, l level) results.Warning {
 	lasts := m.Arrival().Seconds(value(l.E2E.P50) / 1000)
 	if m.Stretch != nil && l.Start == m.Stretch.From && l.Start.Seconds() > lasts {
-		return results.Warning{} // the conversations were under way when the stretch began
+		return none // the conversations were under way when the stretch began
 	}
 	tooShort := l.Stopped != results.StoppedSettled && l.Requests.OK > 0 && l.Duration < 2*lasts
 	return warnIf(m.Conversation != nil && l.Load.Rate != nil && tooShort, results.WarningRampUp,
