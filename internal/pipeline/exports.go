@@ -84,14 +84,15 @@ func (o *Output) sketchesOf(saved []*store.Saved) (sketches []*sketch.Run, err e
 		return o.charted, nil
 	}
 	for _, s := range saved {
-		if o.watched(s) == nil {
-			read, err := sketch.Read(s)
-			if err != nil {
+		own := o.watched(s)
+		if own == nil {
+			if own, err = sketch.Read(s); err != nil {
 				return nil, err
 			}
-			o.sketches = append(o.sketches, read)
+			o.sketches = append(o.sketches, own)
 		}
-		sketches = append(sketches, o.watched(s))
+		own.Dir = s.Dir
+		sketches = append(sketches, own)
 	}
 	return sketches, nil
 }

@@ -90,3 +90,15 @@ func TestAMissedTTFTIsNotExplainedByITLAlone(t *testing.T) {
 		assert.InEpsilon(r, *run.Levels[0].TTFT.Mean, loneTTFT, 0.05)
 	})
 }
+
+func TestOverlaidRunsKeepTheirFoldersNamesUnderAnotherSLO(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Simulate("step=10ms")
+		r.Run("-c 1 -n 4 --output-tokens 4 --out old")
+		r.Run("-c 1 -n 4 --output-tokens 4 --out new")
+		for _, flags := range []string{"", " --slo ttft<1s"} {
+			r.Run("report old new --html both.html" + flags)
+			assert.True(r, strings.Contains(r.Read("both.html"), `"label":"run (old)"`), flags)
+		}
+	})
+}

@@ -11,7 +11,7 @@ import (
 // Run is the sketch of a run. It is not safe for concurrent use.
 type Run struct {
 	*results.Run
-	// Dir is where it was read from; empty if it never was saved.
+	// Dir is its folder, for telling it from runs of the same label. It may be empty.
 	Dir    string
 	levels []*Level
 }
@@ -36,7 +36,6 @@ func New(run *results.Run) *Run { return &Run{Run: run} }
 // Read sketches a saved run.
 func Read(saved *store.Saved) (*Run, error) {
 	s := New(saved.Run)
-	s.Dir = saved.Dir
 	return s, saved.Records(s.Add)
 }
 
