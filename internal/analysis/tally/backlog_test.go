@@ -1,6 +1,7 @@
 package tally
 
 import (
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -22,4 +23,19 @@ func TestAWaitInALongBacklogIsNotTakenForPrefill(t *testing.T) {
 	}
 	b := c.result()
 	assert.Less(t, b.Prefill, b.TTFT/1000)
+}
+
+func TestOnlyTheQuickestRequestOfALengthOutlivesItsBatch(t *testing.T) {
+	const lengths = 5
+	random := rand.New(rand.NewPCG(1, 2))
+	var c breakdownCounter
+	for i := range 3 * batchSize {
+		due, prompt := stats.Time(i)*stats.Time(time.Second), 100*(1+i%lengths)
+		first := due + stats.Time(prompt)*stats.Time(time.Millisecond) + stats.Time(random.IntN(1e8))
+		c.add(&stats.Record{
+			Outcome: stats.OK, Due: due, First: &first, Last: &first, End: first,
+			AskedPrompt: prompt, OutputTokens: 1, Chunks: 1,
+		})
+	}
+	assert.Equal(t, lengths, len(c.quickest))
 }

@@ -258,7 +258,7 @@ func (c *breakdownCounter) countStreams(decoding overlap) {
 
 // setIdleTTFTs gives each request that had output its TTFT on an idle server: no more than that
 // of any longer prompt, nor than that of any shorter one scaled up to its length.
-// The earlier requests count too. It returns those of them all that set such a bound.
+// The earlier requests count too. It returns those of them all that set such a bound: at most one of each length.
 func setIdleTTFTs(all, earlier []timing) (quickest []timing) {
 	var byLength []*timing
 	for i := range earlier {
@@ -272,19 +272,24 @@ func setIdleTTFTs(all, earlier []timing) (quickest []timing) {
 	slices.SortFunc(byLength, func(a, b *timing) int {
 		return cmp.Or(cmp.Compare(a.promptTokens, b.promptTokens), cmp.Compare(a.ttft(), b.ttft()))
 	})
+	setsBound := make([]bool, len(byLength))
 	perToken := math.Inf(1)
-	for _, t := range byLength {
+	for i, t := range byLength {
 		if own := t.ttft() / t.promptTokens; own < perToken {
-			perToken, quickest = own, append(quickest, *t)
+			perToken, setsBound[i] = own, true
 		}
 		t.idleTTFT = perToken * t.promptTokens
 	}
 	quickestLonger := math.Inf(1)
-	for _, t := range slices.Backward(byLength) {
-		if t.ttft() < quickestLonger {
-			quickestLonger, quickest = t.ttft(), append(quickest, *t)
+	for i, t := range slices.Backward(byLength) {
+		quickestOfLength := i == 0 || byLength[i-1].promptTokens < t.promptTokens
+		if quickestOfLength && t.ttft() < quickestLonger {
+			quickestLonger, setsBound[i] = t.ttft(), true
 		}
 		t.idleTTFT = min(t.idleTTFT, quickestLonger)
+		if setsBound[i] {
+			quickest = append(quickest, *t)
+		}
 	}
 	return quickest
 }
