@@ -59,8 +59,7 @@ func Cut(whole *store.Saved, from, to *Bound, watch analysis.Watch) (*store.Save
 	err = cut.Records(func(r *stats.Record) {
 		see(r)
 		isOver = isOver && r.Outcome != stats.Cancelled
-		counted[r.Level].Add(r)
-		counted[r.Level].peak.Add(r)
+		counted[r.Level].add(r)
 		within.To = max(within.To, r.Due+1)
 	})
 	*run.Method.Stretch = within
@@ -74,7 +73,9 @@ func Cut(whole *store.Saved, from, to *Bound, watch analysis.Watch) (*store.Save
 	}
 	var tallies []*tally.Tally
 	for _, p := range counted {
-		p.Level().PeakInFlight, tallies = p.peak.Result(), append(tallies, p.Tally)
+		p.Level().PeakInFlight = p.peak.Result()
+		p.Level().Incidents = cutIncidents(p.Level().Incidents, within, p.lastEnd)
+		tallies = append(tallies, p.Tally)
 	}
 	analysis.New(run).Conclude(tallies...)
 	return cut, nil
@@ -122,6 +123,8 @@ func isRecorded(whole *results.Run, within results.Stretch) bool {
 type part struct {
 	*tally.Tally
 	peak tally.Peak
+	// lastEnd is when the last of its requests ended.
+	lastEnd stats.Time
 	// index is its place among the stretch's levels, and stagesBefore counts the stages that it leaves out.
 	index, stagesBefore int
 }
@@ -140,9 +143,7 @@ func newPart(m *results.Method, whole *results.Level, index int, first []*stats.
 	l.Samples = cutSamples(whole.Samples, within)
 	l.GPUSamples = keep(whole.GPUSamples, func(s results.GPUSample) bool { return within.Has(s.At) })
 	l.Recoveries = keep(whole.Recoveries, func(r results.Recovery) bool { return within.Has(r.From) })
-	l.Incidents = keep(whole.Incidents, func(i results.Incident) bool {
-		return i.From < within.To && (i.NormalAfter == nil || i.To+*i.NormalAfter > within.From)
-	})
+	l.Incidents = whole.Incidents // cut once its requests are known
 	p := &part{index: index, peak: tally.Peak{Reach: stats.Time(time.Hour)}}
 	l.Load.Stages, p.stagesBefore = cutStages(whole.Load.Stages, whole.Start, within)
 	p.Tally = tally.New(m, l)
@@ -161,6 +162,26 @@ func (p *part) adopt(r *stats.Record) {
 	if r.Stage > 0 { // a conversation belongs to the stage in which it began, which may be left out
 		r.Stage = min(max(1, r.Stage-p.stagesBefore), len(p.Level().Load.Stages))
 	}
+}
+
+func (p *part) add(r *stats.Record) {
+	p.Add(r)
+	p.peak.Add(r)
+	p.lastEnd = max(p.lastEnd, r.End)
+}
+
+// cutIncidents keeps those that reached the stretch, or began after it while its requests were still under way.
+func cutIncidents(all []results.Incident, within results.Stretch, lastEnd stats.Time) []results.Incident {
+	kept := keep(all, func(i results.Incident) bool {
+		beganInTime := i.From < within.To || i.From <= lastEnd
+		return beganInTime && (i.NormalAfter == nil || i.To+*i.NormalAfter > within.From)
+	})
+	for i := range kept {
+		if kept[i].From >= within.To {
+			kept[i].Delay = 0 // that is the wait of later requests, and must not hide a queue of the stretch's own
+		}
+	}
+	return kept
 }
 
 // cutStages shortens the stages at the ends, and ramps keep their slope. It also counts those left out at the start.

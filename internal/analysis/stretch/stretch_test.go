@@ -73,6 +73,23 @@ func TestAStretchOfARunUnderWay(t *testing.T) {
 	})
 }
 
+func TestAStretchHasALaterIncidentOnlyIfItHitItsRequests(t *testing.T) {
+	rig.Virtual(t, func(r *rig.Rig) {
+		r.Simulate(frozen)
+		// A reply takes five seconds.
+		whole := r.Level(0, "--rate 1 -d 1m --arrivals even --output-tokens 100 --warmup 0 --out run")
+		require.Len(r, whole.Incidents, 1)
+
+		assert.Empty(r, r.Level(0, "report run --from 10s --to 30s").Incidents)
+
+		hit := r.Level(0, "report run --from 10s --to 36s")
+		require.Len(r, hit.Incidents, 1)
+		assert.Equal(r, whole.Incidents[0].From, hit.Incidents[0].From)
+		assert.Zero(r, hit.Incidents[0].Delay)
+		assert.Equal(r, results.CauseStalls, hit.Diagnosis.Cause)
+	})
+}
+
 func TestAStretchKeepsItsPartOfTheLevelsAndStages(t *testing.T) {
 	rig.Virtual(t, func(r *rig.Rig) {
 		r.Simulate("step=50ms")
