@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,6 +30,7 @@ func nightServer(night time.Duration) http.HandlerFunc {
 			"\n\ndata: [DONE]\n\n"
 	)
 	freeze, outage := time.Now().Add(night/10), time.Now().Add(night/5)
+	var served atomic.Int64
 	return func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		switch {
@@ -41,6 +43,9 @@ func nightServer(night time.Duration) http.HandlerFunc {
 		case time.Since(freeze) >= 0:
 			time.Sleep(3*time.Second - time.Since(freeze))
 		}
+		// Times differ, as a real server's do. Equal ones would hide memory that grows with each new time.
+		const prime = 7919
+		time.Sleep(time.Duration(served.Add(1)*prime) % (2 * time.Millisecond))
 		for _, event := range []string{token, token + end} {
 			time.Sleep(20 * time.Millisecond)
 			_, _ = io.WriteString(w, event)
