@@ -192,7 +192,7 @@ func TestTheServersOwnCountOfCorruptedRequestsFailsTheRun(t *testing.T) {
 		p := underLoad(echo, echo)
 		p.Owner, p.Pages = "vllm", map[string]func() (int, string){"/metrics": func() (int, string) {
 			const page = "vllm:num_requests_running 1\nvllm:corrupted_requests_total %d\n"
-			return http.StatusOK, fmt.Sprintf(page, 7+len(p.Log)/20)
+			return http.StatusOK, fmt.Sprintf(page, 7+p.Count()/20)
 		}}
 		r.Serve(p)
 		run := r.JSON(1, "-c 1 -n 20 --ignore-eos=false"+brief)
@@ -302,7 +302,7 @@ func TestOneCrossedReplyFailsTheRun(t *testing.T) {
 	rig.Virtual(t, func(r *rig.Rig) {
 		p := new(mock.Provider)
 		p.Generate = func(g *mock.Generation) {
-			if len(p.Log) == 40 {
+			if p.Count() == 40 {
 				saying("</pre><script>alert(1)</script>" + strings.ToLower(promptOf(p.Log[38])))(g)
 			} else {
 				echo(g)

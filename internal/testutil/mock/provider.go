@@ -83,6 +83,13 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.End()
 }
 
+// Count is the number of requests so far. Unlike Log, it may be read while they still arrive.
+func (p *Provider) Count() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.Log)
+}
+
 // Limits lists the token limit of each request so far.
 func (p *Provider) Limits() (limits []int) {
 	for _, g := range p.Log {
