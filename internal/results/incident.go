@@ -49,3 +49,8 @@ const (
 
 // Length is how long it lasted.
 func (i Incident) Length() stats.Time { return i.To - i.From }
+
+// IsOverBy reports whether latency was normal again by that time.
+func (i Incident) IsOverBy(t stats.Time) bool {
+	return i.NormalAfter != nil && i.To+*i.NormalAfter <= t
+}

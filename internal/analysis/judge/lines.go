@@ -232,7 +232,7 @@ func pausedElsewhere(l *results.Level, stage int) (paused bool) {
 		if i.Kind != results.IncidentStall {
 			continue
 		}
-		if i.From < to && (i.NormalAfter == nil || i.To+*i.NormalAfter > from) {
+		if i.From < to && !i.IsOverBy(from) {
 			return false
 		}
 		paused = true

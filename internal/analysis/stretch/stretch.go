@@ -174,7 +174,7 @@ func (p *part) add(r *stats.Record) {
 func cutIncidents(all []results.Incident, within results.Stretch, lastEnd stats.Time) []results.Incident {
 	kept := keep(all, func(i results.Incident) bool {
 		beganInTime := i.From < within.To || i.From <= lastEnd
-		return beganInTime && (i.NormalAfter == nil || i.To+*i.NormalAfter > within.From)
+		return beganInTime && !i.IsOverBy(within.From)
 	})
 	for i := range kept {
 		if kept[i].From >= within.To {
