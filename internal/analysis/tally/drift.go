@@ -32,12 +32,14 @@ func (d *Drift) LogRatio() float64 {
 // driftCounter follows logarithms, so that a few slow requests do not move a mean far.
 type driftCounter struct {
 	start, lastDue    stats.Time
+	clientPause       stats.Time // the longest
 	itl, ttft, prompt bins.Series
 	whole             bins.Series // the E2E of replies that came in one piece
 }
 
 func (c *driftCounter) add(r *stats.Record) {
 	c.lastDue = max(c.lastDue, r.Due)
+	c.clientPause = max(c.clientPause, r.ClientPause)
 	if r.Outcome != stats.OK {
 		return
 	}
@@ -80,6 +82,11 @@ func (c *driftCounter) result(l *results.Level, e2e float64) *Drift {
 		return nil
 	}
 	if c.promptChange(from, to) > promptsChanged {
+		return nil
+	}
+	// A client that stood still sends all that is overdue at once. If it did so for half a batch, that burst
+	// can slow a whole quarter, and the load was not constant.
+	if time.Duration(c.clientPause) > (to-from)/driftBatches/2 {
 		return nil
 	}
 	if l.Load.Mode == results.Open { // its queue, and so its TTFT, wanders by itself, and its batch does too

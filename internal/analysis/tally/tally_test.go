@@ -193,6 +193,21 @@ func TestDriftIsNotBlamedOnTheServerIfThePromptsGrow(t *testing.T) {
 	assert.Nil(t, e.Drift)
 }
 
+func TestDriftIsNotBlamedOnTheServerIfTheClientStoodStillForLong(t *testing.T) {
+	t.Parallel()
+	for pause, drifted := range map[stats.Time]bool{0: true, second: true, 20 * second: false} {
+		records := replies(120)
+		for _, r := range records[90:] {
+			*r.Last += 900 * ms // the ITL doubles
+		}
+		records[90].ClientPause = pause
+		var level results.Level
+		level.Load.Mode = results.Open
+		_, e := counted(results.Method{}, level, records)
+		assert.Equal(t, drifted, e.Drift != nil, "after a pause of %v ms", pause.Ms())
+	}
+}
+
 func TestTheServersQueueIsAveragedOverTheWindowAlone(t *testing.T) {
 	t.Parallel()
 	samples := []results.Sample{
