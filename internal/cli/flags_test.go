@@ -127,6 +127,23 @@ func outcome(t *testing.T, saved fs.FS, line string, more ...string) (code int, 
 	return code, seen
 }
 
+// outcomesByItself gives what a line does with no further flag. That must repeat, or any flag would seem to change it.
+func outcomesByItself(t *testing.T, saved fs.FS, line string) (outcomes []string) {
+	allowed := 1
+	if strings.HasPrefix(line, "capacity") {
+		allowed = 2 // a user does not wait for the verdict that ends a trial, and so may send one more request
+	}
+	for range allowed + 1 {
+		code, seen := outcome(t, saved, line)
+		require.NotEqual(t, 2, code, seen)
+		if !slices.Contains(outcomes, seen) {
+			outcomes = append(outcomes, seen)
+		}
+	}
+	require.LessOrEqual(t, len(outcomes), allowed, "by itself, %s must do the same each time: %q", line, outcomes)
+	return outcomes
+}
+
 // shapeOf is a request's body with its random texts counted in words, and its images in bytes.
 func shapeOf(body []byte) []string {
 	parts := strings.Split(string(body), `"`)
@@ -204,10 +221,7 @@ func TestEveryFlagChangesSomethingOrIsRefused(t *testing.T) {
 		if command[0] == '-' {
 			command = ""
 		}
-		code, plain := outcome(t, saved, line)
-		require.NotEqual(t, 2, code, plain)
-		_, again := outcome(t, saved, line)
-		require.Equal(t, plain, again, "by itself, %s must do the same each time", line)
+		plain := outcomesByItself(t, saved, line)
 		all[command].VisitAll(func(f *pflag.Flag) {
 			if f.Hidden && !slices.Contains(strings.Fields(untried), f.Name) {
 				code, _ := outcome(t, saved, line, sample(t, f))
@@ -218,7 +232,7 @@ func TestEveryFlagChangesSomethingOrIsRefused(t *testing.T) {
 				return
 			}
 			_, seen := outcome(t, saved, line, sample(t, f))
-			if seen == plain {
+			if slices.Contains(plain, seen) {
 				t.Errorf("%s is dropped by %s", sample(t, f), line)
 			}
 		})
