@@ -122,8 +122,10 @@ func (e *simulator) unload() {
 func (e *simulator) run(ctx context.Context) {
 	// Steps end at absolute times, so that late timers do not add up.
 	stepEnd := time.Now()
+	var busy bool
 	for {
-		cost, busy := e.beginStep()
+		var cost time.Duration
+		cost, busy = e.nextStep(busy)
 		if !busy {
 			select {
 			case <-e.wake:
@@ -141,14 +143,22 @@ func (e *simulator) run(ctx context.Context) {
 		if !clock.Sleep(ctx, time.Until(stepEnd)) {
 			return
 		}
+	}
+}
+
+// nextStep ends the step that was under way, and begins another. One lock covers both, so that a handler which
+// the first wakes always sees the batch of the second.
+func (e *simulator) nextStep(wasBusy bool) (cost time.Duration, busy bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if wasBusy {
 		e.endStep()
 	}
+	return e.beginStep()
 }
 
 // beginStep fills the free slots and returns the cost of the step.
 func (e *simulator) beginStep() (cost time.Duration, busy bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
 	now := e.now()
 	end, busy := e.engine.Begin(now, 1)
 	cost = duration(end - now)
@@ -169,8 +179,6 @@ func (e *simulator) beginStep() (cost time.Duration, busy bool) {
 }
 
 func (e *simulator) endStep() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
 	e.idleSince = time.Now()
 	for _, r := range e.engine.End(e.now()) {
 		e.totals.requests++
