@@ -139,12 +139,15 @@ func command(dir, url, line string) *exec.Cmd {
 	return cmd
 }
 
+// commandLimit ends a command that hangs.
+var commandLimit = 4 * time.Minute
+
 func finish(t *testing.T, cmd *exec.Cmd, code int) (stdout, stderr string) {
 	t.Helper()
 	var out, errs bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &out, &errs
 	require.NoError(t, cmd.Start())
-	defer time.AfterFunc(4*time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(commandLimit, func() { _ = cmd.Process.Kill() }).Stop()
 	_ = cmd.Wait()
 	require.Equal(t, code, cmd.ProcessState.ExitCode(), "%s\n%s%s", cmd, &out, &errs)
 	return out.String(), errs.String()
