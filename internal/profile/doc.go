@@ -31,17 +31,19 @@
 // GGUF at Q8_0, the figures are medians of five runs, or of three in the last two rows.
 //
 //	llama.cpp                        Attributed  In prefill  In decode  Overhead
-//	9222                             98.7%       99.6%       98.4%      1.03 (1.02 to 1.04)
-//	8646                             98.8%       99.6%       98.4%      1.02 (1.01 to 1.07)
-//	5649                             97.6%       99.7%       95.6%      1.04 (1.04 to 1.06)
-//	9222, two threads                98.1%       99.5%       97.6%      1.11 (1.09 to 1.15)
-//	9222, e2e's tiny model of 11 MB  96.6%       97.7%       96.5%      1.05 (1.03 to 1.06)
+//	9222                             98.8%       99.5%       98.4%      1.03 (1.02 to 1.04)
+//	8646                             98.8%       99.6%       98.4%      1.03 (1.02 to 1.04)
+//	5649                             97.7%       99.7%       95.9%      1.05 (1.04 to 1.06)
+//	9222, two threads                98.0%       99.4%       97.5%      1.12 (1.11 to 1.15)
+//	9222, e2e's tiny model of 11 MB  96.2%       96.7%       96.2%      1.05 (1.05 to 1.07)
+//
+// The runs of the last three rows warned cpu_contended, for 5 to 15% of the time.
 //
 // Preparing a pass weighs more in a tiny model, and in an old build, which makes its graph anew for every token.
 //
 // PyTorch runs in float32, for nine rounds in shuffled order, against the wall time of the whole generate call. We
-// attribute 94.4 to 95.3% of it, at an overhead of 0.91 to 1.18. glasstrace 1.0 times only Linear and LayerNorm, and
-// attributes 75.0% (72.3 to 78.7), at an overhead of 0.98 (0.83 to 1.15). Neither overhead can be told from 1 on that
+// attribute 94.9 to 95.3% of it, at an overhead of 0.94 to 1.11. glasstrace 1.0 times only Linear and LayerNorm, and
+// attributes 77.8% (76.3 to 79.4), at an overhead of 1.03 (0.98 to 1.15). Neither overhead can be told from 1 on that
 // machine.
 //
 // A gzipped trace of 1.2 GB, made of one real prefill step of SGLang 80 times over, is read in 10 s and 25 MiB. A file
