@@ -28,7 +28,9 @@ type capture struct {
 	request requestCopy
 	// reply is nil unless the server's status was 200.
 	reply *replyCopy
-	// isCancelled says that the application hung up.
+	// isOver says that the server refused the call, or ended its reply.
+	isOver bool
+	// isCancelled says that the application hung up before that.
 	isCancelled bool
 
 	// room is the bytes that all copies together may still take, and held is this one's.
@@ -142,6 +144,7 @@ const pieceBytes = 8 << 10
 // watch has a good reply copied as the proxy reads it.
 func (c *capture) watch(resp *http.Response) {
 	if resp.StatusCode != http.StatusOK {
+		c.isOver = true
 		return
 	}
 	form := resp.Header.Get("Content-Type")
@@ -154,6 +157,7 @@ func (c *capture) watch(resp *http.Response) {
 
 func (r *replyCopy) Read(p []byte) (int, error) {
 	n, err := r.ReadCloser.Read(p)
+	r.isOver = err == io.EOF
 	if n == 0 {
 		return n, err
 	}

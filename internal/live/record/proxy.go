@@ -103,7 +103,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer p.open.RUnlock()
 		c := p.recorder.capture(kind, r)
 		defer func() { // also when a broken stream aborts the handler
-			c.isCancelled = r.Context().Err() != nil
+			c.isCancelled = !c.isOver && r.Context().Err() != nil
 			p.recorder.add(c)
 		}()
 		r = r.WithContext(context.WithValue(r.Context(), captureKey{}, c))

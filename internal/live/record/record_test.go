@@ -295,6 +295,19 @@ func TestFailuresPassAndAreLeftOut(t *testing.T) {
 	assert.Equal(t, Summary{Failed: 3}, summary)
 }
 
+func TestARefusalIsAFailureEvenIfTheApplicationThenHangsUp(t *testing.T) {
+	t.Parallel()
+	r := start(t, func(w http.ResponseWriter, req *http.Request) {
+		read(req.Body)
+		w.WriteHeader(http.StatusTooManyRequests)
+		_ = http.NewResponseController(w).Flush()
+		<-req.Context().Done()
+	}, "")
+	require.NoError(t, r.send(chat, hello).Body.Close())
+	_, summary := r.lines("")
+	assert.Equal(t, Summary{Failed: 1}, summary)
+}
+
 func TestAConnectionThatTheServerClosedCostsNoCall(t *testing.T) {
 	t.Parallel()
 	var used sync.Map
