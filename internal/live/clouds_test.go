@@ -73,7 +73,8 @@ func TestBedrockMeasuresTheSimulatorAsAnthropicsAPIDoes(t *testing.T) {
 		rig.Fileless(t, func(r *rig.Rig) {
 			measure := func(api string) *results.Level {
 				r.Simulate("jitter=0,reasoning=3")
-				return r.Level(0, "-c 2 -n 6 --output-tokens 16 --slo e2e<5s --api "+api+flags)
+				// Two users would send at the same instant, and chance would decide which step each catches.
+				return r.Level(0, "-c 1 -n 6 --output-tokens 16 --slo e2e<5s --api "+api+flags)
 			}
 			got, want := measure("bedrock"), measure("anthropic")
 			assert.Equal(r, want.Requests, got.Requests, flags)
