@@ -12,7 +12,7 @@
 // fifth more than it had to, or half more if it also has a queue. It is not named for a server that shows no prefix
 // cache at all. Replies are uneven if one group is 1.4 times slower. Drift is the change from a level's first quarter
 // to its last, set against the steps between its twelve batches. A level with fewer requests than that shows only a
-// drift that is close to a straight line. None is named if the client itself paused for half a batch.
+// drift that is close to a straight line. An open loop has none if the client paused for half a batch.
 //
 // # The studies
 //

@@ -84,12 +84,12 @@ func (c *driftCounter) result(l *results.Level, e2e float64) *Drift {
 	if c.promptChange(from, to) > promptsChanged {
 		return nil
 	}
-	// A client that stood still sends all that is overdue at once. If it did so for half a batch, that burst
-	// can slow a whole quarter, and the load was not constant.
-	if time.Duration(c.clientPause) > (to-from)/driftBatches/2 {
-		return nil
-	}
 	if l.Load.Mode == results.Open { // its queue, and so its TTFT, wanders by itself, and its batch does too
+		// A client that stood still sends all that is overdue at once. If it did so for half a batch, that burst
+		// can slow a whole quarter, and the load was not constant.
+		if time.Duration(c.clientPause) > (to-from)/driftBatches/2 {
+			return nil
+		}
 		return trendOf("ITL", c.itl.Parts(driftBatches, from, to), wanderingErrors)
 	}
 	if c.itl.Parts(driftBatches, from, to) == nil {
