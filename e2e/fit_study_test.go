@@ -66,10 +66,12 @@ func TestStudyOfAFitToVLLMsScheduler(t *testing.T) {
 			},
 		} {
 			t.Run(name, func(t *testing.T) {
-				t.Parallel()
 				e := startEngine(t, "vllm-timed", server.env, append(server.flags, "--max-model-len", "63000")...)
 				awaitReady(t, e.url+"/health")
-				fitAndMeasure(t, e.url, func(predicted, measured *results.Level) {
+				dir := fitServer(t, e.url)
+				// Not before: solving a fit takes every core, and would slow the server that the other is probing.
+				t.Parallel()
+				predictAndMeasure(t, dir, e.url, func(predicted, measured *results.Level) {
 					mu.Lock()
 					defer mu.Unlock()
 					score.Add(predicted, testfit.Figures(measured))
@@ -87,15 +89,19 @@ func TestStudyOfAFitToVLLMsScheduler(t *testing.T) {
 	assert.LessOrEqual(t, worstCache, 0.05)
 }
 
-// fitAndMeasure fits for three minutes, and then predicts and measures each load.
-func fitAndMeasure(t *testing.T, url string, compare func(predicted, measured *results.Level)) {
-	dir := t.TempDir()
+// fitServer takes three minutes, and returns the folder that has fit.json.
+func fitServer(t *testing.T, url string) (dir string) {
+	dir = t.TempDir()
 	if keep := os.Getenv("LOADTEST_KEEP"); keep != "" {
 		dir = filepath.Join(keep, t.Name())
 		require.NoError(t, os.MkdirAll(dir, 0o777))
 	}
 	text, _ := finish(t, command(dir, url, "fit --out fit.json -q"), 0)
 	t.Log(text)
+	return dir
+}
+
+func predictAndMeasure(t *testing.T, dir, url string, compare func(predicted, measured *results.Level)) {
 	run := func(line string) *results.Level { return decode[results.Run](t, command(dir, url, line), 0).Levels[0] }
 	for i, l := range timedLoads {
 		load := fmt.Sprintf("%s --prompt-tokens %s --output-tokens %s --seed %d", l.load, l.prompt, l.output, 11+i)
