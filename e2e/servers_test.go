@@ -140,7 +140,7 @@ func command(dir, url, line string) *exec.Cmd {
 }
 
 // commandLimit ends a command that hangs.
-var commandLimit = 4 * time.Minute
+const commandLimit = 4 * time.Minute
 
 func finish(t *testing.T, cmd *exec.Cmd, code int) (stdout, stderr string) {
 	t.Helper()
@@ -162,7 +162,7 @@ func decode[T any](t *testing.T, cmd *exec.Cmd, code int) *T {
 	return document
 }
 
-// anyAnswer is decode for a command whose verdict depends on the machine's speed.
+// anyAnswer is decode for a command whose verdict or duration depends on the machine's speed.
 func anyAnswer[T any](t *testing.T, cmd *exec.Cmd, codes ...int) (document *T, code int) {
 	t.Helper()
 	var errs bytes.Buffer
