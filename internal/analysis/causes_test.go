@@ -187,6 +187,35 @@ func TestUnevenReplicasAreNotBatching(t *testing.T) {
 	}
 }
 
+func TestOneServersSlowSpellsAreNotASlowReplica(t *testing.T) {
+	t.Parallel()
+	inSpells := func(length, period int) func(int) bool {
+		return func(n int) bool { return (n+period/2)%period < length }
+	}
+	rng := rand.New(rand.NewPCG(1, 1))
+	for name, c := range map[string]struct {
+		requests string
+		isSlow   func(n int) bool
+		uneven   bool
+	}{
+		"a few short spells":   {"32", inSpells(2, 8), false},
+		"many spells":          {"200", inSpells(4, 20), false},
+		"two replicas in turn": {"12", inSpells(1, 2), true},
+		"a replica at random":  {"200", func(int) bool { return rng.IntN(6) == 0 }, true},
+	} {
+		rig.Fileless(t, func(r *rig.Rig) {
+			r.Serve(mock.Paced(func(_ time.Duration, n int) time.Duration {
+				if c.isSlow(n) {
+					return 30 * ms
+				}
+				return 20 * ms
+			}))
+			d := r.Level(0, "-c 1 -n "+c.requests+rig.Small).Diagnosis
+			assert.Equal(r, c.uneven, d.Cause == results.CauseUneven, "%s: %s", name, d.Evidence)
+		})
+	}
+}
+
 func TestPreemptionIsNamedOnlyFromTheServersMetrics(t *testing.T) {
 	t.Parallel()
 	for withMetrics, cause := range map[bool]results.Cause{true: "preemption", false: "unknown"} {

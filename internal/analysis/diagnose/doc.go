@@ -10,9 +10,12 @@
 //
 // Eviction is named if the server missed 2% of all prompt tokens that an endless cache would have had, and so read a
 // fifth more than it had to, or half more if it also has a queue. It is not named for a server that shows no prefix
-// cache at all. Replies are uneven if one group is 1.4 times slower. Drift is the change from a level's first quarter
-// to its last, set against the steps between its twelve batches. A level with fewer requests than that shows only a
-// drift that is close to a straight line. An open loop has none if the client paused for half a batch.
+// cache at all. Replies are uneven if one group is 1.4 times slower. If the two speeds were never seen at once, they
+// must also alternate too often to be one server's slow spells.
+//
+// Drift is the change from a level's first quarter to its last, set against the steps between its twelve batches. A
+// level with fewer requests than that shows only a drift that is close to a straight line. An open loop has none if the
+// client paused for half a batch.
 //
 // # The studies
 //

@@ -94,15 +94,23 @@ func (s *Speeds) apart(all []timing) bool {
 // mixed reports whether the two speeds held at the same time, and not one after the other.
 // Either they alternate, or a slow reply was sent while a fast one was waiting for its first token.
 func (s *Speeds) mixed(bySending []timing, slowFrom float64) bool {
-	switches, sideBySide := 0, false
+	switches, sideBySide, streamedAtOnce := 0, false, false
 	for i := 1; i < len(bySending); i++ {
 		a, b := bySending[i-1], bySending[i]
 		if (a.itl < slowFrom) != (b.itl < slowFrom) {
 			switches++
+			streamedAtOnce = streamedAtOnce || b.first < a.last
 			overlapped := b.sent < a.first && b.first < a.last+b.itl
 			notQueued := b.ttft() < 2*s.SlowITL/s.FastITL*a.ttft()
 			sideBySide = sideBySide || a.itl < slowFrom && overlapped && notQueued
 		}
+	}
+	if !streamedAtOnce {
+		// Only the order then tells replicas from one machine's slow spells. A balancer chooses for each request,
+		// so the speed switches about as often as in a random order, or more often.
+		const fewestSwitches, leastShare = 10, 0.6
+		ifRandom := 2 * float64(s.Fast*s.Slow) / float64(s.Fast+s.Slow)
+		return switches >= fewestSwitches && float64(switches) >= leastShare*ifRandom
 	}
 	smaller := min(s.Fast, s.Slow)
 	return switches >= max(6, smaller/5) || sideBySide && s.Fast < s.Slow && 8*switches >= s.Fast
