@@ -14,5 +14,6 @@
 //   - Many more tiny requests than slots show the bound of the queue.
 //   - Long replies that overfill the KV cache show the way of admitting. That needs its size to be known, and enough
 //     time.
+//   - Short requests once more show whether the server was slower at first. If so, the first probes are repeated.
 //   - Poisson arrivals, mostly at 85% of the model's limit, show all of it together.
 package probes

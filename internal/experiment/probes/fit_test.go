@@ -2,13 +2,16 @@ package probes
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/loadtest/loadtest/internal/model/fleet"
 	"github.com/loadtest/loadtest/internal/results"
+	"github.com/loadtest/loadtest/pkg/stats"
 )
 
 func TestLimitsAreFoundFromTimingsAlone(t *testing.T) {
@@ -81,4 +84,27 @@ func TestLongRepliesOverruleWhatAServerSaysOfItsKVCache(t *testing.T) {
 	}
 	assert.True(t, fitted("vllm", 8000, 8000).Model.ReservesReplies, "the name suggests preemption")
 	assert.Equal(t, results.Unreached, fitted("sglang", 8000, 64_000).Limits.KVTokens.Basis)
+}
+
+func TestAServerThatWasSlowAtFirstIsFittedAsItIsAfterwards(t *testing.T) {
+	const usualOverhead, earlyOverhead, slowFor = 5, 25, 40 * time.Second
+	step := func(n, _, prompt float64) float64 { return 15 + n/10 + prompt/20 }
+	loneTTFT := func(atFirst float64) float64 {
+		s := &otherServer{step: step, slots: 16, jitter: 0.02, rng: rand.New(rand.NewPCG(1, 1))}
+		prober, spent := s.prober(3 * time.Minute)
+		send := prober.Send
+		prober.Send = func(probe Probe) ([]*stats.Record, error) {
+			s.overhead = usualOverhead
+			if *spent < slowFor {
+				s.overhead = atFirst
+			}
+			return send(probe)
+		}
+		f, err := prober.Run(t.Context())
+		require.NoError(t, err)
+		assert.LessOrEqual(t, *spent, 3*time.Minute)
+		load := fleet.Load{Requests: slices.Repeat([]fleet.Request{{Prompt: 100, Output: 50}}, 50), Users: 1}
+		return fleet.Summarise(fleet.Fleet{Model: f.Model}.Run(&load).Outcomes, nil)[results.TTFTP50]
+	}
+	assert.InEpsilon(t, loneTTFT(usualOverhead), loneTTFT(earlyOverhead), 0.05)
 }

@@ -57,6 +57,8 @@ type Prober struct {
 	busyITL float64
 	// overfills is a number of tokens that the KV cache was seen not to hold, or 0.
 	overfills int
+	// solo are the probes of one request at a time, in the order of sending.
+	solo []soloProbe
 }
 
 func (p *Prober) left() float64 { return float64(p.Left()) / float64(time.Millisecond) }
@@ -157,6 +159,7 @@ func (p *Prober) Run(ctx context.Context) (*results.Fit, error) {
 	if err := p.Probe(ctx, 1); err != nil {
 		return p.cutShort(ctx), err
 	}
+	p.recheckSolo()
 	rough := p.Rough(ctx)
 	// The mixed loads get what time is left. Most are heavy, since that is where a capacity lies.
 	mixes := []struct{ busy, stretch, share float64 }{

@@ -68,8 +68,9 @@ func (p *Prober) probeAlone() bool {
 	allowed := 0.04 * p.budget
 	output := howMany(allowed/4, p.itl, 8, min(64, p.mostTokens()/2))
 	n := howMany(allowed, p.firstToken+p.itl*float64(output), 2, 12)
-	more := p.observe(oneAtATime("short requests", same(n, shortPrompt, output)), allowed)
-	if more != nil {
+	probe := oneAtATime("short requests", same(n, shortPrompt, output))
+	if more := p.observe(probe, allowed); more != nil {
+		p.solo = append(p.solo, soloProbe{probe, more})
 		p.itl, p.firstToken = tokenTimes(more)
 	} else {
 		p.Observations = append(p.Observations, o)
@@ -103,7 +104,8 @@ func (p *Prober) probePrompts() {
 			return
 		}
 		script := same(howMany(each, p.prefillTime(prompt)+p.itl*float64(output), 1, 6), prompt, output)
-		o := p.run(oneAtATime("prompts of "+human.Count(prompt)+" tokens", script), allowed)
+		probe := oneAtATime("prompts of "+human.Count(prompt)+" tokens", script)
+		o := p.run(probe, allowed)
 		if o == nil { // probably over a context that the server did not tell
 			return
 		}
@@ -112,7 +114,7 @@ func (p *Prober) probePrompts() {
 		if counted < cutTo*float64(prompt) { // the server cut it
 			return
 		}
-		p.Observations = append(p.Observations, o)
+		p.Observations, p.solo = append(p.Observations, o), append(p.solo, soloProbe{probe, o})
 		_, ttft := tokenTimes(o)
 		p.longestPrompt, p.perPromptToken = prompt, fit.PerPromptToken(ttft, p.firstToken, float64(prompt))
 		if prompt <= usualPrompt {
