@@ -41,7 +41,7 @@ func (p *Prober) earlyExcess() float64 {
 	if len(p.solo) == 0 {
 		return 0
 	}
-	const fewest, clearly = 3, 1.2
+	const fewest, clearly = 3, 1.1
 	first := p.solo[0]
 	requests := howMany(0.01*p.budget, first.requestTime(), fewest, len(first.Script))
 	cost := first.requestTime() * float64(requests)
