@@ -92,7 +92,6 @@ func (s *Speeds) apart(all []timing) bool {
 }
 
 // mixed reports whether the two speeds held at the same time, and not one after the other.
-// Either they alternate, or a slow reply was sent while a fast one was waiting for its first token.
 func (s *Speeds) mixed(bySending []timing, slowFrom float64) bool {
 	switches, sideBySide, streamedAtOnce := 0, false, false
 	for i := 1; i < len(bySending); i++ {
@@ -112,6 +111,7 @@ func (s *Speeds) mixed(bySending []timing, slowFrom float64) bool {
 		ifRandom := 2 * float64(s.Fast*s.Slow) / float64(s.Fast+s.Slow)
 		return switches >= fewestSwitches && float64(switches) >= leastShare*ifRandom
 	}
+	// Either the speeds alternate, or a slow reply was sent while a fast one was waiting for its first token.
 	smaller := min(s.Fast, s.Slow)
 	return switches >= max(6, smaller/5) || sideBySide && s.Fast < s.Slow && 8*switches >= s.Fast
 }

@@ -87,24 +87,48 @@ func TestLongRepliesOverruleWhatAServerSaysOfItsKVCache(t *testing.T) {
 }
 
 func TestAServerThatWasSlowAtFirstIsFittedAsItIsAfterwards(t *testing.T) {
-	const usualOverhead, earlyOverhead, slowFor = 5, 25, 40 * time.Second
-	step := func(n, _, prompt float64) float64 { return 15 + n/10 + prompt/20 }
-	loneTTFT := func(atFirst float64) float64 {
-		s := &otherServer{step: step, slots: 16, jitter: 0.02, rng: rand.New(rand.NewPCG(1, 1))}
-		prober, spent := s.prober(3 * time.Minute)
-		send := prober.Send
-		prober.Send = func(probe Probe) ([]*stats.Record, error) {
-			s.overhead = usualOverhead
-			if *spent < slowFor {
-				s.overhead = atFirst
-			}
-			return send(probe)
+	slowAtFirst := func(spent time.Duration, _ bool) float64 {
+		if spent < 40*time.Second {
+			return 25
 		}
-		f, err := prober.Run(t.Context())
-		require.NoError(t, err)
-		assert.LessOrEqual(t, *spent, 3*time.Minute)
-		load := fleet.Load{Requests: slices.Repeat([]fleet.Request{{Prompt: 100, Output: 50}}, 50), Users: 1}
-		return fleet.Summarise(fleet.Fleet{Model: f.Model}.Run(&load).Outcomes, nil)[results.TTFTP50]
+		return usualOverhead
 	}
-	assert.InEpsilon(t, loneTTFT(usualOverhead), loneTTFT(earlyOverhead), 0.05)
+	assert.InEpsilon(t, fittedLoneTTFT(t, steadyOverhead), fittedLoneTTFT(t, slowAtFirst), 0.05)
+}
+
+func TestAPauseDuringARepeatedProbeDoesNotSpoilTheFit(t *testing.T) {
+	fitted := func(whenRepeated float64) float64 {
+		return fittedLoneTTFT(t, func(spent time.Duration, repeated bool) float64 {
+			switch {
+			case repeated:
+				return whenRepeated
+			case spent < 40*time.Second:
+				return 2 * usualOverhead
+			}
+			return usualOverhead
+		})
+	}
+	assert.InEpsilon(t, fitted(2*usualOverhead), fitted(300), 0.05)
+}
+
+const usualOverhead = 5
+
+func steadyOverhead(time.Duration, bool) float64 { return usualOverhead }
+
+// fittedLoneTTFT fits a server whose overhead may change with each probe, and predicts a short request's TTFT.
+func fittedLoneTTFT(t *testing.T, overhead func(spent time.Duration, repeated bool) float64) float64 {
+	step := func(n, _, prompt float64) float64 { return 15 + n/10 + prompt/20 }
+	s := &otherServer{step: step, slots: 16, jitter: 0.02, rng: rand.New(rand.NewPCG(1, 1))}
+	prober, spent := s.prober(3 * time.Minute)
+	send, sent := prober.Send, map[string]bool{}
+	prober.Send = func(probe Probe) ([]*stats.Record, error) {
+		s.overhead = overhead(*spent, probe.Users == 1 && sent[probe.Name])
+		sent[probe.Name] = true
+		return send(probe)
+	}
+	f, err := prober.Run(t.Context())
+	require.NoError(t, err)
+	assert.LessOrEqual(t, *spent, 3*time.Minute)
+	load := fleet.Load{Requests: slices.Repeat([]fleet.Request{{Prompt: 100, Output: 50}}, 50), Users: 1}
+	return fleet.Summarise(fleet.Fleet{Model: f.Model}.Run(&load).Outcomes, nil)[results.TTFTP50]
 }

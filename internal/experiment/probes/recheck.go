@@ -18,7 +18,7 @@ type soloProbe struct {
 func (s soloProbe) requestTime() float64 { return s.seen.Measured[results.E2EMean] }
 
 // recheckSolo sends a few short requests again. If they now start clearly sooner, it repeats the probes on which
-// the difference tells, and keeps the new measurements in place of the old.
+// the difference tells. Of two measurements it keeps the quicker, since the server may also pause during the second.
 func (p *Prober) recheckSolo() {
 	excess := p.earlyExcess()
 	end := p.left() - 0.1*p.budget
@@ -29,8 +29,9 @@ func (p *Prober) recheckSolo() {
 		if excess < negligible*ttft || cost > p.left()-end {
 			return
 		}
-		if o := p.run(s.Probe, cost); o != nil {
-			*s.seen = *o
+		again := p.run(s.Probe, cost)
+		if again != nil && again.Measured[results.E2EMean] < s.requestTime() {
+			*s.seen = *again
 		}
 	}
 }
@@ -38,7 +39,7 @@ func (p *Prober) recheckSolo() {
 // earlyExcess is how much longer a short request's TTFT was at first than it is now.
 // It is 0 unless that is clear, or if there is no time to ask.
 func (p *Prober) earlyExcess() float64 {
-	if len(p.solo) == 0 {
+	if len(p.solo) == 0 || p.solo[0].Script[0].Prompt != shortPrompt { // the short requests failed
 		return 0
 	}
 	const fewest, clearly = 3, 1.1
