@@ -113,10 +113,10 @@ func (c *trialOf) predicting(t *testing.T, f *results.Fit, router string, day ..
 // The servers take from 0.2 to 200 requests a second. go test -tags study -v -run AnotherShape gave:
 //
 //	Figure    Median error  90th percentile  Inside its range  Range
-//	capacity  2.1%          5.4%             90%               ±6%
-//	TTFT p50  2.4%          7.8%             96%               ±9%
-//	TTFT p95  4.5%          14%              81%               ±10%
-//	ITL p50   1.0%          2.9%             94%               ±3%
+//	capacity  2.0%          6.3%             89%               ±6%
+//	TTFT p50  2.5%          7.9%             93%               ±9%
+//	TTFT p95  3.6%          16%              85%               ±10%
+//	ITL p50   1.1%          2.9%             93%               ±3%
 func TestStudyOfServersOfAnotherShape(t *testing.T) {
 	const servers = 100
 	var score testfit.Score
