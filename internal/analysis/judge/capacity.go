@@ -220,11 +220,14 @@ func capacity(run *results.Run) string {
 }
 
 func bracket(run *results.Run) string {
+	passed := func(t results.Trial) bool { return t.Verdict == results.TrialMet }
 	switch c := run.Capacity; {
 	case c.Low != nil && c.High != nil:
 		return fmt.Sprintf("up to %s; missed from %s", searchLoad(run, *c.Low), human.Number(*c.High))
 	case c.Low != nil:
 		return fmt.Sprintf("up to %s, and no load was shown to miss", searchLoad(run, *c.Low))
+	case c.High != nil && slices.ContainsFunc(c.Trials, passed): // too briefly, or against another trial's miss
+		return "only in trials that were not confirmed; missed from " + searchLoad(run, *c.High)
 	case c.High != nil:
 		return "at no load so far; missed from " + searchLoad(run, *c.High)
 	}
