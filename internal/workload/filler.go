@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -16,18 +17,48 @@ const (
 	wordBytes = 5
 	// A block's text is pieces of the corpus, which are far quicker to copy than words are to draw.
 	corpusWords, pieceWords = 1 << 18, 64
+	// Two blocks may draw the same piece, which would be a false hit in the prefix cache. So each opens with a few
+	// words from another draw.
+	openingWords = 4
 )
 
 var corpus = sync.OnceValue(func() string { return words(stream(forBlocks), corpusWords) + " " })
 
-// writeWords adds the words at these positions of the endless text that a key stands for.
-func writeWords(to *strings.Builder, key uint64, from, until int) {
+// writeWords adds the words at these positions of the endless text that a key stands for, which begins at start.
+func writeWords(to *strings.Builder, key uint64, start, from, until int) {
+	copyFrom := func(first, n int) {
+		to.WriteString(corpus()[first*wordBytes : (first+n)*wordBytes])
+		from += n
+	}
+	if n := min(start+openingWords, until) - from; n > 0 {
+		copyFrom(int(mix(key)%(corpusWords-openingWords))+from-start, n)
+	}
 	for from < until {
 		piece, within := from/pieceWords, from%pieceWords
 		first := int(mix(key, uint64(piece))%(corpusWords-pieceWords)) + within
-		n := min(pieceWords-within, until-from)
-		to.WriteString(corpus()[first*wordBytes : (first+n)*wordBytes])
-		from += n
+		copyFrom(first, min(pieceWords-within, until-from))
+	}
+}
+
+// stretch is the words of a prompt that come from one key's text.
+type stretch struct {
+	key        uint64
+	start, end int
+}
+
+type stretches []stretch
+
+// add joins neighbours that have one key, so that the text does not depend on how a prompt is cut into blocks.
+func (all *stretches) add(key uint64, end int) {
+	if len(*all) == 0 {
+		*all = append(*all, stretch{key: key})
+	}
+	switch last := &(*all)[len(*all)-1]; {
+	case end <= last.end:
+	case key == last.key:
+		last.end = end
+	default:
+		*all = append(*all, stretch{key: key, start: last.end, end: end})
 	}
 }
 
@@ -114,17 +145,21 @@ func (f *filler) messages(p fillerPrompt) (messages []client.Message) {
 	// Its last few come after the text, though, and a block that fell short by those could lose a page of the cache.
 	const longestTail = 8
 	tail := min(int(scale.Template), longestTail)
+	var parts stretches
+	for _, b := range p.blocks {
+		parts.add(f.keyOf(b), wordAt(b.End+tail))
+	}
+	parts.add(p.ownKey, math.MaxInt)
 	textBetween := func(from, to int) string {
 		first, until := wordAt(from), max(wordAt(to), wordAt(from)+1)
 		var text strings.Builder
 		text.Grow((until-first)*wordBytes + len(instruction))
-		for _, b := range p.blocks {
-			if end := min(wordAt(b.End+tail), until); end > first {
-				writeWords(&text, f.keyOf(b), first, end)
+		for _, s := range parts {
+			if end := min(s.end, until); end > first {
+				writeWords(&text, s.key, s.start, first, end)
 				first = end
 			}
 		}
-		writeWords(&text, p.ownKey, first, until)
 		return strings.TrimSuffix(text.String(), " ")
 	}
 	ask := func(from, to int) client.Message {
