@@ -162,12 +162,13 @@ func (c zooCase) try(t *testing.T, seed uint64) map[string]mark {
 // at the first of those 19 answers in 20 must be right. Runs and sweeps last a minute, and searches get 30, since some
 // need more than the default.
 //
-// The table counts the answers of 20 that claimed nothing, by exiting 2, 3 or 4. The study takes about half an hour.
+// The table counts the answers of 20 that claimed nothing, by exiting 2, 3 or 4. The count for the server that
+// sheds varies by one between runs. The study takes about half an hour.
 //
 //	Server                    True capacity  run  capacity  compare  sweep  A fit's capacity  predict
 //	healthy                   18.2           0    0         0        0      0                 0
 //	fails 12% of requests     0              0    0         0        0      20                20
-//	sheds from a short queue  5.12           0    15        0        0      0                 0
+//	sheds from a short queue  5.12           0    14        0        0      0                 0
 //	pauses for 1.5 s in 8     0              0    0         0        0      20                20
 //	pauses for 3 s in 20      0              0    6         0        0      20                20
 //	pauses for 8 s in 50      0              0    6         0        0      20                20
