@@ -47,9 +47,9 @@ var timedLoads = []struct{ load, prompt, output string }{
 // It takes 20 minutes on two idle cores: e2e/run -short -tags e2e,study -run StudyOfAFit -v
 //
 // vLLM runs under two sets of costs, both at once. Each is fitted for three minutes, and then predicts 20 loads. The
-// manual has the median errors at p50. Their 90th percentiles were 24% in TTFT and 2.6% in ITL, against a target of
-// 15%, and the ranges were ±14% and ±4%. TTFT p95 was off by 5.9% (29% at the 90th percentile), and was inside its
-// range of ±14% in 85% of the levels. The cached share was within 1.4 points in all 40 levels; the target is 5.
+// manual has the median errors at p50. Their 90th percentiles were 7.9% in TTFT and 2.8% in ITL, against a target of
+// 15%, and the ranges were ±9% and ±4%. TTFT p95 was off by 2.6% (5.8% at the 90th percentile), and was inside its
+// range of ±12% in 98% of the levels. The cached share was within 0.8 points in all 40 levels; the target is 5.
 func TestStudyOfAFitToVLLMsScheduler(t *testing.T) {
 	var score testfit.Score
 	var worstCache float64
